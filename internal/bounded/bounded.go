@@ -1,0 +1,73 @@
+// Package bounded reads input up to a limit, and names the limit when the
+// input is past it.
+package bounded
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+// ErrTooLarge is matched by every error about a size limit.
+var ErrTooLarge = errors.New("over the size limit")
+
+// Exceeded returns the error for input, described by what, of more than limit bytes.
+func Exceeded(what string, limit int64) error {
+	return fmt.Errorf("%s is %w of %s", what, ErrTooLarge, size(limit))
+}
+
+// ReadAll reads r to its end, unless it holds more than limit bytes.
+func ReadAll(r io.Reader, limit int64, what string) ([]byte, error) {
+	data, err := io.ReadAll(Reader(r, limit, what))
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// Body reads and closes a response's body. A declared length past the limit is
+// refused unread.
+func Body(resp *http.Response, limit int64, what string) ([]byte, error) {
+	defer resp.Body.Close()
+	if resp.ContentLength > limit {
+		return nil, Exceeded(what, limit)
+	}
+	return ReadAll(resp.Body, limit, what)
+}
+
+// Reader returns a reader that fails once r has given more than limit bytes.
+func Reader(r io.Reader, limit int64, what string) io.Reader {
+	return &reader{r: r, left: limit, limit: limit, what: what}
+}
+
+type reader struct {
+	r           io.Reader
+	left, limit int64
+	what        string
+}
+
+func (b *reader) Read(p []byte) (int, error) {
+	if b.left < 0 {
+		return 0, Exceeded(b.what, b.limit)
+	}
+	// One byte more than is allowed tells "exactly at the limit" from "past it".
+	if int64(len(p)) > b.left {
+		p = p[:b.left+1]
+	}
+	n, err := b.r.Read(p)
+	if b.left -= int64(n); b.left < 0 {
+		return n - 1, Exceeded(b.what, b.limit)
+	}
+	return n, err
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes >= 1<<20 && bytes%(1<<20) == 0:
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	case bytes >= 1<<10 && bytes%(1<<10) == 0:
+		return fmt.Sprintf("%d KiB", bytes>>10)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
+}

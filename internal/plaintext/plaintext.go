@@ -1,0 +1,56 @@
+// Package plaintext makes a Company's words safe to put in an error, a log
+// line or a terminal.
+package plaintext
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// maxQuoted is how many characters of untrusted text an error shows.
+const maxQuoted = 200
+
+// Block removes what could move a cursor or reorder text, and keeps line
+// breaks and tabs.
+func Block(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return r
+		case r == '\u2028' || r == '\u2029':
+			return '\n'
+		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
+			return -1
+		}
+		return r
+	}, s)
+}
+
+// Line is [Block] on one line.
+func Line(s string) string {
+	return strings.Join(strings.Fields(Block(s)), " ")
+}
+
+// Quote returns s for an error message: shortened, quoted, and with anything
+// unprintable escaped.
+func Quote(s string) string {
+	return strconv.Quote(Shorten(s, maxQuoted))
+}
+
+// Shorten cuts s after limit characters, and marks the cut with an ellipsis.
+func Shorten(s string, limit int) string {
+	end := 0
+	for range limit {
+		if end == len(s) {
+			break
+		}
+		_, size := utf8.DecodeRuneInString(s[end:])
+		end += size
+	}
+	if end == len(s) {
+		return s
+	}
+	return s[:end] + "…"
+}
