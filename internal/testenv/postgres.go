@@ -1,0 +1,49 @@
+package testenv
+
+import (
+	"context"
+	"crypto/rand"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// Postgres returns a URL that leads to a new, empty schema on the server named
+// by POPPY_TEST_POSTGRES. The schema is dropped when the test ends.
+func Postgres(tb testing.TB) string {
+	tb.Helper()
+	server := os.Getenv("POPPY_TEST_POSTGRES")
+	if server == "" {
+		missing(tb, "PostgreSQL: export POPPY_TEST_POSTGRES=$(.ci/postgres start)")
+	}
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme == "" {
+		tb.Fatal("POPPY_TEST_POSTGRES is not a postgres:// URL")
+	}
+	schema := "test_" + strings.ToLower(rand.Text())
+	execute(tb, server, "CREATE SCHEMA "+schema)
+	tb.Cleanup(func() { execute(tb, server, "DROP SCHEMA "+schema+" CASCADE") })
+
+	query := u.Query()
+	query.Set("search_path", schema)
+	u.RawQuery = query.Encode()
+	return u.String()
+}
+
+func execute(tb testing.TB, server, statement string) {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	conn, err := pgconn.Connect(ctx, server)
+	if err != nil {
+		tb.Fatalf("POPPY_TEST_POSTGRES: %v", err)
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	if err := conn.Exec(ctx, statement).Close(); err != nil {
+		tb.Fatalf("%s: %v", statement, err)
+	}
+}

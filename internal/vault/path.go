@@ -1,0 +1,61 @@
+package vault
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+)
+
+const (
+	maxPublicSegment = 128
+	hiddenBytes      = 16
+)
+
+// A Path names a record, and the folder of those below it. It is small and
+// comparable. Paths come from [Vault.User] and [Vault.Shared].
+type Path struct {
+	vault *Vault
+	key   string
+}
+
+// Kind returns the child with a fixed, public name such as "grant", or a random
+// ID of ours. An ID may come back from outside, so any text is safe: what is not
+// a short run of letters, digits, '-', '_' and '.' is hashed.
+func (p Path) Kind(kind string) Path {
+	if !isPublicSegment(kind) {
+		return p.hidden('k', kind)
+	}
+	return Path{p.vault, p.key + "/" + kind}
+}
+
+// Named returns the child for a name that must not show. Its segment is an HMAC
+// of the whole path so far and name, so one Company looks different under each User.
+func (p Path) Named(name string) Path { return p.hidden('n', name) }
+
+// Key returns the record's key in the store.
+func (p Path) Key() string { return p.key }
+
+func (p Path) hidden(use byte, name string) Path {
+	mac := hmac.New(sha256.New, p.vault.indexKey.Load()[:])
+	// No key holds a NUL, so no other path and name give the same input.
+	input := make([]byte, 0, len(p.key)+2+len(name)+sha256.Size)
+	input = append(append(append(input, p.key...), 0, use), name...)
+	mac.Write(input)
+	sum := mac.Sum(input[:0])
+	// No public segment holds a '~'.
+	return Path{p.vault, p.key + "/~" + base64.RawURLEncoding.EncodeToString(sum[:hiddenBytes])}
+}
+
+func isPublicSegment(s string) bool {
+	if s == "" || len(s) > maxPublicSegment {
+		return false
+	}
+	for _, c := range []byte(s) {
+		switch {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '-', c == '_', c == '.':
+		default:
+			return false
+		}
+	}
+	return true
+}

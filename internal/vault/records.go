@@ -1,0 +1,230 @@
+package vault
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/poppygo/poppy-go/poppy/store"
+)
+
+// padBytes is the step in which sealed records grow, so that a record's size
+// does not give away the length of a name in it.
+const padBytes = 128
+
+// Get returns the record at p, or nil if there is none.
+//
+// Records are JSON. A session.Secret marshals as "[redacted]", so a record holds
+// its revealed string; bytes that must come back exactly go in a []byte, as a
+// json.RawMessage loses its white space.
+func Get[T any](ctx context.Context, p Path) (*T, error) {
+	record, err := p.vault.store.get(ctx, p.key)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](p.vault, record)
+}
+
+// Update reads the record at p, calls change, and swaps in the result, all of it
+// again if another writer got in first. It returns what is stored afterwards.
+//
+// Change is given nil for an absent record, and may mutate and return current.
+// If it returns nil the record is deleted; if ErrUnchanged, nothing is written;
+// any other error is returned as it is. A zero expiry is never.
+//
+// After ErrUnavailable, or the end of ctx, it is unclear whether the swap
+// happened: a store can commit a write and lose its answer. A caller that must
+// know puts a mark of its own in the record, and reads it back.
+func Update[T any](ctx context.Context, p Path, change func(current *T) (next *T, expires time.Time, err error)) (*T, error) {
+	var stored *T
+	err := p.rewrite(ctx, func(record store.Record) error {
+		current, err := decode[T](p.vault, record)
+		if err != nil {
+			return err
+		}
+		next, expires, err := change(current)
+		if errors.Is(err, ErrUnchanged) {
+			stored, err = decode[T](p.vault, record) // change may have mutated current
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		stored = next
+		value, err := encode(p, next)
+		if err != nil {
+			return err
+		}
+		return p.vault.replace(ctx, p.key, record, value, expires)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// Put stores v at p, whatever was there, provided that it can be opened.
+func Put[T any](ctx context.Context, p Path, v *T, expires time.Time) error {
+	value, err := encode(p, v)
+	if err != nil {
+		return err
+	}
+	return p.rewrite(ctx, p.vault.overwriter(ctx, p.key, value, expires))
+}
+
+// Delete removes the record at p, if there is one, provided that it can be opened.
+func Delete(ctx context.Context, p Path) error {
+	return p.rewrite(ctx, p.vault.overwriter(ctx, p.key, nil, time.Time{}))
+}
+
+// List yields every record below p, at any depth, in key order. It yields an
+// error for each record that it cannot read and goes on; a failure of the store
+// ends it. It is no snapshot, and the loop's body may write.
+func List[T any](ctx context.Context, p Path) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		for record, err := range p.vault.store.below(ctx, p.key) {
+			var v *T
+			if err == nil {
+				v, err = decode[T](p.vault, record)
+			}
+			if !yield(v, err) {
+				return
+			}
+		}
+	}
+}
+
+// Erase deletes every record below p, but not the one at p. Those that cannot be
+// opened stay, and are reported once the rest are gone.
+func Erase(ctx context.Context, p Path) error {
+	return p.vault.rewriteBelow(ctx, []string{p.key}, func(key string) func(store.Record) error {
+		return p.vault.overwriter(ctx, key, nil, time.Time{})
+	})
+}
+
+// Reseal rewrites under the first key every record that is under another, and
+// returns how many there were. It keeps expiries, is safe beside other writers,
+// and can be run again after an interruption. Records that cannot be opened stay,
+// and are reported once the rest are done.
+func (v *Vault) Reseal(ctx context.Context) (int, error) {
+	if err := v.loadIndexKey(ctx); err != nil {
+		return 0, err
+	}
+	count := 0
+	reseal := func(record store.Record) error {
+		if record.Version == 0 {
+			return nil
+		}
+		plaintext, err := v.keys.open(record.Key, record.Value)
+		if err != nil || v.keys.underFirstKey(record.Value) {
+			return err
+		}
+		value, err := v.keys.seal(record.Key, plaintext)
+		if err != nil {
+			return err
+		}
+		if err := v.replace(ctx, record.Key, record, value, record.Expires); err != nil {
+			return err
+		}
+		count++
+		return nil
+	}
+	err := v.rewriteBelow(ctx, folders, func(string) func(store.Record) error { return reseal })
+	if err == nil {
+		// Last, so that an instance that drops the old key too soon fails at once,
+		// not at some unlucky User.
+		err = Path{v, indexRecord}.rewrite(ctx, reseal)
+	}
+	return count, err
+}
+
+func (p Path) rewrite(ctx context.Context, write func(store.Record) error) error {
+	record, err := p.vault.store.get(ctx, p.key)
+	if err != nil {
+		return err
+	}
+	return p.vault.store.settle(ctx, p.key, record, write)
+}
+
+// rewriteBelow settles a write on every record in the folders, stepping over
+// those that cannot be opened.
+func (v *Vault) rewriteBelow(ctx context.Context, folders []string, writer func(key string) func(store.Record) error) error {
+	var unopened int
+	var first error
+	for _, folder := range folders {
+		for record, err := range v.store.below(ctx, folder) {
+			if err == nil {
+				err = v.store.settle(ctx, record.Key, record, writer(record.Key))
+			}
+			if errors.Is(err, ErrWrongKey) || errors.Is(err, ErrNewerFormat) {
+				if unopened++; first == nil {
+					first = err
+				}
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	if first != nil {
+		return fmt.Errorf("records that could not be opened were left as they are (%d in all); the first: %w", unopened, first)
+	}
+	return nil
+}
+
+// overwriter returns a write that ignores a record's contents, but never destroys
+// what it cannot open.
+func (v *Vault) overwriter(ctx context.Context, key string, value []byte, expires time.Time) func(store.Record) error {
+	return func(record store.Record) error {
+		if record.Version != 0 {
+			if _, err := v.keys.open(key, record.Value); err != nil {
+				return err
+			}
+		}
+		return v.replace(ctx, key, record, value, expires)
+	}
+}
+
+func (v *Vault) replace(ctx context.Context, key string, old store.Record, value []byte, expires time.Time) error {
+	if old.Version == 0 && value == nil {
+		return nil
+	}
+	return v.store.swap(ctx, key, old.Version, value, expires)
+}
+
+// encode returns the value to store for v: nil, which deletes, if v is nil.
+func encode[T any](p Path, v *T) ([]byte, error) {
+	if v == nil {
+		return nil, nil
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return nil, fmt.Errorf("encoding the record %q: %w", p.key, err)
+	}
+	for p.vault.keys.sealed() && text.Len()%padBytes != 0 {
+		text.WriteByte(' ')
+	}
+	return p.vault.keys.seal(p.key, text.Bytes())
+}
+
+func decode[T any](v *Vault, record store.Record) (*T, error) {
+	if record.Version == 0 {
+		return nil, nil
+	}
+	text, err := v.keys.open(record.Key, record.Value)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	value := new(T)
+	if err := decoder.Decode(value); err != nil {
+		return nil, fmt.Errorf("the store's record %q is not a %T: %w", record.Key, *value, err)
+	}
+	return value, nil
+}
