@@ -1,0 +1,183 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"code.dny.dev/ssrf"
+	"golang.org/x/net/idna"
+)
+
+// fallbackDelay is the head start that each address has over the next (RFC 8305 §5).
+const fallbackDelay = 250 * time.Millisecond
+
+var classifier = ssrf.New(ssrf.WithAnyPort())
+
+type lookupFunc func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+// A dialer resolves a host itself and connects to the very addresses that it
+// checked, so a name that answers differently the second time gains nothing.
+type dialer struct {
+	connect  func(ctx context.Context, network, addr string) (net.Conn, error)
+	lookup   lookupFunc
+	private  []netip.Prefix
+	allowAny bool
+}
+
+func (d *dialer) dial(poolCtx context.Context, network, addr string) (net.Conn, error) {
+	a := attemptOf(poolCtx)
+	// The caller's values without the attempt's trace, which a dialer or resolver
+	// that makes HTTP requests of its own would set off.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.callerCtx), dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(poolCtx, cancel)()
+
+	conn, err := d.open(ctx, a, network, addr)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil, fmt.Errorf("no connection within %v: %w", dialTimeout, err)
+	}
+	return conn, err
+}
+
+func (d *dialer) open(ctx context.Context, a *attempt, network, addr string) (net.Conn, error) {
+	if d.allowAny {
+		return d.connect(ctx, network, addr)
+	}
+	if a.proxy != nil {
+		// addr is the proxy's, which the application chose.
+		if err := d.checkTarget(ctx, a.host); err != nil {
+			return nil, err
+		}
+		return d.connect(ctx, network, addr)
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := d.resolve(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	allowed := slices.DeleteFunc(slices.Clone(addrs), d.refuses)
+	if len(allowed) == 0 {
+		return nil, addressRefused(addrs[0])
+	}
+	return d.race(ctx, network, alternate(allowed), port)
+}
+
+// checkTarget wants every address to be allowed, since a proxy may pick any.
+func (d *dialer) checkTarget(ctx context.Context, host string) error {
+	if utf8.RuneCountInString(host) != len(host) {
+		// The name that net/http will ask the proxy for.
+		ascii, err := idna.Lookup.ToASCII(host)
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrHostRefused, err)
+		}
+		host = ascii
+	}
+	addrs, err := d.resolve(ctx, host)
+	if err != nil {
+		return fmt.Errorf("checking the target's address before using the proxy: %w", err)
+	}
+	if i := slices.IndexFunc(addrs, d.refuses); i >= 0 {
+		return addressRefused(addrs[i])
+	}
+	return nil
+}
+
+// resolve returns at least one address, and IPv4 addresses in their own form.
+func (d *dialer) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	if literal, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{literal.Unmap()}, nil
+	}
+	found, err := d.lookup(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	addrs := make([]netip.Addr, len(found))
+	for i, addr := range found {
+		addrs[i] = addr.Unmap()
+	}
+	return addrs, nil
+}
+
+func (d *dialer) refuses(addr netip.Addr) bool {
+	if slices.ContainsFunc(d.private, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+		return false
+	}
+	return !addr.IsValid() || classifier.SafeAddr(addr) != nil
+}
+
+func addressRefused(addr netip.Addr) error {
+	return fmt.Errorf("%w: %s is not a public address (§3); if the Company is meant to be there, allow that range for it in the network settings", ErrAddressRefused, addr)
+}
+
+// alternate takes turns between IPv6 and IPv4, so that one broken family costs a
+// single fallbackDelay (RFC 8305 §4).
+func alternate(addrs []netip.Addr) []netip.Addr {
+	var preferred, other []netip.Addr
+	for _, addr := range addrs {
+		if addr.Is4() == addrs[0].Is4() {
+			preferred = append(preferred, addr)
+		} else {
+			other = append(other, addr)
+		}
+	}
+	mixed := make([]netip.Addr, 0, len(addrs))
+	both := min(len(preferred), len(other))
+	for i := range both {
+		mixed = append(mixed, preferred[i], other[i])
+	}
+	return slices.Concat(mixed, preferred[both:], other[both:])
+}
+
+// race returns the first connection made. Each address is tried when an earlier
+// one fails or has had its head start. The caller ends ctx, and with it the rest.
+func (d *dialer) race(ctx context.Context, network string, addrs []netip.Addr, port string) (net.Conn, error) {
+	type result struct {
+		conn net.Conn
+		err  error
+	}
+	results := make(chan result)
+	try := func(addr netip.Addr) {
+		conn, err := d.connect(ctx, network, net.JoinHostPort(addr.String(), port))
+		select {
+		case results <- result{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = conn.Close()
+			}
+		}
+	}
+	var firstErr error
+	for started, failed := 0, 0; failed < len(addrs); {
+		var next <-chan time.Time
+		if started < len(addrs) {
+			go try(addrs[started])
+			started++
+			next = time.After(fallbackDelay)
+		}
+		select {
+		case r := <-results:
+			if r.err == nil {
+				return r.conn, nil
+			}
+			firstErr = cmp.Or(firstErr, r.err)
+			failed++
+		case <-next:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return nil, firstErr
+}

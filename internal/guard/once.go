@@ -1,0 +1,117 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
+)
+
+// An attempt is one request's passage through an http.Transport. It is the
+// request's context and the response's body too, which saves allocations.
+//
+// The Transport resends a request when a reused connection dies or an HTTP/2
+// stream is refused, and has no switch against that. But before each pass it calls
+// either Transport.Proxy (route) or the trace's GotConn, and these two stop it once
+// the headers have been written. Neither is enough alone.
+type attempt struct {
+	context.Context
+	cancel   context.CancelCauseFunc
+	trace    httptrace.ClientTrace
+	original *http.Request
+	request  http.Request // original, with the attempt as its context
+	body     io.ReadCloser
+
+	// What a dial needs, fixed before any begins: it can outlast the request.
+	callerCtx context.Context
+	host      string
+	routed    bool
+	proxy     *url.URL
+
+	connected, wrote atomic.Bool
+}
+
+func sendOnce(pool *http.Transport, req *http.Request) (*http.Response, error) {
+	a := &attempt{original: req, callerCtx: req.Context()}
+	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
+	// WithClientTrace keeps the caller's own hooks.
+	a.Context, a.cancel = context.WithCancelCause(httptrace.WithClientTrace(req.Context(), &a.trace))
+	a.request = *req.WithContext(a)
+
+	resp, err := pool.RoundTrip(&a.request)
+	if err != nil {
+		err = a.failure(err)
+		a.cancel(nil)
+		return nil, err
+	}
+	resp.Request = req
+	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+		a.cancel(nil) // neither body depends on the context
+	} else {
+		a.body, resp.Body = resp.Body, (*attemptBody)(a)
+	}
+	return resp, nil
+}
+
+type attemptKey struct{}
+
+func attemptOf(ctx context.Context) *attempt { return ctx.Value(attemptKey{}).(*attempt) }
+
+func (a *attempt) Value(key any) any {
+	if key == (attemptKey{}) {
+		return a
+	}
+	return a.Context.Value(key)
+}
+
+func (a *attempt) wroteHeaders() { a.wrote.Store(true) }
+
+func (a *attempt) gotConn(httptrace.GotConnInfo) {
+	a.connected.Store(true)
+	if a.wrote.Load() {
+		a.cancel(errResend)
+	}
+}
+
+func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *url.URL, err error) {
+	if a.wrote.Load() {
+		return nil, errResend
+	}
+	if !a.routed {
+		a.routed, a.host = true, a.original.URL.Hostname()
+		if choose != nil {
+			a.proxy, err = choose(a.original)
+		}
+	}
+	return a.proxy, err
+}
+
+func (a *attempt) failure(err error) error {
+	failure := &sendError{host: a.original.URL.Host, fate: errNotSent, cause: err}
+	switch {
+	// Not a.wrote: another goroutine sets that, after bytes may have left, and can
+	// still be writing when a cancelled RoundTrip returns. GotConn comes before both.
+	case a.connected.Load():
+		failure.fate = errPossiblyProcessed
+		if errors.Is(context.Cause(a), errResend) {
+			failure.cause = errResend // rather than a cancellation that the caller never made
+		}
+	case !a.routed && a.Err() == nil:
+		failure.cause = fmt.Errorf("%w: %w", errInvalidRequest, err)
+	}
+	return failure
+}
+
+// An attemptBody releases its attempt's context when it is closed.
+type attemptBody attempt
+
+func (b *attemptBody) Read(p []byte) (int, error) { return b.body.Read(p) }
+
+func (b *attemptBody) Close() error {
+	defer b.cancel(nil)
+	return b.body.Close()
+}
