@@ -1,0 +1,62 @@
+package signin
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+const (
+	// echoLength is the shortest part of a secret that counts as repeating it.
+	echoLength = 8
+	// maxIssuerText is how many characters of an issuer's text are kept.
+	maxIssuerText = 500
+)
+
+// secrets are the values that an issuer must not get into an error or a prompt
+// by repeating them (§10.2).
+type secrets struct {
+	values []string
+	// credentials is set once a User's credentials are in play. They are short,
+	// can be respelled in too many ways, and are gone by the second step, so no
+	// free text of the issuer's is trusted at all.
+	credentials bool
+}
+
+func (s *secrets) add(values ...string) {
+	for _, value := range values {
+		for _, form := range []string{value, url.QueryEscape(value)} {
+			if form = strings.ToLower(plaintext.Line(form)); form != "" {
+				s.values = append(s.values, form)
+			}
+		}
+	}
+}
+
+// filter returns text as one short line, or "" if it could hold a secret.
+func (s *secrets) filter(text string) string {
+	if s.credentials || s.echoedIn(text) {
+		return ""
+	}
+	return shortLine(text)
+}
+
+// echoedIn reports whether the part of text that [shortLine] keeps repeats a
+// secret, whole or in part.
+func (s *secrets) echoedIn(text string) bool {
+	text = strings.ToLower(plaintext.Shorten(plaintext.Line(text), maxIssuerText+echoLength))
+	for _, secret := range s.values {
+		width := min(len(secret), echoLength)
+		for i := 0; i+width <= len(text); i++ {
+			if strings.Contains(secret, text[i:i+width]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func shortLine(text string) string {
+	return plaintext.Shorten(plaintext.Line(text), maxIssuerText)
+}
