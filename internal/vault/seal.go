@@ -22,6 +22,9 @@ import (
 // nonce is authenticated, along with the record's key.
 const (
 	format = 1
+	// Formats are numbered below the printable characters, so that stray text in a
+	// record is not taken for a newer one.
+	lastFormat = ' ' - 1
 
 	modePlain  = 'p'
 	modeSealed = 's'
@@ -96,7 +99,7 @@ func (r *keyring) seal(recordKey string, plaintext []byte) ([]byte, error) {
 
 // open returns the plaintext of the value that was stored under recordKey.
 func (r *keyring) open(recordKey string, value []byte) ([]byte, error) {
-	if len(value) > 0 && value[0] > format {
+	if len(value) > 0 && value[0] > format && value[0] <= lastFormat {
 		return nil, fmt.Errorf("the store's record %q has format %d, %w (this one reads format %d): upgrade this program",
 			recordKey, value[0], ErrNewerFormat, format)
 	}

@@ -1,0 +1,12 @@
+// Package postgres keeps an agent's state in PostgreSQL, for instances on many
+// machines.
+//
+// It creates two tables, poppy_records and poppy_format, in the first schema of
+// the connection's search_path. Once they exist it needs no more than SELECT on
+// both, and INSERT, UPDATE and DELETE on the first. The server's clock judges
+// expiry, so that every instance agrees.
+//
+// Connect to the primary, never a replica. A commit is as durable as the server
+// is set to make it: one that is lost in a failover can take with it the only
+// copy of a refresh token, and that User must sign in again.
+package postgres
