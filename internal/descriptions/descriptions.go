@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/internal/routes"
 )
 
@@ -81,8 +82,19 @@ func Derive[T any](d *Description, build func(*Description) (T, error)) (T, erro
 // Get returns the description that the Company with that domain lists at url.
 // The pointer stays the same for as long as the description does.
 func (c *Cache) Get(ctx context.Context, company, url string) (*Description, error) {
-	c.setup.Do(func() { c.entries.MaxWeight = capacity * (min(max(c.MaxBytes, defaultMaxBytes), 1<<40) + entryWeight) })
 	k := key{company, url}
+	got, ok := c.entries.Fresh(k)
+	if !ok {
+		got = c.await(ctx, k)
+	}
+	if got.err != nil {
+		return nil, fmt.Errorf("the OpenAPI description of %s at %s: %w", company, plaintext.Quote(url), got.err)
+	}
+	return got.description, nil
+}
+
+func (c *Cache) await(ctx context.Context, k key) outcome {
+	c.setup.Do(func() { c.entries.MaxWeight = capacity * (min(max(c.MaxBytes, defaultMaxBytes), 1<<40) + entryWeight) })
 	got, err := c.entries.Get(ctx, k, func(ctx context.Context, stale *cache.Entry[outcome]) (cache.Entry[outcome], error) {
 		var previous outcome
 		if stale != nil {
@@ -90,10 +102,10 @@ func (c *Cache) Get(ctx context.Context, company, url string) (*Description, err
 		}
 		return c.load(ctx, k, previous)
 	})
-	if err = cmp.Or(err, got.err); err != nil {
-		return nil, fmt.Errorf("the OpenAPI description of %s at %s: %w", company, plaintext.Quote(url), err)
+	if err != nil {
+		return outcome{err: err}
 	}
-	return got.description, nil
+	return got
 }
 
 func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[outcome], error) {
@@ -117,7 +129,8 @@ func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[
 }
 
 func (c *Cache) fetch(ctx context.Context, k key, previous *Description) (*Description, time.Duration, error) {
-	doc, err := guard.Get(guard.WithCompany(ctx, k.company), guard.Client(c.HTTPClient), k.url, guard.GetOptions{
+	ctx = purpose.With(guard.WithCompany(ctx, k.company), purpose.Info{Name: "API description", Section: "§7"})
+	doc, err := guard.Get(ctx, guard.Client(c.HTTPClient), k.url, guard.GetOptions{
 		What:         "the description",
 		Accept:       "application/openapi+json, application/json, application/openapi+yaml;q=0.9, application/yaml;q=0.9, */*;q=0.5",
 		MaxBytes:     cmp.Or(c.MaxBytes, defaultMaxBytes),

@@ -143,11 +143,11 @@ func TestADescriptionOverTheLimitIsRefused(t *testing.T) {
 	})
 }
 
-func TestAWarmGetAllocatesOnceAtMost(t *testing.T) {
+func TestAWarmGetDoesNotAllocate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, c := setup()
 		get(t, c)
-		if n := testing.AllocsPerRun(20, func() { _, _ = c.Get(t.Context(), "shop.example", address) }); n > 1 {
+		if n := testing.AllocsPerRun(20, func() { _, _ = c.Get(t.Context(), "shop.example", address) }); n > 0 {
 			t.Errorf("%v allocations", n)
 		}
 	})
