@@ -58,6 +58,8 @@ type Error struct {
 	// Description is the issuer's own explanation, as one line of untrusted text.
 	// It is left out if it could repeat a secret.
 	Description string
+	// RetryAfter is the wait that the issuer asked for, as with a 503, or zero.
+	RetryAfter time.Duration
 	// ClockSkew is how far our clock is ahead of the issuer's (behind, if
 	// negative), when that may be why it refused. Otherwise it is zero.
 	ClockSkew time.Duration

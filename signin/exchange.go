@@ -207,8 +207,7 @@ func (x *exchange) networkError(cause error) *Error {
 	if !e.temporary {
 		e.problem = "the issuer cannot be reached safely, so check the network settings or report it to the Company"
 	}
-	// net/http quotes the lines of an answer that it cannot parse.
-	if cause = guard.WithoutURL(cause); !guard.NotSent(cause) && x.secrets.echoedIn(cause.Error()) {
+	if cause = guard.WithoutURL(cause); !guard.NotSent(cause) && x.secrets.quotedBy(cause) {
 		cause = x.ctx.Err()
 	}
 	return e.because(cause)
@@ -216,7 +215,7 @@ func (x *exchange) networkError(cause error) *Error {
 
 func (x *exchange) malformed() *Error {
 	e := x.fail("the issuer's answer is not a well-formed JSON object, so report it to the Company")
-	if !x.secrets.echoedIn(x.last.malformed.Error()) {
+	if !x.secrets.quotedBy(x.last.malformed) {
 		e.cause = x.last.malformed
 	}
 	return e
@@ -226,6 +225,7 @@ func (x *exchange) malformed() *Error {
 func (x *exchange) refusal() *Error {
 	a := x.last
 	e := x.client.refused(x.step, a.status, a.text("error"), a.text("error_description"), &x.secrets)
+	e.RetryAfter, _ = session.RetryAfter(a.header)
 	if e.Code == "invalid_client" || e.Code == "invalid_dpop_proof" {
 		e.ClockSkew = clockSkew(a.header)
 	}

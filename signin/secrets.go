@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"errors"
 	"net/url"
 	"strings"
 
@@ -40,6 +41,16 @@ func (s *secrets) filter(text string) string {
 		return ""
 	}
 	return shortLine(text)
+}
+
+// quotedBy reports whether err could hold a secret, as net/http quotes the lines
+// of an answer that it cannot parse.
+func (s *secrets) quotedBy(err error) bool {
+	root := err
+	for errors.Unwrap(root) != nil {
+		root = errors.Unwrap(root)
+	}
+	return s.credentials && strings.Contains(root.Error(), `"`) || s.echoedIn(err.Error())
 }
 
 // echoedIn reports whether the part of text that [shortLine] keeps repeats a
