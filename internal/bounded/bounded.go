@@ -36,6 +36,20 @@ func Body(resp *http.Response, limit int64, what string) ([]byte, error) {
 	return ReadAll(resp.Body, limit, what)
 }
 
+// Request reads and closes a request's body, to keep it for resending.
+func Request(req *http.Request, limit int64) ([]byte, error) {
+	const what = "the request's body"
+	defer req.Body.Close()
+	if req.ContentLength > limit {
+		return nil, Exceeded(what, limit)
+	}
+	data, err := ReadAll(req.Body, limit, what)
+	if err == nil && req.ContentLength > 0 && int64(len(data)) != req.ContentLength {
+		return nil, fmt.Errorf("%s has %d bytes, but its ContentLength is %d", what, len(data), req.ContentLength)
+	}
+	return data, err
+}
+
 // Reader returns a reader that fails once r has given more than limit bytes.
 func Reader(r io.Reader, limit int64, what string) io.Reader {
 	return &reader{r: r, left: limit, limit: limit, what: what}

@@ -1,0 +1,48 @@
+// Package outcome marks an error with what it means for a write: certainly not
+// performed, or unknown. An error never has both marks.
+package outcome
+
+import "errors"
+
+// The marks, which errors.Is finds.
+var (
+	ErrNotPerformed = errors.New("not performed")
+	ErrUnknown      = errors.New("outcome unknown")
+)
+
+// NotPerformed marks err as coming before any action. Its text is unchanged.
+func NotPerformed(err error) error { return &marked{Cause(err), ErrNotPerformed} }
+
+// Unknown marks err as leaving the action in doubt, whatever mark it had.
+func Unknown(err error) error { return &marked{Cause(err), ErrUnknown} }
+
+// IsNotPerformed reports whether it is certain that nothing was done.
+func IsNotPerformed(err error) bool {
+	return errors.Is(err, ErrNotPerformed) && !errors.Is(err, ErrUnknown)
+}
+
+// Cause returns what lies under err's mark, or err if it has none.
+func Cause(err error) error {
+	if m, ok := errors.AsType[*marked](err); ok {
+		return m.cause
+	}
+	return err
+}
+
+type marked struct{ cause, mark error }
+
+func (m *marked) Error() string {
+	if errors.Is(m.mark, ErrUnknown) {
+		return "the request may have been acted on, so check before repeating it: " + m.cause.Error()
+	}
+	return m.cause.Error()
+}
+
+func (m *marked) Unwrap() error        { return m.cause }
+func (m *marked) Is(target error) bool { return target == m.mark }
+
+// Timeout lets url.Error, which does not unwrap for this, report a timeout.
+func (m *marked) Timeout() bool {
+	var t interface{ Timeout() bool }
+	return errors.As(m.cause, &t) && t.Timeout()
+}

@@ -1,0 +1,72 @@
+// Package peek reads the body of an error response, and leaves it for the
+// caller to read again: most such responses are the API's own.
+package peek
+
+import (
+	"bytes"
+	"io"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+const (
+	// maxBytes is far more than the terms of any operation.
+	maxBytes = 4 << 20
+	// maxTime ends a body that drips.
+	maxTime = 10 * time.Second
+)
+
+// Body returns resp's body, or nil if it is a web page, is too long to be a
+// protocol message, or broke off.
+func Body(resp *http.Response) []byte {
+	if seen, ok := resp.Body.(*replay); ok {
+		return seen.whole
+	}
+	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	if mediaType == "text/html" || resp.ContentLength > maxBytes {
+		return nil
+	}
+	body := resp.Body
+	timer := time.AfterFunc(maxTime, func() { _ = body.Close() })
+	data, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
+	timer.Stop()
+
+	seen := &replay{Reader: io.MultiReader(bytes.NewReader(data), body), Closer: body}
+	switch {
+	case err != nil:
+		seen.Reader = Broken(data, err)
+	case len(data) <= maxBytes:
+		seen.Reader, seen.whole = bytes.NewReader(data), data
+	}
+	resp.Body = seen
+	return seen.whole
+}
+
+// Code returns the "error" member of a JSON body, or "" if it has none.
+func Code(resp *http.Response) string {
+	var body struct {
+		Error string `json:"error"`
+	}
+	if strictjson.Unmarshal(Body(resp), &body) != nil {
+		return ""
+	}
+	return body.Error
+}
+
+// Broken returns a reader that gives data and then fails with err.
+func Broken(data []byte, err error) io.Reader {
+	return io.MultiReader(bytes.NewReader(data), failing{err})
+}
+
+type replay struct {
+	io.Reader
+	io.Closer
+	whole []byte
+}
+
+type failing struct{ err error }
+
+func (f failing) Read([]byte) (int, error) { return 0, f.err }

@@ -1,0 +1,128 @@
+package operations
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/ownheaders"
+)
+
+const (
+	defaultMaxRequestBytes  = 32 << 20
+	defaultMaxResponseBytes = 16 << 20
+)
+
+// A Request is an HTTP request, kept exactly so that it can be sent again with
+// an approval (§6). Its JSON form is for storage, and holds the whole body.
+type Request struct {
+	Method string      `json:"method"`
+	URL    string      `json:"url"`
+	Header http.Header `json:"header,omitempty"`
+	Body   []byte      `json:"body,omitempty"`
+}
+
+// Keep copies req, less its tokens and signatures, and leaves req ready to be
+// sent. It refuses a body of more than maxBytes; zero means 32 MiB.
+func Keep(req *http.Request, maxBytes int64) (*Request, error) {
+	kept := &Request{Method: cmp.Or(req.Method, http.MethodGet), URL: req.URL.String(), Header: ownheaders.Without(req.Header)}
+	kept.Header.Del(Header)
+	if req.Body == nil || req.Body == http.NoBody {
+		return kept, nil
+	}
+	body, err := bounded.Request(req, cmp.Or(maxBytes, defaultMaxRequestBytes))
+	if err != nil {
+		return nil, err
+	}
+	kept.Body, req.Body = body, io.NopCloser(bytes.NewReader(body))
+	return kept, nil
+}
+
+// String returns the method and the URL, without its query.
+func (r Request) String() string {
+	target, _, _ := strings.Cut(r.URL, "?")
+	target, _, _ = strings.Cut(target, "#")
+	return r.Method + " " + target
+}
+
+// Format writes [Request.String] for every verb: a body can hold anything.
+func (r Request) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, r.String()) }
+
+// LogValue returns [Request.String].
+func (r Request) LogValue() slog.Value { return slog.StringValue(r.String()) }
+
+// SendOptions configure [Request.Send].
+type SendOptions struct {
+	// Client sends the request, and is what signs it. Its redirect policy is
+	// not used: an approval follows no redirect. Nil is a guarded client that
+	// signs nothing.
+	Client *http.Client
+	// MaxBytes limits the response's body. Zero means 16 MiB.
+	MaxBytes int64
+}
+
+// Send sends r once, with approval unless that is nil, and reads the reply. Its
+// error matches [ErrNotPerformed] if it is certain that this send did nothing.
+func (r *Request) Send(ctx context.Context, approval *Approval, opts *SendOptions) (Reply, error) {
+	opts = cmp.Or(opts, &SendOptions{})
+	req, err := r.build(ctx, approval)
+	if err != nil {
+		return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
+	}
+	resp, err := guard.Client(opts.Client).Do(req)
+	if err != nil {
+		if outcome.IsNotPerformed(err) || guard.NotSent(err) {
+			return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
+		}
+		return Reply{Outcome: Unknown}, outcome.Unknown(err)
+	}
+	defer resp.Body.Close()
+
+	// A malformed operation is a refusal like any other 403.
+	reply, _ := ReadReply(resp)
+	body, err := bounded.Body(resp, cmp.Or(opts.MaxBytes, defaultMaxResponseBytes), "the response")
+	reply.Response = &Response{Status: resp.StatusCode, Header: resp.Header, Body: body, Incomplete: err != nil}
+	return reply, nil
+}
+
+func (r *Request) build(ctx context.Context, approval *Approval) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = ownheaders.Without(r.Header)
+	if approval == nil {
+		return req, nil
+	}
+	value, err := approval.HeaderValue()
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set(Header, value)
+	if first := req.Header.Get("Idempotency-Key"); first != "" {
+		req.Header.Set("Idempotency-Key", approvedKey(first, value))
+	}
+	return req, nil
+}
+
+// approvedKey returns the Idempotency-Key of an approved request. The first
+// request's key would replay the 403 (§6). This one is derived, so that every
+// resend from any machine has the same one.
+func approvedKey(first, approval string) string {
+	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(first+"\n"+approval))
+	id[6] = id[6]&0x0f | 0x40 // APIs that check a key's form expect version 4.
+	if strings.HasPrefix(first, `"`) {
+		return `"` + id.String() + `"`
+	}
+	return id.String()
+}

@@ -1,0 +1,163 @@
+package session
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// The codes with which an API or a protocol endpoint refuses a request (§7).
+const (
+	CodeInvalidSession     = "invalid_session"
+	CodeSessionEnded       = "session_ended"
+	CodeVersionUnsupported = "version_unsupported"
+	CodeExtensionRequired  = "extension_required"
+	CodeInvalidToken       = "invalid_token"
+	// CodeInsufficientScope is also the code of a challenge that has none: the
+	// request needs an account.
+	CodeInsufficientScope = "insufficient_scope"
+	CodeUseDPoPNonce      = "use_dpop_nonce"
+	CodeInvalidDPoPProof  = "invalid_dpop_proof"
+)
+
+// tolerableSkew is half of the minute that Companies commonly allow for iat.
+const tolerableSkew = 30 * time.Second
+
+// A RefusalError is a Company's refusal of a request on the protocol's grounds
+// (§7), as opposed to an API's own error. The request was not acted on.
+type RefusalError struct {
+	// Company is the Company's domain.
+	Company string
+	// Status is the HTTP status, and Code one of the Code constants.
+	Status int
+	Code   string
+	// Description is the Company's own explanation, if it gave one.
+	Description string
+	// Scopes are the scopes that a challenge asks for.
+	Scopes []string
+	// ResourceMetadata is the URL of the metadata that a challenge points to.
+	ResourceMetadata string
+	// Extension is the extension that the Company requires.
+	Extension string
+	// ClockSkew is how far this machine's clock is ahead of the Company's, or
+	// behind it if negative. It is zero unless it could explain a refusal.
+	ClockSkew time.Duration
+}
+
+// Error says what was refused and what to do next.
+func (e *RefusalError) Error() string {
+	text := fmt.Sprintf("%s refused the request with %s", e.Company, e.Code)
+	if e.Description != "" {
+		text += " (" + plaintext.Quote(e.Description) + ")"
+	}
+	return text + ": " + e.advice()
+}
+
+func (e *RefusalError) advice() string {
+	switch {
+	case e.ClockSkew > 0:
+		return fmt.Sprintf("this machine's clock is %v ahead of the Company's; set the clock", e.ClockSkew)
+	case e.ClockSkew < 0:
+		return fmt.Sprintf("this machine's clock is %v behind the Company's; set the clock", -e.ClockSkew)
+	}
+	switch e.Code {
+	case CodeInvalidSession:
+		return "check that the agent's client metadata and keys are published, and that the Company accepts this agent"
+	case CodeSessionEnded:
+		return "the Company keeps ending this agent's Sessions; try again later"
+	case CodeVersionUnsupported:
+		return "the Company does not serve the version that its poppy.json lists; try again later"
+	case CodeExtensionRequired:
+		return "open a Session that declares the extension " + plaintext.Quote(e.Extension)
+	case CodeInsufficientScope:
+		return "sign in for the scopes " + plaintext.Quote(strings.Join(e.Scopes, " "))
+	case CodeInvalidToken:
+		return "the service accepts no token of this sign-in; try again later, or sign in again"
+	}
+	return "the service accepts no DPoP proof of this sign-in; try again later, or sign in again"
+}
+
+// ReadRefusal returns the protocol's refusal in a response from the Company
+// with the given domain, or nil if the response is the API's own. The body can
+// still be read afterwards.
+func ReadRefusal(company string, resp *http.Response) *RefusalError {
+	var refusal *RefusalError
+	switch resp.StatusCode {
+	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
+		if refusal = tokenRefusal(resp); refusal == nil {
+			refusal = sessionRefusal(resp)
+		}
+	}
+	if refusal == nil {
+		return nil
+	}
+	refusal.Company, refusal.Status = company, resp.StatusCode
+	if refusal.Code == CodeInvalidSession || refusal.Code == CodeInvalidDPoPProof {
+		refusal.ClockSkew = ClockSkew(resp.Header)
+	}
+	return refusal
+}
+
+// ClockSkew returns how far this machine's clock is ahead of the Date in a
+// response that has just arrived. It returns zero for less than 30 seconds
+// either way, which is too little to get a signature refused.
+func ClockSkew(header http.Header) time.Duration {
+	theirs, err := http.ParseTime(header.Get("Date"))
+	if skew := time.Since(theirs); err == nil && skew.Abs() >= tolerableSkew {
+		return skew.Round(time.Second)
+	}
+	return 0
+}
+
+func sessionRefusal(resp *http.Response) *RefusalError {
+	code := peek.Code(resp)
+	switch code {
+	case CodeInvalidSession, CodeSessionEnded, CodeVersionUnsupported, CodeExtensionRequired:
+	default:
+		return nil
+	}
+	var body struct {
+		Description string `json:"error_description"`
+		Extension   string `json:"extension"`
+	}
+	_ = strictjson.Unmarshal(peek.Body(resp), &body) // The code stands without its details.
+	return &RefusalError{Code: code, Description: body.Description, Extension: body.Extension}
+}
+
+// tokenRefusal reads the challenges. There is one for each scheme that the
+// service accepts, and only the one for the scheme used may have the error.
+func tokenRefusal(resp *http.Response) *RefusalError {
+	var found *RefusalError
+	for _, params := range tokenChallenges(resp.Header) {
+		if found == nil {
+			found = &RefusalError{}
+		}
+		if found.Code == "" {
+			found.Code, found.Description = params["error"], params["error_description"]
+		}
+		if len(found.Scopes) == 0 {
+			found.Scopes = strings.Fields(params["scope"])
+		}
+		if found.ResourceMetadata == "" {
+			found.ResourceMetadata = params["resource_metadata"]
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	switch found.Code {
+	case CodeInvalidToken, CodeInsufficientScope, CodeUseDPoPNonce, CodeInvalidDPoPProof:
+		return found
+	case "":
+		if resp.StatusCode == http.StatusUnauthorized {
+			found.Code = CodeInsufficientScope
+			return found
+		}
+	}
+	return nil
+}
