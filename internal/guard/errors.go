@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
+	"strings"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
@@ -50,17 +52,26 @@ func Permanent(err error) bool {
 
 // A sendError is every error that a Network's RoundTrip returns.
 type sendError struct {
-	host  string
-	fate  error // errNotSent or errPossiblyProcessed
-	cause error
+	message string
+	fate    error // errNotSent or errPossiblyProcessed
+	cause   error
 }
 
-func (e *sendError) Error() string {
-	// The cause can hold a server's words, such as the names in its certificate.
-	cause := plaintext.Line(plaintext.Shorten(e.cause.Error(), 500))
-	return fmt.Sprintf("request to %s %v: %s", plaintext.Quote(e.host), e.fate, cause)
+func sendFailed(u *url.URL, fate, cause error) error {
+	if u == nil {
+		u = &url.URL{}
+	}
+	// The cause can hold a server's words: the names in its certificate, or a
+	// malformed answer that echoes the request.
+	why := cause.Error()
+	if u.RawQuery != "" {
+		why = strings.ReplaceAll(why, "?"+u.RawQuery, "")
+	}
+	why = plaintext.Line(plaintext.Shorten(why, 500))
+	return &sendError{fmt.Sprintf("request to %s %v: %s", plaintext.Quote(u.Host), fate, why), fate, cause}
 }
 
+func (e *sendError) Error() string        { return e.message }
 func (e *sendError) Is(target error) bool { return target == e.fate }
 func (e *sendError) Unwrap() error        { return e.cause }
 

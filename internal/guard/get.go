@@ -63,10 +63,13 @@ func Get(ctx context.Context, c *http.Client, rawURL string, opts GetOptions) (*
 	timed, cancel := context.WithTimeout(ctx, opts.Timeout)
 	defer cancel()
 	doc, err := opts.follow(timed, Client(c), u)
+	// Even without an error: a server that sees us leave can end its body early, and cleanly.
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	} else if timed.Err() != nil {
+		err = fmt.Errorf("over the time limit of %v: %w", opts.Timeout, timed.Err())
+	}
 	if err != nil {
-		if timed.Err() != nil && ctx.Err() == nil {
-			err = fmt.Errorf("over the time limit of %v: %w", opts.Timeout, timed.Err())
-		}
 		return nil, fmt.Errorf("fetching %s from %s: %w", opts.What, display(u), err)
 	}
 	return doc, nil

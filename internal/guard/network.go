@@ -146,11 +146,7 @@ func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
-		failure := &sendError{fate: errNotSent, cause: err}
-		if req.URL != nil {
-			failure.host = req.URL.Host
-		}
-		return nil, failure
+		return nil, sendFailed(req.URL, errNotSent, err)
 	}
 	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), req)
 }

@@ -38,8 +38,8 @@ type attempt struct {
 func sendOnce(pool *http.Transport, req *http.Request) (*http.Response, error) {
 	a := &attempt{original: req, callerCtx: req.Context()}
 	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
-	// WithClientTrace keeps the caller's own hooks.
-	a.Context, a.cancel = context.WithCancelCause(httptrace.WithClientTrace(req.Context(), &a.trace))
+	a.Context, a.cancel = context.WithCancelCause(req.Context())
+	a.Context = httptrace.WithClientTrace(a.Context, &a.trace) // keeps the caller's own hooks
 	a.request = *req.WithContext(a)
 
 	resp, err := pool.RoundTrip(&a.request)
@@ -91,19 +91,20 @@ func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *ur
 }
 
 func (a *attempt) failure(err error) error {
-	failure := &sendError{host: a.original.URL.Host, fate: errNotSent, cause: err}
+	fate := errNotSent
 	switch {
 	// Not a.wrote: another goroutine sets that, after bytes may have left, and can
 	// still be writing when a cancelled RoundTrip returns. GotConn comes before both.
 	case a.connected.Load():
-		failure.fate = errPossiblyProcessed
+		fate = errPossiblyProcessed
 		if errors.Is(context.Cause(a), errResend) {
-			failure.cause = errResend // rather than a cancellation that the caller never made
+			err = errResend // rather than a cancellation that the caller never made
 		}
+	// All that precedes routing is net/http's check of the method and headers.
 	case !a.routed && a.Err() == nil:
-		failure.cause = fmt.Errorf("%w: %w", errInvalidRequest, err)
+		err = fmt.Errorf("%w: %w", errInvalidRequest, err)
 	}
-	return failure
+	return sendFailed(a.original.URL, fate, err)
 }
 
 // An attemptBody releases its attempt's context when it is closed.
