@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	delegationType = "poppy-delegation+jwt"
-	sessionType    = "poppy-session+jwt"
+	sessionType = "poppy-session+jwt"
 
 	defaultDelegationLifetime = 4 * time.Hour
 	minDelegationLifetime     = time.Minute
@@ -81,7 +80,7 @@ func (id *Identity) Delegate(ctx context.Context, userID string, opts *Delegatio
 	}
 	signer := id.signerFor()
 	if opts.PreferES256 {
-		signer = id.signerFor(es256)
+		signer = id.signerFor(jws.ES256)
 	}
 	private, err := jws.GenerateKey()
 	if err != nil {
@@ -93,7 +92,7 @@ func (id *Identity) Delegate(ctx context.Context, userID string, opts *Delegatio
 	issued := time.Now().Truncate(min(time.Hour, (lifetime / 4).Truncate(time.Second)))
 	claims := delegationClaims{Issuer: id.ClientID(), IssuedAt: issued.Unix(), Expires: issued.Add(lifetime).Unix(), ID: NewID()}
 	claims.Confirmation.Key.Key = &private.PublicKey
-	token, err := signer.signJWT(ctx, delegationType, claims)
+	token, err := signer.signJWT(ctx, jws.DelegationType, claims)
 	if err != nil {
 		return nil, fmt.Errorf("making a delegation: %w", err)
 	}
@@ -101,11 +100,11 @@ func (id *Identity) Delegate(ctx context.Context, userID string, opts *Delegatio
 }
 
 func (id *Identity) newDelegation(userID string, private *ecdsa.PrivateKey, token string, claims delegationClaims) (*Delegation, error) {
-	kid, err := thumbprint(&private.PublicKey)
+	kid, err := jws.Thumbprint(&private.PublicKey)
 	if err != nil {
 		return nil, err
 	}
-	encoder, err := jws.NewEncoder(private, sessionHeader{sessionType, es256, kid, token})
+	encoder, err := jws.NewEncoder(private, sessionHeader{sessionType, jws.ES256, kid, token})
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +182,7 @@ func (id *Identity) importDelegation(exported Secret) (*Delegation, error) {
 		return nil, fmt.Errorf("its signature does not verify under %s", signer.name)
 	}
 	var claims delegationClaims
-	if json.Unmarshal(payload, &claims) != nil || header.ExtraHeaders[jose.HeaderType] != delegationType {
+	if json.Unmarshal(payload, &claims) != nil || header.ExtraHeaders[jose.HeaderType] != jws.DelegationType {
 		return nil, errMalformed
 	}
 	if claims.Issuer != id.ClientID() {

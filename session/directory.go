@@ -48,7 +48,7 @@ func newDirectory(rawURL string, keys keySet) (*directory, error) {
 	if err != nil {
 		return nil, err
 	}
-	if u.Host, err = authority(u.Scheme, u.Host); err != nil {
+	if u.Host, err = authority(u.Host); err != nil {
 		return nil, err
 	}
 	if u.Path == "" || u.Path == "/" {

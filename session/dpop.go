@@ -39,7 +39,7 @@ type DPoPKey struct {
 }
 
 type nonce struct {
-	origin origin
+	origin string
 	value  Secret
 }
 
@@ -62,7 +62,7 @@ func ImportDPoPKey(exported Secret) (*DPoPKey, error) {
 }
 
 func newDPoPKey(private *ecdsa.PrivateKey) (*DPoPKey, error) {
-	id, err := thumbprint(&private.PublicKey)
+	id, err := jws.Thumbprint(&private.PublicKey)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func newDPoPKey(private *ecdsa.PrivateKey) (*DPoPKey, error) {
 		Type      string          `json:"typ"`
 		Algorithm string          `json:"alg"`
 		Key       jose.JSONWebKey `json:"jwk"`
-	}{"dpop+jwt", es256, jose.JSONWebKey{Key: &private.PublicKey}})
+	}{"dpop+jwt", jws.ES256, jose.JSONWebKey{Key: &private.PublicKey}})
 	if err != nil {
 		return nil, err
 	}
@@ -112,16 +112,15 @@ func (k *DPoPKey) Sign(req *http.Request, token *AccessToken) error {
 // nonces of the last 16 origins, each of up to 4 KiB.
 func (k *DPoPKey) Observe(u *url.URL, header http.Header) bool {
 	value := strings.TrimSpace(header.Get(nonceHeader))
-	if u == nil || value == "" || len(value) > maxNonceLength || !visibleASCII(value) {
+	from := originOf(u)
+	if from == "" || value == "" || len(value) > maxNonceLength || !visibleASCII(value) {
 		return false
 	}
-	from := originOf(u)
 	if k.nonce(from) == value {
 		return true
 	}
 	// Copies, so that neither the URL nor the response is kept alive.
-	from = origin{strings.Clone(from.scheme), strings.Clone(from.authority)}
-	latest := nonce{from, NewSecret(strings.Clone(value))}
+	latest := nonce{strings.Clone(from), NewSecret(strings.Clone(value))}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -133,7 +132,7 @@ func (k *DPoPKey) Observe(u *url.URL, header http.Header) bool {
 	return true
 }
 
-func (k *DPoPKey) nonce(from origin) string {
+func (k *DPoPKey) nonce(from string) string {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	for _, n := range k.nonces {

@@ -3,10 +3,10 @@ package session
 import (
 	"context"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/ed25519"
 	"crypto/rsa"
 	"io"
+
+	"github.com/poppygo/poppy-go/internal/jws"
 )
 
 // A ContextSigner is a key that is held elsewhere, as in a KMS or by a remote
@@ -61,23 +61,22 @@ func (k *externalKey) SignContext(ctx context.Context, req SignRequest) ([]byte,
 }
 
 func (k *externalKey) Sign(_ io.Reader, digest []byte, opts crypto.SignerOpts) ([]byte, error) {
-	req := SignRequest{Digest: digest, Options: opts}
-	switch k.public.(type) {
-	case *ecdsa.PublicKey:
-		req.Algorithm = es256
-	case *rsa.PublicKey:
-		req.Algorithm = ps384
-	case ed25519.PublicKey:
-		req = SignRequest{Algorithm: edDSA, Message: NewSecret(string(digest)), Options: opts}
-	}
-	if !sameOptions(opts, signerOptions(req.Algorithm)) {
+	algorithm, _ := jws.Classify(k.public)
+	if algorithm == "" || !sameOptions(opts, jws.SignerOptions(algorithm)) {
 		return nil, errOtherAlgorithm
 	}
-	signature, err := k.SignContext(context.Background(), req)
-	if err != nil || req.Algorithm != es256 {
-		return signature, err
+	req := SignRequest{Algorithm: algorithm, Digest: digest, Options: opts}
+	if algorithm == jws.EdDSA {
+		req.Message, req.Digest = NewSecret(string(digest)), nil
 	}
-	return toDER(signature)
+	signature, err := k.SignContext(context.Background(), req)
+	if err != nil {
+		return nil, err
+	}
+	if _, isDER := jws.FromDER(signature); algorithm == jws.ES256 && !isDER && len(signature) == jws.SignatureSize {
+		return jws.ToDER([jws.SignatureSize]byte(signature)), nil
+	}
+	return signature, nil
 }
 
 // sameOptions reports whether a caller's options ask for what ours do.

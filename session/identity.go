@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/jws"
 )
 
 // assertionLifetime is well within the five minutes of §4.1.
@@ -89,7 +91,7 @@ func newIdentity(config IdentityConfig) (*Identity, error) {
 	}
 	id := &Identity{
 		client: client,
-		keys:   keySet{algorithms: []string{es256, ps384}, wanted: "a P-256 key, or an RSA key of 2048 bits or more"},
+		keys:   keySet{algorithms: []string{jws.ES256, jws.PS384}, wanted: "a P-256 key, or an RSA key of 2048 bits or more"},
 	}
 	if len(config.Keys) == 0 {
 		return nil, fmt.Errorf("there are no Keys: give %s", id.keys.wanted)
@@ -130,6 +132,22 @@ func (id *Identity) Metadata() []byte { return slices.Clone(id.metadata) }
 // JWKS returns the public keys. Each kid is the key's thumbprint (RFC 7638).
 func (id *Identity) JWKS() []byte { return slices.Clone(id.jwks) }
 
+// Signers returns the signing keys, for a remote signer that has checked a JWT
+// written elsewhere. Each signs [SignRequest.Message], whatever that says, and
+// returns the signature in JOSE's form.
+func (id *Identity) Signers() []ContextSigner {
+	signers := make([]ContextSigner, len(id.signers))
+	for i, k := range id.signers {
+		signers[i] = ExternalKey(k.public, func(ctx context.Context, req SignRequest) ([]byte, error) {
+			if req.Message.IsZero() {
+				return nil, errors.New("an Identity's key needs the whole message: call SignContext")
+			}
+			return k.sign(ctx, []byte(req.Message.Reveal()))
+		})
+	}
+	return signers
+}
+
 // String returns the client ID.
 func (id *Identity) String() string { return id.client.ClientID }
 
@@ -144,7 +162,7 @@ func (id *Identity) Assertion(ctx context.Context, audience string, algorithms [
 		return Secret{}, errors.New("a client assertion needs the issuer as its audience")
 	}
 	now := time.Now()
-	assertion, err := id.signerFor(algorithms...).signJWT(ctx, "JWT", struct {
+	assertion, err := id.signerFor(algorithms...).signJWT(ctx, jws.AssertionType, struct {
 		Issuer   string `json:"iss"`
 		Subject  string `json:"sub"`
 		Audience string `json:"aud"`

@@ -5,29 +5,16 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
-	"encoding/asn1"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
-	"reflect"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/poppygo/poppy-go/internal/jws"
-)
-
-const (
-	es256 = "ES256"
-	ps384 = "PS384"
-	edDSA = "EdDSA"
-
-	minRSABits = 2048
 )
 
 var (
@@ -55,7 +42,7 @@ type keySet struct {
 }
 
 func (s *keySet) addSigner(name string, signer crypto.Signer) error {
-	if isNil(signer) {
+	if jws.IsNil(signer) {
 		return fmt.Errorf("%s is nil: give %s", name, s.wanted)
 	}
 	if incomplete(signer) {
@@ -76,11 +63,11 @@ func (s *keySet) addSigner(name string, signer crypto.Signer) error {
 }
 
 func (s *keySet) addPublic(name string, public crypto.PublicKey) error {
-	algorithm, kind := classify(public)
+	algorithm, kind := jws.Classify(public)
 	if !slices.Contains(s.algorithms, algorithm) {
 		return fmt.Errorf("%s is %s: give %s", name, kind, s.wanted)
 	}
-	id, err := thumbprint(public)
+	id, err := jws.Thumbprint(public)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -117,11 +104,6 @@ func document(v any) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-func isNil(v any) bool {
-	value := reflect.ValueOf(v)
-	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
-}
-
 // incomplete reports whether using one of the standard library's keys would panic.
 func incomplete(signer crypto.Signer) bool {
 	switch signer := signer.(type) {
@@ -137,87 +119,20 @@ func incomplete(signer crypto.Signer) bool {
 	return false
 }
 
-// classify returns a public key's algorithm, if it has one here, and what kind
-// of key it is.
-func classify(public crypto.PublicKey) (algorithm, kind string) {
-	if isNil(public) {
-		return "", "without a public key"
-	}
-	switch public := public.(type) {
-	case *ecdsa.PublicKey:
-		if public.Curve == nil || public.X == nil || public.Y == nil { //nolint:staticcheck // only read, as Bytes panics without them
-			return "", "an empty ECDSA key"
-		}
-		if public.Curve != elliptic.P256() {
-			return "", "a " + public.Params().Name + " key"
-		}
-		if _, err := public.Bytes(); err != nil {
-			return "", "not a point on P-256"
-		}
-		return es256, "a P-256 key"
-	case *rsa.PublicKey:
-		if public.N == nil {
-			return "", "an empty RSA key"
-		}
-		if bits := public.N.BitLen(); bits < minRSABits {
-			return "", fmt.Sprintf("an RSA key of only %d bits", bits)
-		}
-		return ps384, "an RSA key"
-	case ed25519.PublicKey:
-		if len(public) != ed25519.PublicKeySize {
-			return "", "an Ed25519 key of the wrong length"
-		}
-		return edDSA, "an Ed25519 key"
-	case crypto.Signer:
-		return "", "a private key, where the result of its Public method belongs"
-	}
-	return "", fmt.Sprintf("a %T", public)
-}
-
-// thumbprint returns a public key's SHA-256 thumbprint (RFC 7638).
-func thumbprint(public crypto.PublicKey) (string, error) {
-	sum, err := (&jose.JSONWebKey{Key: public}).Thumbprint(crypto.SHA256)
-	if err != nil {
-		return "", fmt.Errorf("computing a key's thumbprint: %w", err)
-	}
-	return base64.RawURLEncoding.EncodeToString(sum), nil
-}
-
 func (k *key) jwk() *jose.JSONWebKey {
 	return &jose.JSONWebKey{Key: k.public, KeyID: k.id, Algorithm: k.algorithm, Use: "sig"}
-}
-
-func signerOptions(algorithm string) crypto.SignerOpts {
-	switch algorithm {
-	case es256:
-		return crypto.SHA256
-	case ps384:
-		// RFC 7518 §3.5 fixes the salt's length. Go's default is the longest that
-		// fits, which strict verifiers refuse.
-		return &rsa.PSSOptions{Hash: crypto.SHA384, SaltLength: rsa.PSSSaltLengthEqualsHash}
-	}
-	return crypto.Hash(0)
 }
 
 func (k *key) signWith(ctx context.Context, signer crypto.Signer, message []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	options := signerOptions(k.algorithm)
-	var digest []byte
-	signed := message
-	if options.HashFunc() != 0 {
-		hash := options.HashFunc().New()
-		hash.Write(message)
-		digest = hash.Sum(nil)
-		signed = digest
-	}
-
+	options := jws.SignerOptions(k.algorithm)
 	var signature []byte
 	var err error
 	if external, ok := signer.(ContextSigner); ok {
 		signature, err = external.SignContext(ctx, SignRequest{
-			Algorithm: k.algorithm, Message: NewSecret(string(message)), Digest: slices.Clone(digest), Options: signerOptions(k.algorithm),
+			Algorithm: k.algorithm, Message: NewSecret(string(message)), Digest: jws.Digest(k.algorithm, message), Options: options,
 		})
 	} else {
 		signature, err = crypto.SignMessage(signer, rand.Reader, message, options)
@@ -225,7 +140,7 @@ func (k *key) signWith(ctx context.Context, signer crypto.Signer, message []byte
 	if err != nil {
 		return nil, err
 	}
-	if k.algorithm == es256 {
+	if k.algorithm == jws.ES256 {
 		if converted, ok := jws.FromDER(signature); ok {
 			signature = converted[:]
 		}
@@ -237,36 +152,10 @@ func (k *key) signWith(ctx context.Context, signer crypto.Signer, message []byte
 	}
 	// A KMS that is set up wrongly would otherwise show only as a Company's
 	// refusal, which gives no reason.
-	if !k.verifies(signed, signature) {
+	if !jws.Verify(k.public, message, signature) {
 		return nil, errBadSignature
 	}
 	return signature, nil
-}
-
-// verifies checks a signature in JOSE's form over a digest or, for EdDSA, a message.
-func (k *key) verifies(signed, signature []byte) bool {
-	switch public := k.public.(type) {
-	case *ecdsa.PublicKey:
-		der, err := toDER(signature)
-		return err == nil && len(signature) == jws.SignatureSize && ecdsa.VerifyASN1(public, signed, der)
-	case *rsa.PublicKey:
-		return rsa.VerifyPSS(public, crypto.SHA384, signed, signature, &rsa.PSSOptions{SaltLength: rsa.PSSSaltLengthEqualsHash}) == nil
-	case ed25519.PublicKey:
-		return ed25519.Verify(public, signed, signature)
-	}
-	return false
-}
-
-// toDER returns a P-256 signature, given in either form, in ASN.1.
-func toDER(signature []byte) ([]byte, error) {
-	if _, isDER := jws.FromDER(signature); isDER {
-		return signature, nil
-	}
-	if len(signature) != jws.SignatureSize {
-		return nil, errBadSignature
-	}
-	const half = jws.SignatureSize / 2
-	return asn1.Marshal(struct{ R, S *big.Int }{new(big.Int).SetBytes(signature[:half]), new(big.Int).SetBytes(signature[half:])})
 }
 
 // signJWT returns a compact JWT of the given type.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/dunglas/httpsfv"
+
+	"github.com/poppygo/poppy-go/internal/jws"
 )
 
 const (
@@ -112,7 +114,7 @@ func NewOperator(config OperatorConfig) (*Operator, error) {
 }
 
 func newOperator(config OperatorConfig) (*Operator, error) {
-	keys := keySet{algorithms: []string{edDSA, es256}, wanted: "an Ed25519 or P-256 key"}
+	keys := keySet{algorithms: []string{jws.EdDSA, jws.ES256}, wanted: "an Ed25519 or P-256 key"}
 	if err := keys.addSigner("Key", config.Key); err != nil {
 		return nil, err
 	}
@@ -243,7 +245,7 @@ func (k *key) signMessage(ctx context.Context, label, tag string, components []c
 	base = strconv.AppendInt(append(base, ";created="...), created.Unix(), 10)
 	base = strconv.AppendInt(append(base, ";expires="...), expires.Unix(), 10)
 	algorithm := "ed25519"
-	if k.algorithm == es256 {
+	if k.algorithm == jws.ES256 {
 		algorithm = "ecdsa-p256-sha256"
 	}
 	for _, part := range [...]string{`;keyid="`, k.id, `";alg="`, algorithm, `";tag="`, tag, `"`} {

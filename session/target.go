@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/jws"
 )
 
@@ -18,12 +18,11 @@ import (
 // not allocate when the URL is already in that form.
 func targetOf(req *http.Request) (jws.Claims, error) {
 	u := req.URL
-	if u == nil || u.Scheme == "" || u.Host == "" || u.Opaque != "" {
-		return jws.Claims{}, errors.New("cannot sign a request without an absolute URL")
+	if u == nil || u.Scheme != "https" || u.Host == "" || u.Opaque != "" {
+		return jws.Claims{}, errors.New("cannot sign a request without an absolute HTTPS URL")
 	}
-	scheme := strings.ToLower(u.Scheme)
 	// net/http sends Host in place of the URL's host.
-	host, err := authority(scheme, cmp.Or(req.Host, u.Host))
+	host, err := authority(cmp.Or(req.Host, u.Host))
 	if err != nil {
 		return jws.Claims{}, err
 	}
@@ -31,31 +30,25 @@ func targetOf(req *http.Request) (jws.Claims, error) {
 	if path[0] != '/' {
 		return jws.Claims{}, errors.New("cannot sign a request whose path does not begin with a slash")
 	}
-	return jws.Claims{Method: cmp.Or(req.Method, http.MethodGet), Scheme: scheme, Authority: host, Path: path}, nil
+	return jws.Claims{Method: cmp.Or(req.Method, http.MethodGet), Authority: host, Path: path}, nil
 }
 
-// authority returns host in lower-case ASCII, without the scheme's default port.
-func authority(scheme, host string) (string, error) {
+// authority returns host as net/http sends it, in the form of [guard.Authority].
+func authority(host string) (string, error) {
 	host, err := httpguts.PunycodeHostPort(host)
 	if err != nil {
-		return "", fmt.Errorf("cannot sign a request for a malformed host: %w", err)
+		return "", fmt.Errorf("the URL's host is malformed: %w", err)
 	}
-	switch scheme {
-	case "https":
-		host = strings.TrimSuffix(host, ":443")
-	case "http":
-		host = strings.TrimSuffix(host, ":80")
-	}
-	return strings.ToLower(strings.TrimSuffix(host, ":")), nil
+	return guard.Authority(&url.URL{Host: host}), nil
 }
 
-// An origin is a scheme, host and port.
-type origin struct{ scheme, authority string }
-
-func originOf(u *url.URL) origin {
-	scheme := strings.ToLower(u.Scheme)
-	host, _ := authority(scheme, u.Host) // nothing is ever sent to a malformed host
-	return origin{scheme, host}
+// originOf names an HTTPS origin, or returns "" for any other URL.
+func originOf(u *url.URL) string {
+	if u == nil || u.Scheme != "https" {
+		return ""
+	}
+	host, _ := authority(u.Host)
+	return host
 }
 
 // headerOf returns req's header, made if need be.

@@ -4,6 +4,9 @@
 // A general JOSE library encodes the header again for each token, and a Session
 // JWT's header holds a whole delegation. An [Encoder] encodes and hashes its
 // header once, and builds each token in a reused buffer.
+//
+// The package also holds the rules for keys and signatures that package session
+// and the remote signer share.
 package jws
 
 import (
@@ -66,8 +69,8 @@ type Claims struct {
 	Fixed string
 	// Method is htm.
 	Method string
-	// Scheme, Authority and Path are the parts of htu.
-	Scheme, Authority, Path string
+	// Authority and Path are the parts of htu, which is always HTTPS.
+	Authority, Path string
 	// IssuedAt is iat.
 	IssuedAt time.Time
 	// TokenHash is ath, and Nonce is nonce. Each is left out when empty.
@@ -114,8 +117,7 @@ func (e *Encoder) Sign(claims *Claims) (string, error) {
 func appendClaims(b []byte, c *Claims, id []byte) []byte {
 	b = append(append(b, '{'), c.Fixed...)
 	b = appendMember(b, "htm", c.Method)
-	b = appendEscaped(append(b, `"htu":"`...), c.Scheme)
-	b = appendEscaped(append(b, "://"...), c.Authority)
+	b = appendEscaped(append(b, `"htu":"https://`...), c.Authority)
 	b = append(appendEscaped(b, c.Path), `",`...)
 	b = appendMember(b, "ath", c.TokenHash)
 	b = appendMember(b, "nonce", c.Nonce)

@@ -5,9 +5,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/asn1"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/big"
 )
 
 // GenerateKey returns a new P-256 key.
@@ -63,4 +65,11 @@ func FromDER(der []byte) (signature [SignatureSize]byte, ok bool) {
 		rest = rest[2+length:]
 	}
 	return signature, len(rest) == 0
+}
+
+// ToDER reverses [FromDER].
+func ToDER(signature [SignatureSize]byte) []byte {
+	r, s := new(big.Int).SetBytes(signature[:SignatureSize/2]), new(big.Int).SetBytes(signature[SignatureSize/2:])
+	der, _ := asn1.Marshal(struct{ R, S *big.Int }{r, s}) // two integers always encode
+	return der
 }
