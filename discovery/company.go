@@ -61,6 +61,8 @@ type Company struct {
 	// Expires is when HTTP caching says that the first of those goes stale. A
 	// [Cache] holds it between its floor and its ceiling.
 	Expires time.Time
+
+	requested string // the domain that was asked for
 }
 
 // Extension returns the Company's entry for that version of an extension.

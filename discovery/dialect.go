@@ -1,7 +1,111 @@
 package discovery
 
-// A Dialect reads the documents of one protocol version.
+import (
+	"context"
+	"net/url"
+
+	"github.com/poppygo/poppy-go/internal/guard"
+)
+
+// A Dialect reads the documents of one protocol version, for discovery and the
+// validator alike. Versions 1.0 and 0.4 are built in; [Client.Dialects] adds others.
 type Dialect interface {
 	// Version is the version that the dialect speaks, as major.minor.
 	Version() string
+	// Read judges r.Root and fills in r.Company. It reports what is wrong
+	// through the [Value] methods and carries on: a fatal finding fails the
+	// discovery afterwards. It may be called concurrently.
+	Read(ctx context.Context, r *Reading)
+}
+
+// A Reading is one document being read by a [Dialect]. Its methods are the
+// rules of 1.0, one part of the document each, for a Dialect to use where its
+// version agrees. It is valid only during [Dialect.Read].
+type Reading struct {
+	// Root is the document, an object.
+	Root Value
+	// Requested is the domain that was asked for, and Served the URL that finally
+	// served poppy.json. They are "" and nil for a file.
+	Requested string
+	Served    *url.URL
+	// Company is the result. It starts with the versions, the document and the
+	// Dialect. The Dialect has to set Domain; Identifier, Documents and Expires
+	// are filled in afterwards.
+	Company *Company
+
+	// issuerKnown is whether Company.Issuer being nil means "there is none".
+	issuerKnown    bool
+	resourceScopes []string
+}
+
+// Fetch gets a JSON object from an HTTPS URL, within the Client's limits and
+// with no credentials. what names it in messages. A 404 is the caller's to
+// judge, and is told by notFound. Any other failure is reported under the
+// section, and doc then does not exist; nor does it when reading a file, or
+// when discovery has already failed.
+func (r *Reading) Fetch(ctx context.Context, section, what, rawURL string) (doc Value, notFound bool) {
+	return r.Root.inquiry.fetchObject(ctx, request{section: section, what: what, url: rawURL, company: r.Company.Domain})
+}
+
+// CheckLocation requires that poppy.json was served from the well-known path,
+// or an uploaded file could speak for its host (§3).
+func (r *Reading) CheckLocation() {
+	if r.Served != nil {
+		r.Root.inquiry.checkLocation(r.Served)
+	}
+}
+
+// CheckDomain requires that organization.domain, as [Reading.ReadOrganization]
+// read it, is the host that served the document (§3.1).
+func (r *Reading) CheckDomain() {
+	domain := r.Root.Get("organization").Get("domain")
+	if r.Served == nil {
+		if parsed, err := ParseDomain(domain.text()); domain.kind() == kindString && (err != nil || parsed != r.Company.Domain) {
+			domain.Report(fatal("3.1"), quoteURL(domain.text())+" is not a host", "write the host that serves the document, in ASCII, with no scheme, path or :443")
+		}
+		return
+	}
+	host := guard.Authority(r.Served)
+	if domain.kind() == kindString && r.Company.Domain != host {
+		domain.Mismatch(fatal("3.1"), domain.text(), host, "the host that served the document", "name that host, or redirect to the well-known URL of the other")
+	}
+	// The validator goes on at the host that is really there.
+	r.Company.Domain = host
+}
+
+const oldestBuiltIn = "0.4"
+
+var builtIn = []Dialect{
+	published{version: "1.0"},
+	published{version: oldestBuiltIn, candidate: true, traits: Traits{
+		MayRefusePS384: true, ResourceNeedsSignIn: true, NullKeepsContext: true,
+		WorkingIncludesBackground: true, UCPStepUpAddsScopes: true,
+	}},
+}
+
+// published reads 1.0, and its release candidate 0.4.
+type published struct {
+	version   string
+	traits    Traits
+	candidate bool // no description on a conversation entry, and no port in the domain
+}
+
+func (d published) Version() string { return d.version }
+
+func (d published) Read(ctx context.Context, r *Reading) {
+	r.Company.Traits = d.traits
+	r.CheckLocation()
+	r.ReadOrganization()
+	r.CheckDomain()
+	if d.candidate && hasPort(r.Company.Domain) {
+		r.Root.Get("organization").Get("domain").Report(must("3.1"), "version "+d.version+" has no port in a domain", "serve on port 443, or move to 1.0")
+	}
+	r.ReadAuth()
+	r.ReadChannels(!d.candidate)
+	r.readWebOptions()
+	r.readTasks()
+	r.readExtensions()
+	r.FindIssuer(ctx)
+	r.checkSignIn()
+	r.checkScopes()
 }

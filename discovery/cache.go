@@ -1,0 +1,202 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+)
+
+const (
+	defaultMinAge     = time.Minute
+	defaultMaxAge     = 24 * time.Hour
+	defaultMaxEntries = 10_000
+
+	notFoundAge = 30 * time.Second
+	// staleGrace is how long past its expiry a Company stands in for one that cannot be reached.
+	staleGrace = 15 * time.Minute
+	// retryInterval spaces out refreshes, and attempts to replace a stale value.
+	retryInterval = 10 * time.Second
+	// entryBytes is how much of a Company's documents counts as one entry.
+	entryBytes = 32 << 10
+)
+
+// A Cache remembers Companies for as long as HTTP caching allows, within a
+// floor and a ceiling. Concurrent callers share one discovery. The zero value
+// is ready. It is safe for concurrent use, and runs nothing in the background.
+// Do not change or copy it after its first use.
+type Cache struct {
+	// Client does the discovery. The default is the zero Client.
+	Client *Client
+	// MinAge and MaxAge bound how long a result is kept, whatever its headers
+	// say. The defaults are 1 minute and 1 day.
+	MinAge, MaxAge time.Duration
+	// MaxEntries bounds the domains kept, and apart from them the services; the
+	// least recently used goes first. A Company counts once more for each 32 KiB
+	// of its documents. The default is 10,000.
+	MaxEntries int
+
+	once           sync.Once
+	supersede      sync.Mutex
+	client         *Client
+	floor, ceiling time.Duration
+	companies      cache.Shared[string, *outcome]
+	resources      cache.Shared[service, resourceOutcome]
+}
+
+// An outcome is the result of one discovery of one typed domain.
+type outcome struct {
+	company *Company // after an undetermined err, the earlier one, if it can still stand in
+	err     error
+	domains []string // what Allow was asked on the way to company
+
+	refreshed  time.Time // when it was made, if it bypassed every cache
+	superseded atomic.Bool
+}
+
+func (c *Cache) init() {
+	c.once.Do(func() {
+		c.client = cmp.Or(c.Client, new(Client))
+		c.ceiling = positiveOr(c.MaxAge, max(defaultMaxAge, c.MinAge))
+		c.floor = min(positiveOr(c.MinAge, defaultMinAge), c.ceiling)
+		c.companies.MaxWeight = int64(positiveOr(c.MaxEntries, defaultMaxEntries))
+		c.resources.MaxWeight = c.companies.MaxWeight
+	})
+}
+
+// Discover is [Client.Discover], but returns the same pointer while it is
+// cached. [Client.Allow] is asked every time.
+//
+// [ErrNotFound] is remembered for 30 seconds, or MinAge if that is less. If an
+// expired Company's rediscovery is undetermined, the old one is returned for up
+// to 15 more minutes. So no failure ever yields a Company without its issuer (§3.2).
+func (c *Cache) Discover(ctx context.Context, input string) (*Company, error) {
+	domain, err := ParseDomain(input)
+	if err != nil {
+		return nil, err
+	}
+	o, err := c.get(ctx, domain, false)
+	if err != nil {
+		return nil, err
+	}
+	if o.company == nil {
+		return nil, o.err
+	}
+	return o.company, nil
+}
+
+// Refresh discovers a Company again, bypassing this cache and HTTP caches, as
+// §3.4 requires after version_unsupported. A domain is refreshed once in 10
+// seconds at most: until then, callers get that refresh's result or its error.
+func (c *Cache) Refresh(ctx context.Context, stale *Company) (*Company, error) {
+	requested := cmp.Or(stale.requested, stale.Domain)
+	company, err := c.refresh(ctx, requested)
+	if requested != stale.Domain && ctx.Err() == nil && (err != nil || company.Domain != stale.Domain) {
+		// The redirect that led here has changed, and the Company has not moved with it.
+		return c.refresh(ctx, stale.Domain)
+	}
+	return company, err
+}
+
+func (c *Cache) refresh(ctx context.Context, domain string) (*Company, error) {
+	o, err := c.get(ctx, domain, true)
+	for err == nil && time.Since(o.refreshed) >= retryInterval {
+		// One caller invalidates, or each would throw away the others' fetch.
+		c.supersede.Lock()
+		if !o.superseded.Swap(true) {
+			c.companies.Invalidate(domain)
+		}
+		c.supersede.Unlock()
+		o, err = c.get(ctx, domain, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if o.err != nil {
+		return nil, o.err
+	}
+	return o.company, nil
+}
+
+func (c *Cache) get(ctx context.Context, domain string, fresh bool) (*outcome, error) {
+	c.init()
+	// Asked first, so that a refusal holds whatever is cached, and takes no room.
+	if err := c.client.allow(domain); err != nil {
+		return nil, err
+	}
+	o, err := c.companies.Get(ctx, domain, func(ctx context.Context, stale *cache.Entry[*outcome]) (cache.Entry[*outcome], error) {
+		previous := new(outcome)
+		if stale != nil {
+			previous = stale.Value
+		}
+		return c.load(ctx, domain, previous, fresh || previous.superseded.Load())
+	})
+	if err != nil {
+		return nil, interrupted(err, domain, documentURL(domain))
+	}
+	for _, hop := range o.domains {
+		if hop == domain {
+			continue
+		}
+		if err := c.client.allow(hop); err != nil {
+			return nil, err
+		}
+	}
+	return o, nil
+}
+
+// interrupted classifies the bare context error of a caller that left a shared load.
+func interrupted(err error, domain, url string) error {
+	if err == context.Canceled || err == context.DeadlineExceeded { //nolint:errorlint // a wrapped one is classified already
+		return &UndeterminedError{Domain: domain, URL: url, Err: err}
+	}
+	return err
+}
+
+func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fresh bool) (cache.Entry[*outcome], error) {
+	q := c.client.inquire(domain)
+	q.fresh = fresh
+	company, err := q.discover(ctx)
+	if err != nil && ctx.Err() != nil {
+		return cache.Entry[*outcome]{}, err
+	}
+	now := time.Now()
+	o, expires := &outcome{company: company, err: err, domains: q.domains}, now
+	switch {
+	case err == nil:
+		company.Expires = now.Add(min(max(q.lifetime, c.floor), c.ceiling))
+		expires = company.Expires
+	case errors.Is(err, ErrNotFound):
+		expires = now.Add(min(notFoundAge, c.floor))
+	case errors.Is(err, ErrUndetermined) && previous.company != nil && now.Before(previous.company.Expires.Add(staleGrace)):
+		o.company, o.domains = previous.company, previous.domains
+		expires = now.Add(retryInterval)
+	case fresh:
+		expires = now.Add(retryInterval)
+	case previous.company == nil:
+		return cache.Entry[*outcome]{}, err
+	}
+	// Any other failure is kept already expired: it only displaces the Company that it disproves.
+	if fresh {
+		o.refreshed = now
+	}
+	return cache.Entry[*outcome]{Value: o, Expires: expires, Weight: min(weight(o.company), c.companies.MaxWeight)}, nil
+}
+
+func weight(c *Company) int64 {
+	if c == nil {
+		return 1
+	}
+	size := len(c.Document)
+	if c.Issuer != nil {
+		size += len(c.Issuer.Metadata)
+	}
+	for name := range c.Scopes {
+		size += len(name)
+	}
+	return 1 + int64(size/entryBytes)
+}

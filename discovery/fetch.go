@@ -1,0 +1,194 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/guard"
+)
+
+// A request is for one public document.
+type request struct {
+	section, what, url string
+	company            string // whose network settings apply
+	noRedirects        bool
+	announcesCompany   bool // poppy.json: a redirect changes the Company, so each hop is vetted
+}
+
+// fetch returns the final answer, of any status, or nil after recording why there is none.
+func (q *inquiry) fetch(ctx context.Context, req request) *guard.Document {
+	if q.halted() || q.requested == "" {
+		return nil
+	}
+	doc, done := q.fetched[req]
+	if !done {
+		doc = q.follow(ctx, req)
+		q.fetched[req] = doc
+	}
+	return doc
+}
+
+// follow takes redirects one at a time, to judge each before it is contacted (§3).
+func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
+	c, rule := q.client, fatal(req.section)
+	timeout := positiveOr(c.Timeout, defaultTimeout)
+	ctx, cancel := context.WithTimeout(guard.WithCompany(ctx, req.company), timeout)
+	defer cancel()
+	u, err := guard.ParseHTTPS(req.url)
+	if err != nil {
+		q.nothingAt("").Report(rule, req.what+" is at "+quoteURL(req.url)+", which is not an HTTPS URL", "serve it over HTTPS")
+		return nil
+	}
+	client := *guard.Client(c.HTTPClient)
+	last := &lastAnswer{RoundTripper: client.Transport}
+	client.Transport = last
+	for hops := 0; ; hops++ {
+		u.Fragment, u.RawFragment = "", ""
+		here := q.nothingAt(u.String())
+		if req.announcesCompany && !q.allow(guard.Authority(u)) {
+			return nil
+		}
+		doc, err := guard.Get(ctx, &client, u.String(), guard.GetOptions{
+			What: req.what, Accept: "application/json", MaxBytes: c.maxBytes(), MaxRedirects: -1, Timeout: timeout, Fresh: q.fresh,
+		})
+		switch {
+		case errors.Is(err, bounded.ErrTooLarge) && last.isPage:
+			// An app's page for every path is no document, however large it is.
+			return &guard.Document{URL: u, Status: http.StatusOK}
+		case errors.Is(err, bounded.ErrTooLarge):
+			here.reportCause(rule, bounded.Exceeded(req.what, c.maxBytes()), mendSize)
+			return nil
+		case err != nil:
+			q.giveUp(&UndeterminedError{Domain: q.requested, URL: u.String(), Err: err})
+			return nil
+		}
+		location := redirectLocation(doc)
+		q.note(doc, req.announcesCompany && location == "")
+		if location == "" {
+			return doc
+		}
+		if req.noRedirects {
+			here.Report(rule, req.what+" redirects, which it must not", "serve it at this very URL")
+			return nil
+		}
+		if limit := max(cmp.Or(c.MaxRedirects, defaultMaxRedirects), 0); hops >= limit {
+			here.Report(rule, fmt.Sprintf("%s is past the limit of %d redirects", req.what, limit), "remove the loop, or shorten the chain")
+			return nil
+		}
+		if u = redirectTarget(u, location); u == nil {
+			here.Report(fatal("3"), "it redirects to "+quoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
+			return nil
+		}
+	}
+}
+
+// lastAnswer keeps what is known of an answer whose body was too large to read.
+type lastAnswer struct {
+	http.RoundTripper
+	isPage bool
+}
+
+func (a *lastAnswer) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := a.RoundTripper.RoundTrip(req)
+	a.isPage = err == nil && resp.StatusCode == http.StatusOK && strings.HasPrefix(lowerASCII(resp.Header.Get("Content-Type")), "text/html")
+	return resp, err
+}
+
+func redirectLocation(doc *guard.Document) string {
+	switch doc.Status {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return doc.Header.Get("Location")
+	}
+	return ""
+}
+
+// redirectTarget resolves a Location, and returns nil unless it is a sound HTTPS URL.
+func redirectTarget(from *url.URL, location string) *url.URL {
+	to, err := from.Parse(location)
+	if err != nil {
+		return nil
+	}
+	if to, err = guard.ParseHTTPS(to.String()); err != nil {
+		return nil
+	}
+	// Allow has to see the name that will be dialled, not another spelling of it.
+	if !isASCII(to.Host) {
+		if to.Host, err = ParseDomain(to.Host); err != nil {
+			return nil
+		}
+	}
+	to.Host = guard.Authority(to)
+	return to
+}
+
+func isASCII(s string) bool {
+	return !slices.ContainsFunc([]byte(s), func(b byte) bool { return b >= 0x80 })
+}
+
+// note records an answer's URL and lifetime. Beside poppy.json itself, only an
+// answer that speaks of caching can shorten the result's life.
+func (q *inquiry) note(doc *guard.Document, isPoppyJSON bool) {
+	if location := doc.URL.String(); !slices.Contains(q.urls, location) {
+		q.urls = append(q.urls, location)
+	}
+	if isPoppyJSON || doc.Header.Get("Cache-Control") != "" || doc.Header.Get("Expires") != "" {
+		q.lifetime = min(q.lifetime, cache.Lifetime(doc.Header, 0, longestLifetime))
+	}
+}
+
+func (q *inquiry) allow(domain string) bool {
+	if slices.Contains(q.domains, domain) {
+		return true
+	}
+	if err := q.client.allow(domain); err != nil {
+		if domain != q.requested {
+			err = fmt.Errorf("%s leads to another domain: %w", q.requested, err)
+		}
+		q.giveUp(err)
+		return false
+	}
+	q.domains = append(q.domains, domain)
+	return true
+}
+
+func (q *inquiry) undetermined(doc *guard.Document) {
+	err := &UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status}
+	if wait := doc.Header.Get("Retry-After"); wait != "" {
+		err.Header = http.Header{"Retry-After": {wait}}
+	}
+	q.giveUp(err)
+}
+
+// fetchObject is [Reading.Fetch].
+func (q *inquiry) fetchObject(ctx context.Context, req request) (object Value, notFound bool) {
+	doc := q.fetch(ctx, req)
+	if doc == nil {
+		return q.nothingAt(req.url), false
+	}
+	none := q.nothingAt(doc.URL.String())
+	switch doc.Status {
+	case http.StatusOK:
+	case http.StatusNotFound:
+		return none, true
+	default:
+		q.undetermined(doc)
+		return none, false
+	}
+	object, err := q.parse(doc.URL.String(), doc.Body)
+	if err != nil {
+		none.reportCause(fatal(req.section), fmt.Errorf("%s is not sound JSON: %w", req.what, err), "serve a JSON object here, or answer 404 if there is none")
+		return none, false
+	}
+	if !object.Object(fatal(req.section).required()) {
+		return none, false
+	}
+	return object, false
+}

@@ -1,0 +1,134 @@
+package discovery
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+const (
+	documentPath = "/.well-known/poppy.json"
+	// longestLifetime only keeps an absurd max-age from overflowing.
+	longestLifetime = 365 * 24 * time.Hour
+)
+
+// An inquiry is one run of discovery or of the validator. Both apply the same
+// rules: discovery stops at the first fatal finding, the validator keeps them all.
+type inquiry struct {
+	client     *Client
+	requested  string // the domain asked for; "" for a file, when nothing is fetched
+	exhaustive bool   // the validator
+	fresh      bool   // bypass HTTP caches
+	secondary  bool   // reading a version that discovery would not choose
+
+	findings []Finding
+	recorded map[Finding]int // where each is in findings
+	failure  error           // why there is no Company; for the validator, why it could not finish
+	versions []string
+
+	domains  []string // each domain that Allow was asked about
+	fetched  map[request]*guard.Document
+	urls     []string
+	lifetime time.Duration
+}
+
+func (c *Client) inquire(domain string) *inquiry {
+	return &inquiry{
+		client: c, requested: domain, lifetime: longestLifetime,
+		recorded: map[Finding]int{}, fetched: map[request]*guard.Document{},
+	}
+}
+
+func (q *inquiry) halted() bool { return q.failure != nil && !q.exhaustive }
+
+func (q *inquiry) giveUp(err error) {
+	if q.failure == nil {
+		q.failure = err
+	}
+}
+
+func (q *inquiry) add(f Finding, cause error) {
+	if !q.exhaustive {
+		if f.Fatal {
+			q.giveUp(&InvalidError{Domain: q.requested, Finding: f, cause: cause})
+		}
+		return
+	}
+	// Versions share their metadata, and two rules may look at one member.
+	isFatal := f.Fatal && !q.secondary
+	f.Fatal = false
+	i, seen := q.recorded[f]
+	if !seen {
+		i = len(q.findings)
+		q.recorded[f], q.findings = i, append(q.findings, f)
+	}
+	q.findings[i].Fatal = q.findings[i].Fatal || isFatal
+}
+
+// readDomain fetches a domain's poppy.json and reads it.
+func (q *inquiry) readDomain(ctx context.Context) *Company {
+	doc := q.fetch(ctx, request{section: "3", what: "poppy.json", url: documentURL(q.requested), company: q.requested, announcesCompany: true})
+	if doc == nil {
+		return nil
+	}
+	notFound := &NotFoundError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status}
+	switch doc.Status {
+	case http.StatusOK:
+	case http.StatusNotFound, http.StatusGone, http.StatusNoContent:
+		q.giveUp(notFound)
+		return nil
+	default:
+		// 202 is among these: some bot checks answer with it.
+		q.undetermined(doc)
+		return nil
+	}
+	root, err := q.parse(doc.URL.String(), doc.Body)
+	switch {
+	case err != nil && meantAsPoppy(doc.Body):
+		root.reportCause(fatal("3"), err, mendJSON)
+		return nil
+	case !isPoppy(root):
+		q.giveUp(notFound)
+		return nil
+	}
+	return q.readVersions(ctx, root, doc.URL)
+}
+
+const (
+	mendJSON = "save it as JSON in UTF-8, with no name twice in an object"
+	mendSize = "make it smaller, unless the agent raises MaxBytes"
+)
+
+func documentURL(domain string) string { return "https://" + domain + documentPath }
+
+// isPoppy tells a Poppy document, however faulty, from the error or the other
+// metadata that many servers give for any path.
+func isPoppy(root Value) bool {
+	version, organization := root.Get("protocol_version"), root.Get("organization")
+	return isVersion(version.text()) || organization.Get("domain").Exists() || version.Exists() && organization.Exists()
+}
+
+// meantAsPoppy is isPoppy for what does not parse.
+func meantAsPoppy(data []byte) bool {
+	if clean, err := strictjson.Clean(data); err == nil {
+		data = clean
+	}
+	data = bytes.TrimLeft(data, "\ufeff \t\r\n")
+	return bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte("protocol_version"))
+}
+
+func (q *inquiry) checkLocation(served *url.URL) {
+	if served.EscapedPath() == documentPath && served.RawQuery == "" && !served.ForceQuery {
+		return
+	}
+	f := fatal("3").finding(served.String(), "$", "the redirects end at "+plaintext.Quote(served.RequestURI())+", not at "+documentPath+" with no query",
+		"serve the document at the well-known path")
+	f.Got, f.Want = served.RequestURI(), documentPath
+	q.add(f, nil)
+}

@@ -1,0 +1,255 @@
+package discovery
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+const (
+	browserSignInScope = "poppy:browser-sign-in"
+	mediatedSignIn     = "mediated-sign-in"
+)
+
+// protocolExtensions are those defined with the protocol. An agent that
+// overlooked one for a wrong type would act without, say, its approvals.
+var protocolExtensions = []string{"browser-control", "disclosures", "links", mediatedSignIn, "operations", "ucp"}
+
+// ReadOrganization reads the name, the logo and the domain, which it puts in
+// lower case and does not yet compare with anything.
+func (r *Reading) ReadOrganization() {
+	rule, c := fatal("3.1").required(), r.Company
+	organization := r.Root.Get("organization")
+	organization.Object(rule)
+	var named bool
+	if c.Name, named = organization.Get("name").Text(rule); named && strings.TrimSpace(c.Name) == "" {
+		organization.Get("name").Report(must("3.1"), "it is empty", "give the name that Users know")
+	}
+	domain, _ := organization.Get("domain").Text(rule)
+	c.Domain = lowerASCII(domain)
+	// An agent does without a logo that it must not fetch.
+	c.LogoURI = organization.Get("logo_uri").URL(must("3.1"))
+}
+
+// ReadAuth reads auth.disabled, and the descriptions and hints of scopes.
+func (r *Reading) ReadAuth() {
+	auth, scopes := r.Root.Get("auth"), r.Company.Scopes
+	auth.Object(fatal("3.1"))
+	r.Company.SignInDisabled = auth.Get("disabled").Bool(fatal("3.1"))
+	for name, description := range auth.Get("scopes").Members(fatal("3.1")) {
+		if !scopeToken.MatchString(name) {
+			description.Report(must("4.7"), "its name cannot be sent as a scope", "use printable ASCII with no space, quote or backslash")
+		}
+		scope := scopes[name]
+		scope.Description, _ = description.Text(fatal("3.1"))
+		scopes[name] = scope
+	}
+	for name, hints := range auth.Get("scope_hints").Members(fatal("3.1")) {
+		scope := scopes[name]
+		if hints.Object(fatal("4.7")) {
+			scope.Hints = r.readHints(hints)
+		}
+		scopes[name] = scope
+	}
+}
+
+// scopeToken is the syntax of RFC 6749 §3.3.
+var scopeToken = regexp.MustCompile(`^[\x21\x23-\x5B\x5D-\x7E]+$`)
+
+// readHints takes what it cannot read for the worst case (§4.7), so no hint is fatal.
+func (r *Reading) readHints(v Value) *ScopeHints {
+	rule := must("4.7").required()
+	hints := &ScopeHints{Changes: ChangesIrreversible}
+	switch changes, ok := v.Get("changes").Text(rule); {
+	case slices.Contains([]Changes{ChangesNone, ChangesReversible, ChangesIrreversible}, Changes(changes)):
+		hints.Changes = Changes(changes)
+	case ok:
+		r.unknownValue(v.Get("changes"), "4.7", `use "none", "reversible" or "irreversible"`)
+	}
+	personal := v.Get("personal_data")
+	hints.PersonalData = personal.Bool(rule) || personal.kind() != kindBoolean
+	return hints
+}
+
+// unknownValue reports a value outside an enumeration, unless a later minor version may define it.
+func (r *Reading) unknownValue(v Value, section, mend string) {
+	if !r.newerMinor() {
+		v.Report(must(section), plaintext.Quote(v.text())+" is not a value that this version defines", mend)
+	}
+}
+
+func (r *Reading) newerMinor() bool {
+	return CompareVersions(r.Company.DocumentVersion, r.Company.Version) > 0
+}
+
+// ReadChannels reads agent, apis and web.browser_session_endpoint, and requires
+// one of the three. describedProtocols says whether this version requires a
+// description on each entry of agent.protocols.
+func (r *Reading) ReadChannels(describedProtocols bool) {
+	c, rule := r.Company, fatal("3.1")
+	agent, apis, web := r.Root.Get("agent"), r.Root.Get("apis"), r.Root.Get("web")
+	if !agent.Exists() && !apis.Exists() && !web.Exists() {
+		r.Root.Report(rule, "it has none of agent, apis and web", `add a channel; "web": {} is enough for a website`)
+	}
+	agent.Object(rule)
+	for entry := range agent.Get("protocols").Items(rule.required()) {
+		if entry.Object(rule.required()) {
+			c.Protocols = append(c.Protocols, r.readProtocol(entry, describedProtocols))
+		}
+	}
+	for entry := range apis.Items(rule) {
+		if entry.Object(rule.required()) {
+			c.APIs = append(c.APIs, readAPI(entry))
+		}
+	}
+	if web.Object(rule) {
+		c.Web = &Web{BrowserSessionEndpoint: web.Get("browser_session_endpoint").URL(rule)}
+	}
+}
+
+func (r *Reading) readProtocol(entry Value, described bool) Protocol {
+	p := Protocol{Access: AccessSession, Description: entry.Get("description").text()}
+	rule := fatal("3.1").required()
+	p.Type, _ = entry.Get("type").Text(rule)
+	rule = rule.fatalIf(p.Type == TypePoppy)
+	p.Endpoint = entry.Get("endpoint").URL(rule)
+	if described {
+		entry.Get("description").Text(rule)
+	}
+	if p.Type != TypePoppy {
+		return p
+	}
+	switch access, ok := entry.Get("access").Text(must("3.2")); {
+	case Access(access) == AccessSignedIn:
+		p.Access = AccessSignedIn
+	case ok && Access(access) != AccessSession:
+		r.unknownValue(entry.Get("access"), "3.2", `use "session" or "signed_in"`)
+	}
+	return p
+}
+
+func readAPI(entry Value) API {
+	var api API
+	rule := fatal("3.1").required()
+	api.Type, _ = entry.Get("type").Text(rule)
+	rule = rule.fatalIf(api.Type == TypeOpenAPI || api.Type == TypeMCP)
+	api.URL = entry.Get("url").URL(rule)
+	api.Description, _ = entry.Get("description").Text(rule)
+	return api
+}
+
+func (r *Reading) readWebOptions() {
+	c, web := r.Company, r.Root.Get("web")
+	if c.Web == nil {
+		return
+	}
+	c.Web.Disabled = web.Get("disabled").Bool(fatal("3.1"))
+	c.Web.Unscoped = web.Get("unscoped").Bool(fatal("3.1"))
+	joins := web.Get("browser_session_endpoint").Exists()
+	if c.Web.Disabled && joins {
+		web.Get("disabled").Report(must("6"), "a site that is not to be browsed has no browser_session_endpoint", "remove one of the two")
+	}
+	if c.Web.Disabled && !r.Root.Get("agent").Exists() && !r.Root.Get("apis").Exists() {
+		web.Get("disabled").Report(must("6"), "it leaves agents with no channel", "list agent or apis")
+	}
+	if c.Web.Unscoped && !joins {
+		web.Get("unscoped").Report(must("6"), "it needs browser_session_endpoint", "add that endpoint, or remove this")
+	}
+}
+
+func (r *Reading) readTasks() {
+	tasks := r.Root.Get("tasks")
+	tasks.Object(fatal("3.1"))
+	r.Company.TasksEndpoint = tasks.Get("endpoint").URL(fatal("3.1").required())
+}
+
+func (r *Reading) readExtensions() {
+	for name, entries := range r.Root.Get("extensions").Members(fatal("3.3")) {
+		known := slices.Contains(protocolExtensions, name)
+		if !known && !strings.Contains(name, ".") && !r.newerMinor() {
+			entries.Report(should("3.3"), "plain names are reserved for the protocol's own extensions, and this is not known as one", "start the name with a domain that you control")
+		}
+		rule, seen := fatal("3.3").fatalIf(known), map[string]bool{}
+		for entry := range entries.Items(rule) {
+			entry.Object(rule.required())
+			version, ok := entry.Get("version").Text(rule.required())
+			switch _, isNumber := parseNumber(version); {
+			case !ok:
+				continue
+			case seen[version]:
+				entry.Get("version").Report(must("3.3"), "an earlier entry has this version", "list each major version once")
+				continue
+			case !isNumber:
+				entry.Get("version").Report(must("3.3"), plaintext.Quote(version)+" is not a major version", `write a whole number, such as "1"`)
+			}
+			seen[version] = true
+			for _, field := range entry.Members(rule) {
+				if strings.HasPrefix(lowerASCII(field.text()), "http://") {
+					field.URL(must("3"))
+				}
+			}
+			r.Company.Extensions = append(r.Company.Extensions, ExtensionEntry{Extension{name, version}, entry.raw})
+		}
+	}
+}
+
+// checkSignIn requires an issuer, with sign-in on, for what is useless without one (§3.2).
+func (r *Reading) checkSignIn() {
+	needsSignIn := func(v Value) {
+		switch {
+		case r.issuerKnown && r.Company.Issuer == nil:
+			// Fatal, since taking the domain for the identifier is then forbidden.
+			v.Report(fatal("3.2"), "it offers sign-in, but the domain's resource metadata names no issuer", "name the issuer in "+resourceMetadataPath)
+		case r.Company.SignInDisabled:
+			v.Report(must("3.2"), "it needs sign-in, which auth.disabled turns off", "remove one of the two")
+		}
+	}
+	if agent := r.Root.Get("agent"); agent.Get("protocols").kind() == kindArray {
+		for entry := range agent.Get("protocols").Items(must("3.1")) {
+			if entry.Get("type").text() == TypePoppy && Access(entry.Get("access").text()) == AccessSignedIn {
+				needsSignIn(entry.Get("access"))
+			}
+		}
+	}
+	if slices.ContainsFunc(r.Company.Extensions, func(e ExtensionEntry) bool { return e.Name == mediatedSignIn }) {
+		needsSignIn(r.Root.Get("extensions").Get(mediatedSignIn))
+	}
+}
+
+// checkScopes compares the scopes that poppy.json describes with those that the metadata lists (§4.7).
+func (r *Reading) checkScopes() {
+	c, described := r.Company, r.Root.Get("auth").Get("scopes")
+	if !r.issuerKnown || c.SignInDisabled || !described.inquiry.exhaustive {
+		return
+	}
+	if c.Issuer == nil {
+		if len(described.members) > 0 {
+			described.Report(should("3.2"), "no agent can get these scopes, as the domain's resource metadata names no issuer", "name the issuer in "+resourceMetadataPath)
+		}
+		return
+	}
+	listed := map[string]bool{}
+	for _, name := range slices.Concat(r.resourceScopes, c.Issuer.Scopes) {
+		listed[name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(described.members)) {
+		if !listed[name] {
+			described.Get(name).Report(should("3.2"), "neither the issuer nor the resource metadata lists this scope", "add it to scopes_supported in one of them")
+		}
+	}
+	// An OpenAPI description may describe them instead. The issuer's list is
+	// left alone, since it also serves other clients.
+	if !slices.ContainsFunc(c.APIs, func(api API) bool { return api.Type == TypeOpenAPI }) {
+		for _, name := range r.resourceScopes {
+			if c.Scopes[name].Description == "" {
+				described.Get(name).Report(should("4.7"), "the resource metadata lists this scope, and nothing describes it", "say what it unlocks, and which tasks need it")
+			}
+		}
+	}
+	if _, offered := c.Scopes[browserSignInScope]; !offered && c.Web != nil && c.Web.BrowserSessionEndpoint != "" {
+		r.Root.Get("web").Get("browser_session_endpoint").Report(must("6"), "browser join with sign-in needs the scope "+browserSignInScope, "offer that scope, and list it in scopes_supported")
+	}
+}
