@@ -116,6 +116,8 @@ func TestServerNeverSeesAnAttemptTwice(t *testing.T) {
 					if NotSent(err) || Permanent(err) || errors.Is(err, context.Canceled) {
 						t.Errorf("misjudged: %v", err)
 					}
+					// On a second HTTP/1.1 connection, a cancellation would only race the write.
+					w.dialed.want(t, publicV4+":443")
 					if err := send(n, signed(t.Context(), method, "next")); err != nil {
 						t.Errorf("the next request: %v", err)
 					}
