@@ -195,6 +195,9 @@ func weight(c *Company) int64 {
 	if c.Issuer != nil {
 		size += len(c.Issuer.Metadata)
 	}
+	for _, url := range c.Documents {
+		size += len(url)
+	}
 	for name := range c.Scopes {
 		size += len(name)
 	}

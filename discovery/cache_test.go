@@ -74,11 +74,11 @@ func TestCacheHonoursHTTPCachingBetweenFloorAndCeiling(t *testing.T) {
 			if got := time.Until(first.Expires); got != tt.want {
 				t.Errorf("%+v: expires in %v", tt, got)
 			}
-			time.Sleep(tt.want - 1)
+			time.Sleep(tt.want - time.Nanosecond)
 			if mustDiscover(t, cache, "https://SHOP.example/") != first {
 				t.Errorf("%+v: rediscovered early", tt)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if mustDiscover(t, cache, "shop.example") == first {
 				t.Errorf("%+v: kept too long", tt)
 			}

@@ -196,7 +196,14 @@ func TestAnUndeterminedErrorKeepsItsCause(t *testing.T) {
 	t.Run("timeout", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			_, err := newWeb().handle(poppyURL, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }).client().Discover(t.Context(), "shop.example")
+			slowLoop := func(w http.ResponseWriter, r *http.Request) {
+				select {
+				case <-r.Context().Done():
+				case <-time.After(3 * time.Second):
+					http.Redirect(w, r, poppyURL, http.StatusFound)
+				}
+			}
+			_, err := newWeb().handle(poppyURL, slowLoop).client().Discover(t.Context(), "shop.example")
 			wantOutcome(t, err, discovery.ErrUndetermined)
 			wantText(t, err, "10s")
 			if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 10*time.Second {
@@ -303,6 +310,10 @@ func TestLimitsAreNamedAndCanBeChanged(t *testing.T) {
 
 	_, err = newShop().serve(poppyURL, "<html>"+large, "Content-Type", "text/html").client().Discover(t.Context(), "shop.example")
 	wantOutcome(t, err, discovery.ErrNotFound)
+
+	_, err = newWeb().redirect(poppyURL, "/"+strings.Repeat("a", 8<<10)).client().Discover(t.Context(), "shop.example")
+	wantOutcome(t, err, discovery.ErrInvalid)
+	wantText(t, err, "8 KiB")
 
 	for limit, requests := range map[int]int{0: 11, 2: 3, -1: 1} {
 		w := newWeb().redirect(poppyURL, poppyURL)

@@ -68,7 +68,7 @@ type InvalidError struct {
 
 // Error names the rule, the place and the mend.
 func (e *InvalidError) Error() string {
-	return fmt.Sprintf("%s cannot be used until the Company mends %s", e.Domain, e.describe())
+	return fmt.Sprintf("%s cannot be used: %s; the Company has to %s", e.Domain, e.describe(), e.Mend)
 }
 
 // Is matches [ErrInvalid].

@@ -9,11 +9,15 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
 )
+
+// maxURLBytes is about what servers accept (RFC 9110 §4.1). Findings and the cache keep URLs.
+const maxURLBytes = 8 << 10
 
 // A request is for one public document.
 type request struct {
@@ -40,7 +44,8 @@ func (q *inquiry) fetch(ctx context.Context, req request) *guard.Document {
 func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 	c, rule := q.client, fatal(req.section)
 	timeout := positiveOr(c.Timeout, defaultTimeout)
-	ctx, cancel := context.WithTimeout(guard.WithCompany(ctx, req.company), timeout)
+	deadline := time.Now().Add(timeout) // for all the hops together
+	ctx, cancel := context.WithDeadline(guard.WithCompany(ctx, req.company), deadline)
 	defer cancel()
 	u, err := guard.ParseHTTPS(req.url)
 	if err != nil {
@@ -52,6 +57,10 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 	client.Transport = last
 	for hops := 0; ; hops++ {
 		u.Fragment, u.RawFragment = "", ""
+		if len(u.String()) > maxURLBytes {
+			q.nothingAt("").reportCause(rule, bounded.Exceeded("the URL of "+req.what, maxURLBytes), "shorten it")
+			return nil
+		}
 		here := q.nothingAt(u.String())
 		if req.announcesCompany && !q.allow(guard.Authority(u)) {
 			return nil
@@ -67,6 +76,9 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			here.reportCause(rule, bounded.Exceeded(req.what, c.maxBytes()), mendSize)
 			return nil
 		case err != nil:
+			if !time.Now().Before(deadline) {
+				err = fmt.Errorf("%s from %s is over the time limit of %v: %w", req.what, quoteURL(u.String()), timeout, context.DeadlineExceeded)
+			}
 			q.giveUp(&UndeterminedError{Domain: q.requested, URL: u.String(), Err: err})
 			return nil
 		}
@@ -184,7 +196,7 @@ func (q *inquiry) fetchObject(ctx context.Context, req request) (object Value, n
 	}
 	object, err := q.parse(doc.URL.String(), doc.Body)
 	if err != nil {
-		none.reportCause(fatal(req.section), fmt.Errorf("%s is not sound JSON: %w", req.what, err), "serve a JSON object here, or answer 404 if there is none")
+		none.reportCause(fatal(req.section), fmt.Errorf("%s is not sound JSON: %w", req.what, err), "serve a JSON object at this URL")
 		return none, false
 	}
 	if !object.Object(fatal(req.section).required()) {

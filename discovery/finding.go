@@ -35,17 +35,19 @@ type Finding struct {
 }
 
 // String puts the finding on one line that is safe to print.
-func (f Finding) String() string { return string(f.Severity) + ": " + f.describe() }
+func (f Finding) String() string { return string(f.Severity) + ": " + f.describe() + "; " + f.Mend }
 
 func (f Finding) describe() string {
 	place, section := f.Path, f.Section
-	if f.Document != "" {
+	if f.Document != "" && place == "$" {
+		place = plaintext.Quote(f.Document)
+	} else if f.Document != "" {
 		place += " in " + plaintext.Quote(f.Document)
 	}
 	if section != "" && '0' <= section[0] && section[0] <= '9' {
 		section = "§" + section
 	}
-	return fmt.Sprintf("%s: %s (%s); %s", place, f.Message, section, f.Mend)
+	return fmt.Sprintf("%s: %s (%s)", place, f.Message, section)
 }
 
 // A Level is what breaking a [Rule] leads to.

@@ -47,7 +47,8 @@ func (q *inquiry) parse(document string, data []byte) (Value, error) {
 	if err != nil {
 		return q.nothingAt(document), err
 	}
-	return q.nothingAt(document).holding(bytes.TrimSpace(data)), nil
+	// A copy, or a cached Company would pin whatever padding came with it.
+	return q.nothingAt(document).holding(bytes.Clone(bytes.TrimSpace(data))), nil
 }
 
 func (q *inquiry) nothingAt(document string) Value {
