@@ -173,7 +173,7 @@ func TestPrintingShowsNoKey(t *testing.T) {
 	p := alice(t, store.NewMemory(), secret)
 	text := fmt.Sprintf("%v %+v %#v %+v %#v", p, p, p, p.vault, p.vault)
 	for _, key := range [][]byte{secret, p.vault.indexKey.Load()[:]} {
-		for _, form := range []string{string(key), fmt.Sprint(key), strings.TrimPrefix(fmt.Sprintf("%#v", key), "[]byte")} {
+		for _, form := range []string{string(key), fmt.Sprintf("%d", key), strings.TrimPrefix(fmt.Sprintf("%#v", key), "[]byte")} {
 			if strings.Contains(text, form) {
 				t.Errorf("a key is in %s", text)
 			}

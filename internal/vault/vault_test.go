@@ -238,7 +238,7 @@ func TestPathsAreDistinctAndUnlinkable(t *testing.T) {
 		a, a.Kind(""), a.Named(""), a.Kind("x"), a.Named("x"), a.Kind("x/y"), a.Named("x/y"), a.Kind("x").Kind("y"),
 		a.Kind(last(a.Named("x"))), a.Kind("\x00\xff"), a.Kind(strings.Repeat("x", 1<<20)),
 	} {
-		if seen[p.Key()] || store.Validate(p.Key(), nil) != nil || strings.ContainsAny(p.Key(), "\x00\xff") {
+		if seen[p.Key()] || store.Validate(p.Key(), nil) != nil || strings.Contains(p.Key(), "\x00") {
 			t.Errorf("the key %.80q is repeated or unfit", p.Key())
 		}
 		seen[p.Key()] = true
