@@ -21,7 +21,6 @@ const (
 
 	defaultDelegationLifetime = 4 * time.Hour
 	minDelegationLifetime     = time.Minute
-	maxDelegationLifetime     = 24 * time.Hour // §5.2
 )
 
 // ErrDelegationExpired means that a delegation can sign no more. Make another
@@ -75,8 +74,8 @@ func (id *Identity) Delegate(ctx context.Context, userID string, opts *Delegatio
 	}
 	opts = cmp.Or(opts, &DelegationOptions{})
 	lifetime := cmp.Or(opts.Lifetime, defaultDelegationLifetime)
-	if lifetime < minDelegationLifetime || lifetime > maxDelegationLifetime {
-		return nil, fmt.Errorf("a delegation cannot last %v: give a Lifetime from %v to %v", lifetime, minDelegationLifetime, maxDelegationLifetime)
+	if lifetime < minDelegationLifetime || lifetime > jws.MaxDelegationLifetime {
+		return nil, fmt.Errorf("a delegation cannot last %v: give a Lifetime from %v to %v", lifetime, minDelegationLifetime, jws.MaxDelegationLifetime)
 	}
 	signer := id.signerFor()
 	if opts.PreferES256 {

@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
 )
@@ -25,6 +26,12 @@ const (
 const (
 	AssertionType  = "JWT"
 	DelegationType = "poppy-delegation+jwt"
+)
+
+// The longest that each may last, from iat to exp (§4.1, §5.2).
+const (
+	MaxAssertionLifetime  = 5 * time.Minute
+	MaxDelegationLifetime = 24 * time.Hour
 )
 
 const minRSABits = 2048
