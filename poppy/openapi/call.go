@@ -1,0 +1,153 @@
+package openapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// CallOptions come from the application, where arguments may come from a model.
+// Nil means the defaults.
+type CallOptions struct {
+	// Files are those that the arguments may name. Where an operation takes a
+	// file, its argument is the [File.Name] of one of these, and never a path.
+	Files []File
+	// OpenFile, if set, is asked for a name that is not among Files. The name
+	// is as untrusted as the arguments. It returns [ErrNoFile] to refuse.
+	OpenFile func(ctx context.Context, name string) (File, error)
+	// Header is added to the request, and replaces what the arguments set.
+	Header http.Header
+	// Server is one of [Operation.Servers]. The default is the first.
+	Server string
+}
+
+// A File is content to upload.
+type File struct {
+	// Name is what the arguments call it. The Company sees only its last element.
+	Name string
+	// ContentType defaults to a guess from the name, the data and the operation.
+	ContentType string
+	Data        []byte
+}
+
+func (o *CallOptions) file(ctx context.Context, name string) (File, error) {
+	for _, file := range o.Files {
+		if file.Name == name {
+			return file, nil
+		}
+	}
+	if o.OpenFile == nil {
+		return File{}, ErrNoFile
+	}
+	return o.OpenFile(ctx, name)
+}
+
+// A Response is an API's answer, read in full.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Decode reads a JSON body into v, as [json.Unmarshal] does, but with numbers
+// in an interface kept as [json.Number]. An empty body leaves v as it is.
+func (r *Response) Decode(v any) error {
+	body, err := strictjson.Clean(r.Body)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
+	}
+	if err := strictjson.Check(body); err != nil {
+		return fmt.Errorf("the body, of type %s: %w", plaintext.Quote(r.Header.Get("Content-Type")), err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	return decoder.Decode(v)
+}
+
+// Call calls the named operation and decodes its JSON result as a T.
+// The arguments and errors are those of [Client.Call].
+func Call[T any](ctx context.Context, c *Client, name string, args any, opts *CallOptions) (T, error) {
+	var result, zero T
+	resp, err := c.Call(ctx, name, args, opts)
+	if err != nil {
+		return zero, err
+	}
+	if err := resp.Decode(&result); err != nil {
+		return zero, c.failed(name, &ResultError{Response: resp, Err: err})
+	}
+	return result, nil
+}
+
+// Call is [Client.NewRequest] followed by [Client.Do].
+func (c *Client) Call(ctx context.Context, name string, args any, opts *CallOptions) (*Response, error) {
+	req, err := c.NewRequest(ctx, name, args, opts)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.send(req)
+	if err != nil {
+		return nil, c.failed(name, err)
+	}
+	return resp, nil
+}
+
+// NewRequest checks the arguments and builds the named operation's request,
+// without sending it. The request holds no secret of the Session's, and its
+// GetBody gives the body again, so it can be shown and stored.
+//
+// The arguments are one JSON object, as [Operation.InputSchema] describes it:
+// a [json.RawMessage], or a map or struct for [json.Marshal], or nil for none.
+// If they are at fault, the error is an [*ArgumentError].
+func (c *Client) NewRequest(ctx context.Context, name string, args any, opts *CallOptions) (*http.Request, error) {
+	op, err := c.Operation(name)
+	if err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
+	req, err := op.request(ctx, args, cmp.Or(opts, &CallOptions{}))
+	if err != nil {
+		return nil, outcome.NotPerformed(c.failed(name, err))
+	}
+	return req, nil
+}
+
+// Do sends a request through the Session and reads the answer. A status outside
+// 2xx is a [*StatusError], and a success whose body is cut off or over the limit
+// is a [*ResultError]. A needed sign-in or approval is the Session's own error.
+func (c *Client) Do(req *http.Request) (*Response, error) {
+	resp, err := c.send(req)
+	if err != nil {
+		return nil, c.failed(req.Method+" "+req.URL.EscapedPath(), err)
+	}
+	return resp, nil
+}
+
+func (c *Client) send(req *http.Request) (*Response, error) {
+	answer, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	resp := &Response{Status: answer.StatusCode, Header: answer.Header}
+	if req.Method != http.MethodHead { // whose Content-Length is that of a body not sent
+		resp.Body, err = bounded.Body(answer, c.maxResponse, "the response")
+	}
+	switch {
+	case resp.Status/100 != 2:
+		return nil, &StatusError{Response: resp}
+	case err != nil:
+		return nil, &ResultError{Response: resp, Err: err}
+	}
+	return resp, nil
+}
+
+func (c *Client) failed(what string, err error) error {
+	return fmt.Errorf("%s at %s: %w", label(what), c.company, err)
+}

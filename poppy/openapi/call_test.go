@@ -1,0 +1,61 @@
+package openapi
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+)
+
+type answer struct {
+	status int
+	body   string
+}
+
+func (a answer) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: a.status, Header: http.Header{"Etag": {"1"}}, Body: io.NopCloser(strings.NewReader(a.body))}, nil
+}
+
+func answering(t *testing.T, status int, body string) *Client {
+	c := client(t, `paths: {/a: {post: {operationId: a}}}`)
+	c.http = &http.Client{Transport: answer{status, body}}
+	return c
+}
+
+func TestResultsAreTyped(t *testing.T) {
+	type order struct {
+		ID    int64
+		Total any
+	}
+	for body, want := range map[string]order{
+		"\ufeff" + `{"id":9007199254740993,"total":0.10}`: {9007199254740993, json.Number("0.10")},
+		"": {},
+	} {
+		if got, err := Call[order](t.Context(), answering(t, 200, body), "a", nil, nil); got != want || err != nil {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}
+
+func TestAStatusOutside2xxIsATypedError(t *testing.T) {
+	_, err := answering(t, 409, `{"why":"hunter2"}`).Call(t.Context(), "a", nil, nil)
+	refusal, ok := errors.AsType[*StatusError](err)
+	if !ok || string(refusal.Response.Body) != `{"why":"hunter2"}` || refusal.Response.Header.Get("ETag") != "1" {
+		t.Fatalf("got %v", err)
+	}
+	equal(t, "text", err, "a at shop.example: the API answered 409 Conflict")
+}
+
+func TestAnUnreadableSuccessIsStillASuccess(t *testing.T) {
+	for _, body := range []string{strings.Repeat("1", 2000), "<html>", `{"paid":true,"paid":false}`, `[]`} {
+		_, err := Call[map[string]bool](t.Context(), answering(t, 201, body), "a", nil, nil)
+		result, ok := errors.AsType[*ResultError](err)
+		if !ok || result.Response.Status != 201 || errors.Is(err, bounded.ErrTooLarge) != (len(body) > 1024) {
+			t.Errorf("%.30s: got %v", body, err)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package openapi
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+var (
+	// ErrNoAPI means that the Company lists no OpenAPI description, or not the one named.
+	ErrNoAPI = errors.New("no such OpenAPI description")
+	// ErrNoOperation means that no operation has the name, or that it is skipped.
+	ErrNoOperation = errors.New("no such operation")
+	// ErrNoFile is what [CallOptions.OpenFile] returns for a name that it doesn't know.
+	ErrNoFile = errors.New("no such file")
+)
+
+// maxProblemsShown is how many problems the text of an [ArgumentError] spells out.
+const maxProblemsShown = 20
+
+// An ArgumentError lists all that is wrong with a call's arguments. Nothing was sent.
+type ArgumentError struct {
+	Problems []Problem
+}
+
+// A Problem is one fault in the arguments.
+type Problem struct {
+	// Path is a JSON Pointer into the arguments, such as "/body/items/0/quantity".
+	// It is empty for the arguments as a whole.
+	Path string
+	// Message says what is wrong. It never repeats a string value.
+	Message string
+}
+
+// Error lists the problems.
+func (e *ArgumentError) Error() string {
+	var parts []string
+	for _, p := range e.Problems[:min(len(e.Problems), maxProblemsShown)] {
+		if p.Path == "" {
+			parts = append(parts, p.Message)
+		} else {
+			parts = append(parts, label(strings.TrimPrefix(p.Path, "/"))+": "+plaintext.Line(p.Message))
+		}
+	}
+	if more := len(e.Problems) - len(parts); more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", more))
+	}
+	return "nothing was sent; mend the arguments: " + strings.Join(parts, "; ")
+}
+
+// A StatusError is an API's own answer with a status outside 2xx. The
+// protocol's refusals, such as a needed sign-in, have their own errors.
+// What the status means for a write is for the API to say: after a 5xx, it may
+// or may not have been performed.
+type StatusError struct {
+	// Response has the Company's explanation, if it gave one within the size limit.
+	Response *Response
+}
+
+// Error names the status. It leaves out the body, which may repeat what was sent.
+func (e *StatusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the API answered %d %s", e.Response.Status, http.StatusText(e.Response.Status)))
+}
+
+// A ResultError means that the Company answered with success, so a write was
+// performed, but that the answer's body could not be read or decoded.
+type ResultError struct {
+	// Response has the status and the header, and the body if it was read.
+	Response *Response
+	Err      error
+}
+
+// Error says that the call succeeded, and what is wrong with its result.
+func (e *ResultError) Error() string {
+	return fmt.Sprintf("the call succeeded with status %d, so don't repeat a write, but its result is unreadable: %v", e.Response.Status, e.Err)
+}
+
+// Unwrap returns the cause.
+func (e *ResultError) Unwrap() error { return e.Err }
