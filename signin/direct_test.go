@@ -252,7 +252,7 @@ func TestALoopbackSignInThatNobodyFinishesEnds(t *testing.T) {
 
 func TestLoopbackTakesAnotherPortWhenThePublishedOneIsBusy(t *testing.T) {
 	busy := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	defer busy.Close()
+	t.Cleanup(func() { _ = busy.Close() })
 	published := "http://" + busy.Addr().String() + "/callback"
 	s := script(t, ok(tokens))
 	s.Identity = identity(t, func(c *session.IdentityConfig) { c.RedirectURIs = []string{published} })

@@ -196,14 +196,3 @@ func isErrorCode(code string) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_' && r != '-'
 	})
 }
-
-// clockSkew returns how far ahead our clock is of the one that dated header, if
-// that is enough to spoil an assertion or a proof.
-func clockSkew(header http.Header) time.Duration {
-	const tolerated = 30 * time.Second
-	date, err := http.ParseTime(header.Get("Date"))
-	if err != nil || time.Since(date).Abs() < tolerated {
-		return 0
-	}
-	return time.Since(date).Truncate(time.Second)
-}

@@ -227,7 +227,7 @@ func (x *exchange) refusal() *Error {
 	e := x.client.refused(x.step, a.status, a.text("error"), a.text("error_description"), &x.secrets)
 	e.RetryAfter, _ = session.RetryAfter(a.header)
 	if e.Code == "invalid_client" || e.Code == "invalid_dpop_proof" {
-		e.ClockSkew = clockSkew(a.header)
+		e.ClockSkew = session.ClockSkew(a.header)
 	}
 	return e
 }

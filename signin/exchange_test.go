@@ -159,7 +159,7 @@ func TestEveryResponseBodyIsClosed(t *testing.T) {
 	forEachCall(t, func(t *testing.T, call func(*scripted) error) {
 		closed := 0
 		s := script(t, func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: 400, Body: closeCounter{strings.NewReader("{}"), &closed}}, nil
+			return &http.Response{StatusCode: http.StatusBadRequest, Body: closeCounter{strings.NewReader("{}"), &closed}}, nil
 		})
 		wantError(t, call(s), nil, "HTTP 400")
 		equal(t, "bodies closed", closed, 1)

@@ -43,7 +43,7 @@ func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	p, err := c.StartDirect(ctx, redirect.String(), "", req)
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 	waiting, stop := context.WithDeadline(ctx, p.expires)
 	var background sync.WaitGroup
 	defer background.Wait()
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	defer stop()
 	background.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
