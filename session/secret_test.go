@@ -36,7 +36,7 @@ func spellings(secret []byte) []string {
 	word := uint64(number.Bits()[0])
 	return []string{
 		string(secret), hex.EncodeToString(secret), base64.RawURLEncoding.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret)[:12],
-		strings.Trim(fmt.Sprint(secret), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", secret[:6]), "[]byte{")[:24],
+		strings.Trim(fmt.Sprintf("%d", secret), "[]"), strings.TrimPrefix(fmt.Sprintf("%#v", secret[:6]), "[]byte{")[:24],
 		number.String(), fmt.Sprint(word), fmt.Sprintf("%x", word),
 	}
 }
