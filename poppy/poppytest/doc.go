@@ -1,0 +1,23 @@
+// Package poppytest runs a Company for testing Personal Agents: a small shop
+// with discovery documents, an OAuth issuer, an OpenAPI API and operations,
+// served over real TLS on loopback or in memory.
+//
+//	co := poppytest.Start(t, nil)
+//	co.AddAgent(clientID, agent.Handler())
+//
+// Give the agent [Company.RootCAs] and [Company.DialContext], and it finds the
+// Company at shop.example. [Company.Consent] stands in for the person who
+// signs in.
+//
+// The Company verifies all that a Company may, with code that shares nothing
+// with this module's client. What no correct agent would send is recorded as a
+// [Violation], and a test that ends with one fails. What a correct agent cannot
+// avoid, such as an expired token, is only refused.
+//
+// [Company.Inject] makes things go wrong, and [Company.Performed],
+// [Company.Approvals], [Company.Requests] and [Company.Stats] tell what really
+// happened. [Company.HandleAPI] and [Company.Handle] add your own routes.
+// Several Companies can share a [Network].
+//
+// Every method is safe for concurrent use.
+package poppytest
