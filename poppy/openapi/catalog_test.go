@@ -75,6 +75,12 @@ func TestNamesAreUniqueAndDoNotDependOnOrder(t *testing.T) {
 	equal(t, "after its rival has gone", operation(t, client(t, "paths: {/a: {get: {operationId: twin}}}"), twin).Path, "/a")
 }
 
+func TestPathsThatLookAlikeStillGetTheirOwnNames(t *testing.T) {
+	all := names(client(t, `paths: {"/a b": {get: {}}, "/a  b": {get: {}}, "/a   b": {get: {}}}`))
+	slices.Sort(all)
+	equal(t, "distinct names", len(slices.Compact(all)), 3)
+}
+
 func TestSeveralDescriptionsShareOneClient(t *testing.T) {
 	c, err := loadTexts(t, map[string]string{
 		origin + "/a.yaml": "openapi: 3.1.0\npaths: {/a: {get: {operationId: search}, post: {operationId: buy}}}",

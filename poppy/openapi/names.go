@@ -39,9 +39,9 @@ func newIndex(entries []entry) *index {
 		op.Name = plainName(&op)
 		// An operationId outranks a name that we made up.
 		if claims[op.Name] > 1 && (op.ID == "" || ids[op.ID] > 1) {
-			op.Name = suffixedName(&op)
-			for claims[op.Name] > 0 {
-				op.Name += "_"
+			suffixed := suffixedName(&op)
+			for op.Name = suffixed; claims[op.Name] > 0; op.Name = fmt.Sprint(suffixed, "_", claims[suffixed]) {
+				claims[suffixed]++
 			}
 			claims[op.Name]++
 		}

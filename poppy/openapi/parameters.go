@@ -112,6 +112,9 @@ func (r *reader) parameters(p *plan) error {
 			declare(k, n)
 		}
 	}
+	if len(order) > maxParameters {
+		return fmt.Errorf("it has more than %d parameters", maxParameters)
+	}
 	for pair := range strings.FieldsFuncSeq(p.endpoint.Query, func(r rune) bool { return r == '&' }) {
 		name, value, hasValue := strings.Cut(pair, "=")
 		if k := (key{inQuery, name}); !strings.ContainsAny(pair, "{}") {
@@ -123,9 +126,6 @@ func (r *reader) parameters(p *plan) error {
 		} else if declared[k] == nil {
 			return fmt.Errorf("its path has the template %s in a query, and no query parameter of that name", plaintext.Quote(pair))
 		}
-	}
-	if len(order) > maxParameters {
-		return fmt.Errorf("it has more than %d parameters", maxParameters)
 	}
 	slices.SortStableFunc(order, func(a, b key) int { return cmp.Compare(a.in, b.in) })
 	for _, k := range order {
