@@ -3,6 +3,7 @@ package poppytest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -34,6 +35,8 @@ type agent struct {
 	thumbprints []string
 	fetched     time.Time
 }
+
+var errNoSuchHost = errors.New("nothing serves")
 
 // An agentError is a fault in an agent's documents, rather than in its request.
 type agentError struct {
@@ -198,7 +201,7 @@ func (x *exchange) fetchFromAgent(clientID string, u *url.URL) ([]byte, error) {
 			return nil, unknown(err)
 		}
 	default:
-		return nil, unknown(fmt.Errorf("nothing serves %s; call Company.AddAgent", u.Host))
+		return nil, unknown(fmt.Errorf("%w %s; call Company.AddAgent", errNoSuchHost, u.Host))
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

@@ -58,7 +58,7 @@ func FaultKinds() []FaultKind {
 	}
 }
 
-// Always, as a Fault's Times, has no limit.
+// Always is the Times of a Fault that has no limit.
 const Always = -1
 
 // A Fault is something that goes wrong with some requests.

@@ -180,6 +180,7 @@ func (x *exchange) authenticate(takesToken bool) *refusal {
 	if f := x.enterSession(caller, d.thumbprint); f != nil {
 		return f
 	}
+	x.checkOperatorSignature()
 	if takesToken && x.r.Header.Get("Authorization") != "" {
 		return x.verifyToken()
 	}

@@ -44,6 +44,8 @@ const (
 	BadAssertion Rule = "bad client assertion"
 	// BadOAuthRequest: a request to the issuer breaks §4.
 	BadOAuthRequest Rule = "bad OAuth request"
+	// BadOperatorSignature: a Web Bot Auth signature is wrong, or covers too little (§5.3).
+	BadOperatorSignature Rule = "bad operator signature"
 	// TooSoon: a request came before Retry-After or the polling interval was over.
 	TooSoon Rule = "too soon"
 	// BadApproval: an approval is malformed, or is not for this request, User or channel.
@@ -105,7 +107,7 @@ func (c *Company) violate(r *http.Request, rule Rule, detail string) {
 	}
 	c.record.violationsMu.Unlock()
 	if report := c.options().OnViolation; report != nil {
-		// In its own goroutine, which Close waits for, because c.mu may be held.
+		// In its own goroutine, which the Network waits for at Close, because c.mu may be held.
 		c.network.running.Go(func() { report(v) })
 	}
 }

@@ -1,0 +1,35 @@
+package poppytest
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+func FuzzWildcardMatch(f *testing.F) {
+	f.Add("/v1/orders/*/cancel", "/v1/orders/1/cancel")
+	f.Add("*a*a", "a")
+	f.Add("**/token", "/t1/token")
+	f.Fuzz(func(t *testing.T, pattern, s string) {
+		re, err := regexp.Compile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `.*`) + `$`)
+		if err != nil || strings.ContainsRune(pattern+s, '\uFFFD') {
+			t.Skip()
+		}
+		if got := wildcardMatch(pattern, s); got != re.MatchString(s) {
+			t.Errorf("wildcardMatch(%q, %q) = %v", pattern, s, got)
+		}
+	})
+}
+
+func TestAJTIIsRememberedForAPeriodAndThenDropped(t *testing.T) {
+	s, start := spent{period: time.Minute}, time.Now()
+	s.spend("first", start)
+	s.spend("second", start.Add(59*time.Second))
+	if s.spend("second", start.Add(119*time.Second)) {
+		t.Error("a jti was forgotten within its period")
+	}
+	if !s.spend("first", start.Add(5*time.Minute)) {
+		t.Error("a jti was kept past two periods")
+	}
+}
