@@ -117,8 +117,13 @@ func WithCompany(ctx context.Context, domain string) context.Context {
 
 // RoundTrip sends req once, for the Company named by [WithCompany].
 func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
-	company, _ := req.Context().Value(companyKey{}).(string)
-	return n.sender(company).RoundTrip(req)
+	return n.sender(CompanyOf(req.Context())).RoundTrip(req)
+}
+
+// CompanyOf returns the Company named by [WithCompany], or "".
+func CompanyOf(ctx context.Context) string {
+	company, _ := ctx.Value(companyKey{}).(string)
+	return company
 }
 
 // For returns a RoundTripper that sends for one Company, whatever a request's

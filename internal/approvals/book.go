@@ -1,0 +1,178 @@
+// Package approvals keeps each User's ledger, and takes an action from its terms
+// to its outcome, so that any instance can die at any step and nothing is done
+// twice or misreported.
+//
+// An [Entry] is the truth about one revision. Beside it are the exact request
+// while the entry is open, the Company's response for a while afterwards, and
+// the User's index of open entries, whose swaps bound their number and let only
+// one entry for an action be in doubt.
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/recorderr"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A Desk holds what the ledgers of one Agent share.
+type Desk struct {
+	Vault   *vault.Vault
+	Logger  *slog.Logger
+	Lease   time.Duration
+	MaxOpen int
+	MaxWait time.Duration
+	// Checks are the application's tests of terms, by name.
+	Checks map[string]Check
+}
+
+// A Book is one User's ledger.
+type Book struct {
+	*Desk
+	user           string
+	folder, shared vault.Path
+}
+
+// Book returns the ledger of the named User.
+func (d *Desk) Book(ctx context.Context, user string) (*Book, error) {
+	folder, err := d.Vault.User(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	shared, err := d.Vault.Shared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Book{Desk: d, user: user, folder: folder, shared: shared}, nil
+}
+
+// The Company learns an entry's ID as the approval's reference, so keys hide it.
+func (b *Book) entryPath(id string) vault.Path    { return b.folder.Kind("ledger").Named(id) }
+func (b *Book) requestPath(id string) vault.Path  { return b.folder.Kind("request").Named(id) }
+func (b *Book) responsePath(id string) vault.Path { return b.folder.Kind("response").Named(id) }
+func (b *Book) doubtPath(id string) vault.Path    { return b.shared.Kind("doubt").Named(id) }
+
+// lookup returns an entry, or nil if there is none.
+func (b *Book) lookup(ctx context.Context, id string) (*Entry, error) {
+	e, err := vault.Get[Entry](ctx, b.entryPath(id))
+	return e.asOfNow(), err
+}
+
+// Get returns an entry.
+func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
+	e, err := b.lookup(ctx, id)
+	if e == nil && err == nil {
+		err = recorderr.NotFound("approval", id)
+	}
+	return e, err
+}
+
+// update changes an entry. change reports whether it did, and may run again.
+func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	e, err := vault.Update(ctx, b.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
+		switch {
+		case e == nil:
+			return nil, time.Time{}, recorderr.NotFound("approval", id)
+		case !change(e.asOfNow()):
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return e, e.keptUntil(), nil
+	})
+	return e.asOfNow(), err
+}
+
+// All returns the whole ledger, oldest first.
+func (b *Book) All(ctx context.Context) ([]*Entry, error) {
+	var entries []*Entry
+	for e, err := range vault.List[Entry](ctx, b.folder.Kind("ledger")) {
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, e.asOfNow())
+	}
+	return oldestFirst(entries), nil
+}
+
+func oldestFirst(entries []*Entry) []*Entry {
+	slices.SortFunc(entries, func(a, b *Entry) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return entries
+}
+
+// Deny records the User's no to a pending entry. Nothing is sent (Operations §5).
+// Any other entry is returned as it is.
+func (b *Book) Deny(ctx context.Context, id string) (*Entry, error) {
+	return b.conclude(ctx, id, func(e *Entry) bool {
+		if e.Outcome != operations.Pending {
+			return false
+		}
+		e.end(operations.NotPerformed, Denied)
+		return true
+	})
+}
+
+// Resolve records what was found out elsewhere about an entry that is in doubt,
+// and not being sent, or that was only known to have been sent. Any other entry
+// is returned as it is.
+func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcome) (*Entry, error) {
+	return b.conclude(ctx, id, func(e *Entry) bool {
+		if e.Outcome != operations.Sent && (e.Outcome != operations.Unknown || e.Lease.Live()) {
+			return false
+		}
+		e.end(outcome, Checked)
+		return true
+	})
+}
+
+// NoteDecline records a decline that arrived after its approval was reported as
+// sent. scope is that of the [Proposal].
+func (b *Book) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
+	_, err := b.conclude(ctx, b.scopedID(scope, decline.OperationID, decline.Revision), func(e *Entry) bool {
+		if e.Outcome != operations.Sent && e.Outcome != operations.Unknown {
+			return false
+		}
+		e.end(operations.NotPerformed, Declined)
+		e.Decline = decline
+		return true
+	})
+	if errors.Is(err, recorderr.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// conclude applies a change that ends an entry, and clears up after it.
+func (b *Book) conclude(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	var changed bool
+	e, err := b.update(ctx, id, func(e *Entry) bool {
+		changed = change(e)
+		return changed
+	})
+	if err == nil && changed {
+		b.clearUp(context.WithoutCancel(ctx), e, e.Decision)
+	}
+	return e, err
+}
+
+// clearUp follows the swap that ended e's doubt or closed it. The entry is
+// already right, so a failure here costs no more than room in the store or
+// under a cap.
+func (b *Book) clearUp(ctx context.Context, e *Entry, decision *Decision) {
+	failures := []error{b.unlist(ctx, e), vault.Delete(ctx, b.doubtPath(e.ID))}
+	if !e.Open() {
+		failures = append(failures, vault.Delete(ctx, b.requestPath(e.ID)))
+	}
+	if e.Outcome == operations.NotPerformed || e.Outcome == operations.Pending {
+		failures = append(failures, b.refund(ctx, decision))
+	}
+	if err := errors.Join(failures...); err != nil {
+		b.Logger.WarnContext(ctx, "an approval's records were not all cleared up", "company", e.Session.Domain, "error", err)
+	}
+}

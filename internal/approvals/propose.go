@@ -1,0 +1,189 @@
+package approvals
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/recorderr"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// confirmationLifetime is how long a confirmation waits, unless it says.
+const confirmationLifetime = 24 * time.Hour
+
+// A Proposal is an action that waits for a yes.
+type Proposal struct {
+	// Channel names the sender that can resend Request on any instance.
+	Channel string
+	// Action names the action for people and for standing permissions, such as
+	// "POST https://api.shop.example/orders/7/cancel" or a tool's name.
+	Action string
+	// Request is all that the sender needs to send it again. It is stored sealed,
+	// shown to no one, and deleted once the outcome is known.
+	Request []byte
+	// Identity is equal for two requests for the same action. The default is Request.
+	Identity string
+
+	// Operation holds the Company's terms. If it is nil, the proposal is a
+	// confirmation of our own: the Company hears of it only by the request itself.
+	Operation *operations.Operation
+	// Summary and Terms show a confirmation to the User, exactly as it will be
+	// sent. Terms is a JSON object.
+	Summary string
+	Terms   json.RawMessage
+	// ExpiresAt ends a confirmation. The default is a day from now.
+	ExpiresAt time.Time
+	// Repeatable says that a confirmation's sender can settle a lost answer. By
+	// default, such a request is sent once and never again.
+	Repeatable bool
+
+	// Scope, if set, makes an operation and revision one entry however often it is
+	// proposed there, as when a conversation is read again. It need not be secret.
+	Scope string
+	// AskUser keeps standing permissions from applying.
+	AskUser bool
+}
+
+type storedRequest struct {
+	Request []byte `json:"request"`
+}
+
+// A DoubtError holds an action back, because an earlier approval of it may have
+// been performed (Operations §7).
+type DoubtError struct{ Earlier *Entry }
+
+func (*DoubtError) Error() string { return "an earlier approval of this action is in doubt" }
+
+// Propose stores p and returns its entry, or the one that stands for it already.
+func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+	e := b.newEntry(p, at)
+	if e.Scope != "" {
+		if known, err := b.lookup(ctx, e.ID); known != nil || err != nil {
+			return known, err
+		}
+	}
+	ix, err := b.readIndex(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.AskUser = e.AskUser || ix.mustAsk(e.Keys)
+
+	for id, s := range ix.Slots {
+		sameProposal := s.Keys.sameProposal(e.Keys)
+		if !sameProposal && (!s.Claimed || !s.Keys.sameAction(e.Keys)) {
+			continue
+		}
+		other, err := b.lookup(ctx, id)
+		switch {
+		case err != nil:
+			return nil, err
+		case other == nil || !other.Open():
+		case other.Outcome == operations.Unknown && !other.Lease.Live():
+			return nil, &DoubtError{other}
+		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:
+			if other.Revision == e.Revision && bytes.Equal(other.Terms, e.Terms) && other.Keys == e.Keys && other.SignedOut == e.SignedOut {
+				return other, nil
+			}
+			e.Previous, e.AskUser = other.ID, e.AskUser || other.AskUser
+		}
+	}
+
+	if e, err = b.create(ctx, e, p.Request); err != nil || e.Previous == "" {
+		return e, err
+	}
+	_, err = b.conclude(ctx, e.Previous, func(old *Entry) bool {
+		if old.Outcome != operations.Pending {
+			return false
+		}
+		old.end(operations.NotPerformed, NewTerms)
+		old.Next = e.ID
+		return true
+	})
+	return e, err
+}
+
+func (b *Book) newEntry(p Proposal, at Place) *Entry {
+	// Two accounts, or an account and no account, never share an action.
+	who := digest(at.Identifier, at.Session.Account)
+	e := &Entry{
+		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope,
+		Keys: keys{Channel: p.Channel, Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
+	}
+	if p.Operation != nil {
+		return b.revised(e, p.Operation)
+	}
+	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, time.Now(), true, ""
+	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
+	return e
+}
+
+// revised returns a pending entry for from's action under op's terms.
+func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
+	e := &Entry{
+		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
+		Scope: from.Scope, AskUser: from.AskUser, Keys: from.Keys,
+		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
+		Outcome: operations.Pending, CreatedAt: time.Now(), ExpiresAt: op.ExpiresAt,
+	}
+	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
+		e.ExpiresAt = latest
+	}
+	if e.Scope != "" {
+		e.ID = b.scopedID(e.Scope, op.ID, op.Revision)
+	}
+	e.Keys.Operation, e.Keys.Terms = digest(e.Identifier, op.ID), ""
+	if terms := Canonical(op.Terms); terms != "{}" {
+		e.Keys.Terms = digest(e.Identifier, e.Session.Account, terms)
+	}
+	return e
+}
+
+// An ID starts with a letter, so that no command line takes it for a flag.
+const idPrefix = "apr_"
+
+func newID() string { return idPrefix + session.NewID() }
+
+// scopedID is the same on every instance, and cannot be worked out without the
+// store's index key.
+func (b *Book) scopedID(scope, operationID, revision string) string {
+	return idPrefix + digest(b.folder.Named(digest(scope, operationID, revision)).Key())
+}
+
+// create stores e after its slot and its request, so that whoever finds the
+// entry finds those too.
+func (b *Book) create(ctx context.Context, e *Entry, request []byte) (*Entry, error) {
+	err := b.list(ctx, e)
+	if errors.Is(err, recorderr.ErrTooMany) {
+		if _, err = b.Open(ctx); err == nil {
+			err = b.list(ctx, e)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = vault.Update(ctx, b.requestPath(e.ID), func(stored *storedRequest) (*storedRequest, time.Time, error) {
+		if stored != nil {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return &storedRequest{request}, e.ExpiresAt.Add(time.Minute), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	stored, err := vault.Update(ctx, b.entryPath(e.ID), func(stored *Entry) (*Entry, time.Time, error) {
+		if stored != nil {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return e, e.keptUntil(), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(stored, e).asOfNow(), nil
+}

@@ -1,0 +1,91 @@
+// Package channel is what a Session offers to the typed clients that are made
+// from it, beyond its public methods. None of those clients signs, refreshes or
+// retries by itself.
+package channel
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// Package poppy imports this one, so it supplies the ways in from its own types.
+var (
+	// Of returns the inside of a *poppy.Session.
+	Of func(session interface{ Client() *http.Client }) Session
+	// UserRecords returns the folder above [Session.Records] for all the Companies
+	// of a *poppy.User.
+	UserRecords func(ctx context.Context, user interface{ Name() string }, kind string) (vault.Path, error)
+)
+
+// Limits are those of poppy.Limits that channels apply, with defaults filled in.
+type Limits struct {
+	Document, Response, Event, Request int64
+	Timeout, RetryAfter                time.Duration
+}
+
+// A Session is the inside of a poppy.Session. It is safe for concurrent use.
+type Session interface {
+	// ID is the application's handle for the Session.
+	ID() string
+	// SID is the sid that the Company sees. It changes when the Session is replaced.
+	SID() string
+	Company() *discovery.Company
+	Declares(discovery.Extension) bool
+	Limits() Limits
+	Logger() *slog.Logger
+	// Plugin returns what was given to [Registry.Provide] under name, or nil.
+	Plugin(name string) any
+
+	// Client returns a client on the Session's request path.
+	Client(pipeline.Options) *http.Client
+	// Fetch gets a public document, with nothing of the Session.
+	Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error)
+	// Description returns a listed OpenAPI description, shared by all Users.
+	Description(ctx context.Context, api discovery.API) (*descriptions.Description, error)
+	// Replace starts a new sid, for a session_ended that the path cannot see.
+	Replace(ctx context.Context, endedSID string) error
+
+	// Stamp changes with every sign-in and sign-out. It is "" while signed out.
+	Stamp(ctx context.Context) (string, error)
+	// RequireSignIn meets a challenge that came other than as a refusal, from the
+	// service at url: by the stored grant, else by the callback, else with a
+	// *poppy.SignInRequiredError. opts are those of its client. If anew is set,
+	// the stored grant does not count.
+	RequireSignIn(ctx context.Context, url string, scopes []string, anew bool, opts pipeline.Options) error
+
+	// Propose stores an action that needs a yes, and takes it as far as it can go
+	// now: by a standing permission, else by the callback. send is used meanwhile;
+	// later, the [Registry]'s sender for the proposal's channel is. Unless the
+	// outcome is Performed or Sent, the error is one of poppy's three about
+	// approvals, and the Verdict says what is known.
+	Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (Verdict, error)
+	// Record only stores it, for a channel that reports terms and leaves the
+	// answer to the application. The Verdict may be that of an earlier proposal.
+	Record(ctx context.Context, p approvals.Proposal) (Verdict, error)
+	// NoteDecline records a decline that came after its approval was Sent.
+	NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error
+
+	// Records is the folder for a channel's records of one kind, for this User ID
+	// at this Company. They are exported and erased with the User, so they hold
+	// no secret. kind must be a fixed word.
+	Records(kind string) vault.Path
+}
+
+// A Verdict is where a proposal stands.
+type Verdict struct {
+	// ID names the entry of the newest revision, for User.Approve.
+	ID       string
+	Outcome  operations.Outcome
+	Reason   approvals.Reason
+	Response *operations.Response
+}

@@ -1,0 +1,169 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A sign-out reaches other instances within recheckEvery and recheckPatience
+// together, while their store answers.
+const (
+	recheckEvery    = 3 * time.Second
+	recheckPatience = time.Second
+)
+
+// An Account is one User's sign-in at one Company, under one label. It is safe
+// for concurrent use.
+type Account struct {
+	manager           *Manager
+	path              vault.Path
+	identifier, label string
+
+	state   atomic.Pointer[State]
+	tickets atomic.Uint64 // orders reads and writes, so that a slow read cannot undo a write
+	backlog backlog
+}
+
+// An Issuer makes the client for an account's issuer, when one is needed.
+type Issuer interface{ Issuer() *signin.Client }
+
+// Key identifies the account among all of an Agent's.
+func (a *Account) Key() string { return a.path.Key() }
+
+// State returns the account as the store had it at most a few seconds ago. While
+// the store fails, it returns what was read last.
+func (a *Account) State(ctx context.Context) (*State, error) {
+	s := a.state.Load()
+	if s != nil && time.Since(s.checked) < recheckEvery {
+		return s, nil
+	}
+	flight := a.manager.detached(ctx, "read "+a.Key(), func(ctx context.Context) error {
+		_, err := a.Reload(ctx)
+		if err != nil {
+			a.manager.noteTrouble()
+		}
+		return err
+	})
+	if s == nil {
+		err := await(ctx, flight)
+		return a.state.Load(), err
+	}
+	if a.manager.troubled() {
+		return s, nil
+	}
+	patience := time.NewTimer(recheckPatience)
+	defer patience.Stop()
+	select {
+	case result := <-flight:
+		if result.Err != nil {
+			a.manager.Logger.WarnContext(ctx, "a sign-in could not be rechecked; using it as last read", "error", result.Err)
+		}
+	case <-patience.C:
+		a.manager.noteTrouble()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	return a.state.Load(), nil
+}
+
+// Reload reads the account from the store now.
+func (a *Account) Reload(ctx context.Context) (*State, error) {
+	ticket, started := a.tickets.Add(1), time.Now()
+	r, err := vault.Get[record](ctx, a.path)
+	if err != nil {
+		return nil, err
+	}
+	return a.publish(r, ticket, started)
+}
+
+// update changes the record, which is blank if there is none. change reports
+// whether it changed anything, and may run more than once.
+func (a *Account) update(ctx context.Context, change func(*record) bool) (*State, error) {
+	started := time.Now()
+	r, err := vault.Update(ctx, a.path, func(r *record) (*record, time.Time, error) {
+		if r == nil {
+			r = &record{Identifier: a.identifier, Label: a.label}
+		}
+		if !change(r) {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return r, time.Time{}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a.publish(r, a.tickets.Add(1), started)
+}
+
+// publish makes r the current state unless a later one is, and returns r's.
+func (a *Account) publish(r *record, ticket uint64, checked time.Time) (*State, error) {
+	for {
+		current := a.state.Load()
+		next, err := newState(r, current)
+		if err != nil {
+			return nil, err
+		}
+		next.ticket, next.checked = ticket, checked
+		if current != nil && current.ticket > ticket || a.state.CompareAndSwap(current, next) {
+			return next, nil
+		}
+	}
+}
+
+// Credential returns a token for resource other than rejected, which may be nil.
+// It refreshes if need be, and returns nil if that service is used signed out.
+func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string, rejected *Credential) (*Credential, error) {
+	s, err := a.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	held, signedIn := s.credential(resource)
+	if held != nil && held.is(rejected) {
+		held = nil
+	}
+	if !signedIn || held != nil && time.Now().Before(held.renewAt) {
+		return held, nil
+	}
+	return a.renewed(ctx, issuer, resource, held, rejected)
+}
+
+func (a *Account) renewed(ctx context.Context, issuer Issuer, resource string, held, rejected *Credential) (*Credential, error) {
+	// A refresh that this caller merely joins may end with the token that it
+	// rejected, or be overtaken by a sign-in. The next one is its own.
+	for try := range 3 {
+		err := await(ctx, a.manager.detached(ctx, "refresh "+a.Key()+" "+resource, func(ctx context.Context) error {
+			return a.refresh(ctx, issuer.Issuer(), resource, rejected)
+		}))
+		if err != nil {
+			if _, unsaved := errors.AsType[*unsavedError](err); held == nil || unsaved || ctx.Err() != nil || !time.Now().Before(held.expires) {
+				return nil, err
+			}
+			a.manager.Logger.WarnContext(ctx, "a refresh failed; using the token that has yet to expire", "error", err)
+			return held, nil
+		}
+		if c, signedIn := a.state.Load().credential(resource); !signedIn || c != nil && (try > 0 || !c.is(rejected)) {
+			return c, nil
+		}
+	}
+	return nil, errors.New("the sign-in kept changing while its token was refreshed; try again")
+}
+
+// Cover gets a token for resource with scopes if the grant has them (§7), and
+// reports whether it does. used is the token that fell short, or nil.
+func (a *Account) Cover(ctx context.Context, issuer Issuer, resource string, scopes []string, used *Credential) (bool, error) {
+	// The User may have signed in on another instance a moment ago.
+	s, err := a.Reload(ctx)
+	if err != nil || !s.Covers(resource, scopes) {
+		return false, err
+	}
+	if held, _ := s.credential(resource); held != nil && len(missing(held.scopes, scopes)) > 0 {
+		used = held
+	}
+	c, err := a.Credential(ctx, issuer, resource, used)
+	return c != nil, err
+}

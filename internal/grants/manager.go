@@ -1,0 +1,132 @@
+// Package grants keeps Users' sign-ins: it stores their tokens, hands out access
+// tokens, and refreshes them one at a time across every instance that shares
+// the store.
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/vault"
+)
+
+// A Manager holds the accounts of one Agent.
+type Manager struct {
+	// Lease is how long a refresh may go without a heartbeat. One that has been
+	// sent gets twice as long again to save its answer.
+	Lease  time.Duration
+	Logger *slog.Logger
+
+	// Sessions of one account share it. One that falls out of this cache is, to
+	// its successor, like another instance.
+	accounts cache.Shared[vault.Path, *Account]
+	flights  singleflight.Group
+	// troubledUntil spares warm requests from waiting on a store that has just failed.
+	troubledUntil atomic.Pointer[time.Time]
+
+	mu      sync.Mutex
+	running map[chan struct{}]bool
+	unsaved map[*Account]bool
+}
+
+// Account returns the account with the application's label at a Company. It
+// does no I/O.
+func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, label string) (*Account, error) {
+	path := user.Kind("account").Named(identifier).Named(label)
+	return m.accounts.Get(ctx, path, func(_ context.Context, stale *cache.Entry[*Account]) (cache.Entry[*Account], error) {
+		entry := cache.Entry[*Account]{Expires: time.Now().AddDate(1, 0, 0)}
+		if entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label}); stale != nil {
+			entry.Value = stale.Value
+		}
+		return entry, nil
+	})
+}
+
+// List yields the accounts that a User has, or has had, at a Company.
+func List(ctx context.Context, user vault.Path, identifier string) iter.Seq2[*State, error] {
+	return func(yield func(*State, error) bool) {
+		for r, err := range vault.List[record](ctx, user.Kind("account").Named(identifier)) {
+			if !yield(&State{record: r}, err) {
+				return
+			}
+		}
+	}
+}
+
+// detached runs work once for all who ask under key, and to its end even if
+// they all leave: a refresh that has been sent must not be abandoned.
+func (m *Manager) detached(ctx context.Context, key string, work func(context.Context) error) <-chan singleflight.Result {
+	return m.flights.DoChan(key, func() (_ any, err error) {
+		done := make(chan struct{})
+		m.mu.Lock()
+		if m.running == nil {
+			m.running = map[chan struct{}]bool{}
+		}
+		m.running[done] = true
+		m.mu.Unlock()
+		defer func() {
+			m.mu.Lock()
+			delete(m.running, done)
+			m.mu.Unlock()
+			close(done)
+			// The application's signer or store runs here, where no caller could recover.
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic while keeping a sign-in: %v", p)
+			}
+		}()
+		return nil, work(context.WithoutCancel(ctx))
+	})
+}
+
+func await(ctx context.Context, flight <-chan singleflight.Result) error {
+	select {
+	case result := <-flight:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Drain waits for refreshes in progress, and tries once more to save tokens that
+// the store has not taken.
+func (m *Manager) Drain(ctx context.Context) error {
+	m.mu.Lock()
+	running := slices.Collect(maps.Keys(m.running))
+	m.mu.Unlock()
+	for _, done := range running {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return fmt.Errorf("a refresh is still in progress: %w", ctx.Err())
+		}
+	}
+	m.mu.Lock()
+	unsaved := slices.Collect(maps.Keys(m.unsaved))
+	m.mu.Unlock()
+	var failures []error
+	for _, a := range unsaved {
+		failures = append(failures, a.flush(ctx))
+	}
+	return errors.Join(failures...)
+}
+
+func (m *Manager) noteTrouble() {
+	until := time.Now().Add(recheckEvery)
+	m.troubledUntil.Store(&until)
+}
+
+func (m *Manager) troubled() bool {
+	until := m.troubledUntil.Load()
+	return until != nil && time.Now().Before(*until)
+}

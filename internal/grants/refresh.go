@@ -1,0 +1,208 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lease"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A swap protects the store, not the issuer: if a slow holder and its successor
+// both send one refresh token, the issuer takes it for theft and revokes the
+// grant. So the lease is marked as sent just before the token leaves, and a
+// successor gives a holder that has sent a grace period to save its answer.
+
+var errLeaseLost = errors.New("another instance took over the refresh")
+
+// A turn is one holder's go at refreshing one token.
+type turn struct {
+	account  *Account
+	holder   string
+	resource string
+	grant    *grant // as it was when the lease was taken
+	key      *session.DPoPKey
+	lost     bool
+}
+
+// refresh returns once the account has a usable token for resource, whoever got
+// it, or is signed out there.
+func (a *Account) refresh(ctx context.Context, client *signin.Client, resource string, rejected *Credential) error {
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	// Long enough to outwait several holders that die in turn.
+	waiting, cancel := context.WithTimeout(ctx, 12*a.manager.Lease)
+	defer cancel()
+	for {
+		t := &turn{account: a, holder: session.NewID(), resource: resource}
+		if err := t.acquire(waiting, rejected); err != nil {
+			return fmt.Errorf("refreshing the sign-in at %s: %w", client.Company.Domain, err)
+		}
+		if t.grant == nil {
+			return nil
+		}
+		if again, err := t.run(ctx, client); !again {
+			return err
+		}
+	}
+}
+
+// acquire takes the lease, and leaves t.grant nil if no refresh is needed by then.
+func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
+	term := t.account.manager.Lease
+	began := time.Now()
+	for looks := 0; ; looks++ {
+		var busy bool
+		s, err := t.account.update(ctx, func(r *record) bool {
+			t.grant, busy = nil, false
+			g := r.grantFor(t.resource)
+			if g == nil || g.serves(t.resource, rejected) {
+				return false
+			}
+			// After an outage of the store the grace period is long over, but the
+			// holder may be alive and about to save. It gets a moment more.
+			busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&
+				(time.Since(r.Lease.Until) < 2*term || time.Since(began) < term/2)
+			if !busy {
+				t.grant, r.Lease = g, lease.New(t.holder, term)
+			}
+			return !busy
+		})
+		if err != nil {
+			return err
+		}
+		if !busy {
+			if t.grant != nil {
+				t.key = s.keys[t.grant.ID]
+			}
+			return nil
+		}
+		if lease.Await(ctx, looks) != nil {
+			return errors.New("other instances have held the refresh for too long; try again")
+		}
+	}
+}
+
+func (g *grant) serves(resource string, rejected *Credential) bool {
+	t, ok := g.Tokens[resource]
+	return ok && time.Now().Before(t.RenewAt) && (rejected == nil || rejected.Token.Value().Reveal() != t.Value)
+}
+
+// run refreshes and saves. It reports whether the account has to be looked at again.
+func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err error) {
+	a := t.account
+	stop := lease.Heartbeat(ctx, a.manager.Lease, func(ctx context.Context) { _ = t.extend(ctx, false) })
+	defer stop()
+
+	marking := *client
+	marking.HTTPClient = &http.Client{Transport: markingTransport{t, client.HTTPClient.Transport}}
+	answer, err := marking.Refresh(ctx, &signin.Grant{
+		Issuer: a.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.key,
+	}, signin.RefreshRequest{Resource: t.resource})
+
+	if answer != nil {
+		if saveErr := t.commit(ctx, client, answer); saveErr != nil {
+			return false, saveErr
+		}
+		return false, err
+	}
+	dead, unserved := errors.Is(err, signin.ErrInvalidGrant), errors.Is(err, signin.ErrInvalidTarget)
+	_, saveErr := a.update(ctx, func(r *record) bool {
+		released := t.release(r)
+		g := r.grantByID(t.grant.ID)
+		switch {
+		case g == nil:
+			return released
+		case unserved:
+			g.Unserved = append(g.Unserved, t.resource)
+			return true
+		case dead && g.RefreshToken == t.grant.RefreshToken: // Otherwise the store has a newer, good one.
+			if r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g }); len(r.Grants) == 0 {
+				r.Ended = Refused
+			}
+			return true
+		}
+		return released
+	})
+	if !dead && !unserved && !t.lost {
+		return false, err
+	}
+	a.manager.Logger.InfoContext(ctx, "a refresh was not granted", "company", client.Company.Domain, "error", err)
+	return saveErr == nil, saveErr
+}
+
+// extend renews the lease, if it is still this turn's and its token still the
+// stored one.
+func (t *turn) extend(ctx context.Context, sending bool) error {
+	var held bool
+	_, err := t.account.update(ctx, func(r *record) bool {
+		g := r.grantByID(t.grant.ID)
+		if held = r.Lease.HeldBy(t.holder) && g != nil && g.RefreshToken == t.grant.RefreshToken; held {
+			r.Lease.Extend(t.account.manager.Lease)
+			r.Lease.Sent = r.Lease.Sent || sending
+		}
+		return held
+	})
+	if err == nil && !held {
+		return errLeaseLost
+	}
+	return err
+}
+
+func (t *turn) release(r *record) bool {
+	held := r.Lease.HeldBy(t.holder)
+	if held {
+		r.Lease = nil
+	}
+	return held
+}
+
+// commit saves the issuer's answer, provided that the stored refresh token is
+// still the one that was sent. The lease may have passed on by now.
+func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
+	a, successor := t.account, answer.RefreshToken.Reveal()
+	return a.save(ctx, client, func(ctx context.Context) error {
+		var orphaned bool
+		_, err := a.update(ctx, func(r *record) bool {
+			held := t.release(r)
+			g := r.grantByID(t.grant.ID)
+			if orphaned = g == nil && successor != t.grant.RefreshToken; orphaned && (len(r.Grants) > 0 || r.Ended != "") {
+				r.Retired = append(r.Retired, successor)
+				return true
+			}
+			if g == nil || g.RefreshToken != t.grant.RefreshToken {
+				return held
+			}
+			g.RefreshToken, g.Scopes = successor, answer.Scopes
+			g.keep(answer.Token, held)
+			return true
+		})
+		if err == nil && orphaned {
+			// The User signed out or in meanwhile, and no one else knows this token.
+			a.warnUnrevoked(ctx, client, a.revoke(ctx, client, []string{successor}))
+		}
+		return err
+	})
+}
+
+// markingTransport marks the lease after the assertion is signed, which can be
+// slow, and before the token leaves.
+type markingTransport struct {
+	turn *turn
+	next http.RoundTripper
+}
+
+func (m markingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := m.turn.extend(req.Context(), true); err != nil {
+		m.turn.lost = errors.Is(err, errLeaseLost)
+		_ = req.Body.Close()
+		return nil, err
+	}
+	return m.next.RoundTrip(req)
+}

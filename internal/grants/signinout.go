@@ -1,0 +1,84 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// Adopt saves the grant of a new sign-in, and revokes those that it replaces (§4.7).
+func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
+	client, g := issuer.Issuer(), newGrant(granted, asked.Resources)
+	err := a.save(ctx, client, func(ctx context.Context) error {
+		_, err := a.update(ctx, func(r *record) bool {
+			if r.grantByID(g.ID) != nil {
+				return false
+			}
+			r.retire(func(old *grant) bool { return old.replacedBy(g.Resources) })
+			// An issuer may answer a second sign-in with the same refresh token.
+			r.Retired = slices.DeleteFunc(r.Retired, func(token string) bool { return token == g.RefreshToken })
+			r.Grants = slices.Insert(r.Grants, 0, g)
+			r.Ended, r.Withheld = "", missing(append(slices.Clip(g.Scopes), offlineAccess), asked.Scopes)
+			return true
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.manager.Logger.InfoContext(ctx, "signed in", "company", client.Company.Domain, "scopes", g.Scopes)
+	a.warnUnrevoked(ctx, client, a.revoke(ctx, client, a.state.Load().record.Retired))
+	return nil
+}
+
+// SignOut stops the use of the account's tokens at once, and then revokes them
+// (§5.5). Those that it cannot revoke are kept for the next sign-out or sign-in.
+// issuer may be nil, to do the first half alone.
+func (a *Account) SignOut(ctx context.Context, issuer Issuer) error {
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	s, err := a.update(ctx, func(r *record) bool {
+		if len(r.Grants) == 0 {
+			return false
+		}
+		r.retire(func(*grant) bool { return true })
+		r.Ended, r.Withheld = SignedOut, nil
+		return true
+	})
+	if err != nil || issuer == nil {
+		return err
+	}
+	client := issuer.Issuer()
+	if err := a.revoke(ctx, client, s.record.Retired); err != nil {
+		return fmt.Errorf("signed out of %s here, but its issuer did not confirm the revocation; sign out again later: %w", client.Company.Domain, err)
+	}
+	a.manager.Logger.InfoContext(ctx, "signed out", "company", client.Company.Domain)
+	return nil
+}
+
+func (a *Account) revoke(ctx context.Context, client *signin.Client, tokens []string) error {
+	var failures []error
+	for _, token := range tokens {
+		err := client.Revoke(ctx, session.NewSecret(token))
+		if err == nil {
+			_, err = a.update(ctx, func(r *record) bool {
+				before := len(r.Retired)
+				r.Retired = slices.DeleteFunc(r.Retired, func(other string) bool { return other == token })
+				return len(r.Retired) < before
+			})
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+func (a *Account) warnUnrevoked(ctx context.Context, client *signin.Client, err error) {
+	if err != nil {
+		a.manager.Logger.WarnContext(ctx, "a replaced refresh token was not revoked", "company", client.Company.Domain, "error", err)
+	}
+}

@@ -1,0 +1,87 @@
+package pipeline
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/ownheaders"
+	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// attempts is the transport beneath the retry layer. It has no
+// CloseIdleConnections, which that layer would call on the pool of all Users.
+type attempts struct{}
+
+// An unsentError stopped an attempt before the network. Retrying will not help.
+type unsentError struct{ error }
+
+func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
+	c := carrier.Context().Value(callKey{}).(*call)
+	company, user := c.view.Company.Domain, c.Session.User()
+	if err := c.coolDown(company, user); err != nil {
+		return nil, &unsentError{err}
+	}
+	req, err := c.sign()
+	if err != nil {
+		return nil, &unsentError{err}
+	}
+
+	resp, err := c.Path.Observer.RoundTrip(c.view.Site.Transport, req, activity.About{User: user, Company: company, Purpose: c.to.Purpose})
+	if err != nil {
+		c.inDoubt = c.inDoubt || !guard.NotSent(err)
+		return nil, err
+	}
+	// A redirect counts too: the layer above fails on one that it cannot parse.
+	c.inDoubt = c.inDoubt || resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode/100 == 3
+	c.Path.cooldowns.Note(company, user, resp)
+	if c.credential != nil && c.credential.Key != nil {
+		c.credential.Key.Observe(req.URL, resp.Header)
+	}
+	return resp, nil
+}
+
+// coolDown waits out what an earlier 429 asked for, if that is short (§5.6).
+func (c *call) coolDown(company, user string) error {
+	for waited := 0; ; waited++ {
+		wait := c.Path.cooldowns.Remaining(company, user)
+		if wait == 0 {
+			return nil
+		}
+		if waited == 2 || !pause.Fits(c, wait, c.Path.MaxWait) {
+			return &session.RateLimitError{Company: company, RetryAfter: wait}
+		}
+		if err := pause.For(c, pause.AtLeast(wait)); err != nil {
+			return err
+		}
+	}
+}
+
+// sign makes the request of one attempt.
+func (c *call) sign() (*http.Request, error) {
+	req := c.request.WithContext(c.Context)
+	req.Method, req.Header, req.Response = c.method, ownheaders.Without(c.request.Header), nil
+	req.Body, req.GetBody, req.ContentLength, req.TransferEncoding = nil, nil, int64(len(c.body)), nil
+	if len(c.body) > 0 {
+		req.Body = io.NopCloser(bytes.NewReader(c.body))
+	}
+	c.signed = req.Header
+	if c.to.Kind < destination.Endpoint {
+		delete(req.Header, operations.Header)
+	}
+	if c.to.Kind == destination.Public {
+		return req, nil
+	}
+	if err := c.view.Sign(req, c.credential); err != nil {
+		return nil, err
+	}
+	if c.Path.Operator != nil {
+		return req, c.Path.Operator.Sign(req)
+	}
+	return req, nil
+}

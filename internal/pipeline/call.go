@@ -1,0 +1,185 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/ownheaders"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A call is one request on its way along the path. It is also the context of
+// its attempts, which is how the retry layer's callbacks find it.
+type call struct {
+	context.Context
+	*Transport
+	request *http.Request // the caller's, never changed
+	method  string
+	body    []byte
+	repeat  Repeat
+
+	// For the present round of recovery:
+	view       *sessions.View
+	to         destination.Destination
+	resource   string
+	credential *grants.Credential
+	stamp      string
+	signed     http.Header // of the last attempt
+
+	// inDoubt means that some attempt may have been acted on.
+	inDoubt bool
+	recovery
+
+	// Kept here to spare two allocations.
+	carrier   http.Request
+	retryable retryablehttp.Request
+}
+
+type callKey struct{}
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// RoundTrip sends req in the Session.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := &call{Context: req.Context(), Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
+	resp, err := c.run()
+	if err != nil {
+		return nil, c.mark(err)
+	}
+	// The request that was sent holds the token.
+	resp.Request = c.origin(resp)
+	if resp.StatusCode != http.StatusForbidden || !c.takesTerms() {
+		return resp, nil
+	}
+
+	reply, err := operations.ReadReply(resp)
+	if err == nil && reply.Operation == nil {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	if err != nil {
+		return nil, c.mark(c.named(err))
+	}
+	kept := &operations.Request{Method: c.method, URL: req.URL.String(), Header: ownheaders.Without(req.Header), Body: c.body}
+	return t.Person.Approve(req, kept, reply.Operation)
+}
+
+func (c *call) run() (*http.Response, error) {
+	if err := c.keepBody(); err != nil {
+		return nil, err
+	}
+	if c.request.URL == nil {
+		return nil, errors.New("the request has no URL")
+	}
+	c.classify()
+	for c.view = c.Session.Reviewed(c.Context); ; c.view = c.Session.View() {
+		if err := c.address(); err != nil {
+			return nil, err
+		}
+		if err := c.authorize(); err != nil {
+			if c.waitOutIssuer(err) {
+				continue
+			}
+			return nil, err
+		}
+		resp, err := c.sendWithRetries()
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode < http.StatusBadRequest {
+			return resp, nil
+		}
+		refusal := c.readRefusal(resp)
+		if refusal == nil {
+			return resp, nil
+		}
+		_ = resp.Body.Close()
+		if err := c.mend(refusal, resp.Header); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// keepBody reads the body, since recovery and approval both send it again.
+func (c *call) keepBody() (err error) {
+	if c.request.Body != nil && c.request.Body != http.NoBody {
+		c.body, err = bounded.Request(c.request, c.Path.MaxBody)
+	}
+	return err
+}
+
+func (c *call) classify() {
+	if c.Options.Repeat != nil {
+		c.repeat = c.Options.Repeat(c.request, c.body)
+	}
+	// Whoever sends an approval resends it too, and has to see every doubt.
+	safe := c.method == http.MethodGet || c.method == http.MethodHead || c.method == http.MethodOptions
+	if c.repeat == ByMethod && safe && !c.carriesApproval() {
+		c.repeat = Read
+	}
+}
+
+func (c *call) carriesApproval() bool { return len(c.request.Header[operations.Header]) > 0 }
+
+func (c *call) address() (err error) {
+	switch {
+	case c.request.Response != nil:
+		c.to, err = c.redirectTarget()
+	case c.Options.Pages:
+		c.to, err = c.view.FindPage(c.request.URL)
+	default:
+		c.to, err = c.view.Find(c.Context, c.method, c.request.URL, c.Options.Endpoint)
+	}
+	return err
+}
+
+// authorize picks the token that the destination gets, if any.
+func (c *call) authorize() error {
+	c.credential, c.resource, c.stamp = nil, "", ""
+	account := c.view.Account
+	if account == nil || !c.to.TakesToken() || c.signedOut() {
+		return nil
+	}
+	state, err := account.State(c.Context)
+	if err != nil || !state.SignedIn() {
+		return err
+	}
+	c.stamp = state.Stamp()
+	if c.resource, err = c.view.Resource(c.Context, c.to); err != nil {
+		return err
+	}
+	c.credential, err = account.Credential(c.Context, c.view, c.resource, c.rejected)
+	c.rejected = nil
+	return err
+}
+
+func (c *call) signedOut() bool { return c.Context.Value(signedOutKey{}) != nil }
+
+func (c *call) takesTerms() bool {
+	return c.to.Kind == destination.Route && !c.Options.KeepTerms && !c.carriesApproval() && c.view.Declares(operations.Extension())
+}
+
+// mark says what err means for the action. A read has none to be in doubt about.
+func (c *call) mark(err error) error {
+	switch {
+	case !c.inDoubt:
+		return outcome.NotPerformed(err)
+	case c.repeat == Read:
+		return err
+	}
+	return outcome.Unknown(err)
+}

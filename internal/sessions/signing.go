@@ -1,0 +1,121 @@
+package sessions
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const (
+	// arrivalMargin keeps a delegation valid until its request has arrived (§5.2).
+	arrivalMargin = 30 * time.Second
+	// renewalTime bounds one try at renewing, and so the time until the next.
+	renewalTime = 30 * time.Second
+)
+
+// signing is a View's signer under one delegation.
+type signing struct {
+	signer          *session.Signer
+	renewAt, usable time.Time
+}
+
+// Sign gives req the Session headers and, unless credential is nil, its token
+// and proof. Each attempt needs its own.
+func (v *View) Sign(req *http.Request, credential *grants.Credential) error {
+	signer, err := v.signer(req.Context())
+	if err != nil {
+		return err
+	}
+	if credential == nil {
+		return signer.Sign(req, nil)
+	}
+	if err := signer.Sign(req, credential.Token); err != nil || !credential.Token.IsDPoP() {
+		return err
+	}
+	if credential.Key == nil {
+		return fmt.Errorf("%s issued a DPoP token to a sign-in that has no DPoP key; sign in again", v.Company.Domain)
+	}
+	return credential.Key.Sign(req, credential.Token)
+}
+
+func (v *View) signer(ctx context.Context) (*session.Signer, error) {
+	current, now := v.signing.Load(), time.Now()
+	if current == nil || now.After(current.usable) {
+		return v.renew(ctx)
+	}
+	if now.After(current.renewAt) {
+		// The next delegation is made beside the requests, so that a slow KMS
+		// delays none of them.
+		postponed := *current
+		if postponed.renewAt = now.Add(renewalTime); v.signing.CompareAndSwap(current, &postponed) {
+			go v.renewAside(context.WithoutCancel(ctx))
+		}
+	}
+	return current.signer, nil
+}
+
+func (v *View) renewAside(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, renewalTime)
+	defer cancel()
+	if _, err := v.renew(ctx); err != nil {
+		v.session.manager.Logger.WarnContext(ctx, "a delegation was not renewed; the current one is still valid", "error", err)
+	}
+}
+
+func (v *View) renew(ctx context.Context) (*session.Signer, error) {
+	delegation, err := v.session.manager.delegations.Get(ctx, v.wire.UserID,
+		func(ctx context.Context, _ *cache.Entry[*session.Delegation]) (cache.Entry[*session.Delegation], error) {
+			d, err := v.delegate(ctx)
+			if err != nil {
+				return cache.Entry[*session.Delegation]{}, err
+			}
+			return cache.Entry[*session.Delegation]{Value: d, Expires: d.RenewAt()}, nil
+		})
+	if err != nil {
+		return nil, fmt.Errorf("delegating a key for %s: %w", v.Company.Domain, err)
+	}
+	signer, err := delegation.Signer(session.Claims{
+		Audience: v.wire.Identifier, SID: v.SID, AgentID: v.wire.AgentID, Version: v.wire.Version, Extensions: v.wire.Declaration,
+	})
+	if err != nil {
+		return nil, err
+	}
+	v.signing.Store(&signing{signer: signer, renewAt: delegation.RenewAt(), usable: delegation.Expires().Add(-arrivalMargin)})
+	return signer, nil
+}
+
+type storedDelegation struct {
+	Delegation string `json:"delegation"`
+}
+
+// delegate returns the stored delegation, or makes one. The store only saves a
+// call to the signer, so its failures stop nothing.
+func (v *View) delegate(ctx context.Context) (*session.Delegation, error) {
+	m, path := v.session.manager, v.session.folder.Kind("delegation").Named(v.wire.UserID)
+	stored, storeErr := vault.Get[storedDelegation](ctx, path)
+	if stored != nil {
+		d, err := m.Identity.ImportDelegation(session.NewSecret(stored.Delegation))
+		if err == nil && d.UserID() == v.wire.UserID && time.Now().Before(d.RenewAt()) {
+			return d, nil
+		}
+	}
+	d, err := m.Identity.Delegate(ctx, v.wire.UserID, &session.DelegationOptions{
+		Lifetime: m.DelegationLifetime, PreferES256: v.Company.Traits.MayRefusePS384,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if storeErr == nil {
+		storeErr = vault.Put(ctx, path, &storedDelegation{d.Export().Reveal()}, d.RenewAt())
+	}
+	if storeErr != nil {
+		m.Logger.WarnContext(ctx, "a delegation was not saved", "error", storeErr)
+	}
+	return d, nil
+}

@@ -1,0 +1,123 @@
+package poppy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// An Account is the state of a User's sign-in at a Company.
+type Account struct {
+	// Label is the application's own, from [SessionOptions.Account].
+	Label    string `json:"label"`
+	SignedIn bool   `json:"signed_in"`
+	// Scopes are what the User has granted, and Withheld what they were asked for
+	// at the last sign-in and left out.
+	Scopes   []string `json:"scopes,omitempty"`
+	Withheld []string `json:"withheld,omitempty"`
+	// SignedInAt is the time of the last sign-in.
+	SignedInAt time.Time `json:"signed_in_at,omitzero"`
+}
+
+func account(label string, s *grants.State) Account {
+	return Account{Label: label, SignedIn: s.SignedIn(), Scopes: s.Scopes(), Withheld: s.Withheld(), SignedInAt: s.SignedInAt()}
+}
+
+// Account returns the state of the Session's sign-in, as of the last few seconds.
+func (s *Session) Account(ctx context.Context) (Account, error) {
+	view := s.core.View()
+	if view.Account == nil {
+		return Account{Label: view.Spec.Account}, nil
+	}
+	state, err := view.Account.State(ctx)
+	if err != nil {
+		return Account{}, err
+	}
+	return account(view.Spec.Account, state), nil
+}
+
+// SignIn signs the User in, and blocks until they have answered. It asks for the
+// scopes already held as well, and the earlier sign-in stands until this one is
+// saved (§4.7). The User may grant fewer scopes than were asked for, which
+// [Session.Account] shows. Use [signin.BestOf] to offer several flows.
+//
+// The sign-in serves all of the User's Sessions under the same account label, on
+// every instance. Errors are those of package signin.
+func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Request) error {
+	view := s.core.View()
+	asked, err := withHeldScopes(ctx, view, req)
+	if err != nil {
+		return err
+	}
+	grant, err := view.Issuer().SignIn(ctx, flow, asked)
+	if err != nil {
+		return err
+	}
+	return s.adopt(ctx, view, asked, grant, "")
+}
+
+// SignOut stops the use of the account, on every instance within 5 seconds, and
+// revokes its tokens (§5.5). The Session goes on signed out. If the revocation
+// fails, the User is still signed out, and a later SignOut tries it again.
+func (s *Session) SignOut(ctx context.Context) error {
+	view := s.core.View()
+	if view.Account == nil {
+		return nil
+	}
+	return view.Account.SignOut(ctx, view)
+}
+
+// canSignIn returns nil if a sign-in can be started in view.
+func canSignIn(view *sessions.View) error {
+	var why string
+	switch {
+	case view.Spec.Anonymous:
+		why = "an anonymous Session cannot sign in; open an ordinary one"
+	case view.Account == nil || view.Company.SignInDisabled:
+		why = "it offers agents no sign-in"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w at %s: %s", signin.ErrUnavailable, view.Company.Domain, why)
+}
+
+// withHeldScopes returns req with the scopes of the grant that it will replace.
+func withHeldScopes(ctx context.Context, view *sessions.View, req signin.Request) (signin.Request, error) {
+	if err := canSignIn(view); err != nil {
+		return req, err
+	}
+	state, err := view.Account.Reload(ctx)
+	if err != nil {
+		return req, err
+	}
+	req.Scopes = slices.Clone(req.Scopes)
+	for _, scope := range state.Scopes(req.Resources...) {
+		if !slices.Contains(req.Scopes, scope) {
+			req.Scopes = append(req.Scopes, scope)
+		}
+	}
+	return req, nil
+}
+
+// adopt saves a new grant, and removes the pending sign-ins that it answers:
+// the one with the ID finished, and any others that it covers.
+func (s *Session) adopt(ctx context.Context, view *sessions.View, asked signin.Request, grant *signin.Grant, finished string) error {
+	if err := view.Account.Adopt(ctx, view, asked, grant); err != nil {
+		return err
+	}
+	_, err := s.agent.signIns.Remove(context.WithoutCancel(ctx), s.core.User(), func(r *signins.Request) bool {
+		lacking := slices.ContainsFunc(r.Wanted.Scopes, func(scope string) bool { return !slices.Contains(grant.Scopes, scope) })
+		return r.ID == finished || r.Identifier == view.Company.Identifier && r.Account == view.Spec.Account &&
+			!lacking && slices.Equal(r.Wanted.Resources, asked.Resources)
+	})
+	if err != nil {
+		s.agent.logger.WarnContext(ctx, "a finished sign-in is still listed as pending", "company", view.Company.Domain, "error", err)
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package poppy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/purpose"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// An Agent is a Personal Agent: one identity, acting for any number of Users at
+// any number of Companies. A program makes one and shares it.
+type Agent struct {
+	registry *channel.Registry
+	routes   map[string]http.Handler
+	hosted   hostedSignIn
+	limits   Limits
+	logger   *slog.Logger
+
+	network   *guard.Network
+	vault     *vault.Vault
+	path      *pipeline.Path
+	documents *http.Client
+	sessions  *sessions.Manager
+	approvals *approvals.Desk
+	signIns   *signins.Desk
+	prompts   *cache.Shared[string, struct{}]
+}
+
+// New checks config and returns an Agent. It does no I/O.
+func New(config Config) (*Agent, error) {
+	a, err := newAgent(config)
+	if err != nil {
+		return nil, fmt.Errorf("poppy: %w", err)
+	}
+	return a, nil
+}
+
+func newAgent(config Config) (a *Agent, err error) {
+	a = &Agent{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), prompts: &cache.Shared[string, struct{}]{}}
+	if a.limits, err = config.Limits.withDefaults(); err != nil {
+		return nil, err
+	}
+	if a.hosted, err = newHostedSignIn(config); err != nil {
+		return nil, err
+	}
+	if a.registry, err = register(config, a.hosted); err != nil {
+		return nil, err
+	}
+	if err = a.publish(); err != nil {
+		return nil, err
+	}
+	if a.vault, err = openVault(config); err != nil {
+		return nil, err
+	}
+	a.path = pipeline.New(pipeline.Config{
+		Observer: a.observer(config), Operator: a.registry.Operator,
+		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, Retries: a.limits.Retries,
+	})
+	sites, err := a.connect(config)
+	if err != nil {
+		return nil, err
+	}
+	a.sessions = &sessions.Manager{
+		Identity: a.registry.Identity, Vault: a.vault, Sites: sites, Logger: a.logger, Issuer: a.issuer,
+		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
+	}
+	a.approvals = &approvals.Desk{
+		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),
+		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter,
+	}
+	a.signIns = &signins.Desk{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
+	return a, nil
+}
+
+// register makes the agent's identity, and lets the plugins add to it.
+func register(config Config, hosted hostedSignIn) (r *channel.Registry, err error) {
+	r = &channel.Registry{
+		IdentityConfig: session.IdentityConfig{
+			ClientID: config.ClientID, Name: config.Name, LogoURI: config.LogoURI,
+			Keys: config.Keys, PublishedKeys: config.PublishedKeys, RedirectURIs: hosted.redirectURIs(config.RedirectURIs),
+		},
+		Senders:   map[string]channel.Sender{channel.API: sendToAPI},
+		Documents: map[string][]byte{},
+	}
+	if r.Identity, err = session.NewIdentity(r.IdentityConfig); err != nil {
+		return nil, err
+	}
+	if config.Operator != nil {
+		if r.Operator, err = session.NewOperator(*config.Operator); err != nil {
+			return nil, err
+		}
+	}
+	for i, plugin := range config.Plugins {
+		if plugin == nil {
+			return nil, fmt.Errorf("Config.Plugins[%d] is nil", i)
+		}
+		if err := plugin.Register(r); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func openVault(config Config) (*vault.Vault, error) {
+	opts := vault.Options{Unsealed: config.InsecureUnsealedStore, Timeout: config.Limits.StoreTimeout}
+	for _, key := range config.SealingKeys {
+		opts.Keys = append(opts.Keys, key.bytes())
+	}
+	if config.Store == nil {
+		config.Store = store.NewMemory()
+	}
+	return vault.New(config.Store, opts)
+}
+
+// connect sets up all that reaches Companies outside a Session.
+func (a *Agent) connect(config Config) (*destination.Sites, error) {
+	allowed, err := parseAllowList(config.Companies)
+	if err != nil {
+		return nil, err
+	}
+	network, private, err := config.Network.guarded(a.limits)
+	if err != nil {
+		return nil, err
+	}
+	a.network, a.documents = network, a.path.DocumentClient(network, purpose.Info{Name: "document", Section: "3"})
+	anyPort := config.Network.InsecureAllowAnyAddress
+	return &destination.Sites{
+		Network: network,
+		Discovery: &discovery.Cache{Client: &discovery.Client{
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "3"}),
+			Dialects:   a.registry.Dialects,
+			Allow:      allowed.allow,
+			AllowPort:  func(domain string) bool { return anyPort || allowed.has(domain) || private[domain] != nil },
+			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
+		}},
+		Descriptions: &descriptions.Cache{
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "7"}),
+			MaxBytes:   a.limits.DescriptionBytes,
+		},
+	}, nil
+}
+
+func (a *Agent) observer(config Config) *activity.Observer {
+	observer := &activity.Observer{Logger: a.logger}
+	if hook := config.OnExchange; hook != nil {
+		observer.Hook = func(ctx context.Context, e activity.Exchange) { hook(ctx, Exchange(e)) }
+	}
+	if config.RecentActivity > 0 {
+		observer.Recent = activity.NewRecent(a.vault, config.RecentActivity, a.logger)
+	}
+	return observer
+}
+
+func (a *Agent) issuer(user string, company *discovery.Company) *signin.Client {
+	return &signin.Client{
+		Identity: a.registry.Identity, Company: company, HTTPClient: a.path.IssuerClient(a.network, user, company.Domain),
+		MaxBytes: a.limits.DocumentBytes, Timeout: a.limits.DocumentTimeout,
+	}
+}
+
+// Discover returns what the Company at domain offers, under the Agent's network
+// rules and from its cache. It identifies no one. Its errors are those of
+// package discovery.
+func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
+	return a.sessions.Sites.Discovery.Discover(ctx, domain)
+}
+
+// Reseal rewrites under the first of [Config.SealingKeys] every record that is
+// under another, and returns how many there were. It is safe beside running
+// instances, and can be run again after an interruption.
+func (a *Agent) Reseal(ctx context.Context) (int, error) { return a.vault.Reseal(ctx) }
+
+// Close waits for refreshes in progress, saves what is not yet saved, and closes
+// idle connections. Call it before the program ends and before closing the
+// store: a refresh that is cut off can cost the User their sign-in.
+func (a *Agent) Close(ctx context.Context) error {
+	defer a.network.Close()
+	return errors.Join(a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
+}
+
+// Format writes the client ID for every verb.
+func (a *Agent) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "poppy.Agent(%s)", a.registry.Identity.ClientID())
+}

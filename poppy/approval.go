@@ -1,0 +1,135 @@
+package poppy
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// An Approval is a line of a User's ledger: one revision of an action's terms,
+// who approved it, and what came of it. CompanyName, Summary, Terms and Decline
+// are the Company's words. Escape them in a page, and let nothing in them decide.
+type Approval struct {
+	// ID is for [User.Approve]. Each revision has its own, so a yes can never
+	// land on terms that the User has not seen.
+	ID string `json:"id"`
+	// Company is the Company's domain. Show it beside CompanyName.
+	Company     string `json:"company"`
+	CompanyName string `json:"company_name"`
+	// Account and Origin are from [SessionOptions].
+	Account string `json:"account,omitempty"`
+	Origin  string `json:"origin,omitempty"`
+	// Channel is "api", "mcp", "conversation", "web" or "ucp".
+	Channel string `json:"channel"`
+	// Action is what the agent asked for, to compare the terms with: a method and
+	// a URL without its query, or a tool's name.
+	Action string `json:"action"`
+
+	// OperationID and Revision are the Company's. They are empty for a
+	// confirmation, which the agent asks for by itself before it sends a request.
+	OperationID string `json:"operation_id,omitempty"`
+	Revision    string `json:"revision,omitempty"`
+	// Summary states the terms in prose, and may be empty.
+	Summary string `json:"summary,omitempty"`
+	// Terms is a JSON object: the Company's, or a confirmation's exact request.
+	Terms     json.RawMessage `json:"terms"`
+	CreatedAt time.Time       `json:"created_at"`
+	ExpiresAt time.Time       `json:"expires_at"`
+
+	// Approver and ApprovedAt are set once it is approved. PermissionID and
+	// Instruction are those of the standing permission that did so, if one did.
+	Approver     operations.Approver `json:"approver,omitempty"`
+	ApprovedAt   time.Time           `json:"approved_at,omitzero"`
+	InputType    string              `json:"input_type,omitempty"`
+	PermissionID string              `json:"permission_id,omitempty"`
+	Instruction  string              `json:"instruction,omitempty"`
+
+	// Outcome is [operations.Unknown] from the moment of sending until the answer.
+	Outcome   operations.Outcome  `json:"outcome"`
+	Reason    Reason              `json:"reason,omitempty"`
+	Decline   *operations.Decline `json:"decline,omitempty"`
+	SettledAt time.Time           `json:"settled_at,omitzero"`
+	// Previous and Next are the IDs of the revisions before and after this one.
+	Previous string `json:"previous,omitempty"`
+	Next     string `json:"next,omitempty"`
+}
+
+// A Reason says why an [Approval] has its outcome.
+type Reason string
+
+const (
+	// ReasonDenied means that the User said no. Nothing was sent.
+	ReasonDenied = Reason(approvals.Denied)
+	// ReasonExpired means that no one answered in time.
+	ReasonExpired = Reason(approvals.Expired)
+	// ReasonDeclined means that the Company declined the approval.
+	ReasonDeclined = Reason(approvals.Declined)
+	// ReasonRefused means that the Company answered with an error of its own.
+	ReasonRefused = Reason(approvals.Refused)
+	// ReasonNewTerms means that another revision took this one's place.
+	ReasonNewTerms = Reason(approvals.NewTerms)
+	// ReasonChecked means that the application set the outcome, by [User.Resolve].
+	ReasonChecked = Reason(approvals.Checked)
+)
+
+func approval(e *approvals.Entry) *Approval {
+	a := &Approval{
+		ID: e.ID, Company: e.Session.Domain, CompanyName: plaintext.Line(e.CompanyName), Account: e.Session.Account,
+		Origin: e.Origin, Channel: e.Channel, Action: e.Action,
+		OperationID: e.OperationID, Revision: e.Revision, Summary: plaintext.Block(e.Summary), Terms: bytes.Clone(e.Terms),
+		CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
+		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
+	}
+	if d := e.Decision; d != nil {
+		a.Approver, a.ApprovedAt, a.InputType, a.PermissionID, a.Instruction = d.Approver, d.At, d.InputType, d.PermissionID, d.Instruction
+	}
+	return a
+}
+
+// Text returns all that the User has to see before answering (Operations §5), as
+// plain text that is safe on a terminal. The Company's lines are indented, so
+// that none can pass for one of ours.
+func (a *Approval) Text() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s (%s)\nAction: %s\n", plaintext.Line(a.CompanyName), plaintext.Line(a.Company), plaintext.Line(a.Action))
+	if a.Account != "" {
+		fmt.Fprintf(&text, "Account: %s\n", plaintext.Line(a.Account))
+	}
+	if a.Previous != "" {
+		text.WriteString("These terms replace earlier ones.\n")
+	}
+	if a.Summary != "" {
+		fmt.Fprintf(&text, "Summary:\n%s\n", indented(plaintext.Block(a.Summary)))
+	}
+	var terms bytes.Buffer
+	if json.Indent(&terms, a.Terms, "", "  ") != nil {
+		terms.Write(a.Terms)
+	}
+	fmt.Fprintf(&text, "Terms:\n%s\nExpires: %s", indented(plaintext.Block(terms.String())), a.ExpiresAt.Local().Format("2006-01-02 15:04 MST"))
+	return text.String()
+}
+
+func indented(text string) string {
+	return "  " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ")
+}
+
+// An Answer is what [SessionOptions.OnApproval] returns. The zero Answer is no
+// answer: the approval stays pending, and the call returns an
+// [*ApprovalRequiredError].
+type Answer struct {
+	given, yes bool
+	inputType  string
+}
+
+// Yes is the User's approval of the terms shown. inputType says how they gave it,
+// such as "tap", "typed" or "voice", and may be empty.
+func Yes(inputType string) Answer { return Answer{given: true, yes: true, inputType: inputType} }
+
+// No is the User's refusal. Nothing is sent.
+func No() Answer { return Answer{given: true} }

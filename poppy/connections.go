@@ -1,0 +1,187 @@
+package poppy
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
+)
+
+// A Connection is a Company that knows the User by a lasting ID.
+type Connection struct {
+	// Company is the domain at which the User first met it, and CompanyName what
+	// it calls itself there.
+	Company     string `json:"company"`
+	CompanyName string `json:"company_name"`
+	// Domains are all that the User has met it at: those that share an issuer
+	// are one Company (§3.2).
+	Domains []string `json:"domains"`
+	// Identifier is the Company's, and UserID the random ID by which it knows the User.
+	Identifier string    `json:"identifier"`
+	UserID     string    `json:"user_id"`
+	Since      time.Time `json:"since"`
+	// Accounts are those that the User is or has been signed in to, by label.
+	Accounts []Account `json:"accounts"`
+}
+
+// Connections yields the Companies that the User has dealt with, by domain.
+// It contacts none of them.
+func (u *User) Connections(ctx context.Context) iter.Seq2[*Connection, error] {
+	return listed(func() ([]*Connection, error) { return u.connections(ctx) }, func(c *Connection) *Connection { return c })
+}
+
+func (u *User) connections(ctx context.Context) ([]*Connection, error) {
+	folder, err := u.folder(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var connections []*Connection
+	for _, r := range collect(sessions.Relations(ctx, folder), &err) {
+		c := &Connection{
+			Company: r.Domains[0], CompanyName: plaintext.Line(r.Name), Domains: r.Domains,
+			Identifier: r.Identifier, UserID: r.UserID, Since: r.Since, Accounts: []Account{},
+		}
+		for _, state := range collect(grants.List(ctx, folder, r.Identifier), &err) {
+			c.Accounts = append(c.Accounts, account(state.Label(), state))
+		}
+		slices.SortFunc(c.Accounts, func(a, b Account) int { return cmp.Compare(a.Label, b.Label) })
+		connections = append(connections, c)
+	}
+	slices.SortFunc(connections, func(a, b *Connection) int { return cmp.Or(cmp.Compare(a.Company, b.Company), a.Since.Compare(b.Since)) })
+	return connections, err
+}
+
+// Disconnect signs the User out of every account at the Company on domain, as
+// [Session.SignOut] does, and ends their pending sign-ins and standing permissions
+// there. The ledger and the User ID stay. It fails with [ErrNotFound] if the
+// User has not dealt with that Company.
+func (u *User) Disconnect(ctx context.Context, domain string) error {
+	domain, err := discovery.ParseDomain(domain)
+	if err != nil {
+		return err
+	}
+	connections, err := u.connections(ctx)
+	if err != nil {
+		return err
+	}
+	at := func(domain string) []*Connection {
+		return slices.DeleteFunc(slices.Clone(connections), func(c *Connection) bool { return !slices.Contains(c.Domains, domain) })
+	}
+	found := at(domain)
+	if len(found) == 0 {
+		// The name that the User types may be one that redirects to the Company's.
+		if company, err := u.agent.Discover(ctx, domain); err == nil {
+			found = at(company.Domain)
+		}
+	}
+	if len(found) == 0 {
+		return fmt.Errorf("a connection to %s was %w for this User", domain, ErrNotFound)
+	}
+	var failures []error
+	for _, c := range found {
+		failures = append(failures, u.endWhatWaits(ctx, c), u.signOutOf(ctx, c))
+	}
+	return errors.Join(failures...)
+}
+
+func (u *User) endWhatWaits(ctx context.Context, c *Connection) error {
+	_, err := u.agent.signIns.Remove(ctx, u.name, func(r *signins.Request) bool { return r.Identifier == c.Identifier })
+	for _, p := range collect(u.Permissions(ctx), &err) {
+		if slices.Contains(c.Domains, p.Company) {
+			if revokeErr := u.RevokePermission(ctx, p.ID); !errors.Is(revokeErr, ErrNotFound) {
+				err = errors.Join(err, revokeErr)
+			}
+		}
+	}
+	return err
+}
+
+func (u *User) signOutOf(ctx context.Context, c *Connection) error {
+	var failures []error
+	for _, a := range c.Accounts {
+		failures = append(failures, u.agent.sessions.SignOut(ctx, u.name, c.Identifier, c.Domains, a.Label))
+	}
+	return errors.Join(failures...)
+}
+
+// Export writes all that is kept about the User as one JSON object, with the
+// members connections, sign_ins, ledger, permissions, activity and records (the
+// channels' own, such as conversations). It holds no token or key.
+func (u *User) Export(ctx context.Context, w io.Writer) error {
+	folder, err := u.folder(ctx)
+	if err != nil {
+		return err
+	}
+	export := struct {
+		User        string             `json:"user"`
+		Connections []*Connection      `json:"connections"`
+		SignIns     []*SignInRequest   `json:"sign_ins"`
+		Ledger      []*Approval        `json:"ledger"`
+		Permissions []*Permission      `json:"permissions"`
+		Activity    []Exchange         `json:"activity"`
+		Records     []*json.RawMessage `json:"records"`
+	}{
+		u.name, collect(u.Connections(ctx), &err), collect(u.SignIns(ctx), &err), collect(u.Ledger(ctx), &err),
+		collect(u.Permissions(ctx), &err), collect(u.Activity(ctx), &err),
+		collect(vault.List[json.RawMessage](ctx, channelRecords(folder)), &err),
+	}
+	if err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(export)
+}
+
+// ForgetOptions configure [User.Forget].
+type ForgetOptions struct {
+	// EvenIfUnrevoked erases the User although some Company could not be told.
+	// Their grant there then lasts until they remove it themselves.
+	EvenIfUnrevoked bool
+}
+
+// Forget revokes all of the User's sign-ins, and then erases all that is kept
+// about them. If a revocation fails, they are signed out but nothing is erased,
+// so that it can be tried again. opts may be nil. Stop using the User's Sessions
+// first: one that is used afterwards stores a new beginning.
+func (u *User) Forget(ctx context.Context, opts *ForgetOptions) error {
+	connections, err := u.connections(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range connections {
+		err = errors.Join(err, u.signOutOf(ctx, c))
+	}
+	if err != nil && (opts == nil || !opts.EvenIfUnrevoked) {
+		return fmt.Errorf("the User was not erased: %w", err)
+	}
+	book, err := u.book(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = u.agent.signIns.Remove(ctx, u.name, func(*signins.Request) bool { return true })
+	if err = errors.Join(err, book.Forget(ctx), u.agent.flushActivity(ctx)); err != nil {
+		return err
+	}
+	folder, err := u.folder(ctx)
+	if err != nil {
+		return err
+	}
+	return vault.Erase(ctx, folder)
+}
+
+func (u *User) folder(ctx context.Context) (vault.Path, error) {
+	return u.agent.vault.User(ctx, u.name)
+}

@@ -1,0 +1,76 @@
+package poppy
+
+import (
+	"cmp"
+	"errors"
+	"time"
+)
+
+// Limits bound what a Company or a failing store can cost. A zero field has its
+// default. Past a limit comes an error that names it.
+type Limits struct {
+	// DocumentBytes bounds poppy.json, OAuth metadata and token responses. The
+	// default is 1 MiB.
+	DocumentBytes int64
+	// DocumentTimeout bounds fetching each of those. The default is 10 seconds.
+	DocumentTimeout time.Duration
+	// Redirects bounds the redirects to a discovery document. The default is 10.
+	Redirects int
+	// DescriptionBytes bounds an OpenAPI description. The default is 64 MiB.
+	DescriptionBytes int64
+	// ResponseBytes bounds a response that this module decodes or keeps. One that
+	// [Session.Client] passes through is the caller's to bound. The default is 16 MiB.
+	ResponseBytes int64
+	// EventBytes bounds one event of a stream. The default is 4 MiB.
+	EventBytes int64
+	// RequestBytes bounds a request's body, which is kept for resending. The
+	// default is 32 MiB.
+	RequestBytes int64
+	// ResponseHeaderTimeout bounds the wait for each response to begin. The
+	// default is 2 minutes.
+	ResponseHeaderTimeout time.Duration
+
+	// Retries is how often a request that is safe to repeat is sent again after
+	// a failure. The default is 3, and a negative number means never.
+	Retries int
+	// RetryAfter is the longest wait that a Company can impose within a call. A
+	// longer one is returned in the error. The default is 30 seconds.
+	RetryAfter time.Duration
+	// Pending bounds each User's open approvals, and apart from them their
+	// pending sign-ins. The default is 100.
+	Pending int
+
+	// StoreTimeout bounds each call to the store. The default is 5 seconds.
+	StoreTimeout time.Duration
+	// Lease is how long an instance can be silent before another takes over its
+	// refresh or approval. A refresh that was sent gets a grace period of twice
+	// as long on top. Instances' clocks have to agree to well within it. The
+	// default is 5 seconds.
+	Lease time.Duration
+	// Delegation is the lifetime of a delegated key, from 5 minutes to 24 hours.
+	// It cannot be recalled (§10.7). The default is 4 hours.
+	Delegation time.Duration
+}
+
+func (l Limits) withDefaults() (Limits, error) {
+	switch {
+	case min(l.DocumentBytes, l.DescriptionBytes, l.ResponseBytes, l.EventBytes, l.RequestBytes) < 0,
+		min(l.DocumentTimeout, l.ResponseHeaderTimeout, l.RetryAfter, l.StoreTimeout, l.Lease) < 0,
+		min(l.Redirects, l.Pending) < 0:
+		return l, errors.New("of Config.Limits, only Retries can be negative")
+	case l.Lease != 0 && l.Lease < 100*time.Millisecond:
+		return l, errors.New("Config.Limits.Lease has to be 100 ms or more")
+	case l.Delegation != 0 && (l.Delegation < 5*time.Minute || l.Delegation > 24*time.Hour):
+		return l, errors.New("Config.Limits.Delegation has to be from 5 minutes to 24 hours")
+	}
+	l.DocumentBytes = cmp.Or(l.DocumentBytes, 1<<20)
+	l.DocumentTimeout = cmp.Or(l.DocumentTimeout, 10*time.Second)
+	l.ResponseBytes = cmp.Or(l.ResponseBytes, 16<<20)
+	l.EventBytes = cmp.Or(l.EventBytes, 4<<20)
+	l.RequestBytes = cmp.Or(l.RequestBytes, 32<<20)
+	l.Retries = max(cmp.Or(l.Retries, 3), 0)
+	l.RetryAfter = cmp.Or(l.RetryAfter, 30*time.Second)
+	l.Pending = cmp.Or(l.Pending, 100)
+	l.Lease = cmp.Or(l.Lease, 5*time.Second)
+	return l, nil // The other defaults belong to the packages that apply them.
+}

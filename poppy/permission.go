@@ -1,0 +1,123 @@
+package poppy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+)
+
+// A Permission is a User's standing instruction to approve some terms without
+// asking, which the Company sees as an approval by the agent (Operations §5).
+// Only the User's own words can be the ground for one.
+//
+// The User is still asked when the check cannot tell, when a cap is reached, for
+// a confirmation, and for a day after the Company has revised or declined the
+// action or the User has denied it.
+type Permission struct {
+	// ID is set by [User.Permit].
+	ID string `json:"id"`
+	// Instruction is what the User said, for them to recognise in the ledger.
+	Instruction string `json:"instruction"`
+	// Company is the domain, as in [Approval.Company], and Account the label.
+	Company string `json:"company"`
+	Account string `json:"account,omitempty"`
+	// Action is an [Approval.Action], or a pattern as for [path.Match], such as
+	// "POST https://api.shop.example/v1/orders/*/cancel".
+	Action string `json:"action"`
+	// Check names one of [Config.Checks], and Params is JSON for it, if it wants any.
+	Check  string          `json:"check"`
+	Params json.RawMessage `json:"params,omitempty"`
+	// ExpiresAt is required.
+	ExpiresAt time.Time `json:"expires_at"`
+	// MaxCount caps the approvals, and MaxAmount their sum in minor units of
+	// Currency. Zero is no cap. The caps hold across instances.
+	MaxCount  int    `json:"max_count,omitempty"`
+	MaxAmount int64  `json:"max_amount,omitempty"`
+	Currency  string `json:"currency,omitempty"`
+
+	// Count and Amount are what has been used, approvals in doubt included. They
+	// and CreatedAt are ignored by [User.Permit].
+	Count     int       `json:"count"`
+	Amount    int64     `json:"amount"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// A Check tests whether a permission covers an approval's terms. It should read
+// Terms, never Summary, and refuse what it does not recognise. An error, like
+// the zero Coverage, has the User asked.
+type Check func(context.Context, *Approval, *Permission) (Coverage, error)
+
+// Coverage is a [Check]'s finding.
+type Coverage struct {
+	// Covered means that the User's instruction allows these terms.
+	Covered bool
+	// Amount is what the terms cost, in minor units of Currency. Under a
+	// MaxAmount, Currency has to be the permission's.
+	Amount   int64
+	Currency string
+}
+
+// Permit stores a standing permission, and returns it with its ID.
+func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
+	domain, err := discovery.ParseDomain(p.Company)
+	if err != nil {
+		return nil, err
+	}
+	if len(p.Params) > 0 && !json.Valid(p.Params) {
+		return nil, errors.New("a permission's Params is not JSON")
+	}
+	book, err := u.book(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored := &approvals.Permission{
+		Instruction: p.Instruction, Domain: domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
+		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
+	}
+	if err := book.Permit(ctx, stored); err != nil {
+		return nil, err
+	}
+	return permission(stored), nil
+}
+
+// Permissions yields the User's standing permissions, oldest first.
+func (u *User) Permissions(ctx context.Context) iter.Seq2[*Permission, error] {
+	return fromBook(ctx, u, (*approvals.Book).Permissions, permission)
+}
+
+// RevokePermission ends a standing permission. An approval that rests on it and
+// has not been sent is not sent.
+func (u *User) RevokePermission(ctx context.Context, id string) error {
+	book, err := u.book(ctx)
+	if err != nil {
+		return err
+	}
+	return book.Revoke(ctx, id)
+}
+
+func permission(p *approvals.Permission) *Permission {
+	return &Permission{
+		ID: p.ID, Instruction: p.Instruction, Company: p.Domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
+		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
+		Count: p.Count, Amount: p.Amount, CreatedAt: p.CreatedAt,
+	}
+}
+
+func storedChecks(checks map[string]Check) map[string]approvals.Check {
+	stored := map[string]approvals.Check{}
+	for name, check := range checks {
+		if check == nil {
+			continue
+		}
+		stored[name] = func(ctx context.Context, e *approvals.Entry, p *approvals.Permission) (approvals.Coverage, error) {
+			coverage, err := check(ctx, approval(e), permission(p))
+			return approvals.Coverage(coverage), err
+		}
+	}
+	return stored
+}

@@ -1,0 +1,99 @@
+package poppy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// person turns to the User when a request cannot go on without them: through
+// the Session's callbacks, or by storing what is needed and saying so.
+type person struct{ s *Session }
+
+// SignIn implements [pipeline.Person].
+func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
+	req := signin.Request{Scopes: need.Scopes}
+	if err := canSignIn(view); err != nil {
+		return &SignInRequiredError{Request: signInRequest(newSignIn(view, req)), Err: err}
+	}
+	state, err := view.Account.State(ctx)
+	if err != nil {
+		return err
+	}
+	req.Resources = state.ResourcesToName(need.Resource)
+	stored, err := p.s.agent.signIns.Add(ctx, p.s.core.User(), newSignIn(view, req))
+	if err != nil {
+		return err
+	}
+	required := &SignInRequiredError{
+		Request: signInRequest(stored), Disconnected: state.Ended() != "", Withheld: state.JustWithheld(need.Scopes),
+	}
+	if p.s.onSignIn == nil || need.Unattended || required.Disconnected || required.Withheld {
+		return required
+	}
+
+	// Nothing is kept: the cache serves only to share one prompt among callers.
+	key := view.Account.Key() + " " + strings.Join(req.Scopes, " ") + "\n" + strings.Join(req.Resources, " ")
+	_, err = p.s.agent.prompts.Get(ctx, key, func(ctx context.Context, _ *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
+		return cache.Entry[struct{}]{}, p.prompt(ctx, view, need, required)
+	})
+	return err
+}
+
+func (p person) prompt(ctx context.Context, view *sessions.View, need pipeline.Need, required *SignInRequiredError) error {
+	user, request := p.s.User(), *required.Request
+	if state, err := view.Account.Reload(ctx); err != nil || state.Stamp() != need.Stamp {
+		// The User has just answered another caller's prompt.
+		_ = user.CancelSignIn(ctx, request.ID) // If it is still needed, it is stored again.
+		return err
+	}
+	flow, err := p.s.onSignIn(ctx, &request)
+	if err == nil && flow != nil {
+		if err = p.s.SignIn(ctx, flow, signin.Request{Scopes: request.Scopes, Resources: request.Resources}); err == nil {
+			_ = user.CancelSignIn(ctx, request.ID) // It is gone already, unless fewer scopes were granted.
+			return nil
+		}
+	}
+	required.Err = err
+	return required
+}
+
+// Approve implements [pipeline.Person].
+func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
+	proposal, err := channel.ProposeRequest(kept)
+	if err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
+	proposal.Operation = terms
+	verdict, err := inside{p.s}.Propose(req.Context(), proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+		return sendToAPI(ctx, inside{p.s}, d)
+	})
+	// The API's own refusal passes through, as it would have without an approval.
+	if verdict.Response != nil && (err == nil || verdict.Reason == approvals.Refused && verdict.Response.Status != http.StatusForbidden) {
+		return verdict.Response.HTTP(req), nil
+	}
+	if err == nil {
+		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
+	}
+	return nil, err
+}
+
+func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	var request operations.Request
+	if err := json.Unmarshal(d.Request, &request); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	client := s.Client(pipeline.Options{KeepTerms: true})
+	return request.Send(ctx, d.Approval, &operations.SendOptions{Client: client, MaxBytes: s.Limits().Response})
+}

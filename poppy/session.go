@@ -1,0 +1,69 @@
+package poppy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A Session is one User at one Company (§5). If the Company ends it, it goes on
+// under a new sid, without what the Company kept for the old one, such as a cart.
+type Session struct {
+	agent     *Agent
+	core      *sessions.Session
+	transport pipeline.Transport
+
+	onSignIn   func(context.Context, *SignInRequest) (signin.Flow, error)
+	onApproval func(context.Context, *Approval) (Answer, error)
+	origin     string
+}
+
+func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Session {
+	s := &Session{agent: a, core: core, onSignIn: opts.OnSignIn, onApproval: opts.OnApproval, origin: opts.Origin}
+	s.transport = pipeline.Transport{Path: a.path, Session: core, Person: person{s}}
+	return s
+}
+
+// Client returns a new client whose requests are made in the Session. Set its
+// Timeout or wrap its Transport freely.
+//
+// A route of a listed API, or a listed endpoint, gets the Session's headers and,
+// when signed in, the token. Any other URL on the Company's own domain is a page,
+// and gets no token. Anything else fails with [ErrNotListed] before a connection
+// opens. The Session sets Authorization, DPoP and the Poppy and Signature headers
+// itself, and drops the caller's. Only redirects from pages are followed.
+//
+// Reads are retried. A write is sent again only if it was refused on grounds
+// that could be mended, or carries an approval. A refusal that stands comes back
+// as an error: a [*SignInRequiredError], one of the three about approvals, a
+// [*session.RefusalError] or a [*session.RateLimitError]. Every other response is
+// the API's own, and passes through untouched.
+func (s *Session) Client() *http.Client { return s.transport.Client() }
+
+// Company returns what the Company offers. Its Domain can differ from the one
+// that was asked for, after a redirect: show it to the User (§10.3).
+func (s *Session) Company() *discovery.Company { return s.core.View().Company }
+
+// User returns the User whose Session this is.
+func (s *Session) User() *User { return s.agent.User(s.core.User()) }
+
+// ID returns the name by which [SessionOptions.ID] resumes the Session. It never
+// changes, and no Company sees it.
+func (s *Session) ID() string { return s.core.View().Spec.ID }
+
+// SID returns the sid that the Company sees. It changes when the Session is
+// replaced, which is the time to tell the User of a lost cart (§5.5).
+func (s *Session) SID() string { return s.core.View().SID }
+
+// Declares reports whether the Session declares an extension.
+func (s *Session) Declares(e discovery.Extension) bool { return s.core.View().Declares(e) }
+
+// Format writes the Company's domain for every verb.
+func (s *Session) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "poppy.Session(%s)", s.Company().Domain)
+}

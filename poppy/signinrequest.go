@@ -1,0 +1,177 @@
+package poppy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/recorderr"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A SignInRequest is a sign-in that waits for the User. Any instance can finish
+// it, by [User.SignIn] or [User.SignInLink].
+type SignInRequest struct {
+	// ID names the stored request. It is empty where no sign-in is possible.
+	ID string `json:"id"`
+	// Company is the Company's domain. CompanyName is what it calls itself.
+	Company     string `json:"company"`
+	CompanyName string `json:"company_name"`
+	// Account is the label from [SessionOptions.Account].
+	Account string `json:"account,omitempty"`
+	// Scopes are those needed, beyond any that are held. A service may name none;
+	// choose some from [discovery.Company.Scopes] then.
+	Scopes []string `json:"scopes"`
+	// Resources is empty unless the issuer wants a sign-in for each service.
+	Resources []string  `json:"resources,omitempty"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+func signInRequest(r *signins.Request) *SignInRequest {
+	return &SignInRequest{
+		ID: r.ID, Company: r.Domain, CompanyName: plaintext.Line(r.CompanyName), Account: r.Account,
+		Scopes: slices.Clone(r.Wanted.Scopes), Resources: slices.Clone(r.Wanted.Resources), ExpiresAt: r.ExpiresAt,
+	}
+}
+
+func newSignIn(view *sessions.View, req signin.Request) *signins.Request {
+	return &signins.Request{
+		Domain: view.Company.Domain, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
+		Account: view.Spec.Account, Wanted: signins.Want(req),
+	}
+}
+
+// RequestSignIn stores a sign-in to be finished later or elsewhere, as a call
+// that needs the account does. It waits for a day.
+func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignInRequest, error) {
+	view := s.core.View()
+	if err := canSignIn(view); err != nil {
+		return nil, err
+	}
+	if len(req.Scopes) == 0 {
+		return nil, errors.New("a sign-in has to ask for at least one scope")
+	}
+	stored, err := s.agent.signIns.Add(ctx, s.core.User(), newSignIn(view, req))
+	if err != nil {
+		return nil, err
+	}
+	return signInRequest(stored), nil
+}
+
+// SignIns yields the User's pending sign-ins, oldest first.
+func (u *User) SignIns(ctx context.Context) iter.Seq2[*SignInRequest, error] {
+	return listed(func() ([]*signins.Request, error) { return u.agent.signIns.List(ctx, u.name) }, signInRequest)
+}
+
+// CancelSignIn removes a pending sign-in. Its link stops working.
+func (u *User) CancelSignIn(ctx context.Context, id string) error {
+	removed, err := u.agent.signIns.Remove(ctx, u.name, func(r *signins.Request) bool { return r.ID == id })
+	if err == nil && removed == 0 {
+		err = recorderr.NotFound("sign-in", id)
+	}
+	return err
+}
+
+// SignIn finishes a pending sign-in by flow, as [Session.SignIn] would. If an
+// earlier call got as far as a device code or a one-time code, on this instance
+// or another, it goes on from there. So a [signin.Mediated] whose Code returns
+// an error can be finished when the User has the code.
+func (u *User) SignIn(ctx context.Context, id string, flow signin.Flow) error {
+	request, release, err := u.agent.signIns.Hold(ctx, u.name, id)
+	if err != nil {
+		return err
+	}
+	defer release()
+	s, err := u.openToSignIn(ctx, request)
+	if err != nil {
+		return err
+	}
+	view := s.core.View()
+	asked, err := withHeldScopes(ctx, view, request.Wanted.Request())
+	if err != nil {
+		return err
+	}
+	f := &resumableFlow{user: u, client: view.Issuer(), request: request, asked: asked}
+	grant, err := f.run(ctx, flow)
+	if err != nil {
+		return err
+	}
+	return s.adopt(ctx, view, f.asked, grant, id)
+}
+
+func (u *User) openToSignIn(ctx context.Context, request *signins.Request) (*Session, error) {
+	s, err := u.Open(ctx, request.Domain, &SessionOptions{Account: request.Account})
+	if err == nil && s.Company().Identifier != request.Identifier {
+		err = fmt.Errorf("%s has changed its issuer since this sign-in was requested; request another", request.Domain)
+	}
+	return s, err
+}
+
+// A resumableFlow stores a flow between its steps.
+type resumableFlow struct {
+	user    *User
+	client  *signin.Client
+	request *signins.Request
+	asked   signin.Request
+}
+
+func (f *resumableFlow) run(ctx context.Context, flow signin.Flow) (*signin.Grant, error) {
+	chosen, err := signin.Choose(f.client.Company, f.asked, flow)
+	if err != nil {
+		return nil, err
+	}
+	switch chosen := chosen.(type) {
+	case signin.Device:
+		return f.inSteps(ctx, signin.KindDevice, func() (*signin.Grant, *signin.Pending, error) {
+			pending, err := f.client.StartDevice(ctx, f.asked)
+			return nil, pending, err
+		}, func(pending *signin.Pending) (*signin.Grant, error) {
+			return f.client.FinishDevice(ctx, chosen, pending)
+		})
+	case signin.Mediated:
+		return f.inSteps(ctx, signin.KindMediated, func() (*signin.Grant, *signin.Pending, error) {
+			return f.client.StartMediated(ctx, chosen, f.asked)
+		}, func(pending *signin.Pending) (*signin.Grant, error) {
+			return f.client.FinishMediated(ctx, chosen, pending)
+		})
+	}
+	// A loopback listener cannot move to another instance.
+	return f.client.SignIn(ctx, flow, f.asked)
+}
+
+func (f *resumableFlow) inSteps(ctx context.Context, kind signin.Kind,
+	start func() (*signin.Grant, *signin.Pending, error), finish func(*signin.Pending) (*signin.Grant, error),
+) (grant *signin.Grant, err error) {
+	pending := f.request.Resumable(kind)
+	if pending != nil {
+		f.asked = f.request.Asked.Request()
+	} else {
+		if grant, pending, err = start(); pending == nil {
+			return grant, err
+		}
+		if err := f.save(ctx, pending); err != nil {
+			return nil, err
+		}
+	}
+	if grant, err = finish(pending); err == nil {
+		return grant, nil
+	}
+	if refusal, ok := errors.AsType[*signin.Error](err); ok && refusal.Code != "" && ctx.Err() == nil || errors.Is(err, signin.ErrDenied) {
+		pending = nil // The issuer has ended it.
+	}
+	if saveErr := f.save(context.WithoutCancel(ctx), pending); errors.Is(saveErr, vault.ErrUnavailable) {
+		err = errors.Join(err, saveErr)
+	}
+	return nil, err
+}
+
+func (f *resumableFlow) save(ctx context.Context, pending *signin.Pending) error {
+	return f.user.agent.signIns.Save(ctx, f.user.name, f.request.ID, f.asked, pending, "")
+}
