@@ -25,6 +25,11 @@ func allOfferings() []func(*Company) *offering {
 		offerAPI,
 		offerShop,
 		offerOperations,
+		offerMCP,
+		offerConversations,
+		offerTasks,
+		offerWebsite,
+		offerUCP,
 	}
 }
 

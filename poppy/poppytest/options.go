@@ -53,6 +53,13 @@ type Options struct {
 	// only tokens that were requested for it (§4.5).
 	APIResource bool
 
+	// MCP, Conversations, Tasks, Website and UCP describe the other channels.
+	MCP           MCPOptions
+	Conversations ConversationOptions
+	Tasks         TasksOptions
+	Website       WebsiteOptions
+	UCP           UCPOptions
+
 	// NoOperations leaves the Operations extension out of poppy.json. Actions
 	// are then performed at once, as they are for an agent that does not declare it.
 	NoOperations bool
