@@ -16,7 +16,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/internal/routes"
 )
 
@@ -129,8 +128,7 @@ func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[
 }
 
 func (c *Cache) fetch(ctx context.Context, k key, previous *Description) (*Description, time.Duration, error) {
-	ctx = purpose.With(guard.WithCompany(ctx, k.company), purpose.Info{Name: "API description", Section: "§7"})
-	doc, err := guard.Get(ctx, guard.Client(c.HTTPClient), k.url, guard.GetOptions{
+	doc, err := guard.Get(guard.WithCompany(ctx, k.company), guard.Client(c.HTTPClient), k.url, guard.GetOptions{
 		What:         "the description",
 		Accept:       "application/openapi+json, application/json, application/openapi+yaml;q=0.9, application/yaml;q=0.9, */*;q=0.5",
 		MaxBytes:     cmp.Or(c.MaxBytes, defaultMaxBytes),
