@@ -142,19 +142,19 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.network, a.documents = network, a.path.DocumentClient(network, purpose.Info{Name: "document", Section: "3"})
+	a.network, a.documents = network, a.path.DocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
 	anyPort := config.Network.InsecureAllowAnyAddress
 	return &destination.Sites{
 		Network: network,
 		Discovery: &discovery.Cache{Client: &discovery.Client{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "3"}),
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "§3"}),
 			Dialects:   a.registry.Dialects,
 			Allow:      allowed.allow,
 			AllowPort:  func(domain string) bool { return anyPort || allowed.has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
 		}},
 		Descriptions: &descriptions.Cache{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "7"}),
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "§7"}),
 			MaxBytes:   a.limits.DescriptionBytes,
 		},
 	}, nil

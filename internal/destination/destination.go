@@ -52,9 +52,9 @@ type Destination struct {
 func (d Destination) TakesToken() bool { return d.Kind >= Endpoint && !d.NoToken }
 
 var (
-	public = Destination{Kind: Public, Purpose: purpose.Info{Name: "document", Section: "3"}}
-	page   = Destination{Kind: Page, Purpose: purpose.Info{Name: "page", Section: "5.2"}}
-	api    = purpose.Info{Name: "api", Section: "7"}
+	public = Destination{Kind: Public, Purpose: purpose.Info{Name: "document", Section: "§3"}}
+	page   = Destination{Kind: Page, Purpose: purpose.Info{Name: "page", Section: "§5.2"}}
+	api    = purpose.Info{Name: "api", Section: "§7"}
 )
 
 // Find classifies a request. learned is an endpoint that a channel has found

@@ -67,23 +67,23 @@ func (s *Sites) build(company *discovery.Company) *Site {
 		}
 	}
 
-	endpoint(company.TasksEndpoint, "tasks", "9", Destination{NoToken: true}, nil)
+	endpoint(company.TasksEndpoint, "tasks", "§9", Destination{NoToken: true}, nil)
 	for _, api := range company.APIs {
 		switch api.Type {
 		case discovery.TypeOpenAPI:
 			site.descriptions = append(site.descriptions, api.URL)
 		case discovery.TypeMCP:
-			endpoint(api.URL, "mcp", "7", Destination{Resource: api.URL}, nil)
+			endpoint(api.URL, "mcp", "§7", Destination{Resource: api.URL}, nil)
 		}
 	}
 	for _, protocol := range company.Protocols {
 		if protocol.Type == discovery.TypePoppy {
-			endpoint(protocol.Endpoint, "conversation", "8", Destination{Service: protocol.Endpoint}, conversationRoutes)
+			endpoint(protocol.Endpoint, "conversation", "§8", Destination{Service: protocol.Endpoint}, conversationRoutes)
 		}
 	}
 	if company.Web != nil {
 		if join, err := guard.ParseHTTPS(company.Web.BrowserSessionEndpoint); err == nil {
-			endpoint(join.JoinPath("authorize").String(), "browser join", "6", Destination{}, nil)
+			endpoint(join.JoinPath("authorize").String(), "browser join", "§6", Destination{}, nil)
 		}
 	}
 	if entry, ok := company.Extension(operations.Extension()); ok {
@@ -91,7 +91,7 @@ func (s *Sites) build(company *discovery.Company) *Site {
 			Endpoint string `json:"endpoint"`
 		}
 		if strictjson.Unmarshal(entry.Fields, &fields) == nil {
-			endpoint(fields.Endpoint, "website operation", "Operations 4", Destination{}, nil)
+			endpoint(fields.Endpoint, "website operation", "Operations §4", Destination{}, nil)
 		}
 	}
 

@@ -27,7 +27,7 @@ func (t documentTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 
 // IssuerClient returns the client for one User's requests to a Company's issuer.
 func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
-	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "sign-in", Section: "4"}}
+	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "sign-in", Section: "§4"}}
 	return guard.Client(&http.Client{Transport: issuerTransport{p, network.For(company), about}})
 }
 
