@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/allowlist"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -134,9 +135,9 @@ func openVault(config Config) (*vault.Vault, error) {
 
 // connect sets up all that reaches Companies outside a Session.
 func (a *Agent) connect(config Config) (*destination.Sites, error) {
-	allowed, err := parseAllowList(config.Companies)
+	allowed, err := allowlist.Parse(config.Companies)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("in Config.Companies: %w", err)
 	}
 	network, private, err := config.Network.guarded(a.limits)
 	if err != nil {
@@ -149,8 +150,8 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 		Discovery: &discovery.Cache{Client: &discovery.Client{
 			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "§3"}),
 			Dialects:   a.registry.Dialects,
-			Allow:      allowed.allow,
-			AllowPort:  func(domain string) bool { return anyPort || allowed.has(domain) || private[domain] != nil },
+			Allow:      allowOnly(allowed),
+			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
 		}},
 		Descriptions: &descriptions.Cache{

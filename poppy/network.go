@@ -9,10 +9,9 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/allowlist"
 	"github.com/poppygo/poppy-go/internal/guard"
 )
 
@@ -54,35 +53,12 @@ func (n Network) guarded(limits Limits) (*guard.Network, map[string][]netip.Pref
 	}), ranges, nil
 }
 
-// An allowList is Config.Companies. An entry for the names below a domain
-// starts with a dot.
-type allowList []string
-
-func parseAllowList(companies []string) (allowList, error) {
-	var list allowList
-	for _, typed := range companies {
-		rest, below := strings.CutPrefix(strings.TrimSpace(typed), "*.")
-		domain, err := discovery.ParseDomain(rest)
-		if err != nil {
-			return nil, fmt.Errorf("in Config.Companies: %w", err)
+// allowOnly turns Config.Companies into a test of domains.
+func allowOnly(list allowlist.List) func(domain string) error {
+	return func(domain string) error {
+		if len(list) > 0 && !list.Has(domain) {
+			return errors.New("it is not among the Companies that this agent may use")
 		}
-		if below {
-			domain = "." + domain
-		}
-		list = append(list, domain)
+		return nil
 	}
-	return list, nil
-}
-
-func (l allowList) has(domain string) bool {
-	return slices.ContainsFunc(l, func(entry string) bool {
-		return entry == domain || entry[0] == '.' && strings.HasSuffix(domain, entry)
-	})
-}
-
-func (l allowList) allow(domain string) error {
-	if len(l) > 0 && !l.has(domain) {
-		return errors.New("it is not among the Companies that this agent may use")
-	}
-	return nil
 }

@@ -67,6 +67,18 @@ func Parse(data []byte, location *url.URL) (*Document, error) {
 	return nil, errors.New(`it has no "openapi" field, so it is not an OpenAPI description`)
 }
 
+// ParseJSON reads any JSON text whose references point within it, such as a JSON Schema.
+func ParseJSON(data []byte) (*Document, error) {
+	if err := strictjson.Check(data); err != nil {
+		return nil, err
+	}
+	root, err := readJSON(string(data))
+	if err != nil {
+		return nil, err
+	}
+	return &Document{Root: &root}, nil
+}
+
 func firstCharacter(text string) string {
 	text = strings.TrimLeft(text, " \t\r\n")
 	return text[:min(1, len(text))]

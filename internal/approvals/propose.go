@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/recorderr"
@@ -146,6 +147,10 @@ func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 
 // An ID starts with a letter, so that no command line takes it for a flag.
 const idPrefix = "apr_"
+
+// IDPattern matches the ID of any entry, which a Company knows as an approval's
+// reference and may repeat.
+var IDPattern = regexp.MustCompile(idPrefix + `(?:[A-Z2-7]{26}|[A-Za-z0-9_-]{24})`)
 
 func newID() string { return idPrefix + session.NewID() }
 

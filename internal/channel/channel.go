@@ -16,15 +16,19 @@ import (
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
 )
 
 // Package poppy imports this one, so it supplies the ways in from its own types.
 var (
 	// Of returns the inside of a *poppy.Session.
-	Of func(session interface{ Client() *http.Client }) Session
+	Of func(s interface{ Client() *http.Client }) Session
 	// UserRecords returns the folder above [Session.Records] for all the Companies
 	// of a *poppy.User.
 	UserRecords func(ctx context.Context, user interface{ Name() string }, kind string) (vault.Path, error)
+	// ApprovalSecrets is [Session.Secrets] for the account that one of a
+	// *poppy.User's approvals was made under.
+	ApprovalSecrets func(ctx context.Context, user interface{ Name() string }, id string) ([]session.Secret, error)
 )
 
 // Limits are those of poppy.Limits that channels apply, with defaults filled in.
@@ -57,6 +61,9 @@ type Session interface {
 
 	// Stamp changes with every sign-in and sign-out. It is "" while signed out.
 	Stamp(ctx context.Context) (string, error)
+	// Secrets returns the tokens that the Session's account holds now, so that an
+	// echo of one can be removed from what a model reads (§10.2).
+	Secrets(ctx context.Context) ([]session.Secret, error)
 	// RequireSignIn meets a challenge that came other than as a refusal, from the
 	// service at url: by the stored grant, else by the callback, else with a
 	// *poppy.SignInRequiredError. opts are those of its client. If anew is set,

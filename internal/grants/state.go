@@ -95,6 +95,18 @@ func (s *State) SignedIn() bool { return len(s.record.Grants) > 0 }
 // Ended says why the account has no grant, if it has had one.
 func (s *State) Ended() Ending { return s.record.Ended }
 
+// Secrets returns the account's tokens, to be looked for in what a Company sends back.
+func (s *State) Secrets() []session.Secret {
+	var secrets []session.Secret
+	for _, g := range s.record.Grants {
+		secrets = append(secrets, session.NewSecret(g.RefreshToken))
+		for _, t := range g.Tokens {
+			secrets = append(secrets, session.NewSecret(t.Value))
+		}
+	}
+	return secrets
+}
+
 // Unrevoked reports whether the issuer may still honour one of our refresh tokens.
 func (s *State) Unrevoked() bool { return s.SignedIn() || len(s.record.Retired) > 0 }
 

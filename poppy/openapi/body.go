@@ -11,7 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
+	"github.com/poppygo/poppy-go/internal/schema"
 )
 
 // A bodyKind is a way to send a body. Of those that an operation takes, the earliest is used.

@@ -16,7 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/descriptions"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/routes"
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
+	"github.com/poppygo/poppy-go/internal/schema"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
+	"github.com/poppygo/poppy-go/internal/schema"
 )
 
 // content writes the body. It notes problems in b, and its result counts only if there are none.

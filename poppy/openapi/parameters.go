@@ -13,7 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/ownheaders"
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
+	"github.com/poppygo/poppy-go/internal/schema"
 )
 
 const (

@@ -20,8 +20,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/routes"
+	"github.com/poppygo/poppy-go/internal/schema"
 	"github.com/poppygo/poppy-go/internal/strictjson"
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
 )
 
 // A builder turns one call's arguments into a request, and gathers every problem on the way.

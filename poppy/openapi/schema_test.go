@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/poppy/openapi/internal/schema"
+	"github.com/poppygo/poppy-go/internal/schema"
 )
 
 // withBody has the operation post_a, whose body is the component Body.

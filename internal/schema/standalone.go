@@ -1,0 +1,119 @@
+package schema
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/poppygo/poppy-go/internal/apidoc"
+)
+
+// Standalone rewrites a whole JSON Schema of arguments, such as an MCP tool's,
+// in the form that model vendors take: no $ref, at most maxBytes, a plain object
+// at the top, and "items" for every array. rename, if not nil, is called once
+// for each argument, and returns the name to show.
+func Standalone(text []byte, maxBytes int, rename func(string) string) ([]byte, error) {
+	doc, err := apidoc.ParseJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	if names := typeNames(doc.Root); !doc.Root.Is(apidoc.Object) || names != nil && !slices.Contains(names, "object") {
+		return nil, errors.New("it does not describe an object")
+	}
+	set := NewSet(doc)
+	if err := set.Add(doc.Root, func(int) bool { return true }); err != nil {
+		return nil, err
+	}
+	if rename != nil {
+		rename = remembering(rename)
+	}
+	for _, l := range levels {
+		l.depth++ // The arguments are themselves inside an object here.
+		c := &converter{Set: set, level: l, left: maxBytes}
+		if whole := c.convert(doc.Root, place{whole: doc.Root}); c.left >= 0 {
+			if text := withItems(plainObject(whole, rename)).json(); len(text) <= maxBytes {
+				return text, nil
+			}
+		}
+	}
+	return plainObject(nil, nil).json(), nil
+}
+
+func remembering(rename func(string) string) func(string) string {
+	shown := map[string]string{}
+	return func(name string) string {
+		if _, ok := shown[name]; !ok {
+			shown[name] = rename(name)
+		}
+		return shown[name]
+	}
+}
+
+// plainObject loosens a schema into one with no choice or condition at its top.
+func plainObject(whole object, rename func(string) string) object {
+	var properties object
+	var required []string
+	places := map[string]int{}
+	var gather func(part object, certain bool)
+	gather = func(part object, certain bool) {
+		own, _ := part.get("properties").(object)
+		for _, m := range own {
+			if i, seen := places[m.name]; !seen {
+				places[m.name], properties = len(properties), append(properties, m)
+			} else if !certain {
+				properties[i].value = object{{"anyOf", []object{properties[i].value.(object), m.value.(object)}}}
+			}
+		}
+		if names, _ := part.get("required").([]string); certain {
+			required = append(required, names...)
+		}
+		for _, keyword := range []string{"allOf", "anyOf"} {
+			parts, _ := part.get(keyword).([]object)
+			for _, inner := range parts {
+				gather(inner, certain && keyword == "allOf")
+			}
+		}
+	}
+	gather(whole, true)
+
+	// Some vendors refuse a required name that has no schema.
+	required = slices.DeleteFunc(required, func(name string) bool {
+		_, known := places[name]
+		delete(places, name)
+		return !known
+	})
+	if rename != nil {
+		for i := range properties {
+			properties[i].name = rename(properties[i].name)
+		}
+		for i := range required {
+			required[i] = rename(required[i])
+		}
+	}
+	out := object{{"type", "object"}, {"properties", properties}}
+	if rest := whole.get("additionalProperties"); rest != nil && whole.index("patternProperties") < 0 {
+		out.set("additionalProperties", rest)
+	}
+	if len(required) > 0 {
+		out.set("required", required)
+	}
+	return out
+}
+
+// withItems says outright that an array's items can be anything, where nothing is said.
+func withItems(o object) object {
+	for i, m := range o {
+		switch value := m.value.(type) {
+		case object:
+			o[i].value = withItems(value)
+		case []object:
+			for j := range value {
+				value[j] = withItems(value[j])
+			}
+		}
+	}
+	names, _ := o.get("type").([]string)
+	if name, _ := o.get("type").(string); (name == "array" || slices.Contains(names, "array")) && o.index("items") < 0 {
+		o.set("items", object{})
+	}
+	return o
+}
