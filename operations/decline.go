@@ -45,6 +45,26 @@ type Alternative struct {
 	References   []Reference `json:"references,omitempty"`
 }
 
+// UnmarshalJSON leaves out a reference that it cannot read, since one of a later
+// type may give its members another form (core §9.2).
+func (a *Alternative) UnmarshalJSON(data []byte) error {
+	var wire struct {
+		Instructions string            `json:"instructions"`
+		References   []json.RawMessage `json:"references"`
+	}
+	if err := strictjson.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	*a = Alternative{Instructions: wire.Instructions}
+	for _, raw := range wire.References {
+		var reference Reference
+		if strictjson.Unmarshal(raw, &reference) == nil {
+			a.References = append(a.References, reference)
+		}
+	}
+	return nil
+}
+
 // A Reference points to an API operation, an MCP tool or a web page.
 type Reference struct {
 	// Type is "openapi", "mcp" or "web".
