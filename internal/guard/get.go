@@ -34,6 +34,9 @@ type GetOptions struct {
 	Timeout time.Duration
 	// Fresh asks the caches on the way to check with the origin.
 	Fresh bool
+	// Verbatim asks for no content coding, and undoes none: some servers label a
+	// .gz file as one.
+	Verbatim bool
 	// CheckRedirect, if set, is asked about each redirect's target before it is
 	// contacted. Get wraps its error.
 	CheckRedirect func(*url.URL) error
@@ -110,6 +113,9 @@ func (o *GetOptions) fetch(ctx context.Context, c *http.Client, u *url.URL) (*Do
 	req := (&http.Request{Method: http.MethodGet, URL: u, Host: u.Host, Header: http.Header{}}).WithContext(ctx)
 	if o.Accept != "" {
 		req.Header.Set("Accept", o.Accept)
+	}
+	if o.Verbatim {
+		req.Header.Set("Accept-Encoding", "identity")
 	}
 	if o.Fresh {
 		req.Header.Set("Cache-Control", "no-cache")

@@ -1,0 +1,114 @@
+package tasks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
+)
+
+// Errors to test for with [errors.Is]. A skill over one of the limits in
+// [Options] gives [poppy.ErrTooLarge].
+var (
+	// ErrNotOffered means that the Company lists no tasks endpoint. Carry on as if
+	// it excluded nothing and had no skills.
+	ErrNotOffered = errors.New("no tasks endpoint is listed")
+	// ErrNoFeedback means that the Company takes no reports in this Session.
+	ErrNoFeedback = errors.New("no feedback is taken")
+	// ErrInvalidReport means that a [Report] is empty or too long. It was not sent.
+	ErrInvalidReport = errors.New("invalid report")
+	// ErrNoSkill means that the Company lists no skill of that name in this Session.
+	ErrNoSkill = errors.New("no such skill")
+	// ErrDigest means that a skill's bytes are not those that the Company listed.
+	ErrDigest = errors.New("the digest does not match")
+	// ErrUnsafe means that an archive has a path or a link that leaves the skill,
+	// two entries with one name, or an entry that is no file, folder or link.
+	ErrUnsafe = archive.ErrUnsafe
+)
+
+// Options bound what a skill can cost. A field that is zero or less has its default.
+type Options struct {
+	// DownloadBytes bounds a SKILL.md or an archive as served. The default is 8 MiB.
+	DownloadBytes int64
+	// DownloadTimeout bounds fetching it. The default is 30 seconds.
+	DownloadTimeout time.Duration
+	// UnpackedBytes bounds the sum of a skill's files, and also the skills that a
+	// Client keeps for reuse. The default is 32 MiB.
+	UnpackedBytes int64
+	// Entries bounds an archive's files, folders and links. The default is 2,000.
+	Entries int
+}
+
+func (o Options) withDefaults() Options {
+	o.DownloadBytes = cmp.Or(max(o.DownloadBytes, 0), 8<<20)
+	o.DownloadTimeout = cmp.Or(max(o.DownloadTimeout, 0), 30*time.Second)
+	o.UnpackedBytes = cmp.Or(max(o.UnpackedBytes, 0), 32<<20)
+	o.Entries = cmp.Or(max(o.Entries, 0), 2000)
+	return o
+}
+
+// maxAge is the longest that anything is kept, whatever its headers allow.
+const maxAge = 24 * time.Hour
+
+// A Client reads the tasks endpoint in one Session. It holds what may be reused,
+// so keep it as long as the Session. It is safe for concurrent use.
+type Client struct {
+	session channel.Session
+	opts    Options
+
+	coverage cache.Shared[coverageKey, *Coverage]
+	skills   cache.Shared[SkillInfo, *Skill]
+	reports  cache.Shared[string, receipt]
+}
+
+// New returns a Client for s, and sends nothing. Nil opts are the defaults. Its
+// only error is [ErrNotOffered].
+func New(s *poppy.Session, opts *Options) (*Client, error) {
+	c := &Client{session: channel.Of(s), opts: cmp.Or(opts, &Options{}).withDefaults()}
+	if _, err := c.endpoint(); err != nil {
+		return nil, err
+	}
+	c.coverage.MaxWeight = 1 // only the present sid's is of any use
+	c.skills.MaxWeight = c.opts.UnpackedBytes
+	c.reports.MaxWeight = 100
+	return c, nil
+}
+
+func (c *Client) domain() string { return c.session.Company().Domain }
+
+// endpoint is read anew each time, since poppy.json can change under a Session.
+func (c *Client) endpoint() (string, error) {
+	company := c.session.Company()
+	if company.TasksEndpoint == "" {
+		return "", fmt.Errorf("%w by %s", ErrNotOffered, company.Domain)
+	}
+	return company.TasksEndpoint, nil
+}
+
+// A StatusError is an answer with a status that the protocol has no remedy for.
+type StatusError struct {
+	Status int
+	// Code is the body's "error", such as "invalid_request", if it has one.
+	Code string
+}
+
+// Error gives the status and the code.
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("the answer has status %d", e.Status)
+	if e.Code != "" {
+		text += " and the error " + plaintext.Quote(e.Code)
+	}
+	return text
+}
+
+func statusError(resp *http.Response) error {
+	return &StatusError{Status: resp.StatusCode, Code: peek.Code(resp)}
+}
