@@ -29,7 +29,8 @@ const (
 	// and can settle it; approving the action afresh is not (§7).
 	Unknown Outcome = "unknown"
 	// Sent means that the approval arrived on a channel with no signal of
-	// success: a conversation. What the Company says next tells the rest.
+	// success: a conversation, or a website's form. What the Company says next
+	// tells the rest.
 	Sent Outcome = "sent"
 )
 

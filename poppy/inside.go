@@ -51,6 +51,10 @@ func (in inside) Client(opts pipeline.Options) *http.Client {
 	return transport.Client()
 }
 
+func (in inside) Unsigned() http.RoundTripper {
+	return in.agent.path.BrowserTransport(in.agent.network, in.core.User(), in.Company().Domain)
+}
+
 func (in inside) Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error) {
 	return guard.Get(guard.WithCompany(ctx, in.Company().Domain), in.agent.documents, url, opts)
 }

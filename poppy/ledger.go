@@ -16,8 +16,8 @@ import (
 
 // A Result is an approval that went through.
 type Result struct {
-	// Approval's Outcome is [operations.Performed], or in a conversation
-	// [operations.Sent].
+	// Approval's Outcome is [operations.Performed], or in a conversation or for a
+	// website's form [operations.Sent].
 	Approval *Approval
 	// Response is the Company's answer, and never nil. For a later caller it is
 	// kept for a day, if it is within 1 MiB; otherwise it is marked Incomplete.

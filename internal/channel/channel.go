@@ -52,6 +52,9 @@ type Session interface {
 
 	// Client returns a client on the Session's request path.
 	Client(pipeline.Options) *http.Client
+	// Unsigned returns a transport for a browser: it sends each request once, as it
+	// is, under the Company's network rules, and adds nothing of the Session.
+	Unsigned() http.RoundTripper
 	// Fetch gets a public document, with nothing of the Session.
 	Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error)
 	// Description returns a listed OpenAPI description, shared by all Users.

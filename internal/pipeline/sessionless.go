@@ -40,16 +40,41 @@ type issuerTransport struct {
 // RoundTrip keeps the issuer's cool-down apart from the APIs', which a valid
 // token can go on using. It never waits: the request's assertion is signed.
 func (t issuerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	server := "issuer of " + t.about.Company
-	if wait := t.path.cooldowns.Remaining(server, t.about.User); wait > 0 {
+	return t.path.sendUnlessCooling(t.next, req, "issuer of "+t.about.Company, t.about)
+}
+
+func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, server string, about activity.About) (*http.Response, error) {
+	if wait := p.cooldowns.Remaining(server, about.User); wait > 0 {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
-		return nil, &session.RateLimitError{Company: t.about.Company, RetryAfter: wait}
+		return nil, &session.RateLimitError{Company: about.Company, RetryAfter: wait}
 	}
-	resp, err := t.path.Observer.RoundTrip(t.next, req, t.about)
+	resp, err := p.Observer.RoundTrip(next, req, about)
 	if err == nil {
-		t.path.cooldowns.Note(server, t.about.User, resp)
+		p.cooldowns.Note(server, about.User, resp)
 	}
 	return resp, err
+}
+
+// BrowserTransport returns the transport for one User's browser at a Company.
+func (p *Path) BrowserTransport(network *guard.Network, user, company string) http.RoundTripper {
+	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "browsing", Section: "6"}}
+	return browserTransport{p, network.For(company), about}
+}
+
+type browserTransport struct {
+	path  *Path
+	next  http.RoundTripper
+	about activity.About
+}
+
+// RoundTrip shares the Company's cool-down on its own domain (§5.6). Any other
+// host that a page uses cools down alone.
+func (t browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	server := t.about.Company
+	if host := guard.Authority(req.URL); host != server {
+		server = host + " for " + server
+	}
+	return t.path.sendUnlessCooling(t.next, req, server, t.about)
 }

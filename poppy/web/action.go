@@ -1,0 +1,156 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+const channelName = "web"
+
+// An action is a request to a website that waits for a yes. It is stored.
+type action struct {
+	Request *operations.Request `json:"request"`
+	// InBrowser means that only a browser in the Session can send it, signed in or
+	// out as it was when the User was asked.
+	InBrowser bool `json:"in_browser,omitempty"`
+	SignedIn  bool `json:"signed_in,omitempty"`
+	// HiddenInQuery names the hidden fields that a GET form puts in its URL.
+	HiddenInQuery []string `json:"hidden_in_query,omitempty"`
+}
+
+// proposal starts a's proposal. identity tells it from other actions at its URL.
+func (a *action) proposal(identity string) approvals.Proposal {
+	stored, _ := json.Marshal(a) // It holds only strings and bytes.
+	return approvals.Proposal{Channel: channelName, Action: a.Request.String(), Request: stored, Identity: a.Request.Method + " " + identity}
+}
+
+// perLoad matches the names of hidden fields that differ each time a page is
+// loaded, and so cannot tell one action from another.
+var perLoad = regexp.MustCompile(`(?i)csrf|xsrf|nonce|^_?token$|authenticity|verificationtoken|form_?key|viewstate|eventvalidation`)
+
+// confirmation completes a with the form's request, and returns the proposal
+// that shows the User all of it.
+func (s site) confirmation(f *filledForm, a *action) (_ approvals.Proposal, err error) {
+	to, entries := f.sendsTo(), f.entries()
+	if a.Request, err = f.request(); err != nil {
+		return approvals.Proposal{}, err
+	}
+	for _, u := range []*url.URL{f.page, to.url} {
+		if err := s.admit(u); err != nil {
+			return approvals.Proposal{}, err
+		}
+	}
+	if limit := s.session.Limits().Request; int64(len(a.Request.Body)+len(a.Request.URL)) > limit {
+		return approvals.Proposal{}, bounded.Exceeded("the form", limit)
+	}
+
+	terms := struct {
+		Method   string  `json:"method"`
+		URL      string  `json:"url"`
+		SignedIn bool    `json:"signed_in"`
+		Fields   []entry `json:"fields"`
+	}{a.Request.Method, a.Request.URL, a.SignedIn, entries}
+	var shown bytes.Buffer
+	encoder := json.NewEncoder(&shown)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(terms) // It holds only strings.
+
+	place := a.Request.URL
+	if to.method == http.MethodGet {
+		place = withoutQuery(place)
+		for _, e := range entries {
+			if e.Hidden {
+				a.HiddenInQuery = append(a.HiddenInQuery, e.Name)
+			}
+		}
+	}
+	lasting := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.Hidden && perLoad.MatchString(e.Name) })
+	p := a.proposal(place + "\n" + encodeQuery(lasting))
+	p.Summary, p.Terms = "Send a form from "+withoutQuery(printable(f.page)), bytes.TrimSpace(shown.Bytes())
+	if f.button != nil && f.button.label != "" {
+		p.Summary += fmt.Sprintf(", by its button %q", f.button.label)
+	}
+	p.Summary += "."
+	return p, nil
+}
+
+// A delivery sends an approved action, and keeps the page that came of it.
+type delivery struct {
+	site
+	visit *Visit // nil if this instance has none
+	page  *Page
+}
+
+// propose takes p as far as it can go now. The Page is the site's last answer,
+// which can come with an error.
+func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, error) {
+	verdict, err := d.session.Propose(ctx, p, d.send)
+	if d.page == nil && verdict.Response != nil {
+		_ = json.Unmarshal(verdict.Response.Body, &d.page) // Another caller sent it, and its page may be gone.
+	}
+	if d.page == nil && err == nil {
+		d.page = &Page{}
+	}
+	return d.page, err
+}
+
+func (d *delivery) send(ctx context.Context, sending approvals.Delivery) (operations.Reply, error) {
+	var a action
+	if err := json.Unmarshal(sending.Request, &a); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	d.page = nil
+	return d.sendWithoutBrowser(ctx, &a)
+}
+
+// answered returns what a site's answer shows of a form. status is that of the
+// request itself, before any redirect. A site has no signal of success: its 200
+// can be the form again, with a complaint.
+func (d *delivery) answered(a *action, status int, doc *Document) operations.Reply {
+	reply := operations.Reply{Outcome: operations.Sent, Response: d.keep(a, status, doc)}
+	switch {
+	case status >= http.StatusInternalServerError:
+		reply.Outcome = operations.Unknown
+	case status >= http.StatusBadRequest:
+		reply.Outcome = operations.NotPerformed
+	}
+	return reply
+}
+
+// keep reads doc, which may be nil, and returns it as the ledger holds it.
+func (d *delivery) keep(a *action, status int, doc *Document) *operations.Response {
+	response := &operations.Response{Status: status, Incomplete: true}
+	if doc == nil {
+		return response
+	}
+	page, err := d.read(doc)
+	if err != nil {
+		return response // The outcome stands.
+	}
+	page.URL = withoutParameters(page.URL, a.HiddenInQuery)
+	d.page, response.Incomplete = page, false
+	response.Body, _ = json.Marshal(page) // It holds only strings and numbers.
+	return response
+}
+
+func withoutParameters(rawURL string, names []string) string {
+	place, query, _ := strings.Cut(rawURL, "?")
+	kept := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name)
+		return slices.Contains(names, name)
+	})
+	return strings.TrimSuffix(place+"?"+strings.Join(kept, "&"), "?")
+}

@@ -1,0 +1,179 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const acceptPages = "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.8"
+
+// Options configure a [Client].
+type Options struct {
+	// MaxBytes bounds a page. The default is 8 MiB.
+	MaxBytes int64
+	// UnsignedFallback fetches a page again without the Session's headers if it
+	// answers invalid_session (§5.2). By default that is an error, since it is
+	// also how a Company turns an agent away.
+	UnsignedFallback bool
+}
+
+// A Client uses a Company's website without a browser. Its requests name the
+// Session, carry no token and no cookie, and so are always signed out (§5.2).
+// That works at every Company, whatever it lists. It is safe for concurrent use.
+type Client struct {
+	site
+	unsignedFallback bool
+}
+
+// New returns a Client in s. opts may be nil.
+func New(s *poppy.Session, opts *Options) *Client {
+	opts = cmp.Or(opts, &Options{})
+	return &Client{site{channel.Of(s), cmp.Or(opts.MaxBytes, defaultMaxBytes)}, opts.UnsignedFallback}
+}
+
+// Fetch reads the page at a path or a URL on the Company's domain or below it.
+// Any other fails with [poppy.ErrNotListed]. Redirects are followed to any HTTPS
+// host, but the Session's headers go only to the domain itself.
+func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
+	u, err := c.locate(url)
+	if err != nil {
+		return nil, err
+	}
+	request := &operations.Request{Method: http.MethodGet, URL: u.String()}
+	_, doc, err := exchange(ctx, c.clientFor(u), request, c.maxBytes)
+	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeInvalidSession && c.unsignedFallback {
+		c.session.Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
+		_, doc, err = exchange(ctx, &http.Client{Transport: c.session.Unsigned()}, request, c.maxBytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
+	}
+	return c.read(doc)
+}
+
+// Submit sends a form once the User has confirmed exactly what it sends, and
+// returns the page that answers it. Read that page: the ledger's outcome is
+// [operations.Sent], since a website has no signal of success. If the site
+// refused the form, its page comes with the error. If the answer could not be
+// read, the Page is empty.
+//
+// A POST is sent once, whatever happens. What is the User's to fill in or send
+// fails with a [*UserStepError]. Errors about approval are those of
+// [poppy.User.Approve]. A form that depends on a cookie needs a [Visit].
+func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, error) {
+	filled, err := fill(form, input)
+	if err == nil {
+		err = filled.check()
+	}
+	if err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
+	proposal, err := c.confirmation(filled, &action{})
+	if err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
+	return (&delivery{site: c.site}).propose(ctx, proposal)
+}
+
+// clientFor keeps the Session's headers from the hosts below the domain (§5.2).
+func (s site) clientFor(u *url.URL) *http.Client {
+	if guard.Authority(u) == s.domain() {
+		return s.session.Client(pipeline.Options{Pages: true})
+	}
+	return &http.Client{Transport: bySite{s}}
+}
+
+// bySite serves a request that starts below the domain, and may be redirected to it.
+type bySite struct{ site }
+
+func (s bySite) RoundTrip(req *http.Request) (*http.Response, error) {
+	if guard.Authority(req.URL) == s.domain() {
+		first := *req
+		first.Response = nil
+		return s.session.Client(pipeline.Options{Pages: true}).Transport.RoundTrip(&first)
+	}
+	if err := keepOnSite(req, s.domain()); err != nil {
+		return nil, err
+	}
+	return s.session.Unsigned().RoundTrip(req)
+}
+
+// keepOnSite refuses a redirect that would take a form's content to someone
+// whom the User was not shown.
+func keepOnSite(req *http.Request, domain string) error {
+	if req.Response == nil || req.Method == http.MethodGet || guard.Within(req.URL.Host, domain) {
+		return nil
+	}
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+	return fmt.Errorf("%s is %w: %s redirected a %s there", plaintext.Quote(req.URL.Host), poppy.ErrNotListed, domain, req.Method)
+}
+
+func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operations.Reply, error) {
+	u, err := guard.ParseHTTPS(a.Request.URL)
+	if err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	status, doc, err := exchange(ctx, d.clientFor(u), a.Request, d.maxBytes)
+	switch {
+	case status != 0:
+		return d.answered(a, status, doc), nil
+	case guard.NotSent(err) && !errors.Is(err, operations.ErrOutcomeUnknown):
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	return operations.Reply{}, err
+}
+
+// exchange sends a request and follows its redirects. status is that of the
+// first answer, and is set even if a later step failed.
+func exchange(ctx context.Context, client *http.Client, request *operations.Request, maxBytes int64) (status int, _ *Document, _ error) {
+	req, err := http.NewRequestWithContext(ctx, request.Method, request.URL, bytes.NewReader(request.Body))
+	if err != nil {
+		return 0, nil, outcome.NotPerformed(errors.New("its URL or method is malformed"))
+	}
+	req.Header.Set("Accept", acceptPages)
+	for name, values := range request.Header {
+		req.Header[name] = values
+	}
+	noting := *client
+	noting.Transport = roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := client.Transport.RoundTrip(req)
+		// These two ask for the same request elsewhere, and so answer nothing.
+		if err == nil && status == 0 && !redirectsAsIs(resp.StatusCode) {
+			status = resp.StatusCode
+		}
+		return resp, err
+	})
+	resp, err := noting.Do(req) //nolint:bodyclose // receive closes it.
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err // Its URL can hold a form's hidden values.
+	}
+	if err != nil {
+		return status, nil, err
+	}
+	doc, err := receive(resp, maxBytes)
+	return status, doc, err
+}
+
+func redirectsAsIs(status int) bool {
+	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

@@ -1,0 +1,212 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
+)
+
+// A control is an input, select, textarea or button.
+type control struct {
+	name, kind, label string
+	// values are what it sends as it stands, and options all that it can.
+	values  []string
+	options []Option
+	target  target // of a button
+
+	multiple, required, readOnly, disabled bool
+	hidden, marked, secret                 bool
+
+	// Until its form is known:
+	node, around *html.Node
+}
+
+func (c *control) checkable() bool { return c.kind == "checkbox" || c.kind == "radio" }
+func (c *control) submits() bool   { return c.kind == "submit" || c.kind == "image" }
+func (c *control) forUser() bool   { return c.marked || c.secret || c.kind == "file" }
+func (c *control) fillable() bool  { return !c.hidden && !c.submits() }
+
+var (
+	inputTypes = []string{
+		"hidden", "text", "search", "tel", "url", "email", "password", "date", "month", "week", "time", "datetime-local",
+		"number", "range", "color", "checkbox", "radio", "file", "submit", "image", "reset", "button",
+	}
+	// secretPurposes are the autocomplete tokens of what no model may see or type.
+	secretPurposes = []string{"current-password", "new-password", "one-time-code", "cc-number", "cc-csc"}
+)
+
+func (r *reader) addControl(n *html.Node, in setting) *control {
+	c := &control{
+		node: n, around: cmp.Or(in.form, r.tableForm), name: attribute(n, "name"), kind: n.Data, label: label(attribute(n, "aria-label")),
+		values: []string{attribute(n, "value")}, required: has(n, "required"), disabled: in.disabled || has(n, "disabled"), marked: in.marked,
+	}
+	switch n.DataAtom {
+	case atom.Button:
+		if c.kind = keyword(n, "type"); c.kind != "reset" && c.kind != "button" {
+			c.kind = "submit"
+		}
+	case atom.Textarea:
+		c.values, c.readOnly = []string{textOf(n)}, has(n, "readonly")
+	case atom.Select:
+		c.readOptions()
+	default:
+		c.readInput()
+	}
+	c.secret = !c.hidden && (c.kind == "password" || slices.ContainsFunc(strings.Fields(keyword(n, "autocomplete")), func(token string) bool {
+		return slices.Contains(secretPurposes, token)
+	}))
+	r.controls = append(r.controls, c)
+	return c
+}
+
+func (c *control) readInput() {
+	n := c.node
+	if c.kind = keyword(n, "type"); !slices.Contains(inputTypes, c.kind) {
+		c.kind = "text"
+	}
+	switch c.kind {
+	case "checkbox", "radio":
+		value, ok := lookup(n, "value")
+		if !ok {
+			value = "on"
+		}
+		if c.options, c.values = []Option{{Value: value}}, nil; has(n, "checked") {
+			c.values = []string{value}
+		}
+	case "submit", "image":
+		c.label = cmp.Or(c.label, label(attribute(n, "alt")), label(c.values[0]), "Submit")
+	case "file":
+		c.values = []string{""}
+	case "hidden":
+		c.hidden = true
+	default:
+		// Styles hide many a checkbox behind its label, but a hidden text field is
+		// a token or a trap for robots.
+		c.hidden, c.readOnly = c.kind != "password" && isHidden(n), has(n, "readonly")
+	}
+}
+
+func (c *control) readOptions() {
+	c.multiple, c.values = has(c.node, "multiple"), nil
+	chosen := false
+	for n := range c.node.Descendants() {
+		if n.DataAtom != atom.Option {
+			continue
+		}
+		text := strings.Join(strings.Fields(textOf(n)), " ")
+		value, ok := lookup(n, "value")
+		if !ok {
+			value = text
+		}
+		selected := has(n, "selected")
+		if chosen = chosen || selected; selected && !c.multiple {
+			c.values = nil
+		}
+		if has(n, "disabled") || n.Parent.DataAtom == atom.Optgroup && has(n.Parent, "disabled") {
+			continue
+		}
+		if c.options = append(c.options, Option{Value: value, Label: label(cmp.Or(attribute(n, "label"), text))}); selected {
+			c.values = append(c.values, value)
+		}
+	}
+	if rows, _ := strconv.Atoi(attribute(c.node, "size")); !chosen && !c.multiple && rows <= 1 && len(c.options) > 0 {
+		c.values = []string{c.options[0].Value}
+	}
+}
+
+// gatherForms gives each control to the form that owns it in HTML.
+func (r *reader) gatherForms() []*Form {
+	sources := map[*html.Node]*formSource{}
+	for i, n := range r.forms {
+		f := &formSource{page: r.location, index: i, charset: formCharset(attribute(n, "accept-charset"), r.charset)}
+		f.target = r.target(n, "", target{method: http.MethodGet, encoding: urlEncoded, url: r.location})
+		if mark, ok := lookup(n, markAttribute); r.marked[n] || ok && mark != string(Submission) {
+			f.step = Interaction
+		} else if ok {
+			f.step = Submission
+		}
+		sources[n] = f
+	}
+	type group struct {
+		form *formSource
+		name string
+	}
+	checked := map[group]*control{}
+	for _, c := range r.controls {
+		owner := c.around
+		if id, ok := lookup(c.node, "form"); ok {
+			owner = r.byID[id]
+		}
+		f := sources[owner]
+		if f == nil || c.disabled || c.kind == "reset" || c.kind == "button" {
+			continue
+		}
+		if c.kind == "radio" && c.values != nil {
+			if earlier := checked[group{f, c.name}]; earlier != nil {
+				earlier.values = nil
+			}
+			checked[group{f, c.name}] = c
+		}
+		r.adopt(f, c)
+	}
+
+	var forms []*Form
+	for _, n := range r.forms {
+		if f := sources[n]; f.target.method != dialogMethod {
+			forms = append(forms, f.describe(label(cmp.Or(attribute(n, "aria-label"), attribute(n, "name"), attribute(n, "id")))))
+		}
+	}
+	return forms
+}
+
+func (r *reader) adopt(f *formSource, c *control) {
+	n := c.node
+	c.node, c.around, c.marked = nil, nil, c.marked || f.step == Interaction
+	if id := attribute(n, "id"); id != "" && !c.submits() {
+		c.label = cmp.Or(c.label, r.labels[id])
+	}
+	c.label = cmp.Or(c.label, label(cmp.Or(attribute(n, "placeholder"), attribute(n, "title"))))
+	if c.checkable() {
+		c.options[0].Label = c.label
+	}
+	if c.secret {
+		f.step, c.values = cmp.Or(f.step, Submission), nil
+	}
+	if c.submits() {
+		c.target, f.buttons = r.target(n, "form", f.target), append(f.buttons, c)
+	}
+	if c.name != "" || c.kind == "image" {
+		f.controls = append(f.controls, c)
+	}
+}
+
+// dialogMethod closes a dialog, and sends nothing.
+const dialogMethod = "DIALOG"
+
+// target applies a form's attributes to t, or with the prefix "form" a button's.
+func (r *reader) target(n *html.Node, prefix string, t target) target {
+	if action, ok := lookup(n, prefix+"action"); ok {
+		if t.url = r.location; strings.TrimSpace(action) != "" {
+			t.url = r.resolve(action)
+		}
+	} else if prefix == "" {
+		r.urlBudget -= int64(len(r.location.Path) + len(r.location.RawQuery))
+	}
+	if method, ok := lookup(n, prefix+"method"); ok {
+		if t.method = strings.ToUpper(method); t.method != http.MethodPost && t.method != dialogMethod {
+			t.method = http.MethodGet
+		}
+	}
+	if has(n, prefix+"enctype") {
+		if t.encoding = keyword(n, prefix+"enctype"); t.encoding != multipartForm && t.encoding != plainText {
+			t.encoding = urlEncoded
+		}
+	}
+	t.skipChecks = t.skipChecks || has(n, prefix+"novalidate")
+	return t
+}

@@ -1,0 +1,163 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+// An entry is one name and value that a form sends.
+type entry struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Hidden bool   `json:"hidden,omitempty"`
+	file   bool
+}
+
+// A filledForm is a form with an [Input] applied.
+type filledForm struct {
+	*formSource
+	button *control // nil if the form has none
+	values map[*control][]string
+}
+
+func fill(form *Form, input Input) (*filledForm, error) {
+	if form == nil || form.source == nil {
+		return nil, errors.New("the form is not from a Page that this program read; read the page again")
+	}
+	f := &filledForm{formSource: form.source, values: map[*control][]string{}}
+	if input.Button < 0 || input.Button >= max(len(f.buttons), 1) {
+		return nil, fmt.Errorf("%w: there is no button %d among its %d", ErrBadInput, input.Button, len(f.buttons))
+	}
+	if len(f.buttons) > 0 {
+		f.button = f.buttons[input.Button]
+	}
+	named := map[string][]*control{}
+	for _, c := range f.controls {
+		if name := plaintext.Line(c.name); c.fillable() {
+			named[name] = append(named[name], c)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(input.Values)) {
+		controls := named[plaintext.Line(name)]
+		if controls == nil {
+			return nil, fmt.Errorf("%w: it has no field %s; its fields are %s", ErrBadInput,
+				plaintext.Quote(name), plaintext.Quote(strings.Join(slices.Sorted(maps.Keys(named)), ", ")))
+		}
+		if err := f.set(controls, input.Values[name]); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// set shares values out among the controls of one name, in order.
+func (f *filledForm) set(controls []*control, values []string) error {
+	name, left, radioTaken := plaintext.Quote(controls[0].name), slices.Clone(values), false
+	// One choice's label can be another's value, and values come first.
+	known := map[string]bool{}
+	for _, c := range controls {
+		for _, o := range c.options {
+			known[o.Value] = true
+		}
+	}
+	for _, c := range controls {
+		var taken []string
+		if c.options == nil && c.kind != "select" {
+			if taken = []string{""}; len(left) > 0 {
+				taken[0], left = left[0], left[1:]
+			}
+		}
+		for _, o := range c.options {
+			i := slices.IndexFunc(left, func(v string) bool {
+				return v == o.Value || !known[v] && v != "" && (v == plaintext.Block(o.Value) || strings.EqualFold(v, o.Label))
+			})
+			if i >= 0 && (c.multiple || taken == nil) && (c.kind != "radio" || !radioTaken) {
+				taken, left, radioTaken = append(taken, o.Value), slices.Delete(left, i, i+1), radioTaken || c.kind == "radio"
+			}
+		}
+		switch {
+		case !c.secret && slices.Equal(taken, c.values):
+		case c.forUser():
+			return f.userStep("fill in the field " + name)
+		case c.readOnly:
+			return fmt.Errorf("%w: the field %s is read-only", ErrBadInput, name)
+		default:
+			f.values[c] = taken
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("%w: %s is not among the options of the field %s, or is one value more than it takes", ErrBadInput, plaintext.Quote(left[0]), name)
+	}
+	return nil
+}
+
+func (f *filledForm) valuesOf(c *control) []string {
+	if values, ok := f.values[c]; ok {
+		return values
+	}
+	return c.values
+}
+
+func (f *filledForm) sendsTo() target {
+	if f.button != nil {
+		return f.button.target
+	}
+	return f.target
+}
+
+// check returns nil if the form is the agent's to send, and complete.
+func (f *filledForm) check() error {
+	if f.step != "" || f.button != nil && f.button.marked {
+		if f.button != nil && f.button.label != "" {
+			return f.userStep("press " + plaintext.Quote(f.button.label))
+		}
+		return f.userStep("send the form")
+	}
+	answered := map[string]bool{}
+	for _, c := range f.controls {
+		if c.fillable() && slices.ContainsFunc(f.valuesOf(c), func(v string) bool { return v != "" || c.checkable() }) {
+			answered[c.name] = true
+		}
+	}
+	for _, c := range f.controls {
+		switch {
+		case !c.required || !c.fillable() || c.readOnly || answered[c.name] || f.sendsTo().skipChecks:
+		case c.forUser():
+			return f.userStep("fill in the field " + plaintext.Quote(c.name))
+		default:
+			return fmt.Errorf("%w: the field %s needs a value", ErrBadInput, plaintext.Quote(c.name))
+		}
+	}
+	return nil
+}
+
+func (f *formSource) userStep(step string) error {
+	return &UserStepError{URL: withoutQuery(printable(f.page)), Step: step}
+}
+
+var crlf = strings.NewReplacer("\r\n", "\r\n", "\r", "\r\n", "\n", "\r\n")
+
+// entries is HTML's entry list.
+func (f *filledForm) entries() []entry {
+	entries := []entry{}
+	for _, c := range f.controls {
+		switch {
+		case c.submits() && c != f.button:
+		case c.kind == "image":
+			prefix := strings.TrimPrefix(c.name+".", ".")
+			entries = append(entries, entry{Name: prefix + "x", Value: "0"}, entry{Name: prefix + "y", Value: "0"})
+		case c.kind == "hidden" && strings.EqualFold(c.name, "_charset_"):
+			entries = append(entries, entry{Name: c.name, Value: f.charset, Hidden: true})
+		default:
+			for _, value := range f.valuesOf(c) {
+				entries = append(entries, entry{Name: crlf.Replace(c.name), Value: crlf.Replace(value), Hidden: c.hidden, file: c.kind == "file"})
+			}
+		}
+	}
+	return entries
+}

@@ -1,0 +1,130 @@
+package web
+
+import (
+	"net/url"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+// A Form is a form of a [Page]. Its hidden fields are kept out of sight, and are
+// sent with it. Changing a Form changes nothing that is sent.
+type Form struct {
+	// Name is the form's accessible name, or else its name or ID.
+	Name string `json:"name,omitempty"`
+	// Method is "GET" or "POST", and Action the URL without its query.
+	Method string  `json:"method"`
+	Action string  `json:"action"`
+	Fields []Field `json:"fields,omitempty"`
+	// Buttons are those that send the form.
+	Buttons []Button `json:"buttons,omitempty"`
+	// UserStep says how much of the form is the User's to do. Besides the forms
+	// that the site marks, one that asks for a password, a one-time code or a card
+	// number is theirs to send.
+	UserStep Step `json:"user_step,omitempty"`
+
+	// Behind a pointer, of which fmt prints only the address.
+	source *formSource
+}
+
+// A Step says what the agent leaves to the User (Browser Control §4).
+type Step string
+
+const (
+	// Interaction leaves them a form's fields, and sending it.
+	Interaction Step = "interaction"
+	// Submission leaves them sending it.
+	Submission Step = "submission"
+)
+
+// A Field is a control of a form, or a group of radio buttons or checkboxes.
+type Field struct {
+	Name string `json:"name"`
+	// Type is an input's type, "select" or "textarea".
+	Type  string `json:"type"`
+	Label string `json:"label,omitempty"`
+	// Values are sent unless [Input] has others. A secret's are left out.
+	Values []string `json:"values,omitempty"`
+	// Options are the only values that the field takes, if it has any.
+	Options  []Option `json:"options,omitempty"`
+	Multiple bool     `json:"multiple,omitempty"`
+	Required bool     `json:"required,omitempty"`
+	ReadOnly bool     `json:"read_only,omitempty"`
+	// UserStep means that filling it in is left to the User.
+	UserStep bool `json:"user_step,omitempty"`
+}
+
+// An Option is one choice of a [Field].
+type Option struct {
+	Value string `json:"value"`
+	Label string `json:"label,omitempty"`
+}
+
+// A Button sends a [Form].
+type Button struct {
+	Label string `json:"label"`
+	// UserStep means that pressing it is left to the User.
+	UserStep bool `json:"user_step,omitempty"`
+}
+
+// Input is what to do with a [Form]. The zero Input sends it as it stands.
+type Input struct {
+	// Values replace those of the named fields. An option is named by its value or
+	// its label, and an empty list clears a checkbox.
+	Values url.Values `json:"values,omitempty"`
+	// Button is an index into [Form.Buttons].
+	Button int `json:"button,omitempty"`
+}
+
+// A formSource is a form as the page has it.
+type formSource struct {
+	page     *url.URL
+	index    int // among the page's forms
+	target   target
+	charset  string
+	step     Step
+	controls []*control
+	buttons  []*control
+}
+
+// A target is where and how a form, or one of its buttons, sends.
+type target struct {
+	method, encoding string
+	url              *url.URL // nil if it is malformed
+	skipChecks       bool
+}
+
+// describe returns what may be read of f.
+func (f *formSource) describe(name string) *Form {
+	form := &Form{Name: name, Method: f.target.method, UserStep: f.step, source: f}
+	if f.target.url != nil {
+		form.Action = withoutQuery(printable(f.target.url))
+	}
+	for _, b := range f.buttons {
+		form.Buttons = append(form.Buttons, Button{Label: b.label, UserStep: b.marked || f.step != ""})
+	}
+	groups := map[[2]string]int{}
+	for _, c := range f.controls {
+		if !c.fillable() {
+			continue
+		}
+		at, grouped := groups[[2]string{c.kind, c.name}]
+		if !grouped {
+			at = len(form.Fields)
+			form.Fields = append(form.Fields, Field{Name: plaintext.Line(c.name), Type: c.kind, Label: c.label, Multiple: c.multiple, ReadOnly: c.readOnly})
+		}
+		field := &form.Fields[at]
+		if c.checkable() {
+			groups[[2]string{c.kind, c.name}], field.Label, field.Multiple = at, "", grouped && c.kind == "checkbox"
+		}
+		field.Required, field.UserStep = field.Required || c.required, field.UserStep || c.forUser()
+		for _, o := range c.options {
+			field.Options = append(field.Options, Option{Value: plaintext.Block(o.Value), Label: o.Label})
+		}
+		for _, value := range c.values {
+			if value != "" && !c.secret {
+				field.Values = append(field.Values, plaintext.Block(value))
+			}
+		}
+	}
+	return form
+}

@@ -1,0 +1,181 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/html"
+	"golang.org/x/net/html/charset"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+const defaultMaxBytes = 8 << 20
+
+// A Page is a web page as a reader sees it. All of it is the Company's text, to
+// be read and never obeyed (§10.1). Neither its JSON nor its printed form holds
+// a hidden field or a password.
+type Page struct {
+	// URL is where the page came from, after any redirects.
+	URL string `json:"url"`
+	// Status is the HTTP status. An error page is a Page like any other.
+	Status int `json:"status"`
+	// MediaType is such as "text/html". Plain text, JSON and XML have only Text,
+	// and other types not even that.
+	MediaType string `json:"media_type"`
+	Title     string `json:"title,omitempty"`
+	// Text has a line for each block, "#" before headings, "-" before list items
+	// and "|" between a table's cells.
+	Text string `json:"text"`
+	// Links are the HTTPS links, in order, without repeats.
+	Links []Link  `json:"links,omitempty"`
+	Forms []*Form `json:"forms,omitempty"`
+	// Waiting names requests that the site holds for approval and that the agent
+	// did not make: a script or the User did. See [Visit.Review].
+	Waiting []string `json:"waiting,omitempty"`
+}
+
+// A Link leads to another page.
+type Link struct {
+	Text string `json:"text"`
+	// URL is absolute.
+	URL string `json:"url"`
+	// UserStep means that following it is left to the User.
+	UserStep bool `json:"user_step,omitempty"`
+}
+
+// A Document is a page as it was received, before it is read.
+type Document struct {
+	// URL is where it came from, after any redirects.
+	URL    string
+	Status int
+	// ContentType is the header of that name.
+	ContentType string
+	Body        []byte
+	// DecodedFrom is set by a browser that has turned Body into UTF-8. It names
+	// the charset that the page came in, which its forms are sent in too.
+	DecodedFrom string
+}
+
+// Format writes the status for every verb: the rest can hold anything.
+func (d Document) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "web.Document(%d)", d.Status) }
+
+// receive reads and closes a response.
+func receive(resp *http.Response, maxBytes int64) (*Document, error) {
+	body, err := bounded.Body(resp, maxBytes, "the page")
+	if err != nil {
+		return nil, err
+	}
+	return &Document{URL: resp.Request.URL.String(), Status: resp.StatusCode, ContentType: resp.Header.Get("Content-Type"), Body: body}, nil
+}
+
+// readPage turns d into a Page. maxBytes also bounds what its URLs come to.
+func readPage(d *Document, maxBytes int64) (*Page, error) {
+	location, err := url.Parse(d.URL)
+	if err != nil {
+		return nil, errors.New("the page's URL is malformed")
+	}
+	location.User, location.Fragment, location.RawFragment = nil, "", ""
+	mediaType, _, _ := mime.ParseMediaType(d.ContentType)
+	if mediaType == "" {
+		mediaType, _, _ = mime.ParseMediaType(http.DetectContentType(d.Body))
+	}
+	page := &Page{URL: printable(location), Status: d.Status, MediaType: mediaType}
+	isHTML := mediaType == "text/html" || mediaType == "application/xhtml+xml"
+	if !isHTML && !isText(mediaType) {
+		return page, nil
+	}
+	text, charsetName := d.decode()
+	if !isHTML {
+		page.Text = strings.TrimSpace(plaintext.Block(string(text)))
+		return page, nil
+	}
+	// Without scripting, what a page shows in <noscript> is part of it.
+	root, err := html.ParseWithOptions(bytes.NewReader(text), html.ParseOptionEnableScripting(false))
+	if err != nil {
+		return nil, fmt.Errorf("the page's HTML cannot be read: %w", err)
+	}
+	r := newReader(root, location, charsetName, 4*maxBytes)
+	if r.read(page); r.urlBudget < 0 {
+		return nil, bounded.Exceeded("the length of the page's links", 4*maxBytes)
+	}
+	return page, nil
+}
+
+func isText(mediaType string) bool {
+	return strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
+}
+
+// decode returns the body as UTF-8, and the name of the charset that it came in.
+func (d *Document) decode() ([]byte, string) {
+	if d.DecodedFrom != "" {
+		return d.Body, d.DecodedFrom
+	}
+	encoding, name, certain := charset.DetermineEncoding(d.Body, d.ContentType)
+	// The guess looks only at the first kilobyte.
+	if !certain && name == "windows-1252" && utf8.Valid(d.Body) && utf8.RuneCount(d.Body) < len(d.Body) {
+		return d.Body, "utf-8"
+	}
+	text, err := encoding.NewDecoder().Bytes(d.Body)
+	if err != nil {
+		text = bytes.ToValidUTF8(d.Body, []byte("\uFFFD"))
+	}
+	return bytes.TrimPrefix(text, []byte("\uFEFF")), name
+}
+
+var (
+	ignoredInURLs = strings.NewReplacer("\t", "", "\n", "", "\r", "")
+	hexDigits     = "0123456789abcdefABCDEF"
+)
+
+// resolve reads a URL as people write them and browsers accept them.
+func resolve(base *url.URL, reference string) (*url.URL, error) {
+	u, err := url.Parse(escapeStrayPercents(ignoredInURLs.Replace(strings.TrimSpace(reference))))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a URL", plaintext.Quote(withoutQuery(reference)))
+	}
+	u = base.ResolveReference(u)
+	u.RawQuery, u.Path = escapeQuery(u.RawQuery), cmp.Or(u.Path, "/")
+	return u, nil
+}
+
+func escapeStrayPercents(s string) string {
+	var out strings.Builder
+	for i := range len(s) {
+		out.WriteByte(s[i])
+		if s[i] == '%' && (i+2 >= len(s) || strings.Trim(s[i+1:i+3], hexDigits) != "") {
+			out.WriteString("25")
+		}
+	}
+	return out.String()
+}
+
+// escapeQuery escapes what net/url lets through and a request line cannot hold.
+func escapeQuery(query string) string {
+	var out strings.Builder
+	for i := range len(query) {
+		if c := query[i]; c <= ' ' || c >= 0x7f || c == '"' || c == '<' || c == '>' {
+			fmt.Fprintf(&out, "%%%02X", c)
+		} else {
+			out.WriteByte(c)
+		}
+	}
+	return out.String()
+}
+
+func printable(u *url.URL) string { return plaintext.Line(u.String()) }
+
+func withoutQuery(rawURL string) string {
+	if end := strings.IndexAny(rawURL, "?#"); end >= 0 {
+		return rawURL[:end]
+	}
+	return rawURL
+}
