@@ -167,7 +167,7 @@ func (c *call) authorize() error {
 	return err
 }
 
-func (c *call) signedOut() bool { return c.Context.Value(signedOutKey{}) != nil }
+func (c *call) signedOut() bool { return IsSignedOut(c.Context) }
 
 func (c *call) takesTerms() bool {
 	return c.to.Kind == destination.Route && !c.Options.KeepTerms && !c.carriesApproval() && c.view.Declares(operations.Extension())

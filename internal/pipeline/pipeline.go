@@ -103,6 +103,9 @@ func SignedOut(ctx context.Context) context.Context {
 	return context.WithValue(ctx, signedOutKey{}, true)
 }
 
+// IsSignedOut reports whether ctx comes from [SignedOut].
+func IsSignedOut(ctx context.Context) bool { return ctx.Value(signedOutKey{}) != nil }
+
 // A Transport is the [http.RoundTripper] of one Session. Every error about a
 // write that it returns is marked by package outcome.
 type Transport struct {
