@@ -137,15 +137,7 @@ func (rt Route) action(x *exchange) *action {
 		request: []any{x.r.URL.Path, x.r.URL.Query(), content},
 		terms: func(surcharge int) (Terms, error) {
 			terms, err := rt.Terms(request())
-			if err == nil && surcharge > 0 {
-				values := map[string]any{"fee": euros(surcharge)}
-				maps.Copy(values, terms.Values)
-				terms.Values = values
-				if terms.Summary != "" {
-					terms.Summary += fmt.Sprintf(" A fee of %s applies.", euros(surcharge))
-				}
-			}
-			return terms, err
+			return terms.withFee(surcharge), err
 		},
 		perform: func(int) (any, error) {
 			recorded := httptest.NewRecorder()
@@ -156,6 +148,19 @@ func (rt Route) action(x *exchange) *action {
 			return recorded, nil
 		},
 	}
+}
+
+// withFee adds to a caller's own terms what ChangeTerms has added to the price.
+func (t Terms) withFee(cents int) Terms {
+	if cents == 0 {
+		return t
+	}
+	values := map[string]any{"fee": euros(cents)}
+	maps.Copy(values, t.Values)
+	if t.Values = values; t.Summary != "" {
+		t.Summary += fmt.Sprintf(" A fee of %s applies.", euros(cents))
+	}
+	return t
 }
 
 // serveAction is the HTTP form of Operations §4 and §6. done writes the result.
