@@ -1,0 +1,266 @@
+package mcpconn
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+const (
+	sessionHeader = "Mcp-Session-Id"
+	jsonType      = "application/json"
+	streamType    = "text/event-stream"
+
+	// farewellTime bounds the request that ends a session.
+	farewellTime = 2 * time.Second
+)
+
+type writeKey struct{}
+
+// repeat lets the request path retry every message but a tool call.
+func repeat(req *http.Request, _ []byte) pipeline.Repeat {
+	if req.Method == http.MethodDelete || req.Context().Value(writeKey{}) != nil {
+		return pipeline.ByMethod
+	}
+	return pipeline.Read
+}
+
+// RoundTrip sends one of the go-sdk's requests. An error from here fails only
+// that request, whereas most bad responses would end the session.
+func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
+	switch req.Method {
+	case http.MethodGet:
+		return l.listen(req, nil, jsonrpc.ID{}), nil
+	case http.MethodDelete:
+		return l.farewell(req), nil
+	}
+	t, _ := req.Context().Value(trailKey{}).(*trail)
+	body, err := bounded.Request(req, l.conn.session.Limits().Request)
+	if err != nil {
+		return nil, fail(t, err)
+	}
+	message, err := jsonrpc.DecodeMessage(body)
+	if err != nil {
+		return nil, fail(t, err)
+	}
+	call, ok := message.(*jsonrpc.Request)
+	switch {
+	case ok && call.Method == "notifications/initialized":
+		resp, err := l.tell(req, body, message)
+		return resp, fail(t, err)
+	case !ok || !call.IsCall():
+		return l.tell(req, body, message)
+	case call.Method == "subscriptions/listen":
+		return l.listen(req, body, call.ID), nil
+	case t == nil && call.Method == "tools/call":
+		return nil, errors.New("call tools through the client, not through the session that a handler is given")
+	}
+	x := &exchange{link: l, trail: t, path: l.conn.attended, request: req, call: call}
+	if t == nil {
+		x.trail, x.path = &trail{}, l.conn.unattended
+	}
+	resp, err := x.ask(body)
+	return resp, fail(t, err)
+}
+
+// fail notes err, if there is one and a trail to note it on, and returns it.
+func fail(t *trail, err error) error {
+	if t != nil && err != nil {
+		t.note(func(f *findings) { f.failure = err })
+	}
+	return err
+}
+
+// with returns req with another context and body.
+func with(ctx context.Context, req *http.Request, body []byte) *http.Request {
+	req = req.WithContext(ctx)
+	if body != nil {
+		req.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return req
+}
+
+// respond makes a response for the go-sdk.
+func respond(status int, contentType string, body io.ReadCloser) *http.Response {
+	return &http.Response{StatusCode: status, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}
+}
+
+// tell sends a notification, or the reply to a request of the server's.
+func (l *link) tell(req *http.Request, body []byte, message jsonrpc.Message) (*http.Response, error) {
+	ctx, release := either(l.life, req.Context())
+	defer release(nil)
+	resp, err := l.conn.unattended.RoundTrip(with(ctx, req, body))
+	if err == nil {
+		if resp.StatusCode/100 != 2 {
+			err = l.statusError(req, resp, jsonrpc.ID{})
+		}
+		_ = resp.Body.Close()
+	}
+	if reply, ok := message.(*jsonrpc.Response); ok {
+		if asked, ok := l.questions.LoadAndDelete(reply.ID); ok && err != nil {
+			// The call that asked would wait for ever.
+			asked.(*stream).abort(fmt.Errorf("answering the server's question: %w", outcome.Cause(err)))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return respond(http.StatusAccepted, jsonType, http.NoBody), nil
+}
+
+// farewell ends the MCP session, if the server would still know whose it is.
+func (l *link) farewell(req *http.Request) *http.Response {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.life), farewellTime)
+	defer cancel()
+	now, err := l.conn.standing(ctx)
+	if signedOut := l.standing.stamp != "" && now.stamp == ""; err == nil && !signedOut && !l.expired.Load() {
+		if resp, err := l.conn.unattended.RoundTrip(with(ctx, req, nil)); err == nil {
+			_ = resp.Body.Close()
+		}
+	}
+	return respond(http.StatusNoContent, jsonType, http.NoBody)
+}
+
+// statusError reads a response that is no success. id is the request's, if any.
+func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *StatusError {
+	reply, _ := operations.ReadReply(resp) // Only an API has terms in a 403.
+	e := &StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: peek.Body(resp)}
+	if int64(len(e.Body)) > l.conn.session.Limits().Response {
+		e.Body = nil
+	}
+	message, _ := jsonrpc.DecodeMessage(e.Body)
+	if answer, ok := message.(*jsonrpc.Response); ok && answer.ID == id {
+		e.cause, _ = errors.AsType[*jsonrpc.Error](answer.Error)
+	}
+	// MCP says 404. Many servers say 400, before they have read the call.
+	unknown := e.Status == http.StatusNotFound || e.Status == http.StatusBadRequest && e.cause == nil
+	if unknown && id.IsValid() && req.Header.Get(sessionHeader) != "" {
+		l.expired.Store(true)
+	}
+	return e
+}
+
+// An exchange is one JSON-RPC call and its answer.
+type exchange struct {
+	*link
+	trail   *trail
+	path    http.RoundTripper
+	request *http.Request
+	call    *jsonrpc.Request
+	// doubtBefore is the trail's inDoubt from earlier rounds of the same tool call.
+	doubtBefore bool
+}
+
+func (x *exchange) isTool() bool { return x.call.Method == "tools/call" }
+
+func (x *exchange) ask(body []byte) (*http.Response, error) {
+	before := x.trail.note(func(f *findings) { f.failure, f.refused, f.result = nil, false, nil })
+	if before.final != nil {
+		return nil, before.final
+	}
+	x.doubtBefore = before.inDoubt
+
+	ctx, release := either(x.request.Context(), x.life)
+	sendCtx, write := ctx, x.isTool() && !x.trail.read
+	if write {
+		sendCtx = context.WithValue(ctx, writeKey{}, true)
+	}
+	resp, err := x.path.RoundTrip(with(sendCtx, x.request, body))
+	if write && !outcome.IsNotPerformed(err) {
+		x.trail.note(func(f *findings) { f.inDoubt = true })
+	}
+	if err != nil {
+		release(nil)
+		return nil, x.stopHandshake(err)
+	}
+
+	var answer *http.Response
+	if resp.StatusCode/100 == 2 && mediaType(resp) == streamType {
+		answer = respond(http.StatusOK, streamType, x.follow(ctx, release, resp))
+	} else {
+		data, err := x.readWhole(resp)
+		_ = resp.Body.Close()
+		if release(nil); err != nil {
+			return nil, err
+		}
+		answer = respond(http.StatusOK, jsonType, io.NopCloser(bytes.NewReader(data)))
+	}
+	if id := resp.Header.Get(sessionHeader); id != "" && x.call.Method == "initialize" {
+		answer.Header.Set(sessionHeader, id)
+	}
+	return answer, nil
+}
+
+// stopHandshake keeps the go-sdk from following a failed server/discover with
+// initialize, which would prompt the User, or wait out a limit, a second time.
+func (x *exchange) stopHandshake(err error) error {
+	if x.call.Method == "server/discover" {
+		x.trail.note(func(f *findings) { f.final = err })
+	}
+	return err
+}
+
+// readWhole returns the JSON-RPC response in an answer that is not a stream.
+func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
+	if resp.StatusCode/100 != 2 {
+		e := x.statusError(x.request, resp, x.call.ID)
+		if reply, _ := operations.ReadReply(resp); reply.Outcome == operations.NotPerformed {
+			x.noteRefusal()
+		}
+		switch {
+		case e.Status >= http.StatusBadGateway || e.RetryAfter > 0:
+			return nil, x.stopHandshake(e)
+		case e.cause == nil:
+			return nil, e
+		}
+		// The go-sdk mends some of these, such as a version that it need not use.
+		_ = fail(x.trail, e)
+		return e.Body, nil
+	}
+
+	data, err := bounded.Body(resp, x.conn.session.Limits().Response, "the MCP response")
+	if err != nil {
+		return nil, err
+	}
+	message, _ := jsonrpc.DecodeMessage(data)
+	answer, ok := message.(*jsonrpc.Response)
+	if !ok || answer.ID != x.call.ID {
+		return nil, fmt.Errorf("the server's answer, with status %d and type %s, is not a JSON-RPC response to the request",
+			resp.StatusCode, plaintext.Quote(mediaType(resp)))
+	}
+	x.noteAnswer(answer)
+	return data, nil
+}
+
+func (x *exchange) noteRefusal() {
+	x.trail.note(func(f *findings) { f.refused, f.inDoubt = true, x.doubtBefore })
+}
+
+func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
+	if refusal, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
+		if _ = fail(x.trail, refusal); precedesRunning(refusal) {
+			x.noteRefusal()
+		}
+	} else if x.isTool() {
+		x.trail.note(func(f *findings) { f.result = answer.Result })
+	}
+}
+
+func mediaType(resp *http.Response) string {
+	name, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(name))
+}

@@ -1,0 +1,176 @@
+package mcpclient_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.uber.org/goleak"
+
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/mcpclient"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type args = map[string]any
+
+// servers are the kinds of server that differ on the wire.
+var servers = map[string]poppytest.MCPOptions{
+	"2025-06-18":           {ProtocolVersion: "2025-06-18"},
+	"2025-11-25 with JSON": {JSON: true},
+	"2026-07-28":           {Stateless: true},
+}
+
+// A world is one User at one Company, on fake time.
+type world struct {
+	*testing.T
+	co   *poppytest.Company
+	user *poppy.User
+	s    *poppy.Session
+}
+
+// inWorld runs test in a bubble, which also fails it if a goroutine is left.
+func inWorld(t *testing.T, server poppytest.MCPOptions, test func(*world), edits ...func(*poppy.Config)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		test(newWorld(t, &poppytest.Options{InMemory: true, MCP: server}, edits...))
+	})
+}
+
+func newWorld(t *testing.T, opts *poppytest.Options, edits ...func(*poppy.Config)) *world {
+	w := &world{T: t, co: poppytest.Start(t, opts)}
+	w.user = w.instance(edits...)
+	w.open(nil)
+	return w
+}
+
+func atEachServer(t *testing.T, test func(*world), edits ...func(*poppy.Config)) {
+	for name, server := range servers {
+		t.Run(name, func(t *testing.T) { inWorld(t, server, test, edits...) })
+	}
+}
+
+// instance returns the User at a new Agent.
+func (w *world) instance(edits ...func(*poppy.Config)) *poppy.User {
+	plugin := func(c *poppy.Config) { c.Plugins = []poppy.Plugin{mcpclient.Plugin(nil)} }
+	return agenttest.New(w.T, w.co, append([]func(*poppy.Config){plugin}, edits...)...).User("alice")
+}
+
+func (w *world) open(opts *poppy.SessionOptions) { w.s = agenttest.Open(w.T, w.user, w.co, opts) }
+func (w *world) signIn()                         { agenttest.SignIn(w.T, w.s) }
+
+func (w *world) connect(opts *mcpclient.Options) *mcpclient.Client {
+	w.Helper()
+	c, err := mcpclient.Connect(w.Context(), w.s, opts)
+	if err != nil {
+		w.Fatal(err)
+	}
+	w.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func (w *world) try(c *mcpclient.Client, name string, arguments any) (*mcp.CallToolResult, error) {
+	return c.CallTool(w.Context(), &mcp.CallToolParams{Name: name, Arguments: arguments})
+}
+
+// call returns the text of a tool's result, and fails the test unless it worked.
+func (w *world) call(c *mcpclient.Client, name string, arguments any) string {
+	w.Helper()
+	result, err := w.try(c, name, arguments)
+	if err != nil || result.IsError {
+		w.Fatalf("calling %s: %v %s", name, err, mcpclient.Text(result))
+	}
+	return mcpclient.Text(result)
+}
+
+func (w *world) toolNames(c *mcpclient.Client) (names []string) {
+	w.Helper()
+	for _, tool := range agenttest.All(w.T, c.Tools(w.Context(), nil)) {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
+// sent returns the requests to the MCP server with a JSON-RPC or an HTTP method.
+func (w *world) sent(method string) (found []poppytest.Request) {
+	for _, r := range w.co.Requests() {
+		var message struct{ Method string }
+		_ = json.Unmarshal(r.Body, &message)
+		if r.URL.String() == w.co.MCPURL() && (message.Method == method || r.Method == method) {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+// answerNext has write answer the next POSTs in the server's place. id is the call's, as JSON.
+func (w *world) answerNext(times int, write func(rw http.ResponseWriter, id string)) {
+	w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodPost, Path: "/mcp", Times: times, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		var message struct{ ID json.RawMessage }
+		body, _ := io.ReadAll(r.Body)
+		_ = json.Unmarshal(body, &message)
+		write(rw, string(message.ID))
+	})})
+}
+
+func result(text string) func(http.ResponseWriter, string) {
+	return func(rw http.ResponseWriter, id string) {
+		rw.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(rw, `{"jsonrpc":"2.0","id":%s,"result":%s}`, id, text)
+	}
+}
+
+// blocking adds a tool, "wait", that runs until release is closed.
+func (w *world) blocking() (release chan struct{}) {
+	release = make(chan struct{})
+	w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "wait"}, Handler: func(ctx context.Context, _ *poppytest.Caller, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		select {
+		case <-release:
+		case <-ctx.Done():
+		}
+		return &mcp.CallToolResult{}, nil
+	}})
+	return release
+}
+
+// begin starts a call, and returns once it can go no further.
+func (w *world) begin(ctx context.Context, c *mcpclient.Client, name string) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		_, err := c.CallTool(ctx, &mcp.CallToolParams{Name: name})
+		done <- err
+	}()
+	synctest.Wait()
+	return done
+}
+
+// outcomeOf returns what err says of a write. It panics if that is not one thing.
+func outcomeOf(err error) operations.Outcome {
+	switch no, unknown := errors.Is(err, operations.ErrNotPerformed), errors.Is(err, operations.ErrOutcomeUnknown); {
+	case err == nil:
+		return operations.Performed
+	case no == unknown:
+		panic(fmt.Sprintf("not performed: %v, unknown: %v: %v", no, unknown, err))
+	case no:
+		return operations.NotPerformed
+	}
+	return operations.Unknown
+}
+
+func rpcError(status int, code int64) func(http.ResponseWriter, string) {
+	return func(rw http.ResponseWriter, id string) {
+		rw.Header().Set("Content-Type", "application/json")
+		rw.WriteHeader(status)
+		fmt.Fprintf(rw, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"no\u001b[2J\nway"}}`, id, code)
+	}
+}

@@ -1,0 +1,91 @@
+package mcpclient
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/internal/mcpconn"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// A ToolError is a result in which a tool reports its own failure.
+type ToolError struct{ Result *mcp.CallToolResult }
+
+// Error quotes the start of what the tool said.
+func (e *ToolError) Error() string {
+	return "the tool failed, saying " + plaintext.Quote(Text(e.Result))
+}
+
+// Call is [Client.CallTool] and then [Decode]. arguments is anything that
+// encodes as a JSON object, or nil.
+func Call[T any](ctx context.Context, c *Client, name string, arguments any) (value T, err error) {
+	result, err := c.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: arguments})
+	if err != nil {
+		return value, err
+	}
+	if value, err = Decode[T](result); err != nil {
+		err = fmt.Errorf("%s at %s: %w", plaintext.Quote(name), c.company, err)
+	}
+	return value, err
+}
+
+// Decode reads a result's structured content into a T, as encoding/json does. A
+// result without any is read from its text. Numbers keep every digit: one that
+// lands in an interface value is a json.Number. A result with IsError set gives
+// a [*ToolError].
+func Decode[T any](result *mcp.CallToolResult) (value T, err error) {
+	var data []byte
+	switch {
+	case result == nil:
+		return value, errors.New("there is no result to decode")
+	case result.IsError:
+		return value, &ToolError{result}
+	case result.StructuredContent != nil:
+		data, err = json.Marshal(result.StructuredContent)
+	default:
+		if data = []byte(Text(result)); !json.Valid(data) {
+			return value, errors.New("the tool ran, but its result has no structured content, and its text is not JSON")
+		}
+	}
+	if err == nil {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		err = decoder.Decode(&value)
+	}
+	if err != nil {
+		return *new(T), fmt.Errorf("the tool ran, but its result is not a %T: %s", value, plaintext.Shorten(plaintext.Line(err.Error()), 200))
+	}
+	return value, nil
+}
+
+// Text returns a result's text blocks, one on each line. It is the Company's
+// text, unchanged.
+func Text(result *mcp.CallToolResult) string {
+	if result == nil {
+		return ""
+	}
+	var blocks []string
+	for _, content := range result.Content {
+		if text, ok := content.(*mcp.TextContent); ok {
+			blocks = append(blocks, text.Text)
+		}
+	}
+	return strings.Join(blocks, "\n")
+}
+
+// ToolResult returns the tool's result for a call that [poppy.User.Approve] or
+// [poppy.User.Settle] has sent. It fails for another channel's Result, and once
+// the answer is no longer kept; the action was performed all the same.
+func ToolResult(result *poppy.Result) (*mcp.CallToolResult, error) {
+	if result == nil || result.Approval == nil || result.Approval.Channel != mcpconn.Channel {
+		return nil, errors.New("the Result is not that of an MCP tool call")
+	}
+	return mcpconn.ToolResult(result.Response)
+}
