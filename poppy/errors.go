@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/recorderr"
 	"github.com/poppygo/poppy-go/internal/vault"
@@ -179,13 +180,14 @@ func resultError(result approvals.Result) error {
 	if doubt, ok := errors.AsType[*approvals.DoubtError](result.Cause); ok {
 		return &OutcomeUnknownError{Approval: approval(doubt.Earlier), Earlier: true}
 	}
+	cause := outcome.Unmarked(result.Cause)
 	switch {
 	case a.Outcome == operations.Performed, a.Outcome == operations.Sent:
 		return nil
 	case a.Outcome == operations.Unknown:
-		return &OutcomeUnknownError{Approval: a, Err: result.Cause}
-	case a.Outcome == operations.Pending && result.Cause == nil:
+		return &OutcomeUnknownError{Approval: a, Err: cause}
+	case a.Outcome == operations.Pending && cause == nil:
 		return &ApprovalRequiredError{Approval: a}
 	}
-	return &NotPerformedError{Approval: a, Response: result.Response, Err: result.Cause}
+	return &NotPerformedError{Approval: a, Response: result.Response, Err: cause}
 }

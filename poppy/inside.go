@@ -111,7 +111,7 @@ func (in inside) RequireSignIn(ctx context.Context, url string, scopes []string,
 }
 
 func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (channel.Verdict, error) {
-	book, entry, err := in.record(ctx, p)
+	book, entry, err := in.record(ctx, p, (*approvals.Book).Propose)
 	if err != nil {
 		return failedProposal(err)
 	}
@@ -124,13 +124,18 @@ func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approva
 	})
 	if err != nil {
 		// Another caller may be sending it, so only the ledger can tell.
-		return channel.Verdict{ID: entry.ID, Outcome: operations.Unknown}, &OutcomeUnknownError{Approval: approval(entry), Err: err}
+		if result = book.Standstill(context.WithoutCancel(ctx), entry.ID, err); result.Entry == nil {
+			return channel.Verdict{ID: entry.ID, Outcome: operations.Unknown}, &OutcomeUnknownError{Approval: approval(entry), Err: err}
+		}
+	}
+	if _, held := errors.AsType[*approvals.DoubtError](result.Cause); held {
+		return failedProposal(result.Cause)
 	}
 	return verdict(result.Entry, result.Response), resultError(result)
 }
 
 func (in inside) Record(ctx context.Context, p approvals.Proposal) (channel.Verdict, error) {
-	_, entry, err := in.record(ctx, p)
+	_, entry, err := in.record(ctx, p, (*approvals.Book).Record)
 	if err != nil {
 		return failedProposal(err)
 	}
@@ -145,7 +150,9 @@ func (in inside) NoteDecline(ctx context.Context, scope string, decline *operati
 	return book.NoteDecline(ctx, scope, usable(decline, in.Company()))
 }
 
-func (in inside) record(ctx context.Context, p approvals.Proposal) (*approvals.Book, *approvals.Entry, error) {
+func (in inside) record(ctx context.Context, p approvals.Proposal,
+	enter func(*approvals.Book, context.Context, approvals.Proposal, approvals.Place) (*approvals.Entry, error),
+) (*approvals.Book, *approvals.Entry, error) {
 	book, err := in.User().book(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -155,7 +162,7 @@ func (in inside) record(ctx context.Context, p approvals.Proposal) (*approvals.B
 		return nil, nil, err
 	}
 	view := in.core.View()
-	entry, err := book.Propose(ctx, p, approvals.Place{
+	entry, err := enter(book, ctx, p, approvals.Place{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
 		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin,
 	})

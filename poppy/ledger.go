@@ -137,14 +137,18 @@ func usersDecision(inputType string) (*approvals.Decision, error) {
 }
 
 // Deny records the User's no. Nothing is sent. It fails with [ErrTooLate] if an
-// approval has been sent and not refused.
+// approval of these terms, or of a later revision, has been sent and not refused.
 func (u *User) Deny(ctx context.Context, id string) error {
 	book, err := u.book(ctx)
 	if err != nil {
 		return err
 	}
 	e, err := book.Deny(ctx, id)
-	if err == nil && e.Outcome != operations.NotPerformed {
+	if err != nil {
+		return err
+	}
+	latest, err := book.Latest(ctx, approvals.Result{Entry: e})
+	if e = latest.Entry; err == nil && e.Outcome != operations.NotPerformed && e.Outcome != operations.Pending {
 		err = tooLate(e)
 	}
 	return err

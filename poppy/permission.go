@@ -17,7 +17,7 @@ import (
 //
 // The User is still asked when the check cannot tell, when a cap is reached, for
 // a confirmation, and for a day after the Company has revised or declined the
-// action or the User has denied it.
+// action, the User has denied it, or [User.Resolve] has found it not performed.
 type Permission struct {
 	// ID is set by [User.Permit].
 	ID string `json:"id"`

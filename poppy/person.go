@@ -94,6 +94,6 @@ func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (op
 	if err := json.Unmarshal(d.Request, &request); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
-	client := s.Client(pipeline.Options{KeepTerms: true})
+	client := s.Client(pipeline.Options{KeepTerms: true, Write: true})
 	return request.Send(ctx, d.Approval, &operations.SendOptions{Client: client, MaxBytes: s.Limits().Response})
 }

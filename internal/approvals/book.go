@@ -56,7 +56,8 @@ func (d *Desk) Book(ctx context.Context, user string) (*Book, error) {
 func (b *Book) entryPath(id string) vault.Path    { return b.folder.Kind("ledger").Named(id) }
 func (b *Book) requestPath(id string) vault.Path  { return b.folder.Kind("request").Named(id) }
 func (b *Book) responsePath(id string) vault.Path { return b.folder.Kind("response").Named(id) }
-func (b *Book) doubtPath(id string) vault.Path    { return b.shared.Kind("doubt").Named(id) }
+func (b *Book) doubtPath(id string) vault.Path    { return b.doubts().Named(id) }
+func (b *Book) doubts() vault.Path                { return b.shared.Kind("doubt").Named(b.user) }
 
 // lookup returns an entry, or nil if there is none.
 func (b *Book) lookup(ctx context.Context, id string) (*Entry, error) {
@@ -165,9 +166,15 @@ func (b *Book) conclude(ctx context.Context, id string, change func(*Entry) bool
 // already right, so a failure here costs no more than room in the store or
 // under a cap.
 func (b *Book) clearUp(ctx context.Context, e *Entry, decision *Decision) {
-	failures := []error{b.unlist(ctx, e), vault.Delete(ctx, b.doubtPath(e.ID))}
+	var failures []error
+	// One that is pending again keeps its claim and its doubt: its next sender may
+	// be relying on them already. The slot goes last, as it leads to the rest.
 	if !e.Open() {
-		failures = append(failures, vault.Delete(ctx, b.requestPath(e.ID)))
+		err := errors.Join(vault.Delete(ctx, b.doubtPath(e.ID)), vault.Delete(ctx, b.requestPath(e.ID)))
+		if err == nil {
+			err = b.unlist(ctx, e)
+		}
+		failures = append(failures, err)
 	}
 	if e.Outcome == operations.NotPerformed || e.Outcome == operations.Pending {
 		failures = append(failures, b.refund(ctx, decision))

@@ -48,7 +48,7 @@ func (b *Book) decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (
 				b.Logger.WarnContext(ctx, "a permission's reservation was not released", "error", err)
 			}
 		}
-		if !errors.Is(result.Cause, errRevoked) {
+		if !errors.Is(result.Cause, errAskUser) || result.Entry.Outcome != operations.Pending {
 			return result, err
 		}
 	}
@@ -87,4 +87,21 @@ func (b *Book) Latest(ctx context.Context, result Result) (Result, error) {
 		result = b.Report(ctx, next)
 	}
 	return result, nil
+}
+
+// Standstill returns where an entry stands after cause broke off [Book.Decide].
+// The result has no entry if the ledger cannot tell.
+func (b *Book) Standstill(ctx context.Context, id string, cause error) Result {
+	e, err := b.Get(ctx, id)
+	if err != nil {
+		return Result{}
+	}
+	result, err := b.Latest(ctx, b.Report(ctx, e))
+	if err != nil || result.Entry.Outcome == operations.Pending && result.Entry.Lease.Live() {
+		return Result{}
+	}
+	if result.Entry.Open() {
+		result.Cause = cause
+	}
+	return result
 }

@@ -87,14 +87,21 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 	}
 	if !marked {
 		stop()
-		return t.withdraw(after, err), nil
+		return t.withdraw(after, err)
 	}
 
 	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: b.MaxWait}
 	if !t.entry.Repeatable {
 		opts.Attempts = 1
 	}
+	var attempts int
 	reply, cause := operations.Settle(ctx, func(ctx context.Context, inDoubt bool) (operations.Reply, error) {
+		// The User can withdraw an instruction while a Retry-After is waited out.
+		if attempts++; attempts > 1 && !inDoubt {
+			if err := t.stillPermitted(ctx, decision); err != nil {
+				return operations.Reply{}, outcome.NotPerformed(err)
+			}
+		}
 		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt})
 	}, opts)
 	return t.record(after, reply, cause), nil
@@ -154,14 +161,14 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 		return nil
 	}
 	for looks := 0; ; looks++ {
-		rival, err := t.claim(ctx, t.entry)
+		rival, err := t.claim(ctx, t.entry, decision)
 		if err != nil {
 			return err
 		}
 		if rival == nil {
 			break
 		}
-		if !rival.Lease.Live() {
+		if rival.Outcome == operations.Unknown && !rival.Lease.Live() {
 			return &DoubtError{rival}
 		}
 		if err := lease.Await(ctx, looks); err != nil {
@@ -182,7 +189,8 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 // has been denied, has expired or has passed to another holder meanwhile.
 func (t *turn) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
-		if marked = e.Outcome == t.entry.Outcome && t.extend(e); marked {
+		expired := t.first && time.Now().After(e.ExpiresAt)
+		if marked = e.Outcome == t.entry.Outcome && !expired && t.extend(e); marked {
 			if e.Sends++; t.first {
 				e.Outcome, e.Decision = operations.Unknown, decision
 			}
@@ -214,17 +222,18 @@ func (t *turn) unmark(ctx context.Context, cause error) Result {
 }
 
 // withdraw gives the lease back with nothing sent.
-func (t *turn) withdraw(ctx context.Context, cause error) Result {
+func (t *turn) withdraw(ctx context.Context, cause error) (Result, error) {
 	e, err := t.update(ctx, t.entry.ID, t.release)
-	if err != nil {
-		return Result{Entry: t.entry, Cause: errors.Join(cause, err)}
-	}
-	if !e.Open() {
+	switch {
+	case err != nil && t.entry.Lease.HeldBy(t.holder) && t.entry.Lease.Live():
+		return Result{Entry: t.entry, Cause: errors.Join(cause, err)}, nil
+	case err != nil:
+		return Result{}, err // Another holder may have sent it by now.
+	case !e.Open():
 		t.clearUp(ctx, e, nil)
-		return t.Report(ctx, e)
-	}
-	if cause == nil {
+		return t.Report(ctx, e), nil
+	case cause == nil:
 		cause = errors.New("another caller took over the approval")
 	}
-	return Result{Entry: e, Cause: outcome.Cause(cause)}
+	return Result{Entry: e, Cause: outcome.Cause(cause)}, nil
 }

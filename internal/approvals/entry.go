@@ -93,17 +93,19 @@ type Decision struct {
 // keys are digests by which one action is recognised in another entry.
 type keys struct {
 	Channel   string `json:"channel"`
+	Action    string `json:"action"`
 	Request   string `json:"request"`
 	Operation string `json:"operation,omitempty"`
 	Terms     string `json:"terms,omitempty"`
 }
 
 // sameAction errs towards yes: it only ever holds back an action that is like
-// one in doubt. On one channel, equal terms can belong to opposite actions.
+// one in doubt. On one channel, equal terms can belong to opposite actions, which
+// their names tell apart.
 func (k keys) sameAction(other keys) bool {
 	return k.Request == other.Request ||
 		k.Operation != "" && k.Operation == other.Operation ||
-		k.Terms != "" && k.Terms == other.Terms && k.Channel != other.Channel
+		k.Terms != "" && k.Terms == other.Terms && (k.Channel != other.Channel || k.Action == other.Action)
 }
 
 // sameProposal reports whether one entry takes the other's place.
@@ -150,14 +152,17 @@ func (e *Entry) approval() *operations.Approval {
 	}
 }
 
+func (d *Decision) byAgent() bool { return d != nil && d.Approver == operations.ByAgent }
+
 // Open reports whether the entry still needs someone: it is pending or in doubt.
 func (e *Entry) Open() bool {
 	return e.Outcome == operations.Pending || e.Outcome == operations.Unknown
 }
 
-// asOfNow applies an expiry, which needs no write to take effect. e may be nil.
+// asOfNow applies an expiry, which needs no write to take effect. It waits for a
+// lease to end, whose holder may be putting e in doubt this moment. e may be nil.
 func (e *Entry) asOfNow() *Entry {
-	if e != nil && e.Outcome == operations.Pending && time.Now().After(e.ExpiresAt) {
+	if e != nil && e.Outcome == operations.Pending && time.Now().After(e.ExpiresAt) && !e.Lease.Live() {
 		e.Outcome, e.Reason, e.SettledAt = operations.NotPerformed, Expired, e.ExpiresAt
 	}
 	return e

@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -60,8 +61,26 @@ func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error
 }
 
 func (ix *index) mustAsk(k keys) bool {
-	now := time.Now()
-	return now.Before(ix.Ask[k.Request]) || k.Operation != "" && now.Before(ix.Ask[k.Operation])
+	return slices.ContainsFunc([]string{k.Request, k.Operation, k.Terms}, func(key string) bool { return time.Now().Before(ix.Ask[key]) })
+}
+
+// noteEnd keeps the action of a closed entry for the User, if its end calls for that.
+func (ix *index) noteEnd(e *Entry) {
+	// What had to be checked may have been answered with new terms, too.
+	revised := e.Reason == NewTerms || e.Reason == Checked && e.Outcome == operations.NotPerformed
+	var marks []string
+	switch {
+	case e.Reason == Declined, e.Reason == Denied, revised && e.Decision.byAgent():
+		marks = []string{e.Keys.Request, e.Keys.Operation, e.Keys.Terms}
+	case e.Outcome == operations.Sent && e.Decision.byAgent(), !ix.Ask[e.Keys.Request].IsZero():
+		// In a conversation, new terms for the operation can still follow.
+		marks = []string{e.Keys.Operation}
+	}
+	for _, key := range marks {
+		if until := e.SettledAt.Add(askFor); key != "" && until.After(ix.Ask[key]) {
+			ix.Ask[key] = until
+		}
+	}
 }
 
 // list gives e a slot. A new revision is about to free its predecessor's.
@@ -78,23 +97,11 @@ func (b *Book) list(ctx context.Context, e *Entry) error {
 	})
 }
 
-// unlist frees e's slot if it is closed. One that is pending again keeps its
-// claim, which a later sender may be relying on; [Book.claim] sees through it.
+// unlist frees the slot of a closed entry.
 func (b *Book) unlist(ctx context.Context, e *Entry) error {
-	if e.Open() {
-		return nil
-	}
 	return b.updateIndex(ctx, func(ix *index) error {
 		delete(ix.Slots, e.ID)
-		until := time.Now().Add(askFor)
-		byAgent := e.Decision != nil && e.Decision.Approver == operations.ByAgent
-		if e.Reason == Declined || e.Reason == Denied || e.Reason == NewTerms && byAgent {
-			ix.Ask[e.Keys.Request] = until
-		}
-		// In a conversation, new terms for the operation can still follow.
-		if _, ask := ix.Ask[e.Keys.Request]; e.Keys.Operation != "" && (ask || byAgent && e.Outcome == operations.Sent) {
-			ix.Ask[e.Keys.Operation] = until
-		}
+		ix.noteEnd(e)
 		return nil
 	})
 }
@@ -123,37 +130,51 @@ func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
 	return oldestFirst(entries), nil
 }
 
-// rivals returns the other entries for e's action that hold a claim.
-func (ix *index) rivals(e *Entry) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(ix.Slots)), func(id string) bool {
-		s := ix.Slots[id]
-		return id == e.ID || !s.Claimed || !s.Keys.sameAction(e.Keys)
-	})
-}
-
 // claim makes e the one entry for its action that may be sent (Operations §7).
 // It returns the entry that is in the way instead: one being sent, or in doubt.
 // The caller holds e's lease, so that others can tell its claim from a stale one.
-func (b *Book) claim(ctx context.Context, e *Entry) (rival *Entry, err error) {
+//
+// Whether only the User may approve is settled here too, where no other entry's
+// end can be missed, whatever became of the clearing up after it.
+func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
 	err = b.updateIndex(ctx, func(ix *index) error {
 		rival = nil
-		for _, id := range ix.rivals(e) {
-			other, err := b.lookup(ctx, id)
-			if err != nil {
-				return err
+		for id, s := range ix.Slots {
+			if id == e.ID || !s.Keys.sameAction(e.Keys) || !s.Claimed && !decision.byAgent() {
+				continue
 			}
-			if other != nil && (other.Outcome == operations.Unknown || other.Outcome == operations.Pending && other.Lease.Live()) {
+			other, err := b.update(ctx, id, dropLapsedLease)
+			switch {
+			case errors.Is(err, recorderr.ErrNotFound):
+			case err != nil:
+				return err
+			case !other.Open():
+				ix.noteEnd(other)
+			case other.Outcome == operations.Unknown, s.Claimed && other.Lease != nil:
 				rival = other
 				return vault.ErrUnchanged
+			default:
+				s.Claimed = false
+				ix.Slots[id] = s
 			}
-			stale := ix.Slots[id]
-			stale.Claimed = false
-			ix.Slots[id] = stale
+		}
+		if decision.byAgent() && ix.mustAsk(e.Keys) {
+			return errAskUser
 		}
 		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true}
 		return nil
 	})
 	return rival, err
+}
+
+// dropLapsedLease keeps a holder that stalled before sending from waking up and
+// sending on a claim that has passed to another entry.
+func dropLapsedLease(e *Entry) bool {
+	lapsed := e.Outcome == operations.Pending && e.Lease != nil && !e.Lease.Live()
+	if lapsed {
+		e.Lease = nil
+	}
+	return lapsed
 }
 
 // A doubt points from outside any User's folder to an entry that may be in
@@ -207,12 +228,4 @@ func (d *Desk) follow(ctx context.Context, pointer *doubt) (Doubt, error) {
 }
 
 // Forget removes what points to the User from outside their folder.
-func (b *Book) Forget(ctx context.Context) error {
-	ix, err := b.readIndex(ctx)
-	for id := range ix.Slots {
-		if err == nil {
-			err = vault.Delete(ctx, b.doubtPath(id))
-		}
-	}
-	return err
-}
+func (b *Book) Forget(ctx context.Context) error { return vault.Erase(ctx, b.doubts()) }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -32,19 +33,22 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
 	acted := reply.Outcome == operations.Performed || reply.Outcome == operations.Sent
 
-	var next *Entry
+	// A reply that names the revision just approved is the Company's fault (Operations §6).
+	op := reply.Operation
+	revised := cause == nil && !acted && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision)
+
 	if cause == nil {
 		t.keepResponse(ctx, reply.Response)
-		// A reply that names the revision just approved is the Company's fault (Operations §6).
-		if op := reply.Operation; !acted && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision) {
-			next = t.revised(sent, op)
-			next.Previous, next.AskUser = sent.ID, true
-			next, result.Cause = t.create(ctx, next, t.request)
-		}
+	}
+	var next *Entry
+	if revised {
+		next = t.revised(sent, op)
+		next.Previous, next.AskUser = sent.ID, true
+		next, result.Cause = t.create(ctx, next, t.request)
 	}
 
 	var settled bool
-	e, err := t.update(ctx, sent.ID, func(e *Entry) bool {
+	e, err := t.insist(ctx, func(e *Entry) bool {
 		released := t.release(e)
 		// A refusal speaks only of this turn's sends. If this turn stalled and
 		// another has sent since, the doubt stays.
@@ -62,9 +66,10 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 		case reply.Decline != nil:
 			e.end(operations.NotPerformed, Declined)
 			e.Decline = reply.Decline
-		case next != nil:
-			e.end(operations.NotPerformed, NewTerms)
-			e.Next = next.ID
+		case revised:
+			if e.end(operations.NotPerformed, NewTerms); next != nil {
+				e.Next = next.ID
+			}
 		default:
 			e.end(operations.NotPerformed, Refused)
 		}
@@ -75,10 +80,22 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 	}
 	if result.Entry = e; settled {
 		t.clearUp(ctx, e, decision)
+	} else if !e.Open() {
+		t.clearUp(ctx, e, nil)
 	}
 	t.Logger.InfoContext(ctx, "approval sent", "company", e.Session.Domain, "channel", e.Channel,
 		"approver", decision.Approver, "outcome", e.Outcome, "reason", e.Reason)
 	return result
+}
+
+// insist tries an update twice. An outcome that is not saved stays in doubt, and
+// settling that would send even a declined approval again (Operations §6).
+func (t *turn) insist(ctx context.Context, change func(*Entry) bool) (*Entry, error) {
+	e, err := t.update(ctx, t.entry.ID, change)
+	if errors.Is(err, vault.ErrUnavailable) && pause.For(ctx, t.Lease/10) == nil {
+		return t.update(ctx, t.entry.ID, change)
+	}
+	return e, err
 }
 
 // unrecorded reports an outcome that the store did not take. The ledger still

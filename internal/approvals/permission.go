@@ -48,7 +48,8 @@ type Coverage struct {
 	Currency string
 }
 
-var errRevoked = errors.New("the standing permission was revoked")
+// errAskUser stops an approval whose standing permission no longer applies.
+var errAskUser = errors.New("the standing permission no longer applies")
 
 func (b *Book) permissionPath(id string) vault.Path { return b.folder.Kind("permission").Named(id) }
 
@@ -178,7 +179,7 @@ func (b *Book) stillPermitted(ctx context.Context, decision *Decision) error {
 	}
 	p, err := vault.Get[Permission](ctx, b.permissionPath(decision.PermissionID))
 	if p == nil && err == nil {
-		return errRevoked
+		return errAskUser
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lease"
 	"github.com/poppygo/poppy-go/internal/recorderr"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
@@ -61,8 +62,32 @@ type DoubtError struct{ Earlier *Entry }
 
 func (*DoubtError) Error() string { return "an earlier approval of this action is in doubt" }
 
+// errBeingSent means that an earlier approval of an action is on its way.
+var errBeingSent = errors.New("an earlier approval of this action is being sent")
+
 // Propose stores p and returns its entry, or the one that stands for it already.
+// It first waits for an approval of the same action that is being sent: no one
+// is to be asked until its outcome is known (Operations §7).
 func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+	for looks := 0; ; looks++ {
+		e, err := b.propose(ctx, p, at, true)
+		if !errors.Is(err, errBeingSent) {
+			return e, err
+		}
+		if lease.Await(ctx, looks) != nil {
+			return nil, &DoubtError{e}
+		}
+	}
+}
+
+// Record is Propose without the wait, for terms that can arrive in the course of
+// that very sending.
+func (b *Book) Record(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+	return b.propose(ctx, p, at, false)
+}
+
+// propose returns errBeingSent, with that entry, only if patient is set.
+func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) (*Entry, error) {
 	e := b.newEntry(p, at)
 	if e.Scope != "" {
 		if known, err := b.lookup(ctx, e.ID); known != nil || err != nil {
@@ -87,8 +112,11 @@ func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error
 		case other == nil || !other.Open():
 		case other.Outcome == operations.Unknown && !other.Lease.Live():
 			return nil, &DoubtError{other}
+		case other.Outcome == operations.Unknown && patient:
+			return other, errBeingSent
 		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:
 			if other.Revision == e.Revision && bytes.Equal(other.Terms, e.Terms) && other.Keys == e.Keys && other.SignedOut == e.SignedOut {
+				other.AskUser = other.AskUser || e.AskUser
 				return other, nil
 			}
 			e.Previous, e.AskUser = other.ID, e.AskUser || other.AskUser
@@ -114,7 +142,7 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 	who := digest(at.Identifier, at.Session.Account)
 	e := &Entry{
 		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope,
-		Keys: keys{Channel: p.Channel, Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
+		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
 	}
 	if p.Operation != nil {
 		return b.revised(e, p.Operation)

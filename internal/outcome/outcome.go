@@ -21,12 +21,29 @@ func IsNotPerformed(err error) bool {
 	return errors.Is(err, ErrNotPerformed) && !errors.Is(err, ErrUnknown)
 }
 
-// Cause returns what lies under err's mark, or err if it has none.
+// Cause returns what lies under err's mark, or err if it has none. It matches
+// neither mark.
 func Cause(err error) error {
 	if m, ok := errors.AsType[*marked](err); ok {
 		return m.cause
 	}
+	return Unmarked(err)
+}
+
+// Unmarked returns err with any marks hidden. They speak of some other action,
+// as when a callback of the application fails on a request of its own.
+func Unmarked(err error) error {
+	if errors.Is(err, ErrNotPerformed) || errors.Is(err, ErrUnknown) {
+		return unmarked{err}
+	}
 	return err
+}
+
+type unmarked struct{ error }
+
+func (u unmarked) As(target any) bool { return errors.As(u.error, target) }
+func (u unmarked) Is(target error) bool {
+	return target != ErrNotPerformed && target != ErrUnknown && errors.Is(u.error, target)
 }
 
 type marked struct{ cause, mark error }

@@ -128,7 +128,7 @@ func (c *call) classify() {
 	}
 	// Whoever sends an approval resends it too, and has to see every doubt.
 	safe := c.method == http.MethodGet || c.method == http.MethodHead || c.method == http.MethodOptions
-	if c.repeat == ByMethod && safe && !c.carriesApproval() {
+	if c.repeat == ByMethod && safe && !c.Options.Write && !c.carriesApproval() {
 		c.repeat = Read
 	}
 }

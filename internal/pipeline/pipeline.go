@@ -84,6 +84,8 @@ type Options struct {
 	Pages bool
 	// Repeat, if set, classifies each request. body is nil if there is none.
 	Repeat func(req *http.Request, body []byte) Repeat
+	// Write makes every request a write, even a GET, as a confirmed one is.
+	Write bool
 	// Refusal, if set, reads a protocol refusal that comes in the channel's own
 	// form, from a 4xx that has none in the usual one. See package peek.
 	Refusal func(resp *http.Response) *session.RefusalError
