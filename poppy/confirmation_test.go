@@ -1,0 +1,79 @@
+package poppy_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+// confirm proposes a request as a confirmation, to be answered later.
+func (c *clerk) confirm(method, path, body string) error {
+	c.t.Helper()
+	p, err := channel.ProposeRequest(&operations.Request{Method: method, URL: c.shop.APIURL(path), Body: []byte(body)})
+	c.must(err)
+	p.Terms = json.RawMessage(`{"total":{"amount":"0.00"}}`)
+	_, err = channel.Of(c.s).Propose(c.t.Context(), p, func(context.Context, approvals.Delivery) (operations.Reply, error) {
+		c.t.Error("a confirmation was sent without the User's answer")
+		return operations.Reply{}, errors.ErrUnsupported
+	})
+	return err
+}
+
+func TestAConfirmationIsSentOnlyOnTheUsersYes(t *testing.T) {
+	atTill(t, func(t *testing.T, k *till) {
+		k.permit(func(p *poppy.Permission) { p.Action = "POST " + k.co.APIURL("/cart/items") })
+		add := func() error { return k.confirm(http.MethodPost, "/cart/items", `{"sku":"tea-green"}`) }
+		a := k.terms(add())
+		if again := k.terms(add()); again.ID != a.ID || a.OperationID != "" || len(k.co.RequestsTo("", "*/cart/items")) > 0 {
+			t.Fatalf("got %+v, then %+v", a, again)
+		}
+		k.must(errors.Join(k.instance(t).approve(a.ID), k.approve(a.ID)))
+		if sent := k.co.RequestsTo("", "*/cart/items"); len(sent) != 1 || sent[0].Header.Get(operations.Header) != "" {
+			t.Errorf("sent %d requests", len(sent))
+		}
+
+		late := k.terms(add())
+		time.Sleep(25 * time.Hour)
+		verdictAs[*poppy.NotPerformedError](t, k.approve(late.ID))
+	})
+}
+
+func TestAConfirmationIsNeverSentTwice(t *testing.T) {
+	for method, path := range map[string]string{http.MethodPost: "/cart/items", http.MethodGet: "/cart"} {
+		for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.Unavailable} {
+			t.Run(method+" "+string(kind), func(t *testing.T) {
+				atTill(t, func(t *testing.T, k *till) {
+					a := k.terms(k.confirm(method, path, `{"sku":"tea-green"}`))
+					k.co.Inject(poppytest.Fault{Kind: kind})
+					for _, err := range []error{k.approve(a.ID), k.approve(a.ID), k.instance(t).settle(a.ID), k.confirm(method, path, `{"sku":"tea-green"}`)} {
+						verdictAs[*poppy.OutcomeUnknownError](t, err)
+					}
+					if n := len(k.co.RequestsTo(method, "*"+path)); n != 1 {
+						t.Errorf("sent %d times", n)
+					}
+					k.must(k.alice.Resolve(t.Context(), a.ID, operations.Performed))
+					k.terms(k.confirm(method, path, `{"sku":"tea-green"}`))
+				})
+			})
+		}
+	}
+}
+
+func TestAConfirmationDoesNotApproveTheCompanysTerms(t *testing.T) {
+	atTill(t, func(t *testing.T, k *till) {
+		k.permit(nil)
+		terms := k.terms(k.approve(k.terms(k.confirm(http.MethodPost, "/purchases", `{"sku":"tea-green"}`)).ID))
+		k.wantBought(0, 0)
+		k.must(k.approve(terms.ID))
+		k.wantBought(1, 1)
+	})
+}
