@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -35,6 +36,7 @@ func channelRecords(user vault.Path) vault.Path { return user.Kind("channel") }
 type inside struct{ *Session }
 
 func (in inside) Logger() *slog.Logger   { return in.agent.logger }
+func (in inside) Spec() sessions.Spec    { return in.core.View().Spec }
 func (in inside) Plugin(name string) any { return in.agent.registry.Provided(name) }
 
 func (in inside) Limits() channel.Limits {

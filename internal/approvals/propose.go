@@ -112,6 +112,9 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 		case other == nil || !other.Open():
 		case other.Outcome == operations.Unknown && !other.Lease.Live():
 			return nil, &DoubtError{other}
+		case sameProposal && other.Outcome == operations.Unknown && e.Scope != "":
+			// A reader has seen the answer to an approval before its sender has.
+			e.Previous, e.AskUser = other.ID, true
 		case other.Outcome == operations.Unknown && patient:
 			return other, errBeingSent
 		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:

@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/descriptions"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -43,6 +44,8 @@ type Session interface {
 	ID() string
 	// SID is the sid that the Company sees. It changes when the Session is replaced.
 	SID() string
+	// Spec is how the Session was opened: its account, and whether it is anonymous.
+	Spec() sessions.Spec
 	Company() *discovery.Company
 	Declares(discovery.Extension) bool
 	Limits() Limits
