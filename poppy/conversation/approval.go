@@ -1,0 +1,263 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// channelName names the channel in the ledger, and its records in the store.
+const channelName = "conversation"
+
+// Action is the [poppy.Approval.Action] of all terms that come in a conversation,
+// for a [poppy.Permission] to name. Its check has only the terms to go by.
+const Action = "conversation"
+
+// Links returns the extension by which messages carry a [Link]. Declare it, with
+// [PluginOptions] or [poppy.SessionOptions], only if the application shows them.
+func Links() discovery.Extension { return discovery.Extension{Name: "links", Version: "1"} }
+
+// Disclosures returns the extension by which notices are set apart from the text.
+// Declare it only if the application shows them, or the User will not see them.
+func Disclosures() discovery.Extension {
+	return discovery.Extension{Name: "disclosures", Version: "1"}
+}
+
+// PluginOptions configure [Plugin].
+type PluginOptions struct {
+	// ShowsLinks and ShowsDisclosures declare [Links] and [Disclosures] in every Session.
+	ShowsLinks, ShowsDisclosures bool
+	// Options are for sending approvals, and for each [New] that is given none.
+	Options *Options
+}
+
+// Plugin, in [poppy.Config.Plugins], lets [poppy.User.Approve] send an approval
+// into its conversation from any instance. opts may be nil.
+func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
+
+type plugin PluginOptions
+
+func (p plugin) Register(r *channel.Registry) error {
+	opts, err := cmp.Or(p.Options, &Options{}).withDefaults()
+	if err != nil {
+		return err
+	}
+	r.Provide(channelName, &opts)
+	if p.ShowsLinks {
+		r.Extensions = append(r.Extensions, Links())
+	}
+	if p.ShowsDisclosures {
+		r.Extensions = append(r.Extensions, Disclosures())
+	}
+	r.Senders[channelName] = func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+		client, err := newClient(s, nil)
+		if err != nil {
+			return operations.Reply{}, outcome.NotPerformed(err)
+		}
+		return client.approve(ctx, d)
+	}
+	return nil
+}
+
+// An offer is where terms came, which is all that approving them needs.
+type offer struct {
+	Endpoint       string `json:"endpoint"`
+	ConversationID string `json:"conversation_id"`
+	EventID        string `json:"event_id"`
+}
+
+func (c *Conversation) scope() string { return channelName + " " + c.endpoint + " " + c.id }
+
+func (c *Conversation) proposal(m *Message) approvals.Proposal {
+	request, _ := json.Marshal(offer{c.endpoint, c.id, m.EventID}) // Strings always encode.
+	return approvals.Proposal{
+		Channel: channelName, Action: Action, Request: request, Operation: m.Operation,
+		Scope: c.scope(), Identity: c.scope() + " " + m.Operation.ID,
+	}
+}
+
+// noteTerms takes a message's decline and terms to the ledger.
+func (c *Conversation) noteTerms(ctx context.Context, m *Message) error {
+	s := c.client.session
+	if m.Decline != nil {
+		m.Decline.Reason, m.Decline.Alternative = plaintext.Block(m.Decline.Reason), m.Decline.Alternative.Usable(s.Company())
+		if err := s.NoteDecline(ctx, c.scope(), m.Decline); err != nil {
+			return fmt.Errorf("recording a decline: %w", err)
+		}
+	}
+	if m.Operation == nil {
+		return nil
+	}
+	verdict, err := s.Record(ctx, c.proposal(m))
+	switch {
+	case errors.Is(err, operations.ErrOutcomeUnknown):
+		m.TermsErr = err
+	case err != nil:
+		return fmt.Errorf("recording terms: %w", outcome.Cause(err))
+	default:
+		m.ApprovalID = verdict.ID
+	}
+	return nil
+}
+
+// decideTerms deals with the terms in the messages that are new, and reports
+// whether an approval may have left. Unless act is set, it only says what waits.
+func (g *gathering) decideTerms(ctx context.Context, act bool) (sent bool) {
+	messages := g.reply.Messages[g.seen:]
+	g.seen = len(g.reply.Messages)
+	newest := map[string]*Message{}
+	for _, m := range messages {
+		if m.Operation != nil {
+			newest[m.Operation.ID] = m
+		}
+	}
+	for _, m := range messages {
+		switch {
+		case errors.Is(m.TermsErr, operations.ErrMalformed):
+			g.errs = append(g.errs, outcome.NotPerformed(fmt.Errorf("%s asked for approval of a %w", g.client.domain(), m.TermsErr)))
+		case m.TermsErr != nil:
+			g.errs = append(g.errs, m.TermsErr)
+		case m.Operation != nil && newest[m.Operation.ID] == m && !g.decided[m.ApprovalID]:
+			left, err := g.decide(ctx, m, act && !g.closed)
+			if sent = sent || left; err != nil {
+				g.errs = append(g.errs, err)
+			}
+		}
+	}
+	return sent
+}
+
+func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool, err error) {
+	entry, err := g.client.user.Approval(ctx, m.ApprovalID)
+	switch {
+	case err != nil:
+		return false, err
+	case entry.Reason == poppy.ReasonExpired:
+		return false, &poppy.NotPerformedError{Approval: entry}
+	case entry.Outcome != operations.Pending:
+		return false, nil // It has been answered elsewhere.
+	case !act:
+		return false, &poppy.ApprovalRequiredError{Approval: entry}
+	}
+	verdict, err := g.client.session.Propose(ctx, g.proposal(m), func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+		reply, err := g.client.approve(ctx, d)
+		sent = sent || err == nil
+		return reply, err
+	})
+	g.decided[verdict.ID] = true
+	return sent || err == nil, err
+}
+
+func (g *gathering) listApprovals(ctx context.Context) {
+	listed := map[string]bool{"": true}
+	for _, m := range g.reply.Messages {
+		if listed[m.ApprovalID] {
+			continue
+		}
+		listed[m.ApprovalID] = true
+		entry, err := g.client.user.Approval(ctx, m.ApprovalID)
+		if err != nil {
+			g.errs = append(g.errs, err)
+			return
+		}
+		g.reply.Approvals = append(g.reply.Approvals, entry)
+	}
+}
+
+// approve sends an approval, and reads the reply without moving the conversation's
+// place. Every send has the ledger entry's ID, so the Company acts on one (§8.3).
+func (c *Client) approve(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+	var at offer
+	if err := json.Unmarshal(d.Request, &at); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	conv, err := c.Restore(Saved{ID: at.ConversationID, Endpoint: at.Endpoint, Cursor: at.EventID})
+	if err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	req := conv.request(actionMessage)
+	req.ID = d.ID
+	if req.Body, err = req.encode(approvalMessage(d.Approval), ""); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+
+	// The ledger resends, since it has to see every doubt.
+	_, retryAfter, err := c.post(ctx, &req, pipeline.ByMethod)
+	closed := errors.Is(err, ErrClosed)
+	switch {
+	case closed && !d.InDoubt:
+		return operations.Reply{Outcome: operations.NotPerformed}, nil
+	case err != nil && !closed:
+		return operations.Reply{RetryAfter: retryAfter}, err
+	}
+
+	answer := conv.answerTo(ctx, d)
+	if closed && !answer.recorded {
+		// An earlier send would be among the events, if they are all there.
+		return operations.Reply{Outcome: operations.NotPerformed, Conclusive: !answer.Incomplete && answer.Gap == nil}, nil
+	}
+	return answer.verdict(d.Approval), nil
+}
+
+// An answer is what followed an approval in its conversation.
+type answer struct {
+	Reply
+	// recorded means that the approval's own message was seen.
+	recorded bool
+	// since has its ID, and those of our messages after it.
+	since []string
+}
+
+func (c *Conversation) answerTo(ctx context.Context, d approvals.Delivery) *answer {
+	a := &answer{Reply: Reply{Messages: []*Message{}}, since: []string{d.ID}}
+	r := c.reader(c.place, func(e Event) bool {
+		if m, ok := e.(*Message); ok && m.Role == RoleUser {
+			if a.recorded {
+				a.since = append(a.since, m.ID)
+			} else if a.recorded = m.ID == d.ID; a.recorded {
+				a.Reply = Reply{Messages: []*Message{}}
+			}
+		}
+		a.add(e)
+		return true
+	})
+	r.budget = c.client.session.Limits().Response
+	if err := r.finish(ctx); err != nil {
+		a.Incomplete = true
+		c.client.session.Logger().WarnContext(ctx, "the reply to an approval was not read in full", "company", c.client.domain(), "error", err)
+	}
+	a.State = c.State()
+	return a
+}
+
+// verdict says that the approval was not performed only where the Company does.
+func (a *answer) verdict(sent *operations.Approval) operations.Reply {
+	body, _ := json.Marshal(a.Reply) // It was decoded from JSON.
+	reply := operations.Reply{Outcome: operations.Sent, Response: &operations.Response{Body: body, Incomplete: a.Incomplete}}
+	for i, m := range a.Messages {
+		if d := m.Decline; d != nil && d.OperationID == sent.OperationID && d.Revision == sent.Revision {
+			return operations.Reply{Outcome: operations.NotPerformed, Decline: d, Response: reply.Response, Conclusive: true}
+		}
+		if op := m.Operation; !a.recorded || op == nil || op.ID != sent.OperationID || op.Revision == sent.Revision {
+			continue
+		}
+		// New terms can cross the approval, which may then still be performed (§8.4).
+		lastWord := m.AsOfRequest == "" && m.Author.Type == AI && i == len(a.Messages)-1 && !a.Incomplete
+		if lastWord || slices.Contains(a.since, m.AsOfRequest) {
+			reply.Outcome, reply.Operation, reply.Conclusive = operations.NotPerformed, m.Operation, true
+		}
+	}
+	return reply
+}

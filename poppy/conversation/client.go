@@ -1,0 +1,157 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// Options configure a [Client].
+type Options struct {
+	// Endpoint chooses among a Company's several agents, whose descriptions are in
+	// [discovery.Company.Protocols]. The default is the first of type poppy.
+	Endpoint string
+	// NoStreaming makes [Conversation.Events] long-poll, and so yield no deltas.
+	NoStreaming bool
+	// ReplyTimeout bounds the wait for the Company to finish one reply. The
+	// default is 2 minutes.
+	ReplyTimeout time.Duration
+	// Silence is how long a connection can bring nothing before it is replaced.
+	// A long poll asks to be held for half of it. The default is one minute.
+	Silence time.Duration
+	// Failures is how many reads in a row can fail, or get nowhere, before
+	// [ErrStalled]. The default is 6.
+	Failures int
+	// AfterSignIn is what the agent says when a sign-in alone has not made the
+	// Company go on. The default is "The user has signed in. Please continue."
+	AfterSignIn string
+}
+
+func (o Options) withDefaults() (Options, error) {
+	if o.ReplyTimeout < 0 || o.Silence < 0 || o.Failures < 0 {
+		return o, errors.New("none of conversation.Options can be negative")
+	}
+	o.ReplyTimeout = cmp.Or(o.ReplyTimeout, 2*time.Minute)
+	o.Silence = cmp.Or(o.Silence, time.Minute)
+	o.Failures = cmp.Or(o.Failures, 6)
+	o.AfterSignIn = cmp.Or(o.AfterSignIn, "The user has signed in. Please continue.")
+	return o, nil
+}
+
+// A Client starts and resumes conversations in one Session. It is safe for
+// concurrent use.
+type Client struct {
+	session channel.Session
+	user    *poppy.User
+	opts    Options
+}
+
+// New returns a Client, or [ErrNotOffered]. It does no I/O. opts may be nil, for
+// those given to [Plugin] or else the defaults.
+func New(s *poppy.Session, opts *Options) (*Client, error) {
+	c, err := newClient(channel.Of(s), opts)
+	if err != nil {
+		return nil, err
+	}
+	c.user = s.User()
+	c.opts.Endpoint, err = c.listed(c.opts.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func newClient(s channel.Session, opts *Options) (*Client, error) {
+	shared, _ := s.Plugin(channelName).(*Options)
+	complete, err := cmp.Or(opts, shared, &Options{}).withDefaults()
+	return &Client{session: s, opts: complete}, err
+}
+
+func (c *Client) domain() string { return c.session.Company().Domain }
+
+// listed returns endpoint if the Company lists it, or its first for "".
+func (c *Client) listed(endpoint string) (string, error) {
+	protocols := c.session.Company().Protocols
+	i := slices.IndexFunc(protocols, func(p discovery.Protocol) bool {
+		return p.Type == discovery.TypePoppy && p.Endpoint != "" && (endpoint == "" || p.Endpoint == endpoint)
+	})
+	switch {
+	case i >= 0:
+		return protocols[i].Endpoint, nil
+	case endpoint != "":
+		return "", fmt.Errorf("%s %w at %s", c.domain(), ErrNotOffered, plaintext.Quote(endpoint))
+	}
+	return "", fmt.Errorf("%s %w: use its APIs or its website", c.domain(), ErrNotOffered)
+}
+
+// Start starts a conversation with a message, and returns once the Company has
+// accepted it. Errors are those of [Conversation.Send].
+func (c *Client) Start(ctx context.Context, m Outgoing) (*Conversation, error) {
+	req, err := c.messageRequest(Request{Endpoint: c.opts.Endpoint}, m, "")
+	if err != nil {
+		return nil, err
+	}
+	return c.open(ctx, req)
+}
+
+// Ask is [Client.Start] and then [Conversation.Reply]. If the conversation has
+// started, it and the reply so far are returned beside any error.
+func (c *Client) Ask(ctx context.Context, m Outgoing) (*Conversation, *Reply, error) {
+	conv, err := c.Start(ctx, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	reply, err := conv.Reply(ctx)
+	return conv, reply, err
+}
+
+// Resend repeats the request of an [*UnconfirmedError], which the Company acts on
+// once however often it comes (§8.3). It returns the conversation that the
+// request starts or belongs to, as [Client.Resume] would.
+func (c *Client) Resend(ctx context.Context, req *Request) (*Conversation, error) {
+	if err := req.check(); err != nil {
+		return nil, err
+	}
+	if _, err := c.listed(req.Endpoint); err != nil {
+		return nil, err
+	}
+	again := *req
+	again.inDoubt = true
+	if req.ConversationID == "" {
+		return c.open(ctx, &again)
+	}
+	conv, err := c.resumeOrAdopt(ctx, req.Endpoint, req.ConversationID, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := conv.post(ctx, &again); err != nil {
+		return nil, err
+	}
+	return conv, nil
+}
+
+// open sends a request that starts a conversation. The Company may answer with
+// one that is known already (§8.3, §8.10).
+func (c *Client) open(ctx context.Context, req *Request) (*Conversation, error) {
+	id, err := c.deliver(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	// It has started, so a failing store must not lose it.
+	ctx = context.WithoutCancel(ctx)
+	conv, err := c.resumeOrAdopt(ctx, req.Endpoint, id, req.ParentID)
+	if err != nil {
+		conv = c.adopt(req.Endpoint, id, req.ParentID)
+	}
+	conv.place.unanswered = conv.place.cursor == ""
+	conv.save(ctx)
+	return conv, nil
+}

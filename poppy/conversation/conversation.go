@@ -1,0 +1,172 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/ids"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+// A Conversation is one conversation, and a place in its events. It has no
+// goroutine, and needs no closing.
+//
+// It is safe for concurrent use, but only one call at a time can read it: Events,
+// Ask, Reply and Await fail with [ErrBusy] during another of them. Requests that
+// are sent at the same time have no order.
+type Conversation struct {
+	client                 *Client
+	id, endpoint, parentID string
+	startedAt              time.Time
+
+	reading atomic.Bool
+	place   *place
+
+	// saving orders the writes of the record.
+	saving       sync.Mutex
+	savedChanges int64
+}
+
+// ID returns the Company's ID for the conversation, which [Client.Resume] takes.
+func (c *Conversation) ID() string { return c.id }
+
+// ParentID returns the ID of a Direct Conversation's parent, and "" for any other.
+func (c *Conversation) ParentID() string { return c.parentID }
+
+// State returns where the conversation stood when it was last read.
+func (c *Conversation) State() State { return c.place.snapshot().State }
+
+// Format writes the Company and the ID for every verb.
+func (c *Conversation) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "conversation(%s at %s)", c.id, c.client.domain())
+}
+
+// Send sends a message, and returns its ID once the Company has accepted it,
+// which is before it has acted on it. If the answer is lost, the message is sent
+// again under the same ID.
+//
+// The error is an [*UnconfirmedError] if the Company may have the message. Any
+// other means that it has not, and matches [operations.ErrNotPerformed].
+func (c *Conversation) Send(ctx context.Context, m Outgoing) (messageID string, err error) {
+	req, err := c.client.messageRequest(c.request(actionMessage), m, c.place.at())
+	if err != nil {
+		return "", err
+	}
+	if err := c.post(ctx, req); err != nil {
+		return "", err
+	}
+	return req.ID, nil
+}
+
+// Handoff asks for a person at the Company (§8.9). A [*StateChange] tells what
+// comes of it, and messages can go on meanwhile.
+func (c *Conversation) Handoff(ctx context.Context) error { return c.command(ctx, actionHandoff) }
+
+// CancelHandoff withdraws that request. A person may join all the same.
+func (c *Conversation) CancelHandoff(ctx context.Context) error {
+	return c.command(ctx, actionCancelHandoff)
+}
+
+// Close closes the conversation and its Direct Conversation. The Company may drop
+// what it has not acted on yet, so read its reply first (§8.12). Closing twice is
+// harmless, and the events can still be read.
+func (c *Conversation) Close(ctx context.Context) error { return c.command(ctx, actionClose) }
+
+// StartDirect starts a Direct Conversation, in which the User talks with the
+// Company themselves (§8.10): send their words with [FromUser]. Until it closes,
+// this conversation refuses messages with [ErrDirectOpen].
+func (c *Conversation) StartDirect(ctx context.Context, m Outgoing) (*Conversation, error) {
+	req, err := c.client.messageRequest(Request{Endpoint: c.endpoint, ParentID: c.id}, m, "")
+	if err != nil {
+		return nil, err
+	}
+	return c.client.open(ctx, req)
+}
+
+// Accept starts the Direct Conversation that the Company asked for. The Company
+// speaks first: read that with [Conversation.Await] or [Conversation.Events].
+// Accepting an invitation again returns the same conversation.
+func (c *Conversation) Accept(ctx context.Context, invitation *Invitation) (*Conversation, error) {
+	if invitation == nil || !ids.Valid(invitation.EventID) {
+		return nil, outcome.NotPerformed(errors.New("there is no invitation to accept: use StartDirect"))
+	}
+	req := &Request{ID: newRequestID(), Endpoint: c.endpoint, ParentID: c.id}
+	req.Body, _ = req.encode(nil, invitation.EventID) // Strings always encode.
+	return c.client.open(ctx, req)
+}
+
+// Direct returns this conversation's Direct Conversation with an ID, as from
+// [DirectOpened] or [RefusedError], even if the store does not have it.
+func (c *Conversation) Direct(ctx context.Context, id string) (*Conversation, error) {
+	if !ids.Valid(id) {
+		return nil, fmt.Errorf("%s is not the ID of a conversation", plaintext.Quote(id))
+	}
+	return c.client.resumeOrAdopt(ctx, c.endpoint, id, c.id)
+}
+
+func (c *Conversation) request(action string) Request {
+	return Request{Endpoint: c.endpoint, ConversationID: c.id, Action: action}
+}
+
+func (c *Conversation) command(ctx context.Context, action string) error {
+	req := c.request(action)
+	req.ID = newRequestID()
+	req.Body, _ = req.encode(nil, "") // Strings always encode.
+	return c.post(ctx, &req)
+}
+
+func (c *Conversation) post(ctx context.Context, req *Request) error {
+	_, err := c.client.deliver(ctx, req)
+	if err == nil && req.Action == actionClose || errors.Is(err, ErrClosed) {
+		c.place.setState(State{Responder: c.State().Responder, Closed: true})
+		c.save(ctx)
+	}
+	return err
+}
+
+// Events yields the events from the conversation's place on, its own messages
+// among them, and waits for more. It ends when the conversation is closed and
+// read to its end, or with one error, such as that of ctx. Ranging again goes on
+// after the last event that was yielded.
+//
+// It prompts for no approval: terms are put in the ledger, and their [Message] has
+// the ID for [poppy.User.Approve]. Nor does it act on an [*Authorization].
+//
+// The place is stored within a second of moving, and when the loop ends. So after
+// a crash the events of the last second can come again.
+func (c *Conversation) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		if !c.reading.CompareAndSwap(false, true) {
+			yield(nil, ErrBusy)
+			return
+		}
+		defer c.reading.Store(false)
+		r := c.reader(c.place, func(e Event) bool { return yield(e, nil) })
+		r.checkpoint = func() { c.save(ctx) }
+		err := r.follow(ctx)
+		c.save(ctx)
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+// History yields the recorded events that the Company still keeps, from the first
+// to the latest. It does not move the conversation's place.
+func (c *Conversation) History(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		r := c.reader(newPlace(Saved{}), func(e Event) bool {
+			_, passing := e.(*Working)
+			return passing || yield(e, nil)
+		})
+		if err := r.catchUp(ctx); err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}

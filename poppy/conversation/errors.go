@@ -1,0 +1,113 @@
+package conversation
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrNotOffered means that the Company lists no Poppy conversation.
+	ErrNotOffered = errors.New("offers no conversation")
+	// ErrClosed means that the conversation takes no more messages.
+	ErrClosed = errors.New("the conversation is closed")
+	// ErrDirectOpen means that the conversation waits for its Direct Conversation to close.
+	ErrDirectOpen = errors.New("a Direct Conversation is open")
+	// ErrStillWorking means that the Company did not finish its reply within
+	// [Options.ReplyTimeout]. [Conversation.Reply] waits for the rest.
+	ErrStillWorking = errors.New("is still replying")
+	// ErrStalled means that [Options.Failures] reads in a row failed or got
+	// nowhere. Nothing is lost: reading again starts at the same place.
+	ErrStalled = errors.New("cannot be read now")
+	// ErrBusy means that another call is reading this [Conversation].
+	ErrBusy = errors.New("another call is reading this conversation: while ranging over Events, use Send")
+)
+
+// The codes of a [RefusedError] (§8.13).
+const (
+	CodeNotFound          = "conversation_not_found"
+	CodeClosed            = "conversation_closed"
+	CodeDirectOpen        = "direct_conversation_open"
+	CodeRequestIDConflict = "request_id_conflict"
+	CodeVersionMismatch   = "version_mismatch"
+	CodeInvalidCursor     = "invalid_cursor"
+	codeCursorExpired     = "cursor_expired"
+)
+
+// A RefusedError is a Company's refusal of a request (§8.13). It matches
+// [ErrClosed], [ErrDirectOpen] or [poppy.ErrNotFound] where one applies.
+type RefusedError struct {
+	// Company is the Company's domain.
+	Company string
+	// Status is the HTTP status. Code and Description may be empty.
+	Status            int
+	Code, Description string
+	// DirectID names the open Direct Conversation, for [Conversation.Direct].
+	DirectID string
+	// ProtocolVersion is the one that the conversation began in, after [CodeVersionMismatch].
+	ProtocolVersion string
+}
+
+// Error says what was refused and what to do next.
+func (e *RefusedError) Error() string {
+	text := fmt.Sprintf("%s answered a conversation request with status %d", e.Company, e.Status)
+	if e.Code != "" {
+		text += ", " + plaintext.Quote(e.Code)
+	}
+	if e.Description != "" {
+		text += " (" + plaintext.Quote(e.Description) + ")"
+	}
+	switch e.Code {
+	case CodeNotFound:
+		return text + ": it no longer keeps that conversation, or it is another account's; start a new one"
+	case CodeClosed:
+		return text + ": the conversation is closed; start a new one"
+	case CodeDirectOpen:
+		return text + ": close the Direct Conversation first"
+	case CodeRequestIDConflict:
+		return text + ": that ID was used for another request; give each message its own"
+	case CodeVersionMismatch:
+		return text + ": the conversation began under other versions (protocol " + plaintext.Quote(e.ProtocolVersion) + "); start a new one"
+	case CodeInvalidCursor:
+		return text + ": restore the conversation without its Cursor, to read it from the start"
+	}
+	return text
+}
+
+// Is matches the error that the code stands for.
+func (e *RefusedError) Is(target error) bool {
+	switch {
+	case e.Code == CodeClosed:
+		return target == ErrClosed
+	case e.Code == CodeDirectOpen:
+		return target == ErrDirectOpen
+	}
+	return e.Status == http.StatusNotFound && target == poppy.ErrNotFound
+}
+
+// An UnconfirmedError means that the Company may have accepted a request. Pass
+// Request to [Client.Resend]: sending the message afresh could say it twice. It
+// matches [operations.ErrOutcomeUnknown].
+type UnconfirmedError struct {
+	// Company is the Company's domain.
+	Company string
+	Request *Request
+	// Err is the last thing that went wrong.
+	Err error
+}
+
+// Error names the Company, and says what to do next.
+func (e *UnconfirmedError) Error() string {
+	return fmt.Sprintf("%s may have accepted the request (%v): resend it under the same ID", e.Company, e.Err)
+}
+
+// Is matches [operations.ErrOutcomeUnknown].
+func (*UnconfirmedError) Is(target error) bool { return target == operations.ErrOutcomeUnknown }
+
+// Unwrap returns Err.
+func (e *UnconfirmedError) Unwrap() error { return e.Err }

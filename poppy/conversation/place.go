@@ -1,0 +1,114 @@
+package conversation
+
+import (
+	"cmp"
+	"sync"
+)
+
+// An event can be delivered again after a reconnect (§8.5), so the latest IDs are
+// remembered: more in memory than in a saved conversation.
+const (
+	remembered = 4096
+	savedIDs   = 64
+)
+
+// A place is how far a conversation has been read. Only its one reader moves it.
+type place struct {
+	mu      sync.Mutex
+	cursor  string
+	handled int64
+	recent  idWindow
+	state   State
+	changes int64
+
+	// unanswered means that the latest message is ours. Only the reader uses it.
+	unanswered bool
+}
+
+func newPlace(s Saved) *place {
+	p := &place{cursor: s.Cursor, handled: s.Handled, state: s.State}
+	p.state.Responder = cmp.Or(p.state.Responder, AI)
+	for _, id := range s.Recent {
+		p.recent.add(id)
+	}
+	if s.Cursor != "" {
+		p.recent.add(s.Cursor)
+	}
+	return p
+}
+
+func (p *place) at() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cursor
+}
+
+func (p *place) has(id string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.recent.ids[id]
+}
+
+func (p *place) advance(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recent.add(id)
+	p.cursor = id
+	p.handled++
+	p.changes++
+}
+
+// rewind gives up a cursor that the Company no longer knows.
+func (p *place) rewind() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cursor = ""
+	p.changes++
+}
+
+// setState never reopens: a close that was accepted can be ahead of the events.
+func (p *place) setState(s State) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.Closed = s.Closed || p.state.Closed; s != p.state {
+		p.state = s
+		p.changes++
+	}
+}
+
+type snapshot struct {
+	Saved
+	changes int64
+}
+
+func (p *place) snapshot() snapshot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return snapshot{Saved{Cursor: p.cursor, Handled: p.handled, Recent: p.recent.latest(savedIDs), State: p.state}, p.changes}
+}
+
+// An idWindow is a set of the IDs that were added last.
+type idWindow struct {
+	ids   map[string]bool
+	order []string
+}
+
+// add reports whether id is new.
+func (w *idWindow) add(id string) bool {
+	if w.ids[id] {
+		return false
+	}
+	if w.ids == nil {
+		w.ids = map[string]bool{}
+	}
+	if len(w.order) == remembered {
+		delete(w.ids, w.order[0])
+		w.order = w.order[1:]
+	}
+	w.ids[id], w.order = true, append(w.order, id)
+	return true
+}
+
+func (w *idWindow) latest(n int) []string {
+	return append([]string(nil), w.order[max(len(w.order)-n, 0):]...)
+}

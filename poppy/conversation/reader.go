@@ -1,0 +1,388 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const (
+	// checkpointEvery spaces out the writes of a conversation's place.
+	checkpointEvery = time.Second
+	// A read that is waiting for working to end is held only briefly: if it ended
+	// just before, with no event, the Company would hold the read in full (§8.5).
+	longestWorkingWait = 4 * time.Second
+	// quietEnough ends a reply where working also covers background work.
+	quietEnough = 2 * time.Second
+)
+
+var (
+	errStopped    = errors.New("the caller stopped reading")
+	errNoProgress = errors.New("it keeps saying that there are more events, and sends no new one")
+)
+
+// A setback is a failure of a read that another read may not meet.
+type setback struct {
+	error
+	retryAfter time.Duration
+}
+
+func (s *setback) Unwrap() error { return s.error }
+
+// A reader hands a conversation's events to yield, each once and in order. It
+// serves one call, on one goroutine.
+type reader struct {
+	*Conversation
+	place *place
+	yield func(Event) bool
+	// checkpoint, if set, stores the place.
+	checkpoint     func()
+	checkpointedAt time.Time
+	// budget, if positive, bounds the bytes of events for a caller that keeps them all.
+	budget, spent int64
+
+	// from is where the next read starts. It differs from the place's cursor only
+	// while passing over events that come again.
+	from string
+	// seeking has the IDs passed on a way from the start back to an expired cursor.
+	seeking *idWindow
+
+	// The Company's state, which is known only while nothing more is to be read.
+	caughtUp, working, closed bool
+	reportedWorking           *bool
+
+	fresh     int // new events in all
+	repeats   int // in a row
+	failures  int // in a row
+	idlePolls int // in a row
+	lastEvent time.Time
+	notBefore time.Time // of the next read
+
+	previews previews
+}
+
+func (c *Conversation) reader(at *place, yield func(Event) bool) *reader {
+	now := time.Now()
+	return &reader{Conversation: c, place: at, yield: yield, from: at.at(), checkpointedAt: now, lastEvent: now}
+}
+
+// catchUp reads what there is, without waiting for more.
+func (r *reader) catchUp(ctx context.Context) error {
+	return r.pollUntil(ctx, func() bool { return true })
+}
+
+// replied reports whether the Company has finished replying (§8.7).
+func (r *reader) replied() bool {
+	background := r.client.session.Company().Traits.WorkingIncludesBackground
+	return !r.working || background && !r.place.unanswered && time.Since(r.lastEvent) >= quietEnough
+}
+
+// pollUntil reads until it has caught up and done says so, or the conversation has closed.
+func (r *reader) pollUntil(ctx context.Context, done func() bool) error {
+	for r.caughtUp = false; !r.caughtUp || !r.closed && !done(); {
+		if _, err := r.read(ctx, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow reads until the conversation has closed. It streams where it can, and
+// polls to learn the state, which a stream does not tell on opening.
+func (r *reader) follow(ctx context.Context) error {
+	streaming, barren := !r.client.opts.NoStreaming, 0
+	for end := streamUnsure; !r.caughtUp || !r.closed; {
+		wantStream := streaming && r.seeking == nil && (r.caughtUp || end == streamUseful)
+		var err error
+		if end, err = r.read(ctx, wantStream); err != nil {
+			return err
+		}
+		switch end {
+		case streamUseful:
+			barren = 0
+		case streamBarren:
+			if barren++; barren == maxBarrenStreams {
+				streaming = false
+				r.client.session.Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
+			}
+			if err := pause.For(ctx, pause.Backoff(barren-1, 100*time.Millisecond, time.Second)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// read makes one request, and rides out a setback.
+func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
+	before := r.fresh
+	end, err := r.exchange(ctx, wantStream)
+	if r.fresh > before || err == nil && r.caughtUp && r.seeking == nil {
+		r.failures = 0
+	}
+	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.cursorExpired() && r.from != "" {
+		// Only the events can tell whether it has dropped ours, or merely the cursor.
+		r.from, r.caughtUp, r.seeking = "", false, new(idWindow)
+		if r.place.at() == "" {
+			r.seeking = nil
+		}
+		err = &setback{error: refused}
+	}
+	set, ok := errors.AsType[*setback](err)
+	switch {
+	case errors.Is(err, errStopped), err == nil:
+		return end, err
+	case ctx.Err() != nil:
+		return end, ctx.Err()
+	case !ok:
+		return end, fmt.Errorf("reading the conversation with %s: %w", r.client.domain(), err)
+	}
+	r.caughtUp = false
+	if r.failures++; r.failures >= r.client.opts.Failures || set.retryAfter > r.client.session.Limits().RetryAfter {
+		return end, fmt.Errorf("the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
+	}
+	return end, pause.For(ctx, max(pause.AtLeast(set.retryAfter), pause.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
+}
+
+// wait returns how long the next read may be held.
+func (r *reader) wait() time.Duration {
+	longest := r.client.opts.Silence / 2
+	switch {
+	case !r.caughtUp:
+		return 0
+	case r.working:
+		return min(time.Duration(r.idlePolls)*time.Second, longestWorkingWait, longest)
+	}
+	return longest
+}
+
+func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, error) {
+	wait := r.wait()
+	// The answer may be long in coming, so what has been handled is stored first.
+	r.maybeCheckpoint(wait > 0)
+	if early := time.Until(r.notBefore); early > 0 {
+		if err := pause.For(ctx, early); err != nil {
+			return streamUnsure, err
+		}
+	}
+	call, cancel := context.WithCancel(ctx)
+	defer cancel()
+	asked := time.Now()
+	resp, err := r.get(call, wait, wantStream)
+	if err != nil {
+		return streamUnsure, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+		end, err := r.stream(ctx, resp.Body, cancel)
+		if err == nil && !wantStream && end != streamUseful {
+			err = &setback{error: errors.New("it answers with a stream that brings nothing")}
+		}
+		return end, err
+	}
+
+	silence := time.AfterFunc(r.client.opts.Silence, cancel)
+	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.Silence}, r.client.session.Limits().Response, "a page of events (Limits.ResponseBytes)")
+	silence.Stop()
+	switch {
+	case errors.Is(err, bounded.ErrTooLarge):
+		return streamUnsure, err
+	case call.Err() != nil:
+		return streamUnsure, &setback{error: fmt.Errorf("its answer was silent for %v", r.client.opts.Silence)}
+	case err != nil:
+		return streamUnsure, &setback{error: err}
+	}
+	p, err := decodePage(body)
+	if err != nil {
+		return streamUnsure, &setback{error: fmt.Errorf("its answer could not be read: %w", err)}
+	}
+	before := r.fresh
+	if err := r.takePage(ctx, p); err != nil || !r.caughtUp {
+		return streamUnsure, err
+	}
+	r.pace(r.fresh > before, asked)
+	return streamUnsure, nil
+}
+
+// A lively reader puts a timer off for as long as bytes keep coming.
+type lively struct {
+	io.Reader
+	timer *time.Timer
+	by    time.Duration
+}
+
+func (l lively) Read(p []byte) (int, error) {
+	l.timer.Reset(l.by)
+	return l.Reader.Read(p)
+}
+
+// pace keeps a Company that holds no read (§8.5) from being asked without pause.
+func (r *reader) pace(news bool, asked time.Time) {
+	switch {
+	case news && r.place.unanswered:
+		r.idlePolls = 1
+	case news:
+		r.idlePolls = 0 // The reply has probably just ended.
+	default:
+		if r.idlePolls++; r.idlePolls > 1 {
+			r.notBefore = asked.Add(pause.Backoff(r.idlePolls-2, 100*time.Millisecond, longestWorkingWait))
+		}
+	}
+}
+
+func (r *reader) get(ctx context.Context, wait time.Duration, wantStream bool) (*http.Response, error) {
+	u, err := address(r.endpoint, r.id, actionRead)
+	if err != nil {
+		return nil, err
+	}
+	readQuery(u, r.from, wait)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", "application/json")
+	if wantStream {
+		req.Header.Set("Accept", "text/event-stream")
+		if r.from != "" {
+			req.Header.Set("Last-Event-ID", r.from)
+		}
+	}
+	resp, retryAfter, err := r.client.do(req, pipeline.Read)
+	if err == nil {
+		return resp, nil
+	}
+	// A failed read says nothing about any message, so it keeps no mark.
+	if err = outcome.Cause(err); passing(err) {
+		return nil, &setback{err, retryAfter}
+	}
+	return nil, err
+}
+
+// passing reports whether a read's error is of the network or the server, rather
+// than an answer that asking again would not change.
+func passing(err error) bool {
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		return refused.Status >= http.StatusInternalServerError || refused.Status == http.StatusRequestTimeout
+	}
+	_, signIn := errors.AsType[*poppy.SignInRequiredError](err)
+	_, refusal := errors.AsType[*session.RefusalError](err)
+	_, limited := errors.AsType[*session.RateLimitError](err)
+	return !signIn && !refusal && !limited && !guard.Permanent(err) && !errors.Is(err, poppy.ErrNotListed)
+}
+
+func (r *reader) takePage(ctx context.Context, p *page) error {
+	from, before := r.from, r.fresh
+	r.caughtUp = false
+	for _, data := range p.Events {
+		if _, err := r.take(ctx, data); err != nil {
+			return err
+		}
+	}
+	r.from = cmp.Or(p.Cursor, r.from)
+	switch {
+	case p.HasMore && r.fresh == before && (r.from == from || len(p.Events) == 0 || r.repeats > 0 && (r.seeking != nil || r.repeats > remembered)):
+		return &setback{error: errNoProgress}
+	case p.HasMore:
+		return nil // Its state can be ahead of its events (§8.5).
+	case r.seeking != nil:
+		// The last event handled is gone, so all that are left came after it.
+		r.from, r.seeking = "", nil
+		r.place.rewind()
+		return r.emit(&Gap{Reason: "the Company no longer keeps some events, which may not all have been read"})
+	}
+	r.caughtUp, r.closed, r.repeats = true, p.Closed, 0
+	r.place.setState(p.state())
+	return r.setWorking(*p.Working && !p.Closed)
+}
+
+// take handles one recorded event, and returns it if it is new and of a known type.
+func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
+	if limit := r.client.session.Limits().Event; int64(len(data)) > limit {
+		return nil, eventTooLarge(limit)
+	}
+	id, event, err := decodeEvent(data, r.client.session)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case r.seeking != nil && id == r.place.at():
+		r.from, r.seeking, r.repeats = id, nil, 0
+		return nil, nil
+	case r.seeking != nil && r.seeking.add(id):
+		r.from, r.repeats = id, 0
+		return nil, nil
+	case r.seeking != nil || r.place.has(id):
+		r.repeats++
+		return nil, nil
+	}
+	if r.budget > 0 && r.spent > 0 && r.spent+int64(len(data)) > r.budget {
+		return nil, fmt.Errorf("%w: read on for the rest", bounded.Exceeded("the reply (Limits.ResponseBytes)", r.budget))
+	}
+	// The place moves only once the ledger has what the event holds for it.
+	if err := r.note(ctx, event); err != nil {
+		return nil, err
+	}
+	r.place.advance(id)
+	r.from, r.repeats, r.lastEvent = id, 0, time.Now()
+	r.fresh, r.spent = r.fresh+1, r.spent+int64(len(data))
+	if event == nil {
+		return nil, nil
+	}
+	if err := r.emit(event); err != nil {
+		return nil, err
+	}
+	r.maybeCheckpoint(false)
+	return event, nil
+}
+
+func eventTooLarge(limit int64) error { return bounded.Exceeded("an event (Limits.EventBytes)", limit) }
+
+func (r *reader) note(ctx context.Context, event Event) error {
+	switch e := event.(type) {
+	case *Message:
+		r.place.unanswered = e.Role == RoleUser
+		delete(r.previews, e.ID)
+		return r.noteTerms(ctx, e)
+	case *StateChange:
+		r.place.setState(e.State)
+	case *DirectClosed:
+		return r.client.noteClosed(ctx, e.ConversationID)
+	}
+	return nil
+}
+
+func (r *reader) setWorking(active bool) error {
+	if r.working = active; r.reportedWorking != nil && *r.reportedWorking == active {
+		return nil
+	}
+	r.reportedWorking = &active
+	return r.emit(&Working{Active: active})
+}
+
+func (r *reader) emit(e Event) error {
+	if !r.yield(e) {
+		return errStopped
+	}
+	return nil
+}
+
+// maybeCheckpoint costs nothing if the place has not moved.
+func (r *reader) maybeCheckpoint(now bool) {
+	if r.checkpoint != nil && (now || time.Since(r.checkpointedAt) >= checkpointEvery) {
+		r.checkpoint()
+		r.checkpointedAt = time.Now()
+	}
+}

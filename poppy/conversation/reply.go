@@ -1,0 +1,235 @@
+package conversation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// maxRounds ends a reply in which each approval or sign-in draws a new need.
+const maxRounds = 10
+
+// A Reply is what the Company has said since the conversation was last read.
+type Reply struct {
+	// Messages are the Company's, in order.
+	Messages []*Message `json:"messages"`
+	State    State      `json:"state"`
+	// Approvals are the ledger's entries for the terms among the messages, as they
+	// stood when the call returned. None says Performed: see [operations.Sent].
+	Approvals []*poppy.Approval `json:"approvals,omitempty"`
+	// Authorization is a need for the account that has not been met.
+	Authorization *Authorization `json:"authorization,omitempty"`
+	// Invitation is the latest that has not been accepted.
+	Invitation *Invitation `json:"invitation,omitempty"`
+	// Gap is set if something may be missing.
+	Gap *Gap `json:"gap,omitempty"`
+	// Incomplete means that reading stopped before the Company had finished.
+	Incomplete bool `json:"incomplete,omitempty"`
+}
+
+// Text returns the messages as [Message.Plain] does, with blank lines between.
+func (r *Reply) Text() string {
+	var texts []string
+	for _, m := range r.Messages {
+		if text := m.Plain(); text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return strings.Join(texts, "\n\n")
+}
+
+func (r *Reply) add(event Event) {
+	switch e := event.(type) {
+	case *Message:
+		if e.Role == RoleCompany {
+			r.Messages = append(r.Messages, e)
+		} else {
+			r.Authorization = nil // If the need remains, the Company says so again.
+		}
+	case *Authorization:
+		r.Authorization = e
+	case *Invitation:
+		r.Invitation = e
+	case *DirectOpened:
+		r.Invitation = nil
+	case *Gap:
+		r.Gap = e
+	}
+}
+
+// ReplyOf returns the Company's reply to an approval, from the Response of a
+// [poppy.Result] or a [poppy.NotPerformedError]. It is Incomplete if that is no
+// longer kept. The conversation's next read has the same messages.
+func ReplyOf(response *operations.Response) *Reply {
+	reply := new(Reply)
+	if response == nil || json.Unmarshal(response.Body, reply) != nil {
+		return &Reply{Incomplete: true}
+	}
+	return reply
+}
+
+// Ask is [Conversation.Send] and then [Conversation.Reply]. The reply is nil only
+// if the message was not accepted, or not known to be.
+func (c *Conversation) Ask(ctx context.Context, m Outgoing) (*Reply, error) {
+	if !c.reading.CompareAndSwap(false, true) {
+		return nil, outcome.NotPerformed(ErrBusy)
+	}
+	defer c.reading.Store(false)
+	if _, err := c.Send(ctx, m); err != nil {
+		return nil, err
+	}
+	return c.gather(ctx, false)
+}
+
+// Reply reads until the Company has finished replying, and returns what it has
+// said since the last read. That can be nothing, as when a person is responding:
+// see [Conversation.Await].
+//
+// Terms in the reply go to a standing permission or to OnApproval, and a need for
+// the account to [Conversation.Authorize]; what the Company says next is part of
+// the reply. Failing those, the error is a [*poppy.ApprovalRequiredError], a
+// [*poppy.SignInRequiredError] or another of poppy's, and several are joined.
+// The reply so far is returned beside any error, and is not returned again.
+func (c *Conversation) Reply(ctx context.Context) (*Reply, error) { return c.exclusively(ctx, false) }
+
+// Await is [Conversation.Reply], but first waits for as long as ctx allows until
+// the Company says or needs something, or the conversation closes.
+func (c *Conversation) Await(ctx context.Context) (*Reply, error) { return c.exclusively(ctx, true) }
+
+func (c *Conversation) exclusively(ctx context.Context, await bool) (*Reply, error) {
+	if !c.reading.CompareAndSwap(false, true) {
+		return &Reply{State: c.State(), Incomplete: true}, ErrBusy
+	}
+	defer c.reading.Store(false)
+	return c.gather(ctx, await)
+}
+
+// A gathering is one call's work on a reply.
+type gathering struct {
+	*reader
+	reply *Reply
+	// seen counts the messages whose terms have been dealt with.
+	seen int
+	// decided has the ledger entries that were put to the User, and met the needs
+	// for the account, so that neither is asked about twice.
+	decided, met map[string]bool
+	errs         []error
+}
+
+func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
+	g := &gathering{reply: &Reply{Messages: []*Message{}}, decided: map[string]bool{}, met: map[string]bool{}}
+	g.reader = c.reader(c.place, func(e Event) bool {
+		g.reply.add(e)
+		return true
+	})
+	g.budget = c.client.session.Limits().Response
+
+	var err error
+	if reply := g.reply; await {
+		err = g.pollUntil(ctx, func() bool {
+			return len(reply.Messages) > 0 || reply.Authorization != nil || reply.Invitation != nil || reply.Gap != nil
+		})
+	}
+	for round, more := 1, true; more && err == nil; round++ {
+		if err = g.finish(ctx); err == nil {
+			// Terms come first, as those that were issued signed out are approved so.
+			more = g.decideTerms(ctx, round < maxRounds)
+			more = g.meetNeed(ctx, round < maxRounds) || more
+		}
+	}
+	if g.reply.Incomplete = err != nil; err != nil {
+		g.errs = append(g.errs, err)
+		g.decideTerms(context.WithoutCancel(ctx), false)
+	}
+	g.reply.State = c.State()
+	g.listApprovals(context.WithoutCancel(ctx))
+	c.save(ctx)
+	if len(g.errs) == 1 {
+		return g.reply, g.errs[0]
+	}
+	return g.reply, errors.Join(g.errs...)
+}
+
+// finish reads until the Company has finished replying, or ReplyTimeout is over.
+func (r *reader) finish(ctx context.Context) error {
+	timeout := r.client.opts.ReplyTimeout
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := r.pollUntil(limited, r.replied)
+	switch {
+	case err == nil || ctx.Err() != nil || limited.Err() == nil:
+		return err
+	case r.failures > 0:
+		return fmt.Errorf("the conversation with %s %w: its reads failed for %v, so try again later", r.client.domain(), ErrStalled, timeout)
+	}
+	return fmt.Errorf("%s %w after %v: read again for the rest", r.client.domain(), ErrStillWorking, timeout)
+}
+
+// meetNeed reports whether it has met a need for the account.
+func (g *gathering) meetNeed(ctx context.Context, act bool) bool {
+	need := g.reply.Authorization
+	if need == nil || g.met[need.EventID] || g.closed {
+		return false
+	}
+	scopes := " " + strings.Join(slices.Sorted(slices.Values(need.Scopes)), " ")
+	var err error
+	if act && !g.met[scopes] {
+		err = g.Authorize(ctx, need)
+	} else {
+		// What the User has just given did not do, so it is for them to say.
+		err = g.client.session.RequireSignIn(ctx, g.endpoint, need.Scopes, true, pipeline.Options{Unattended: true})
+	}
+	g.met[need.EventID], g.met[scopes] = true, true
+	if err != nil {
+		g.errs = append(g.errs, err)
+		return false
+	}
+	g.reply.Authorization = nil
+	return act
+}
+
+// Authorize meets a need for the account from the stored sign-in, or else by
+// OnSignIn, or else fails with a [*poppy.SignInRequiredError]: call it again once
+// the User has signed in. The message that drew the need is never sent again
+// (§8.11). If the Company does not go on by itself, it is told [Options.AfterSignIn].
+func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error {
+	if need == nil {
+		return nil
+	}
+	s := c.client.session
+	var heard bool
+	ahead := c.reader(newPlace(c.Saved()), func(e Event) bool {
+		_, message := e.(*Message)
+		heard = heard || message
+		return true
+	})
+	// What the Company says while there is still no token is not its going on.
+	if stamp, err := s.Stamp(ctx); err == nil && stamp == "" {
+		_ = ahead.finish(ctx) // A failure that lasts is met again below.
+	}
+	anew := need.Code != session.CodeInsufficientScope
+	if err := s.RequireSignIn(ctx, c.endpoint, need.Scopes, anew, pipeline.Options{}); err != nil {
+		return err
+	}
+	heard = false
+	if err := ahead.catchUp(ctx); err != nil {
+		return err
+	}
+	if heard || ahead.closed || ahead.working && !s.Company().Traits.WorkingIncludesBackground {
+		return nil
+	}
+	_, err := c.Send(ctx, FromAgent(c.client.opts.AfterSignIn))
+	if errors.Is(err, operations.ErrNotPerformed) {
+		return outcome.Cause(err) // The mark would seem to speak of the caller's message.
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package conversation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/ids"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// A Request is a message, handoff, cancel or close exactly as it was sent. It is
+// a plain value, to be kept as JSON and given back to [Client.Resend] unchanged.
+type Request struct {
+	// ID is the request's, and so its message's.
+	ID       string `json:"id"`
+	Endpoint string `json:"endpoint"`
+	// ConversationID and Action are empty if the request starts a conversation,
+	// and ParentID is set if that is a Direct Conversation.
+	ConversationID string `json:"conversation_id,omitempty"`
+	Action         string `json:"action,omitempty"`
+	ParentID       string `json:"parent_id,omitempty"`
+	Body           string `json:"body"`
+
+	inDoubt bool
+}
+
+func (r *Request) check() error {
+	actions := []string{actionMessage, actionHandoff, actionCancelHandoff, actionClose}
+	if r == nil || r.Endpoint == "" || r.Body == "" || r.ConversationID != "" && (!ids.Valid(r.ConversationID) || !slices.Contains(actions, r.Action)) {
+		return errors.New("only the Request of an UnconfirmedError can be resent, unchanged")
+	}
+	return nil
+}
+
+// deliver sends req, which the request path repeats as needed, and returns the
+// conversation's ID. Every error says whether the Company may have accepted it.
+func (c *Client) deliver(ctx context.Context, req *Request) (string, error) {
+	id, _, err := c.post(ctx, req, pipeline.Idempotent)
+	if broken := new(brokenAnswerError); errors.As(err, &broken) {
+		// It was accepted, and the Company repeats its answer (§8.3).
+		req.inDoubt = true
+		id, _, err = c.post(ctx, req, pipeline.Idempotent)
+	}
+	if err == nil || outcome.IsNotPerformed(err) && !req.inDoubt {
+		return id, err
+	}
+	return "", &UnconfirmedError{Company: c.domain(), Request: req, Err: outcome.Cause(err)}
+}
+
+// A brokenAnswerError is a success whose conversation ID did not arrive.
+type brokenAnswerError struct{ error }
+
+func (e *brokenAnswerError) Unwrap() error { return e.error }
+
+// post makes one call on the request path. An error that package outcome has not
+// marked as not performed leaves req in doubt.
+func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat) (id string, retryAfter time.Duration, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	u, err := address(req.Endpoint, req.ConversationID, req.Action)
+	if err != nil {
+		return "", 0, outcome.NotPerformed(err)
+	}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), strings.NewReader(req.Body))
+	if err != nil {
+		return "", 0, outcome.NotPerformed(err)
+	}
+	post.Header.Set("Content-Type", "application/json")
+	post.Header.Set("Accept", "application/json")
+	resp, retryAfter, err := c.do(post, repeat)
+	if err != nil {
+		return "", retryAfter, err
+	}
+	// A challenge on a success is left to its event: the request stands (§8.11).
+	defer time.AfterFunc(c.opts.Silence, cancel).Stop()
+	body, err := bounded.Body(resp, c.session.Limits().Response, "the answer")
+	if req.ConversationID != "" {
+		return req.ConversationID, 0, nil
+	}
+	if err == nil {
+		id, err = decodeAccepted(body)
+	}
+	if err != nil {
+		return "", 0, &brokenAnswerError{fmt.Errorf("its answer could not be read: %w", err)}
+	}
+	return id, 0, nil
+}
+
+// do returns a successful response, or an error and the wait that came with it.
+func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, time.Duration, error) {
+	// Refusals go by way of the path, which knows whether an earlier attempt is in doubt.
+	var refused *RefusedError
+	placeholder := new(session.RefusalError)
+	client := c.session.Client(pipeline.Options{
+		Repeat: func(*http.Request, []byte) pipeline.Repeat { return repeat },
+		Refusal: func(resp *http.Response) *session.RefusalError {
+			refused = decodeRefusal(c.domain(), resp)
+			return placeholder
+		},
+	})
+	resp, err := client.Do(req)
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	switch {
+	case errors.Is(err, placeholder) && outcome.IsNotPerformed(err):
+		return nil, 0, outcome.NotPerformed(refused)
+	case errors.Is(err, placeholder):
+		return nil, 0, refused
+	case err != nil:
+		return nil, 0, err
+	case resp.StatusCode/100 == 2:
+		return resp, 0, nil
+	}
+	defer func() { _ = resp.Body.Close() }()
+	retryAfter, _ := session.RetryAfter(resp.Header)
+	return nil, retryAfter, decodeRefusal(c.domain(), resp)
+}

@@ -1,0 +1,226 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/ids"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/recorderr"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// How long a record outlasts its last change. An anonymous Session can itself be
+// resumed for only a day.
+const (
+	keptOpen      = 30 * 24 * time.Hour
+	keptClosed    = 7 * 24 * time.Hour
+	keptAnonymous = 24 * time.Hour
+)
+
+// Saved is a conversation as a plain value. It holds no message and no secret.
+type Saved struct {
+	ID string `json:"id"`
+	// ParentID is set for a Direct Conversation.
+	ParentID string `json:"parent_id,omitempty"`
+	// Company is the domain, and Endpoint the agent there.
+	Company  string `json:"company"`
+	Endpoint string `json:"endpoint"`
+	// Account, Anonymous and SessionID are those of the Session that last used it.
+	// Any Session of that account can continue it; an anonymous one has to be
+	// resumed by [poppy.SessionOptions.ID].
+	Account   string `json:"account,omitempty"`
+	Anonymous bool   `json:"anonymous,omitempty"`
+	SessionID string `json:"session_id,omitempty"`
+
+	State     State     `json:"state"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	UpdatedAt time.Time `json:"updated_at,omitzero"`
+
+	// Cursor is the last event that was handled; without one, reading starts at the
+	// beginning. Handled counts the events, and Recent has the latest IDs.
+	Cursor  string   `json:"cursor,omitempty"`
+	Handled int64    `json:"handled,omitempty"`
+	Recent  []string `json:"recent,omitempty"`
+}
+
+// Saved returns the conversation as it is now. Within a loop over
+// [Conversation.Events], the event in hand counts as handled.
+func (c *Conversation) Saved() Saved { return c.snapshot().Saved }
+
+func (c *Conversation) snapshot() snapshot {
+	s, spec := c.place.snapshot(), c.client.session.Spec()
+	s.ID, s.ParentID, s.Company, s.Endpoint = c.id, c.parentID, c.client.domain(), c.endpoint
+	s.Account, s.Anonymous, s.SessionID = spec.Account, spec.Anonymous, spec.ID
+	s.StartedAt, s.UpdatedAt = c.startedAt, time.Now()
+	return s
+}
+
+// Restore continues a conversation from a value that the application kept, of
+// which only the ID is required. It does no I/O.
+func (c *Client) Restore(saved Saved) (*Conversation, error) {
+	switch {
+	case !ids.Valid(saved.ID):
+		return nil, fmt.Errorf("%s is not the ID of a conversation", plaintext.Quote(saved.ID))
+	case saved.Cursor != "" && !ids.Valid(saved.Cursor):
+		return nil, fmt.Errorf("the cursor %s of conversation %s is not an event's ID", plaintext.Quote(saved.Cursor), saved.ID)
+	case saved.Endpoint == "" && saved.Company != "" && saved.Company != c.domain():
+		return nil, fmt.Errorf("conversation %s is with %s, not %s", saved.ID, plaintext.Quote(saved.Company), c.domain())
+	}
+	endpoint, err := c.listed(cmp.Or(saved.Endpoint, c.opts.Endpoint))
+	if err != nil {
+		return nil, fmt.Errorf("conversation %s cannot be continued: %w", saved.ID, err)
+	}
+	return &Conversation{
+		client: c, id: saved.ID, endpoint: endpoint, parentID: saved.ParentID,
+		startedAt: cmp.Or(saved.StartedAt, time.Now()), place: newPlace(saved),
+	}, nil
+}
+
+// Resume continues a conversation of this User from the store, after the last
+// event that any instance has read. A conversation is kept for 30 days after its
+// last event, 7 once it is closed, and one day in an anonymous Session; then the
+// error is [poppy.ErrNotFound].
+func (c *Client) Resume(ctx context.Context, id string) (*Conversation, error) {
+	saved, err := vault.Get[Saved](ctx, c.record(id))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("resuming a conversation with %s: %w", c.domain(), err)
+	case saved == nil:
+		return nil, recorderr.NotFound("conversation", id)
+	}
+	return c.Restore(*saved)
+}
+
+func (c *Client) resumeOrAdopt(ctx context.Context, endpoint, id, parentID string) (*Conversation, error) {
+	conv, err := c.Resume(ctx, id)
+	if errors.Is(err, poppy.ErrNotFound) {
+		return c.adopt(endpoint, id, parentID), nil
+	}
+	return conv, err
+}
+
+// adopt returns a conversation of which nothing has been read or stored.
+func (c *Client) adopt(endpoint, id, parentID string) *Conversation {
+	return &Conversation{
+		client: c, id: id, endpoint: endpoint, parentID: parentID, startedAt: time.Now(),
+		place: newPlace(Saved{}), savedChanges: -1,
+	}
+}
+
+// List yields a User's open conversations with all Companies, the latest first.
+// It contacts none of them, so one that a Company has closed since it was last
+// read is still among them.
+func List(ctx context.Context, user *poppy.User) iter.Seq2[Saved, error] {
+	return func(yield func(Saved, error) bool) {
+		folder, err := channel.UserRecords(ctx, user, channelName)
+		if err != nil {
+			yield(Saved{}, err)
+			return
+		}
+		listOpen(ctx, folder, func(*Saved) bool { return true })(yield)
+	}
+}
+
+// List is [List] for the Session's Company and account.
+func (c *Client) List(ctx context.Context) iter.Seq2[Saved, error] {
+	account := c.session.Spec().Account
+	return listOpen(ctx, c.session.Records(channelName), func(s *Saved) bool { return s.Account == account })
+}
+
+func listOpen(ctx context.Context, folder vault.Path, wanted func(*Saved) bool) iter.Seq2[Saved, error] {
+	return func(yield func(Saved, error) bool) {
+		var open []Saved
+		for saved, err := range vault.List[Saved](ctx, folder) {
+			if err != nil {
+				yield(Saved{}, fmt.Errorf("listing conversations: %w", err))
+				return
+			}
+			if !saved.State.Closed && wanted(saved) {
+				open = append(open, *saved)
+			}
+		}
+		slices.SortFunc(open, func(a, b Saved) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
+		for _, saved := range open {
+			if !yield(saved, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (c *Client) record(id string) vault.Path { return c.session.Records(channelName).Named(id) }
+
+func (s *Saved) expires() time.Time {
+	switch {
+	case s.Anonymous:
+		return s.UpdatedAt.Add(keptAnonymous)
+	case s.State.Closed:
+		return s.UpdatedAt.Add(keptClosed)
+	}
+	return s.UpdatedAt.Add(keptOpen)
+}
+
+// save stores the conversation if it has changed, even when ctx has ended. If the
+// store fails, the conversation goes on from memory and the next save makes up for it.
+func (c *Conversation) save(ctx context.Context) {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	now := c.snapshot()
+	if now.changes == c.savedChanges {
+		return
+	}
+	ctx = context.WithoutCancel(ctx)
+	var closing bool
+	_, err := vault.Update(ctx, c.client.record(c.id), func(stored *Saved) (*Saved, time.Time, error) {
+		next := now.Saved
+		closing = next.State.Closed && (stored == nil || !stored.State.Closed)
+		if stored != nil {
+			if stored.Handled > next.Handled { // Another instance has read further.
+				next.Cursor, next.Handled, next.Recent, next.State = stored.Cursor, stored.Handled, stored.Recent, stored.State
+			}
+			next.State.Closed = now.State.Closed || stored.State.Closed
+			next.StartedAt, next.ParentID = stored.StartedAt, cmp.Or(next.ParentID, stored.ParentID)
+		}
+		return &next, next.expires(), nil
+	})
+	if err == nil && closing && c.parentID == "" {
+		err = c.closeDirects(ctx)
+	}
+	if err != nil {
+		c.client.session.Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
+		return
+	}
+	c.savedChanges = now.changes
+}
+
+// closeDirects follows the parent's close, which closes them too (§8.10).
+func (c *Conversation) closeDirects(ctx context.Context) error {
+	for saved, err := range c.client.List(ctx) {
+		if err == nil && saved.ParentID == c.id {
+			err = c.client.noteClosed(ctx, saved.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) noteClosed(ctx context.Context, id string) error {
+	_, err := vault.Update(ctx, c.record(id), func(stored *Saved) (*Saved, time.Time, error) {
+		if stored == nil || stored.State.Closed {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		stored.State.Closed, stored.State.HandoffPending, stored.UpdatedAt = true, false, time.Now()
+		return stored, stored.expires(), nil
+	})
+	return err
+}

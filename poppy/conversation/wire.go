@@ -1,0 +1,341 @@
+package conversation
+
+// This file is all that knows the form of requests and events (§8.3 to §8.6).
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/ids"
+	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// The paths below a conversation.
+const (
+	actionMessage       = "messages"
+	actionHandoff       = "handoff"
+	actionCancelHandoff = "handoff/cancel"
+	actionClose         = "close"
+	actionRead          = "events"
+)
+
+// The names of a stream's events that are not recorded.
+const (
+	frameWorking = "working"
+	frameDelta   = "text-delta"
+)
+
+func address(endpoint, id, action string) (*url.URL, error) {
+	u, err := url.Parse(endpoint)
+	if err != nil || id == "" {
+		return u, err
+	}
+	return u.JoinPath(id, action), nil
+}
+
+func readQuery(u *url.URL, cursor string, wait time.Duration) {
+	query := u.Query()
+	if cursor != "" {
+		query.Set("cursor", cursor)
+	}
+	if wait >= time.Second {
+		query.Set("wait", strconv.Itoa(int(wait/time.Second)))
+	}
+	u.RawQuery = query.Encode()
+}
+
+type sentMessage struct {
+	Author     Author          `json:"author"`
+	AsOfCursor string          `json:"as_of_cursor,omitempty"`
+	Text       string          `json:"text,omitempty"`
+	Data       json.RawMessage `json:"data,omitempty"`
+	Context    map[string]any  `json:"context,omitempty"`
+	Extensions map[string]any  `json:"extensions,omitempty"`
+}
+
+// encode returns r's body. message may be nil, and invitation empty.
+func (r *Request) encode(message *sentMessage, invitation string) (string, error) {
+	body, err := json.Marshal(struct {
+		ID         string       `json:"id"`
+		Parent     string       `json:"parent_conversation_id,omitempty"`
+		Invitation string       `json:"user_requested_event_id,omitempty"`
+		Message    *sentMessage `json:"message,omitempty"`
+	}{r.ID, r.ParentID, invitation, message})
+	return string(body), err
+}
+
+// approvalMessage has no cursor, so that every instance makes the same one.
+func approvalMessage(a *operations.Approval) *sentMessage {
+	return &sentMessage{Author: Author{Type: AI}, Extensions: map[string]any{operations.Extension().Name: map[string]any{"approval": a}}}
+}
+
+func decodeAccepted(body []byte) (conversationID string, err error) {
+	var wire struct {
+		ID string `json:"conversation_id"`
+	}
+	if err := strictjson.Unmarshal(body, &wire); err != nil {
+		return "", err
+	}
+	if !ids.Valid(wire.ID) {
+		return "", fmt.Errorf("conversation_id %s is not an ID", plaintext.Quote(wire.ID))
+	}
+	return wire.ID, nil
+}
+
+func decodeRefusal(company string, resp *http.Response) *RefusedError {
+	var wire struct {
+		Code        string `json:"error"`
+		Description string `json:"error_description"`
+		DirectID    string `json:"conversation_id"`
+		Version     string `json:"protocol_version"`
+	}
+	_ = strictjson.Unmarshal(peek.Body(resp), &wire) // The status is enough (§8.13).
+	refused := &RefusedError{
+		Company: company, Status: resp.StatusCode, Code: plaintext.Line(wire.Code),
+		Description: plaintext.Line(wire.Description), ProtocolVersion: plaintext.Line(wire.Version),
+	}
+	if wire.Code == CodeDirectOpen && ids.Valid(wire.DirectID) {
+		refused.DirectID = wire.DirectID
+	}
+	return refused
+}
+
+func (e *RefusedError) cursorExpired() bool {
+	return e.Code == codeCursorExpired || e.Status == http.StatusGone
+}
+
+type wireState struct {
+	Handoff   string `json:"handoff"`
+	Responder string `json:"responder"`
+	Closed    bool   `json:"closed"`
+}
+
+// state reads unknown values as pending and human (§8.7).
+func (w wireState) state() State {
+	s := State{HandoffPending: w.Handoff != "none" && w.Handoff != "", Responder: Human, Closed: w.Closed}
+	if w.Responder == string(AI) || w.Responder == "" {
+		s.Responder = AI
+	}
+	return s
+}
+
+// A page is the answer to a read.
+type page struct {
+	Events  []json.RawMessage `json:"events"`
+	Cursor  string            `json:"cursor"`
+	HasMore bool              `json:"has_more"`
+	Working *bool             `json:"working"`
+	wireState
+}
+
+// decodePage leaves each event to decodeEvent, so that one bad event spoils no other.
+func decodePage(body []byte) (*page, error) {
+	body, err := strictjson.Clean(body)
+	if err != nil {
+		return nil, err
+	}
+	p := new(page)
+	if json.Unmarshal(body, p) != nil || p.Working == nil {
+		return nil, errors.New("it is not a JSON object with the conversation's events and state")
+	}
+	if !ids.Valid(p.Cursor) {
+		p.Cursor = ""
+	}
+	return p, nil
+}
+
+func decodeWorking(data string) (active, ok bool) {
+	var wire struct {
+		Working *bool `json:"working"`
+	}
+	if json.Unmarshal([]byte(data), &wire) != nil || wire.Working == nil {
+		return false, false
+	}
+	return *wire.Working, true
+}
+
+// decodeDelta returns nil for a piece that cannot be read: it is only a preview.
+func decodeDelta(data string) *Delta {
+	var wire struct {
+		MessageID string `json:"message_id"`
+		Text      string `json:"text"`
+	}
+	if json.Unmarshal([]byte(data), &wire) != nil || !ids.Valid(wire.MessageID) {
+		return nil
+	}
+	return &Delta{MessageID: wire.MessageID, Text: plaintext.Block(wire.Text)}
+}
+
+// What a Session uses decides which of a message's extensions count (§8.4).
+type extensions interface {
+	Declares(discovery.Extension) bool
+	Company() *discovery.Company
+}
+
+type wireEvent struct {
+	ID        string       `json:"id"`
+	Type      string       `json:"type"`
+	CreatedAt string       `json:"created_at"`
+	Message   *wireMessage `json:"message"`
+	Handoff   string       `json:"handoff"`
+	Responder string       `json:"responder"`
+	Closed    bool         `json:"closed"`
+	Error     string       `json:"error"`
+	Scope     string       `json:"scope"`
+	Reason    string       `json:"reason"`
+	DirectID  string       `json:"conversation_id"`
+}
+
+var recordedTypes = map[string]func(*wireEvent, Recorded, extensions) Event{
+	"message": func(w *wireEvent, r Recorded, uses extensions) Event {
+		if w.Message == nil {
+			return unreadable(w.Type, errors.New("it has no message"))
+		}
+		return w.Message.typed(r, uses)
+	},
+	"state": func(w *wireEvent, r Recorded, _ extensions) Event {
+		return &StateChange{r, wireState{w.Handoff, w.Responder, w.Closed}.state()}
+	},
+	"authorization": func(w *wireEvent, r Recorded, _ extensions) Event {
+		return &Authorization{r, plaintext.Line(w.Error), strings.Fields(plaintext.Block(w.Scope))}
+	},
+	"user_requested": func(w *wireEvent, r Recorded, _ extensions) Event {
+		return &Invitation{r, plaintext.Line(w.Reason)}
+	},
+	"direct_opened": func(w *wireEvent, r Recorded, _ extensions) Event {
+		return &DirectOpened{r, plaintext.Line(w.DirectID)}
+	},
+	"direct_closed": func(w *wireEvent, r Recorded, _ extensions) Event {
+		return &DirectClosed{r, plaintext.Line(w.DirectID)}
+	},
+}
+
+// decodeEvent returns a recorded event's ID, and the event unless its type is
+// unknown. It fails only without an ID, as there is then no reading on from it.
+func decodeEvent(data []byte, uses extensions) (id string, event Event, err error) {
+	var w wireEvent
+	flaw := strictjson.Unmarshal(data, &w)
+	if flaw != nil {
+		w = wireEvent{}
+		_ = json.Unmarshal(data, &w) // It fills in what it can.
+	}
+	typed := recordedTypes[w.Type]
+	switch {
+	case !ids.Valid(w.ID):
+		return "", nil, errors.New("an event is not a JSON object with an ID")
+	case typed == nil:
+		return w.ID, nil, nil
+	case flaw != nil:
+		return w.ID, unreadable(w.Type, flaw), nil
+	}
+	at, _ := time.Parse(time.RFC3339, w.CreatedAt)
+	return w.ID, typed(&w, Recorded{w.ID, at}, uses), nil
+}
+
+func unreadable(eventType string, err error) *Gap {
+	return &Gap{Reason: plaintext.Line(fmt.Sprintf("an event of type %s could not be read: %v", eventType, err))}
+}
+
+type wireMessage struct {
+	ID          string                     `json:"id"`
+	Role        string                     `json:"role"`
+	AsOfRequest string                     `json:"as_of_request"`
+	Author      Author                     `json:"author"`
+	Text        string                     `json:"text"`
+	Data        json.RawMessage            `json:"data"`
+	Context     json.RawMessage            `json:"context"`
+	Extensions  map[string]json.RawMessage `json:"extensions"`
+}
+
+func (w *wireMessage) typed(r Recorded, uses extensions) *Message {
+	m := &Message{
+		Recorded: r, ID: plaintext.Line(w.ID), Role: RoleCompany, Author: Author{Type: AI},
+		Text: plaintext.Block(w.Text), Data: onlyObject(w.Data),
+	}
+	if w.Author.Type == Human {
+		m.Author.Type = Human
+	}
+	if w.Role == string(RoleUser) {
+		m.Role, m.Context = RoleUser, onlyObject(w.Context)
+		return m
+	}
+	m.AsOfRequest, m.Author.ID, m.Author.Name = plaintext.Line(w.AsOfRequest), plaintext.Line(w.Author.ID), plaintext.Line(w.Author.Name)
+	m.Author.Image = onlyHTTPS(w.Author.Image)
+	if len(w.Extensions) == 0 {
+		return m
+	}
+	for _, listed := range uses.Company().Extensions {
+		if content := w.Extensions[listed.Name]; content != nil && uses.Declares(listed.Extension) {
+			m.addExtension(listed.Extension, content)
+		}
+	}
+	return m
+}
+
+func (m *Message) addExtension(e discovery.Extension, content json.RawMessage) {
+	var wire struct {
+		Operation json.RawMessage `json:"operation"`
+		Declined  json.RawMessage `json:"declined"`
+		Items     []struct {
+			URL   string `json:"url"`
+			Title string `json:"title"`
+			Text  string `json:"text"`
+		} `json:"items"`
+	}
+	_ = strictjson.Unmarshal(content, &wire) // Whatever else it holds, the text stands (§8.4).
+	switch e {
+	case operations.Extension():
+		if wire.Operation != nil && string(wire.Operation) != "null" {
+			m.Operation, m.TermsErr = operations.Parse(wire.Operation)
+		}
+		if onlyObject(wire.Declined) != nil {
+			m.Decline, _ = operations.ParseDecline(wire.Declined)
+		}
+	case Links():
+		for _, item := range wire.Items {
+			if target := onlyHTTPS(item.URL); target != "" {
+				m.Links = append(m.Links, Link{URL: target, Title: plaintext.Line(item.Title)})
+			}
+		}
+	case Disclosures():
+		for _, item := range wire.Items {
+			if item.Text != "" {
+				m.Disclosures = append(m.Disclosures, plaintext.Block(item.Text))
+			}
+		}
+	default:
+		if m.Extensions == nil {
+			m.Extensions = map[string]json.RawMessage{}
+		}
+		m.Extensions[e.Name] = content
+	}
+}
+
+func onlyObject(data json.RawMessage) json.RawMessage {
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return nil
+	}
+	return data
+}
+
+func onlyHTTPS(raw string) string {
+	if raw == "" || plaintext.Line(raw) != raw {
+		return ""
+	}
+	if _, err := guard.ParseHTTPS(raw); err != nil {
+		return ""
+	}
+	return raw
+}
