@@ -47,6 +47,9 @@ func (s *Session) Account(ctx context.Context) (Account, error) {
 // saved (§4.7). The User may grant fewer scopes than were asked for, which
 // [Session.Account] shows. Use [signin.BestOf] to offer several flows.
 //
+// The earlier refresh token is then revoked, or at sign-out if the issuer would
+// revoke the new one with it, as OpenID providers do.
+//
 // The sign-in serves all of the User's Sessions under the same account label, on
 // every instance. Errors are those of package signin.
 func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Request) error {

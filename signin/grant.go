@@ -129,6 +129,9 @@ func (c *Client) checkRefresh(g *Grant, req RefreshRequest) (asked, error) {
 // Revoke asks the issuer to cancel a refresh token (§4.6), which must be one of
 // its own. Revoking all that are held for an account signs it out. A token that
 // is already revoked is no error.
+//
+// An issuer may cancel the agent's other tokens for that account too (RFC 7009
+// §2.1). OpenID providers do, so there a replaced token is best kept until sign-out.
 func (c *Client) Revoke(ctx context.Context, refreshToken session.Secret) error {
 	if err := c.check(stepRevocation); err != nil {
 		return err

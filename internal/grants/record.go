@@ -18,6 +18,8 @@ type record struct {
 	Grants []*grant `json:"grants,omitempty"`
 	// Retired are refresh tokens, out of use, that have yet to be revoked.
 	Retired []string `json:"retired,omitempty"`
+	// RevokesTogether means that the issuer has refused a grant that was AtRisk.
+	RevokesTogether bool `json:"revokes_together,omitempty"`
 	// Ended says why there is no grant, if there has been one.
 	Ended Ending `json:"ended,omitempty"`
 	// Withheld are scopes that the User did not grant at the last sign-in.
@@ -45,6 +47,8 @@ type grant struct {
 	Resources []string `json:"resources,omitempty"`
 	// Unserved are the resources for which the issuer answered invalid_target.
 	Unserved []string `json:"unserved,omitempty"`
+	// AtRisk means that another token was revoked since this one last worked.
+	AtRisk bool `json:"at_risk,omitempty"`
 	// Tokens are by resource, with "" for the default token.
 	Tokens map[string]token `json:"tokens,omitempty"`
 }

@@ -113,7 +113,7 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 		return false, err
 	}
 	dead, unserved := errors.Is(err, signin.ErrInvalidGrant), errors.Is(err, signin.ErrInvalidTarget)
-	_, saveErr := a.update(ctx, func(r *record) bool {
+	s, saveErr := a.update(ctx, func(r *record) bool {
 		released := t.release(r)
 		g := r.grantByID(t.grant.ID)
 		switch {
@@ -123,6 +123,7 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 			g.Unserved = append(g.Unserved, t.resource)
 			return true
 		case dead && g.RefreshToken == t.grant.RefreshToken: // Otherwise the store has a newer, good one.
+			r.RevokesTogether = r.RevokesTogether || g.AtRisk
 			if r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g }); len(r.Grants) == 0 {
 				r.Ended = Refused
 			}
@@ -134,6 +135,9 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 		return false, err
 	}
 	a.manager.Logger.InfoContext(ctx, "a refresh was not granted", "company", client.Company.Domain, "error", err)
+	if saveErr == nil && dead && !s.SignedIn() {
+		a.revokeReplaced(ctx, client, s.record.Retired)
+	}
 	return saveErr == nil, saveErr
 }
 
@@ -179,13 +183,13 @@ func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin
 			if g == nil || g.RefreshToken != t.grant.RefreshToken {
 				return held
 			}
-			g.RefreshToken, g.Scopes = successor, answer.Scopes
+			g.RefreshToken, g.Scopes, g.AtRisk = successor, answer.Scopes, false
 			g.keep(answer.Token, held)
 			return true
 		})
 		if err == nil && orphaned {
 			// The User signed out or in meanwhile, and no one else knows this token.
-			a.warnUnrevoked(ctx, client, a.revoke(ctx, client, []string{successor}))
+			a.revokeReplaced(ctx, client, []string{successor})
 		}
 		return err
 	})

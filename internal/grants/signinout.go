@@ -10,7 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// Adopt saves the grant of a new sign-in, and revokes those that it replaces (§4.7).
+// Adopt saves the grant of a new sign-in, and retires those that it replaces (§4.7).
 func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
 	client, g := issuer.Issuer(), newGrant(granted, asked.Resources)
 	err := a.save(ctx, client, func(ctx context.Context) error {
@@ -31,7 +31,7 @@ func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request
 		return err
 	}
 	a.manager.Logger.InfoContext(ctx, "signed in", "company", client.Company.Domain, "scopes", g.Scopes)
-	a.warnUnrevoked(ctx, client, a.revoke(ctx, client, a.state.Load().record.Retired))
+	a.revokeReplaced(ctx, client, a.state.Load().record.Retired)
 	return nil
 }
 
@@ -77,7 +77,31 @@ func (a *Account) revoke(ctx context.Context, client *signin.Client, tokens []st
 	return errors.Join(failures...)
 }
 
-func (a *Account) warnUnrevoked(ctx context.Context, client *signin.Client, err error) {
+// revokeReplaced revokes tokens that are out of use, unless that would end a
+// sign-in that is in use. Those that stay retired are revoked at sign-out.
+//
+// An issuer may revoke a token's whole grant with it (RFC 7009 §2.1), and OpenID
+// providers add a second sign-in to the first one's grant. Nothing in the
+// metadata says so, and the only probe is the harm itself. So an issuer is taken
+// to do it if it lists OpenID's scopes, or has once seemed to.
+func (a *Account) revokeReplaced(ctx context.Context, client *signin.Client, tokens []string) {
+	if len(tokens) == 0 {
+		return
+	}
+	openID := slices.ContainsFunc(client.Company.Issuer.Scopes, func(scope string) bool { return scope == "openid" || scope == offlineAccess })
+	var later bool
+	_, err := a.update(ctx, func(r *record) bool {
+		if later = len(r.Grants) > 0 && (openID || r.RevokesTogether); later {
+			return false
+		}
+		for _, g := range r.Grants {
+			g.AtRisk = true
+		}
+		return len(r.Grants) > 0
+	})
+	if err == nil && !later {
+		err = a.revoke(ctx, client, tokens)
+	}
 	if err != nil {
 		a.manager.Logger.WarnContext(ctx, "a replaced refresh token was not revoked", "company", client.Company.Domain, "error", err)
 	}

@@ -215,6 +215,11 @@ func (q *oauthRequest) revoke() *refusal {
 	if g := c.grantOf(token); g != nil && g.clientID == q.agent.ClientID {
 		c.issuer.revoke(g)
 		c.record.stats.Revocations++
+		for _, other := range c.issuer.grants {
+			if q.opts.Issuer.RevokeTogether && other.clientID == g.clientID && other.account == g.account {
+				c.issuer.revoke(other)
+			}
+		}
 	} else if t := c.issuer.tokens[token]; t != nil && t.grant.clientID == q.agent.ClientID {
 		delete(c.issuer.tokens, token)
 	}

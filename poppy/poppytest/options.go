@@ -122,6 +122,9 @@ type IssuerOptions struct {
 	// OneResource limits a sign-in that names no resource to the default token.
 	// Any other service then gets invalid_target.
 	OneResource bool
+	// RevokeTogether makes a revocation end all of the agent's sign-ins to that
+	// account, as at an issuer that keeps one grant for them (RFC 7009 §2.1).
+	RevokeTogether bool
 }
 
 // A PARMode says how an issuer treats pushed authorization requests (RFC 9126).
