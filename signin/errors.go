@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/jws"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/purpose"
+	"github.com/poppygo/poppy-go/session"
 )
 
 // The kinds of [*Error], for [errors.Is].
@@ -182,6 +185,9 @@ func (c *Client) refused(s step, status int, code, description string, sent *sec
 		e.kind, e.problem, e.temporary = nil, issuerTrouble, true
 	case code == "use_dpop_nonce":
 		e.temporary = true
+	case code == "invalid_client" && c.signsUnlisted():
+		e.problem = fmt.Sprintf("the issuer lists only %s for client assertions, and the agent has no key for that: add an RSA key for PS384 or a P-256 key for ES256, or report it to the Company",
+			plaintext.Quote(strings.Join(c.Company.Issuer.AssertionAlgorithms, " ")))
 	case code == "invalid_grant" && s == stepRefresh:
 		e.problem = "the refresh token is no longer valid, so the account is disconnected: sign in again when the User asks"
 	}
@@ -189,6 +195,15 @@ func (c *Client) refused(s step, status int, code, description string, sent *sec
 		e.problem += fmt.Sprintf(" (HTTP %d)", status)
 	}
 	return e
+}
+
+// signsUnlisted reports whether the issuer lists algorithms, and none of the agent's.
+func (c *Client) signsUnlisted() bool {
+	listed := c.Company.Issuer.AssertionAlgorithms
+	return len(listed) > 0 && !slices.ContainsFunc(c.Identity.Signers(), func(key session.ContextSigner) bool {
+		algorithm, _ := jws.Classify(key.Public())
+		return slices.Contains(listed, algorithm)
+	})
 }
 
 func isErrorCode(code string) bool {
