@@ -1,0 +1,113 @@
+package ucp
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// An answer is a UCP payload, read as far as all of them agree.
+type answer struct {
+	UCP struct {
+		Status   string                      `json:"status"`
+		Handlers map[string][]PaymentHandler `json:"payment_handlers"`
+	} `json:"ucp"`
+	Messages    []Message `json:"messages"`
+	ContinueURL string    `json:"continue_url"`
+
+	// data is the payload, with no credential in it.
+	data []byte
+}
+
+// A resource is what a call returns.
+type resource[T any] interface {
+	*T
+	// finish checks what was decoded, and completes it from the rest of the answer.
+	finish(*answer) error
+}
+
+// fetch makes a call and decodes its answer. With an [*Error] the result may be set too.
+func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T, error) {
+	data, err := c.do(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T, R](c, call, data)
+}
+
+func decode[T any, R resource[T]](c *Client, call call, data []byte) (*T, error) {
+	a, err := readAnswer(data, call.secrets)
+	if err != nil {
+		return nil, c.malformed(call.operation, err)
+	}
+	failure := &Error{Company: c.domain(), Operation: call.tool, Messages: a.Messages, ContinueURL: a.ContinueURL}
+
+	result := R(new(T))
+	if err = strictjson.Unmarshal(a.data, result); err == nil {
+		err = result.finish(a)
+	}
+	switch {
+	case err != nil && a.UCP.Status == "error":
+		return nil, outcome.NotPerformed(failure)
+	case err != nil && call.operation != opComplete && a.failed(false):
+		return nil, failure
+	case err != nil:
+		return nil, c.malformed(call.operation, err)
+	}
+	failure.Cart, _ = any(result).(*Cart)
+	failure.Checkout, _ = any(result).(*Checkout)
+	if a.failed(failure.Checkout != nil && failure.Checkout.Status == StatusRequiresEscalation) {
+		return result, failure
+	}
+	return result, nil
+}
+
+func readAnswer(data []byte, hidden secrets) (*answer, error) {
+	a := &answer{}
+	var err error
+	if a.data, err = withoutCredentials(data, hidden); err != nil {
+		return nil, err
+	}
+	if err := strictjson.Unmarshal(a.data, a); err != nil {
+		return nil, err
+	}
+	a.ContinueURL = httpsOnly(a.ContinueURL)
+	return a, nil
+}
+
+// failed reports a business error. In an escalation, what only the User can
+// supply is the reason for the hand-off, and no failure.
+func (a *answer) failed(escalated bool) bool {
+	return a.UCP.Status == "error" || slices.ContainsFunc(a.Messages, func(m Message) bool {
+		forUser := m.Severity == SeverityRequiresBuyerInput || m.Severity == SeverityRequiresBuyerReview
+		return m.Type == MessageError && (!escalated || !forUser)
+	})
+}
+
+func (a *answer) paymentHandlers() []PaymentHandler {
+	var all []PaymentHandler
+	for _, key := range slices.Sorted(maps.Keys(a.UCP.Handlers)) {
+		for _, h := range a.UCP.Handlers[key] {
+			h.Name = key
+			all = append(all, h)
+		}
+	}
+	return all
+}
+
+// withoutCredentials removes what a Company should never have sent back.
+func withoutCredentials(data []byte, hidden secrets) ([]byte, error) {
+	var tree object
+	if err := strictjson.Unmarshal(data, &tree); err != nil {
+		return nil, err
+	}
+	remove(tree, credentialPath)
+	if len(hidden) > 0 {
+		hidden.outOfTree(tree, "")
+	}
+	return json.Marshal(tree)
+}

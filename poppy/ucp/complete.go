@@ -1,0 +1,227 @@
+package ucp
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// A completion is the request that the ledger keeps, sealed, until its outcome is known.
+type completion struct {
+	CheckoutID string `json:"checkout_id"`
+	// Shown is the fingerprint of what the User approves.
+	Shown     []byte    `json:"shown"`
+	Key       string    `json:"key"`
+	Payload   object    `json:"payload"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// Complete pays for a checkout and places the order, once the User has approved
+// it. shown is the checkout as the application last read it.
+//
+// The checkout and the instruments are put to the User like any other terms: by
+// [poppy.SessionOptions.OnApproval], or as a [*poppy.ApprovalRequiredError] for
+// [poppy.User.Approve] on any instance, whose response [ReadCheckout] reads. No
+// standing permission approves a completion, and nothing that the Company says.
+//
+// The checkout is read again before the User is asked, and after. If it differs
+// from shown, is not ready, or has totals that don't add up, nothing is paid and
+// the error is a [*CheckoutError]. A declined payment is an [*Error]. A checkout
+// that is completed already is returned as it is.
+//
+// After a lost answer the checkout is read, and only if it is still open is the
+// same request sent again under the same key. If that settles nothing, the error
+// is a [*poppy.OutcomeUnknownError]: call [poppy.User.Settle] later, and start no
+// other checkout for these goods meanwhile.
+func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...Instrument) (*Checkout, error) {
+	if shown == nil {
+		return nil, c.invalid(opComplete, "there is no checkout")
+	}
+	current, err := c.Checkout(ctx, shown.ID)
+	switch {
+	case current == nil:
+		return nil, outcome.NotPerformed(err)
+	case current.Status == StatusCompleted:
+		return current, nil
+	case current.Status == StatusCompleteInProgress:
+		return current, outcome.Unknown(&CheckoutError{Company: c.domain(), Checkout: current})
+	}
+	approved := shown.fingerprint()
+	if refusal := c.unfit(current, approved); refusal != nil {
+		return current, outcome.NotPerformed(refusal)
+	}
+	proposal, err := c.proposal(current, instruments)
+	if err != nil {
+		return nil, c.invalid(opComplete, "%v", err)
+	}
+
+	verdict, err := c.session.Propose(ctx, proposal, c.deliver)
+	if verdict.Outcome == operations.Performed && verdict.Response == nil {
+		verdict.Response = &operations.Response{Incomplete: true}
+	}
+	if verdict.Response == nil {
+		return nil, err
+	}
+	result, unread := ReadCheckout(verdict.Response)
+	if err == nil && unread != nil {
+		// The order is placed, and an error would suggest otherwise.
+		if result, _ = c.Checkout(ctx, shown.ID); result == nil {
+			result, current.Status = current, StatusCompleted
+		}
+	}
+	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil {
+		refused.Err = c.whyRefused(verdict.Response, approved)
+	}
+	return result, err
+}
+
+// unfit returns why a checkout cannot be completed as approved, or nil.
+func (c *Client) unfit(current *Checkout, approved []byte) *CheckoutError {
+	ready := current.Status == StatusReadyForComplete
+	changed := ready && !slices.Equal(current.fingerprint(), approved)
+	if ready && !changed && current.addsUp() {
+		return nil
+	}
+	return &CheckoutError{Company: c.domain(), Checkout: current, Changed: changed}
+}
+
+func (c *Client) whyRefused(response *operations.Response, approved []byte) error {
+	current, _ := ReadCheckout(response)
+	a, err := readAnswer(response.Body, nil)
+	switch {
+	case err == nil && a.failed(current != nil && current.Status == StatusRequiresEscalation):
+		return &Error{Company: c.domain(), Operation: opComplete.tool, Messages: a.Messages, ContinueURL: a.ContinueURL, Checkout: current}
+	case current != nil:
+		return cmp.Or(c.unfit(current, approved), &CheckoutError{Company: c.domain(), Checkout: current})
+	}
+	return nil
+}
+
+func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p approvals.Proposal, err error) {
+	if instruments, err = checkInstruments(checkout, instruments); err != nil {
+		return p, err
+	}
+	request := completion{CheckoutID: checkout.ID, Shown: checkout.fingerprint(), Key: uuid.NewString(), ExpiresAt: checkout.ExpiresAt}
+	if request.Payload, err = paymentPayload(instruments); err != nil {
+		return p, err
+	}
+	p = approvals.Proposal{
+		Channel: name, Action: opComplete.tool, Summary: checkout.Text() + paymentText(instruments),
+		// One checkout is one action, however it is paid.
+		Identity: name + " " + checkout.ID, ExpiresAt: checkout.ExpiresAt, Repeatable: true, AskUser: true,
+	}
+	if latest := time.Now().Add(longestWait); p.ExpiresAt.After(latest) {
+		p.ExpiresAt = latest
+	}
+	if p.Request, err = json.Marshal(request); err != nil {
+		return p, err
+	}
+	// With the key in the terms, a second call replaces a pending one. It would
+	// otherwise be taken for the first, and pay with the first's credential.
+	p.Terms, err = json.Marshal(object{"checkout": checkout.purchase(), "instruments": instruments, "idempotency_key": request.Key})
+	return p, err
+}
+
+// longestWait bounds how long a credential waits for the User's answer.
+const longestWait = 24 * time.Hour
+
+// checkInstruments returns a copy of instruments with their defaults.
+func checkInstruments(checkout *Checkout, instruments []Instrument) ([]Instrument, error) {
+	free := !slices.ContainsFunc(checkout.Totals, func(t Total) bool { return t.Type == totalType && t.Amount > 0 })
+	if len(instruments) == 0 && !free {
+		return nil, errors.New("there is no instrument to pay with; give one, or hand the checkout off")
+	}
+	handlers := []string{}
+	for _, h := range checkout.PaymentHandlers {
+		handlers = append(handlers, h.ID)
+	}
+	instruments = append([]Instrument{}, instruments...)
+	for i := range instruments {
+		in := &instruments[i]
+		in.ID = cmp.Or(in.ID, "instrument_"+strconv.Itoa(i+1))
+		switch {
+		case in.Type == "":
+			return nil, fmt.Errorf("instrument %d has no Type", i)
+		case !slices.Contains(handlers, in.HandlerID):
+			return nil, fmt.Errorf("instrument %d has the HandlerID %s, but the checkout takes %s", i, plaintext.Quote(in.HandlerID), plaintext.Quote(fmt.Sprint(handlers)))
+		}
+	}
+	return instruments, nil
+}
+
+// purchase returns all of a checkout that the User commits to: everything but
+// what a Company may change from one read to the next without changing the deal.
+func (c *Checkout) purchase() *Checkout {
+	p := &Checkout{
+		ID: c.ID, Status: StatusReadyForComplete, LineItems: c.LineItems, Buyer: c.Buyer, Discounts: c.Discounts,
+		Currency: c.Currency, Totals: c.Totals, Links: c.Links, Policies: c.Policies, Extra: maps.Clone(c.Extra),
+		Messages: slices.DeleteFunc(slices.Clone(c.Messages), func(m Message) bool { return m.Type != MessageWarning }),
+	}
+	for _, member := range []string{"payment", "signals", "attribution", "actions"} {
+		delete(p.Extra, member)
+	}
+	if c.Fulfillment != nil {
+		p.Fulfillment = &Fulfillment{}
+		for _, m := range c.Fulfillment.Methods {
+			p.Fulfillment.Methods = append(p.Fulfillment.Methods, m.chosen())
+		}
+	}
+	return p
+}
+
+// chosen returns m with only what is selected. An estimate counts by its day, as
+// it may be worked out from the time of each read.
+func (m FulfillmentMethod) chosen() FulfillmentMethod {
+	m.Destinations = slices.DeleteFunc(slices.Clone(m.Destinations), func(d Destination) bool {
+		return m.SelectedDestinationID != "" && d.ID != m.SelectedDestinationID
+	})
+	m.Groups = slices.Clone(m.Groups)
+	for i := range m.Groups {
+		g := &m.Groups[i]
+		g.Options = slices.DeleteFunc(slices.Clone(g.Options), func(o FulfillmentOption) bool { return g.SelectedOptionID != "" && o.ID != g.SelectedOptionID })
+		for j := range g.Options {
+			o := &g.Options[j]
+			o.Earliest, o.Latest = day(o.Earliest), day(o.Latest)
+		}
+	}
+	return m
+}
+
+func day(t time.Time) time.Time {
+	return time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, t.Location())
+}
+
+func (c *Checkout) fingerprint() []byte {
+	data, _ := json.Marshal(c.purchase()) // One that cannot be encoded matches none that was decoded.
+	sum := sha256.Sum256([]byte(approvals.Canonical(data)))
+	return sum[:]
+}
+
+// ReadCheckout returns the checkout in the response to a completion: that of a
+// [poppy.Result], or of a [*poppy.NotPerformedError].
+func ReadCheckout(response *operations.Response) (*Checkout, error) {
+	if response == nil || response.Incomplete {
+		return nil, errors.New("the response is no longer kept: read the checkout with Client.Checkout")
+	}
+	var checkout Checkout
+	if err := strictjson.Unmarshal(response.Body, &checkout); err != nil || checkout.ID == "" {
+		return nil, errors.New("the response holds no checkout")
+	}
+	return &checkout, nil
+}

@@ -1,0 +1,28 @@
+// Package ucp shops at a Company by the Universal Commerce Protocol, inside a
+// Poppy Session: catalog, cart, checkout, orders and Ask, over REST or MCP, in
+// UCP 2026-08-25 and 2026-04-08.
+//
+// Add [Plugin] to poppy.Config.Plugins, which publishes the profile that
+// Companies fetch. Then [Connect] gives a [Client]:
+//
+//	shop, err := ucp.Connect(ctx, s, nil)
+//	page, err := shop.Search(ctx, ucp.SearchRequest{Query: "kettle"})
+//	checkout, err := shop.CreateCheckout(ctx, ucp.CheckoutRequest{
+//		LineItems: []ucp.LineItem{ucp.Line(page.Products[0].Variants[0].ID, 1)},
+//	})
+//	fmt.Println(checkout.Text())
+//	link, err := shop.HandOff(checkout.ContinueURL)
+//
+// Most stores take payment on their own page, which [Client.HandOff] leads the
+// User to. [Client.Complete] pays directly, once the User has approved the
+// checkout as it was shown.
+//
+// Amounts are integers in a currency's minor unit; see [Money]. A failure that
+// the Company reports inside a successful response is an [*Error], which comes
+// with the resource if there is one.
+//
+// The strings in a result are the Company's words, as it sent them. The Text and
+// String methods make them safe for a terminal. Nothing in them approves anything.
+//
+// Comments cite Poppy's UCP extension as "UCP §4", and UCP's own specification by topic.
+package ucp

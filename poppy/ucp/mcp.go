@@ -1,0 +1,264 @@
+package ucp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/tmaxmax/go-sse"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// mcpVersion is the newest revision of MCP that has a handshake.
+const mcpVersion = "2025-11-25"
+
+type rpcRequest struct {
+	JSONRPC string `json:"jsonrpc"`
+	ID      int64  `json:"id,omitempty"`
+	Method  string `json:"method"`
+	Params  object `json:"params,omitempty"`
+}
+
+// An rpcAnswer is the result of a request, or its failure.
+type rpcAnswer struct {
+	result  json.RawMessage
+	failure *ProtocolError
+	header  http.Header
+	// plain is the body of a failure that is not JSON.
+	plain string
+}
+
+// A handshake is an MCP session. It serves one sid and one sign-in.
+type handshake struct{ owner, sessionID, version string }
+
+// overMCP calls a tool with one POST, which is all that the largest platforms
+// take. Only a server that turns that down gets MCP's handshake.
+func (x *exchange) overMCP(ctx context.Context) ([]byte, error) {
+	s := x.client.session
+	for replaced, greeted := false, false; ; {
+		sid := s.SID()
+		greeting := x.currentHandshake(ctx)
+		answer, err := x.rpc(ctx, greeting, x.newRequest("tools/call", object{"name": x.tool, "arguments": x.arguments()}))
+		if err != nil {
+			return nil, err
+		}
+		if answer.failure == nil {
+			return x.toolPayload(answer.result)
+		}
+
+		// Inside a 200, the request path has not seen the refusal (UCP §9).
+		switch refusal := refusalOf(answer.failure); {
+		case refusal != nil && answer.failure.Status == http.StatusOK:
+			if err = refusal; refusal.Code == session.CodeSessionEnded {
+				if err = s.Replace(ctx, sid); err == nil && replaced {
+					err = refusal
+				}
+				replaced = true
+			}
+		case !greeted && answer.wantsHandshake(greeting):
+			greeted, err = true, x.shakeHands(ctx)
+		default:
+			return nil, x.mark(answer.failure)
+		}
+		if err != nil {
+			return nil, outcome.NotPerformed(err)
+		}
+	}
+}
+
+// arguments has meta among the arguments, not in MCP's own _meta.
+func (x *exchange) arguments() object {
+	meta := object{"ucp-agent": object{"profile": x.agreement.platformURL}}
+	if x.key != "" {
+		meta["idempotency-key"] = x.key
+	}
+	arguments := object{"meta": meta}
+	if x.id != "" {
+		arguments["id"] = x.id
+	}
+	if x.payload != nil {
+		arguments[x.argument] = x.payload
+	}
+	return arguments
+}
+
+func (x *exchange) newRequest(method string, params object) rpcRequest {
+	return rpcRequest{JSONRPC: "2.0", ID: x.client.lastRPC.Add(1), Method: method, Params: params}
+}
+
+// wantsHandshake goes by the wording, as MCP gives this refusal no code and each
+// SDK has its own.
+func (a rpcAnswer) wantsHandshake(sent handshake) bool {
+	text := strings.ToLower(a.failure.Content + a.plain)
+	switch status := a.failure.Status; {
+	case a.failure.Code != "":
+		return false
+	case status == http.StatusNotFound:
+		return sent.sessionID != ""
+	case status == http.StatusBadRequest:
+		return strings.Contains(text, "initializ") || strings.Contains(text, "session")
+	}
+	const internalError = -32603
+	return a.failure.Status == http.StatusOK && a.failure.RPCCode != internalError && strings.Contains(text, "initializ")
+}
+
+func (x *exchange) handshakeOwner(ctx context.Context) string {
+	stamp, _ := x.client.session.Stamp(ctx) // The request that follows meets the same error.
+	return x.client.session.SID() + " " + stamp
+}
+
+func (x *exchange) currentHandshake(ctx context.Context) handshake {
+	stored, _ := x.client.handshakes.Load(x.service.endpoint)
+	if h, ok := stored.(handshake); ok && h.owner == x.handshakeOwner(ctx) {
+		return h
+	}
+	return handshake{}
+}
+
+func (x *exchange) shakeHands(ctx context.Context) error {
+	// The call's idempotency key is for the call alone.
+	greeter := *x
+	greeter.key = ""
+	answer, err := greeter.rpc(ctx, handshake{}, x.newRequest("initialize", object{
+		"protocolVersion": mcpVersion, "capabilities": object{}, "clientInfo": object{"name": "poppy-go", "version": "1"},
+	}))
+	if err != nil {
+		return err
+	}
+	if answer.failure != nil {
+		return answer.failure
+	}
+	var result struct {
+		Version string `json:"protocolVersion"`
+	}
+	if err := strictjson.Unmarshal(answer.result, &result); err != nil {
+		return x.client.malformed(x.operation, err)
+	}
+	h := handshake{owner: x.handshakeOwner(ctx), sessionID: answer.header.Get("Mcp-Session-Id"), version: cmp.Or(result.Version, mcpVersion)}
+	if answer, err = greeter.rpc(ctx, h, rpcRequest{JSONRPC: "2.0", Method: "notifications/initialized"}); err != nil {
+		return err
+	}
+	if answer.failure != nil {
+		return answer.failure
+	}
+	x.client.handshakes.Store(x.service.endpoint, h)
+	return nil
+}
+
+// rpc posts one JSON-RPC message, and reads its answer from JSON or an event stream.
+func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rpcAnswer, error) {
+	header := http.Header{"Accept": {"application/json, text/event-stream"}}
+	if h.version != "" {
+		header.Set("Mcp-Protocol-Version", h.version)
+	}
+	if h.sessionID != "" {
+		header.Set("Mcp-Session-Id", h.sessionID)
+	}
+	resp, err := x.request(ctx, http.MethodPost, x.service.url, request, header)
+	if err != nil {
+		return rpcAnswer{}, err
+	}
+	defer resp.Body.Close()
+
+	answer, limit := rpcAnswer{header: resp.Header}, x.client.session.Limits().Response
+	var data []byte
+	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+		data, err = answerInStream(resp.Body, request.ID, limit)
+	} else {
+		data, err = bounded.Body(resp, limit, "the answer")
+	}
+	switch {
+	case resp.StatusCode/100 != 2:
+		if answer.failure = x.readFailure(resp.StatusCode, data); !json.Valid(data) {
+			answer.plain = string(data[:min(len(data), 200)])
+		}
+		return answer, nil
+	case request.ID == 0:
+		return answer, nil
+	case err != nil:
+		return answer, x.broken(err)
+	}
+
+	var message rpcMessage
+	switch err := strictjson.Unmarshal(data, &message); {
+	case err != nil:
+		return answer, x.client.malformed(x.operation, err)
+	case !message.answers(request.ID):
+		return answer, x.client.malformed(x.operation, errors.New("it is no JSON-RPC response to the request"))
+	case message.Error != nil:
+		answer.failure = x.readFailure(resp.StatusCode, data)
+	}
+	answer.result = message.Result
+	return answer, nil
+}
+
+type rpcMessage struct {
+	ID     json.RawMessage `json:"id"`
+	Result json.RawMessage `json:"result"`
+	Error  *rpcError       `json:"error"`
+}
+
+// answers allows an error without an ID, as for a request that was never read.
+func (m rpcMessage) answers(id int64) bool {
+	got := strings.Trim(string(m.ID), `"`)
+	if m.Error != nil && (got == "" || got == "null") {
+		return true
+	}
+	return got == strconv.FormatInt(id, 10) && (m.Result != nil || m.Error != nil)
+}
+
+// answerInStream returns the event that answers a request, and skips the rest.
+func answerInStream(body io.Reader, id int64, limit int64) ([]byte, error) {
+	for event, err := range sse.Read(bounded.Reader(body, limit, "the answer"), &sse.ReadConfig{MaxEventSize: int(limit) + 1}) {
+		if err != nil {
+			return nil, err
+		}
+		var message rpcMessage
+		if data := []byte(event.Data); strictjson.Unmarshal(data, &message) == nil && message.answers(id) {
+			return data, nil
+		}
+	}
+	return nil, errors.New("the event stream ended without an answer")
+}
+
+// toolPayload finds UCP's payload in a tool's result. Some servers put it only in the text.
+func (x *exchange) toolPayload(data []byte) ([]byte, error) {
+	var result struct {
+		Structured json.RawMessage `json:"structuredContent"`
+		IsError    bool            `json:"isError"`
+		Content    []struct {
+			Text string `json:"text"`
+		} `json:"content"`
+	}
+	if err := strictjson.Unmarshal(data, &result); err != nil {
+		return nil, x.client.malformed(x.operation, err)
+	}
+	candidates := [][]byte{result.Structured}
+	for _, part := range result.Content {
+		candidates = append(candidates, []byte(part.Text))
+	}
+	for _, candidate := range candidates {
+		var members map[string]json.RawMessage
+		if json.Unmarshal(candidate, &members) == nil && len(members) > 0 && (!result.IsError || members["ucp"] != nil) {
+			return candidate, nil
+		}
+	}
+	if !result.IsError {
+		return nil, x.client.malformed(x.operation, errors.New("the tool's result holds no JSON object"))
+	}
+	failure := x.readFailure(http.StatusOK, result.Structured)
+	if failure.Content == "" && len(result.Content) > 0 {
+		failure.Content = x.secrets.outOfProse(result.Content[0].Text)
+	}
+	return nil, x.mark(failure)
+}

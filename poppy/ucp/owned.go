@@ -1,0 +1,61 @@
+package ucp
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// A kind is a sort of resource whose IDs belong to one User (UCP §8).
+type kind string
+
+const (
+	kindCart         kind = "cart"
+	kindCheckout     kind = "checkout"
+	kindOrder        kind = "order"
+	kindConversation kind = "conversation"
+)
+
+// ownedFor is how long an ID is remembered: long enough to look up a late return.
+const ownedFor = 400 * 24 * time.Hour
+
+// An ownership notes that the User was given an ID. The ID, which can be all
+// that guards a cart, is only in the record's keyed name.
+type ownership struct {
+	Company string    `json:"company"`
+	Kind    kind      `json:"kind"`
+	Since   time.Time `json:"since"`
+}
+
+func (c *Client) ownershipPath(k kind, id string) vault.Path {
+	return c.session.Records(name).Named(string(k) + " " + id)
+}
+
+func (c *Client) remember(ctx context.Context, k kind, id string) error {
+	_, err := vault.Update(ctx, c.ownershipPath(k, id), func(known *ownership) (*ownership, time.Time, error) {
+		if known != nil {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return &ownership{Company: c.domain(), Kind: k, Since: time.Now()}, time.Now().Add(ownedFor), nil
+	})
+	if err != nil {
+		return fmt.Errorf("saving the ID of a %s at %s: %w", k, c.domain(), err)
+	}
+	return nil
+}
+
+// checkOwned fails unless the User was given the ID.
+func (c *Client) checkOwned(ctx context.Context, k kind, id string) error {
+	known, err := vault.Get[ownership](ctx, c.ownershipPath(k, id))
+	switch {
+	case err != nil:
+		return outcome.NotPerformed(err)
+	case known == nil:
+		return outcome.NotPerformed(fmt.Errorf("that %s is %w among this User's at %s: use an ID that an earlier call returned", k, poppy.ErrNotFound, c.domain()))
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package ucp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/purpose"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// A profile is kept for as long as HTTP caching says, within these bounds.
+const (
+	profileFloor   = time.Minute
+	profileCeiling = time.Hour
+)
+
+// A profile is the "ucp" member of a Company's profile.
+type profile struct {
+	Version           string                       `json:"version"`
+	SupportedVersions map[string]string            `json:"supported_versions"`
+	Services          map[string][]serviceEntry    `json:"services"`
+	Capabilities      map[string][]capabilityEntry `json:"capabilities"`
+
+	lifetime time.Duration
+}
+
+type serviceEntry struct {
+	Version   string    `json:"version"`
+	Transport Transport `json:"transport"`
+	Endpoint  string    `json:"endpoint"`
+	Schema    string    `json:"schema"`
+}
+
+type capabilityEntry struct {
+	Version string          `json:"version"`
+	Schema  string          `json:"schema"`
+	Extends parents         `json:"extends"`
+	Config  json.RawMessage `json:"config"`
+}
+
+// parents is one name or a list of them.
+type parents []Capability
+
+func (p *parents) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		*p = parents{""}
+		return json.Unmarshal(data, &(*p)[0])
+	}
+	return json.Unmarshal(data, (*[]Capability)(p))
+}
+
+// profileURL returns where the Company's profile is, or "" if it lists no UCP.
+func profileURL(company *discovery.Company) string {
+	if _, listed := company.Extension(Extension()); listed {
+		return "https://" + company.Domain + "/.well-known/ucp"
+	}
+	// A conversation entry names the profile too (UCP §5).
+	for _, protocol := range company.Protocols {
+		if protocol.Type == name {
+			return protocol.Endpoint
+		}
+	}
+	return ""
+}
+
+// agree returns what was negotiated with the Session's Company, for all Users.
+func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, error) {
+	domain, location := s.Company().Domain, profileURL(s.Company())
+	if location == "" {
+		return nil, errNotListed(s.Company())
+	}
+	return p.agreements.Get(ctx, domain, func(ctx context.Context, _ *cache.Entry[*agreement]) (entry cache.Entry[*agreement], err error) {
+		chosen, e, err := p.chooseProfile(ctx, s, location)
+		if err == nil {
+			entry.Expires = time.Now().Add(chosen.lifetime)
+			entry.Value, err = p.negotiate(chosen, e)
+		}
+		if err != nil {
+			return entry, fmt.Errorf("cannot use UCP at %s: %w", domain, err)
+		}
+		return entry, nil
+	})
+}
+
+// chooseProfile returns the Company's profile for the newest shared version.
+func (p *platform) chooseProfile(ctx context.Context, s channel.Session, location string) (*profile, *edition, error) {
+	current, err := fetchProfile(ctx, s, location)
+	if err != nil {
+		return nil, nil, err
+	}
+	var unusable error
+	for _, e := range p.editions {
+		if current.Version == e.version {
+			return current, e, nil
+		}
+		other, listed := current.SupportedVersions[e.version]
+		if !listed {
+			continue
+		}
+		found, err := fetchProfile(ctx, s, other)
+		if err == nil && found.Version != e.version {
+			err = fmt.Errorf("%w: the one for %s, at %s, has the version %s", ErrBadProfile, e.version, plaintext.Quote(other), found.Version)
+		}
+		if err == nil {
+			found.lifetime = min(found.lifetime, current.lifetime)
+			return found, e, nil
+		}
+		if !errors.Is(err, ErrBadProfile) {
+			return nil, nil, err // A passing failure is no reason to settle for an older version.
+		}
+		unusable = errors.Join(unusable, err)
+	}
+	if unusable != nil {
+		return nil, nil, unusable
+	}
+	theirs := append([]string{current.Version}, slices.Sorted(maps.Keys(current.SupportedVersions))...)
+	return nil, nil, fmt.Errorf("%w: it speaks %s, and this agent %s",
+		ErrNoSharedVersion, plaintext.Quote(strings.Join(theirs, ", ")), strings.Join(versionsOf(p.editions), ", "))
+}
+
+// fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).
+func fetchProfile(ctx context.Context, s channel.Session, location string) (*profile, error) {
+	bad := func(format string, args ...any) error {
+		return fmt.Errorf("%w: %s %w", ErrBadProfile, plaintext.Quote(location), fmt.Errorf(format, args...))
+	}
+	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain {
+		return nil, bad("is not an HTTPS URL on the Company's own host")
+	}
+	doc, err := s.Fetch(purpose.With(ctx, purpose.Info{Name: "ucp profile", Section: "UCP 3"}), location, guard.GetOptions{
+		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().Document, Timeout: s.Limits().Timeout,
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case doc.Status/100 == 3:
+		return nil, bad("redirects, which a profile may not")
+	case doc.Status >= http.StatusInternalServerError || doc.Status == http.StatusTooManyRequests:
+		return nil, fmt.Errorf("its profile at %s answered with status %d; try again later", plaintext.Quote(location), doc.Status)
+	case doc.Status != http.StatusOK:
+		return nil, bad("answered with status %d", doc.Status)
+	}
+	found, err := parseProfile(doc.Body)
+	if err != nil {
+		return nil, bad("%w", err)
+	}
+	found.lifetime = cache.Lifetime(doc.Header, profileFloor, profileCeiling)
+	return found, nil
+}
+
+func parseProfile(data []byte) (*profile, error) {
+	var doc struct {
+		UCP *profile `json:"ucp"`
+	}
+	switch err := strictjson.Unmarshal(data, &doc); {
+	case err != nil:
+		return nil, fmt.Errorf("is malformed: %s", explain(err))
+	case doc.UCP == nil:
+		return nil, errors.New(`has no "ucp" member`)
+	case !versionSyntax.MatchString(doc.UCP.Version):
+		return nil, fmt.Errorf("has the ucp.version %s, which is not a date", plaintext.Quote(doc.UCP.Version))
+	}
+	return doc.UCP, nil
+}

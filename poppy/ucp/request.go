@@ -1,0 +1,115 @@
+package ucp
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// An object is a JSON object, with numbers kept as they were written.
+type object = map[string]any
+
+// credentialPath leads to what is sent only in a completion, and never kept.
+const credentialPath = "payment.instruments.credential"
+
+// The members that UCP's schemas leave out of requests. A path goes through
+// each element of an array.
+var (
+	companySets = []string{
+		"ucp", "id", "status", "currency", "totals", "actions", "messages", "links", "policies", "expires_at", "continue_url", "order",
+		"line_items.totals", "line_items.item.title", "line_items.item.price", "line_items.item.unit_price", "line_items.item.image_url",
+		"discounts.applied", "fulfillment.available_methods",
+		"fulfillment.methods.groups.line_item_ids", "fulfillment.methods.groups.options", credentialPath,
+	}
+	notInCreate = []string{
+		"line_items.id", "line_items.parent_id",
+		"fulfillment.methods.id", "fulfillment.methods.line_item_ids", "fulfillment.methods.groups.id",
+	}
+	notInUpdate = []string{"cart_id"}
+)
+
+func remove(value any, path string) {
+	switch value := value.(type) {
+	case []any:
+		for _, element := range value {
+			remove(element, path)
+		}
+	case object:
+		if first, rest, deeper := strings.Cut(path, "."); deeper {
+			remove(value[first], rest)
+		} else {
+			delete(value, first)
+		}
+	}
+}
+
+// recode copies from into to by way of JSON.
+func recode(from, to any) error {
+	data, err := json.Marshal(from)
+	if err != nil {
+		return err
+	}
+	return strictjson.Unmarshal(data, to)
+}
+
+// without returns value as an object that lacks the members at paths.
+func without(value any, paths ...[]string) (object, error) {
+	var tree object
+	if err := recode(value, &tree); err != nil {
+		return nil, err
+	}
+	for _, path := range slices.Concat(paths...) {
+		remove(tree, path)
+	}
+	return tree, nil
+}
+
+// editable fills request with all of a resource that an update has to send back.
+func editable(resource, request any) error {
+	tree, err := without(resource, companySets, []string{"payment_handlers"})
+	if err != nil {
+		return err
+	}
+	return recode(tree, request)
+}
+
+// payload checks a cart's or a checkout's request, and returns what is sent of it.
+func (c *Client) payload(op *operation, request any, lines []LineItem, discounts *Discounts) (object, error) {
+	for i, line := range lines {
+		switch {
+		case line.Item.ID == "":
+			return nil, c.invalid(op, "line_items[%d] has no item.id; give a variant's ID", i)
+		case line.Quantity < 1 || line.Quantity > maxQuantity:
+			return nil, c.invalid(op, "line_items[%d] has the quantity %d; give one or more, or leave the line out", i, line.Quantity)
+		}
+	}
+	if discounts != nil && len(discounts.Codes) > 0 {
+		if err := c.need(c.latest.Load(), CapabilityDiscount); err != nil {
+			return nil, err
+		}
+	}
+	omitted := notInUpdate
+	if op == opCreateCart || op == opCreateCheckout {
+		omitted = notInCreate
+	}
+	tree, err := without(request, companySets, omitted)
+	if err != nil {
+		return nil, c.invalid(op, "%s", explain(err))
+	}
+	if len(lines) == 0 {
+		tree["line_items"] = []any{}
+	}
+	return tree, nil
+}
+
+// maxQuantity is the largest integer that every JSON reader keeps exactly.
+const maxQuantity = 1<<53 - 1
+
+// invalid is the error for a request that is not worth sending.
+func (c *Client) invalid(op *operation, format string, args ...any) error {
+	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %s", op.tool, c.domain(), fmt.Sprintf(format, args...)))
+}
