@@ -170,7 +170,11 @@ func (x *exchange) serveAction(act *action, done func(result any)) {
 		x.refuse(f)
 		return
 	}
-	switch v := x.decide(act, approval); {
+	x.writeVerdict(x.decide(act, approval), done)
+}
+
+func (x *exchange) writeVerdict(v verdict, done func(result any)) {
+	switch {
 	case v.done != nil:
 		done(v.done.result)
 	case v.proposal != nil:
