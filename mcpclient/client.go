@@ -51,8 +51,9 @@ type Options struct {
 	// page. By default it gets only forms.
 	URLElicitation bool
 
-	// These handlers hear what the server says between calls. With any of them
-	// the Client keeps a stream open; calls work whatever becomes of it.
+	// These handlers hear what the server says between calls. With any of them,
+	// or with ElicitationHandler, the Client keeps a stream open. Calls work
+	// whatever becomes of it.
 	ToolListChangedHandler     func(context.Context, *mcp.ToolListChangedRequest)
 	PromptListChangedHandler   func(context.Context, *mcp.PromptListChangedRequest)
 	ResourceListChangedHandler func(context.Context, *mcp.ResourceListChangedRequest)

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -24,6 +25,9 @@ const (
 	statelessVersion = "2026-07-28"
 )
 
+// listenWait is how long a handshake waits for the stream of notifications.
+const listenWait = 500 * time.Millisecond
+
 // A link is one session of the go-sdk, and the transport beneath it.
 type link struct {
 	conn     *Conn
@@ -34,6 +38,9 @@ type link struct {
 	end  context.CancelFunc
 	// expired is set once the server has forgotten the session.
 	expired atomic.Bool
+	// listening, if a stream of notifications was asked for, is closed once that
+	// has opened or failed to.
+	listening chan struct{}
 	// questions holds, by ID, the stream that each open request of the server's came on.
 	questions sync.Map
 
@@ -81,6 +88,14 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 	if spoken := l.session.InitializeResult().ProtocolVersion; spoken < oldestVersion {
 		return fmt.Errorf("%w: the server speaks %s, and has to speak %s or later (§7)", ErrVersion, spoken, oldestVersion)
 	}
+	if l.listening != nil {
+		// What the server says before then is lost, but some servers never answer.
+		select {
+		case <-l.listening:
+		case <-time.After(listenWait):
+		case <-ctx.Done():
+		}
+	}
 	for _, uri := range subscriptions {
 		// The resource may be one that this standing cannot see. Calls go on without it.
 		if err := l.session.Subscribe(ctx, &mcp.SubscribeParams{URI: uri}); err != nil {
@@ -90,10 +105,11 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 	return nil
 }
 
-// listens reports whether any handler waits for what a server says between calls.
+// listens reports whether any handler waits for what a server says between
+// calls. A server that answers in JSON can ask its questions only there.
 func listens(opts *mcp.ClientOptions) bool {
 	return opts.ToolListChangedHandler != nil || opts.PromptListChangedHandler != nil || opts.ResourceListChangedHandler != nil ||
-		opts.ResourceUpdatedHandler != nil || opts.ElicitationCompleteHandler != nil
+		opts.ResourceUpdatedHandler != nil || opts.ElicitationHandler != nil || opts.ElicitationCompleteHandler != nil
 }
 
 // confine ends a handler's context with the link, since closing waits for

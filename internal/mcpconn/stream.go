@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -87,14 +88,17 @@ func (x *exchange) follow(ctx context.Context, release context.CancelCauseFunc, 
 
 // listen answers the request for a stream of notifications at once, and opens
 // that stream only when it is read. Whatever the server does with it, such as
-// never sending its headers, it holds up no handshake and fails no call.
+// never sending its headers, it fails neither the handshake nor a call.
 func (l *link) listen(req *http.Request, body []byte, id jsonrpc.ID) *http.Response {
 	ctx, release := either(l.life, req.Context())
 	s := l.newStream(ctx, release, id)
-	if req.Method == http.MethodGet {
-		s.linger = req.Context().Done()
+	tried := func() {}
+	if req.Method == http.MethodGet { // The go-sdk asks once, within the handshake.
+		s.linger, l.listening = req.Context().Done(), make(chan struct{})
+		tried = sync.OnceFunc(func() { close(l.listening) })
 	}
 	s.open = func(lastID string) (*http.Response, error) {
+		defer tried()
 		again := with(ctx, req, body)
 		if lastID != "" && req.Method == http.MethodGet {
 			again.Header = req.Header.Clone()

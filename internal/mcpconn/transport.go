@@ -2,6 +2,7 @@ package mcpconn
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func (l *link) tell(req *http.Request, body []byte, message jsonrpc.Message) (*h
 		}
 	}
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(req.Context().Err(), err)
 	}
 	return respond(http.StatusAccepted, jsonType, http.NoBody), nil
 }
