@@ -54,9 +54,26 @@ type outcome struct {
 	err     error
 	domains []string // what Allow was asked on the way to company
 
+	hold       hold
 	refreshed  time.Time // when it was made, if it bypassed every cache
 	superseded atomic.Bool
 }
+
+// A hold is a failure that came with a Retry-After. Until that is over, it is
+// the answer to every attempt, and nothing is sent (§5.6).
+type hold struct {
+	err   error
+	until time.Time
+}
+
+func holdOf(err error) hold {
+	if undetermined, ok := errors.AsType[*UndeterminedError](err); ok {
+		return hold{err, time.Now().Add(undetermined.RetryAfter)}
+	}
+	return hold{}
+}
+
+func (h hold) inForce() bool { return time.Now().Before(h.until) }
 
 func (c *Cache) init() {
 	c.once.Do(func() {
@@ -74,6 +91,7 @@ func (c *Cache) init() {
 // [ErrNotFound] is remembered for 30 seconds, or MinAge if that is less. If an
 // expired Company's rediscovery is undetermined, the old one is returned for up
 // to 15 more minutes. So no failure ever yields a Company without its issuer (§3.2).
+// After a 429 or a 503, nothing is fetched until its Retry-After is over.
 func (c *Cache) Discover(ctx context.Context, input string) (*Company, error) {
 	domain, err := ParseDomain(input)
 	if err != nil {
@@ -160,12 +178,17 @@ func interrupted(err error, domain, url string) error {
 func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fresh bool) (cache.Entry[*outcome], error) {
 	q := c.client.inquire(domain)
 	q.fresh = fresh
-	company, err := q.discover(ctx)
+	var company *Company
+	held, err := previous.hold, previous.hold.err
+	if !held.inForce() {
+		company, err = q.discover(ctx)
+		held = holdOf(err)
+	}
 	if err != nil && ctx.Err() != nil {
 		return cache.Entry[*outcome]{}, err
 	}
 	now := time.Now()
-	o, expires := &outcome{company: company, err: err, domains: q.domains}, now
+	o, expires := &outcome{company: company, err: err, domains: q.domains, hold: held}, now
 	switch {
 	case err == nil:
 		company.Expires = now.Add(min(max(q.lifetime, c.floor), c.ceiling))
@@ -177,10 +200,10 @@ func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fres
 		expires = now.Add(retryInterval)
 	case fresh:
 		expires = now.Add(retryInterval)
-	case previous.company == nil:
+	case previous.company == nil && !held.inForce():
 		return cache.Entry[*outcome]{}, err
 	}
-	// Any other failure is kept already expired: it only displaces the Company that it disproves.
+	// Any other failure is kept already expired: it only displaces the Company that it disproves, or carries a hold.
 	if fresh {
 		o.refreshed = now
 	}

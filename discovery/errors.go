@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
@@ -111,8 +112,8 @@ type UndeterminedError struct {
 	URL string
 	// Status is the answer's status, or 0 if there was no answer.
 	Status int
-	// Header holds the answer's Retry-After, if it had one, and nothing else.
-	Header http.Header
+	// RetryAfter is the wait that a 429 or a 503 asked for when it came, or zero.
+	RetryAfter time.Duration
 	// Err is the cause when there was no answer.
 	Err error
 }
@@ -123,6 +124,8 @@ func (e *UndeterminedError) Error() string {
 	switch {
 	case e.Err != nil:
 		return prefix + plaintext.Shorten(plaintext.Line(e.Err.Error()), 500)
+	case e.RetryAfter > 0:
+		advice = fmt.Sprintf("it asked for a wait of %v", e.RetryAfter.Round(time.Second))
 	case e.Status >= 500 || e.Status == http.StatusTooManyRequests:
 		advice = "try again later"
 	}

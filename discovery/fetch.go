@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 // maxURLBytes is about what servers accept (RFC 9110 §4.1). Findings and the cache keep URLs.
@@ -172,11 +173,7 @@ func (q *inquiry) allow(domain string) bool {
 }
 
 func (q *inquiry) undetermined(doc *guard.Document) {
-	err := &UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status}
-	if wait := doc.Header.Get("Retry-After"); wait != "" {
-		err.Header = http.Header{"Retry-After": {wait}}
-	}
-	q.giveUp(err)
+	q.giveUp(&UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status, RetryAfter: retryafter.Asked(doc.Status, doc.Header)})
 }
 
 // fetchObject is [Reading.Fetch].

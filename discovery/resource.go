@@ -17,6 +17,7 @@ type service struct{ domain, url string }
 type resourceOutcome struct {
 	ownToken bool
 	expires  time.Time // not moved when it stands in for metadata that cannot be reached
+	hold     hold
 }
 
 // Resource returns the resource to name in the token request for one of a
@@ -46,6 +47,9 @@ func (c *Cache) Resource(ctx context.Context, company *Company, serviceURL strin
 			return "", interrupted(err, company.Domain, serviceURL)
 		}
 	}
+	if time.Since(o.expires) >= staleGrace && o.hold.err != nil {
+		return "", o.hold.err
+	}
 	if o.ownToken {
 		return serviceURL, nil
 	}
@@ -63,6 +67,9 @@ func (c *Cache) loadResource(ctx context.Context, s service, stale *cache.Entry[
 	u, err := guard.ParseHTTPS(s.url)
 	if err != nil {
 		return entry, fmt.Errorf("a service of %s: %w", s.domain, err)
+	}
+	if stale != nil && stale.Value.hold.inForce() {
+		return *stale, nil
 	}
 	path := u.EscapedPath()
 	if path == "/" {
@@ -90,10 +97,16 @@ func (c *Cache) loadResource(ctx context.Context, s service, stale *cache.Entry[
 		}
 		// Other statuses are how API gateways answer a path that they do not know.
 		if errors.Is(q.failure, ErrUndetermined) {
-			if stale == nil || ctx.Err() != nil || time.Since(stale.Value.expires) >= staleGrace {
+			if stale != nil {
+				o = stale.Value
+			}
+			if o.hold = holdOf(q.failure); ctx.Err() != nil || time.Since(o.expires) >= staleGrace && !o.hold.inForce() {
 				return entry, q.failure
 			}
-			return cache.Entry[resourceOutcome]{Value: stale.Value, Expires: time.Now().Add(retryInterval)}, nil
+			if o.hold.inForce() {
+				return cache.Entry[resourceOutcome]{Value: o, Expires: o.hold.until}, nil
+			}
+			return cache.Entry[resourceOutcome]{Value: o, Expires: time.Now().Add(retryInterval)}, nil
 		}
 	}
 	o.expires = time.Now().Add(lifetime)

@@ -1,17 +1,12 @@
 package session
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
-)
 
-// maxRetryAfter keeps an absurd Retry-After from overflowing, or from shutting
-// a User out for years.
-const maxRetryAfter = 24 * time.Hour
+	"github.com/poppygo/poppy-go/internal/retryafter"
+)
 
 // A RateLimitError means that a Company answered 429, or asked earlier for a
 // wait that is not over (§5.6). The request was not acted on.
@@ -33,22 +28,4 @@ func (e *RateLimitError) Error() string {
 
 // RetryAfter reads a response's Retry-After header, in seconds or as an HTTP
 // date, up to 24 hours. It reports false if there is none that it can read.
-func RetryAfter(header http.Header) (time.Duration, bool) {
-	value := strings.TrimSpace(header.Get("Retry-After"))
-	if value == "" {
-		return 0, false
-	}
-	if seconds, err := strconv.ParseUint(value, 10, 64); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second, true
-	}
-	until, err := http.ParseTime(value)
-	if err != nil {
-		return 0, false
-	}
-	// The date is on the Company's clock, so measure from that clock if it is shown.
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	return min(max(until.Sub(now), 0), maxRetryAfter), true
-}
+func RetryAfter(header http.Header) (time.Duration, bool) { return retryafter.Read(header) }

@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/internal/routes"
 )
 
@@ -116,9 +117,9 @@ func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[
 	case ctx.Err() != nil: // every caller left, which says nothing of the Company
 		return cache.Entry[outcome]{}, err
 	case now.Before(previous.usableUntil):
-		next, age = previous, staleAge
+		next, age = previous, max(age, staleAge)
 	default:
-		next, age = outcome{err: err}, failureAge
+		next, age = outcome{err: err}, max(age, failureAge)
 	}
 	entry := cache.Entry[outcome]{Value: next, Expires: now.Add(age), Weight: entryWeight}
 	if next.description != nil {
@@ -127,6 +128,7 @@ func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[
 	return entry, nil
 }
 
+// fetch also says how long its result stands, which for a failure is its Retry-After (§5.6).
 func (c *Cache) fetch(ctx context.Context, k key, previous *Description) (*Description, time.Duration, error) {
 	doc, err := guard.Get(guard.WithCompany(ctx, k.company), guard.Client(c.HTTPClient), k.url, guard.GetOptions{
 		What:         "the description",
@@ -139,7 +141,7 @@ func (c *Cache) fetch(ctx context.Context, k key, previous *Description) (*Descr
 		return nil, 0, err
 	}
 	if doc.Status/100 != 2 {
-		return nil, 0, fmt.Errorf("the server answered %d %s", doc.Status, http.StatusText(doc.Status))
+		return nil, retryafter.Asked(doc.Status, doc.Header), fmt.Errorf("the server answered %d %s", doc.Status, http.StatusText(doc.Status))
 	}
 	ceiling := cmp.Or(c.MaxAge, max(defaultMaxAge, c.MinAge))
 	age := cache.Lifetime(doc.Header, cmp.Or(c.MinAge, min(defaultMinAge, ceiling)), ceiling)

@@ -1,0 +1,45 @@
+// Package retryafter reads the wait that a server asks for (RFC 9110 §10.2.3).
+package retryafter
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// longest keeps an absurd wait from overflowing, or from shutting a User out
+// for years.
+const longest = 24 * time.Hour
+
+// Read returns a response's Retry-After, in seconds or as an HTTP date, up to 24
+// hours. It reports false if there is none that it can read.
+func Read(header http.Header) (time.Duration, bool) {
+	value := strings.TrimSpace(header.Get("Retry-After"))
+	if value == "" {
+		return 0, false
+	}
+	if seconds, err := strconv.ParseUint(value, 10, 64); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(min(seconds, uint64(longest/time.Second))) * time.Second, true
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0, false
+	}
+	// The date is on the server's clock, so measure from that clock if it is shown.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), longest), true
+}
+
+// Asked returns the wait of a 429 or a 503, and zero for any other status.
+func Asked(status int, header http.Header) time.Duration {
+	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
+		return 0
+	}
+	wait, _ := Read(header)
+	return wait
+}
