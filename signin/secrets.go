@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
@@ -57,15 +58,7 @@ func (s *secrets) quotedBy(err error) bool {
 // secret, whole or in part.
 func (s *secrets) echoedIn(text string) bool {
 	text = strings.ToLower(plaintext.Shorten(plaintext.Line(text), maxIssuerText+echoLength))
-	for _, secret := range s.values {
-		width := min(len(secret), echoLength)
-		for i := 0; i+width <= len(text); i++ {
-			if strings.Contains(secret, text[i:i+width]) {
-				return true
-			}
-		}
-	}
-	return false
+	return echo.In(text, echoLength, s.values...)
 }
 
 func shortLine(text string) string {

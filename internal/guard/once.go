@@ -8,11 +8,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strings"
 	"sync/atomic"
 )
 
 // An attempt is one request's passage through an http.Transport. It is the
-// request's context and the response's body too, which saves allocations.
+// request's context and holds the response's body too, which saves allocations.
 //
 // The Transport resends a request when a reused connection dies or an HTTP/2
 // stream is refused, and has no switch against that. But before each pass it calls
@@ -24,7 +25,7 @@ type attempt struct {
 	trace    httptrace.ClientTrace
 	original *http.Request
 	request  http.Request // original, with the attempt as its context
-	body     io.ReadCloser
+	body     attemptBody
 
 	// What a dial needs, fixed before any begins: it can outlast the request.
 	callerCtx context.Context
@@ -52,7 +53,8 @@ func sendOnce(pool *http.Transport, req *http.Request) (*http.Response, error) {
 	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		a.cancel(nil) // neither body depends on the context
 	} else {
-		a.body, resp.Body = resp.Body, (*attemptBody)(a)
+		a.body = attemptBody{resp.Body, a.cancel}
+		resp.Body = &a.body
 	}
 	return resp, nil
 }
@@ -99,6 +101,9 @@ func (a *attempt) failure(err error) error {
 		fate = errPossiblyProcessed
 		if errors.Is(context.Cause(a), errResend) {
 			err = errResend // rather than a cancellation that the caller never made
+		} else if before, _, quotes := strings.Cut(err.Error(), `"`); quotes && a.Err() == nil {
+			// net/http quotes an answer that it cannot parse, which may repeat our secrets.
+			err = errors.New(before + "(left out)")
 		}
 	// All that precedes routing is net/http's check of the method and headers.
 	case !a.routed && a.Err() == nil:
@@ -107,8 +112,12 @@ func (a *attempt) failure(err error) error {
 	return sendFailed(a.original.URL, fate, err)
 }
 
-// An attemptBody releases its attempt's context when it is closed.
-type attemptBody attempt
+// An attemptBody releases its attempt's context when it is closed. It is apart
+// from the request, so that printing a body shows no header.
+type attemptBody struct {
+	body   io.ReadCloser
+	cancel context.CancelCauseFunc
+}
 
 func (b *attemptBody) Read(p []byte) (int, error) { return b.body.Read(p) }
 

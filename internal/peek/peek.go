@@ -45,6 +45,17 @@ func Body(resp *http.Response) []byte {
 	return seen.whole
 }
 
+// Discard drops resp's body. A short one is read first, if it comes promptly, so
+// that its connection can be used again.
+func Discard(resp *http.Response) {
+	body := resp.Body
+	timer := time.AfterFunc(time.Second, func() { _ = body.Close() })
+	defer timer.Stop()
+	_, _ = io.CopyN(io.Discard, body, 4<<10)
+	_ = body.Close()
+	resp.Body = http.NoBody
+}
+
 // Code returns the "error" member of a JSON body, or "" if it has none.
 func Code(resp *http.Response) string {
 	var body struct {

@@ -24,7 +24,12 @@ type unsentError struct{ error }
 func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 	c := carrier.Context().Value(callKey{}).(*call)
 	company, user := c.view.Company.Domain, c.Session.User()
-	if err := c.coolDown(company, user); err != nil {
+	// A page can redirect to anyone, whose limits are not the Company's.
+	server := company
+	if c.to.Kind == destination.Public {
+		server = guard.Authority(c.request.URL)
+	}
+	if err := c.coolDown(server, user); err != nil {
 		return nil, &unsentError{err}
 	}
 	req, err := c.sign()
@@ -37,9 +42,11 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
 	}
-	// A redirect counts too: the layer above fails on one that it cannot parse.
-	c.inDoubt = c.inDoubt || resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode/100 == 3
-	c.Path.cooldowns.Note(company, user, resp)
+	c.inDoubt = c.inDoubt || resp.StatusCode >= http.StatusInternalServerError
+	if resp.StatusCode/100 == 3 {
+		c.dropUnusableTarget(resp)
+	}
+	c.Path.cooldowns.Note(server, user, resp)
 	if c.credential != nil && c.credential.Key != nil {
 		c.credential.Key.Observe(req.URL, resp.Header)
 	}
@@ -47,14 +54,14 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 }
 
 // coolDown waits out what an earlier 429 asked for, if that is short (§5.6).
-func (c *call) coolDown(company, user string) error {
+func (c *call) coolDown(server, user string) error {
 	for waited := 0; ; waited++ {
-		wait := c.Path.cooldowns.Remaining(company, user)
+		wait := c.Path.cooldowns.Remaining(server, user)
 		if wait == 0 {
 			return nil
 		}
 		if waited == 2 || !pause.Fits(c, wait, c.Path.MaxWait) {
-			return &session.RateLimitError{Company: company, RetryAfter: wait}
+			return &session.RateLimitError{Company: c.view.Company.Domain, RetryAfter: wait}
 		}
 		if err := pause.For(c, pause.AtLeast(wait)); err != nil {
 			return err

@@ -33,6 +33,7 @@ type call struct {
 	resource   string
 	credential *grants.Credential
 	stamp      string
+	attempts   int
 	signed     http.Header // of the last attempt
 
 	// inDoubt means that some attempt may have been acted on.
@@ -162,8 +163,9 @@ func (c *call) authorize() error {
 	if c.resource, err = c.view.Resource(c.Context, c.to); err != nil {
 		return err
 	}
-	c.credential, err = account.Credential(c.Context, c.view, c.resource, c.rejected)
-	c.rejected = nil
+	if c.credential, err = account.Credential(c.Context, c.view, c.resource, c.rejected); err == nil {
+		c.rejected = nil
+	}
 	return err
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
@@ -66,23 +65,6 @@ func aboutToken(code string) bool {
 	return false
 }
 
-// removeEchoes drops whatever in a refusal repeats a secret of the request.
-func (c *call) removeEchoes(refusal *session.RefusalError) {
-	secrets := []string{c.signed.Get("Poppy-Session"), c.signed.Get("DPoP")}
-	if c.credential != nil {
-		secrets = append(secrets, c.credential.Token.Value().Reveal())
-	}
-	echoes := func(text string) bool {
-		return slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(text, secret) })
-	}
-	for _, text := range []*string{&refusal.Description, &refusal.Extension, &refusal.ResourceMetadata} {
-		if echoes(*text) {
-			*text = ""
-		}
-	}
-	refusal.Scopes = slices.DeleteFunc(refusal.Scopes, echoes)
-}
-
 // mend returns nil if the request is worth sending again. A refused request
 // was not acted on, so that goes for writes too (§7).
 func (c *call) mend(err error, header http.Header) error {
@@ -96,6 +78,8 @@ func (c *call) mend(err error, header http.Header) error {
 		if err := c.Session.Replace(c.Context, c.view.SID); err != nil || spend(&c.replacements, 1) {
 			return err
 		}
+	case session.CodeInvalidSession:
+		c.view.Doubt()
 	case session.CodeVersionUnsupported:
 		if spend(&c.versions, 1) {
 			if changed, err := c.Session.Rediscover(c.Context, c.view); changed || err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -38,7 +39,7 @@ var noHeader = http.Header{}
 // added beneath it, to each attempt.
 func (c *call) sendWithRetries() (*http.Response, error) {
 	c.carrier = *(&http.Request{Method: c.method, URL: c.request.URL, Header: noHeader}).WithContext(c)
-	c.retryable = retryablehttp.Request{Request: &c.carrier}
+	c.retryable, c.attempts = retryablehttp.Request{Request: &c.carrier}, 0
 	resp, err := c.Path.retry.Do(&c.retryable)
 	if err == nil {
 		return resp, nil
@@ -54,6 +55,7 @@ func (c *call) sendWithRetries() (*http.Response, error) {
 
 func checkRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
 	c := ctx.Value(callKey{}).(*call)
+	c.attempts++
 	if err != nil {
 		_, ours := errors.AsType[*unsentError](err)
 		return ctx.Err() == nil && !ours && !guard.Permanent(err) && (c.repeat != ByMethod || guard.NotSent(err)), nil
@@ -62,7 +64,10 @@ func checkRetry(ctx context.Context, resp *http.Response, err error) (bool, erro
 	case http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
 		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		wait, _ := session.RetryAfter(resp.Header)
-		return c.repeat != ByMethod && pause.Fits(ctx, wait, c.Path.MaxWait), nil
+		if c.repeat != ByMethod && c.attempts <= c.Path.Retries && pause.Fits(ctx, wait, c.Path.MaxWait) {
+			peek.Discard(resp) // The retry layer would wait for ever on a body that drips.
+			return true, nil
+		}
 	}
 	return false, nil
 }

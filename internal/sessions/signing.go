@@ -61,8 +61,6 @@ func (v *View) signer(ctx context.Context) (*session.Signer, error) {
 }
 
 func (v *View) renewAside(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, renewalTime)
-	defer cancel()
 	if _, err := v.renew(ctx); err != nil {
 		v.session.manager.Logger.WarnContext(ctx, "a delegation was not renewed; the current one is still valid", "error", err)
 	}
@@ -71,6 +69,9 @@ func (v *View) renewAside(ctx context.Context) {
 func (v *View) renew(ctx context.Context) (*session.Signer, error) {
 	delegation, err := v.session.manager.delegations.Get(ctx, v.wire.UserID,
 		func(ctx context.Context, _ *cache.Entry[*session.Delegation]) (cache.Entry[*session.Delegation], error) {
+			// Callers who keep arriving would otherwise keep a lost call alive for ever.
+			ctx, cancel := context.WithTimeout(ctx, renewalTime)
+			defer cancel()
 			d, err := v.delegate(ctx)
 			if err != nil {
 				return cache.Entry[*session.Delegation]{}, err

@@ -1,0 +1,46 @@
+package pipeline
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/poppygo/poppy-go/internal/echo"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const (
+	// echoWidth is the shortest part of a token or a JWT that counts as repeating it.
+	echoWidth = 16
+	// maxDescription is how many characters of a refusal's explanation are kept.
+	maxDescription = 500
+)
+
+// echoes reports whether text repeats a secret of the last attempt.
+func (c *call) echoes(text string) bool {
+	var token string
+	if c.credential != nil {
+		token = c.credential.Token.Value().Reveal()
+	}
+	return echo.In(text, echoWidth, token, c.signed.Get("Poppy-Session"), c.signed.Get("DPoP"))
+}
+
+// removeEchoes drops whatever in a refusal repeats a secret of the request.
+func (c *call) removeEchoes(refusal *session.RefusalError) {
+	for _, text := range []*string{&refusal.Description, &refusal.Extension, &refusal.ResourceMetadata} {
+		if *text = plaintext.Shorten(*text, maxDescription); c.echoes(*text) {
+			*text = ""
+		}
+	}
+	refusal.Scopes = slices.DeleteFunc(refusal.Scopes, c.echoes)
+}
+
+// dropUnusableTarget makes a redirect the answer if its target is no URL, which
+// net/http would quote in an error, or holds a secret, which no URL may (§5.6).
+func (c *call) dropUnusableTarget(resp *http.Response) {
+	location := resp.Header.Get("Location")
+	if _, err := url.Parse(location); err != nil || c.echoes(location) {
+		resp.Header.Del("Location")
+	}
+}
