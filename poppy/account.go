@@ -2,6 +2,7 @@ package poppy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,8 +18,8 @@ type Account struct {
 	// Label is the application's own, from [SessionOptions.Account].
 	Label    string `json:"label"`
 	SignedIn bool   `json:"signed_in"`
-	// Scopes are what the User has granted, and Withheld what they were asked for
-	// at the last sign-in and left out.
+	// Scopes are what the User has granted, and Withheld what they left out or
+	// declined when they were last asked.
 	Scopes   []string `json:"scopes,omitempty"`
 	Withheld []string `json:"withheld,omitempty"`
 	// SignedInAt is the time of the last sign-in.
@@ -58,9 +59,15 @@ func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Reque
 	if err != nil {
 		return err
 	}
-	grant, err := view.Issuer().SignIn(ctx, flow, asked)
+	flows, err := signin.Rank(view.Company, asked, flow)
 	if err != nil {
 		return err
+	}
+	grant, err := s.agent.firstThatWorks(ctx, view, flows, func(flow signin.Flow) (*signin.Grant, error) {
+		return view.Issuer().SignIn(ctx, flow, asked)
+	})
+	if err != nil {
+		return s.failed(ctx, view, asked, err)
 	}
 	return s.adopt(ctx, view, asked, grant, "")
 }
@@ -106,6 +113,17 @@ func withHeldScopes(ctx context.Context, view *sessions.View, req signin.Request
 		}
 	}
 	return req, nil
+}
+
+// failed returns the error of a sign-in. If the User declined, it notes that,
+// so that they are not prompted again at once.
+func (s *Session) failed(ctx context.Context, view *sessions.View, asked signin.Request, err error) error {
+	if errors.Is(err, signin.ErrDenied) {
+		if err := view.Account.Decline(ctx, asked); err != nil {
+			s.agent.logger.WarnContext(ctx, "a declined sign-in was not noted", "company", view.Company.Domain, "error", err)
+		}
+	}
+	return err
 }
 
 // adopt saves a new grant, and removes the pending sign-ins that it answers:

@@ -44,7 +44,9 @@ type Agent struct {
 	sessions  *sessions.Manager
 	approvals *approvals.Desk
 	signIns   *signins.Desk
-	prompts   *cache.Shared[string, struct{}]
+
+	prompts      cache.Shared[string, prompted] // by account
+	refusedFlows cache.Shared[refusedFlow, struct{}]
 }
 
 // New checks config and returns an Agent. It does no I/O.
@@ -57,7 +59,7 @@ func New(config Config) (*Agent, error) {
 }
 
 func newAgent(config Config) (a *Agent, err error) {
-	a = &Agent{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), prompts: &cache.Shared[string, struct{}]{}}
+	a = &Agent{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	if a.limits, err = config.Limits.withDefaults(); err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ type SignInRequiredError struct {
 	// sign-in. [SessionOptions.OnSignIn] is then not called: sign in again only
 	// if the User asks (§5.5).
 	Disconnected bool
-	// Withheld means that the User left a needed scope out within the last hour.
+	// Withheld means that the User left out or declined a needed scope within the last hour.
 	// OnSignIn is not called then, either.
 	Withheld bool
 	// Err is why no sign-in is possible, or why the one just tried failed.

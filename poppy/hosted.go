@@ -113,7 +113,11 @@ func (a *Agent) serveSignInStart(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return "", err
 		}
-		pending, err := view.Issuer().StartDirect(ctx, a.hosted.callback.String(), state, asked)
+		var pending *signin.Pending
+		err = a.unlessRefused(ctx, view, signin.KindDirect, func() (err error) {
+			pending, err = view.Issuer().StartDirect(ctx, a.hosted.callback.String(), state, asked)
+			return err
+		})
 		if err != nil {
 			return "", err
 		}
@@ -133,7 +137,7 @@ func (a *Agent) serveSignInCallback(w http.ResponseWriter, r *http.Request) {
 		}
 		grant, err := view.Issuer().FinishDirect(ctx, pending, r.URL.Query())
 		if err != nil {
-			return "", err
+			return "", s.failed(ctx, view, request.Asked.Request(), err)
 		}
 		return "", s.adopt(ctx, view, request.Asked.Request(), grant, request.ID)
 	})

@@ -45,6 +45,9 @@ func (n Network) guarded(limits Limits) (*guard.Network, map[string][]netip.Pref
 		if err != nil {
 			return nil, nil, fmt.Errorf("in Config.Network.PrivateRanges: %w", err)
 		}
+		if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return !p.IsValid() }) {
+			return nil, nil, fmt.Errorf("in Config.Network.PrivateRanges, a range for %s is not valid: make it with netip.ParsePrefix", domain)
+		}
 		ranges[domain] = append(ranges[domain], prefixes...)
 	}
 	return guard.New(guard.Config{

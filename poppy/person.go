@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
@@ -43,30 +44,51 @@ func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.N
 		return required
 	}
 
-	// Nothing is kept: the cache serves only to share one prompt among callers.
-	key := view.Account.Key() + " " + strings.Join(req.Scopes, " ") + "\n" + strings.Join(req.Resources, " ")
-	_, err = p.s.agent.prompts.Get(ctx, key, func(ctx context.Context, _ *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
-		return cache.Entry[struct{}]{}, p.prompt(ctx, view, need, required)
-	})
-	return err
+	// Nothing is kept: the cache serves only to share one prompt among callers. An
+	// account has one at a time, or each sign-in would drop the other's scopes.
+	wanted := strings.Join(req.Scopes, " ") + "\n" + strings.Join(req.Resources, " ")
+	for {
+		last, err := p.s.agent.prompts.Get(ctx, view.Account.Key(), func(ctx context.Context, _ *cache.Entry[prompted]) (cache.Entry[prompted], error) {
+			return cache.Entry[prompted]{Value: prompted{wanted, p.prompt(ctx, view, need, *required)}}, nil
+		})
+		switch {
+		case err != nil:
+			return err
+		case last.wanted != wanted:
+			continue
+		case last.err == nil:
+			_ = p.s.User().CancelSignIn(ctx, stored.ID) // If it is still needed, it is stored again.
+		}
+		return last.err
+	}
 }
 
-func (p person) prompt(ctx context.Context, view *sessions.View, need pipeline.Need, required *SignInRequiredError) error {
-	user, request := p.s.User(), *required.Request
-	if state, err := view.Account.Reload(ctx); err != nil || state.Stamp() != need.Stamp {
-		// The User has just answered another caller's prompt.
-		_ = user.CancelSignIn(ctx, request.ID) // If it is still needed, it is stored again.
+// prompted is how a prompt for some access ended.
+type prompted struct {
+	wanted string
+	err    error
+}
+
+func (p person) prompt(ctx context.Context, view *sessions.View, need pipeline.Need, required SignInRequiredError) error {
+	// The User may have just answered another caller's prompt.
+	state, err := view.Account.Reload(ctx)
+	if err != nil || state.Stamp() != need.Stamp && state.Covers(need.Resource, need.Scopes) {
 		return err
 	}
+	required.Disconnected, required.Withheld = state.Ended() != "", state.JustWithheld(need.Scopes)
+	if required.Disconnected || required.Withheld {
+		return &required
+	}
+	request := *required.Request
+	request.Scopes = slices.Clone(request.Scopes)
 	flow, err := p.s.onSignIn(ctx, &request)
 	if err == nil && flow != nil {
 		if err = p.s.SignIn(ctx, flow, signin.Request{Scopes: request.Scopes, Resources: request.Resources}); err == nil {
-			_ = user.CancelSignIn(ctx, request.ID) // It is gone already, unless fewer scopes were granted.
 			return nil
 		}
 	}
 	required.Err = err
-	return required
+	return &required
 }
 
 // Approve implements [pipeline.Person].

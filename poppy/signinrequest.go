@@ -2,7 +2,6 @@ package poppy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/recorderr"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/signins"
-	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -55,8 +53,8 @@ func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignI
 	if err := canSignIn(view); err != nil {
 		return nil, err
 	}
-	if len(req.Scopes) == 0 {
-		return nil, errors.New("a sign-in has to ask for at least one scope")
+	if _, err := signin.Choose(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
+		return nil, err
 	}
 	stored, err := s.agent.signIns.Add(ctx, s.core.User(), newSignIn(view, req))
 	if err != nil {
@@ -98,10 +96,10 @@ func (u *User) SignIn(ctx context.Context, id string, flow signin.Flow) error {
 	if err != nil {
 		return err
 	}
-	f := &resumableFlow{user: u, client: view.Issuer(), request: request, asked: asked}
+	f := &resumableFlow{user: u, view: view, request: request, asked: asked}
 	grant, err := f.run(ctx, flow)
 	if err != nil {
-		return err
+		return s.failed(ctx, view, f.asked, err)
 	}
 	return s.adopt(ctx, view, f.asked, grant, id)
 }
@@ -112,66 +110,4 @@ func (u *User) openToSignIn(ctx context.Context, request *signins.Request) (*Ses
 		err = fmt.Errorf("%s has changed its issuer since this sign-in was requested; request another", request.Domain)
 	}
 	return s, err
-}
-
-// A resumableFlow stores a flow between its steps.
-type resumableFlow struct {
-	user    *User
-	client  *signin.Client
-	request *signins.Request
-	asked   signin.Request
-}
-
-func (f *resumableFlow) run(ctx context.Context, flow signin.Flow) (*signin.Grant, error) {
-	chosen, err := signin.Choose(f.client.Company, f.asked, flow)
-	if err != nil {
-		return nil, err
-	}
-	switch chosen := chosen.(type) {
-	case signin.Device:
-		return f.inSteps(ctx, signin.KindDevice, func() (*signin.Grant, *signin.Pending, error) {
-			pending, err := f.client.StartDevice(ctx, f.asked)
-			return nil, pending, err
-		}, func(pending *signin.Pending) (*signin.Grant, error) {
-			return f.client.FinishDevice(ctx, chosen, pending)
-		})
-	case signin.Mediated:
-		return f.inSteps(ctx, signin.KindMediated, func() (*signin.Grant, *signin.Pending, error) {
-			return f.client.StartMediated(ctx, chosen, f.asked)
-		}, func(pending *signin.Pending) (*signin.Grant, error) {
-			return f.client.FinishMediated(ctx, chosen, pending)
-		})
-	}
-	// A loopback listener cannot move to another instance.
-	return f.client.SignIn(ctx, flow, f.asked)
-}
-
-func (f *resumableFlow) inSteps(ctx context.Context, kind signin.Kind,
-	start func() (*signin.Grant, *signin.Pending, error), finish func(*signin.Pending) (*signin.Grant, error),
-) (grant *signin.Grant, err error) {
-	pending := f.request.Resumable(kind)
-	if pending != nil {
-		f.asked = f.request.Asked.Request()
-	} else {
-		if grant, pending, err = start(); pending == nil {
-			return grant, err
-		}
-		if err := f.save(ctx, pending); err != nil {
-			return nil, err
-		}
-	}
-	if grant, err = finish(pending); err == nil {
-		return grant, nil
-	}
-	if refusal, ok := errors.AsType[*signin.Error](err); ok && refusal.Code != "" && ctx.Err() == nil || errors.Is(err, signin.ErrDenied) {
-		pending = nil // The issuer has ended it.
-	}
-	if saveErr := f.save(context.WithoutCancel(ctx), pending); errors.Is(saveErr, vault.ErrUnavailable) {
-		err = errors.Join(err, saveErr)
-	}
-	return nil, err
-}
-
-func (f *resumableFlow) save(ctx context.Context, pending *signin.Pending) error {
-	return f.user.agent.signIns.Save(ctx, f.user.name, f.request.ID, f.asked, pending, "")
 }

@@ -67,6 +67,16 @@ func Choose(c *discovery.Company, req Request, flows ...Flow) (Flow, error) {
 	return usable[0], nil
 }
 
+// Rank is [Choose], but returns all the flows that can grant req, best first.
+func Rank(c *discovery.Company, req Request, flows ...Flow) ([]Flow, error) {
+	usable, err := supported(c, req, flows)
+	var ranked []Flow
+	for _, flow := range usable {
+		ranked = append(ranked, flow)
+	}
+	return ranked, err
+}
+
 // supported returns, best first, the one or more flows that can grant req.
 func supported(company *discovery.Company, req Request, flows []Flow) ([]singleFlow, error) {
 	switch {

@@ -25,7 +25,6 @@ type Account struct {
 	identifier, label string
 
 	state   atomic.Pointer[State]
-	tickets atomic.Uint64 // orders reads and writes, so that a slow read cannot undo a write
 	backlog backlog
 }
 
@@ -73,18 +72,18 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 
 // Reload reads the account from the store now.
 func (a *Account) Reload(ctx context.Context) (*State, error) {
-	ticket, started := a.tickets.Add(1), time.Now()
+	before, started := a.state.Load(), time.Now()
 	r, err := vault.Get[record](ctx, a.path)
 	if err != nil {
 		return nil, err
 	}
-	return a.publish(r, ticket, started)
+	return a.publish(r, before, started)
 }
 
 // update changes the record, which is blank if there is none. change reports
 // whether it changed anything, and may run more than once.
 func (a *Account) update(ctx context.Context, change func(*record) bool) (*State, error) {
-	started := time.Now()
+	before, started := a.state.Load(), time.Now()
 	r, err := vault.Update(ctx, a.path, func(r *record) (*record, time.Time, error) {
 		if r == nil {
 			r = &record{Identifier: a.identifier, Label: a.label}
@@ -92,24 +91,27 @@ func (a *Account) update(ctx context.Context, change func(*record) bool) (*State
 		if !change(r) {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
+		r.Revision++
 		return r, time.Time{}, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return a.publish(r, a.tickets.Add(1), started)
+	return a.publish(r, before, started)
 }
 
-// publish makes r the current state unless a later one is, and returns r's.
-func (a *Account) publish(r *record, ticket uint64, checked time.Time) (*State, error) {
+// publish makes r the current state unless a later one is, and returns r's. r is
+// no older than before, which was current when it was asked for, even if the
+// record has been erased since. Against any other state, the revision decides.
+func (a *Account) publish(r *record, before *State, checked time.Time) (*State, error) {
 	for {
 		current := a.state.Load()
 		next, err := newState(r, current)
 		if err != nil {
 			return nil, err
 		}
-		next.ticket, next.checked = ticket, checked
-		if current != nil && current.ticket > ticket || a.state.CompareAndSwap(current, next) {
+		next.checked = checked
+		if current != before && current.record.Revision > next.record.Revision || a.state.CompareAndSwap(current, next) {
 			return next, nil
 		}
 	}

@@ -13,6 +13,8 @@ import (
 type record struct {
 	Identifier string `json:"identifier"`
 	Label      string `json:"label"`
+	// Revision counts the writes.
+	Revision uint64 `json:"revision"`
 	// Grants are newest first. There are several only where an issuer wants a
 	// sign-in for each service.
 	Grants []*grant `json:"grants,omitempty"`
@@ -22,9 +24,11 @@ type record struct {
 	RevokesTogether bool `json:"revokes_together,omitempty"`
 	// Ended says why there is no grant, if there has been one.
 	Ended Ending `json:"ended,omitempty"`
-	// Withheld are scopes that the User did not grant at the last sign-in.
-	Withheld []string     `json:"withheld,omitempty"`
-	Lease    *lease.Lease `json:"lease,omitempty"`
+	// Withheld are scopes that the User did not grant when they were last asked.
+	Withheld []string `json:"withheld,omitempty"`
+	// AnsweredAt is when the User last signed in, declined to, or signed out.
+	AnsweredAt time.Time    `json:"answered_at,omitzero"`
+	Lease      *lease.Lease `json:"lease,omitempty"`
 }
 
 // An Ending says how a sign-in came to an end.
@@ -93,6 +97,13 @@ func (r *record) retire(matches func(*grant) bool) {
 		r.Retired = append(r.Retired, g.RefreshToken)
 		return true
 	})
+}
+
+// retireToken queues a refresh token for revocation, unless it is queued or in use.
+func (r *record) retireToken(token string) {
+	if !slices.Contains(r.Retired, token) && !slices.ContainsFunc(r.Grants, func(g *grant) bool { return g.RefreshToken == token }) {
+		r.Retired = append(r.Retired, token)
+	}
 }
 
 // replacedBy reports whether a sign-in that names resources takes g's place.

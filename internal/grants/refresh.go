@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,11 +57,11 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, resource s
 // acquire takes the lease, and leaves t.grant nil if no refresh is needed by then.
 func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 	term := t.account.manager.Lease
-	began := time.Now()
+	var began time.Time // when the store first answered
 	for looks := 0; ; looks++ {
 		var busy bool
 		s, err := t.account.update(ctx, func(r *record) bool {
-			t.grant, busy = nil, false
+			t.grant, busy, began = nil, false, cmp.Or(began, time.Now())
 			g := r.grantFor(t.resource)
 			if g == nil || g.serves(t.resource, rejected) {
 				return false
@@ -177,7 +178,7 @@ func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin
 			held := t.release(r)
 			g := r.grantByID(t.grant.ID)
 			if orphaned = g == nil && successor != t.grant.RefreshToken; orphaned && (len(r.Grants) > 0 || r.Ended != "") {
-				r.Retired = append(r.Retired, successor)
+				r.retireToken(successor)
 				return true
 			}
 			if g == nil || g.RefreshToken != t.grant.RefreshToken {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
@@ -13,26 +15,48 @@ import (
 // Adopt saves the grant of a new sign-in, and retires those that it replaces (§4.7).
 func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
 	client, g := issuer.Issuer(), newGrant(granted, asked.Resources)
+	tries := 0
 	err := a.save(ctx, client, func(ctx context.Context) error {
-		_, err := a.update(ctx, func(r *record) bool {
-			if r.grantByID(g.ID) != nil {
+		tries++
+		s, err := a.update(ctx, func(r *record) bool {
+			switch {
+			case r.grantByID(g.ID) != nil:
 				return false
+			case tries > 1 && r.AnsweredAt.After(g.SignedInAt):
+				// While this write waited for the store, the User has spoken again.
+				r.retireToken(g.RefreshToken)
+				return true
 			}
 			r.retire(func(old *grant) bool { return old.replacedBy(g.Resources) })
 			// An issuer may answer a second sign-in with the same refresh token.
 			r.Retired = slices.DeleteFunc(r.Retired, func(token string) bool { return token == g.RefreshToken })
 			r.Grants = slices.Insert(r.Grants, 0, g)
-			r.Ended, r.Withheld = "", missing(append(slices.Clip(g.Scopes), offlineAccess), asked.Scopes)
+			r.Ended, r.Withheld, r.AnsweredAt = "", withheld(g.Scopes, asked), g.SignedInAt
 			return true
 		})
+		if err == nil {
+			a.revokeReplaced(ctx, client, s.record.Retired)
+		}
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		a.manager.Logger.InfoContext(ctx, "signed in", "company", client.Company.Domain, "scopes", g.Scopes)
 	}
-	a.manager.Logger.InfoContext(ctx, "signed in", "company", client.Company.Domain, "scopes", g.Scopes)
-	a.revokeReplaced(ctx, client, a.state.Load().record.Retired)
-	return nil
+	return err
+}
+
+// Decline notes that the User turned down a sign-in. What they hold stays.
+func (a *Account) Decline(ctx context.Context, asked signin.Request) error {
+	_, err := a.update(ctx, func(r *record) bool {
+		r.Withheld, r.AnsweredAt = withheld((&State{record: r}).Scopes(), asked), time.Now()
+		return true
+	})
+	return err
+}
+
+// withheld returns what was asked for beyond held. An entry can name several scopes.
+func withheld(held []string, asked signin.Request) []string {
+	return missing(append(slices.Clip(held), offlineAccess), strings.Fields(strings.Join(asked.Scopes, " ")))
 }
 
 // SignOut stops the use of the account's tokens at once, and then revokes them
@@ -47,7 +71,7 @@ func (a *Account) SignOut(ctx context.Context, issuer Issuer) error {
 			return false
 		}
 		r.retire(func(*grant) bool { return true })
-		r.Ended, r.Withheld = SignedOut, nil
+		r.Ended, r.Withheld, r.AnsweredAt = SignedOut, nil, time.Now()
 		return true
 	})
 	if err != nil || issuer == nil {

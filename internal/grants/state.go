@@ -29,7 +29,6 @@ func (c *Credential) is(other *Credential) bool {
 type State struct {
 	record  *record
 	checked time.Time
-	ticket  uint64
 	keys    map[string]*session.DPoPKey // by grant ID
 	tokens  map[tokenKey]*Credential
 }
@@ -142,12 +141,12 @@ func (s *State) Scopes(resources ...string) []string {
 // offlineAccess asks an issuer for a refresh token. It is no access to an account.
 const offlineAccess = "offline_access"
 
-// Withheld returns the scopes that the User left out of the last sign-in.
+// Withheld returns the scopes that the User did not grant when last asked.
 func (s *State) Withheld() []string { return slices.Clone(s.record.Withheld) }
 
 // JustWithheld reports whether the User has lately refused one of scopes.
 func (s *State) JustWithheld(scopes []string) bool {
-	return time.Since(s.SignedInAt()) < withheldFor && len(missing(s.record.Withheld, scopes)) < len(scopes)
+	return time.Since(s.record.AnsweredAt) < withheldFor && len(missing(s.record.Withheld, scopes)) < len(scopes)
 }
 
 // Covers reports whether the grant for resource has all of scopes.

@@ -1,0 +1,153 @@
+package poppy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// refusedFor is how long a kind of sign-in that an issuer has refused this agent
+// is left alone, so that no User is sent into it in vain.
+const refusedFor = 10 * time.Minute
+
+type refusedFlow struct {
+	issuer string
+	kind   signin.Kind
+}
+
+func kindOf(flow signin.Flow) signin.Kind {
+	switch flow.(type) {
+	case signin.Device:
+		return signin.KindDevice
+	case signin.Mediated:
+		return signin.KindMediated
+	}
+	return signin.KindDirect
+}
+
+// unlessRefused runs a step of a sign-in, unless its kind has lately been refused.
+func (a *Agent) unlessRefused(ctx context.Context, view *sessions.View, kind signin.Kind, step func() error) error {
+	key := refusedFlow{view.Company.Identifier, kind}
+	if _, refused := a.refusedFlows.Fresh(key); refused {
+		return fmt.Errorf("%s sign-in at %s: %w, as it said a few minutes ago: try another flow, or carry on signed out",
+			kind, view.Company.Domain, signin.ErrFlowRefused)
+	}
+	err := step()
+	// A refusal with no status came through a browser, whose User could have forged it.
+	if refusal, ok := errors.AsType[*signin.Error](err); ok && refusal.Status != 0 && errors.Is(err, signin.ErrFlowRefused) {
+		_, _ = a.refusedFlows.Get(ctx, key, func(context.Context, *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
+			return cache.Entry[struct{}]{Expires: time.Now().Add(refusedFor)}, nil
+		})
+	}
+	return err
+}
+
+// firstThatWorks runs flows in turn, for as long as they cannot be used at all.
+func (a *Agent) firstThatWorks(ctx context.Context, view *sessions.View, flows []signin.Flow,
+	run func(signin.Flow) (*signin.Grant, error),
+) (grant *signin.Grant, err error) {
+	for _, flow := range flows {
+		err = a.unlessRefused(ctx, view, kindOf(flow), func() (err error) {
+			grant, err = run(flow)
+			return err
+		})
+		if !errors.Is(err, signin.ErrFlowRefused) && !errors.Is(err, signin.ErrUnavailable) {
+			break
+		}
+	}
+	return grant, err
+}
+
+// A resumableFlow stores a flow between its steps.
+type resumableFlow struct {
+	user    *User
+	view    *sessions.View
+	request *signins.Request
+	asked   signin.Request
+}
+
+func (f *resumableFlow) run(ctx context.Context, flow signin.Flow) (*signin.Grant, error) {
+	flows, err := signin.Rank(f.view.Company, f.asked, flow)
+	if err != nil {
+		return nil, err
+	}
+	// The User may already have the code of a flow in progress, so that comes first.
+	if i := slices.IndexFunc(flows, func(flow signin.Flow) bool { return f.request.Resumable(kindOf(flow)) != nil }); i > 0 {
+		flows = slices.Concat(flows[i:i+1], flows[:i], flows[i+1:])
+	}
+	return f.user.agent.firstThatWorks(ctx, f.view, flows, func(flow signin.Flow) (*signin.Grant, error) {
+		return f.runOne(ctx, flow)
+	})
+}
+
+func (f *resumableFlow) runOne(ctx context.Context, flow signin.Flow) (*signin.Grant, error) {
+	client := f.view.Issuer()
+	switch flow := flow.(type) {
+	case signin.Device:
+		return f.inSteps(ctx, signin.KindDevice, func() (*signin.Grant, *signin.Pending, error) {
+			if flow.Show == nil {
+				return nil, nil, errors.New("signin.Device.Show is nil, and the User has not been shown a code yet: set it")
+			}
+			pending, err := client.StartDevice(ctx, f.asked)
+			return nil, pending, err
+		}, func(pending *signin.Pending) (*signin.Grant, error) {
+			return client.FinishDevice(ctx, flow, pending)
+		})
+	case signin.Mediated:
+		return f.inSteps(ctx, signin.KindMediated, func() (*signin.Grant, *signin.Pending, error) {
+			return client.StartMediated(ctx, flow, f.asked)
+		}, func(pending *signin.Pending) (*signin.Grant, error) {
+			return client.FinishMediated(ctx, flow, pending)
+		})
+	}
+	// A loopback listener cannot move to another instance.
+	return client.SignIn(ctx, flow, f.asked)
+}
+
+func (f *resumableFlow) inSteps(ctx context.Context, kind signin.Kind,
+	start func() (*signin.Grant, *signin.Pending, error), finish func(*signin.Pending) (*signin.Grant, error),
+) (grant *signin.Grant, err error) {
+	pending := f.request.Resumable(kind)
+	if pending != nil {
+		f.asked = f.request.Asked.Request()
+	} else {
+		if grant, pending, err = start(); pending == nil {
+			return grant, err
+		}
+		if err := f.save(ctx, pending); err != nil {
+			return nil, err
+		}
+	}
+	if grant, err = finish(pending); err == nil {
+		return grant, nil
+	}
+	if ended(err) {
+		pending = nil
+	}
+	if saveErr := f.save(context.WithoutCancel(ctx), pending); errors.Is(saveErr, vault.ErrUnavailable) {
+		err = errors.Join(err, saveErr)
+	}
+	return nil, err
+}
+
+// ended reports whether a flow that failed with err cannot be taken up again.
+func ended(err error) bool {
+	if refusal, ok := errors.AsType[*signin.Error](err); ok && refusal.Status != 0 {
+		return refusal.Status < http.StatusInternalServerError && refusal.Status != http.StatusRequestTimeout
+	}
+	return slices.ContainsFunc([]error{signin.ErrDenied, signin.ErrExpired, signin.ErrInvalidGrant, signin.ErrNoRefreshToken, signin.ErrMismatch},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
+func (f *resumableFlow) save(ctx context.Context, pending *signin.Pending) error {
+	return f.user.agent.signIns.Save(ctx, f.user.name, f.request.ID, f.asked, pending, "")
+}
