@@ -1,0 +1,140 @@
+package poppy_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestOnlyAllowedCompaniesAreContacted(t *testing.T) {
+	onStage(t, poppytest.Options{Domain: "eu.shop.example"}, func(x *stage) {
+		asked := x.bystander("tea.example")
+		x.co.Network().Handle("old.example", http.RedirectHandler("https://tea.example/.well-known/poppy.json", http.StatusFound))
+		a := x.start(func(c *poppy.Config) { c.Companies = []string{" *.Shop.Example", "https://old.example/"} })
+		a.signedIn()
+		for _, domain := range []string{"tea.example", "shop.example", "eushop.example", "eu.shop.example:8443", "old.example"} {
+			_, err := a.alice.Open(x.ctx, domain, nil)
+			x.is(err, discovery.ErrNotAllowed)
+		}
+		if len(asked) > 0 {
+			x.Error("a Company that is not allowed was contacted")
+		}
+	})
+}
+
+func TestVetHostIsAskedAboutEachHostOffTheCompanysDomain(t *testing.T) {
+	onStage(t, poppytest.Options{APIURL: "https://cloud.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *stage) {
+		var vetted, refused sync.Map
+		s := x.start(func(c *poppy.Config) {
+			c.Network.VetHost = func(_ context.Context, company, host string) error {
+				vetted.Store(company+" "+host, true)
+				if _, ok := refused.Load(host); ok {
+					return errors.New("not on our list")
+				}
+				return nil
+			}
+		}).signedIn()
+		for pair := range vetted.Range {
+			if pair != "shop.example cloud.example" && pair != "shop.example login.example" {
+				x.Errorf("asked about %s", pair)
+			}
+		}
+		x.co.ExpireTokens()
+		for _, host := range []string{"login.example", "cloud.example"} {
+			refused.Store(host, true)
+			err := x.try(s, "/orders")
+			x.is(err, poppy.ErrHostRefused, "not on our list")
+			x.is(err, operations.ErrNotPerformed)
+		}
+		x.sent("*/token", 1)
+		x.sent("/v1/orders", 2)
+	})
+}
+
+// guarded turns the address check on. Whatever it lets through reaches the
+// stage's Company in memory, and is added to the list returned.
+func (x *stage) guarded(edit func(*poppy.Config)) (*replica, *[]string) {
+	var dialed []string
+	var mu sync.Mutex
+	return x.start(func(c *poppy.Config) {
+		c.Network.InsecureAllowAnyAddress = false
+		c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			dialed = append(dialed, addr)
+			return x.co.DialContext(ctx, network, addr)
+		}
+	}, edit), &dialed
+}
+
+var onLoopback = poppytest.Options{Domain: "127.0.0.1", APIURL: "https://127.0.0.1/v1", NoIssuer: true}
+
+func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.T) {
+	loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
+	onStage(t, onLoopback, func(x *stage) {
+		for _, edit := range []func(*poppy.Config){
+			func(*poppy.Config) {},
+			func(c *poppy.Config) { c.Companies = []string{"127.0.0.1"} },
+			func(c *poppy.Config) { c.Network.PrivateRanges = map[string][]netip.Prefix{"shop.example": loopback} },
+			func(c *poppy.Config) {
+				c.Network.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "proxy.example:3128"})
+			},
+		} {
+			a, dialed := x.guarded(edit)
+			_, err := a.alice.Open(x.ctx, x.co.Domain(), nil)
+			if x.is(err, poppy.ErrAddressRefused, "127.0.0.1"); len(*dialed) > 0 {
+				x.Errorf("it dialed %q", *dialed)
+			}
+		}
+		a, dialed := x.guarded(func(c *poppy.Config) {
+			c.Network.PrivateRanges = map[string][]netip.Prefix{"https://127.0.0.1/": loopback}
+		})
+		agenttest.Get(x, a.open(nil), x.co.APIURL("/products"))
+		if !slices.Equal(*dialed, []string{"127.0.0.1:443"}) {
+			x.Errorf("it dialed %q", *dialed)
+		}
+	})
+}
+
+func TestAnotherPortHasToBeAllowedOnPurpose(t *testing.T) {
+	onStage(t, onLoopback, func(x *stage) {
+		a, _ := x.guarded(func(*poppy.Config) {})
+		_, err := a.Discover(x.ctx, "127.0.0.1:8443")
+		x.is(err, discovery.ErrNotAllowed, "port")
+
+		// Listed, it gets as far as the address check.
+		a, dialed := x.guarded(func(c *poppy.Config) { c.Companies = []string{"127.0.0.1:8443"} })
+		_, err = a.Discover(x.ctx, "127.0.0.1:8443")
+		if x.is(err, poppy.ErrAddressRefused); len(*dialed) > 0 {
+			x.Errorf("it dialed %q", *dialed)
+		}
+	})
+	onStage(t, poppytest.Options{Domain: "shop.example:8443", APIURL: "https://api.shop.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *stage) {
+		s := x.start().signedIn()
+		_, _, err := agenttest.Do(x.ctx, s, http.MethodGet, "https://shop.example/", "")
+		x.is(err, poppy.ErrNotListed)
+	})
+}
+
+func TestAnUntrustedCertificateIsNotRetried(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		strangers := poppytest.StartNetwork(x, &poppytest.NetworkOptions{InMemory: true})
+		a := x.start(func(c *poppy.Config) { c.Network.RootCAs = strangers.RootCAs() })
+		x.takes(0, 0, func() {
+			_, err := a.Discover(x.ctx, x.co.Domain())
+			x.is(err, discovery.ErrUndetermined, "certificate")
+		})
+	})
+}
