@@ -208,8 +208,8 @@ func TestEachExchangeIsReportedWithItsPurpose(t *testing.T) {
 		x.co.ExpireTokens()
 		agenttest.Get(x, s, x.co.APIURL("/products?q=private"))
 		for _, want := range []string{
-			"[] shop.example discovery 3 200", "[] shop.example description 7 200", "[alice] shop.example sign-in Mediated Sign-In 3 200",
-			"[alice] shop.example api 7 401", "[alice] shop.example refresh 4.4 200",
+			"[] shop.example discovery §3 200", "[] shop.example description §7 200", "[alice] shop.example sign-in Mediated Sign-In §3 200",
+			"[alice] shop.example api §7 401", "[alice] shop.example refresh §4.4 200",
 		} {
 			if !strings.Contains(heard.text.String(), want) {
 				x.Errorf("no %q in\n%s", want, &heard.text)

@@ -24,10 +24,9 @@ type unsentError struct{ error }
 func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 	c := carrier.Context().Value(callKey{}).(*call)
 	company, user := c.view.Company.Domain, c.Session.User()
-	// A page can redirect to anyone, whose limits are not the Company's.
 	server := company
 	if c.to.Kind == destination.Public {
-		server = guard.Authority(c.request.URL)
+		server = pageServer(company, c.request.URL)
 	}
 	if err := c.coolDown(server, user); err != nil {
 		return nil, &unsentError{err}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"net/http"
+	"net/url"
 
 	"github.com/poppygo/poppy-go/internal/activity"
 	"github.com/poppygo/poppy-go/internal/guard"
@@ -59,7 +60,7 @@ func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, serv
 
 // BrowserTransport returns the transport for one User's browser at a Company.
 func (p *Path) BrowserTransport(network *guard.Network, user, company string) http.RoundTripper {
-	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "browsing", Section: "6"}}
+	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "browsing", Section: "§6"}}
 	return browserTransport{p, network.For(company), about}
 }
 
@@ -69,12 +70,15 @@ type browserTransport struct {
 	about activity.About
 }
 
-// RoundTrip shares the Company's cool-down on its own domain (§5.6). Any other
-// host that a page uses cools down alone.
 func (t browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	server := t.about.Company
-	if host := guard.Authority(req.URL); host != server {
-		server = host + " for " + server
+	return t.path.sendUnlessCooling(t.next, req, pageServer(t.about.Company, req.URL), t.about)
+}
+
+// pageServer names the cool-down that a page's request falls under: the Company's
+// on its own domain (§5.6). Any other host that a page leads to cools down alone.
+func pageServer(company string, u *url.URL) string {
+	if host := guard.Authority(u); host != company {
+		return host + " for " + company
 	}
-	return t.path.sendUnlessCooling(t.next, req, server, t.about)
+	return company
 }
