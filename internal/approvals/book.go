@@ -14,6 +14,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/recorderr"
@@ -30,6 +31,19 @@ type Desk struct {
 	MaxWait time.Duration
 	// Checks are the application's tests of terms, by name.
 	Checks map[string]Check
+
+	lastMoment atomic.Int64
+}
+
+// nextMoment is the time, but later at each call, so that records keep their
+// order under a coarse clock or a test's.
+func (d *Desk) nextMoment() time.Time {
+	for {
+		last := d.lastMoment.Load()
+		if next := max(time.Now().UnixNano(), last+1); d.lastMoment.CompareAndSwap(last, next) {
+			return time.Unix(0, next)
+		}
+	}
 }
 
 // A Book is one User's ledger.

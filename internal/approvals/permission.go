@@ -70,7 +70,7 @@ func (b *Book) Permit(ctx context.Context, p *Permission) error {
 	case p.MaxAmount > 0 && p.Currency == "":
 		return errors.New("a permission with a MaxAmount needs a Currency")
 	}
-	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), time.Now(), 0, 0
+	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), b.nextMoment(), 0, 0
 	return vault.Put(ctx, b.permissionPath(p.ID), p, p.ExpiresAt)
 }
 

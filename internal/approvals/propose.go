@@ -150,7 +150,7 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 	if p.Operation != nil {
 		return b.revised(e, p.Operation)
 	}
-	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, time.Now(), true, ""
+	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, b.nextMoment(), true, ""
 	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
 	return e
 }
@@ -161,7 +161,7 @@ func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
 		Scope: from.Scope, AskUser: from.AskUser, Keys: from.Keys,
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
-		Outcome: operations.Pending, CreatedAt: time.Now(), ExpiresAt: op.ExpiresAt,
+		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}
 	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
 		e.ExpiresAt = latest
