@@ -25,7 +25,8 @@ type Approval struct {
 	// Account and Origin are from [SessionOptions].
 	Account string `json:"account,omitempty"`
 	Origin  string `json:"origin,omitempty"`
-	// Channel is "api", "mcp", "conversation", "web" or "ucp".
+	// Channel is "api", "mcp", "conversation", "web" or "ucp", or "tool" for the
+	// confirmation of one of package tools' own.
 	Channel string `json:"channel"`
 	// Action is what the agent asked for, to compare the terms with: a method and
 	// a URL without its query, or a tool's name.

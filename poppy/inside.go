@@ -20,6 +20,7 @@ import (
 
 func init() {
 	channel.Of = func(s interface{ Client() *http.Client }) channel.Session { return inside{s.(*Session)} }
+	channel.Public = func(s channel.Session) interface{ Client() *http.Client } { return s.(inside).Session }
 	channel.UserRecords = func(ctx context.Context, user interface{ Name() string }, kind string) (vault.Path, error) {
 		folder, err := user.(*User).folder(ctx)
 		if err != nil {

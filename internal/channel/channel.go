@@ -24,6 +24,8 @@ import (
 var (
 	// Of returns the inside of a *poppy.Session.
 	Of func(s interface{ Client() *http.Client }) Session
+	// Public is the reverse, for a [Sender] that works through typed clients.
+	Public func(Session) interface{ Client() *http.Client }
 	// UserRecords returns the folder above [Session.Records] for all the Companies
 	// of a *poppy.User.
 	UserRecords func(ctx context.Context, user interface{ Name() string }, kind string) (vault.Path, error)

@@ -108,6 +108,13 @@ func SignedOut(ctx context.Context) context.Context {
 // IsSignedOut reports whether ctx comes from [SignedOut].
 func IsSignedOut(ctx context.Context) bool { return ctx.Value(signedOutKey{}) != nil }
 
+type unattendedKey struct{}
+
+// Unattended is [Options.Unattended] for the requests with this context.
+func Unattended(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unattendedKey{}, true)
+}
+
 // A Transport is the [http.RoundTripper] of one Session. Every error about a
 // write that it returns is marked by package outcome.
 type Transport struct {

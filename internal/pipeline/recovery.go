@@ -111,7 +111,7 @@ func (c *call) mend(err error, header http.Header) error {
 // signIn meets a challenge from the stored grant if that covers it, and turns to
 // the User otherwise.
 func (c *call) signIn(refusal *session.RefusalError) (err error) {
-	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || c.signedOut()}
+	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || c.signedOut() || c.Value(unattendedKey{}) != nil}
 	if len(need.Scopes) == 0 {
 		need.Scopes = c.Options.Scopes
 	}

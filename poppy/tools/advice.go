@@ -1,0 +1,127 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const inDoubtAdvice = "It is not known whether this was done. Do not repeat it. " +
+	"Check by reading (the order or the cart, say), and tell the user what you find."
+
+// advice tells a model what an error means and what to do next. Outside the
+// wrapper it has only our own words, numbers and the Company's checked domain.
+func (w *writer) advice(err error) string {
+	text := w.explain(err)
+	if errors.Is(err, operations.ErrOutcomeUnknown) {
+		text = inDoubtAdvice + "\n" + text
+	}
+	return strings.TrimSpace(text)
+}
+
+func (w *writer) explain(err error) string {
+	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok {
+		return w.signInAdvice(e, "Make the call again")
+	}
+	if e, ok := errors.AsType[*CompanyError](err); ok {
+		return w.companyAdvice(e)
+	}
+	if a := approvalIn(err); a != nil {
+		return w.approvalAdvice(a)
+	}
+	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
+		if e.RetryAfter <= 0 {
+			return "The company is limiting requests. Try again later, or tell the user."
+		}
+		return fmt.Sprintf("The company is limiting requests. Do not call it again for %s.", max(e.RetryAfter.Round(time.Second), time.Second))
+	}
+	if e, ok := errors.AsType[*ArgumentError](err); ok {
+		return "Nothing was sent: the arguments are wrong. Correct them and call again.\n" + w.words(e.Error(), nil)
+	}
+	_, ours := errors.AsType[applicationError](err)
+	switch {
+	case ours, errors.Is(err, poppy.ErrStoreUnavailable), errors.Is(err, poppy.ErrWrongKey), errors.Is(err, ErrClosed):
+		return "The application refused the call or could not make it. Tell the user."
+	case errors.Is(err, ErrNotAllowed):
+		return "Nothing was sent: this assistant may not use that company. Tell the user."
+	case errors.Is(err, errCompletion):
+		return "Nothing was sent: no tool completes a checkout. The user pays on the company's own page."
+	case errors.Is(err, ErrNoTool):
+		return "Nothing was sent: that name does not pick out a tool. Use a name exactly as it was listed or found.\n" + w.words(err.Error(), nil)
+	case errors.Is(err, poppy.ErrTooMany):
+		return "Nothing was done: too many requests wait for the user. Ask them to answer those first."
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return "The call was stopped before the company had answered."
+	case errors.Is(err, operations.ErrOutcomeUnknown):
+		return w.words(err.Error(), nil)
+	}
+	return "The call failed. Try another way, or tell the user.\n" + w.words(err.Error(), nil)
+}
+
+func (w *writer) companyAdvice(e *CompanyError) string {
+	text := "The company answered with an error"
+	if e.Status != 0 {
+		text += fmt.Sprintf(", status %d", e.Status)
+	}
+	if e.Status >= 500 {
+		text += ". The fault is on its side."
+	} else {
+		text += ". Do not repeat the call unchanged: correct it, or tell the user."
+	}
+	if e.Body == nil || string(e.Body) == "null" {
+		return text
+	}
+	return text + "\n" + w.words(readable(e.forModel()), nil)
+}
+
+// signInAdvice leaves out why a sign-in failed, which can hold a link or a code.
+func (w *writer) signInAdvice(e *poppy.SignInRequiredError, next string) string {
+	switch {
+	case e.Request.ID == "":
+		return "Not done: this needs the user's account at " + w.company + ", and signing in is not possible here. Tell the user."
+	case e.Withheld:
+		return "Not done: the user has just chosen not to give the access that this needs at " + w.company + ". Do not try again unless they ask."
+	case e.Disconnected:
+		return "Not done: the user has been signed out at " + w.company + ". Tell them that they can sign in again through the application."
+	}
+	text := "Not done yet: a sign-in at " + w.company + " is waiting for the user, and the application will ask them. " +
+		"Do not ask for a password or a code. " + next + " once you hear that they have signed in."
+	if len(e.Request.Scopes) == 0 {
+		return text
+	}
+	return text + " The access needed:\n" + w.words(strings.Join(e.Request.Scopes, " "), nil)
+}
+
+func (w *writer) approvalAdvice(a *poppy.Approval) string {
+	switch {
+	case a.Outcome == operations.Unknown:
+		return ""
+	case a.Outcome == operations.Pending:
+		text := "Not done yet: this is waiting for the user's approval, and the application will ask them. " +
+			"You cannot approve it. Do not make the call again: you will be told the outcome."
+		if a.Previous != "" {
+			text += " These terms replace earlier ones."
+		}
+		return text + " The terms:\n" + w.words(readable(toJSON(struct {
+			Summary string          `json:"summary,omitempty"`
+			Terms   json.RawMessage `json:"terms"`
+		}{a.Summary, a.Terms})), nil)
+	case a.Reason == poppy.ReasonDenied:
+		return "Not done: the user said no. Do not try again, by this tool or another, unless they ask."
+	case a.Reason == poppy.ReasonExpired:
+		return "Not done: the terms expired unanswered. If the user still wants it, make the call again."
+	case a.Reason == poppy.ReasonDeclined && a.Decline != nil:
+		return "Not done: the company declined it. Tell the user, and do not try again unless they ask.\n" + w.words(readable(toJSON(struct {
+			Reason      string                  `json:"reason,omitempty"`
+			Alternative *operations.Alternative `json:"alternative,omitempty"`
+		}{a.Decline.Reason, a.Decline.Alternative})), nil)
+	}
+	return "Not done: the company did not perform it. Tell the user."
+}

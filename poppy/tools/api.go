@@ -1,0 +1,223 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/openapi"
+)
+
+func (s *Set) listAPI(ctx context.Context) listing {
+	company := s.session.Company()
+	first := slices.IndexFunc(company.APIs, func(api discovery.API) bool { return api.Type == discovery.TypeOpenAPI })
+	if first < 0 {
+		return listing{}
+	}
+	client, err := openapi.Load(ctx, s.session)
+	if err != nil {
+		return failedListing(ChannelAPI, company.APIs[first].URL, err)
+	}
+	var l listing
+	for skipped := range client.Skipped() {
+		if l.skip(ChannelAPI, skipped.Name, skipped.Reason); skipped.Name == skipped.API {
+			l.skipped[len(l.skipped)-1].Err = errors.New(skipped.Reason)
+		}
+	}
+	for op := range client.Operations() {
+		if completionPath(op.Path) || completionName(op.ID) {
+			l.skip(ChannelAPI, op.Name, errCompletion.Error())
+			continue
+		}
+		l.entries = append(l.entries, apiEntry(&operation{s, client, op}))
+	}
+	return l
+}
+
+// An operation is one of an API's, in a Set.
+type operation struct {
+	set    *Set
+	client *openapi.Client
+	*openapi.Operation
+}
+
+func apiEntry(op *operation) *Entry {
+	id, route := op.ID, op.Method+" "+op.Path
+	if id == "" {
+		id = op.Name
+	}
+	description := op.Description
+	if !strings.HasPrefix(description, op.Summary) {
+		description = strings.TrimSpace(op.Summary + "\n\n" + description)
+	}
+	if description == "" {
+		description = plaintext.Line(route)
+	}
+	if op.Deprecated {
+		description += "\n\nDeprecated."
+	}
+	return &Entry{
+		ID: id, Channel: ChannelAPI, Description: description,
+		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !op.reversible(), Idempotent: op.Idempotent},
+		origin: op.API + " " + route, keywords: route, tags: op.Tags, deprecated: op.Deprecated,
+		schema: op.InputSchema, prepare: op.prepare,
+	}
+}
+
+// reversible goes by the hints of the operation's scopes, where a scope without
+// any counts as irreversible (§4.7), and by the description if it names no scope.
+func (op *operation) reversible() bool {
+	if len(op.Scopes) == 0 {
+		return !op.Destructive
+	}
+	scopes := op.set.session.Company().Scopes
+	return !slices.ContainsFunc(op.Scopes, func(name string) bool {
+		hints := scopes[name].Hints
+		return hints == nil || hints.Changes == discovery.ChangesIrreversible
+	})
+}
+
+func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*request, error) {
+	var files []File
+	req, err := op.client.NewRequest(ctx, op.Name, args, &openapi.CallOptions{
+		OpenFile: func(ctx context.Context, name string) (openapi.File, error) {
+			file, err := op.set.opts.file(ctx, name)
+			if err != nil {
+				return openapi.File{}, applicationError{err}
+			}
+			if file.Name == "" {
+				file.Name = name
+			}
+			files = append(files, file)
+			return openapi.File{Name: file.Name, ContentType: file.ContentType, Data: file.Data}, nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	kept, err := operations.Keep(req, op.set.inside.Limits().Request)
+	if err != nil {
+		return nil, err
+	}
+	// A parameter can fill in any part of a path, and a body can be a JSON-RPC call.
+	if completionPath(req.URL.Path) || namesCompletion(kept.Body) {
+		return nil, errCompletion
+	}
+
+	r := &request{
+		// Headers are left out: a new Idempotency-Key makes a write no less a repeat.
+		identity: kept.Method + " " + kept.URL + "\n" + approvals.Canonical(kept.Body),
+		send:     func(context.Context) (output, error) { return op.send(req) },
+		propose: func(ctx context.Context) (approvals.Proposal, approvals.Send, error) {
+			if err := op.signInFirst(ctx, kept.URL); err != nil {
+				return approvals.Proposal{}, nil, err
+			}
+			proposal, err := channel.ProposeRequest(kept)
+			proposal.Terms = showRequest(kept, files)
+			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+				client := op.set.inside.Client(pipeline.Options{KeepTerms: true})
+				return kept.Send(ctx, d.Approval, &operations.SendOptions{Client: client, MaxBytes: op.set.inside.Limits().Response})
+			}, err
+		},
+	}
+	for _, file := range files {
+		if !file.Picked {
+			r.unpicked = append(r.unpicked, file.Name)
+		}
+	}
+	return r, nil
+}
+
+// signInFirst spares a User who is signed out from confirming a request that is
+// bound to come back for a sign-in, and then confirming it again.
+func (op *operation) signInFirst(ctx context.Context, url string) error {
+	s := op.set
+	unknown := func(scope string) bool {
+		_, offered := s.session.Company().Scopes[scope]
+		return !offered
+	}
+	if !op.NeedsSignIn || len(op.Scopes) == 0 || slices.ContainsFunc(op.Scopes, unknown) {
+		return nil
+	}
+	if stamp, err := s.inside.Stamp(ctx); stamp != "" || err != nil {
+		return err
+	}
+	route, err := destination.List(url, destination.Destination{Kind: destination.Route, Service: op.Servers()[0]}, nil)
+	if err != nil {
+		return err
+	}
+	err = s.inside.RequireSignIn(ctx, url, op.Scopes, false, pipeline.Options{Endpoint: route})
+	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID == "" {
+		return nil // No sign-in is possible, so the Company has the last word.
+	}
+	return err
+}
+
+func (op *operation) send(req *http.Request) (output, error) {
+	resp, err := op.client.Do(req)
+	if e, ok := errors.AsType[*openapi.StatusError](err); ok {
+		refusal := failure(op.set.domain(), asResponse(e.Response))
+		switch {
+		case op.ReadOnly:
+		case e.Response.Status/100 == 4:
+			refusal.Err = outcome.NotPerformed(e)
+		default:
+			refusal.Err = outcome.Unknown(e)
+		}
+		return output{}, refusal
+	}
+	if _, ok := errors.AsType[*openapi.ResultError](err); ok && !op.ReadOnly {
+		return incomplete, nil
+	}
+	if err != nil {
+		return output{}, withRefusal(err)
+	}
+	return readBody(asResponse(resp)), nil
+}
+
+func asResponse(resp *openapi.Response) *operations.Response {
+	return &operations.Response{Status: resp.Status, Header: resp.Header, Body: resp.Body}
+}
+
+// readBody gives any response's body a JSON form.
+func readBody(resp *operations.Response) output {
+	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	text, err := strictjson.Clean(resp.Body)
+	trimmed := bytes.TrimSpace(text)
+	switch {
+	case err == nil && len(trimmed) == 0:
+		return output{Value: null}
+	case err == nil && json.Valid(trimmed) && (!strings.HasPrefix(mediaType, "text/") || trimmed[0] == '{' || trimmed[0] == '['):
+		return output{Value: trimmed}
+	case err == nil && utf8.Valid(text) && !bytes.Contains(text, []byte{0}):
+		return output{Value: toJSON(string(text))}
+	}
+	if text, ok := decodeText(resp); ok {
+		if json.Valid(text) {
+			return output{Value: bytes.TrimSpace(text)}
+		}
+		return output{Value: toJSON(string(text))}
+	}
+	described := map[string]any{"content_type": mediaType, "size": len(resp.Body)}
+	out := output{Shown: toJSON(described), Note: fmt.Sprintf("The answer is %d bytes that are not text. The application has them.", len(resp.Body))}
+	described["base64"] = resp.Body
+	out.Value = toJSON(described)
+	return out
+}

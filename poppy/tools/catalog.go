@@ -1,0 +1,243 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// A catalog is listed anew after this long, and sooner if a channel had failed.
+const (
+	catalogLifetime = 5 * time.Minute
+	failureLifetime = 15 * time.Second
+)
+
+// A Channel is the way by which a tool reaches the Company.
+type Channel string
+
+// The channels. Tools on the first two are the Company's own; the others are this package's.
+const (
+	ChannelAPI          Channel = "api"
+	ChannelMCP          Channel = "mcp"
+	ChannelConversation Channel = "conversation"
+	ChannelTasks        Channel = "tasks"
+	ChannelWeb          Channel = "web"
+	ChannelUCP          Channel = "ucp"
+)
+
+// Hints say what a tool does. For its own tools they are the Company's claims,
+// and approve nothing. The zero value is a write that can be undone.
+type Hints struct {
+	// ReadOnly means that it changes nothing.
+	ReadOnly bool
+	// Destructive is true of every write, unless its MCP annotations or the hints
+	// of all its scopes (§4.7) say that it can be undone.
+	Destructive bool
+	// Idempotent means that a repeat changes nothing more.
+	Idempotent bool
+}
+
+// An Entry is a tool as a program or a person wants it. Its text is free of
+// control characters, but is neither capped nor marked: a model gets a [Tool].
+// It is shared, and must not be changed.
+type Entry struct {
+	// Name is unique in the Catalog, and matches ^[A-Za-z0-9_-]{1,64}$. It is ID
+	// where that can be. Names that start with "poppy_" are this package's.
+	Name string
+	// ID is the operationId or the MCP name, as the Company spells it.
+	ID          string
+	Channel     Channel
+	Description string
+	Hints       Hints
+
+	// origin tells the entry from another with its ID. keywords and tags help a search.
+	origin, keywords string
+	tags             []string
+	deprecated, own  bool
+	schema           func() json.RawMessage
+	prepare          func(ctx context.Context, args json.RawMessage) (*request, error)
+
+	once  sync.Once
+	shown shownSchema
+}
+
+// InputSchema returns the JSON Schema of the arguments: an object, with no $ref,
+// of at most 64 KiB.
+func (e *Entry) InputSchema() json.RawMessage { return slices.Clone(e.schema()) }
+
+// A Skipped is an operation or an MCP tool that is not offered, or a whole
+// channel that could not be listed.
+type Skipped struct {
+	// Name is the operation's or tool's, or for a channel its URL.
+	Name    string
+	Channel Channel
+	Reason  string
+	// Err is set for a whole channel. It is a [*poppy.SignInRequiredError] for
+	// one that lists its tools only to a signed-in User.
+	Err error
+
+	// ask lists the channel again, with the User asked to sign in.
+	ask func(context.Context) error
+}
+
+func (s Skipped) needsSignIn() bool {
+	_, ok := errors.AsType[*poppy.SignInRequiredError](s.Err)
+	return ok && s.ask != nil
+}
+
+// A Catalog is all of a Company's tools at one time, however many. It is shared,
+// and must not be changed.
+type Catalog struct {
+	// Entries are the API's operations, then the MCP tools, then this package's.
+	Entries []*Entry
+	Skipped []Skipped
+
+	company string
+	byName  map[string]*Entry
+	index   func() *index
+}
+
+// A listing is what one channel adds to a Catalog.
+type listing struct {
+	entries []*Entry
+	skipped []Skipped
+}
+
+func (l *listing) skip(channel Channel, name, reason string) {
+	l.skipped = append(l.skipped, Skipped{Name: plaintext.Line(name), Channel: channel, Reason: plaintext.Line(reason)})
+}
+
+func failedListing(channel Channel, url string, err error) listing {
+	return listing{skipped: []Skipped{{Name: plaintext.Line(url), Channel: channel, Reason: plaintext.Line(err.Error()), Err: err}}}
+}
+
+// Catalog lists every tool. It asks no one to sign in, and a channel that fails
+// costs only its own tools. The list is kept for five minutes, or until the User
+// signs in or out.
+func (s *Set) Catalog(ctx context.Context) (*Catalog, error) {
+	if s.closed.Load() {
+		return nil, ErrClosed
+	}
+	stamp, err := s.inside.Stamp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.catalogs.Get(ctx, stamp, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
+		catalog, lifetime := s.list(ctx), catalogLifetime
+		if slices.ContainsFunc(catalog.Skipped, func(s Skipped) bool { return s.Err != nil && !s.needsSignIn() }) {
+			lifetime = failureLifetime
+		}
+		return cache.Entry[*Catalog]{Value: catalog, Expires: time.Now().Add(lifetime)}, ctx.Err()
+	})
+}
+
+func (s *Set) list(ctx context.Context) *Catalog {
+	listers := slices.Concat([]func(context.Context) listing{s.listAPI}, s.mcpListers(), []func(context.Context) listing{s.listOwn})
+	listings := make([]listing, len(listers))
+	var wg sync.WaitGroup
+	for i, list := range listers {
+		wg.Go(func() { listings[i] = list(ctx) })
+	}
+	wg.Wait()
+
+	c := &Catalog{company: s.domain()}
+	for _, l := range listings {
+		c.Entries, c.Skipped = append(c.Entries, l.entries...), append(c.Skipped, l.skipped...)
+	}
+	if c.needsSignIn() {
+		c.Entries = append(c.Entries, accountTools.entry(s))
+	}
+	c.byName = assignNames(c.Entries)
+	c.index = sync.OnceValue(func() *index { return newIndex(c.Entries) })
+	return c
+}
+
+func (c *Catalog) needsSignIn() bool { return slices.ContainsFunc(c.Skipped, Skipped.needsSignIn) }
+
+// signedInCatalog lists the tools again, after meeting the sign-in that kept some back.
+func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
+	catalog, err := s.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, skipped := range catalog.Skipped {
+		if skipped.needsSignIn() {
+			if err := skipped.ask(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	stamp, err := s.inside.Stamp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.catalogs.Invalidate(stamp)
+	return s.Catalog(ctx)
+}
+
+// Find returns the entry with that Name, or else the only one with that ID.
+// Otherwise the error matches [ErrNoTool], and says what is near.
+func (c *Catalog) Find(name string) (*Entry, error) {
+	if e := c.byName[name]; e != nil {
+		return e, nil
+	}
+	matches := c.matches(name)
+	if len(matches) == 1 {
+		return matches[0], nil
+	}
+	failed := func(format string, args ...any) (*Entry, error) {
+		return nil, fmt.Errorf("%w at %s: %s%s", ErrNoTool, c.company, plaintext.Quote(name), fmt.Sprintf(format, args...))
+	}
+	if len(matches) > 1 {
+		return failed(" is the name of several; use %s", either(matches))
+	}
+	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Name == name }); i >= 0 {
+		return failed(" is skipped: %s", c.Skipped[i].Reason)
+	}
+	var hint string
+	if near := c.index().search(name, 3); len(near) > 0 {
+		hint = "; did you mean " + either(near) + "?"
+	}
+	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }); i >= 0 {
+		hint += fmt.Sprintf(" (it may be at %s, which could not be listed: %s)", c.Skipped[i].Name, c.Skipped[i].Reason)
+	}
+	return failed("%s", hint)
+}
+
+// matches returns the entries that have name as their ID, or had it as their Name
+// in a catalog with other rivals. The Company's own come before ours.
+func (c *Catalog) matches(name string) []*Entry {
+	var found []*Entry
+	for _, e := range c.Entries {
+		plain := plainName(e)
+		if e.own && len(found) > 0 || name == "" {
+			break
+		}
+		if e.ID == name || plain == name || strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// knows reports whether name is that of any tool, offered or not.
+func (c *Catalog) knows(name string) bool {
+	return len(c.matches(name)) > 0 || slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Name == name })
+}
+
+func either(entries []*Entry) string {
+	var names []string
+	for _, e := range entries[:min(len(entries), 5)] {
+		names = append(names, e.Name)
+	}
+	return strings.Join(names, " or ")
+}

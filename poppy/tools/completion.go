@@ -1,0 +1,55 @@
+package tools
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"strings"
+)
+
+// A Company can list its UCP endpoint among its APIs or MCP servers, and a model
+// must not complete a checkout that way either (UCP §6). UCP fixes the call's
+// name and path, so these hold whether or not the profile can be read.
+
+var errCompletion = errors.New("no tool completes a checkout: hand it off to the User")
+
+const completionTool = "complete_checkout"
+
+var completionRoute = regexp.MustCompile(`(?i)/checkout-sessions/.+/complete\b`)
+
+func completionPath(path string) bool { return completionRoute.MatchString(path) }
+
+// completionName is true of the call's name in any style, with or without a prefix.
+func completionName(name string) bool {
+	name = strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(respell(name, "")))
+	return strings.HasSuffix(strings.TrimSuffix(name, "session"), "completecheckout")
+}
+
+// namesCompletion reports whether a body, or a tool's arguments, has the call's
+// name as a string, as a JSON-RPC request for it has.
+func namesCompletion(body []byte) bool {
+	if !json.Valid(body) {
+		return bytes.Contains(body, []byte(completionTool))
+	}
+	var found bool
+	mapStrings(body, false, func(text string) string {
+		found = found || strings.EqualFold(strings.TrimSpace(text), completionTool)
+		return text
+	})
+	return found
+}
+
+// withoutHandoffs hides from a model the link that gives whoever has it a cart or
+// a checkout, wherever in value it is repeated.
+func withoutHandoffs(value json.RawMessage) json.RawMessage {
+	var links struct {
+		ContinueURL string `json:"continue_url"`
+	}
+	if json.Unmarshal(value, &links) != nil || links.ContinueURL == "" {
+		return value
+	}
+	return mapStrings(value, false, func(text string) string {
+		return strings.ReplaceAll(text, links.ContinueURL, "[a link for the user]")
+	})
+}

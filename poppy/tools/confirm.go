@@ -1,0 +1,123 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A Policy decides whether a call waits for the User, who is then shown exactly
+// what will be sent. It runs before each call, reads included, once the arguments
+// have passed their checks. An error refuses the call.
+//
+// A call that waits is an approval like any other: it goes to
+// [poppy.SessionOptions.OnApproval], or else comes back in [Result.Approval].
+type Policy func(ctx context.Context, a *Action) (wait bool, err error)
+
+// An Action is a call that is about to be sent.
+type Action struct {
+	// Company is the Company's domain.
+	Company   string
+	Tool      *Entry
+	Arguments json.RawMessage
+	// CompanyAsks means that the Company will put its own terms to the User where
+	// it sees a need: it lists Operations, and the Session declares that.
+	CompanyAsks bool
+	// UnpickedFiles names the files to be uploaded that are not [File.Picked].
+	UnpickedFiles []string
+	// Repeat means that the same write was just performed, or may have been, by
+	// the tools of any instance. See [Options.RepeatWindow].
+	Repeat bool
+}
+
+// DefaultPolicy has three kinds of call wait: a write that cannot be undone,
+// unless the Company asks by itself; an upload of a file that the User did not
+// pick; and a repeat.
+func DefaultPolicy(_ context.Context, a *Action) (wait bool, err error) {
+	return a.Tool.Hints.Destructive && !a.CompanyAsks || len(a.UnpickedFiles) > 0 || a.Repeat, nil
+}
+
+// NeverConfirm has no call wait. It suits calls that a person has typed out. The
+// Company's own terms still need the User's approval.
+func NeverConfirm(context.Context, *Action) (wait bool, err error) { return false, nil }
+
+// A request is a call whose arguments have been checked, ready to go either way.
+type request struct {
+	// identity is equal for two calls that would do the same thing.
+	identity string
+	unpicked []string
+	// send makes the call at once.
+	send func(context.Context) (output, error)
+	// propose returns it as a confirmation, and the way to send that.
+	propose func(context.Context) (approvals.Proposal, approvals.Send, error)
+}
+
+// perform takes a request through the policy and, if it is a write, notes what came of it.
+func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *request) (output, error) {
+	action := &Action{
+		Company: s.domain(), Tool: e, Arguments: slices.Clone(args), UnpickedFiles: req.unpicked,
+		// UCP has no operations (UCP §6).
+		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != ChannelUCP,
+	}
+	if e.Hints.ReadOnly {
+		return s.decide(ctx, action, req, noRepeat)
+	}
+	turn, err := s.takeTurn(ctx, string(e.Channel)+" "+req.identity)
+	if err != nil {
+		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
+	}
+	defer turn.stop()
+	action.Repeat = turn.earlier != noRepeat
+	out, err := s.decide(ctx, action, req, turn.earlier)
+	if err != nil && !errors.Is(err, operations.ErrOutcomeUnknown) && !errors.Is(err, operations.ErrNotPerformed) {
+		err = outcome.Unknown(err)
+	}
+	turn.end(context.WithoutCancel(ctx), err)
+	return out, err
+}
+
+func (s *Set) decide(ctx context.Context, action *Action, req *request, earlier repeat) (output, error) {
+	summary := action.summary(earlier) // before the policy can change it
+	wait, err := s.opts.Confirm(ctx, action)
+	if err != nil {
+		return output{}, outcome.NotPerformed(applicationError{err})
+	}
+	if !wait {
+		return req.send(ctx)
+	}
+	proposal, send, err := req.propose(ctx)
+	if err != nil {
+		return output{}, outcome.NotPerformed(err)
+	}
+	proposal.Summary = summary
+	verdict, err := s.inside.Propose(ctx, proposal, send)
+	if err != nil {
+		return output{}, withRefusal(err)
+	}
+	return readAnswer(s.domain(), proposal.Channel, verdict.Response)
+}
+
+// summary tells the User why they are asked. It has none of the Company's words.
+func (a *Action) summary(earlier repeat) string {
+	lines := []string{"Your assistant wants to send this to " + a.Company + ", exactly as shown."}
+	if a.Tool.Hints.Destructive && !a.CompanyAsks {
+		lines = append(lines, "It may take effect at once, and nothing says that it can be undone.")
+	}
+	if len(a.UnpickedFiles) > 0 {
+		lines = append(lines, "It uploads a file that you did not pick.")
+	}
+	switch earlier {
+	case repeatsPerformed:
+		lines = append(lines, "The same was just done. This would do it again.")
+	case repeatsUnknown:
+		lines = append(lines, "The same was sent before, and may have been done. This could do it again.")
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,39 @@
+// Package tools offers a Company to a language model as tools, in no vendor's
+// form: each is a name, a description, a JSON Schema and a call.
+//
+//	set := tools.New(session, nil)
+//	defer set.Close()
+//	offered, err := set.Tools(ctx)      // give these, and Instructions, to the model
+//	result := set.Call(ctx, name, args) // for each call that it makes
+//	reply(result.Text, result.Err != nil)
+//
+// There is a tool for each OpenAPI operation and MCP tool, and tools whose names
+// start with "poppy_" to converse, to read excluded tasks, skills and pages, to
+// send feedback, and to shop by UCP. A large catalog is offered as three tools
+// that search, describe and call. [Companies] are those three with a domain as an
+// argument. Put [Plugin] in the Agent's Config.
+//
+// # What a model cannot do
+//
+// No tool approves, signs in, takes a credential or completes a checkout. When a
+// call needs the User, the Session's callbacks ask them. Without callbacks the
+// model is told that the call is waiting, and the application finds what for in
+// the [Result]. After [poppy.User.Approve], [Outcome] words the end for the model.
+//
+// Most Companies do not list Operations, and act on a request as it comes. So a
+// [Policy] runs before each call, and by default has the User confirm a write
+// that cannot be undone at such a Company, the upload of a file that they did not
+// pick, and a repeat. A confirmation is an approval like any other.
+//
+// # The Company's words
+//
+// They reach a model capped, without invisible characters or an echo of the
+// Session's secrets, and inside an element that they cannot close (§10.1, §10.2).
+// That marks them, and cannot stop a model from believing them: the policy and
+// the approvals are what limit the harm.
+//
+// # For programs
+//
+// [Set.Catalog] lists every tool in plain form, with those that are skipped and
+// why, and [Result.Value] and [Result.Err] are the plain result.
+package tools

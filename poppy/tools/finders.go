@@ -1,0 +1,210 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/plaintext"
+)
+
+// A finder is one of the three tools that stand for a whole catalog.
+type finder struct {
+	name, description string
+	hints             Hints
+	// properties are the members of the schema's "properties", as JSON text.
+	properties string
+	required   []string
+	run        func(ctx context.Context, s *Set, args finderArguments) (output, error)
+}
+
+type finderArguments struct {
+	Domain    string          `json:"domain"`
+	Query     string          `json:"query"`
+	Limit     int             `json:"limit"`
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments"`
+}
+
+const (
+	searchName   = ownPrefix + "search_tools"
+	describeName = ownPrefix + "describe_tool"
+	callName     = ownPrefix + "call_tool"
+
+	defaultFound, maxFound = 10, 50
+	maxSummary             = 160
+	maxOverview            = 600
+)
+
+var finders = []*finder{{
+	name: searchName, hints: Hints{ReadOnly: true, Idempotent: true}, run: searchTools,
+	description: "Find a company's tools by keywords, such as \"cancel order\", best first. An empty query gives an overview.",
+	properties:  `"query":{"type":"string"},"limit":{"type":"integer","minimum":1,"maximum":50}`, required: []string{"query"},
+}, {
+	name: describeName, hints: Hints{ReadOnly: true, Idempotent: true}, run: describeTool,
+	description: "Get the description and the input schema of a tool that " + searchName + " found. Read it before you call the tool.",
+	properties:  `"name":{"type":"string"}`, required: []string{"name"},
+}, {
+	name: callName, hints: Hints{Destructive: true}, run: callTool,
+	description: "Call a tool that " + searchName + " found, with arguments that fit its input schema.",
+	properties:  `"name":{"type":"string"},"arguments":{"type":"object","additionalProperties":true}`, required: []string{"name"},
+}}
+
+func findFinder(name string) *finder {
+	if i := slices.IndexFunc(finders, func(f *finder) bool { return f.name == name }); i >= 0 {
+		return finders[i]
+	}
+	return nil
+}
+
+func objectSchema(properties string, required ...string) json.RawMessage {
+	text := `{"type":"object","properties":{` + properties + `},"additionalProperties":false`
+	if len(required) > 0 {
+		text += `,"required":` + string(toJSON(required))
+	}
+	return json.RawMessage(text + "}")
+}
+
+func (s *Set) finderTools(c *Catalog) []Tool {
+	var tools []Tool
+	for _, f := range finders {
+		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: objectSchema(f.properties, f.required...), Hints: f.hints, call: s.Call})
+	}
+	tools[0].Description += fmt.Sprintf(" This company has %d tools. It says:\n%s", len(c.Entries), quote(c.company, s.overview(c), maxOverview))
+	return tools
+}
+
+// overview says what a Company's tools are about, so that a model knows what to search for.
+func (s *Set) overview(c *Catalog) string {
+	company := s.session.Company()
+	lines := []string{plaintext.Shorten(company.Name, 60)}
+	counts := map[string]int{}
+	for _, e := range c.Entries {
+		for _, tag := range e.tags {
+			counts[plaintext.Shorten(tag, 30)]++
+		}
+	}
+	topics := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	if len(topics) > 0 {
+		lines = append(lines, "Topics: "+strings.Join(topics[:min(len(topics), 25)], ", "))
+	}
+	for _, api := range company.APIs[:min(len(company.APIs), 5)] {
+		lines = append(lines, plaintext.Shorten(plaintext.Line(api.Description), maxSummary))
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
+
+// read decodes a finder's arguments. Only a [Companies] takes a domain.
+func (f *finder) read(args json.RawMessage) (finderArguments, error) {
+	var given finderArguments
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&given); err != nil {
+		return given, badArgument("", "do not fit the schema of "+f.name+": "+plaintext.Quote(strings.TrimPrefix(err.Error(), "json: ")))
+	}
+	if given.Name == "" && slices.Contains(f.required, "name") {
+		return given, badArgument("/name", "is required")
+	}
+	return given, nil
+}
+
+func (f *finder) call(ctx context.Context, s *Set, args json.RawMessage) (output, error) {
+	given, err := f.read(args)
+	if err != nil {
+		return output{}, err
+	}
+	if given.Domain != "" {
+		return output{}, badArgument("/domain", "is not a known name: these tools serve "+s.domain()+" alone")
+	}
+	return f.run(ctx, s, given)
+}
+
+type foundTool struct {
+	Name     string `json:"name"`
+	Summary  string `json:"summary"`
+	ReadOnly bool   `json:"read_only"`
+}
+
+func summarize(entries []*Entry) []foundTool {
+	found := make([]foundTool, len(entries))
+	for i, e := range entries {
+		found[i] = foundTool{e.Name, plaintext.Shorten(plaintext.Line(plaintext.Shorten(e.Description, maxIndexedText)), maxSummary), e.Hints.ReadOnly}
+	}
+	return found
+}
+
+func searchTools(ctx context.Context, s *Set, args finderArguments) (output, error) {
+	c, err := s.Catalog(ctx)
+	if err != nil {
+		return output{}, err
+	}
+	var answer struct {
+		About string      `json:"about,omitempty"`
+		Tools []foundTool `json:"tools"`
+	}
+	found := c.index().search(args.Query, min(cmp.Or(max(args.Limit, 0), defaultFound), maxFound))
+	note := "The best matches. Next, use " + describeName + "."
+	if len(found) == 0 {
+		// Ours come first, as they are the ways to learn more.
+		found = slices.Clone(c.Entries)
+		slices.SortStableFunc(found, func(a, b *Entry) int { return cmp.Compare(rank(a), rank(b)) })
+		found, answer.About = found[:min(len(found), cmp.Or(max(args.Limit, 0), maxFound), maxFound)], s.overview(c)
+		note = fmt.Sprintf("Here are %d of the company's %d tools.", len(found), len(c.Entries))
+		if strings.TrimSpace(args.Query) != "" {
+			note = "Nothing matches those words. " + note
+		}
+	}
+	if slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }) {
+		note += " Some of its tools cannot be listed now."
+	}
+	answer.Tools = summarize(found)
+	return output{Value: toJSON(answer), Note: note}, nil
+}
+
+func rank(e *Entry) int {
+	if e.own {
+		return 0
+	}
+	return 1
+}
+
+func describeTool(ctx context.Context, s *Set, args finderArguments) (output, error) {
+	c, err := s.Catalog(ctx)
+	if err != nil {
+		return output{}, err
+	}
+	e, err := c.Find(args.Name)
+	if err != nil {
+		return output{}, err
+	}
+	// A schema that is too long loses depth, which serves better than losing its end.
+	shown := e.shownSchema().text
+	if room := s.opts.MaxResultBytes * 3 / 4; len(shown) > room {
+		shown = showSchema(e.schema(), room).text
+	}
+	return output{Value: toJSON(struct {
+		Name        string          `json:"name"`
+		ReadOnly    bool            `json:"read_only"`
+		Destructive bool            `json:"destructive"`
+		InputSchema json.RawMessage `json:"input_schema"`
+		Description string          `json:"description"`
+	}{e.Name, e.Hints.ReadOnly, e.Hints.Destructive, shown, plaintext.Shorten(e.Description, s.opts.MaxResultBytes/5)})}, nil
+}
+
+func callTool(ctx context.Context, s *Set, args finderArguments) (output, error) {
+	// Models often send a nested object as the text of one.
+	var text string
+	if json.Unmarshal(args.Arguments, &text) == nil {
+		args.Arguments = json.RawMessage(text)
+	}
+	inner, err := checkArguments(args.Arguments, s.opts.MaxArgumentBytes)
+	if err != nil {
+		return output{}, err
+	}
+	return s.call(ctx, args.Name, inner)
+}

@@ -1,0 +1,280 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/mcpconn"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/mcpclient"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+const (
+	maxMCPServers = 16
+	// listingTimeouts is how many of a document's timeouts a server gets for all its pages.
+	listingTimeouts = 3
+)
+
+// servers are a Set's connections to MCP servers, made when first needed.
+type servers struct {
+	mu      sync.Mutex
+	clients map[string]*mcpclient.Client
+	closed  bool
+}
+
+func (all *servers) connect(ctx context.Context, s *poppy.Session, url string) (*mcpclient.Client, error) {
+	all.mu.Lock()
+	client := all.clients[url]
+	all.mu.Unlock()
+	if client != nil {
+		return client, nil
+	}
+	client, err := mcpclient.Connect(ctx, s, &mcpclient.Options{URL: url})
+	if err != nil {
+		return nil, err
+	}
+
+	all.mu.Lock()
+	if all.clients == nil {
+		all.clients = map[string]*mcpclient.Client{}
+	}
+	if !all.closed && all.clients[url] == nil {
+		all.clients[url] = client
+	}
+	kept := all.clients[url]
+	all.mu.Unlock()
+	if kept != client {
+		_ = client.Close() // It never fails.
+	}
+	if kept == nil {
+		return nil, outcome.NotPerformed(ErrClosed)
+	}
+	return kept, nil
+}
+
+func (all *servers) close() error {
+	all.mu.Lock()
+	clients := all.clients
+	all.clients, all.closed = nil, true
+	all.mu.Unlock()
+	var failures []error
+	for _, client := range clients {
+		failures = append(failures, client.Close())
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Set) mcpListers() []func(context.Context) listing {
+	var listers []func(context.Context) listing
+	seen := map[string]bool{}
+	for _, url := range mcpconn.Servers(s.session.Company()) {
+		if seen[url] {
+			continue
+		}
+		seen[url] = true
+		over := len(seen) > maxMCPServers
+		listers = append(listers, func(ctx context.Context) (l listing) {
+			if over {
+				l.skip(ChannelMCP, url, fmt.Sprintf("only the first %d MCP servers are used", maxMCPServers))
+				return l
+			}
+			return s.listMCP(ctx, url)
+		})
+	}
+	return listers
+}
+
+func (s *Set) listMCP(ctx context.Context, url string) listing {
+	ctx, cancel := context.WithTimeout(pipeline.Unattended(ctx), listingTimeouts*s.inside.Limits().Timeout)
+	defer cancel()
+	l, err := s.readMCP(ctx, url)
+	if err != nil {
+		l = failedListing(ChannelMCP, url, err)
+		l.skipped[0].ask = func(ctx context.Context) error {
+			_, err := s.readMCP(ctx, url)
+			return err
+		}
+	}
+	return l
+}
+
+func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
+	client, err := s.servers.connect(ctx, s.session, url)
+	if err != nil {
+		return l, err
+	}
+	if hello := client.InitializeResult(); hello != nil && hello.Capabilities != nil && hello.Capabilities.Tools == nil {
+		return l, nil
+	}
+	seen := map[string]bool{}
+	for tool, err := range client.Tools(ctx, nil) {
+		if err != nil {
+			return l, err
+		}
+		entry, err := s.mcpEntry(url, tool)
+		switch {
+		case seen[tool.Name]:
+			l.skip(ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
+		case err != nil:
+			l.skip(ChannelMCP, tool.Name, err.Error())
+		default:
+			l.entries = append(l.entries, entry)
+		}
+		seen[tool.Name] = true
+	}
+	return l, nil
+}
+
+func (s *Set) mcpEntry(url string, tool *mcp.Tool) (*Entry, error) {
+	if tool.Name == "" {
+		return nil, errors.New("it has no name")
+	}
+	if completionName(tool.Name) {
+		return nil, errCompletion
+	}
+	written := toJSON(tool.InputSchema)
+	if tool.InputSchema == nil {
+		written = json.RawMessage("{}")
+	}
+	inputSchema, err := schema.Standalone(written, schema.MaxBytes, nil)
+	if err != nil {
+		return nil, fmt.Errorf("its input schema cannot be used: %w", err)
+	}
+	if s.isShoppingTool(tool.Name, inputSchema) {
+		return nil, errors.New("it is UCP's, and is offered as " + ownPrefix + tool.Name)
+	}
+
+	notes := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
+	title := cmp.Or(tool.Title, notes.Title)
+	return &Entry{
+		ID: tool.Name, Channel: ChannelMCP, Description: strings.TrimSpace(plaintext.Block(cmp.Or(tool.Description, title))),
+		Hints: Hints{
+			ReadOnly: notes.ReadOnlyHint, Idempotent: notes.ReadOnlyHint || notes.IdempotentHint,
+			Destructive: !notes.ReadOnlyHint && (notes.DestructiveHint == nil || *notes.DestructiveHint),
+		},
+		origin: url, keywords: plaintext.Shorten(title, maxSummary),
+		schema: func() json.RawMessage { return inputSchema },
+		prepare: func(_ context.Context, args json.RawMessage) (*request, error) {
+			return s.prepareMCP(url, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
+		},
+	}, nil
+}
+
+func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, error) {
+	call, err := mcpconn.NewCall(params)
+	if err != nil {
+		return nil, err
+	}
+	if namesCompletion(call.Arguments) {
+		return nil, errCompletion
+	}
+	proposal, err := mcpconn.Propose(url, call)
+	if err != nil {
+		return nil, err
+	}
+	return &request{
+		identity: proposal.Identity,
+		send: func(ctx context.Context) (output, error) {
+			client, err := s.servers.connect(ctx, s.session, url)
+			if err != nil {
+				return output{}, err
+			}
+			result, err := client.CallTool(ctx, params)
+			return readMCPResult(s.domain(), result, err)
+		},
+		propose: func(context.Context) (approvals.Proposal, approvals.Send, error) {
+			proposal.Action, proposal.Terms = plaintext.Line(proposal.Action), spelledOut(struct {
+				Server    string          `json:"server"`
+				Tool      string          `json:"tool"`
+				Arguments json.RawMessage `json:"arguments"`
+			}{url, call.Name, call.Arguments})
+			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+				return mcpconn.Sender(mcpconn.Config{})(ctx, s.inside, d)
+			}, nil
+		},
+	}, nil
+}
+
+func readStoredMCP(company string, resp *operations.Response) (output, error) {
+	result, err := mcpconn.ToolResult(resp)
+	out, err := readMCPResult(company, result, err)
+	if _, refused := errors.AsType[*CompanyError](err); err != nil && !refused {
+		return incomplete, nil // The ledger has the outcome, whatever became of the result.
+	}
+	return out, err
+}
+
+func readMCPResult(company string, result *mcp.CallToolResult, err error) (output, error) {
+	if approvalIn(err) != nil {
+		return output{}, withRefusal(err)
+	}
+	if e, ok := errors.AsType[*mcpclient.StatusError](err); ok {
+		refusal := failure(company, &operations.Response{Status: e.Status, Body: e.Body})
+		refusal.Err = err
+		return output{}, refusal
+	}
+	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return output{}, &CompanyError{Company: company, Body: toJSON(e), Err: err}
+	}
+	if err != nil {
+		return output{}, err
+	}
+	out := mcpOutput(result)
+	if result.IsError {
+		return output{}, &CompanyError{Company: company, Body: out.Value, shown: out.Shown, Err: outcome.NotPerformed(errors.New("the tool failed"))}
+	}
+	return out, nil
+}
+
+func mcpOutput(result *mcp.CallToolResult) output {
+	text := mcpclient.Text(result)
+	switch {
+	case result.StructuredContent != nil:
+		out := output{Value: toJSON(result.StructuredContent)}
+		// Text that does more than repeat the structure, such as an error's explanation, is worth reading too.
+		if text != "" && !json.Valid([]byte(text)) {
+			out.Shown = toJSON(text + "\n" + readable(out.Value))
+		}
+		return out
+	case slices.ContainsFunc(result.Content, func(c mcp.Content) bool { _, plain := c.(*mcp.TextContent); return !plain }):
+		return output{Value: toJSON(map[string]any{"content": result.Content}), Shown: toJSON(describeContent(result.Content))}
+	}
+	return readBody(&operations.Response{Header: map[string][]string{"Content-Type": {"text/plain"}}, Body: []byte(text)})
+}
+
+// describeContent gives the text of a result's blocks, and only the type of what is not text.
+func describeContent(blocks []mcp.Content) string {
+	var lines []string
+	for _, block := range blocks {
+		switch c := block.(type) {
+		case *mcp.TextContent:
+			lines = append(lines, c.Text)
+		case *mcp.ImageContent:
+			lines = append(lines, fmt.Sprintf("[an image: %s, %d bytes]", c.MIMEType, len(c.Data)))
+		case *mcp.AudioContent:
+			lines = append(lines, fmt.Sprintf("[audio: %s, %d bytes]", c.MIMEType, len(c.Data)))
+		case *mcp.ResourceLink:
+			lines = append(lines, fmt.Sprintf("[a resource: %s %s]", c.Name, c.URI))
+		case *mcp.EmbeddedResource:
+			if c.Resource != nil {
+				lines = append(lines, fmt.Sprintf("[a resource: %s]\n%s", c.Resource.URI, c.Resource.Text))
+			}
+		}
+	}
+	return strings.Join(lines, "\n")
+}

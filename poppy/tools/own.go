@@ -1,0 +1,183 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/openapi"
+)
+
+// ownChannel names the ledger's entries for confirmations of this package's tools.
+const ownChannel = "tool"
+
+// An ownTool is one that this package defines, over a typed client.
+type ownTool struct {
+	id, description string
+	channel         Channel
+	hints           Hints
+	schema          json.RawMessage
+	// run gets arguments that fit the schema.
+	run func(ctx context.Context, s *Set, args json.RawMessage) (output, error)
+
+	compile   sync.Once
+	validator *schema.Validator
+	broken    error
+}
+
+var (
+	reads    = Hints{ReadOnly: true, Idempotent: true}
+	undoable = Hints{}
+	final    = Hints{Destructive: true}
+)
+
+// with makes the run of a tool whose arguments decode into an A.
+func with[A any](run func(context.Context, *Set, A) (output, error)) func(context.Context, *Set, json.RawMessage) (output, error) {
+	return func(ctx context.Context, s *Set, args json.RawMessage) (output, error) {
+		var decoded A
+		if err := json.Unmarshal(args, &decoded); err != nil {
+			return output{}, outcome.NotPerformed(badArgument("", "cannot be read: "+strings.TrimPrefix(err.Error(), "json: ")))
+		}
+		return run(ctx, s, decoded)
+	}
+}
+
+// accountTools stands in for the tools that a server lists only to a signed-in User.
+var accountTools = &ownTool{
+	id: "list_account_tools", channel: ChannelMCP, hints: reads, schema: objectSchema(""),
+	description: "This company has more tools, for a signed-in user. Call this if the task needs the user's account and no other tool fits.",
+}
+
+func init() { accountTools.run = listAccountTools }
+
+func listAccountTools(ctx context.Context, s *Set, _ json.RawMessage) (output, error) {
+	c, err := s.signedInCatalog(ctx)
+	if err != nil {
+		return output{}, err
+	}
+	entries := slices.DeleteFunc(slices.Clone(c.Entries), func(e *Entry) bool { return e.Channel != ChannelMCP })
+	return output{Value: toJSON(summarize(entries)), Note: "These tools can be used now."}, nil
+}
+
+func (s *Set) listOwn(ctx context.Context) listing {
+	l := s.listShopping(ctx)
+	for _, tool := range slices.Concat(s.chatTools(), s.taskTools(), s.pageTools()) {
+		l.entries = append(l.entries, tool.entry(s))
+	}
+	return l
+}
+
+func (t *ownTool) entry(s *Set) *Entry {
+	return &Entry{
+		ID: t.id, Channel: t.channel, Description: t.description, Hints: t.hints, own: true,
+		schema:  func() json.RawMessage { return t.schema },
+		prepare: func(_ context.Context, args json.RawMessage) (*request, error) { return t.prepare(s, args) },
+	}
+}
+
+// An ownCall is both the stored request and the terms of a confirmation.
+type ownCall struct {
+	Tool      string          `json:"tool"`
+	Arguments json.RawMessage `json:"arguments"`
+}
+
+func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
+	if err := t.check(args); err != nil {
+		return nil, err
+	}
+	call := ownCall{ownPrefix + t.id, args}
+	identity := call.Tool + "\n" + approvals.Canonical(args)
+	return &request{
+		identity: identity,
+		send:     func(ctx context.Context) (output, error) { return t.run(ctx, s, args) },
+		propose: func(context.Context) (approvals.Proposal, approvals.Send, error) {
+			proposal := approvals.Proposal{Channel: ownChannel, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: spelledOut(call)}
+			return proposal, func(ctx context.Context, _ approvals.Delivery) (operations.Reply, error) {
+				return t.deliver(ctx, s, args)
+			}, nil
+		},
+	}, nil
+}
+
+func (t *ownTool) check(args json.RawMessage) error {
+	t.compile.Do(func() { t.validator, t.broken = schema.Compile(t.schema) })
+	if t.broken != nil {
+		return t.broken
+	}
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return err
+	}
+	if !ordinary(value) {
+		return badArgument("", "have a number that is out of range")
+	}
+	var problems []openapi.Problem
+	for _, p := range t.validator.Check(value) {
+		problems = append(problems, openapi.Problem{Path: strings.Join(append([]string{""}, p.Path...), "/"), Message: p.Message})
+	}
+	if problems != nil {
+		return &ArgumentError{Problems: problems}
+	}
+	return nil
+}
+
+// ordinary reports whether value has only numbers that are cheap to validate.
+func ordinary(value any) bool {
+	switch v := value.(type) {
+	case json.Number:
+		return schema.OrdinaryNumber(string(v))
+	case []any:
+		return !slices.ContainsFunc(v, func(item any) bool { return !ordinary(item) })
+	case map[string]any:
+		for _, member := range v {
+			if !ordinary(member) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// deliver runs a call that the User has confirmed, for the ledger.
+func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (operations.Reply, error) {
+	out, err := t.run(ctx, s, args)
+	if e, ok := errors.AsType[*CompanyError](err); ok && outcome.IsNotPerformed(err) {
+		return operations.Reply{Outcome: operations.NotPerformed, Response: &operations.Response{Status: e.Status, Body: e.forModel()}}, nil
+	}
+	if err != nil && t.hints.ReadOnly {
+		err = outcome.NotPerformed(err)
+	}
+	if err != nil {
+		return operations.Reply{}, err
+	}
+	return operations.Reply{Outcome: operations.Performed, Response: &operations.Response{Body: toJSON(out)}}, nil
+}
+
+// sendOwn is the sender for [ownChannel].
+func sendOwn(ctx context.Context, inside channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	var call ownCall
+	if err := json.Unmarshal(d.Request, &call); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	for _, tool := range slices.Concat(chatTools, taskTools, pageTools, shoppingTools(), []*ownTool{accountTools}) {
+		if ownPrefix+tool.id == call.Tool {
+			s := New(channel.Public(inside).(*poppy.Session), nil)
+			defer func() { _ = s.Close() }() // The outcome stands, whatever becomes of a connection.
+			return tool.deliver(ctx, s, call.Arguments)
+		}
+	}
+	return operations.Reply{}, outcome.NotPerformed(fmt.Errorf("%w in this version: %s", ErrNoTool, call.Tool))
+}

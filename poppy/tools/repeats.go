@@ -1,0 +1,184 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lease"
+	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+const (
+	turnLease = 15 * time.Second
+	// doubtWindow is how long a write of unknown outcome makes the same one a repeat.
+	doubtWindow = 24 * time.Hour
+	// approvalsKept outlasts the longest that terms can wait.
+	approvalsKept = 31 * 24 * time.Hour
+	// maxRevisions bounds the walk from an approval to its newest terms.
+	maxRevisions = 100
+)
+
+// A repeat says what is known of the same write before this one.
+type repeat int
+
+const (
+	noRepeat repeat = iota
+	repeatsPerformed
+	repeatsUnknown
+)
+
+// A history is stored for each distinct write, under a keyed hash of it.
+type history struct {
+	// Lease is held while the write is being decided or sent. One that has run out
+	// was left by an instance that died, perhaps after sending.
+	Lease       *lease.Lease `json:"lease,omitempty"`
+	PerformedAt time.Time    `json:"performed_at,omitzero"`
+	DoubtedAt   time.Time    `json:"doubted_at,omitzero"`
+	// Approvals are entries of the ledger, where the outcome of a write that was
+	// left waiting or in doubt appears later.
+	Approvals []string `json:"approvals,omitempty"`
+}
+
+// A turn is one caller's go at a write. Identical writes take turns, so that the
+// second of two at once knows what came of the first.
+type turn struct {
+	set     *Set
+	path    vault.Path
+	holder  string
+	earlier repeat
+	// spent are approvals that can no longer make a repeat.
+	spent []string
+	stop  func()
+}
+
+func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
+	t := &turn{set: s, path: s.inside.Records("write").Named(identity), holder: session.NewID()}
+	h, err := t.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	after := context.WithoutCancel(ctx)
+	t.stop = lease.Heartbeat(after, turnLease, func(ctx context.Context) {
+		_, _ = t.update(ctx, func(h *history) bool { // The next beat tries again.
+			held := h.Lease.HeldBy(t.holder)
+			if held {
+				h.Lease.Extend(turnLease)
+			}
+			return held
+		})
+	})
+	if err := t.review(ctx, h); err != nil {
+		t.end(after, operations.ErrNotPerformed)
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *turn) acquire(ctx context.Context) (*history, error) {
+	for looks := 0; ; looks++ {
+		h, err := t.update(ctx, func(h *history) bool {
+			if h.Lease.Live() {
+				return false
+			}
+			if h.Lease != nil {
+				h.DoubtedAt = h.Lease.Until
+			}
+			h.Lease = lease.New(t.holder, turnLease)
+			return true
+		})
+		if err != nil || h.Lease.HeldBy(t.holder) {
+			return h, err
+		}
+		if err := lease.Await(ctx, looks); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// review finds out whether this write is a repeat.
+func (t *turn) review(ctx context.Context, h *history) error {
+	window := t.set.opts.RepeatWindow
+	switch {
+	case time.Since(h.DoubtedAt) < max(window, doubtWindow):
+		t.earlier = repeatsUnknown
+	case time.Since(h.PerformedAt) < window:
+		t.earlier = repeatsPerformed
+	}
+	for _, id := range h.Approvals {
+		a, err := newestRevision(ctx, t.set.session.User(), id)
+		switch {
+		case errors.Is(err, poppy.ErrNotFound):
+			t.spent = append(t.spent, id)
+		case err != nil:
+			return err
+		case a.Outcome == operations.Pending:
+		case a.Outcome == operations.Unknown:
+			t.earlier = repeatsUnknown
+		case a.Outcome != operations.NotPerformed && time.Since(a.SettledAt) < window:
+			t.earlier = max(t.earlier, repeatsPerformed)
+		default:
+			t.spent = append(t.spent, id)
+		}
+	}
+	return nil
+}
+
+func newestRevision(ctx context.Context, user *poppy.User, id string) (*poppy.Approval, error) {
+	a, err := user.Approval(ctx, id)
+	for n := 0; err == nil && a.Next != "" && a.Outcome == operations.NotPerformed && n < maxRevisions; n++ {
+		a, err = user.Approval(ctx, a.Next)
+	}
+	return a, err
+}
+
+// end notes what came of the write, and lets the next caller go.
+func (t *turn) end(ctx context.Context, result error) {
+	t.stop()
+	_, err := t.update(ctx, func(h *history) bool {
+		if h.Lease.HeldBy(t.holder) {
+			h.Lease = nil
+		}
+		h.Approvals = slices.DeleteFunc(h.Approvals, func(id string) bool { return slices.Contains(t.spent, id) })
+		switch a := approvalIn(result); {
+		case result == nil:
+			h.PerformedAt, h.DoubtedAt = time.Now(), time.Time{}
+		case a != nil && a.Outcome != operations.NotPerformed:
+			if !slices.Contains(h.Approvals, a.ID) {
+				h.Approvals = append(h.Approvals, a.ID)
+			}
+		case errors.Is(result, operations.ErrOutcomeUnknown):
+			h.DoubtedAt = time.Now()
+		}
+		return true
+	})
+	if err != nil {
+		// The lease will run out, and so leave the write in doubt.
+		t.set.inside.Logger().WarnContext(ctx, "a write's outcome was not noted", "company", t.set.domain(), "error", err)
+	}
+}
+
+func (t *turn) update(ctx context.Context, change func(*history) bool) (*history, error) {
+	window := t.set.opts.RepeatWindow
+	return vault.Update(ctx, t.path, func(h *history) (*history, time.Time, error) {
+		if h == nil {
+			h = &history{}
+		}
+		now := time.Now()
+		switch {
+		case !change(h):
+			return nil, time.Time{}, vault.ErrUnchanged
+		case len(h.Approvals) > 0:
+			return h, now.Add(approvalsKept + window), nil
+		case h.Lease != nil || !h.DoubtedAt.IsZero():
+			return h, now.Add(max(window, doubtWindow) + turnLease), nil
+		case !h.PerformedAt.IsZero():
+			return h, now.Add(window), nil
+		}
+		return nil, time.Time{}, nil
+	})
+}

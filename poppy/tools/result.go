@@ -1,0 +1,241 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// A Result is what came of a call. Give a model Text, and nothing else of it.
+type Result struct {
+	// Text is the result or the failure for a model: what happened and what to do
+	// next, with the Company's words capped and marked.
+	Text string
+	// Value is the result for a program, uncapped and unmarked, or nil if the call
+	// failed. An API's JSON body is as it came, other text is a JSON string, no
+	// body is null, and other bytes are {"content_type","size","base64"}. An MCP
+	// tool's is its structured content, or else its text. Only an echo of one of
+	// the Session's secrets is replaced, by "[redacted]".
+	Value json.RawMessage
+	// Incomplete means that a write was performed, but that its answer broke off,
+	// was too large or is no longer kept. Value is null.
+	Incomplete bool
+	// Err is why the call failed: a [*CompanyError], an [*ArgumentError],
+	// [ErrNoTool], poppy's errors about sign-in and approval, or what the Session
+	// met. For a write that was attempted it matches [operations.ErrNotPerformed]
+	// or [operations.ErrOutcomeUnknown].
+	Err error
+
+	// SignIn is set if the User has to sign in before the call can succeed.
+	SignIn *poppy.SignInRequest
+	// Approval is set if terms wait for the User. Pass their answer to
+	// [poppy.User.Approve] or Deny, and tell the model the [Outcome].
+	Approval *poppy.Approval
+	// Handoff is set if the User is to go on in their own browser, as to pay.
+	Handoff *Handoff
+}
+
+// A Handoff is a page for the User's own browser, never the agent's (UCP §7).
+type Handoff struct {
+	// Company is the Company's domain. Show it beside the link.
+	Company string `json:"company"`
+	URL     string `json:"url"`
+}
+
+// String returns Text, so that printing a Result shows no more than a model may see.
+func (r *Result) String() string { return r.Text }
+
+// An output is what a tool returns. It is stored when a confirmed call ends.
+type output struct {
+	Value json.RawMessage `json:"value"`
+	// Shown stands in for Value before a model, if it is set.
+	Shown json.RawMessage `json:"shown,omitempty"`
+	// Note is for the model, in our own words only.
+	Note string `json:"note,omitempty"`
+	// Offset is set for a text that is read in parts, to where this one starts.
+	Offset     *int     `json:"offset,omitempty"`
+	Incomplete bool     `json:"incomplete,omitempty"`
+	Handoff    *Handoff `json:"handoff,omitempty"`
+	// ApprovalID names terms that came along with the answer, and wait.
+	ApprovalID string               `json:"approval_id,omitempty"`
+	SignIn     *poppy.SignInRequest `json:"sign_in,omitempty"`
+}
+
+var (
+	null       = json.RawMessage("null")
+	incomplete = output{Value: null, Incomplete: true, Note: "It was done, but the company's answer is not available. Do not repeat it."}
+)
+
+// Outcome turns what [poppy.User.Approve] or Settle returned into the Result of
+// the call that was waiting, whatever its channel. Of opts, which may be nil, it
+// uses MaxResultBytes.
+//
+//	done, err := user.Approve(ctx, result.Approval.ID, nil)
+//	result = tools.Outcome(ctx, user, done, err, nil)
+func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err error, opts *Options) *Result {
+	w := &writer{user: user, limit: opts.withDefaults().MaxResultBytes}
+	about := approvalIn(err)
+	if err == nil {
+		about = done.Approval
+	}
+	if about == nil {
+		return w.result(ctx, output{}, applicationError{err})
+	}
+	w.company = about.Company
+	secrets, unread := channel.ApprovalSecrets(ctx, user, about.ID)
+	w.add(secrets)
+	w.blind = unread != nil
+	if err != nil {
+		return w.result(ctx, output{}, withRefusal(err))
+	}
+	out, err := readAnswer(about.Company, about.Channel, done.Response)
+	lead := "The user approved it, and it was done."
+	if about.Outcome == operations.Sent {
+		lead = "The user approved it, and the approval was sent. Read the conversation to learn whether it was done."
+	}
+	out.Note = strings.TrimSpace(lead + " " + out.Note)
+	return w.result(ctx, out, err)
+}
+
+// readAnswer reads what the ledger holds of an action that went through.
+func readAnswer(company, channelName string, resp *operations.Response) (output, error) {
+	switch {
+	case resp == nil || resp.Incomplete:
+		return incomplete, nil
+	case channelName == ownChannel:
+		var out output
+		err := json.Unmarshal(resp.Body, &out)
+		return out, err
+	case channelName == string(ChannelMCP):
+		return readStoredMCP(company, resp)
+	case channelName == string(ChannelConversation):
+		return readStoredReply(resp), nil
+	case channelName == string(ChannelUCP):
+		out := readBody(resp)
+		out.Shown = withoutHandoffs(out.Value)
+		return out, nil
+	}
+	return readBody(resp), nil
+}
+
+// withRefusal puts the Company's own explanation, if there is one, over the
+// error of an approval that it refused.
+func withRefusal(err error) error {
+	e, ok := errors.AsType[*poppy.NotPerformedError](err)
+	if !ok || e.Response == nil || e.Approval.Reason != poppy.ReasonRefused {
+		return err
+	}
+	refusal := failure(e.Approval.Company, e.Response)
+	if e.Approval.Channel == string(ChannelMCP) {
+		_, stored := readStoredMCP(e.Approval.Company, e.Response)
+		if own, ok := errors.AsType[*CompanyError](stored); ok {
+			refusal = own
+		}
+	}
+	refusal.Err = err
+	return refusal
+}
+
+// approvalIn returns the ledger's entry that err is about, or nil.
+func approvalIn(err error) *poppy.Approval {
+	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
+		return e.Approval
+	}
+	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok {
+		return e.Approval
+	}
+	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
+		return e.Approval
+	}
+	return nil
+}
+
+// A writer makes the Result of one call. Every Result passes through it.
+type writer struct {
+	scrubber
+	user    *poppy.User
+	company string
+	limit   int
+	// blind means that the secrets could not be read, so that no answer can be cleared of them.
+	blind bool
+}
+
+func (w *writer) result(ctx context.Context, out output, err error) *Result {
+	if err != nil {
+		return w.failure(err)
+	}
+	if w.blind {
+		out = incomplete
+	}
+	r := &Result{Value: w.value(out.Value), Incomplete: out.Incomplete, Handoff: out.Handoff, SignIn: out.SignIn}
+	shown := out.Value
+	if out.Shown != nil {
+		shown = out.Shown
+	}
+	parts := []string{out.Note}
+	if string(shown) != "null" {
+		parts = append(parts, w.words(readable(shown), out.Offset))
+	}
+	if out.SignIn != nil {
+		parts = append(parts, w.signInAdvice(&poppy.SignInRequiredError{Request: out.SignIn}, "Do not send the message again: read the conversation"))
+	}
+	if out.ApprovalID != "" {
+		// If this fails the terms still wait, in User.Approvals.
+		if a, err := w.user.Approval(ctx, out.ApprovalID); err == nil && a.Outcome == operations.Pending {
+			r.Approval, parts = a, append(parts, w.approvalAdvice(a))
+		}
+	}
+	r.Text = cmp.Or(strings.TrimSpace(strings.Join(parts, "\n")), "Done. The company's answer is empty.")
+	return r
+}
+
+func (w *writer) failure(err error) *Result {
+	r := &Result{Err: err}
+	if e, ok := errors.AsType[*CompanyError](err); ok {
+		if e.Body = w.value(e.Body); w.blind {
+			e.Body = null
+		}
+	}
+	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" {
+		r.SignIn = e.Request
+	}
+	if a := approvalIn(err); a != nil && a.Outcome == operations.Pending {
+		r.Approval = a
+	}
+	r.Text = w.advice(err)
+	return r
+}
+
+// words caps and marks text from the Company. Invisible characters go before
+// secrets are looked for, and secrets before the cut, so that neither step can
+// reveal one.
+func (w *writer) words(text string, offset *int) string {
+	if w.blind {
+		return ""
+	}
+	text = w.forModel(visible(text))
+	start := 0
+	if offset != nil {
+		start = min(max(*offset, 0), len(text))
+		for start < len(text) && !utf8.RuneStart(text[start]) {
+			start++
+		}
+	}
+	fitted, used := fit(text[start:], w.limit)
+	wrapped, rest := wrap(w.company, fitted), len(text)-start-used
+	switch {
+	case rest == 0:
+		return wrapped
+	case offset != nil:
+		return fmt.Sprintf("%s\nThat is not all: %d more bytes follow. To read on, call again with offset %d.", wrapped, rest, start+used)
+	}
+	return fmt.Sprintf("%s\nThat is not all: %d more bytes were cut. To see less at once, narrow a read with filters or paging. Never repeat a write for this.", wrapped, rest)
+}

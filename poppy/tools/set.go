@@ -1,0 +1,141 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tasks"
+)
+
+// A Set is one Company's tools, in one User's Session. It is safe for concurrent use.
+type Set struct {
+	session *poppy.Session
+	inside  channel.Session
+	opts    Options
+
+	catalogs cache.Shared[string, *Catalog] // by the stamp of the sign-in
+	servers  servers
+	tasks    func() (*tasks.Client, error)
+	closed   atomic.Bool
+}
+
+// New returns the tools of the Session's Company, and sends nothing. opts may be
+// nil. The Agent needs [Plugin] for a call that is approved later.
+func New(s *poppy.Session, opts *Options) *Set {
+	set := &Set{session: s, inside: channel.Of(s), opts: opts.withDefaults()}
+	set.catalogs.MaxWeight = 1
+	set.tasks = sync.OnceValues(func() (*tasks.Client, error) { return tasks.New(s, nil) })
+	return set
+}
+
+// Session returns the Session that the tools act in.
+func (s *Set) Session() *poppy.Session { return s.session }
+
+// Close ends the connections to MCP servers. Later calls fail with [ErrClosed].
+// The Session goes on, and so do the approvals that wait.
+func (s *Set) Close() error {
+	s.closed.Store(true)
+	return s.servers.close()
+}
+
+func (s *Set) domain() string { return s.session.Company().Domain }
+
+// Call calls a tool by a name that [Set.Tools] lists or [Catalog.Find] finds.
+// args is one JSON object, or empty for none: an operation's parameters by name
+// and "body", or an MCP tool's own arguments. The Result is never nil, and has
+// the error if there is one.
+func (s *Set) Call(ctx context.Context, name string, args json.RawMessage) *Result {
+	return s.report(ctx, func() (output, error) {
+		args, err := checkArguments(args, s.opts.MaxArgumentBytes)
+		if err != nil {
+			return output{}, err
+		}
+		if f := findFinder(name); f != nil {
+			return f.call(ctx, s, args)
+		}
+		return s.call(ctx, name, args)
+	})
+}
+
+// report makes the Result of call. Secrets are read on both sides of it, since it
+// may refresh the token that it sends, or be overtaken by a refresh.
+func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
+	w := &writer{user: s.session.User(), company: s.domain(), limit: s.opts.MaxResultBytes}
+	secrets, err := s.inside.Secrets(ctx)
+	if s.closed.Load() {
+		err = ErrClosed
+	}
+	if err != nil {
+		return w.failure(outcome.NotPerformed(err))
+	}
+	w.add(secrets)
+	out, err := call()
+	secrets, unread := s.inside.Secrets(context.WithoutCancel(ctx))
+	w.add(secrets)
+	w.blind = unread != nil
+	return w.result(ctx, out, err)
+}
+
+func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (output, error) {
+	entry, err := s.find(ctx, name)
+	if err == nil {
+		args, err = entry.withOwnNames(args)
+	}
+	var req *request
+	if err == nil {
+		req, err = entry.prepare(ctx, args)
+	}
+	if err != nil {
+		return output{}, outcome.NotPerformed(err)
+	}
+	return s.perform(ctx, entry, args, req)
+}
+
+// find also looks behind a sign-in for a name that is nowhere else.
+func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
+	catalog, err := s.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := catalog.Find(name)
+	if err == nil || !catalog.needsSignIn() || catalog.knows(name) {
+		return entry, err
+	}
+	if catalog, err = s.signedInCatalog(ctx); err != nil {
+		return nil, err
+	}
+	return catalog.Find(name)
+}
+
+// checkArguments refuses all but one JSON object without duplicate names, so that
+// what a policy and the User are shown is what any reader of it gets.
+func checkArguments(args json.RawMessage, limit int) (json.RawMessage, error) {
+	if len(args) > limit {
+		return nil, outcome.NotPerformed(errors.Join(badArgument("", "are too long"), bounded.Exceeded("the arguments' text", int64(limit))))
+	}
+	args, err := strictjson.Clean(args)
+	if args = bytes.TrimSpace(args); err == nil && (len(args) == 0 || string(args) == "null") {
+		return json.RawMessage("{}"), nil
+	}
+	if err == nil {
+		err = strictjson.Check(args)
+	}
+	switch {
+	case err != nil:
+		return nil, outcome.NotPerformed(badArgument("", fmt.Sprintf("must be one JSON object: %v", err)))
+	case args[0] != '{':
+		return nil, outcome.NotPerformed(badArgument("", "must be one JSON object"))
+	}
+	return args, nil
+}

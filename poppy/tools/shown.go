@@ -1,0 +1,109 @@
+package tools
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A shownRequest is the terms of a confirmation: all that the arguments put in an
+// HTTP request. It is read back from the request itself, so the two cannot differ.
+type shownRequest struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers,omitempty"`
+	// At most one of the rest is set.
+	Body  json.RawMessage `json:"body,omitempty"`
+	Parts []shownPart     `json:"parts,omitempty"`
+	File  *shownFile      `json:"file,omitempty"`
+}
+
+type shownPart struct {
+	Name        string     `json:"name"`
+	ContentType string     `json:"content_type,omitempty"`
+	Text        *string    `json:"text,omitempty"`
+	File        *shownFile `json:"file,omitempty"`
+}
+
+type shownFile struct {
+	Name   string `json:"name,omitempty"`
+	Size   int    `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+func showFile(name string, data []byte) *shownFile {
+	return &shownFile{Name: name, Size: len(data), SHA256: fmt.Sprintf("%x", sha256.Sum256(data))}
+}
+
+func showRequest(r *operations.Request, files []File) json.RawMessage {
+	shown := shownRequest{Method: r.Method, URL: r.URL, Headers: map[string]string{}}
+	for name, values := range r.Header {
+		shown.Headers[name] = strings.Join(values, ", ")
+	}
+	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if len(files) == 1 && bytes.Equal(files[0].Data, r.Body) {
+		shown.File = showFile(files[0].Name, r.Body)
+		return spelledOut(shown)
+	}
+	if strings.HasPrefix(mediaType, "multipart/") {
+		shown.Parts = showParts(r.Body, parameters["boundary"])
+	}
+	switch {
+	case shown.Parts != nil, len(r.Body) == 0:
+	case !utf8.Valid(r.Body):
+		shown.File = showFile("", r.Body)
+	case strings.HasSuffix(mediaType, "json") && strictjson.Check(r.Body) == nil:
+		shown.Body = r.Body
+	default:
+		shown.Body = toJSON(string(r.Body))
+	}
+	return spelledOut(shown)
+}
+
+// showParts returns nil unless it can read all of the body.
+func showParts(body []byte, boundary string) []shownPart {
+	var parts []shownPart
+	for reader := multipart.NewReader(bytes.NewReader(body), boundary); ; {
+		part, err := reader.NextRawPart()
+		if errors.Is(err, io.EOF) {
+			return parts
+		}
+		if err != nil {
+			return nil
+		}
+		data, err := io.ReadAll(part)
+		if err != nil {
+			return nil
+		}
+		shown := shownPart{Name: part.FormName(), ContentType: part.Header.Get("Content-Type")}
+		if part.FileName() != "" {
+			shown.File = showFile(part.FileName(), data)
+		} else {
+			shown.Text = new(string(data))
+		}
+		parts = append(parts, shown)
+	}
+}
+
+// decodeText reads a body in the character set that its header names.
+func decodeText(resp *operations.Response) ([]byte, bool) {
+	_, parameters, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	encoding, err := htmlindex.Get(parameters["charset"])
+	if err != nil {
+		return nil, false
+	}
+	text, err := encoding.NewDecoder().Bytes(resp.Body)
+	return text, err == nil
+}
