@@ -51,7 +51,8 @@ type Hints struct {
 // It is shared, and must not be changed.
 type Entry struct {
 	// Name is unique in the Catalog, and matches ^[A-Za-z0-9_-]{1,64}$. It is ID
-	// where that can be. Names that start with "poppy_" are this package's.
+	// where that can be, and "mcp_" and ID for an MCP tool that is named like an
+	// operation. Names that start with "poppy_" are this package's.
 	Name string
 	// ID is the operationId or the MCP name, as the Company spells it.
 	ID          string
@@ -222,7 +223,8 @@ func (c *Catalog) matches(name string) []*Entry {
 		if e.own && len(found) > 0 || name == "" {
 			break
 		}
-		if e.ID == name || plain == name || strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name {
+		suffixed := strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name
+		if e.ID == name || plain == name || suffixed || e.Channel == ChannelMCP && twinName(e) == name {
 			found = append(found, e)
 		}
 	}

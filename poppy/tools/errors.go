@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 )
@@ -39,6 +40,8 @@ type CompanyError struct {
 	Status int
 	// Body is the Company's explanation, in the form of [Result.Value].
 	Body json.RawMessage
+	// Message is its explanation in prose, on a channel that has one beside Body.
+	Message string
 	// Err is the underlying error, if there is one. After an approval it is a
 	// [*poppy.NotPerformedError].
 	Err error
@@ -47,8 +50,11 @@ type CompanyError struct {
 	shown json.RawMessage
 }
 
-// Error names the Company and the status. It leaves out the body.
+// Error names the Company, and the status or the message. It leaves out the body.
 func (e *CompanyError) Error() string {
+	if e.Message != "" {
+		return e.Company + " answered with an error, saying " + plaintext.Quote(e.Message)
+	}
 	if e.Status == 0 {
 		return e.Company + " answered with an error"
 	}

@@ -229,14 +229,17 @@ func readMCPResult(company string, result *mcp.CallToolResult, err error) (outpu
 		return output{}, refusal
 	}
 	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		return output{}, &CompanyError{Company: company, Body: toJSON(e), Err: err}
+		return output{}, &CompanyError{Company: company, Body: toJSON(e), Message: e.Message, Err: err}
 	}
 	if err != nil {
 		return output{}, err
 	}
 	out := mcpOutput(result)
 	if result.IsError {
-		return output{}, &CompanyError{Company: company, Body: out.Value, shown: out.Shown, Err: outcome.NotPerformed(errors.New("the tool failed"))}
+		return output{}, &CompanyError{
+			Company: company, Body: out.Value, Message: mcpclient.Text(result), shown: out.Shown,
+			Err: outcome.NotPerformed(errors.New("the tool failed")),
+		}
 	}
 	return out, nil
 }

@@ -17,12 +17,22 @@ const (
 	maxStem = maxName - len("_12345678")
 )
 
-// assignNames gives each entry a name of its own. None keeps a contested name by
-// being first, or a name would change its meaning when the order changes.
+// assignNames gives each entry a name of its own. An MCP tool gives way to an
+// operation, whose name then does not depend on a server being up or a sign-in.
+// Otherwise none keeps a contested name by being first, or a name would change
+// its meaning when the order changes.
 func assignNames(entries []*Entry) map[string]*Entry {
+	operations := map[string]bool{}
+	for _, e := range entries {
+		if e.Name = plainName(e); e.Channel == ChannelAPI {
+			operations[e.Name] = true
+		}
+	}
 	claims, exact := map[string]int{}, map[string]int{}
 	for _, e := range entries {
-		e.Name = plainName(e)
+		if e.Channel == ChannelMCP && operations[e.Name] {
+			e.Name = twinName(e)
+		}
 		if claims[e.Name]++; e.Name == e.ID {
 			exact[e.Name]++
 		}
@@ -50,8 +60,15 @@ func plainName(e *Entry) string {
 	if passesForOurs(name) {
 		name = "company_" + name
 	}
+	return shortened(name, e.ID)
+}
+
+// twinName is for an MCP tool that is named like an operation.
+func twinName(e *Entry) string { return shortened("mcp_"+plainName(e), e.ID) }
+
+func shortened(name, seed string) string {
 	if len(name) > maxName {
-		return withSuffix(name, e.ID)
+		return withSuffix(name, seed)
 	}
 	return name
 }

@@ -200,8 +200,8 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 func (w *writer) failure(err error) *Result {
 	r := &Result{Err: err}
 	if e, ok := errors.AsType[*CompanyError](err); ok {
-		if e.Body = w.value(e.Body); w.blind {
-			e.Body = null
+		if e.Body, e.Message = w.value(e.Body), w.text(e.Message); w.blind {
+			e.Body, e.Message = null, ""
 		}
 	}
 	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" {

@@ -173,7 +173,7 @@ func shoppingError(company string, err error) error {
 			refusal.Status = e.Status
 		}
 	} else if e, ok := errors.AsType[*ucp.CheckoutError](err); ok {
-		refusal.Body = toJSON(e.Checkout)
+		refusal.Body, refusal.Message = toJSON(e.Checkout), "the checkout is "+string(e.Checkout.Status)
 	} else {
 		return err
 	}
