@@ -43,7 +43,7 @@ func TestStockIssuerDirectSignInRefreshAndSignOut(t *testing.T) {
 			}
 			c.start(opts, agent)
 			s, b := c.open(agent, nil), c.newBrowser()
-			wantSignInRequired(t, s, ordersURL)
+			_ = wantSignInRequired(t, s, ordersURL)
 
 			noError(t, c.signIn(s, b, "orders:read"))
 			c.wantOutcomes(pushPath, "ok")
@@ -153,7 +153,7 @@ func TestStockIssuerDeviceSignIn(t *testing.T) {
 	c.wantAccess(s, ordersURL)
 	c.expireTokens()
 	c.wantAccess(s, ordersURL)
-	wantSignInRequired(t, s, refundsURL)
+	_ = wantSignInRequired(t, s, refundsURL)
 }
 
 func TestStockIssuerRotationAcrossTwoAgentsOnOneStore(t *testing.T) {
