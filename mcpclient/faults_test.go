@@ -243,6 +243,17 @@ func TestEndlessRequestsForInputAreBounded(t *testing.T) {
 	})
 }
 
+func TestTheSDKsOwnPagingIsBounded(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+		c := w.connect(nil)
+		w.answerNext(1, rpcError(http.StatusBadRequest, mcp.CodeHeaderMismatch))
+		w.answerNext(poppytest.Always, result(`{"tools":[],"nextCursor":"more"}`))
+		if _, err := w.try(c, "getCart", nil); outcomeOf(err) != operations.NotPerformed || !errors.Is(err, poppy.ErrTooLarge) {
+			w.Errorf("after %d pages: %v", len(w.sent("tools/list")), err)
+		}
+	})
+}
+
 func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 	endless := func(status int, contentType, start, again string) func(http.ResponseWriter, string) {
 		return func(rw http.ResponseWriter, id string) {

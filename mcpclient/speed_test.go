@@ -86,7 +86,7 @@ func TestAToolCallAllocatesLittleMoreThanTheSDKAlone(t *testing.T) {
 	}
 	for name, opts := range answerForms {
 		ours, bare := toolCalls(t, opts)
-		if extra := testing.AllocsPerRun(100, ours) - testing.AllocsPerRun(100, bare); extra > 110 {
+		if extra := testing.AllocsPerRun(100, ours) - testing.AllocsPerRun(100, bare); extra > 80 {
 			t.Errorf("%s: %v more allocations", name, extra)
 		}
 	}

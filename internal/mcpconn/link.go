@@ -147,7 +147,8 @@ type findings struct {
 	// final is a failure that the handshake is not to try again after.
 	final error
 	// result is the last tool call's, as the server wrote it.
-	result json.RawMessage
+	result   json.RawMessage
+	requests int
 }
 
 // A trail collects findings. It travels in the method's context.

@@ -65,7 +65,7 @@ func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id 
 // follow reads the stream that answers a call. If that breaks after an event
 // with an ID, the rest is asked for. The call itself is never sent again.
 func (x *exchange) follow(ctx context.Context, release context.CancelCauseFunc, resp *http.Response) *stream {
-	s := x.newStream(ctx, release, x.call.ID)
+	s := x.newStream(ctx, release, x.id)
 	s.exchange = x
 	s.attach(resp)
 	session := cmp.Or(x.request.Header.Get(sessionHeader), resp.Header.Get(sessionHeader))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,10 +23,14 @@ import (
 )
 
 const (
+	toolsCall     = "tools/call"
 	sessionHeader = "Mcp-Session-Id"
 	jsonType      = "application/json"
 	streamType    = "text/event-stream"
 
+	// maxRequests bounds one method. To mend a call's headers, the go-sdk pages
+	// through the tools for as long as the server likes.
+	maxRequests = 200
 	// farewellTime bounds the request that ends a session.
 	farewellTime = 2 * time.Second
 )
@@ -50,6 +55,10 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 		return l.farewell(req), nil
 	}
 	t, _ := req.Context().Value(trailKey{}).(*trail)
+	if id, ok := toolCallID(req); ok && t != nil {
+		resp, err := (&exchange{link: l, trail: t, path: l.conn.attended, request: req, method: toolsCall, id: id}).ask(nil)
+		return resp, fail(t, err)
+	}
 	body, err := bounded.Request(req, l.conn.session.Limits().Request)
 	if err != nil {
 		return nil, fail(t, err)
@@ -67,15 +76,37 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 		return l.tell(req, body, message)
 	case call.Method == "subscriptions/listen":
 		return l.listen(req, body, call.ID), nil
-	case t == nil && call.Method == "tools/call":
+	case t == nil && call.Method == toolsCall:
 		return nil, errors.New("call tools through the client, not through the session that a handler is given")
 	}
-	x := &exchange{link: l, trail: t, path: l.conn.attended, request: req, call: call}
+	x := &exchange{link: l, trail: t, path: l.conn.attended, request: req, method: call.Method, id: call.ID}
 	if t == nil {
 		x.trail, x.path = &trail{}, l.conn.unattended
 	}
 	resp, err := x.ask(body)
 	return resp, fail(t, err)
+}
+
+// toolCallID knows a tool call by how the go-sdk begins it, which spares decoding
+// the arguments. A call that it misses is found the slow way.
+func toolCallID(req *http.Request) (id jsonrpc.ID, ok bool) {
+	if req.GetBody == nil {
+		return id, false
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return id, false
+	}
+	defer body.Close()
+	start := make([]byte, 64)
+	n, _ := io.ReadFull(body, start)
+	rest, begins := bytes.CutPrefix(start[:n], []byte(`{"jsonrpc":"2.0","id":`))
+	digits, _, isTool := bytes.Cut(rest, []byte(`,"method":"`+toolsCall+`"`))
+	if !begins || !isTool {
+		return id, false
+	}
+	id, err = jsonrpc.MakeID(json.Number(digits))
+	return id, err == nil
 }
 
 // fail notes err, if there is one and a trail to note it on, and returns it.
@@ -86,7 +117,7 @@ func fail(t *trail, err error) error {
 	return err
 }
 
-// with returns req with another context and body.
+// with returns req with another context, and with body unless that is nil.
 func with(ctx context.Context, req *http.Request, body []byte) *http.Request {
 	req = req.WithContext(ctx)
 	if body != nil {
@@ -161,17 +192,21 @@ type exchange struct {
 	trail   *trail
 	path    http.RoundTripper
 	request *http.Request
-	call    *jsonrpc.Request
+	method  string
+	id      jsonrpc.ID
 	// doubtBefore is the trail's inDoubt from earlier rounds of the same tool call.
 	doubtBefore bool
 }
 
-func (x *exchange) isTool() bool { return x.call.Method == "tools/call" }
+func (x *exchange) isTool() bool { return x.method == toolsCall }
 
 func (x *exchange) ask(body []byte) (*http.Response, error) {
-	before := x.trail.note(func(f *findings) { f.failure, f.refused, f.result = nil, false, nil })
+	before := x.trail.note(func(f *findings) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
 	if before.final != nil {
 		return nil, before.final
+	}
+	if before.requests > maxRequests {
+		return nil, fmt.Errorf("what the server needs for one call is %w of %d requests", bounded.ErrTooLarge, maxRequests)
 	}
 	x.doubtBefore = before.inDoubt
 
@@ -200,7 +235,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 		}
 		answer = respond(http.StatusOK, jsonType, io.NopCloser(bytes.NewReader(data)))
 	}
-	if id := resp.Header.Get(sessionHeader); id != "" && x.call.Method == "initialize" {
+	if id := resp.Header.Get(sessionHeader); id != "" && x.method == "initialize" {
 		answer.Header.Set(sessionHeader, id)
 	}
 	return answer, nil
@@ -209,7 +244,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 // stopHandshake keeps the go-sdk from following a failed server/discover with
 // initialize, which would prompt the User, or wait out a limit, a second time.
 func (x *exchange) stopHandshake(err error) error {
-	if x.call.Method == "server/discover" {
+	if x.method == "server/discover" {
 		x.trail.note(func(f *findings) { f.final = err })
 	}
 	return err
@@ -218,7 +253,7 @@ func (x *exchange) stopHandshake(err error) error {
 // readWhole returns the JSON-RPC response in an answer that is not a stream.
 func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 	if resp.StatusCode/100 != 2 {
-		e := x.statusError(x.request, resp, x.call.ID)
+		e := x.statusError(x.request, resp, x.id)
 		if reply, _ := operations.ReadReply(resp); reply.Outcome == operations.NotPerformed {
 			x.noteRefusal()
 		}
@@ -239,7 +274,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 	}
 	message, _ := jsonrpc.DecodeMessage(data)
 	answer, ok := message.(*jsonrpc.Response)
-	if !ok || answer.ID != x.call.ID {
+	if !ok || answer.ID != x.id {
 		return nil, fmt.Errorf("the server's answer, with status %d and type %s, is not a JSON-RPC response to the request",
 			resp.StatusCode, plaintext.Quote(mediaType(resp)))
 	}
