@@ -169,7 +169,8 @@ type DirectClosed struct {
 type Working struct{ Active bool }
 
 // A Delta is the next piece of a message that is being written. It is only a
-// preview: the complete [Message] with that ID replaces the pieces.
+// preview, which lacks what was written before the stream opened: the complete
+// [Message] with that ID replaces the pieces.
 type Delta struct{ MessageID, Text string }
 
 // DeltasDropped says to discard a message's pieces, because the stream broke off.

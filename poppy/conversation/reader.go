@@ -57,8 +57,10 @@ type reader struct {
 	// from is where the next read starts. It differs from the place's cursor only
 	// while passing over events that come again.
 	from string
-	// seeking has the IDs passed on a way from the start back to an expired cursor.
-	seeking *idWindow
+	// passed has the cursors of the pages in a row that had nothing new.
+	passed idWindow
+	// seeking is set on the way from the start back to an expired cursor.
+	seeking bool
 
 	// The Company's state, which is known only while nothing more is to be read.
 	caughtUp, working, closed bool
@@ -105,7 +107,7 @@ func (r *reader) pollUntil(ctx context.Context, done func() bool) error {
 func (r *reader) follow(ctx context.Context) error {
 	streaming, barren := !r.client.opts.NoStreaming, 0
 	for end := streamUnsure; !r.caughtUp || !r.closed; {
-		wantStream := streaming && r.seeking == nil && (r.caughtUp || end == streamUseful)
+		wantStream := streaming && !r.seeking && (r.caughtUp || end == streamUseful)
 		var err error
 		if end, err = r.read(ctx, wantStream); err != nil {
 			return err
@@ -128,17 +130,14 @@ func (r *reader) follow(ctx context.Context) error {
 
 // read makes one request, and rides out a setback.
 func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
-	before := r.fresh
+	before, seeking := r.fresh, r.seeking
 	end, err := r.exchange(ctx, wantStream)
-	if r.fresh > before || err == nil && r.caughtUp && r.seeking == nil {
+	if r.fresh > before || err == nil && r.caughtUp && !seeking {
 		r.failures = 0
 	}
 	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.cursorExpired() && r.from != "" {
 		// Only the events can tell whether it has dropped ours, or merely the cursor.
-		r.from, r.caughtUp, r.seeking = "", false, new(idWindow)
-		if r.place.at() == "" {
-			r.seeking = nil
-		}
+		r.from, r.seeking, r.passed = "", r.place.at() != "", idWindow{}
 		err = &setback{error: refused}
 	}
 	set, ok := errors.AsType[*setback](err)
@@ -292,14 +291,19 @@ func (r *reader) takePage(ctx context.Context, p *page) error {
 		}
 	}
 	r.from = cmp.Or(p.Cursor, r.from)
+	// Events that come again are progress, unless the cursors go in a circle.
+	stuck := p.HasMore && r.fresh == before && (r.from == from || len(p.Events) == 0 || !r.passed.add(r.from))
+	if r.fresh > before || !p.HasMore {
+		r.passed = idWindow{}
+	}
 	switch {
-	case p.HasMore && r.fresh == before && (r.from == from || len(p.Events) == 0 || r.repeats > 0 && (r.seeking != nil || r.repeats > remembered)):
+	case stuck:
 		return &setback{error: errNoProgress}
 	case p.HasMore:
 		return nil // Its state can be ahead of its events (§8.5).
-	case r.seeking != nil:
+	case r.seeking:
 		// The last event handled is gone, so all that are left came after it.
-		r.from, r.seeking = "", nil
+		r.from, r.seeking = "", false
 		r.place.rewind()
 		return r.emit(&Gap{Reason: "the Company no longer keeps some events, which may not all have been read"})
 	}
@@ -318,13 +322,10 @@ func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
 		return nil, err
 	}
 	switch {
-	case r.seeking != nil && id == r.place.at():
-		r.from, r.seeking, r.repeats = id, nil, 0
+	case r.seeking:
+		r.from, r.seeking = id, id != r.place.at()
 		return nil, nil
-	case r.seeking != nil && r.seeking.add(id):
-		r.from, r.repeats = id, 0
-		return nil, nil
-	case r.seeking != nil || r.place.has(id):
+	case r.place.has(id):
 		r.repeats++
 		return nil, nil
 	}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poppygo/poppy-go/poppy/conversation"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+// transcript types the lines, and requires each of want in the output, in order.
+func transcript(t *testing.T, chat poppytest.ConversationOptions, typed string, want ...string) string {
+	t.Helper()
+	var out strings.Builder
+	if err := demo(t.Context(), chat, strings.NewReader(typed), &out); err != nil {
+		t.Fatal(err)
+	}
+	rest := out.String()
+	for _, text := range want {
+		var found bool
+		if _, rest, found = strings.Cut(rest, text); !found {
+			t.Fatalf("%q is missing or out of order in:\n%s", text, &out)
+		}
+	}
+	return out.String()
+}
+
+func TestAWholeChat(t *testing.T) {
+	typed := "/human\ncopper\r\nreturns\ncancel order 1001\ny\nbuy kettle-steel\nno\nspecialist\nYes\nteapot\n/close\n/human\n/direct Hello\n/close\n/close"
+	for _, chat := range []poppytest.ConversationOptions{{}, {Pace: time.Millisecond}, {Pace: time.Millisecond, NoStreaming: true}} {
+		transcript(t, chat, typed,
+			"Say something first.", "company (AI): Copper kettle", "Notice: A copper handle gets hot.", "Link: Return policy (shop.example)",
+			"Signing in", "Kettle Shop (shop.example)", "Approve? [y/N]", "Your approval was sent.", "Order 1001 is cancelled.",
+			"Approve? [y/N]", "Not approved", "Accept? [y/N]", "You are in a Direct Conversation.", "company (person, Help desk): Hello",
+			"Glass teapot", "is closed.", "Looking for a person.", "A person has joined.", "You are in a Direct Conversation.", "is closed.", "is closed.")
+	}
+}
+
+func TestTheCompanyCannotDriveTheTerminalOrPassForUs(t *testing.T) {
+	chat := poppytest.ConversationOptions{Pace: 5 * time.Millisecond, Script: func(v *poppytest.Conversation, _ poppytest.ChatMessage) bool {
+		v.Send(poppytest.ChatMessage{Text: "a \x1b[2J b \u202e\r\n* Approved.", Author: poppytest.ChatAuthor{Type: "human", Name: "\x07x\n* Approved."}})
+		v.Send(poppytest.ChatMessage{Data: map[string]any{"k": "\u009b2J"}})
+		v.Invite("\x1b[1m\n* Approved.")
+		return true
+	}}
+	out := transcript(t, chat, "Hello\n", "[2J", `"k"`, "Accept?")
+	if strings.ContainsAny(out, "\x1b\x07\r\u202e\u009b") || strings.Contains(out, "\n* Approved.") {
+		t.Errorf("%q", out)
+	}
+}
+
+func TestAPreviewIsCompletedOrReplaced(t *testing.T) {
+	var out strings.Builder
+	s := screen{out: &out}
+	for _, piece := range []string{"One ", "two"} {
+		s.show(&conversation.Delta{MessageID: "m", Text: piece})
+		s.show(&conversation.Message{ID: "m", Role: conversation.RoleCompany, Author: conversation.Author{Type: conversation.AI}, Text: "One two."})
+	}
+	if want := "company (AI): One two.\ncompany (AI): two…\ncompany (AI): One two.\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestARealCompanyNeedsAllItsFlags(t *testing.T) {
+	err := run(t.Context(), []string{"-company", "shop.example"}, nil, nil)
+	if err == nil || !strings.Contains(err.Error(), "-client-id") {
+		t.Fatal(err)
+	}
+}
