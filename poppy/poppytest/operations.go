@@ -368,20 +368,24 @@ func (x *exchange) perform(act *action, terms Terms, surcharge int, approval *Ap
 	if err != nil {
 		return nil, err
 	}
-	c := x.co
 	p := Performed{Time: time.Now(), Action: act.name, Channel: act.channel, Caller: *x.caller, Approval: approval}
 	if err := recode(terms.Values, &p.Terms); err != nil {
 		panic(fmt.Errorf("the terms of %s are not JSON: %w", act.name, err))
 	}
+	x.recordPerformed(p)
+	return result, nil
+}
+
+func (x *exchange) recordPerformed(p Performed) {
+	c := x.co
 	c.mu.Lock()
 	c.record.performed.add(p, x.opts.MaxLog)
 	if c.record.times == nil {
 		c.record.times = map[string]int{}
 	}
-	c.record.times[act.name]++
+	c.record.times[p.Action]++
 	c.mu.Unlock()
 	if x.opts.OnPerformed != nil {
 		x.opts.OnPerformed(p)
 	}
-	return result, nil
 }
