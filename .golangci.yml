@@ -16,6 +16,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [signins]
     errcheck:
       exclude-functions:
         - (io.Closer).Close

@@ -73,7 +73,7 @@ func TestBadInputGetsAQuickErrorAndChangesNothingStored(t *testing.T) {
 			return err
 		}
 		post := func(body io.Reader) error {
-			_, err := s.Client().Post(x.co.APIURL("/cart/items"), "application/json", body) //nolint:bodyclose // There is no response.
+			_, err := s.Client().Post(x.co.APIURL("/cart/items"), "application/json", body)
 			x.is(err, operations.ErrNotPerformed)
 			return err
 		}

@@ -144,7 +144,7 @@ func TestAnUnlistedURLIsRefusedBeforeAConnectionOpens(t *testing.T) {
 		}
 		req, _ := http.NewRequestWithContext(x.ctx, http.MethodGet, x.co.APIURL("/orders"), nil)
 		req.Host = "elsewhere.example"
-		_, err := s.Client().Do(req) //nolint:bodyclose // There is no response.
+		_, err := s.Client().Do(req)
 		x.is(err, poppy.ErrHostRefused)
 		if dials.Load() != dialed || x.co.Stats().Requests != requests {
 			x.Errorf("%d connections were opened, and %d requests sent", dials.Load()-dialed, x.co.Stats().Requests-requests)
@@ -228,7 +228,7 @@ func TestAnAPIsRedirectIsNotFollowedUnderAnyClient(t *testing.T) {
 			if status, err := x.addToCart(s); status != http.StatusTemporaryRedirect || err != nil {
 				x.Errorf("our client got %d, %v", status, err)
 			}
-			_, err := theirs.Post(x.co.APIURL("/cart/items"), "application/json", strings.NewReader("{}")) //nolint:bodyclose // There is no response.
+			_, err := theirs.Post(x.co.APIURL("/cart/items"), "application/json", strings.NewReader("{}"))
 			x.is(err, poppy.ErrNotListed, "redirect")
 			x.is(err, operations.ErrOutcomeUnknown)
 		}

@@ -30,7 +30,7 @@ func TestARejectedTokenIsRefreshedTwiceAtMost(t *testing.T) {
 	onStage(t, poppytest.Options{}, func(x *stage) {
 		s := x.start().signedIn()
 		x.co.Inject(poppytest.Fault{Kind: poppytest.ExpireToken, Times: 3})
-		x.refused(x.try(s, "/orders"), session.CodeInvalidToken)
+		_ = x.refused(x.try(s, "/orders"), session.CodeInvalidToken)
 		x.sent("/v1/orders", 1+3)
 		if refreshes := x.co.Stats().Refreshes; refreshes != 2 {
 			x.Errorf("%d refreshes", refreshes)
@@ -71,7 +71,7 @@ func TestNonceChallengesAreAnsweredThreeTimesAtMost(t *testing.T) {
 			w.Header().Set("DPoP-Nonce", strconv.FormatInt(nonce.Add(1), 10))
 			w.WriteHeader(http.StatusUnauthorized)
 		})})
-		x.refused(x.try(s, "/orders"), session.CodeUseDPoPNonce)
+		_ = x.refused(x.try(s, "/orders"), session.CodeUseDPoPNonce)
 		x.sent("/v1/orders", 1+4)
 	})
 }
@@ -88,7 +88,7 @@ func TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn(t *testing.T) {
 		}
 
 		x.co.Inject(poppytest.Fault{Kind: poppytest.EndSession, Times: 2})
-		x.refused(x.try(s, "/cart"), session.CodeSessionEnded)
+		_ = x.refused(x.try(s, "/cart"), session.CodeSessionEnded)
 		x.get(s, "/cart")
 		x.sent("/v1/cart", 3)
 	})
@@ -114,7 +114,7 @@ func TestAnUnsupportedVersionStandsIfTheChoiceIsTheSame(t *testing.T) {
 	onStage(t, poppytest.Options{}, func(x *stage) {
 		s := x.start().open(nil)
 		x.answer("", 1, http.StatusBadRequest, `{"error":"version_unsupported"}`)
-		x.refused(x.try(s, "/cart"), session.CodeVersionUnsupported)
+		_ = x.refused(x.try(s, "/cart"), session.CodeVersionUnsupported)
 		x.sent("/v1/cart", 1)
 
 		time.Sleep(time.Minute)

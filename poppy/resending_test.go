@@ -38,7 +38,7 @@ func TestAWriteWhoseAnswerIsLostIsSentOnceAndIsUnknown(t *testing.T) {
 			x.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 			req, _ := http.NewRequestWithContext(x.ctx, http.MethodPost, x.co.APIURL("/cart/items"), strings.NewReader(`{"sku":"kettle-steel"}`))
 			req.Header = header
-			_, err := s.Client().Do(req) //nolint:bodyclose // There is no response.
+			_, err := s.Client().Do(req)
 			x.is(err, operations.ErrOutcomeUnknown, "may have been acted on")
 			if errors.Is(err, operations.ErrNotPerformed) {
 				x.Errorf("it is also not performed: %v", err)

@@ -189,7 +189,7 @@ func spellings(x *stage, sealing poppy.SealingKey, signing crypto.Signer, operat
 	signingBytes, signingErr := signing.(*ecdsa.PrivateKey).Bytes()
 	x.must(errors.Join(sealingErr, signingErr))
 	for _, key := range [][]byte{sealingBytes, signingBytes, operator.Seed()} {
-		all = append(all, string(key), fmt.Sprint(key), fmt.Sprintf("%#v", key), hex.EncodeToString(key), new(big.Int).SetBytes(key).String(),
+		all = append(all, string(key), fmt.Sprintf("%d", key), fmt.Sprintf("%#v", key), hex.EncodeToString(key), new(big.Int).SetBytes(key).String(),
 			base64.StdEncoding.EncodeToString(key), base64.RawURLEncoding.EncodeToString(key))
 	}
 	return all

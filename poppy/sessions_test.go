@@ -201,7 +201,7 @@ func TestAChangedIssuerIsANewCompany(t *testing.T) {
 		x.must(err)
 		x.co.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
 		time.Sleep(time.Until(s.Company().Expires))
-		x.refused(x.try(s, "/cart"), session.CodeInvalidSession)
+		_ = x.refused(x.try(s, "/cart"), session.CodeInvalidSession)
 
 		after := x.get(s, "/cart")
 		if after.UserID == before.UserID || after.SessionID == before.SessionID || after.Account != "" || x.get(a.open(nil), "/cart").UserID != after.UserID {

@@ -120,7 +120,7 @@ func TestAScopeThatWasWithheldOrDeclinedIsNotAskedForAgainAtOnce(t *testing.T) {
 				x.get(s, "/orders")
 
 				time.Sleep(time.Hour)
-				if x.needsSignIn(s, "/gifts"); prompts.Load() != 2 {
+				if _ = x.needsSignIn(s, "/gifts"); prompts.Load() != 2 {
 					x.Errorf("an hour later, %d prompts", prompts.Load())
 				}
 			})
@@ -158,7 +158,7 @@ func TestARevocationThatFailsStillSignsOutAndIsTriedAgain(t *testing.T) {
 		s := x.start().signedIn()
 		x.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/revoke"})
 		x.says(s.SignOut(x.ctx), "sign out again")
-		x.needsSignIn(s, "/orders")
+		_ = x.needsSignIn(s, "/orders")
 		x.must(x.start().open(nil).SignOut(x.ctx))
 		if live := x.co.Stats().LiveGrants; live != 0 {
 			x.Errorf("%d grants are live", live)
@@ -175,7 +175,7 @@ func TestACompanyThatAlwaysWantsMoreGetsTwoPromptsAtMost(t *testing.T) {
 			w.WriteHeader(http.StatusForbidden)
 		})})
 		opts, prompts := prompting(agenttest.Flow(poppytest.Alice))
-		if x.needsSignIn(x.start().open(opts), "/cart"); prompts.Load() != 2 {
+		if _ = x.needsSignIn(x.start().open(opts), "/cart"); prompts.Load() != 2 {
 			x.Errorf("%d prompts", prompts.Load())
 		}
 	})

@@ -38,7 +38,7 @@ func TestARefusalIsToldFromTheAPIsOwnError(t *testing.T) {
 		{200, "", []string{`Bearer error="insufficient_scope"`}, ""},
 		{500, `{"error":"session_ended"}`, nil, ""},
 	} {
-		resp, got := refusing(c.status, c.body, c.challenges...), "" //nolint:bodyclose // It is in memory.
+		resp, got := refusing(c.status, c.body, c.challenges...), ""
 		if refusal := session.ReadRefusal("shop.example", resp); refusal != nil {
 			got = fmt.Sprint(refusal.Code, " ", refusal.Scopes)
 		}
@@ -52,7 +52,7 @@ func FuzzReadRefusal(f *testing.F) {
 	f.Add(`Bearer error="insufficient_scope", scope="a`+"\x1b"+`[2J", DPoP algs="ES256`, "")
 	f.Add(`=,"\`, `{"error":"extension_required","extension":"a\nb","error_description":"\u001b"}`)
 	f.Fuzz(func(t *testing.T, challenge, body string) {
-		refusal := session.ReadRefusal("shop.example", refusing(http.StatusUnauthorized, body, challenge)) //nolint:bodyclose // It is in memory.
+		refusal := session.ReadRefusal("shop.example", refusing(http.StatusUnauthorized, body, challenge))
 		if refusal != nil && strings.ContainsFunc(refusal.Error(), unicode.IsControl) {
 			t.Errorf("the error has a control character: %q", refusal.Error())
 		}

@@ -36,7 +36,7 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 		return nil, &unsentError{err}
 	}
 
-	resp, err := c.Path.Observer.RoundTrip(c.view.Site.Transport, req, activity.About{User: user, Company: company, Purpose: c.to.Purpose})
+	resp, err := c.Path.Observer.RoundTrip(c.view.Transport, req, activity.About{User: user, Company: company, Purpose: c.to.Purpose})
 	if err != nil {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
