@@ -290,3 +290,15 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 		}
 	})
 }
+
+func TestTheRequestOfAnApprovalThatWasPutOffGoesOnceItHasExpired(t *testing.T) {
+	atTill(t, func(t *testing.T, k *till) {
+		k.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
+		verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("")).ID))
+		time.Sleep(time.Hour)
+		doubts := agenttest.All(t, k.agent.InDoubt(t.Context()))
+		if left := append(k.storedKeys("/request/"), k.storedKeys("/doubt/")...); len(doubts)+len(left) > 0 {
+			t.Errorf("in doubt: %v; still stored: %v", doubts, left)
+		}
+	})
+}

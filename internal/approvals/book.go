@@ -184,7 +184,7 @@ func (b *Book) clearUp(ctx context.Context, e *Entry, decision *Decision) {
 	// One that is pending again keeps its claim and its doubt: its next sender may
 	// be relying on them already. The slot goes last, as it leads to the rest.
 	if !e.Open() {
-		err := errors.Join(vault.Delete(ctx, b.doubtPath(e.ID)), vault.Delete(ctx, b.requestPath(e.ID)))
+		err := errors.Join(vault.Delete(ctx, b.requestPath(e.ID)), vault.Delete(ctx, b.doubtPath(e.ID)))
 		if err == nil {
 			err = b.unlist(ctx, e)
 		}

@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -220,7 +221,7 @@ func (d *Desk) follow(ctx context.Context, pointer *doubt) (Doubt, error) {
 	case err != nil:
 		return Doubt{}, err
 	case e == nil || !e.Open():
-		return Doubt{}, vault.Delete(ctx, b.doubtPath(pointer.ID))
+		b.clearUp(ctx, cmp.Or(e, &Entry{ID: pointer.ID}), nil)
 	case e.Outcome == operations.Unknown && !e.Lease.Live():
 		return Doubt{User: pointer.User, Entry: e}, nil
 	}
