@@ -109,7 +109,7 @@ func TestACallerWhoLeavesBeforeSendingIsToldNotPerformed(t *testing.T) {
 			return poppy.Yes(""), nil
 		}})
 		_, _, err := agenttest.Do(ctx, c.s, http.MethodPost, k.co.APIURL("/purchases"), `{"sku":"tea-green"}`)
-		verdictAs[*poppy.NotPerformedError](t, err)
+		_ = verdictAs[*poppy.NotPerformedError](t, err)
 		k.wantBought(0, 0)
 	})
 }
@@ -120,7 +120,7 @@ func TestADenialSendsNothing(t *testing.T) {
 		stored := k.terms(k.buy("b"))
 		for _, id := range []string{byCallback.ID, stored.ID} {
 			k.must(k.alice.Deny(t.Context(), id))
-			verdictAs[*poppy.NotPerformedError](t, k.approve(id))
+			_ = verdictAs[*poppy.NotPerformedError](t, k.approve(id))
 			k.wantEntry(id, operations.NotPerformed, poppy.ReasonDenied)
 		}
 		k.wantBought(0, 0)
@@ -268,7 +268,7 @@ func TestAnAnswerThatNamesTheApprovedRevisionIsNotApprovedAgain(t *testing.T) {
 		a := k.terms(k.buy(""))
 		answerApproval(k.co, 1, http.StatusForbidden, askingApproval(
 			fmt.Sprintf(`{"operation_id":%q,"revision":%q,"terms":{},"expires_at":"2100-01-01T00:00:00Z"}`, a.OperationID, a.Revision)))
-		verdictAs[*poppy.NotPerformedError](t, k.approve(a.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(a.ID))
 		k.wantEntry(a.ID, operations.NotPerformed, poppy.ReasonRefused)
 	})
 }
@@ -293,7 +293,7 @@ func TestExpiredTermsAreNotSentAndLeaveTheLedgerInTime(t *testing.T) {
 		unanswered, denied := k.terms(k.buy("a")), k.terms(k.buy("b"))
 		k.must(k.alice.Deny(t.Context(), denied.ID))
 		time.Sleep(16 * time.Minute)
-		verdictAs[*poppy.NotPerformedError](t, k.approve(unanswered.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(unanswered.ID))
 		k.wantEntry(unanswered.ID, operations.NotPerformed, poppy.ReasonExpired)
 		k.wantBought(0, 0)
 		time.Sleep(30 * 24 * time.Hour)
@@ -322,7 +322,7 @@ func TestAnAccountsTermsWaitForItsSignIn(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		a := k.terms(k.buy(""))
 		k.must(k.s.SignOut(t.Context()))
-		verdictAs[*poppy.SignInRequiredError](t, k.approve(a.ID))
+		_ = verdictAs[*poppy.SignInRequiredError](t, k.approve(a.ID))
 		k.wantEntry(a.ID, operations.Pending, "")
 		agenttest.SignIn(t, k.s)
 		k.must(k.approve(a.ID))
@@ -337,7 +337,7 @@ func TestWithoutOperationsTheCompanyActsAtOnce(t *testing.T) {
 		later := k.instance(t)
 		k.must(later.buy("c"))
 		// The Company would now ignore the approval, and act on any terms.
-		verdictAs[*poppy.NotPerformedError](t, later.approve(a.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, later.approve(a.ID))
 		k.wantBought(2, 0)
 	})
 }

@@ -43,7 +43,7 @@ func TestAConfirmationIsSentOnlyOnTheUsersYes(t *testing.T) {
 
 		late := k.terms(add())
 		time.Sleep(25 * time.Hour)
-		verdictAs[*poppy.NotPerformedError](t, k.approve(late.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(late.ID))
 	})
 }
 
@@ -55,7 +55,7 @@ func TestAConfirmationIsNeverSentTwice(t *testing.T) {
 					a := k.terms(k.confirm(method, path, `{"sku":"tea-green"}`))
 					k.co.Inject(poppytest.Fault{Kind: kind})
 					for _, err := range []error{k.approve(a.ID), k.approve(a.ID), k.instance(t).settle(a.ID), k.confirm(method, path, `{"sku":"tea-green"}`)} {
-						verdictAs[*poppy.OutcomeUnknownError](t, err)
+						_ = verdictAs[*poppy.OutcomeUnknownError](t, err)
 					}
 					if n := len(k.co.RequestsTo(method, "*"+path)); n != 1 {
 						t.Errorf("sent %d times", n)

@@ -21,7 +21,7 @@ func (k *till) leadABusyLife(t *testing.T) (*clerk, *poppytest.Company) {
 	books := poppytest.Start(t, &poppytest.Options{Network: k.co.Network(), Name: "Books", Domain: "books.example"})
 	agenttest.SignIn(t, agenttest.Open(t, c.alice, books, nil), "orders:read")
 	agenttest.SignIn(t, c.as("alice", &poppy.SessionOptions{Account: "work"}).s)
-	verdictAs[*poppy.SignInRequiredError](t, c.as("alice", &poppy.SessionOptions{Account: "club"}).buy(""))
+	_ = verdictAs[*poppy.SignInRequiredError](t, c.as("alice", &poppy.SessionOptions{Account: "club"}).buy(""))
 	c.terms(c.as("alice", &poppy.SessionOptions{Anonymous: true}).post("/subscriptions", `{"email":"a@mail.example"}`))
 	c.must(c.approve(c.terms(c.buy("performed")).ID))
 	c.doubtful("in doubt", poppytest.LoseAnswer)

@@ -59,10 +59,10 @@ func TestAfterALostAnswerARefusalOrNewTermsProveNothing(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		a := k.doubtful("", poppytest.LoseAnswer)
 		answerApproval(k.co, 1, http.StatusConflict, "{}")
-		verdictAs[*poppy.OutcomeUnknownError](t, k.settle(a.ID))
+		_ = verdictAs[*poppy.OutcomeUnknownError](t, k.settle(a.ID))
 
 		time.Sleep(time.Hour) // The Company forgets, and answers with a new operation.
-		verdictAs[*poppy.OutcomeUnknownError](t, k.settle(a.ID))
+		_ = verdictAs[*poppy.OutcomeUnknownError](t, k.settle(a.ID))
 		if open := agenttest.All(t, k.alice.Approvals(t.Context())); len(open) != 1 || open[0].Outcome != operations.Unknown {
 			t.Errorf("open approvals: %+v", open)
 		}
@@ -73,7 +73,7 @@ func TestADeclineSettlesADoubt(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		a := k.doubtful("", poppytest.HangUp)
 		k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
-		verdictAs[*poppy.NotPerformedError](t, k.settle(a.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.settle(a.ID))
 		k.wantEntry(a.ID, operations.NotPerformed, poppy.ReasonDeclined)
 	})
 }
@@ -154,7 +154,7 @@ func TestResolveEndsADoubt(t *testing.T) {
 			k.must(k.alice.Resolve(t.Context(), a.ID, operations.NotPerformed))
 		}
 		k.wantEntry(a.ID, operations.NotPerformed, poppy.ReasonChecked)
-		verdictAs[*poppy.NotPerformedError](t, k.settle(a.ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.settle(a.ID))
 		afresh := k.terms(k.buy(""))
 		for _, id := range []string{a.ID, afresh.ID} {
 			if err := k.alice.Resolve(t.Context(), id, operations.Performed); !errors.Is(err, poppy.ErrTooLate) {
@@ -255,7 +255,7 @@ func TestTermsDoNotExpireUnderAHolderThatIsAboutToSend(t *testing.T) {
 		meanwhile, err := k.alice.Approval(t.Context(), a.ID)
 		slow.line.mend()
 		resume()
-		verdictAs[*poppy.NotPerformedError](t, <-done)
+		_ = verdictAs[*poppy.NotPerformedError](t, <-done)
 		if k.must(err); meanwhile.Outcome != operations.Pending {
 			t.Errorf("meanwhile, the ledger said %s", meanwhile.Outcome)
 		}
@@ -284,7 +284,7 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 		time.Sleep(time.Second)
 		second := k.approve(a.ID)
 		<-done
-		verdictAs[*poppy.OutcomeUnknownError](t, second)
+		_ = verdictAs[*poppy.OutcomeUnknownError](t, second)
 		if doubts := agenttest.All(t, k.agent.InDoubt(t.Context())); len(doubts) != 1 {
 			t.Errorf("in doubt: %+v", doubts)
 		}
@@ -294,7 +294,7 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 func TestTheRequestOfAnApprovalThatWasPutOffGoesOnceItHasExpired(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		k.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
-		verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("")).ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("")).ID))
 		time.Sleep(time.Hour)
 		doubts := agenttest.All(t, k.agent.InDoubt(t.Context()))
 		if left := append(k.storedKeys("/request/"), k.storedKeys("/doubt/")...); len(doubts)+len(left) > 0 {

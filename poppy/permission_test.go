@@ -89,7 +89,7 @@ func TestTheUserIsAskedAfterARevisionADeclineOrADenial(t *testing.T) {
 		"a decline": func(k *till) {
 			k.permit(nil)
 			k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
-			verdictAs[*poppy.NotPerformedError](k.t, k.buy(""))
+			_ = verdictAs[*poppy.NotPerformedError](k.t, k.buy(""))
 		},
 		"a denial": func(k *till) {
 			k.must(k.alice.Deny(k.t.Context(), k.terms(k.buy("")).ID))
@@ -116,7 +116,7 @@ func TestADeclineWhileATwinIsBeingCheckedHasTheUserAsked(t *testing.T) {
 		k.permit(nil)
 		k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
 		k.terms(k.instance(t, checkingWith(func(ctx context.Context, a *poppy.Approval, p *poppy.Permission) (poppy.Coverage, error) {
-			verdictAs[*poppy.NotPerformedError](t, k.buy(""))
+			_ = verdictAs[*poppy.NotPerformedError](t, k.buy(""))
 			return checkTotal(ctx, a, p)
 		})).buy(""))
 		k.wantBought(0, 1)
@@ -190,7 +190,7 @@ func TestAReservationIsReleasedOnlyForWhatWasNotPerformed(t *testing.T) {
 		k.permit(func(p *poppy.Permission) { p.MaxCount = 2 })
 		k.must(k.buy("kept"))
 		k.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true})
-		verdictAs[error](t, k.buy("refused"))
+		_ = verdictAs[error](t, k.buy("refused"))
 		k.wantUsed(1, 650)
 
 		k.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, OnlyApproved: true, Times: 4})

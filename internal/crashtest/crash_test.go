@@ -92,6 +92,9 @@ func run(t *testing.T, database string) {
 func (f *fleet) havoc() {
 	random := rand.New(rand.NewPCG(seed, 0))
 	moments := strings.Fields("any any any any any any any refresh refresh purchase purchase purchase purchase")
+	if testenv.Race { // Everything takes several times as long.
+		moments = moments[5:10]
+	}
 	random.Shuffle(len(moments), func(i, j int) { moments[i], moments[j] = moments[j], moments[i] })
 	for _, moment := range append(moments, "purchase") {
 		for len(f.workers) < processes {
