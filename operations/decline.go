@@ -97,7 +97,7 @@ func (r Reference) usable(company *discovery.Company) bool {
 		return err == nil
 	case "openapi", "mcp":
 		return slices.ContainsFunc(company.APIs, func(api discovery.API) bool {
-			return string(api.Type) == r.Type && api.URL == r.URL
+			return api.Type == r.Type && api.URL == r.URL
 		})
 	}
 	return false
