@@ -173,7 +173,7 @@ func TestACallerWhoLeavesAfterSendingIsToldUnknown(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := k.alice.Approve(ctx, a.ID, nil)
-		if verdictAs[*poppy.OutcomeUnknownError](t, err); !errors.Is(err, context.DeadlineExceeded) {
+		if _ = verdictAs[*poppy.OutcomeUnknownError](t, err); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v does not give its cause", err)
 		}
 		k.must(k.settle(a.ID))
