@@ -258,6 +258,11 @@ func TestEndlessRevisionsComeToAnEnd(t *testing.T) {
 		if k.wantBought(0, 5); len(asked) != 5 || !strings.Contains(failure.Error(), "changed 5 times") {
 			t.Errorf("asked %d times: %v", len(asked), failure)
 		}
+		for i, a := range agenttest.All(t, k.alice.Ledger(t.Context()))[:5] {
+			if a.ID != asked[i].ID {
+				t.Errorf("revision %d is out of order in the ledger", i)
+			}
+		}
 		k.co.ClearFaults()
 		k.must(k.approve(failure.Approval.ID))
 	})

@@ -168,6 +168,15 @@ func (e *Entry) asOfNow() *Entry {
 	return e
 }
 
+// succeed makes e the revision after previous, in the ledger's order too, even if
+// the clock has not moved on or is another instance's.
+func (e *Entry) succeed(previous *Entry) {
+	e.Previous, e.AskUser = previous.ID, e.AskUser || previous.AskUser
+	if !e.CreatedAt.After(previous.CreatedAt) {
+		e.CreatedAt = previous.CreatedAt.Add(time.Nanosecond)
+	}
+}
+
 func (e *Entry) end(outcome operations.Outcome, reason Reason) {
 	e.Outcome, e.Reason, e.SettledAt = outcome, reason, time.Now()
 }

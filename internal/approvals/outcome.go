@@ -43,7 +43,8 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 	var next *Entry
 	if revised {
 		next = t.revised(sent, op)
-		next.Previous, next.AskUser = sent.ID, true
+		next.succeed(sent)
+		next.AskUser = true
 		next, result.Cause = t.create(ctx, next, t.request)
 	}
 

@@ -114,7 +114,8 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 			return nil, &DoubtError{other}
 		case sameProposal && other.Outcome == operations.Unknown && e.Scope != "":
 			// A reader has seen the answer to an approval before its sender has.
-			e.Previous, e.AskUser = other.ID, true
+			e.succeed(other)
+			e.AskUser = true
 		case other.Outcome == operations.Unknown && patient:
 			return other, errBeingSent
 		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:
@@ -122,7 +123,7 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 				other.AskUser = other.AskUser || e.AskUser
 				return other, nil
 			}
-			e.Previous, e.AskUser = other.ID, e.AskUser || other.AskUser
+			e.succeed(other)
 		}
 	}
 
