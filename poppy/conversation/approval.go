@@ -43,8 +43,8 @@ type PluginOptions struct {
 	Options *Options
 }
 
-// Plugin, in [poppy.Config.Plugins], lets [poppy.User.Approve] send an approval
-// into its conversation from any instance. opts may be nil.
+// Plugin is for [poppy.Config.Plugins]. It lets [poppy.User.Approve] send an
+// approval into its conversation from any instance. opts may be nil.
 func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
 
 type plugin PluginOptions

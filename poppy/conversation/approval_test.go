@@ -264,7 +264,7 @@ func TestNewTermsSeenFirstByAnotherReaderStillGoToTheUser(t *testing.T) {
 		synctest.Wait()
 		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
 		_, err := conv.Reply(w.Context())
-		if as[*poppy.ApprovalRequiredError](w, err); w.co.TimesPerformed("cancelOrder") > 0 {
+		if _ = as[*poppy.ApprovalRequiredError](w, err); w.co.TimesPerformed("cancelOrder") > 0 {
 			w.Error("the permission approved the new terms")
 		}
 	})
@@ -349,7 +349,7 @@ func TestACompanyThatKeepsAskingForTheAccountIsNotAnsweredForEver(t *testing.T) 
 	run(t, setup{chat: chat}, func(w *world) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 2 {
+		if _ = as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 2 {
 			w.Error("it was told more than once")
 		}
 	})
@@ -362,7 +362,7 @@ func TestAnUnknownAuthorizationErrorCallsForANewSignIn(t *testing.T) {
 	run(t, setup{chat: chat}, func(w *world) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 1 {
+		if _ = as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 1 {
 			w.Error("the stored sign-in was taken to do")
 		}
 	})

@@ -233,7 +233,7 @@ func TestARefusalAfterALostAnswerLeavesTheMessageInDoubt(t *testing.T) {
 		conv, _, _ := w.ask("Hello")
 		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Conflict})
 		_, err := conv.Send(w.Context(), conversation.FromAgent("teapot"))
-		if as[*conversation.UnconfirmedError](w, err); errors.Is(err, operations.ErrNotPerformed) {
+		if _ = as[*conversation.UnconfirmedError](w, err); errors.Is(err, operations.ErrNotPerformed) {
 			w.Fatal(err)
 		}
 	})

@@ -81,10 +81,10 @@ func (e *RefusedError) Error() string {
 
 // Is matches the error that the code stands for.
 func (e *RefusedError) Is(target error) bool {
-	switch {
-	case e.Code == CodeClosed:
+	switch e.Code {
+	case CodeClosed:
 		return target == ErrClosed
-	case e.Code == CodeDirectOpen:
+	case CodeDirectOpen:
 		return target == ErrDirectOpen
 	}
 	return e.Status == http.StatusNotFound && target == poppy.ErrNotFound

@@ -80,9 +80,10 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	if err != nil {
 		return "", retryAfter, err
 	}
+	defer func() { _ = resp.Body.Close() }()
 	// A challenge on a success is left to its event: the request stands (§8.11).
 	defer time.AfterFunc(c.opts.Silence, cancel).Stop()
-	body, err := bounded.Body(resp, c.session.Limits().Response, "the answer")
+	body, err := bounded.ReadAll(resp.Body, c.session.Limits().Response, "the answer")
 	if req.ConversationID != "" {
 		return req.ConversationID, 0, nil
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// BadConversationRequest: a request to the conversation endpoint breaks §8.
+// BadConversationRequest is the rule that a conversation request breaks if it is against §8.
 const BadConversationRequest Rule = "bad conversation request"
 
 // chatIdleTime is how long a conversation with no new event is kept.
