@@ -111,7 +111,12 @@ func (d *delivery) send(ctx context.Context, sending approvals.Delivery) (operat
 	if err := json.Unmarshal(sending.Request, &a); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
-	d.page = nil
+	switch d.page = nil; {
+	case sending.Approval != nil:
+		return d.sendApproval(ctx, &a, sending)
+	case a.InBrowser:
+		return d.sendInBrowser(ctx, &a)
+	}
 	return d.sendWithoutBrowser(ctx, &a)
 }
 

@@ -54,10 +54,10 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 		return nil, err
 	}
 	request := &operations.Request{Method: http.MethodGet, URL: u.String()}
-	_, doc, err := exchange(ctx, c.clientFor(u), request, c.maxBytes)
+	_, doc, err := exchange(ctx, c.client(true), request, c.maxBytes)
 	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeInvalidSession && c.unsignedFallback {
 		c.session.Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
-		_, doc, err = exchange(ctx, &http.Client{Transport: c.session.Unsigned()}, request, c.maxBytes)
+		_, doc, err = exchange(ctx, c.client(false), request, c.maxBytes)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
@@ -89,27 +89,32 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 	return (&delivery{site: c.site}).propose(ctx, proposal)
 }
 
-// clientFor keeps the Session's headers from the hosts below the domain (§5.2).
-func (s site) clientFor(u *url.URL) *http.Client {
-	if guard.Authority(u) == s.domain() {
-		return s.session.Client(pipeline.Options{Pages: true})
-	}
-	return &http.Client{Transport: bySite{s}}
-}
-
-// bySite serves a request that starts below the domain, and may be redirected to it.
-type bySite struct{ site }
-
-func (s bySite) RoundTrip(req *http.Request) (*http.Response, error) {
-	if guard.Authority(req.URL) == s.domain() {
+// client signs each request for the domain itself anew, and any other not at all (§5.2).
+func (s site) client(signed bool) *http.Client {
+	inSession, unsigned := s.session.Client(pipeline.Options{Pages: true}).Transport, s.session.Unsigned()
+	return &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		if err := keepOnSite(req, s.domain()); err != nil {
+			return nil, err
+		}
+		switch {
+		case samePlace(req.URL, s.joinEndpoint()):
+			return nil, fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
+		case !signed || guard.Authority(req.URL) != s.domain():
+			resp, err := unsigned.RoundTrip(req)
+			return resp, markUnsent(err)
+		}
 		first := *req
 		first.Response = nil
-		return s.session.Client(pipeline.Options{Pages: true}).Transport.RoundTrip(&first)
+		return inSession.RoundTrip(&first)
+	})}
+}
+
+// markUnsent marks an error of the unsigned transport that came before any server saw the request.
+func markUnsent(err error) error {
+	if _, limited := errors.AsType[*session.RateLimitError](err); limited || guard.NotSent(err) {
+		return outcome.NotPerformed(err)
 	}
-	if err := keepOnSite(req, s.domain()); err != nil {
-		return nil, err
-	}
-	return s.session.Unsigned().RoundTrip(req)
+	return err
 }
 
 // keepOnSite refuses a redirect that would take a form's content to someone
@@ -125,18 +130,11 @@ func keepOnSite(req *http.Request, domain string) error {
 }
 
 func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operations.Reply, error) {
-	u, err := guard.ParseHTTPS(a.Request.URL)
-	if err != nil {
-		return operations.Reply{}, outcome.NotPerformed(err)
+	status, doc, err := exchange(ctx, d.client(true), a.Request, d.maxBytes)
+	if status == 0 {
+		return operations.Reply{}, err
 	}
-	status, doc, err := exchange(ctx, d.clientFor(u), a.Request, d.maxBytes)
-	switch {
-	case status != 0:
-		return d.answered(a, status, doc), nil
-	case guard.NotSent(err) && !errors.Is(err, operations.ErrOutcomeUnknown):
-		return operations.Reply{}, outcome.NotPerformed(err)
-	}
-	return operations.Reply{}, err
+	return d.answered(a, status, doc), nil
 }
 
 // exchange sends a request and follows its redirects. status is that of the

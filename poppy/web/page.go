@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/html/charset"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
@@ -143,7 +144,7 @@ func resolve(base *url.URL, reference string) (*url.URL, error) {
 		return nil, fmt.Errorf("%s is not a URL", plaintext.Quote(withoutQuery(reference)))
 	}
 	u = base.ResolveReference(u)
-	u.RawQuery, u.Path = escapeQuery(u.RawQuery), cmp.Or(u.Path, "/")
+	u.Host, u.Path, u.RawQuery = guard.Authority(u), cmp.Or(u.Path, "/"), escapeQuery(u.RawQuery)
 	return u, nil
 }
 

@@ -2,6 +2,8 @@ package web
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -11,17 +13,67 @@ import (
 
 // Plugin lets [poppy.User.Approve] and [poppy.User.Settle] send what came from
 // this package. The Body of their Response is the JSON of a [Page].
+//
+// What came from a [Visit] needs one that is open in the same Session, on the
+// instance that sends it. Without one, the error matches [ErrNoBrowser]. A form
+// then stays pending. An operation's approval is recorded at the Company and its
+// outcome is unknown, until Settle runs where there is a browser.
 func Plugin() poppy.Plugin { return plugin{} }
 
 type plugin struct{}
 
 // Register implements [poppy.Plugin].
 func (plugin) Register(r *channel.Registry) error {
+	open := &visits{bySession: map[string][]*Visit{}}
+	r.Provide(channelName, open)
 	r.Senders[channelName] = func(ctx context.Context, s channel.Session, sending approvals.Delivery) (operations.Reply, error) {
-		return (&delivery{site: site{s, defaultMaxBytes}}).send(ctx, sending)
+		d := &delivery{site: site{s, defaultMaxBytes}, visit: open.newest(s.ID())}
+		if d.visit != nil {
+			d.maxBytes = d.visit.maxBytes
+		}
+		return d.send(ctx, sending)
 	}
 	return nil
 }
 
-// A Visit is a browser at a Company's website.
-type Visit struct{}
+// visits are those that one Agent has open. Without the plugin there are none
+// to keep, and the pointer is nil.
+type visits struct {
+	mu        sync.Mutex
+	bySession map[string][]*Visit
+}
+
+func visitsOf(s channel.Session) *visits {
+	open, _ := s.Plugin(channelName).(*visits)
+	return open
+}
+
+func (open *visits) add(v *Visit) {
+	if open == nil {
+		return
+	}
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	open.bySession[v.session.ID()] = append(open.bySession[v.session.ID()], v)
+}
+
+func (open *visits) remove(v *Visit) {
+	if open == nil {
+		return
+	}
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	id := v.session.ID()
+	if open.bySession[id] = slices.DeleteFunc(open.bySession[id], func(other *Visit) bool { return other == v }); len(open.bySession[id]) == 0 {
+		delete(open.bySession, id)
+	}
+}
+
+func (open *visits) newest(sessionID string) *Visit {
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	if all := open.bySession[sessionID]; len(all) > 0 {
+		return all[len(all)-1]
+	}
+	return nil
+}

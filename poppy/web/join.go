@@ -1,0 +1,295 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// ScopeSignIn is the scope that lets a sign-in reach a browser (§6).
+const ScopeSignIn = "poppy:browser-sign-in"
+
+// maxJoins bounds the joins for one step, whether they fail or are overtaken.
+const maxJoins = 3
+
+// A membership is what a browser was joined as.
+type membership struct {
+	standing
+	// signedIn can be false despite a stamp, if the Company refused the token.
+	signedIn bool
+}
+
+// A standing changes whenever the browser has to join again.
+type standing struct {
+	sid string
+	// stamp names the sign-in that the browser gets, and is "" for none.
+	stamp string
+}
+
+func (v *Visit) signedIn() bool { return v.membership != nil && v.membership.signedIn }
+
+// SignedIn reports whether the browser is signed in by its join.
+func (v *Visit) SignedIn(ctx context.Context) (signedIn bool, err error) {
+	err = v.step(ctx, false, func() error {
+		signedIn = v.signedIn()
+		return nil
+	})
+	return signedIn, err
+}
+
+// SignIn signs the browser in, with the scopes that the task needs or that a page
+// has asked for. If the User has not granted them and [ScopeSignIn], they are
+// asked as for any request: by [poppy.SessionOptions.OnSignIn], or with a
+// [*poppy.SignInRequiredError].
+func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
+	switch {
+	case v.joinEndpoint() == "":
+		return fmt.Errorf("a signed-in browser is %w by %s, which lists no browser join", ErrNotOffered, v.domain())
+	case v.opts.SignedOut:
+		return errors.New("BrowseOptions.SignedOut keeps this browser signed out")
+	case v.tooPowerful():
+		return fmt.Errorf("at %s, %w; set BrowseOptions.AllowUnscoped if the User accepts that", v.domain(), ErrUnscoped)
+	}
+	wanted := slices.Compact(slices.Sorted(slices.Values(append([]string{ScopeSignIn}, scopes...))))
+	account, err := v.outer.Account(ctx)
+	if err == nil && slices.ContainsFunc(wanted, func(scope string) bool { return !slices.Contains(account.Scopes, scope) }) {
+		err = v.session.RequireSignIn(ctx, v.authorizeURL(), wanted, false, pipeline.Options{})
+	}
+	if err != nil {
+		return err
+	}
+	signedIn, err := v.SignedIn(ctx)
+	if err == nil && !signedIn {
+		err = fmt.Errorf("%w at %s: the sign-in does not have %s, so the browser is signed out", ErrJoinFailed, v.domain(), ScopeSignIn)
+	}
+	return err
+}
+
+// Rejoin joins the browser afresh. Call it when the site no longer knows the
+// Session, as when its cookie has expired: the protocol has no signal for that.
+func (v *Visit) Rejoin(ctx context.Context) error {
+	return v.step(ctx, false, func() error {
+		v.membership = nil
+		return v.keepJoined(ctx, false)
+	})
+}
+
+func (v *Visit) tooPowerful() bool {
+	web := v.session.Company().Web
+	return web != nil && web.Unscoped && !v.opts.AllowUnscoped
+}
+
+func (v *Visit) authorizeURL() string {
+	endpoint, err := guard.ParseHTTPS(v.joinEndpoint())
+	if err != nil {
+		return ""
+	}
+	return endpoint.JoinPath("authorize").String()
+}
+
+func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) {
+	now := standing{sid: v.session.SID()}
+	if signedOut || v.opts.SignedOut || v.tooPowerful() {
+		return now, nil
+	}
+	account, err := v.outer.Account(ctx)
+	if err == nil && slices.Contains(account.Scopes, ScopeSignIn) {
+		now.stamp, err = v.session.Stamp(ctx)
+	}
+	return now, err
+}
+
+// keepJoined joins until the browser stands as the Session does. The join itself
+// can change that, by finding the Session ended or its sign-in revoked.
+func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
+	for joins := 0; v.joinEndpoint() != ""; joins++ {
+		want, unreadable := v.standing(ctx, signedOut)
+		switch m := v.membership; {
+		case unreadable != nil:
+			return unreadable
+		case m != nil && (m.standing == want || m.sid == want.sid && want.stamp == "" && !m.signedIn):
+			return nil
+		case joins == maxJoins && err != nil:
+			return err
+		case joins == maxJoins:
+			return v.joinFailed("the Session changed during each of %d joins", maxJoins)
+		}
+		var again bool
+		if v.membership, again, err = v.join(ctx, want); err != nil {
+			// The browser may be on the page with the code.
+			err = errors.Join(v.hideCodesInError(err), v.opts.Browser.Clear(context.WithoutCancel(ctx)))
+			if !again {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (v *Visit) joinFailed(format string, args ...any) error {
+	// Whether a step of the join was performed says nothing of the caller's action.
+	return fmt.Errorf("%w at %s: %w", ErrJoinFailed, v.domain(), outcome.Cause(fmt.Errorf(format, args...)))
+}
+
+// join takes the three steps of §6. again says that a failure is worth starting over.
+func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again bool, _ error) {
+	at, err := v.navigate(ctx, &operations.Request{Method: http.MethodGet, URL: v.joinEndpoint()})
+	if err != nil {
+		return nil, false, v.joinFailed("%w", err)
+	}
+	code, submission, err := v.findCode(at.doc)
+	if err != nil {
+		return nil, false, v.joinFailed("%w", err)
+	}
+	v.codes = append(v.codes[max(len(v.codes)-maxJoins, 0):], code)
+
+	signedIn := want.stamp != ""
+	status, err := v.authorize(ctx, code, signedIn)
+	if required, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && signedIn {
+		// The same code can still be authorized with no token. No one asked to sign in.
+		_ = v.outer.User().CancelSignIn(ctx, required.Request.ID)
+		signedIn = false
+		status, err = v.authorize(ctx, code, signedIn)
+	}
+	switch {
+	case err != nil:
+		return nil, false, v.joinFailed("authorizing its code: %w", err)
+	case status/100 != 2:
+		return nil, status == http.StatusBadRequest, v.joinFailed("authorizing its code was answered with status %d", status)
+	}
+
+	// The request was signed with one of these.
+	v.watch.joined(want.sid)
+	v.watch.joined(v.session.SID())
+	// If only the page that it lands on fails to load, the cookie is set.
+	switch at, err = v.navigate(ctx, submission); {
+	case at.status == 0:
+		return nil, ctx.Err() == nil, v.joinFailed("%w", err)
+	case at.status >= http.StatusBadRequest:
+		return nil, true, v.joinFailed("the site answered its own join form with status %d", at.status)
+	case err != nil:
+		if err := v.opts.Browser.Clear(ctx); err != nil {
+			return nil, false, err
+		}
+	}
+	if err := v.setController(ctx, ControllerAgent); err != nil {
+		return nil, false, err
+	}
+	v.session.Logger().InfoContext(ctx, "browser joined", "company", v.domain(), "signed_in", signedIn)
+	return &membership{want, signedIn}, false, nil
+}
+
+// findCode reads step 1's page, the only place that a code may come from.
+func (v *Visit) findCode(doc *Document) (session.Secret, *operations.Request, error) {
+	endpoint := v.joinEndpoint()
+	fail := func(format string, args ...any) (session.Secret, *operations.Request, error) {
+		return session.Secret{}, nil, fmt.Errorf("its page %s %s", plaintext.Quote(withoutQuery(endpoint)), fmt.Sprintf(format, args...))
+	}
+	if landed, err := url.Parse(doc.URL); err != nil || !samePlace(landed, endpoint) {
+		return fail("redirected elsewhere, and a code from another page is not to be used")
+	}
+	if doc.Status/100 != 2 {
+		return fail("was answered with status %d", doc.Status)
+	}
+	page, err := readPage(doc, v.maxBytes)
+	if err != nil {
+		return fail("is unreadable: %v", err)
+	}
+	problem := "has no form that posts to it"
+	for _, form := range page.Forms {
+		filled := &filledForm{formSource: form.source}
+		i := slices.IndexFunc(filled.controls, func(c *control) bool { return c.kind == "hidden" && c.name == "code" && c.values[0] != "" })
+		if to := filled.target; to.method != http.MethodPost || to.url == nil || !samePlace(to.url, endpoint) {
+			continue
+		}
+		if i >= 0 {
+			submission, err := filled.request()
+			return session.NewSecret(filled.controls[i].values[0]), submission, err
+		}
+		problem = `has no hidden field "code" in its form`
+	}
+	return fail("%s", problem)
+}
+
+// authorize is step 2. It prompts no one: the code would expire meanwhile.
+func (v *Visit) authorize(ctx context.Context, code session.Secret, signedIn bool) (status int, _ error) {
+	if !signedIn {
+		ctx = pipeline.SignedOut(ctx)
+	}
+	body, _ := json.Marshal(map[string]string{"code": code.Reveal()}) // It is a string.
+	request := &operations.Request{Method: http.MethodPost, URL: v.authorizeURL(), Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
+	client := v.session.Client(pipeline.Options{Unattended: true, Scopes: []string{ScopeSignIn}})
+	reply, err := request.Send(ctx, nil, &operations.SendOptions{Client: client, MaxBytes: v.session.Limits().Document})
+	if err != nil {
+		return 0, outcome.Cause(err)
+	}
+	return reply.Response.Status, nil
+}
+
+const (
+	hiddenCode = "redacted"
+	// A shorter code cannot be told from a page's own words.
+	shortestHiddenCode = 8
+)
+
+func (v *Visit) hideCodesIn(text string) string {
+	for _, code := range v.codes {
+		if value := code.Reveal(); len(value) >= shortestHiddenCode {
+			text = strings.ReplaceAll(strings.ReplaceAll(text, value, hiddenCode), url.QueryEscape(value), hiddenCode)
+		}
+	}
+	return text
+}
+
+// hideCodes is for a site that repeats a code on a later page. doc may be nil.
+func (v *Visit) hideCodes(doc *Document) *Document {
+	if doc == nil {
+		return nil
+	}
+	clean := *doc
+	clean.URL = v.hideCodesIn(doc.URL)
+	if slices.ContainsFunc(v.codes, func(code session.Secret) bool {
+		return bytes.Contains(doc.Body, []byte(code.Reveal())) || bytes.Contains(doc.Body, []byte(url.QueryEscape(code.Reveal())))
+	}) {
+		clean.Body = []byte(v.hideCodesIn(string(doc.Body)))
+	}
+	return &clean
+}
+
+func (v *Visit) hideCodesInError(err error) error {
+	text := v.hideCodesIn(err.Error())
+	if text == err.Error() {
+		return err
+	}
+	if refusal, ok := errors.AsType[*session.RefusalError](err); ok {
+		refusal.Description = v.hideCodesIn(refusal.Description)
+	}
+	return &reworded{text, err}
+}
+
+// A reworded error matches what its cause does, but never yields that cause's text.
+type reworded struct {
+	text  string
+	cause error
+}
+
+func (e *reworded) Error() string        { return e.text }
+func (e *reworded) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e *reworded) As(target any) bool {
+	refusal, ok := target.(**session.RefusalError)
+	return ok && errors.As(e.cause, refusal)
+}

@@ -1,0 +1,203 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/dunglas/httpsfv"
+
+	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+const (
+	// maxWaiting bounds the operations kept that the agent did not ask for, and
+	// maxWaitingBody the request of each.
+	maxWaiting     = 8
+	maxWaitingBody = 1 << 20
+	maxRef         = 2048
+)
+
+var refSyntax = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// A watch is a browser's transport. It is the one source of operations'
+// references: nothing in a page reaches it (Operations §4).
+type watch struct {
+	site
+	next http.RoundTripper
+
+	mu      sync.Mutex
+	sids    []string // that this browser was joined to
+	waiting []held
+}
+
+// A held request is one that the site answered with an operation.
+type held struct {
+	request *operations.Request
+	ref     string
+}
+
+// A trip is what came of one of the agent's own requests. watch.mu guards it.
+type trip struct {
+	method string
+	// status is that of the answer to the request itself, before any redirect.
+	status int
+	ref    string
+	// left means that some of it may have reached a server.
+	left bool
+}
+
+type tripKey struct{}
+
+func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
+	own, _ := req.Context().Value(tripKey{}).(*trip)
+	if own != nil {
+		if err := keepOnSite(req, w.domain()); err != nil {
+			return nil, err
+		}
+	}
+	req, body, whole := w.copyBody(req)
+	resp, err := w.next.RoundTrip(req)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil {
+		if own != nil && !own.left {
+			err = markUnsent(err)
+		}
+		return nil, err
+	}
+	ref := w.reference(req.URL, resp)
+	if own != nil {
+		first := own.status == 0 && !redirectsAsIs(resp.StatusCode)
+		if own.left = true; first {
+			own.status = resp.StatusCode
+		}
+		// The page that follows a form is not that form's action.
+		if first || own.method == http.MethodGet {
+			own.ref = ref
+			return resp, nil
+		}
+	}
+	if ref != "" && whole {
+		w.hold(held{&operations.Request{Method: req.Method, URL: req.URL.String(), Header: pageHeaders(req.Header), Body: body}, ref})
+	}
+	return resp, nil
+}
+
+// copyBody returns a request like req, and its body if that is worth keeping.
+func (w *watch) copyBody(req *http.Request) (_ *http.Request, body []byte, whole bool) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return req, nil, true
+	}
+	if req.ContentLength <= 0 || req.ContentLength > maxWaitingBody || !w.isCompanys(req.URL) {
+		return req, nil, false
+	}
+	body = make([]byte, req.ContentLength)
+	n, err := io.ReadFull(req.Body, body)
+	copied := *req
+	copied.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(body[:n]), req.Body), req.Body}
+	return &copied, body, err == nil
+}
+
+// isCompanys reports whether u is on a host that the Session's cookie can be for.
+func (w *watch) isCompanys(u *url.URL) bool {
+	join, err := guard.ParseHTTPS(w.joinEndpoint())
+	return guard.Within(u.Host, w.domain()) || err == nil && guard.Authority(join) == guard.Authority(u)
+}
+
+// reference returns the ref of resp's Poppy-Operation, if that is one to believe.
+func (w *watch) reference(from *url.URL, resp *http.Response) string {
+	header := resp.Header.Values("Poppy-Operation")
+	if len(header) == 0 || resp.StatusCode != http.StatusForbidden || !w.isCompanys(from) || !w.session.Declares(operations.Extension()) {
+		return ""
+	}
+	sid, ref := parseOperationHeader(header)
+	if !slices.Contains(w.sids, sid) {
+		return ""
+	}
+	return ref
+}
+
+// parseOperationHeader returns two empty strings for a malformed header.
+func parseOperationHeader(header []string) (sid, ref string) {
+	members, err := httpsfv.UnmarshalDictionary(header)
+	if err != nil {
+		return "", ""
+	}
+	text := func(name string) string {
+		member, _ := members.Get(name)
+		item, _ := member.(httpsfv.Item)
+		value, _ := item.Value.(string)
+		return value
+	}
+	if sid, ref = text("sid"), text("ref"); sid == "" || len(ref) > maxRef || !refSyntax.MatchString(ref) {
+		return "", ""
+	}
+	return sid, ref
+}
+
+// pageHeaders returns those that a page chose, without those that its browser adds.
+func pageHeaders(all http.Header) http.Header {
+	kept := http.Header{}
+	for name, values := range all {
+		switch {
+		case strings.HasPrefix(name, "Sec-"), strings.HasPrefix(name, "Accept-"):
+		case slices.Contains([]string{"Cookie", "User-Agent", "Content-Length", "Cache-Control", "Upgrade-Insecure-Requests"}, name):
+		default:
+			kept[name] = slices.Clone(values)
+		}
+	}
+	return kept
+}
+
+// hold keeps the newest reference for each request. The caller holds w.mu.
+func (w *watch) hold(h held) {
+	w.waiting = append(slices.DeleteFunc(w.waiting, func(old held) bool {
+		return old.request.Method == h.request.Method && old.request.URL == h.request.URL && bytes.Equal(old.request.Body, h.request.Body)
+	}), h)
+	w.waiting = w.waiting[max(len(w.waiting)-maxWaiting, 0):]
+}
+
+func (w *watch) joined(sid string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Contains(w.sids, sid) {
+		w.sids = append(w.sids, sid)
+	}
+}
+
+// follow begins a trip, which leaves the last page and what waited on it.
+func (w *watch) follow(ctx context.Context, method string) (_ context.Context, result func() trip) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	own := &trip{method: method}
+	w.waiting = nil
+	return context.WithValue(ctx, tripKey{}, own), func() trip {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return *own
+	}
+}
+
+func (w *watch) stillWaiting() []held {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.waiting)
+}
+
+func (w *watch) release(ref string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waiting = slices.DeleteFunc(w.waiting, func(h held) bool { return h.ref == ref })
+}
