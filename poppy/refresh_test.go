@@ -112,6 +112,7 @@ func TestANewTokenIsNotDroppedWhenItsWriteFails(t *testing.T) {
 
 		// The outage outlasts lease and grace, and ends while the other is waiting on it.
 		time.Sleep(time.Minute + 100*time.Millisecond)
+		x.holds(other, []string{"orders:read"}, nil) // Its next call to the store is for the lease.
 		b.store.rig(func(c storeCall) error {
 			time.Sleep(4 * time.Second)
 			a.store.rig(nil)
