@@ -36,7 +36,7 @@ func ExampleConnect() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 
 	for tool, err := range c.Tools(ctx, nil) {
 		if err != nil {
@@ -61,7 +61,7 @@ func ExampleCall() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 
 	type stock struct {
 		InStock    bool `json:"in_stock"`
@@ -83,7 +83,7 @@ func ExampleToolResult() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 
 	_, err = c.CallTool(ctx, &mcp.CallToolParams{Name: "subscribe", Arguments: map[string]any{"email": "alice@mail.example"}})
 	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)

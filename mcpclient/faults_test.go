@@ -333,6 +333,24 @@ func TestCancellingEndsACallAndItsHandler(t *testing.T) {
 	}
 }
 
+func TestTheServerHearsOnceOfEachAbandonedCall(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+		w.blocking()
+		c := w.connect(nil)
+		ctx, cancel := context.WithCancel(w.Context())
+		first, second := w.begin(ctx, c, "wait"), w.begin(w.Context(), c, "wait")
+		cancel()
+		<-first
+		synctest.Wait()
+		start := time.Now()
+		_ = c.Close()
+		<-second
+		if n := len(w.sent("notifications/cancelled")); n != 2 || time.Since(start) > 0 {
+			w.Errorf("%d notices, and closing took %v", n, time.Since(start))
+		}
+	})
+}
+
 func TestClosingEndsCallsAndDoesNotWaitForAStuckServer(t *testing.T) {
 	atEachServer(t, func(w *world) {
 		w.blocking()
@@ -375,9 +393,6 @@ func TestCancellingAndClosingLeaveNoGoroutine(t *testing.T) {
 			go func() { <-running; cancel() }()
 			if _, err := c.CallTool(ctx, &mcp.CallToolParams{Name: "wait"}); !errors.Is(err, context.Canceled) {
 				t.Errorf("got %v", err)
-			}
-			for !server.Stateless && len(w.sent("notifications/cancelled")) == 0 {
-				w.call(c, "getCart", nil)
 			}
 			_ = c.Close()
 		})

@@ -68,7 +68,7 @@ func TestMCPWithTheTypeScriptSDK(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer c.Close()
+			defer func() { _ = c.Close() }()
 			if tools := agenttest.All(t, c.Tools(ctx, nil)); len(tools) != 4 || c.InitializeResult().ProtocolVersion != version {
 				t.Errorf("%d tools in version %s", len(tools), c.InitializeResult().ProtocolVersion)
 			}

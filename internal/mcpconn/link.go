@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/pipeline"
@@ -43,6 +44,9 @@ type link struct {
 	listening chan struct{}
 	// questions holds, by ID, the stream that each open request of the server's came on.
 	questions sync.Map
+	// abandoned holds the IDs of tool calls that were given up, until the server
+	// is told. The go-sdk's own notice is lost if the link closes first.
+	abandoned sync.Map
 
 	// Guarded by Conn.mu:
 	users   int
@@ -142,11 +146,14 @@ type findings struct {
 	refused bool
 	// outdated means that the link was, so a refusal may not be about the request.
 	outdated bool
+	// cancelled means that the server was told to stop.
+	cancelled bool
 	// failure is why the last request failed. The go-sdk would keep only its text.
 	failure error
 	// final is a failure that the handshake is not to try again after.
 	final error
-	// result is the last tool call's, as the server wrote it.
+	// id and result are the last tool call's, as they were on the wire.
+	id       jsonrpc.ID
 	result   json.RawMessage
 	requests int
 }
@@ -163,16 +170,19 @@ type trailKey struct{}
 func (t *trail) note(change func(*findings)) findings {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if change != nil {
-		change(&t.findings)
-	}
+	change(&t.findings)
 	return t.findings
 }
 
 func (l *link) run(ctx context.Context, read bool, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
 	t := &trail{read: read}
 	err := method(context.WithValue(ctx, trailKey{}, t), l.session)
-	found := t.note(nil)
+	gaveUp := err != nil && cmp.Or(ctx.Err(), l.life.Err()) != nil
+	found := t.note(func(f *findings) {
+		if gaveUp && f.inDoubt && !f.cancelled && l.session.ID() != "" {
+			l.abandoned.Store(f.id, nil)
+		}
+	})
 	switch {
 	case err == nil:
 	case l.life.Err() != nil:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -260,8 +259,7 @@ func (s *stream) giveUp(err error) {
 func (s *stream) withdrawQuestions() {
 	for _, id := range s.asked {
 		if s.link.questions.CompareAndDelete(id, s) {
-			data, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": map[string]any{"requestId": id.Raw()}})
-			s.emit(data)
+			s.emit(cancellation(id))
 		}
 	}
 	s.asked = nil

@@ -24,6 +24,7 @@ import (
 
 const (
 	toolsCall     = "tools/call"
+	cancelled     = "notifications/cancelled"
 	sessionHeader = "Mcp-Session-Id"
 	jsonType      = "application/json"
 	streamType    = "text/event-stream"
@@ -72,6 +73,15 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	case ok && call.Method == "notifications/initialized":
 		resp, err := l.tell(req, body, message)
 		return resp, fail(t, err)
+	case ok && call.Method == cancelled && t != nil:
+		resp, err := l.tell(req, body, message)
+		if err == nil {
+			t.note(func(f *findings) {
+				f.cancelled = true
+				l.abandoned.Delete(f.id)
+			})
+		}
+		return resp, err
 	case !ok || !call.IsCall():
 		return l.tell(req, body, message)
 	case call.Method == "subscriptions/listen":
@@ -159,12 +169,28 @@ func (l *link) farewell(req *http.Request) *http.Response {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.life), farewellTime)
 	defer cancel()
 	now, err := l.conn.standing(ctx)
-	if signedOut := l.standing.stamp != "" && now.stamp == ""; err == nil && !signedOut && !l.expired.Load() {
-		if resp, err := l.conn.unattended.RoundTrip(with(ctx, req, nil)); err == nil {
+	send := func(req *http.Request, body []byte) {
+		if resp, err := l.conn.unattended.RoundTrip(with(ctx, req, body)); err == nil {
 			_ = resp.Body.Close()
 		}
 	}
+	if signedOut := l.standing.stamp != "" && now.stamp == ""; err == nil && !signedOut && !l.expired.Load() {
+		notice := req.Clone(ctx)
+		notice.Method = http.MethodPost
+		notice.Header.Set("Content-Type", jsonType)
+		notice.Header.Set("Accept", jsonType+", "+streamType)
+		for id := range l.abandoned.Range {
+			send(notice, cancellation(id.(jsonrpc.ID)))
+		}
+		send(req, nil)
+	}
 	return respond(http.StatusNoContent, jsonType, http.NoBody)
+}
+
+// cancellation returns the notice that a request's answer is no longer wanted.
+func cancellation(id jsonrpc.ID) []byte {
+	data, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "method": cancelled, "params": map[string]any{"requestId": id.Raw()}})
+	return data
 }
 
 // statusError reads a response that is no success. id is the request's, if any.
@@ -217,7 +243,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	}
 	resp, err := x.path.RoundTrip(with(sendCtx, x.request, body))
 	if write && !outcome.IsNotPerformed(err) {
-		x.trail.note(func(f *findings) { f.inDoubt = true })
+		x.trail.note(func(f *findings) { f.inDoubt, f.id = true, x.id })
 	}
 	if err != nil {
 		release(nil)
