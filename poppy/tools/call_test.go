@@ -107,6 +107,13 @@ func TestASignInGoesToTheApplication(t *testing.T) {
 	}
 	agenttest.SignIn(t, set.Session())
 	w.contains(w.succeed(set, "mcp_listOrders", "").Text, "1001")
+
+	if err := set.Session().SignOut(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if r := w.call(set, "listOrders", ""); r.SignIn != nil || !as[*poppy.SignInRequiredError](t, r.Err).Disconnected {
+		t.Errorf("after a sign-out: %s", r.Text)
+	}
 }
 
 func TestTheCompanysTermsWaitOnEveryChannel(t *testing.T) {

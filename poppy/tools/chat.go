@@ -111,7 +111,7 @@ func replyOutput(id string, reply *conversation.Reply, trouble error) output {
 	for _, m := range reply.Messages {
 		shown.Messages = append(shown.Messages, shownMessage{m.Author.Type, m.Author.Name, m.Text, m.Data, m.Links, m.Disclosures, m.Decline})
 	}
-	var out output
+	out := output{SignIn: signInIn(trouble)}
 	note := func(when bool, text string) {
 		if when {
 			out.Note += text + " "
@@ -123,9 +123,6 @@ func replyOutput(id string, reply *conversation.Reply, trouble error) output {
 			out.ApprovalID = a.ID
 		}
 		note(a.Reason == poppy.ReasonDenied, "The user said no to the company's terms. Do not try again unless they ask.")
-	}
-	if e, ok := errors.AsType[*poppy.SignInRequiredError](trouble); ok && e.Request.ID != "" {
-		out.SignIn = e.Request
 	}
 	if reply.Invitation != nil {
 		shown.Invitation = reply.Invitation.Reason

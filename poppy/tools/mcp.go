@@ -121,13 +121,28 @@ func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
 	if hello := client.InitializeResult(); hello != nil && hello.Capabilities != nil && hello.Capabilities.Tools == nil {
 		return l, nil
 	}
-	seen := map[string]bool{}
+	// Unlike a description, this list answers a request that has the Session's secrets.
+	var echoes scrubber
+	if err := echoes.learn(ctx, s.inside); err != nil {
+		return l, err
+	}
+	var listed []*mcp.Tool
 	for tool, err := range client.Tools(ctx, nil) {
 		if err != nil {
 			return l, err
 		}
-		entry, err := s.mcpEntry(url, tool)
+		listed = append(listed, tool)
+	}
+	if err := echoes.learn(ctx, s.inside); err != nil {
+		return l, err
+	}
+
+	seen := map[string]bool{}
+	for _, tool := range listed {
+		entry, err := s.mcpEntry(url, tool, &echoes)
 		switch {
+		case echoes.forModel(tool.Name) != tool.Name:
+			l.skip(ChannelMCP, redacted, "its name repeats a secret")
 		case seen[tool.Name]:
 			l.skip(ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
 		case err != nil:
@@ -140,14 +155,14 @@ func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
 	return l, nil
 }
 
-func (s *Set) mcpEntry(url string, tool *mcp.Tool) (*Entry, error) {
+func (s *Set) mcpEntry(url string, tool *mcp.Tool, echoes *scrubber) (*Entry, error) {
 	if tool.Name == "" {
 		return nil, errors.New("it has no name")
 	}
 	if completionName(tool.Name) {
 		return nil, errCompletion
 	}
-	written := toJSON(tool.InputSchema)
+	written := mapStrings(toJSON(tool.InputSchema), false, echoes.forModel)
 	if tool.InputSchema == nil {
 		written = json.RawMessage("{}")
 	}
@@ -162,7 +177,7 @@ func (s *Set) mcpEntry(url string, tool *mcp.Tool) (*Entry, error) {
 	notes := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
 	title := cmp.Or(tool.Title, notes.Title)
 	return &Entry{
-		ID: tool.Name, Channel: ChannelMCP, Description: strings.TrimSpace(plaintext.Block(cmp.Or(tool.Description, title))),
+		ID: tool.Name, Channel: ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
 		Hints: Hints{
 			ReadOnly: notes.ReadOnlyHint, Idempotent: notes.ReadOnlyHint || notes.IdempotentHint,
 			Destructive: !notes.ReadOnlyHint && (notes.DestructiveHint == nil || *notes.DestructiveHint),

@@ -154,7 +154,7 @@ func ordinary(value any) bool {
 // deliver runs a call that the User has confirmed, for the ledger.
 func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (operations.Reply, error) {
 	out, err := t.run(ctx, s, args)
-	if e, ok := errors.AsType[*CompanyError](err); ok && outcome.IsNotPerformed(err) {
+	if e, ok := errors.AsType[*CompanyError](err); ok && (t.hints.ReadOnly || outcome.IsNotPerformed(err)) {
 		return operations.Reply{Outcome: operations.NotPerformed, Response: &operations.Response{Status: e.Status, Body: e.forModel()}}, nil
 	}
 	if err != nil && t.hints.ReadOnly {

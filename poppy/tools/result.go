@@ -34,7 +34,8 @@ type Result struct {
 	// or [operations.ErrOutcomeUnknown].
 	Err error
 
-	// SignIn is set if the User has to sign in before the call can succeed.
+	// SignIn is set if the User is to be asked to sign in. It is nil, whatever Err
+	// is, if they have signed out or have just withheld that access (§5.5).
 	SignIn *poppy.SignInRequest
 	// Approval is set if terms wait for the User. Pass their answer to
 	// [poppy.User.Approve] or Deny, and tell the model the [Outcome].
@@ -99,7 +100,7 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	out, err := readAnswer(about.Company, about.Channel, done.Response)
 	lead := "The user approved it, and it was done."
 	if about.Outcome == operations.Sent {
-		lead = "The user approved it, and the approval was sent. Read the conversation to learn whether it was done."
+		lead = "The user approved it, and it was sent. Only what the company says next tells whether it was done."
 	}
 	out.Note = strings.TrimSpace(lead + " " + out.Note)
 	return w.result(ctx, out, err)
@@ -158,6 +159,14 @@ func approvalIn(err error) *poppy.Approval {
 	return nil
 }
 
+// signInIn returns the sign-in that err calls for, unless the User is not to be asked.
+func signInIn(err error) *poppy.SignInRequest {
+	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" && !e.Disconnected && !e.Withheld {
+		return e.Request
+	}
+	return nil
+}
+
 // A writer makes the Result of one call. Every Result passes through it.
 type writer struct {
 	scrubber
@@ -198,14 +207,11 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 }
 
 func (w *writer) failure(err error) *Result {
-	r := &Result{Err: err}
+	r := &Result{Err: err, SignIn: signInIn(err)}
 	if e, ok := errors.AsType[*CompanyError](err); ok {
 		if e.Body, e.Message = w.value(e.Body), w.text(e.Message); w.blind {
 			e.Body, e.Message = null, ""
 		}
-	}
-	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" {
-		r.SignIn = e.Request
 	}
 	if a := approvalIn(err); a != nil && a.Outcome == operations.Pending {
 		r.Approval = a

@@ -16,6 +16,8 @@ type index struct {
 	postings map[string][]posting
 	// names holds how many words each entry's name has.
 	names []int
+	// deletes marks the entries that are named for deleting, which is seldom meant unless it is said.
+	deletes []bool
 }
 
 type posting struct {
@@ -30,7 +32,7 @@ const (
 )
 
 func newIndex(entries []*Entry) *index {
-	x := &index{entries: entries, postings: map[string][]posting{}, names: make([]int, len(entries))}
+	x := &index{entries: entries, postings: map[string][]posting{}, names: make([]int, len(entries)), deletes: make([]bool, len(entries))}
 	for i, e := range entries {
 		summary, rest, _ := strings.Cut(plaintext.Shorten(e.Description, maxIndexedText), "\n")
 		name, weights := words(e.ID), map[string]float64{}
@@ -46,7 +48,7 @@ func newIndex(entries []*Entry) *index {
 		for word, weight := range weights {
 			x.postings[word] = append(x.postings[word], posting{i, weight, slices.Contains(name, word)})
 		}
-		x.names[i] = len(name)
+		x.names[i], x.deletes[i] = len(name), slices.ContainsFunc(name, isDeleting)
 	}
 	return x
 }
@@ -93,7 +95,7 @@ func (x *index) search(query string, limit int) []*Entry {
 		}
 		// Better if it has all that was asked for, and if its name has little else.
 		m.score *= float64(m.words) * (1 + 0.3*float64(m.named)/float64(max(x.names[i], m.named, 1)))
-		if e.deprecated {
+		if e.deprecated || x.deletes[i] && !slices.ContainsFunc(asked, isDeleting) {
 			m.score /= 2
 		}
 		found = append(found, i)
@@ -113,12 +115,16 @@ var synonyms = [][]string{
 	words("search find query lookup"),
 	words("create add new make open post"),
 	words("update edit change modify set patch rename"),
-	words("delete remove erase destroy"),
+	deleting,
 	words("buy purchase checkout"),
 	words("cart basket"),
 	words("repo repository"),
 	words("org organization"),
 }
+
+var deleting = words("delete remove erase destroy")
+
+func isDeleting(word string) bool { return slices.Contains(deleting, word) }
 
 // kin returns word and its synonyms.
 func kin(word string) []string {

@@ -1,13 +1,16 @@
 package tools
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/jws"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -26,7 +29,7 @@ type scrubber struct{ spellings []string }
 func (s *scrubber) add(secrets []session.Secret) {
 	for _, secret := range secrets {
 		text := secret.Reveal()
-		if len(text) < minSecret {
+		if len(text) < minSecret || slices.Contains(s.spellings, text) {
 			continue
 		}
 		s.spellings = append(s.spellings, text)
@@ -36,6 +39,14 @@ func (s *scrubber) add(secrets []session.Secret) {
 			}
 		}
 	}
+}
+
+// learn adds the secrets that a Session holds now. Call it on both sides of a
+// request, which may refresh the token that it sends, or be overtaken by a refresh.
+func (s *scrubber) learn(ctx context.Context, inside channel.Session) error {
+	secrets, err := inside.Secrets(ctx)
+	s.add(secrets)
+	return err
 }
 
 func (s *scrubber) text(text string) string {

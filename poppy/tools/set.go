@@ -68,22 +68,17 @@ func (s *Set) Call(ctx context.Context, name string, args json.RawMessage) *Resu
 	})
 }
 
-// report makes the Result of call. Secrets are read on both sides of it, since it
-// may refresh the token that it sends, or be overtaken by a refresh.
+// report makes the Result of call.
 func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 	w := &writer{user: s.session.User(), company: s.domain(), limit: s.opts.MaxResultBytes}
-	secrets, err := s.inside.Secrets(ctx)
 	if s.closed.Load() {
-		err = ErrClosed
+		return w.failure(outcome.NotPerformed(ErrClosed))
 	}
-	if err != nil {
+	if err := w.learn(ctx, s.inside); err != nil {
 		return w.failure(outcome.NotPerformed(err))
 	}
-	w.add(secrets)
 	out, err := call()
-	secrets, unread := s.inside.Secrets(context.WithoutCancel(ctx))
-	w.add(secrets)
-	w.blind = unread != nil
+	w.blind = w.learn(context.WithoutCancel(ctx), s.inside) != nil
 	return w.result(ctx, out, err)
 }
 
