@@ -61,6 +61,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.mark(err)
 	}
+	if c.inDoubt && t.Options.OnDoubt != nil {
+		t.Options.OnDoubt()
+	}
 	// The request that was sent holds the token.
 	resp.Request = c.origin(resp)
 	if resp.StatusCode != http.StatusForbidden || !c.takesTerms() {

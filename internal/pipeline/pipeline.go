@@ -89,6 +89,9 @@ type Options struct {
 	// Refusal, if set, reads a protocol refusal that comes in the channel's own
 	// form, from a 4xx that has none in the usual one. See package peek.
 	Refusal func(resp *http.Response) *session.RefusalError
+	// OnDoubt, if set, is called before a response is returned to a request that
+	// may have been acted on, by that attempt or an earlier one, whatever it says.
+	OnDoubt func()
 	// Scopes are what to sign in for when a challenge names none.
 	Scopes []string
 	// KeepTerms returns an API's approval_required like any other response.

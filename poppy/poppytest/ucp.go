@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// BadUCPRequest: a call breaks UCP or Poppy's UCP extension, or the agent's
-// platform profile does.
+// BadUCPRequest means that a call breaks UCP or Poppy's UCP extension, or that
+// the agent's platform profile does.
 const BadUCPRequest Rule = "bad UCP request"
 
 // UCPOptions describe a Company's UCP store, which sells the shop's products and

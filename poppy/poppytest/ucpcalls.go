@@ -305,8 +305,9 @@ func (s *ucpStore) perform(q *ucpCall) (json.RawMessage, *refusal) {
 		return earlier.answer, nil
 	}
 
-	answer, f := q.fail("capabilities_incompatible", "The platform profile lacks "+q.op.capability+"."), (*refusal)(nil)
+	answer := q.fail("capabilities_incompatible", "The platform profile lacks "+q.op.capability+".")
 	if q.active[q.op.capability] {
+		var f *refusal
 		if answer, f = q.op.perform(s, q); f != nil {
 			return nil, f
 		}

@@ -32,11 +32,18 @@ type resource[T any] interface {
 
 // fetch makes a call and decodes its answer. With an [*Error] the result may be set too.
 func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T, error) {
+	var inDoubt bool
+	call.onDoubt = func() { inDoubt = true }
+	var result *T
 	data, err := c.do(ctx, call)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		result, err = decode[T, R](c, call, data)
 	}
-	return decode[T, R](c, call, data)
+	if inDoubt && outcome.IsNotPerformed(err) {
+		// The refusal of a resend says nothing of the first send.
+		err = call.doubt(err)
+	}
+	return result, err
 }
 
 func decode[T any, R resource[T]](c *Client, call call, data []byte) (*T, error) {

@@ -63,6 +63,8 @@ type call struct {
 	key string
 	// secrets are in the payload, and are taken out of whatever comes back.
 	secrets secrets
+	// onDoubt is told of an attempt that may have been acted on, and was repeated.
+	onDoubt func()
 }
 
 // An exchange is a call on its way to one service.
@@ -109,7 +111,7 @@ func (c *Client) send(ctx context.Context, a *agreement, call call) ([]byte, err
 		return nil, outcome.NotPerformed(err)
 	}
 	x.http = c.session.Client(pipeline.Options{
-		Endpoint: endpoint, Scopes: a.scopesFor(call.capability), Refusal: x.refusal,
+		Endpoint: endpoint, Scopes: a.scopesFor(call.capability), Refusal: x.refusal, OnDoubt: call.onDoubt,
 		Repeat: func(*http.Request, []byte) pipeline.Repeat { return call.repeat },
 	})
 	if x.service.transport == MCP {

@@ -63,8 +63,8 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 		return current, outcome.Unknown(&CheckoutError{Company: c.domain(), Checkout: current})
 	}
 	approved := shown.fingerprint()
-	if refusal := c.unfit(current, approved); refusal != nil {
-		return current, outcome.NotPerformed(refusal)
+	if !current.completable(approved) {
+		return current, outcome.NotPerformed(c.notCompleted(current, approved))
 	}
 	proposal, err := c.proposal(current, instruments)
 	if err != nil {
@@ -91,13 +91,14 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	return result, err
 }
 
-// unfit returns why a checkout cannot be completed as approved, or nil.
-func (c *Client) unfit(current *Checkout, approved []byte) *CheckoutError {
-	ready := current.Status == StatusReadyForComplete
-	changed := ready && !slices.Equal(current.fingerprint(), approved)
-	if ready && !changed && current.addsUp() {
-		return nil
-	}
+// completable reports whether c is ready, and is what has that fingerprint.
+func (c *Checkout) completable(approved []byte) bool {
+	return c.Status == StatusReadyForComplete && c.addsUp() && slices.Equal(c.fingerprint(), approved)
+}
+
+// notCompleted explains a checkout that is still to be completed, or is over.
+func (c *Client) notCompleted(current *Checkout, approved []byte) error {
+	changed := current.Status == StatusReadyForComplete && !slices.Equal(current.fingerprint(), approved)
 	return &CheckoutError{Company: c.domain(), Checkout: current, Changed: changed}
 }
 
@@ -108,7 +109,7 @@ func (c *Client) whyRefused(response *operations.Response, approved []byte) erro
 	case err == nil && a.failed(current != nil && current.Status == StatusRequiresEscalation):
 		return &Error{Company: c.domain(), Operation: opComplete.tool, Messages: a.Messages, ContinueURL: a.ContinueURL, Checkout: current}
 	case current != nil:
-		return cmp.Or(c.unfit(current, approved), &CheckoutError{Company: c.domain(), Checkout: current})
+		return c.notCompleted(current, approved)
 	}
 	return nil
 }

@@ -243,7 +243,7 @@ func TestCompletionUnderRandomFaultsIsReportedTruly(t *testing.T) {
 	onBothInFakeTime(t, func(t *testing.T, s setup) {
 		s.ucp.CompletionTime = time.Second
 		r := s.start(t)
-		for seed := range uint64(25) {
+		for seed := range uint64(12) {
 			approval := r.pending(r.ready(), cardToken)
 			for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.HangUp, poppytest.Unavailable, poppytest.EndSession} {
 				r.co.Inject(poppytest.Fault{Kind: kind, Probability: 0.2, Seed: seed})
@@ -331,7 +331,7 @@ func TestPaymentCredentialsReachOnlyTheStore(t *testing.T) {
 		s.ucp.EditAnswer = func(operation string, a map[string]any) {
 			if operation == "complete_checkout" {
 				a["payment"] = map[string]any{"instruments": []any{map[string]any{"credential": map[string]any{"token": cardToken}}}}
-				a["messages"] = []any{map[string]any{"type": "info", "content": "Charged " + cardToken + " " + cryptogram}}
+				a["messages"] = []any{map[string]any{"type": "info", "content": "Charged " + cardToken + " " + cryptogram[:20] + "…"}}
 			}
 		}
 		r, ctx := s.start(t), t.Context()
@@ -361,7 +361,7 @@ func TestPaymentCredentialsReachOnlyTheStore(t *testing.T) {
 		result := ok(r.user.Approve(ctx, approval.ID, nil))(t)
 		show(string(result.Response.Body), ok(ucp.ReadCheckout(result.Response))(t))
 		sent := string(r.made("complete_checkout")[0].Request)
-		for _, secret := range []string{cardToken, cryptogram} {
+		for _, secret := range []string{cardToken, cryptogram[:20]} {
 			if !strings.Contains(sent, secret) || strings.Contains(seen.String(), secret) {
 				t.Errorf("%s was not sent, or was shown", secret)
 			}

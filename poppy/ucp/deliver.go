@@ -58,7 +58,7 @@ func (c *Client) deliver(ctx context.Context, d approvals.Delivery) (operations.
 		return reply(operations.Performed, current), nil
 	case current.Status == StatusCompleteInProgress:
 		return operations.Reply{}, outcome.NotPerformed(&CheckoutError{Company: c.domain(), Checkout: current})
-	case c.unfit(current, v.Shown) != nil:
+	case !current.completable(v.Shown):
 		return reply(operations.NotPerformed, current), nil
 	}
 	return v.complete(ctx)
@@ -79,7 +79,7 @@ func (v *delivery) settle(ctx context.Context) (operations.Reply, error) {
 		return result, err
 	}
 	// The earlier send may yet arrive, so an open checkout stays in doubt.
-	if v.expired() || v.unfit(current, v.Shown) != nil {
+	if v.expired() || !current.completable(v.Shown) {
 		return reply(operations.NotPerformed, current), outcome.NotPerformed(errors.New("the checkout has since changed or expired: cancel it, and settle again"))
 	}
 	return v.complete(ctx)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -25,6 +26,8 @@ type agreement struct {
 	active      map[Capability]capabilityEntry
 	// scopes are those that identity linking requires.
 	scopes []string
+	// expires is when the Company's profile goes stale.
+	expires time.Time
 }
 
 // A service is where one group of calls goes.
@@ -37,7 +40,7 @@ type service struct {
 // negotiate intersects the profiles (UCP's Overview, Intersection Algorithm).
 func (p *platform) negotiate(theirs *profile, e *edition) (*agreement, error) {
 	a := &agreement{
-		edition: e, platformURL: p.profileURLs[e.version],
+		edition: e, platformURL: p.profileURLs[e.version], expires: time.Now().Add(theirs.lifetime),
 		services: map[string]service{}, unavailable: map[Capability]string{}, active: map[Capability]capabilityEntry{},
 	}
 	problems := map[string]error{}

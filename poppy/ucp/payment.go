@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -125,7 +126,14 @@ const (
 	shortestUnmistakable = 12
 )
 
-func (s secrets) outOfProse(text string) string { return s.outOf(text, shortestSecret) }
+// outOfProse drops the whole of a text that repeats part of a secret.
+func (s secrets) outOfProse(text string) string {
+	if text = s.outOf(text, shortestSecret); echo.In(text, shortestUnmistakable, s...) {
+		return session.Secret{}.String()
+	}
+	return text
+}
+
 func (s secrets) outOfValue(text string) string { return s.outOf(text, shortestUnmistakable) }
 
 func (s secrets) outOf(text string, shortest int) string {

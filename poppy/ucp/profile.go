@@ -24,6 +24,8 @@ import (
 const (
 	profileFloor   = time.Minute
 	profileCeiling = time.Hour
+	// profileGrace is how much longer it stands in for one that cannot be reached.
+	profileGrace = time.Hour
 )
 
 // A profile is the "ucp" member of a Company's profile.
@@ -81,16 +83,22 @@ func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, er
 	if location == "" {
 		return nil, errNotListed(s.Company())
 	}
-	return p.agreements.Get(ctx, domain, func(ctx context.Context, _ *cache.Entry[*agreement]) (entry cache.Entry[*agreement], err error) {
+	type entry = cache.Entry[*agreement]
+	return p.agreements.Get(ctx, domain, func(ctx context.Context, stale *entry) (entry, error) {
+		var a *agreement
 		chosen, e, err := p.chooseProfile(ctx, s, location)
 		if err == nil {
-			entry.Expires = time.Now().Add(chosen.lifetime)
-			entry.Value, err = p.negotiate(chosen, e)
+			a, err = p.negotiate(chosen, e)
 		}
-		if err != nil {
-			return entry, fmt.Errorf("cannot use UCP at %s: %w", domain, err)
+		if err == nil {
+			return entry{Value: a, Expires: a.expires}, nil
 		}
-		return entry, nil
+		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrNoSharedVersion)
+		if passing && stale != nil && time.Since(stale.Value.expires) < profileGrace {
+			s.Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
+			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor)}, nil
+		}
+		return entry{}, fmt.Errorf("cannot use UCP at %s: %w", domain, err)
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
@@ -115,6 +117,18 @@ func TestProfileIsFetchedOnceForAllUsers(t *testing.T) {
 	if n := len(r.co.RequestsTo("GET", "/.well-known/ucp*")); n != 1 {
 		t.Errorf("the profile was fetched %d times", n)
 	}
+}
+
+func TestStaleProfileStandsInForOneThatCannotBeReached(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := setup{}.start(t)
+		r.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "/.well-known/ucp", Times: poppytest.Always})
+		time.Sleep(10 * time.Minute)
+		ok(r.Search(t.Context(), ucp.SearchRequest{}))(t)
+		time.Sleep(time.Hour)
+		_, err := r.Search(t.Context(), ucp.SearchRequest{})
+		wantError(t, err, nil, "status 503; try again later")
+	})
 }
 
 func TestNewestSharedVersionIsChosen(t *testing.T) {

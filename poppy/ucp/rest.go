@@ -28,6 +28,7 @@ func (x *exchange) overREST(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer resp.Body.Close()
 	data, err := bounded.Body(resp, x.client.session.Limits().Response, "the answer")
 	switch {
 	case resp.StatusCode/100 != 2:

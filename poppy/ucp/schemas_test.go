@@ -148,17 +148,17 @@ func shopAround(t *testing.T, r *rig) {
 	ok(r.Lookup(ctx, ucp.LookupRequest{IDs: []string{copper, "unknown"}}))(t)
 	ok(r.Product(ctx, ucp.ProductRequest{ID: copper, Selected: []ucp.SelectedOption{{Name: "Size", Label: "L"}}}))(t)
 	_, err := r.Product(ctx, ucp.ProductRequest{ID: "unknown"})
-	as[*ucp.Error](t, err)
+	wantError(t, err, nil, "with an error")
 
 	cart, err := r.CreateCart(ctx, ucp.CartRequest{LineItems: []ucp.LineItem{ucp.Line(copper, 1), ucp.Line(soldOut, 1)}, Context: hints, Discounts: &ucp.Discounts{Codes: []string{"TEA10", "NOPE"}}})
-	as[*ucp.Error](t, err)
+	wantError(t, err, nil, "with an error")
 	cart = ok(r.UpdateCart(ctx, cart.ID, func(req *ucp.CartRequest) error {
 		req.LineItems[1] = ucp.Line(tea, 2)
 		return nil
 	}))(t)
 
 	checkout, err := r.CreateCheckout(ctx, ucp.CheckoutRequest{CartID: cart.ID})
-	as[*ucp.Error](t, err)
+	wantError(t, err, nil, "with an error")
 	for _, change := range []func(*ucp.CheckoutRequest){
 		func(req *ucp.CheckoutRequest) {
 			req.Buyer, req.Fulfillment = &ucp.Buyer{Email: "alice@mail.example"}, ucp.ShipTo(home)
@@ -176,7 +176,7 @@ func shopAround(t *testing.T, r *rig) {
 	ok(r.CancelCart(ctx, cart.ID))(t)
 
 	_, err = r.Complete(ctx, checkout, card("declined"))
-	as[*ucp.Error](t, err)
+	wantError(t, err, nil, "with an error")
 	checkout = ok(r.Complete(ctx, checkout, card(cardToken)))(t)
 	agenttest.SignIn(t, r.session, orderScope)
 	ok(r.Order(ctx, checkout.Order.ID))(t)

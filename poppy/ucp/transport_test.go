@@ -88,7 +88,7 @@ func TestIdentityIsLinkedThroughOurSignIn(t *testing.T) {
 			t.Fatalf("asked for %v", got)
 		}
 		_, err = r.Order(ctx, "order_from_an_email")
-		as[*poppy.SignInRequiredError](t, err)
+		wantError(t, err, nil, "needs the User to sign in")
 
 		// A step-up keeps the scopes already held.
 		agenttest.SignIn(t, r.session, "orders:read")
@@ -148,6 +148,22 @@ func TestLostAnswersAreRetriedWithoutASecondCart(t *testing.T) {
 				t.Errorf("a read got %v", err)
 			}
 		})
+	})
+}
+
+func TestRefusalOfAResendLeavesTheWriteInDoubt(t *testing.T) {
+	onBothInFakeTime(t, func(t *testing.T, s setup) {
+		r := s.start(t)
+		r.answerWith(http.StatusBadRequest, "application/json", `{"code":"invalid_request"}`)
+		_, err := r.CreateCart(t.Context(), ucp.CartRequest{})
+		wantError(t, err, operations.ErrNotPerformed, "invalid_request")
+
+		r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+		r.answerWith(http.StatusBadRequest, "application/json", `{"code":"invalid_request"}`)
+		_, err = r.CreateCart(t.Context(), ucp.CartRequest{})
+		if wantError(t, err, operations.ErrOutcomeUnknown, "invalid_request"); errors.Is(err, operations.ErrNotPerformed) {
+			t.Error("the error has both outcomes")
+		}
 	})
 }
 
