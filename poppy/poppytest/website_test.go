@@ -30,7 +30,7 @@ func TestTheWebsiteRefusesAJoinThatSkipsAStep(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		resp.Body.Close()
+		_ = resp.Body.Close()
 		if found := co.TakeViolations(poppytest.BadJoin); resp.StatusCode != http.StatusBadRequest || len(resp.Cookies()) > 0 || len(found) != 1 || found[0].Detail != detail {
 			t.Errorf("got status %d and %v, want %q", resp.StatusCode, found, detail)
 		}

@@ -64,7 +64,7 @@ func TestAPageThatRefusesTheSessionIsFetchedUnsignedOnlyIfAllowed(t *testing.T) 
 			fmt.Fprint(rw, "Welcome")
 		}))
 		_, err := web.New(w.s, nil).Fetch(w.ctx, "/picky")
-		as[*session.RefusalError](w.t, err)
+		_ = as[*session.RefusalError](w.t, err)
 		w.shows(w.page(web.New(w.s, &web.Options{UnsignedFallback: true}).Fetch(w.ctx, "/picky")), "Welcome")
 	})
 }
@@ -150,7 +150,7 @@ func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 			w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: "POST", Path: "/cart"})
 			_, err := submit(w.ctx, form, web.Input{})
 			_, err = w.user.Settle(w.ctx, as[*poppy.OutcomeUnknownError](w.t, err).Approval.ID)
-			as[*poppy.OutcomeUnknownError](w.t, err)
+			_ = as[*poppy.OutcomeUnknownError](w.t, err)
 			if _, err = submit(w.ctx, form, web.Input{}); !as[*poppy.OutcomeUnknownError](w.t, err).Earlier {
 				w.t.Error(err)
 			}

@@ -73,7 +73,7 @@ func ExampleVisit_Submit() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer visit.Close()
+	defer func() { _ = visit.Close() }()
 	page, err := visit.Open(ctx, "/newsletter")
 	if err != nil {
 		log.Fatal(err)

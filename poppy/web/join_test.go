@@ -241,7 +241,7 @@ func TestAJoinThatCannotBeSentKeepsBothItsKindAndItsCause(t *testing.T) {
 		v := w.browse(nil)
 		w.page(v.Open(w.ctx, "/busy"))
 		err := v.Rejoin(w.ctx)
-		as[*session.RateLimitError](w.t, err)
+		_ = as[*session.RateLimitError](w.t, err)
 		w.fails(err, web.ErrJoinFailed, "shop.example")
 	})
 }

@@ -288,7 +288,7 @@ func TestAStandingPermissionDoesNotApproveASitesSecondOperationForOneAction(t *t
 		v := w.browse(nil)
 		for range 2 {
 			_, err := v.Open(w.ctx, "/renew")
-			as[*poppy.ApprovalRequiredError](w.t, err)
+			_ = as[*poppy.ApprovalRequiredError](w.t, err)
 		}
 		var byAgent int
 		for _, a := range agenttest.All(w.t, w.user.Ledger(w.ctx)) {

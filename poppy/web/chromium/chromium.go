@@ -84,7 +84,7 @@ func (b *Browser) flags() []chromedp.ExecAllocatorOption {
 	for _, name := range []string{
 		"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-default-apps",
 		"disable-extensions", "disable-breakpad", "disable-domain-reliability", "disable-dev-shm-usage", "use-mock-keychain",
-		"block-new-web-contents", "deny-permission-prompts",
+		"deny-permission-prompts",
 	} {
 		flags = append(flags, chromedp.Flag(name, true))
 	}
@@ -215,6 +215,19 @@ func (b *Browser) Screenshot(ctx context.Context) (png []byte, err error) {
 		return err
 	})
 	return png, err
+}
+
+// closePopUps closes the tabs that the User's clicks opened, which the agent cannot see.
+func closePopUps(tab context.Context) error {
+	all, err := chromedp.Targets(tab)
+	own := chromedp.FromContext(tab)
+	for _, other := range all {
+		if other.Type == "page" && other.BrowserContextID == own.BrowserContextID && other.TargetID != own.Target.TargetID {
+			// It fails if the tab has closed by itself.
+			_, _ = chromedp.CallBrowser(tab, target.CloseTarget, target.CloseTargetParams{TargetID: other.TargetID})
+		}
+	}
+	return err
 }
 
 func mainFrame(tab context.Context) (*cdp.Frame, error) {

@@ -222,11 +222,11 @@ func TestInChromium(t *testing.T) {
 		listening.Go(func() {
 			if conn, err := local.Accept(); err == nil {
 				t.Error("Chromium made a connection of its own")
-				conn.Close()
+				_ = conn.Close()
 			}
 		})
 		defer listening.Wait()
-		defer local.Close()
+		defer func() { _ = local.Close() }()
 
 		w.co.Network().Handle("refused.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a refused host was reached") }))
 		w.open(t, "/")
@@ -237,6 +237,24 @@ func TestInChromium(t *testing.T) {
 		w.co.Handle("GET /away", html(302, "", "Location", "https://refused.example/"))
 		if _, err := w.visit.Open(ctx, "/away"); !errors.Is(err, poppy.ErrHostRefused) {
 			t.Errorf("got %v", err)
+		}
+	})
+
+	t.Run("a pop-up that the User opened closes when they hand back", func(t *testing.T) {
+		w.co.Handle("GET /popup", html(200, `<button onclick="window.popup = window.open('/cart')">Open</button>`))
+		w.open(t, "/popup")
+		if err := errors.Join(w.visit.HandOver(ctx), w.browser.Drive(ctx, func(tab context.Context) error {
+			return chromedp.Do(tab, chromedp.Click(chromedp.CSS("button")))
+		})); err != nil {
+			t.Fatal(err)
+		}
+		closedBefore := w.evaluate(t, "popup.closed")
+		if _, err := w.visit.HandBack(ctx); err != nil {
+			t.Fatal(err)
+		}
+		closedAfter := w.evaluate(t, "await (async () => { for (let i = 0; i < 400 && !popup.closed; i++) await new Promise(r => setTimeout(r, 50)); return popup.closed })()")
+		if closedBefore != "false" || closedAfter != "true" {
+			t.Errorf("popup.closed was %s, and then %s", closedBefore, closedAfter)
 		}
 	})
 

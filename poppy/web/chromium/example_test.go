@@ -18,7 +18,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer visit.Close()
+	defer func() { _ = visit.Close() }()
 	if err := visit.SignIn(ctx, "orders:read"); err != nil {
 		log.Fatal(err)
 	}

@@ -282,6 +282,9 @@ func (b *Browser) SetController(ctx context.Context, controller web.Controller, 
 		if controller == web.ControllerAgent {
 			// It fails unless the User has left a dialog open.
 			_, _ = chromedp.Call(tab, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{})
+			if err := closePopUps(tab); err != nil {
+				return err
+			}
 		}
 		if domain == "" {
 			return nil
