@@ -65,7 +65,7 @@ func TestBadArgumentsSendNothing(t *testing.T) {
 		{"poppy_call_tool", `{"tool":"getCart"}`, "tool"},
 	} {
 		r := w.call(set, c[0], c[1])
-		as[*tools.ArgumentError](t, r.Err)
+		is[*tools.ArgumentError](t, r.Err)
 		w.contains(r.Text, "Correct them", c[2])
 	}
 	if sent := w.co.Stats().Requests - before; sent != 0 {
@@ -189,7 +189,7 @@ func TestTasksSkillsAndFeedback(t *testing.T) {
 	w.contains(w.succeed(set, "poppy_read_tasks", "").Text, "Close an account", "cancel-an-order")
 	w.contains(w.succeed(set, "poppy_read_skill", `{"name":"cancel-an-order"}`).Text, "Other files: references/statuses.md")
 	w.contains(w.succeed(set, "poppy_read_skill", `{"name":"cancel-an-order","file":"references/statuses.md"}`).Text, "shipped")
-	as[*tools.ArgumentError](t, w.call(set, "poppy_read_skill", `{"name":"cancel-an-order","file":"../x"}`).Err)
+	is[*tools.ArgumentError](t, w.call(set, "poppy_read_skill", `{"name":"cancel-an-order","file":"../x"}`).Err)
 	w.contains(w.succeed(set, "poppy_send_feedback", `{"task":"Pay with a gift card","description":"No way was found."}`).Text, "suggests another way")
 	w.contains(w.succeed(set, "poppy_send_feedback", `{"task":"Close an account","description":"No way was found."}`).Text, "Nothing was sent")
 	if len(w.co.Feedback()) != 1 {

@@ -93,7 +93,7 @@ func TestArgumentNamesThatVendorsRefuseAreRespelled(t *testing.T) {
 	if query.Get("filter[status]") != "open" || query.Get("$top") != "5" || query.Get("top") != "6" {
 		t.Errorf("sent %v", query)
 	}
-	as[*tools.ArgumentError](t, w.call(set, "find", `{"filter_status":"open","filter[status]":"closed"}`).Err)
+	is[*tools.ArgumentError](t, w.call(set, "find", `{"filter_status":"open","filter[status]":"closed"}`).Err)
 }
 
 func TestMCPSchemasAreSelfContainedOrSkippedWithAReason(t *testing.T) {
@@ -141,7 +141,7 @@ func TestListingAsksNoOneToSignIn(t *testing.T) {
 	if len(skipped) != 1 || asked != 0 {
 		t.Fatalf("skipped %+v, and asked %d times", skipped, asked)
 	}
-	as[*poppy.SignInRequiredError](t, skipped[0].Err)
+	is[*poppy.SignInRequiredError](t, skipped[0].Err)
 
 	for _, name := range []string{"poppy_list_account_tools", "getProfile"} {
 		if r := w.call(set, name, ""); r.SignIn == nil {

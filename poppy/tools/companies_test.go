@@ -47,7 +47,7 @@ func TestCompaniesTakeTheDomainAsAnArgument(t *testing.T) {
 	if a.Company != "tea.example" || a.Origin != "for tea.example" || w.approve(a).Err != nil {
 		t.Errorf("got %+v", a)
 	}
-	as[*tools.ArgumentError](t, w.call(c, "poppy_search_tools", `{"query":"x"}`).Err)
+	is[*tools.ArgumentError](t, w.call(c, "poppy_search_tools", `{"query":"x"}`).Err)
 	if err := w.call(c, "searchProducts", "").Err; !errors.Is(err, tools.ErrNoTool) {
 		t.Errorf("got %v", err)
 	}

@@ -67,7 +67,7 @@ func TestAConfirmationGoesToTheCallback(t *testing.T) {
 	for name, args := range map[string]string{"cancelOrder": `{"order_id":"1002","body":{}}`, "mcp_cancelOrder": `{"order_id":"1002"}`} {
 		r := w.call(set, name, args)
 		w.contains(string(as[*tools.CompanyError](t, r.Err).Body), "order_not_open")
-		as[*poppy.NotPerformedError](t, r.Err)
+		is[*poppy.NotPerformedError](t, r.Err)
 	}
 	if ledger := agenttest.All(t, set.Session().User().Ledger(t.Context())); len(ledger) != 6 || w.co.TimesPerformed("purchase") != 2 {
 		t.Errorf("%d entries, and %d purchases", len(ledger), w.co.TimesPerformed("purchase"))
@@ -159,7 +159,7 @@ func TestAFileThatTheUserDidNotPickWaitsEverywhere(t *testing.T) {
 		},
 	})
 	w.succeed(set, "claim", `{"body":{"photo":"dent.jpg"}}`)
-	as[*tools.ArgumentError](t, w.call(set, "claim", `{"body":{"photo":"confirm_test.go"}}`).Err)
+	is[*tools.ArgumentError](t, w.call(set, "claim", `{"body":{"photo":"confirm_test.go"}}`).Err)
 
 	for name, args := range map[string]string{"claim": `{"body":{"photo":"diary.txt","why":"dented"}}`, "raw": `{"body":"diary.txt"}`} {
 		a := w.wait(set, name, args)

@@ -204,3 +204,8 @@ func checkSubschemas(t testing.TB, tool string, value any) {
 		checkSubschemas(t, tool, schema["items"])
 	}
 }
+
+func is[E error](t testing.TB, err error) {
+	t.Helper()
+	_ = as[E](t, err)
+}

@@ -148,13 +148,13 @@ func shop[A, R any](method func(*ucp.Client, context.Context, A) (*R, error)) ru
 }
 
 func byID[R any](method func(*ucp.Client, context.Context, string) (*R, error)) runner {
-	return shop(func(c *ucp.Client, ctx context.Context, args struct{ ID string }) (*R, error) { //nolint:revive // The order is that of a method expression.
+	return shop(func(c *ucp.Client, ctx context.Context, args struct{ ID string }) (*R, error) {
 		return method(c, ctx, args.ID)
 	})
 }
 
 func update[Q, R any](method func(*ucp.Client, context.Context, string, func(*Q) error) (*R, error)) runner {
-	return shop(func(c *ucp.Client, ctx context.Context, args map[string]json.RawMessage) (*R, error) { //nolint:revive // As above.
+	return shop(func(c *ucp.Client, ctx context.Context, args map[string]json.RawMessage) (*R, error) {
 		var id string
 		_ = json.Unmarshal(args["id"], &id) // The schema has it be a string.
 		delete(args, "id")
