@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/activity"
@@ -186,6 +187,15 @@ func (a *Agent) issuer(user string, company *discovery.Company) *signin.Client {
 // package discovery.
 func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
 	return a.sessions.Sites.Discovery.Discover(ctx, domain)
+}
+
+// DiscoveryClient returns a client with the Agent's network rules, limits and
+// protocol versions, and without its cache. Use it for the validator, as by
+// [discovery.Client.Check].
+func (a *Agent) DiscoveryClient() *discovery.Client {
+	client := *a.sessions.Sites.Discovery.Client
+	client.HTTPClient, client.Dialects = new(*client.HTTPClient), slices.Clone(client.Dialects)
+	return &client
 }
 
 // Reseal rewrites under the first of [Config.SealingKeys] every record that is

@@ -138,3 +138,20 @@ func TestAnUntrustedCertificateIsNotRetried(t *testing.T) {
 		})
 	})
 }
+
+func TestDiscoveryClientFollowsTheAgentsRulesAndIsACopy(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		agent := x.start(func(c *poppy.Config) { c.Companies = []string{"shop.example"} }).Agent
+		client := agent.DiscoveryClient()
+		if report, err := client.Check(x.ctx, "shop.example"); err != nil || report.Failed() {
+			x.Errorf("Check = %v, %v", report, err)
+		}
+		_, err := client.Check(x.ctx, "tea.example")
+		x.is(err, discovery.ErrNotAllowed)
+
+		client.MaxBytes = 1
+		if _, err := agent.Discover(x.ctx, "shop.example"); err != nil {
+			x.Errorf("a change to the copy reached the Agent: %v", err)
+		}
+	})
+}
