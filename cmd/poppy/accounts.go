@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+func (a *app) signOutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "signout DOMAIN",
+		Short:   "Disconnect your account at a Company",
+		Long:    "signout revokes the sign-in. You can still use the Company signed out.",
+		Example: "  poppy signout shop.example",
+		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				stop := a.console.Spin("Signing out")
+				err := user.Disconnect(cmd.Context(), args[0])
+				stop()
+				if errors.Is(err, poppy.ErrNotFound) {
+					return fail(codeNotConnected, "you have not used %s; `poppy status` lists the Companies that you have", args[0])
+				}
+				if err != nil {
+					return err
+				}
+				a.console.Printf("Signed out of %s.\n", args[0])
+				a.console.Emit(object{"domain": args[0], "signed_in": false})
+				return nil
+			})
+		},
+	}
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "status",
+		Short:   "List the Companies that you use, and what waits for you",
+		Example: "  poppy status",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withUser(cmd.Context(), func(user *poppy.User) error { return a.status(cmd.Context(), user) })
+		},
+	}
+}
+
+func (a *app) status(ctx context.Context, user *poppy.User) error {
+	connections, err1 := collect(user.Connections(ctx))
+	signIns, err2 := collect(user.SignIns(ctx))
+	approvals, err3 := collect(user.Approvals(ctx))
+	for _, err := range []error{err1, err2, err3} {
+		if err != nil {
+			return err
+		}
+	}
+
+	companies, rows := []object{}, []console.Row{}
+	for _, c := range connections {
+		var account poppy.Account // The command uses no labels, so there is at most one.
+		if len(c.Accounts) > 0 {
+			account = c.Accounts[0]
+		}
+		row := console.Row{c.Company, c.CompanyName, "no"}
+		if account.SignedIn {
+			row = console.Row{c.Company, c.CompanyName, console.Green(shortTime(account.SignedInAt)), listOrNone(account.Scopes)}
+		}
+		rows = append(rows, row)
+		companies = append(companies, object{
+			"domain": c.Company, "name": c.CompanyName, "identifier": c.Identifier, "signed_in": account.SignedIn, "scopes": orEmpty(account.Scopes),
+		})
+	}
+	if len(rows) == 0 {
+		a.console.Printf("You have not used any Company yet. Try `poppy tools DOMAIN`.\n")
+	} else {
+		a.console.Table(rows, "DOMAIN", "NAME", "SIGNED IN", "SCOPES")
+	}
+
+	waiting := []object{}
+	for _, r := range signIns {
+		waiting = append(waiting, object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
+		a.console.Printf("\nA call wanted your account: `%s`\n", signInCommandLine(r))
+	}
+	if len(approvals) > 0 {
+		a.console.Printf("\nWaiting or in doubt: %s. See `poppy approvals`.\n", count(len(approvals), "approval"))
+	}
+	a.console.Emit(object{"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals)})
+	return nil
+}
+
+func (a *app) logCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "log",
+		Short:   "Show your recent requests to Companies",
+		Long:    "log shows the last 100 requests made for you, oldest first. It holds no header, query or body.",
+		Example: "  poppy log",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				exchanges, err := collect(user.Activity(cmd.Context()))
+				if err == nil {
+					a.printLog(exchanges)
+				}
+				return err
+			})
+		},
+	}
+}
+
+func (a *app) printLog(exchanges []poppy.Exchange) {
+	activity, rows := []object{}, []console.Row{}
+	for _, e := range exchanges {
+		location := "https://" + e.Host + e.Path
+		rows = append(rows, console.Row{e.Start.Local().Format(time.DateTime), e.Purpose, e.Method, e.Host + e.Path, exchangeStatus(e)})
+		entry := object{
+			"time": e.Start.UTC(), "domain": e.Company, "purpose": e.Purpose, "method": e.Method, "url": location,
+			"status": e.Status, "duration_ms": e.Duration.Milliseconds(),
+		}
+		if e.Error != "" {
+			entry["failure"] = e.Error
+		}
+		activity = append(activity, entry)
+	}
+	if len(rows) == 0 {
+		a.console.Printf("Nothing has been sent yet.\n")
+	} else {
+		a.console.Table(rows, "TIME", "PURPOSE", "METHOD", "URL", "STATUS")
+	}
+	a.console.Emit(object{"activity": activity})
+}
+
+func shortTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
+
+func collect[T any](items iter.Seq2[T, error]) (all []T, err error) {
+	for item, err := range items {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
+
+// orEmpty has a list with nothing in it written as [], not null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

@@ -1,0 +1,287 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+// gatewayOrigin is the [poppy.SessionOptions.Origin] of the gateway's Sessions.
+// A model asked for their approvals, so only a person at a terminal may answer yes.
+const gatewayOrigin = "gateway"
+
+func (a *app) approvalsCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "approvals",
+		Short:   "List the approvals that wait for you, or are in doubt",
+		Example: "  poppy approvals\n  poppy approvals --all --json",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				list := user.Approvals
+				if all {
+					list = user.Ledger
+				}
+				approvals, err := collect(list(cmd.Context()))
+				if err == nil {
+					a.printApprovals(approvals)
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "list those that have ended too")
+	return cmd
+}
+
+func (a *app) printApprovals(approvals []*poppy.Approval) {
+	entries, rows := []object{}, []console.Row{}
+	for _, p := range approvals {
+		entries = append(entries, object{
+			"id": p.ID, "domain": p.Company, "name": p.CompanyName, "channel": p.Channel, "action": p.Action, "origin": p.Origin,
+			"outcome": p.Outcome, "reason": p.Reason, "created_at": p.CreatedAt.UTC(), "operation": operationOf(p),
+		})
+		what := p.Summary
+		if what == "" || p.OperationID == "" {
+			what = p.Action
+		}
+		rows = append(rows, console.Row{p.ID, p.Company, standing(p), console.Prose(what)})
+	}
+	if len(rows) == 0 {
+		a.console.Printf("Nothing waits for your approval.\n")
+	} else {
+		a.console.Table(rows, "ID", "COMPANY", "STATE", "WHAT")
+	}
+	a.console.Emit(object{"approvals": entries})
+}
+
+func standing(p *poppy.Approval) any {
+	switch p.Outcome {
+	case operations.Unknown:
+		return console.Yellow("in doubt")
+	case operations.NotPerformed:
+		return "not performed (" + strings.ReplaceAll(string(p.Reason), "_", " ") + ")"
+	}
+	return p.Outcome
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "approve ID",
+		Short: "See the terms of an action, and approve them",
+		Long: `approve shows the terms and asks. Off a terminal it needs --yes, which is refused
+for an approval that came through "poppy mcp".
+
+It is safe to repeat. An approval in doubt is sent again as it was, which the
+Company performs at most once, and one already performed is reported as performed.`,
+		Example: "  poppy approve ID\n  poppy approve ID --yes --json",
+		Args:    takes("ID"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+				return a.approve(cmd.Context(), user, p, yes)
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without being asked")
+	return cmd
+}
+
+func (a *app) withApproval(ctx context.Context, id string, work func(*poppy.User, *poppy.Approval) error) error {
+	return a.withUser(ctx, func(user *poppy.User) error {
+		p, err := user.Approval(ctx, strings.TrimSpace(id))
+		if errors.Is(err, poppy.ErrNotFound) {
+			return fail(codeUnknownApproval, "there is no approval %q for the user %q; `poppy approvals` lists them", id, user.Name())
+		}
+		if err != nil {
+			return err
+		}
+		return work(user, p)
+	})
+}
+
+func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, yes bool) error {
+	open := p.Outcome == operations.Pending || p.Outcome == operations.Unknown
+	var result *tools.Result
+	switch {
+	case p.Origin == gatewayOrigin && (yes || open && !a.console.Interactive()):
+		return terminalRequired("approve")
+	case !open:
+		// Unlike Approve, Settle can only report: it never makes an approval.
+		done, err := user.Settle(ctx, p.ID)
+		result = tools.Outcome(ctx, user, done, err, nil)
+	case yes:
+		if !a.console.JSON {
+			a.console.Notef("%s\n\n", console.Block(p.Text()))
+		}
+		result = a.send(ctx, user, p, "")
+	case a.console.Interactive():
+		result = a.decide(ctx, user, p)
+	default:
+		return withTerms(fail(codeConfirmationRequired, "there is no terminal on which to ask: add --yes to approve these terms"), p)
+	}
+	if result.Err != nil {
+		return result.Err
+	}
+	// A conversation has no signal of success (Operations §7).
+	outcome, words := operations.Performed, "Performed."
+	if now, err := user.Approval(context.WithoutCancel(ctx), p.ID); err == nil && now.Outcome == operations.Sent || p.Channel == "conversation" {
+		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
+	}
+	a.console.Printf("%s\n", console.Green(words))
+	return a.printResult(result, object{"outcome": outcome})
+}
+
+func terminalRequired(command string) *failure {
+	return fail(codeTerminalRequired, "an assistant asked for this through `poppy mcp`, so a person has to answer: run `poppy %s` on a terminal, and answer its question", command)
+}
+
+// decide puts terms to the person at the terminal, and each revision of them, and acts on the answer.
+func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *tools.Result {
+	for {
+		a.console.Notef("%s\n\n", console.Block(p.Text()))
+		question := "Approve? [y]es, [n]o, or Enter to decide later:"
+		if p.Outcome == operations.Unknown {
+			question = "You approved this, and its outcome is in doubt. Send the same approval again? [y/N]"
+		}
+		answer, err := a.console.Ask(ctx, question)
+		switch {
+		case err != nil:
+			return &tools.Result{Err: err}
+		case answer != console.Yes && p.Outcome == operations.Unknown:
+			return &tools.Result{Err: &poppy.OutcomeUnknownError{Approval: p}}
+		case answer == console.NoAnswer:
+			f := approvalRequired(p)
+			f.shown = ""
+			return &tools.Result{Err: f}
+		case answer == console.No:
+			return &tools.Result{Err: refuse(ctx, user, p)}
+		}
+		result := a.send(ctx, user, p, "typed")
+		revised, ok := errors.AsType[*poppy.ApprovalRequiredError](result.Err)
+		if !ok {
+			return result
+		}
+		a.console.Notef("\n%s\n", console.Yellow("Nothing was done: the terms have changed."))
+		p = revised.Approval
+	}
+}
+
+func (a *app) send(ctx context.Context, user *poppy.User, p *poppy.Approval, inputType string) *tools.Result {
+	defer a.console.Spin("Sending the approval")()
+	done, err := user.Approve(ctx, p.ID, &poppy.ApproveOptions{InputType: inputType})
+	return tools.Outcome(context.WithoutCancel(ctx), user, done, err, nil)
+}
+
+// refuse records a no, and returns the failure of the call that it ends.
+func refuse(ctx context.Context, user *poppy.User, p *poppy.Approval) error {
+	if err := user.Deny(ctx, p.ID); err != nil {
+		return err
+	}
+	return fail(codeNotPerformed, "denied: nothing was sent to %s", p.Company).with(object{"approval": p.ID, "reason": poppy.ReasonDenied})
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "deny ID",
+		Short:   "Say no to the terms of an action",
+		Long:    "deny records your no. Nothing is sent to the Company.",
+		Example: "  poppy deny ID",
+		Args:    takes("ID"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+				if err := user.Deny(cmd.Context(), p.ID); err != nil {
+					return err
+				}
+				a.console.Printf("Denied. %s has not performed it.\n", p.Company)
+				a.console.Emit(object{"id": p.ID, "outcome": operations.NotPerformed})
+				return nil
+			})
+		},
+	}
+}
+
+func (a *app) resolveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resolve ID performed|not_performed",
+		Short: "Record what became of an approval in doubt",
+		Long: `An action in doubt is not approved afresh. If "poppy approve" cannot settle it, find
+out some other way, as by reading the order, and record that with resolve.`,
+		Example: "  poppy resolve ID not_performed",
+		Args:    takes("ID", "performed|not_performed"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			outcome := operations.Outcome(strings.ReplaceAll(args[1], "-", "_"))
+			if outcome != operations.Performed && outcome != operations.NotPerformed {
+				return usagef("the outcome is performed or not_performed, not %q", args[1])
+			}
+			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+				if p.Origin == gatewayOrigin && !a.console.Interactive() {
+					return terminalRequired("resolve")
+				}
+				if err := user.Resolve(cmd.Context(), p.ID, outcome); err != nil {
+					return err
+				}
+				a.console.Printf("Recorded as %s.\n", strings.ReplaceAll(string(outcome), "_", " "))
+				a.console.Emit(object{"id": p.ID, "outcome": outcome})
+				return nil
+			})
+		},
+	}
+}
+
+// operationOf returns the terms as they came on the wire (Operations §3).
+func operationOf(p *poppy.Approval) operations.Operation {
+	return operations.Operation{ID: p.OperationID, Revision: p.Revision, Summary: p.Summary, Terms: p.Terms, ExpiresAt: p.ExpiresAt.UTC()}
+}
+
+func withTerms(f *failure, p *poppy.Approval) *failure {
+	f.shown = p.Text()
+	return f.with(object{"approval": p.ID, "operation": operationOf(p)})
+}
+
+func approvalRequired(p *poppy.Approval) *failure {
+	why := p.Company + " needs your approval"
+	if p.Previous != "" {
+		why = p.Company + " has changed the terms"
+	}
+	return withTerms(fail(codeApprovalRequired, "%s, and has done nothing yet: run `poppy approve %s`, or `poppy deny` with that ID", why, p.ID), p)
+}
+
+func inDoubt(e *poppy.OutcomeUnknownError) *failure {
+	p := e.Approval
+	what := "it is not known whether " + p.Company + " performed " + p.Action
+	if e.Earlier {
+		what = "held back, as " + what + " before"
+	}
+	if e.Err != nil {
+		what += fmt.Sprintf(" (%v)", e.Err)
+	}
+	next := "`poppy approve " + p.ID + "` safely sends the same approval again"
+	if p.OperationID == "" {
+		next = "Check with the Company, and record what you find with `poppy resolve " + p.ID + " performed|not_performed`"
+	}
+	return fail(codeOutcomeUnknown, "%s. %s", what, next).with(object{"approval": p.ID})
+}
+
+func notPerformed(e *poppy.NotPerformedError) *failure {
+	p := e.Approval
+	f := fail(codeNotPerformed, "%w", e).with(object{"approval": p.ID, "reason": p.Reason})
+	if p.Decline != nil {
+		f.details["decline"] = p.Decline
+	}
+	if p.Outcome == operations.Pending && e.Err != nil {
+		cause := describe(e.Err)
+		f.err = fmt.Errorf("the approval did not reach %s, and still waits: %w", p.Company, cause)
+		f.details["reason"] = cause.code
+	}
+	return f
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+const (
+	// maxRequest is the Agent's own limit on a request's body.
+	maxRequest = 32 << 20
+	// maxSignIns bounds the sign-ins for one call: one to list the tool, one to call it, and a step-up.
+	maxSignIns = 3
+)
+
+func (a *app) callCommand() *cobra.Command {
+	var files []string
+	cmd := &cobra.Command{
+		Use:   "call DOMAIN TOOL [ARGS]",
+		Short: "Call one of a Company's tools",
+		Long: `TOOL is a name that "poppy tools" lists, or an operationId or MCP name that is unique.
+ARGS is one JSON object, with the parameters by name and "body"; - reads it from
+standard input.
+
+The request is sent as you typed it. If the Company needs your account or your
+approval of terms, you are asked on a terminal. Anywhere else the call fails, and
+names the command to run.`,
+		Example: `  poppy call shop.example searchProducts '{"q":"kettle"}'
+  poppy call shop.example addToCart '{"body":{"sku":"kettle-steel","quantity":1}}'
+  poppy call shop.example addPhoto '{"body":{"photo":"dent.jpg"}}' --file ./dent.jpg`,
+		Args: takes("DOMAIN", "TOOL", "[ARGS]"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			arguments, err := a.readArguments(ctx, args[2:])
+			if err != nil {
+				return err
+			}
+			opts := &tools.Options{Confirm: tools.NeverConfirm, MaxArgumentBytes: maxRequest}
+			if opts.OpenFile, err = uploads(files); err != nil {
+				return err
+			}
+			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+				set := tools.New(s, opts)
+				defer a.closeTools(set)
+				return a.printResult(a.call(ctx, set, strings.TrimSpace(args[1]), arguments), object{})
+			})
+		},
+	}
+	cmd.Flags().StringArrayVar(&files, "file", nil, "let ARGS upload `FILE`, by naming it; repeat it for more")
+	return cmd
+}
+
+func (a *app) readArguments(ctx context.Context, given []string) (data json.RawMessage, err error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	if data = []byte(given[0]); given[0] == "-" {
+		if data, err = a.console.ReadAll(ctx, maxRequest); err != nil {
+			return nil, err
+		}
+	}
+	data = bytes.TrimSpace(textfile.Decode(bytes.TrimSpace(data)))
+	const want = `ARGS has to be one JSON object, such as '{"q":"kettle"}'`
+	if !utf8.Valid(data) {
+		return nil, usagef("%s, in UTF-8", want)
+	}
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return nil, usagef("%s", want)
+	}
+	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
+		return nil, usagef("%s: %w", want, err)
+	}
+	return data, nil
+}
+
+// uploads offers only the files that were named with --file, by that path or its last element.
+func uploads(paths []string) (func(context.Context, string) (tools.File, error), error) {
+	files := map[string]tools.File{}
+	for _, path := range paths {
+		data, err := textfile.Read(path, maxRequest)
+		if err != nil {
+			return nil, unreadable(path, err)
+		}
+		name := filepath.Base(path)
+		if _, taken := files[name]; taken {
+			return nil, usagef("two of the files are called %s", name)
+		}
+		files[path] = tools.File{Name: name, Data: data, Picked: true}
+		files[name] = files[path]
+	}
+	return func(_ context.Context, name string) (tools.File, error) {
+		file, ok := files[name]
+		if !ok {
+			return file, fmt.Errorf("%w: add --file %s", tools.ErrNoFile, shellWord(name))
+		}
+		return file, nil
+	}, nil
+}
+
+// call makes a call, and on a terminal meets its needs for the account and for approval.
+func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments json.RawMessage) *tools.Result {
+	for signIns := 0; ; signIns++ {
+		stop := a.console.Spin("Calling " + name)
+		result := set.Call(ctx, name, arguments)
+		stop()
+		if result.Approval != nil && a.console.Interactive() {
+			a.console.Value(result.Value)
+			return a.decide(ctx, set.Session().User(), result.Approval)
+		}
+		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
+		// Only a call that certainly did nothing is made again.
+		if !ok || signIns == maxSignIns || describe(result.Err).code != codeSignInRequired {
+			return result
+		}
+		if err := a.offerSignIn(ctx, set.Session(), need); err != nil {
+			return &tools.Result{Err: err}
+		}
+	}
+}
+
+// printResult prints what came of a call or an approval, with the members of extra.
+func (a *app) printResult(r *tools.Result, extra object) error {
+	if r.Err != nil {
+		return r.Err
+	}
+	a.console.Value(r.Value)
+	// A conversation's answer can come with a need.
+	switch {
+	case r.Approval != nil:
+		return approvalRequired(r.Approval).with(object{"result": r.Value})
+	case r.SignIn != nil:
+		return signInRequired(&poppy.SignInRequiredError{Request: r.SignIn}).with(object{"result": r.Value})
+	case r.Incomplete:
+		extra["incomplete"] = true
+		a.warnf("it was done, but the Company's answer is not available. Do not repeat it")
+	case string(r.Value) == "null" && len(extra) == 0:
+		a.console.Printf("Done.\n")
+	}
+	if r.Handoff != nil {
+		extra["handoff"] = r.Handoff
+		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
+	}
+	extra["result"] = r.Value
+	a.console.Emit(extra)
+	return nil
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/conversation"
+	"github.com/poppygo/poppy-go/poppy/ucp"
+)
+
+func (a *app) chatCommand() *cobra.Command {
+	var id string
+	cmd := &cobra.Command{
+		Use:   "chat DOMAIN [TEXT]",
+		Short: "Talk with a Company's agent",
+		Long: `chat starts a conversation, unless you name one. With TEXT it prints the reply and
+ends. Without, it sends each line that you type or pipe in; Ctrl-D ends that.
+
+A line of its own can be /human to ask for a person, /close to close the
+conversation, or /quit.`,
+		Example: `  poppy chat shop.example "Is the lid sold alone?"
+  poppy chat shop.example --conversation ID`,
+		Args: takes("DOMAIN", "[TEXT]"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			if len(args) == 2 && strings.TrimSpace(args[1]) == "" {
+				return usagef("TEXT is empty")
+			}
+			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+				t, err := a.newTalk(ctx, s, strings.TrimSpace(id))
+				switch {
+				case err != nil:
+					return err
+				case len(args) == 2:
+					err = t.say(ctx, args[1])
+				default:
+					err = a.converse(ctx, s, t, id != "")
+				}
+				if t.id() != "" && !a.console.JSON {
+					a.console.Notef("%s\n", console.Faint("To go on: poppy chat "+args[0]+" --conversation "+shellWord(t.id())))
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().StringVar(&id, "conversation", "", "go on with the conversation `ID`")
+	return cmd
+}
+
+// A talk is one conversation, by whichever protocol the Company offers. It prints what it hears.
+type talk interface {
+	// id is empty until the Company has given one.
+	id() string
+	say(ctx context.Context, text string) error
+	// catchUp reads what has come since the last command.
+	catchUp(ctx context.Context) error
+	// readLine waits for the User's next line, or returns "" once the Company has spoken first.
+	readLine(ctx context.Context) (string, error)
+	// command acts on a line such as "/close", if it is one that it knows.
+	command(ctx context.Context, line string) (known bool, err error)
+	closed() bool
+}
+
+const chatPrompt = "you> "
+
+func (a *app) newTalk(ctx context.Context, s *poppy.Session, id string) (talk, error) {
+	client, err := conversation.New(s, nil)
+	if errors.Is(err, conversation.ErrNotOffered) && ucp.Offered(s.Company()) {
+		store, err := ucp.Connect(ctx, s, nil)
+		return &storeTalk{app: a, company: s.Company(), store: store, conversation: id}, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	t := &agentTalk{app: a, session: s, client: client}
+	if id != "" {
+		t.conv, err = client.Resume(ctx, id)
+	}
+	return t, unknownConversation(err, id)
+}
+
+func unknownConversation(err error, id string) error {
+	if errors.Is(err, poppy.ErrNotFound) {
+		return fail(codeUnknownConversation, "there is no conversation %q for this user and account, or no longer: leave out --conversation to start one", id)
+	}
+	return err
+}
+
+// converse sends each line of the input. For a person, a turn that fails ends nothing.
+func (a *app) converse(ctx context.Context, s *poppy.Session, t talk, resumed bool) (err error) {
+	person := a.console.Interactive()
+	if person {
+		a.console.Notef("Talking with %s (%s). /human asks for a person; Ctrl-D ends.\n", console.Bold(s.Company().Name), s.Company().Domain)
+	}
+	if resumed {
+		err = t.catchUp(ctx)
+	}
+	for said := resumed; ; {
+		if err != nil {
+			if !person || ctx.Err() != nil {
+				return err
+			}
+			a.report(describe(err))
+		}
+		if t.closed() {
+			return nil
+		}
+		line, readErr := t.readLine(ctx)
+		switch line = strings.TrimSpace(line); {
+		case line == "/quit" || errors.Is(readErr, io.EOF):
+			if !said && (!person || a.console.JSON) {
+				return usagef("there is nothing to say: give TEXT, or lines on standard input")
+			}
+			return nil
+		case readErr != nil:
+			return readErr
+		case line == "":
+			err = nil
+		default:
+			var known bool
+			if known, err = t.command(ctx, line); !known {
+				err = t.say(ctx, line)
+			}
+			said = true
+		}
+	}
+}
+
+// printSpeech keeps the Company's lines indented, so that none can pass for the User's or ours.
+func (a *app) printSpeech(speaker, text string) {
+	a.console.Printf("%s\n%s\n", console.Bold(speaker+":"), console.Indent(text))
+}

@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// maxDocument is discovery's own limit.
+const maxDocument = 1 << 20
+
+func (a *app) initCommand() *cobra.Command {
+	var clientID, out, name string
+	cmd := &cobra.Command{
+		Use:   "init --client-id URL --out DIR",
+		Short: "Make the agent's key, and the files to publish",
+		Long: `Companies know an agent by its client ID: the HTTPS URL of a small JSON file.
+init makes the agent's key, and writes that file and those that go with it, for
+you to put on any static host. The private key stays in the state folder.
+
+Running it again keeps the key, and writes the same files again.`,
+		Example: "  poppy init --client-id https://you.example/agent.json --out public",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if clientID = strings.TrimSpace(clientID); clientID == "" || out == "" {
+				return usagef("init needs --client-id URL and --out DIR")
+			}
+			return a.initialize(cmd.Context(), clientID, strings.TrimSpace(name), out)
+		},
+	}
+	cmd.Flags().StringVar(&clientID, "client-id", "", "the HTTPS `URL` at which you will publish agent.json")
+	cmd.Flags().StringVar(&out, "out", "", "write the files to publish in `DIR`")
+	cmd.Flags().StringVar(&name, "name", "", "the agent's `NAME` on consent pages (default: the client ID's host)")
+	_ = cmd.MarkFlagDirname("out") // The flag exists.
+	return cmd
+}
+
+// A publicFile is one of the agent's documents, where it is written and where it has to be served.
+type publicFile struct {
+	Path string `json:"path"`
+	URL  string `json:"url"`
+
+	content []byte
+}
+
+func (a *app) initialize(ctx context.Context, clientID, name, out string) error {
+	folder, err := a.folder()
+	if err != nil {
+		return err
+	}
+	if err := a.checkInit(clientID, name, out, folder); err != nil {
+		return err
+	}
+	var files []publicFile
+	id, newKey, err := folder.Init(ctx, clientID, name, func(id *state.Identity) (err error) {
+		if files, err = a.publicFiles(id, out); err != nil {
+			return err
+		}
+		return checkRoom(files)
+	})
+	if err != nil {
+		return orCode(codeStateUnavailable, err)
+	}
+	var rows []console.Row
+	for _, file := range files {
+		if err := state.WriteFile(file.Path, file.content, 0o644); err != nil {
+			return fail(codeUnwritableFile, "cannot write %s: %w", file.Path, err)
+		}
+		rows = append(rows, console.Row{file.Path, file.URL})
+	}
+
+	verb := "Kept"
+	if newKey {
+		verb = "Made"
+	}
+	a.console.Printf("%s the agent's private key, %s. Never publish it.\n\n", verb, folder.KeyPath())
+	a.console.Printf("Publish these on any static host, each at exactly its URL, with no redirect:\n\n")
+	a.console.Table(rows, "FILE", "URL")
+	a.console.Printf("\nThen run `poppy doctor` to check them.\n")
+	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Path, "new_key": newKey, "files": files})
+	return nil
+}
+
+// checkInit refuses wrong usage before anything is created.
+func (a *app) checkInit(clientID, name, out string, folder state.Folder) error {
+	key, err := state.NewKey()
+	if err != nil {
+		return err
+	}
+	if _, err := a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, out); err != nil {
+		return usagef("%s", strings.TrimPrefix(err.Error(), "poppy: "))
+	}
+	switch rel, err := filepath.Rel(resolved(out), resolved(folder.Path)); {
+	case rel == ".":
+		return usagef("--out is the state folder, which holds the private key: name another")
+	case err == nil && filepath.IsLocal(rel):
+		a.warnf("%s also holds the state folder, with the private key. Publish only the files listed, never the whole folder", out)
+	}
+	return nil
+}
+
+// resolved returns the real path of a file that may not exist yet.
+func resolved(name string) string {
+	name, _ = filepath.Abs(name)
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(resolved(parent), filepath.Base(name))
+	}
+	return name
+}
+
+// documents returns what the agent publishes, by URL.
+func (a *app) documents(id *state.Identity) (map[string][]byte, error) {
+	agent, err := poppy.New(a.config(id)) // It does no I/O, and so has nothing to close.
+	if err != nil {
+		return nil, err
+	}
+	return agent.Documents(), nil
+}
+
+// publicFiles lays the documents out in dir as they lie around the client ID.
+func (a *app) publicFiles(id *state.Identity, dir string) ([]publicFile, error) {
+	documents, err := a.documents(id)
+	if err != nil {
+		return nil, err
+	}
+	base, err := url.Parse(id.ClientID)
+	if err != nil {
+		return nil, err
+	}
+	folder, _ := path.Split(base.Path)
+	var files []publicFile
+	for _, location := range slices.Sorted(maps.Keys(documents)) {
+		u, err := url.Parse(location)
+		if err != nil {
+			return nil, err
+		}
+		name := strings.TrimPrefix(strings.TrimPrefix(u.Path, folder), "/")
+		if !filepath.IsLocal(name) || strings.HasSuffix(name, "/") {
+			return nil, errors.New(location + " names no file: end the client ID with a name such as /agent.json")
+		}
+		files = append(files, publicFile{filepath.Join(dir, filepath.FromSlash(name)), location, documents[location]})
+	}
+	return files, nil
+}
+
+// checkRoom makes the files' folders, and refuses to replace a list of other keys:
+// publishing the result would lock another agent out.
+func checkRoom(files []publicFile) error {
+	for _, file := range files {
+		if err := os.MkdirAll(filepath.Dir(file.Path), 0o755); err != nil {
+			return fail(codeUnwritableFile, "cannot write %s: %w", file.Path, err)
+		}
+		existing, _ := textfile.Read(file.Path, maxDocument) // What cannot be read holds no key to keep.
+		ours := keysIn(file.content)
+		if slices.ContainsFunc(keysIn(existing), func(k publicKey) bool { return !slices.Contains(ours, k) }) {
+			return fail(codeAlreadyInitialized, "%s lists a key that is not this state folder's, and was left as it is. "+
+				"Use the --state folder that it came from or another --out, or delete it to replace that key", file.Path)
+		}
+	}
+	return nil
+}
+
+// A publicKey is what identifies a key of a JWKS.
+type publicKey struct{ Kid, X, Y, N string }
+
+// keysIn returns the keys of a JWKS, and none for anything else.
+func keysIn(data []byte) []publicKey {
+	var set struct{ Keys []publicKey }
+	_ = json.Unmarshal(textfile.Decode(data), &set)
+	return set.Keys
+}

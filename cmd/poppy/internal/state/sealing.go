@@ -1,0 +1,146 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/zalando/go-keyring"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+const (
+	keyringService = "poppy"
+	// A keyring that is this slow to take a key is passed over. Reading may wait
+	// for someone to unlock it, and has nothing to fall back on.
+	keyringWriteTimeout = 10 * time.Second
+	keyringReadTimeout  = time.Minute
+)
+
+// A Keyring keeps secrets. Its calls may block for ever.
+type Keyring interface {
+	Get(entry string) (string, error)
+	Set(entry, secret string) error
+}
+
+// SystemKeyring returns the OS keyring, or nil where there is none to ask.
+func SystemKeyring() Keyring {
+	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+		return systemKeyring{}
+	}
+	// With no session bus to find, the D-Bus client would launch one and leave it running.
+	bus := os.Getenv("DBUS_SESSION_BUS_ADDRESS")
+	if bus != "" && bus != "autolaunch:" || exists(fmt.Sprintf("/run/user/%d/bus", os.Getuid())) {
+		return systemKeyring{}
+	}
+	return nil
+}
+
+type systemKeyring struct{}
+
+func (systemKeyring) Get(entry string) (string, error) { return keyring.Get(keyringService, entry) }
+func (systemKeyring) Set(entry, secret string) error {
+	return keyring.Set(keyringService, entry, secret)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// SealingPlace says where the sealing key is kept.
+func (f Folder) SealingPlace(id *Identity) string {
+	if f.usesKeyring(id) {
+		return "the OS keyring"
+	}
+	return f.file(sealingFile)
+}
+
+func (f Folder) usesKeyring(id *Identity) bool {
+	return id.KeyringEntry != "" && !exists(f.file(sealingFile))
+}
+
+// SealingKey reads the key that Init made. It never makes one.
+func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey, error) {
+	var key poppy.SealingKey
+	text, err := f.readSealingKey(ctx, id)
+	if err == nil {
+		key, err = poppy.ParseSealingKey(text)
+	}
+	if err == nil {
+		return key, nil
+	}
+	mend := "restore it"
+	if f.usesKeyring(id) {
+		mend = "unlock the keyring, and run this in the login session that has it"
+	}
+	return key, fmt.Errorf("%w from %s (%w): %s. If it is lost for good, delete %s* and run `poppy init` again, which keeps the agent's key and forgets all sign-ins",
+		ErrNoSealingKey, f.SealingPlace(id), err, mend, f.DatabasePath())
+}
+
+func (f Folder) readSealingKey(ctx context.Context, id *Identity) (string, error) {
+	if !f.usesKeyring(id) {
+		data, err := textfile.Read(f.file(sealingFile), maxFile)
+		return string(textfile.Decode(data)), err
+	}
+	if f.Keyring == nil {
+		return "", errors.New("there is no keyring here")
+	}
+	return within(ctx, keyringReadTimeout, func() (string, error) { return f.Keyring.Get(id.KeyringEntry) })
+}
+
+// ensureSealingKey makes a key only while there is no database: a new one would
+// lock the owner out of all that the old one sealed.
+func (f Folder) ensureSealingKey(ctx context.Context, id *Identity) error {
+	_, err := f.SealingKey(ctx, id)
+	if _, missing := os.Stat(f.DatabasePath()); err == nil || !errors.Is(missing, fs.ErrNotExist) {
+		return err
+	}
+	key := poppy.NewSealingKey().Reveal()
+	if f.Keyring != nil && !f.Portable && !exists(f.file(sealingFile)) {
+		entry := "sealing-key-" + rand.Text()
+		kept, err := within(ctx, keyringWriteTimeout, func() (string, error) {
+			if err := f.Keyring.Set(entry, key); err != nil {
+				return "", err
+			}
+			return f.Keyring.Get(entry)
+		})
+		if err == nil && kept == key {
+			id.KeyringEntry = entry
+			return nil
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	id.KeyringEntry = ""
+	return WriteFile(f.file(sealingFile), []byte(key+"\n"), 0o600)
+}
+
+// within gives up on a call that cannot be cancelled.
+func within(ctx context.Context, limit time.Duration, call func() (string, error)) (string, error) {
+	type answer struct {
+		text string
+		err  error
+	}
+	done := make(chan answer, 1)
+	go func() {
+		text, err := call()
+		done <- answer{text, err}
+	}()
+	select {
+	case a := <-done:
+		return a.text, a.err
+	case <-time.After(limit):
+		return "", fmt.Errorf("it did not answer within %s", limit)
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}

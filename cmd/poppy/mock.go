@@ -1,0 +1,198 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+const (
+	// personHost stands in for a person at a browser, which could not reach the mock's hosts.
+	personHost = "person.example"
+	// trialClientID is the agent that mock sets up for trying this command.
+	trialClientID = "https://trial.agent.example/agent.json"
+)
+
+type mockFlags struct {
+	listen, domain, version, caOut string
+	agents                         []string
+	ucpOnly                        bool
+}
+
+func (a *app) mockCommand() *cobra.Command {
+	var flags mockFlags
+	cmd := &cobra.Command{
+		Use:   "mock",
+		Short: "Run a strict test Company on loopback",
+		Long: `mock runs a small shop for testing agents in any language, and prints how to reach
+it. It reports each violation of the protocol as it happens, until Ctrl-C. The exit
+status is 1 if there was any.
+
+It fetches an agent's documents from its client ID, as a Company does. If they are
+not published, give the folder that holds them with --agent. It knows this
+command's own agent without that.`,
+		Example: "  poppy mock\n  poppy mock --agent ./public --listen 127.0.0.1:8443 --ca-out ca.pem --json",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withNobody(cmd.Context(), func(nobody *poppy.Agent) error {
+				return a.mock(cmd.Context(), flags, nobody.DiscoveryClient().HTTPClient)
+			})
+		},
+	}
+	cmd.Flags().StringArrayVar(&flags.agents, "agent", nil, "take an agent's client metadata and keys from `DIR`; repeat it for more")
+	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "listen on the loopback address `HOST:PORT`; port 0 is any free one")
+	cmd.Flags().StringVar(&flags.caOut, "ca-out", "", "write the certificate authority to `FILE` (default: a temporary file)")
+	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
+	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy, such as 0.4 (default: 1.0)")
+	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "pose as a hosted store: Poppy 0.4, and UCP over MCP only")
+	_ = cmd.MarkFlagDirname("agent") // The flag exists.
+	return cmd
+}
+
+func (f mockFlags) options() (opts *poppytest.Options, err error) {
+	opts = &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}
+	if f.ucpOnly {
+		opts = poppytest.ShopifyLike()
+	}
+	if f.version != "" {
+		opts.Version = f.version
+	}
+	host, port, _ := net.SplitHostPort(f.listen)
+	if host == "" || host == "localhost" {
+		host = "127.0.0.1"
+	}
+	opts.Addr = net.JoinHostPort(host, port)
+	if address, err := netip.ParseAddrPort(opts.Addr); err != nil || !address.Addr().IsLoopback() {
+		return nil, usagef("--listen takes a loopback address and a port, such as 127.0.0.1:8443, not %q", f.listen)
+	}
+	opts.Domain, err = discovery.ParseDomain(f.domain)
+	return opts, err
+}
+
+func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) error {
+	opts, err := flags.options()
+	if err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp("", "poppy-mock-")
+	if err != nil {
+		return orCode(codeUnwritableFile, err)
+	}
+	defer func() { a.warnUnsaved(os.RemoveAll(temp)) }()
+	trial := state.Folder{Path: filepath.Join(temp, "state"), Portable: true}
+	agents, err := a.mockAgents(ctx, trial, flags.agents)
+	if err != nil {
+		return err
+	}
+
+	opts.AgentClient, opts.MaxLog = fetcher, -1
+	a.watch(opts)
+	company, err := poppytest.New(opts)
+	if isA[*net.OpError](err) {
+		return err
+	}
+	if err != nil {
+		return usagef("%w", err)
+	}
+	defer company.Close()
+	for _, clientID := range agents.clientIDs {
+		company.AddAgent(clientID, agents)
+	}
+	company.Network().Handle(personHost, consentHandler(company))
+
+	caFile := resolved(filepath.Join(temp, "ca.pem"))
+	if flags.caOut != "" {
+		caFile = resolved(flags.caOut)
+	}
+	if err := state.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
+		return fail(codeUnwritableFile, "cannot write %s: %w", caFile, err)
+	}
+	a.printMock(company, caFile, trial.Path, agents.clientIDs)
+
+	<-ctx.Done()
+	company.Close()
+	stats := company.Stats()
+	totals := object{"requests": stats.Requests, "violations": stats.Violations}
+	if stats.Violations > 0 {
+		return fail(codeViolations, "%s in %s", count(stats.Violations, "violation"), count(stats.Requests, "request")).with(totals)
+	}
+	a.console.Printf("\n%s, no violations.\n", count(stats.Requests, "request"))
+	a.console.Emit(totals)
+	return nil
+}
+
+// watch reports what happens at the Company.
+func (a *app) watch(opts *poppytest.Options) {
+	opts.OnViolation = func(v poppytest.Violation) {
+		a.console.Printf("%s %s\n", console.Red("violation:"), v)
+		a.console.Emit(object{"event": "violation", "rule": v.Rule, "request": v.Request, "detail": v.Detail})
+	}
+	opts.OnPerformed = func(p poppytest.Performed) {
+		a.console.Printf("%s %s\n", console.Green("performed:"), p.Action)
+		a.console.Emit(object{"event": "performed", "action": p.Action, "channel": p.Channel, "account": p.Caller.Account})
+	}
+	opts.OnRequest = func(r poppytest.Request) {
+		a.console.Printf("%s\n", console.Faint(fmt.Sprintf("%d %s https://%s%s", r.Status, r.Method, r.URL.Host, r.URL.Path)))
+	}
+}
+
+func (a *app) printMock(company *poppytest.Company, caFile, trialState string, clientIDs []string) {
+	accounts, rows := []object{}, []console.Row{}
+	for _, account := range []poppytest.Account{poppytest.Alice, poppytest.Bob} {
+		accounts = append(accounts, object{"name": account.Name, "email": account.Email, "password": account.Password, "one_time_code": account.OneTimeCode})
+		rows = append(rows, console.Row{account.Name, account.Email, account.Password, account.OneTimeCode})
+	}
+	consentURL := "https://" + personHost + "/consent"
+	a.console.Emit(object{
+		"event": "ready", "domain": company.Domain(), "address": company.Addr(), "cacert": caFile,
+		"accounts": accounts, "agents": clientIDs, "consent_url": consentURL, "state": trialState,
+	})
+
+	a.console.Printf("%s is running. Send every connection to its address, and trust its CA.\n\n", console.Bold(company.Name()))
+	a.console.Table([]console.Row{
+		{"Domain", company.Domain()}, {"Address", company.Addr()}, {"CA file", caFile}, {"Agents", listOrNone(clientIDs)},
+	})
+	a.section(rows, "ACCOUNT", "EMAIL", "PASSWORD", "ONE-TIME CODE")
+	a.console.Printf(`
+Try it in another terminal, with an agent that is set up for you:
+
+  try() { %s --state %s --cacert %s --connect-to %s "$@"; }
+  try tools %s
+  try signin %s --scope %s --flow mediated
+
+A browser cannot reach these hosts. To allow a sign-in link as a person would:
+
+  curl --cacert %s --connect-to ::%s %s -d account=alice --data-urlencode 'link=URL'
+
+Ctrl-C stops it.
+
+`, shellWord(os.Args[0]), shellWord(trialState), shellWord(caFile), company.Addr(), company.Domain(), company.Domain(), "orders:read",
+		shellWord(caFile), company.Addr(), consentURL)
+}
+
+// consentHandler answers the consent page at a link, as the form's account.
+func consentHandler(company *poppytest.Company) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /consent", func(w http.ResponseWriter, r *http.Request) {
+		person := poppytest.Person{Company: company, Account: r.FormValue("account"), Deny: r.FormValue("deny") == "true"}
+		if err := person.ConsentDevice(r.Context(), strings.TrimSpace(r.FormValue("link")), r.FormValue("user_code")); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		fmt.Fprintln(w, "Answered.")
+	})
+	return mux
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// signInPrompts are the person's side of one sign-in.
+type signInPrompts struct {
+	*app
+	company *discovery.Company
+	browser bool
+	// stop ends the spinner.
+	stop func()
+}
+
+// flow returns the flow of a kind, or for "" the best that the Company offers.
+func (p *signInPrompts) flow(kind signin.Kind) signin.Flow {
+	switch kind {
+	case signin.KindDirect:
+		return signin.Direct{Open: p.open}
+	case signin.KindDevice:
+		return signin.Device{Show: p.show}
+	case signin.KindMediated:
+		return signin.Mediated{Credentials: p.credentials, Code: p.code}
+	}
+	return signin.BestOf(p.flow(signin.KindDirect), p.flow(signin.KindDevice), p.flow(signin.KindMediated))
+}
+
+func (p *signInPrompts) wait() {
+	p.stop()
+	p.stop = p.console.Spin("Waiting for you to sign in")
+}
+
+func (p *signInPrompts) open(_ context.Context, link string) error {
+	p.console.Emit(object{"prompt": signin.KindDirect, "url": link, "domain": p.company.Domain, "name": p.company.Name})
+	if !p.console.JSON || p.console.Interactive() {
+		p.console.Notef("To sign in at %s (%s), open this in a browser on this computer:\n\n  %s\n\n", console.Bold(p.company.Name), p.company.Domain, link)
+	}
+	if p.browser {
+		openBrowser(link)
+	}
+	p.wait()
+	return nil
+}
+
+func (p *signInPrompts) show(_ context.Context, prompt signin.DevicePrompt) error {
+	p.console.Emit(object{
+		"prompt": signin.KindDevice, "url": prompt.URL, "user_code": prompt.UserCode,
+		"domain": prompt.CompanyDomain, "name": prompt.CompanyName, "expires_at": prompt.Expires.UTC(),
+	})
+	if !p.console.JSON || p.console.Interactive() {
+		p.console.QR(prompt.URL)
+		p.console.Notef("%s\n", console.Block(strings.TrimSpace(prompt.String())))
+	}
+	p.wait()
+	return nil
+}
+
+func (p *signInPrompts) credentials(ctx context.Context, prompt signin.CredentialPrompt) (map[string]session.Secret, error) {
+	p.stop()
+	if p.console.Interactive() {
+		p.console.Notef("Sign in at %s (%s), granting %s. What you type is not shown.\n",
+			console.Bold(prompt.CompanyName), prompt.CompanyDomain, listOrNone(prompt.Scopes))
+	}
+	values := map[string]session.Secret{}
+	for _, field := range prompt.Fields {
+		label := field.Label
+		if label == "" {
+			label = field.Name
+		}
+		value, err := p.readSecret(ctx, label)
+		if err != nil {
+			return nil, err
+		}
+		values[field.Name] = session.NewSecret(value)
+	}
+	return values, nil
+}
+
+func (p *signInPrompts) code(ctx context.Context, prompt signin.CodePrompt) (session.Secret, error) {
+	switch {
+	case prompt.Attempt > 1:
+		p.console.Notef("That code was wrong.\n")
+	case prompt.SentTo != "":
+		p.console.Notef("%s (%s) sent a one-time code: %s\n", prompt.CompanyName, prompt.CompanyDomain, prompt.SentTo)
+	default:
+		p.console.Notef("%s (%s) wants a one-time code.\n", prompt.CompanyName, prompt.CompanyDomain)
+	}
+	value, err := p.readSecret(ctx, "One-time code")
+	if f, ok := errors.AsType[*failure](err); ok && prompt.Attempt > 1 {
+		f.code, f.err = codeInvalidCredentials, fmt.Errorf("%s refused the one-time code", prompt.CompanyDomain)
+	}
+	return session.NewSecret(strings.TrimSpace(value)), err
+}
+
+func (p *signInPrompts) readSecret(ctx context.Context, label string) (string, error) {
+	value, err := p.console.ReadSecret(ctx, label+": ")
+	if errors.Is(err, io.EOF) {
+		return "", fail(codeInputEnded, "the input ended before %q: give a line for each field, and then one for any code", label)
+	}
+	return value, err
+}
+
+// openBrowser does its best. The link has been printed, too.
+func openBrowser(link string) {
+	command := []string{"xdg-open"}
+	switch runtime.GOOS {
+	case "darwin":
+		command = []string{"open"}
+	case "windows":
+		command = []string{"rundll32", "url.dll,FileProtocolHandler"}
+	}
+	if browser := os.Getenv("BROWSER"); browser != "" {
+		command = []string{browser}
+	}
+	if cmd := exec.Command(command[0], append(command[1:], link)...); cmd.Start() == nil {
+		_ = cmd.Process.Release() // The browser outlives the command.
+	}
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+func (a *app) toolsCommand() *cobra.Command {
+	var only string
+	cmd := &cobra.Command{
+		Use:   "tools DOMAIN",
+		Short: "List what you can call at a Company",
+		Long: `tools lists every OpenAPI operation and MCP tool, and those that cannot be used
+with the reason. Names that start with poppy_ reach the Company's other channels.`,
+		Example: "  poppy tools shop.example\n  poppy tools shop.example --show cancelOrder",
+		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withSession(cmd.Context(), args[0], func(s *poppy.Session) error {
+				set := tools.New(s, nil)
+				defer a.closeTools(set)
+				stop := a.console.Spin("Listing tools")
+				catalog, err := set.Catalog(cmd.Context())
+				stop()
+				switch {
+				case err != nil:
+					return err
+				case only != "":
+					return a.printTool(catalog, only)
+				}
+				a.printCatalog(s.Company().Domain, catalog)
+				return nil
+			})
+		},
+	}
+	cmd.Flags().StringVar(&only, "show", "", "show one `TOOL` in full, with the schema of its arguments")
+	return cmd
+}
+
+func (a *app) closeTools(set *tools.Set) {
+	if err := set.Close(); err != nil {
+		a.warnf("%v", err)
+	}
+}
+
+type listedTool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	InputSchema json.RawMessage `json:"input_schema"`
+	Channel     tools.Channel   `json:"channel"`
+	ReadOnly    bool            `json:"read_only"`
+	Destructive bool            `json:"destructive"`
+}
+
+func listed(e *tools.Entry) listedTool {
+	return listedTool{e.Name, e.Description, e.InputSchema(), e.Channel, e.Hints.ReadOnly, e.Hints.Destructive}
+}
+
+func effect(h tools.Hints) any {
+	switch {
+	case h.ReadOnly:
+		return "reads"
+	case h.Destructive:
+		return console.Yellow("lasting")
+	}
+	return "changes"
+}
+
+func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
+	if a.console.JSON {
+		all, skipped := []listedTool{}, []object{}
+		for _, e := range catalog.Entries {
+			all = append(all, listed(e))
+		}
+		for _, s := range catalog.Skipped {
+			skipped = append(skipped, object{"name": s.Name, "reason": s.Reason})
+		}
+		a.console.Emit(object{"tools": all, "skipped": skipped})
+		return
+	}
+	var rows, skipped []console.Row
+	for _, e := range catalog.Entries {
+		summary, _, _ := strings.Cut(e.Description, "\n")
+		rows = append(rows, console.Row{e.Name, e.Channel, effect(e.Hints), console.Prose(summary)})
+	}
+	for _, s := range catalog.Skipped {
+		skipped = append(skipped, console.Row{s.Name, s.Reason})
+	}
+	a.console.Table(rows, "TOOL", "CHANNEL", "EFFECT", "DESCRIPTION")
+	a.section(skipped, "SKIPPED", "REASON")
+	a.console.Printf("\nFor a tool's arguments: `poppy tools %s --show TOOL`\n", domain)
+}
+
+func (a *app) printTool(catalog *tools.Catalog, name string) error {
+	e, err := catalog.Find(name)
+	if err != nil {
+		return err
+	}
+	a.console.Printf("%s (%s, %s)\n%s\n\nArguments:\n", console.Bold(e.Name), e.Channel, effect(e.Hints), console.Indent(e.Description))
+	a.console.Value(e.InputSchema())
+	a.console.Emit(object{"tools": []listedTool{listed(e)}, "skipped": []object{}})
+	return nil
+}
