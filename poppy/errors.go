@@ -180,7 +180,7 @@ func resultError(result approvals.Result) error {
 	if doubt, ok := errors.AsType[*approvals.DoubtError](result.Cause); ok {
 		return &OutcomeUnknownError{Approval: approval(doubt.Earlier), Earlier: true}
 	}
-	cause := outcome.Unmarked(result.Cause)
+	cause := outcome.Cause(result.Cause)
 	switch {
 	case a.Outcome == operations.Performed, a.Outcome == operations.Sent:
 		return nil

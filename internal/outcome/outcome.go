@@ -21,18 +21,13 @@ func IsNotPerformed(err error) bool {
 	return errors.Is(err, ErrNotPerformed) && !errors.Is(err, ErrUnknown)
 }
 
-// Cause returns what lies under err's mark, or err if it has none. It matches
-// neither mark.
+// Cause returns err without its marks, and with all else that it wraps. The
+// marks may speak of some other action, as when a callback of the application
+// fails on a request of its own.
 func Cause(err error) error {
-	if m, ok := errors.AsType[*marked](err); ok {
+	if m, ok := err.(*marked); ok { //nolint:errorlint // A mark further in has to be hidden, not cut out.
 		return m.cause
 	}
-	return Unmarked(err)
-}
-
-// Unmarked returns err with any marks hidden. They speak of some other action,
-// as when a callback of the application fails on a request of its own.
-func Unmarked(err error) error {
 	if errors.Is(err, ErrNotPerformed) || errors.Is(err, ErrUnknown) {
 		return unmarked{err}
 	}
