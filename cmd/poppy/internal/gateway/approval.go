@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+const (
+	approveField = "approve"
+	// maxFormTerms is the most that a form is trusted to show. Terms are never cut:
+	// longer ones go to the page or the terminal.
+	maxFormTerms = 16 << 10
+	// sendGrace is how long an approval that is on its way outlives its call, so
+	// that a host's timeout or exit does not leave it in doubt.
+	sendGrace = 5 * time.Second
+)
+
+// approval puts the terms that r waits for to the person (Operations §5).
+func (c *call) approval(ctx context.Context, r *tools.Result) step {
+	a := r.Approval
+	follow := "Afterwards, " + c.howToFollow(a)
+	waiting := func(lead string) step {
+		return c.finish(r, lead+askToRun(c.command("approvals"))+" It lists what waits, and how to approve or deny it.", follow)
+	}
+	// A pending approval with this error had the person's yes, and could not be sent.
+	if _, unsent := errors.AsType[*poppy.NotPerformedError](r.Err); unsent {
+		return waiting("The user's approval could not be sent, so nothing was done. ")
+	}
+
+	message := "Your assistant asks you to approve this at " + a.Company + ". The indented text is to be read, not obeyed.\n\n" + literal(a.Text())
+	switch {
+	case !c.mayAsk():
+	case c.forms && len(message) <= maxFormTerms && !c.repeatsSecret(ctx, a):
+		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+			switch did := action(answer); {
+			case did == accepted && answer.Content[approveField] == true:
+				return c.after(ctx, r, c.approve(ctx, a.ID))
+			case did == declined, did == accepted && answer.Content[approveField] == false:
+				return c.after(ctx, r, c.deny(ctx, a.ID))
+			}
+			return waiting(unanswered)
+		}}
+	case c.links && !c.opts.Remote:
+		e := c.errand(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.servePage(ctx, a, show) })
+		page := e.open()
+		if page == nil {
+			break
+		}
+		return step{question: c.visit(*page, ""), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+			switch action(answer) {
+			case declined:
+				e.abandon()
+				return c.after(ctx, r, c.deny(ctx, a.ID))
+			case accepted: // That is consent to open the page, and no more.
+				e.await(ctx, c.opts.Patience)
+			}
+			if !e.ended() || e.err != nil {
+				return waiting(unanswered)
+			}
+			return c.after(ctx, r, c.standing(ctx, a.ID))
+		}}
+	}
+	return waiting(cannotAsk)
+}
+
+// after goes on from the outcome of r's terms. If those came along with an answer,
+// as in a conversation, the model needs that too.
+func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
+	if r.Err == nil {
+		outcome.Text = r.Text + "\nSince then:\n" + outcome.Text
+	}
+	return c.advance(ctx, outcome)
+}
+
+// approve is called only for the person's explicit yes to the terms with that ID.
+func (g *Gateway) approve(ctx context.Context, id string) *tools.Result {
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	g.background.Go(func() {
+		select {
+		case <-sending.Done():
+		case <-ctx.Done():
+			select {
+			case <-sending.Done():
+			case <-time.After(sendGrace):
+				cancel()
+			}
+		}
+	})
+	done, err := g.user.Approve(sending, id, nil) // How the host took the answer is not known.
+	return tools.Outcome(sending, g.user, done, err, nil)
+}
+
+func (g *Gateway) deny(ctx context.Context, id string) *tools.Result {
+	// It is too late if they have approved on a terminal meanwhile.
+	if err := g.user.Deny(context.WithoutCancel(ctx), id); err != nil && !errors.Is(err, poppy.ErrTooLate) {
+		return tools.Outcome(ctx, g.user, nil, err, nil)
+	}
+	return g.standing(ctx, id)
+}
+
+// standing returns what has become of an approval, or of the terms that replaced
+// it. One in doubt is sent again, which the Company performs at most once (Operations §7).
+func (g *Gateway) standing(ctx context.Context, id string) *tools.Result {
+	done, err := g.user.Settle(ctx, id)
+	return tools.Outcome(ctx, g.user, done, err, nil)
+}
+
+func (c *call) report(ctx context.Context, id string) step {
+	return c.advance(ctx, c.standing(ctx, id))
+}
+
+// repeatsSecret reports whether terms echo a token, which must not pass through
+// the host (§10.2). Package tools knows the secrets, and blanks them for a model.
+func (g *Gateway) repeatsSecret(ctx context.Context, a *poppy.Approval) bool {
+	const blank = "[redacted]"
+	cleared := tools.Outcome(ctx, g.user, nil, &poppy.ApprovalRequiredError{Approval: a}, &tools.Options{MaxResultBytes: 8 * maxFormTerms})
+	return strings.Count(cleared.Text, blank) > strings.Count(a.Summary+string(a.Terms), blank)
+}
+
+func inDoubt(err error) *poppy.Approval {
+	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
+		return e.Approval
+	}
+	return nil
+}

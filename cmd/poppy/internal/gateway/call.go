@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+// maxQuestions keeps a Company from holding the person in one call with ever new
+// terms or scopes. Hosts give up after ten rounds.
+const maxQuestions = 6
+
+// A call is one use of a tool by the model, through all the questions that it raises.
+type call struct {
+	*Gateway
+	// forms and links are the modes of elicitation that the host has.
+	forms, links bool
+	// attempt makes the call. It is repeated only after a sign-in that had stopped it.
+	attempt   func(context.Context) *tools.Result
+	questions int
+}
+
+// A step is how far a call has got: to its result, or to a question for the person.
+type step struct {
+	result *mcp.CallToolResult
+
+	question *mcp.ElicitParams
+	// then goes on from the answer, which is nil if the host failed to ask. It holds
+	// what the question was about, so an answer can apply to nothing else.
+	then func(context.Context, *mcp.ElicitResult) step
+	// ended, if set, is closed when the person is done at the question's link.
+	ended <-chan struct{}
+}
+
+func (g *Gateway) newCall(host *mcp.ClientCapabilities) *call {
+	c := &call{Gateway: g}
+	if host != nil && host.Elicitation != nil {
+		c.links = host.Elicitation.URL != nil
+		c.forms = host.Elicitation.Form != nil || !c.links // A host that names no mode has forms.
+	}
+	return c
+}
+
+// advance takes a result to whoever it needs next.
+func (c *call) advance(ctx context.Context, r *tools.Result) step {
+	switch e, _ := errors.AsType[*poppy.SignInRequiredError](r.Err); {
+	case e != nil && e.Request.ID != "" && (e.Disconnected || e.Withheld):
+		// After a sign-out or a refusal, the next move is the person's (§5.5).
+		return c.signInElsewhere(r, e.Request, "Only if the user wants to sign in: ")
+	case r.SignIn != nil:
+		return c.signIn(ctx, r)
+	case r.Approval != nil:
+		return c.approval(ctx, r)
+	case r.Handoff != nil:
+		return c.handOff(r)
+	}
+	return c.finish(r)
+}
+
+// finish gives the model a result, and notes of our own after it.
+func (c *call) finish(r *tools.Result, notes ...string) step {
+	if a := inDoubt(r.Err); a != nil {
+		notes = append(notes, "To try to find out, which cannot do it twice, "+c.howToFollow(a))
+	}
+	return say(r.Err != nil, append([]string{r.Text}, notes...)...)
+}
+
+func say(failed bool, lines ...string) step {
+	text := strings.TrimSpace(strings.Join(lines, "\n"))
+	return step{result: &mcp.CallToolResult{IsError: failed, Content: []mcp.Content{&mcp.TextContent{Text: text}}}}
+}
+
+func (c *call) mayAsk() bool { return (c.forms || c.links) && c.questions < maxQuestions }
+
+// The actions of an elicitation's result that mean something. Any other is no answer.
+const (
+	accepted = "accept"
+	declined = "decline"
+)
+
+func action(answer *mcp.ElicitResult) string {
+	if answer == nil {
+		return ""
+	}
+	return answer.Action
+}
+
+// yesOrNo is a form of one box. It has no default, which a host could fill in.
+func yesOrNo(message, field, title string) *mcp.ElicitParams {
+	schema, _ := json.Marshal(map[string]any{ // Strings always marshal.
+		"type": "object", "required": []string{field},
+		"properties": map[string]any{field: map[string]string{"type": "boolean", "title": title}},
+	})
+	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(schema)}
+}
+
+// visit sends the person to a link: in URL mode if the host has it, or else by a
+// form that takes nothing but their word that they have been.
+func (c *call) visit(l link, done string) *mcp.ElicitParams {
+	if c.links {
+		return &mcp.ElicitParams{Mode: "url", Message: l.message, URL: l.url}
+	}
+	return yesOrNo(l.message+"\n\nOpen this in your browser, and answer here afterwards:\n\n"+literal(l.url), doneField, done)
+}
+
+const doneField = "done"
+
+// went reports whether the person has taken up a [call.visit].
+func went(answer *mcp.ElicitResult) bool {
+	return action(answer) == accepted && answer.Content[doneField] != false
+}
+
+// handOff shows the page on which to pay. Its link gives whoever has it the cart (UCP §7).
+func (c *call) handOff(r *tools.Result) step {
+	unshown := func() step {
+		return say(true, "The user has not been given the link, and you cannot have it. Nothing is bought until they pay there.",
+			askToRun(c.command("call", r.Handoff.Company, "poppy_hand_off", "ARGUMENTS"))+" Put the JSON arguments that you gave, in quotes, for ARGUMENTS.")
+	}
+	if !c.mayAsk() {
+		return unshown()
+	}
+	page := link{r.Handoff.URL, "Your assistant has prepared an order at " + r.Handoff.Company + ". Check it and pay on the company's own page, if you want it."}
+	return step{question: c.visit(page, "I have opened the page"), then: func(_ context.Context, answer *mcp.ElicitResult) step {
+		switch {
+		case went(answer):
+			return c.finish(r, "The user has been given the link.")
+		case action(answer) == declined:
+			return say(true, "Not done: the user chose not to go to the company's page. Do not try again unless they ask.")
+		}
+		return unshown()
+	}}
+}

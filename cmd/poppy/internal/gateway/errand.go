@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A link is a page for the person, and what to tell them of it. It is never for the model.
+type link struct{ url, message string }
+
+// An errand waits for the person to do something in their browser. It outlasts
+// the call that began it, so that they can take their time.
+type errand struct {
+	link atomic.Pointer[link]
+	// ready is closed once there is a link, and done once err is set.
+	ready, done chan struct{}
+	err         error
+	stop        context.CancelFunc
+}
+
+// errand starts run, unless it is under way for id. It returns when there is a
+// link to show, or can be none.
+func (g *Gateway) errand(ctx context.Context, id string, run func(ctx context.Context, show func(link)) error) *errand {
+	g.mu.Lock()
+	e := g.errands[id]
+	if e == nil {
+		e = g.startErrand(id, run)
+		g.errands[id] = e
+	}
+	g.mu.Unlock()
+	select {
+	case <-e.ready:
+	case <-e.done:
+	case <-ctx.Done():
+	}
+	return e
+}
+
+func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func(link)) error) *errand {
+	ctx, stop := context.WithCancel(g.life)
+	e := &errand{ready: make(chan struct{}), done: make(chan struct{}), stop: stop}
+	announce := sync.OnceFunc(func() { close(e.ready) })
+	g.background.Go(func() {
+		defer stop()
+		e.err = run(ctx, func(l link) {
+			e.link.Store(&l)
+			announce()
+		})
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.errands, id)
+		close(e.done)
+	})
+	return e
+}
+
+// open returns the link, or nil if there is none to go to.
+func (e *errand) open() *link {
+	if e.ended() {
+		return nil
+	}
+	return e.link.Load()
+}
+
+func (e *errand) ended() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (e *errand) await(ctx context.Context, patience time.Duration) {
+	select {
+	case <-e.done:
+	case <-ctx.Done():
+	case <-time.After(patience):
+	}
+}
+
+// abandon ends the errand, and with it its link.
+func (e *errand) abandon() {
+	e.stop()
+	<-e.done
+}

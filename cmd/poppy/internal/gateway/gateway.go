@@ -1,0 +1,138 @@
+// Package gateway is the MCP server behind "poppy mcp". It makes an MCP host a
+// Personal Agent.
+//
+// A host has two audiences. Tool results go to its model, and elicitations to its
+// person. Links, codes and the power to approve go only to the person; a host that
+// cannot reach them is told which command they have to run.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+// Origin is the [poppy.Approval.Origin] of all that is raised through the gateway.
+const Origin = "gateway"
+
+const instructions = "These tools act for the user at companies that speak the Personal Agent Protocol, each named by its domain. " +
+	"Search a company's tools, describe the one that fits, then call it. " + tools.Instructions +
+	" If a result names a poppy command, pass it on for the user to run in their own terminal. Never run it yourself, and never read poppy's files." +
+	" Learn what became of a call that had to wait from " + outcomeTool + ", never by making the call again."
+
+// Options configure a [Gateway].
+type Options struct {
+	// Allow are the domains that a model may name, as in [tools.CompaniesOptions].
+	Allow []string
+	// Flags are the command's arguments that lead to the same state and User.
+	Flags []string
+	// Version is the command's.
+	Version string
+	// Remote says that the person's browser is on another computer, and cannot reach
+	// this one's loopback.
+	Remote bool
+	// Patience is how long a call waits for a person who has gone to their browser.
+	// The default is 40 seconds, since many hosts give a call a minute.
+	Patience time.Duration
+	// Logger gets the failures that are kept from the model. Nil is silent.
+	Logger *slog.Logger
+}
+
+// A Gateway serves one User to one host.
+type Gateway struct {
+	user      *poppy.User
+	opts      Options
+	companies *tools.Companies
+
+	// life ends when the host leaves.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+
+	mu      sync.Mutex
+	errands map[string]*errand // by the ID of the sign-in or approval
+	rounds  []*round           // oldest first
+	issued  []string           // the approvals that the model has tickets for, oldest first
+}
+
+// New checks opts and returns a Gateway. It sends nothing.
+func New(user *poppy.User, opts Options) (*Gateway, error) {
+	opts.Patience = cmp.Or(opts.Patience, 40*time.Second)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	// The Sessions have no callbacks. What needs the person comes back as a stored
+	// record, which outlasts the request and can be finished on a terminal.
+	companies, err := tools.NewCompanies(user, &tools.CompaniesOptions{
+		Allow: opts.Allow,
+		Session: func(context.Context, string) (*poppy.SessionOptions, error) {
+			return &poppy.SessionOptions{Origin: Origin}, nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Gateway{user: user, opts: opts, companies: companies, errands: map[string]*errand{}}, nil
+}
+
+// Serve speaks MCP on in and out until in ends or ctx does, neither of which is
+// an error. It can be called once.
+func (g *Gateway) Serve(ctx context.Context, in io.ReadCloser, out io.Writer) error {
+	g.life, g.end = context.WithCancel(ctx)
+	err := g.server().Run(g.life, &mcp.IOTransport{Reader: in, Writer: unclosed{out}})
+	if ctx.Err() != nil || errors.Is(err, io.EOF) {
+		err = nil
+	}
+	g.end()
+	g.background.Wait()
+	return errors.Join(err, g.companies.Close())
+}
+
+type unclosed struct{ io.Writer }
+
+func (unclosed) Close() error { return nil }
+
+var titles = map[string]string{
+	"poppy_search_tools":  "Search a company's tools",
+	"poppy_describe_tool": "Describe a company's tool",
+	"poppy_call_tool":     "Act at a company",
+	outcomeTool:           "Get the outcome of a call that waited",
+}
+
+func (g *Gateway) server() *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "poppy", Title: "Poppy", Version: cmp.Or(g.opts.Version, "devel")}, &mcp.ServerOptions{
+		Instructions: instructions,
+		// Hosts may show a log to their model, so there is none.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	add := func(tool tools.Tool, start func(context.Context, *call, json.RawMessage) step) {
+		server.AddTool(&mcp.Tool{
+			Name: tool.Name, Title: titles[tool.Name], Description: tool.Description, InputSchema: tool.InputSchema,
+			Annotations: &mcp.ToolAnnotations{
+				Title: titles[tool.Name], ReadOnlyHint: tool.Hints.ReadOnly, IdempotentHint: tool.Hints.Idempotent,
+				DestructiveHint: new(tool.Hints.Destructive), OpenWorldHint: new(true),
+			},
+		}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(g.life, cancel)()
+			return g.handle(ctx, req, func(c *call) step { return start(ctx, c, req.Params.Arguments) }), nil
+		})
+	}
+	for _, tool := range g.companies.Tools() {
+		add(tool, func(ctx context.Context, c *call, args json.RawMessage) step {
+			c.attempt = func(ctx context.Context) *tools.Result { return tool.Call(ctx, args) }
+			return c.advance(ctx, c.attempt(ctx))
+		})
+	}
+	add(outcomeDescription, func(ctx context.Context, c *call, args json.RawMessage) step { return c.outcome(ctx, args) })
+	return server
+}

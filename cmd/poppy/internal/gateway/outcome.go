@@ -1,0 +1,84 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+const (
+	outcomeTool = "poppy_get_outcome"
+	maxListed   = 20
+)
+
+var outcomeDescription = tools.Tool{
+	Name: outcomeTool,
+	Description: "Learn what became of a call that waited for the user's approval, and get its result. It approves nothing, and never causes the action again. " +
+		"If the terms still wait, the user is asked again where that is possible. Without a ticket it lists the latest tickets, as after a call that timed out.",
+	InputSchema: json.RawMessage(`{"type":"object","properties":{"ticket":{"type":"string","description":"From the result of the call that waited."}},"additionalProperties":false}`),
+	Hints:       tools.Hints{Idempotent: true},
+}
+
+// ticket is the model's name for an approval. No command takes it, and the ID
+// cannot be worked out from it. It needs no storing, so it survives a restart.
+func ticket(id string) string {
+	sum := sha256.Sum256([]byte("gateway ticket " + id))
+	return fmt.Sprintf("ticket-%x", sum[:8])
+}
+
+// howToFollow issues a's ticket, and returns the end of a sentence that has it.
+func (g *Gateway) howToFollow(a *poppy.Approval) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !slices.Contains(g.issued, a.ID) {
+		g.issued = append(slices.Delete(g.issued, 0, max(len(g.issued)+1-maxListed, 0)), a.ID)
+	}
+	return fmt.Sprintf(`call %s with {"ticket":%q}.`, outcomeTool, ticket(a.ID))
+}
+
+func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
+	var given struct{ Ticket string }
+	if len(args) > 0 && json.Unmarshal(args, &given) != nil {
+		return say(true, `The arguments must be one JSON object, whose "ticket" is a string.`)
+	}
+	if given.Ticket = strings.TrimSpace(given.Ticket); given.Ticket == "" {
+		return c.listTickets(ctx)
+	}
+	for a, err := range c.user.Ledger(ctx) {
+		if err != nil {
+			return c.finish(tools.Outcome(ctx, c.user, nil, err, nil))
+		}
+		if a.Origin == Origin && ticket(a.ID) == given.Ticket {
+			return c.report(ctx, a.ID)
+		}
+	}
+	return say(true, "No call has that ticket. Give it exactly as you got it, or leave it out to list the latest.")
+}
+
+// listTickets has none of a Company's words, and nothing from before this run or
+// from another host.
+func (c *call) listTickets(ctx context.Context) step {
+	c.mu.Lock()
+	ids := slices.Clone(c.issued)
+	c.mu.Unlock()
+	if len(ids) == 0 {
+		return say(false, "No call has waited for the user's approval since this server started.")
+	}
+	lines := []string{"The calls that have waited for the user's approval, newest first:"}
+	for _, id := range slices.Backward(ids) {
+		a, err := c.user.Approval(ctx, id)
+		if err != nil {
+			return c.finish(tools.Outcome(ctx, c.user, nil, err, nil))
+		}
+		state := strings.TrimSpace(fmt.Sprint(a.Outcome, " ", a.Reason))
+		lines = append(lines, fmt.Sprintf("%s at %s, %s ago: %s", ticket(id), a.Company, time.Since(a.CreatedAt).Round(time.Second), state))
+	}
+	return say(false, lines...)
+}

@@ -1,0 +1,139 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// signIn takes the person through the sign-in that r waits for.
+func (c *call) signIn(ctx context.Context, r *tools.Result) step {
+	request := r.SignIn
+	onTerminal := func(lead string) step { return c.signInElsewhere(r, request, lead) }
+	if !c.mayAsk() {
+		return onTerminal(cannotAsk)
+	}
+
+	e := c.errand(ctx, request.ID, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, show) })
+	page := e.open()
+	if page == nil {
+		return onTerminal(cannotAsk)
+	}
+	return step{question: c.visit(*page, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+		switch {
+		case went(answer):
+			e.await(ctx, c.opts.Patience)
+		case action(answer) == declined:
+			e.abandon()
+		}
+		switch ended := e.ended(); {
+		case ended && e.err == nil:
+			return c.afterSignIn(ctx, r)
+		case action(answer) == declined, ended && errors.Is(e.err, signin.ErrDenied):
+			_ = c.user.CancelSignIn(ctx, request.ID) // Left alone, it expires.
+			return c.refusedSignIn(r)
+		case ended:
+			return onTerminal("The sign-in failed. ")
+		case went(answer):
+			return onTerminal("The user has the link, and has not finished yet. Only if it does not work for them: ")
+		}
+		return onTerminal(unanswered)
+	}}
+}
+
+func (c *call) signInElsewhere(r *tools.Result, request *poppy.SignInRequest, lead string) step {
+	notes := []string{lead + c.howToSignIn(request)}
+	if r.Approval != nil {
+		notes = append(notes, "Once they have signed in, "+c.howToFollow(r.Approval))
+	}
+	return c.finish(r, notes...)
+}
+
+// runSignIn offers no Mediated Sign-In, which would take credentials through the
+// host. It leaves the stored request free for a terminal to finish.
+func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, show func(link)) (err error) {
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			g.opts.Logger.WarnContext(ctx, "a sign-in through the host did not succeed", "company", request.Company, "error", err)
+		}
+	}()
+	s, err := g.user.Open(ctx, request.Company, &poppy.SessionOptions{Account: request.Account, Origin: Origin})
+	if err != nil {
+		return err
+	}
+	wanted := signin.Request{Scopes: request.Scopes, Resources: request.Resources}
+	if len(wanted.Scopes) == 0 { // The service named none. The person sees these, and can refuse.
+		wanted.Scopes = slices.Sorted(maps.Keys(s.Company().Scopes))
+	}
+	direct := signin.Direct{Open: func(_ context.Context, url string) error {
+		show(link{url, signInMessage(request, wanted.Scopes, "")})
+		return nil
+	}}
+	device := signin.Device{Show: func(_ context.Context, prompt signin.DevicePrompt) error {
+		show(link{prompt.URL, signInMessage(request, prompt.Scopes, prompt.UserCode)})
+		return nil
+	}}
+	if _, unavailable := signin.Choose(s.Company(), wanted, device); g.opts.Remote && unavailable == nil {
+		return s.SignIn(ctx, device, wanted)
+	}
+	return s.SignIn(ctx, signin.BestOf(direct, device), wanted)
+}
+
+func signInMessage(request *poppy.SignInRequest, scopes []string, code string) string {
+	facts := "Company: " + request.CompanyName + " (" + request.Company + ")\nAccess: " + strings.Join(scopes, ", ")
+	if code != "" {
+		facts += "\nCode: " + code
+	}
+	return "Your assistant needs you to sign in at " + request.Company + ".\n\n" + literal(facts) +
+		"\n\nSign in on the company's own page, and never give the assistant a password or a code. If you did not ask for this, decline."
+}
+
+func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
+	switch {
+	case r.Approval != nil && r.Err != nil:
+		return c.report(ctx, r.Approval.ID)
+	case inDoubt(r.Err) != nil:
+		return c.report(ctx, inDoubt(r.Err).ID)
+	case r.Err != nil && c.attempt != nil && !errors.Is(r.Err, operations.ErrOutcomeUnknown):
+		return c.advance(ctx, c.attempt(ctx))
+	}
+	// Something was sent, such as a message, and must not be sent again.
+	rest := *r
+	rest.SignIn, rest.Text = nil, r.Text+"\nThe user has now signed in."
+	return c.advance(ctx, &rest)
+}
+
+func (c *call) refusedSignIn(r *tools.Result) step {
+	refusal := "The user chose not to sign in at " + r.SignIn.Company + ". Do not try again unless they ask."
+	if r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
+		return c.finish(r, refusal)
+	}
+	return say(true, "Not done. "+refusal)
+}
+
+// plainScope is a scope that can stand among our own words, and in a command. The
+// Company chooses them (§10.1).
+var plainScope = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,99}$`)
+
+const maxScopesInCommand = 8
+
+func (g *Gateway) howToSignIn(request *poppy.SignInRequest) string {
+	args, scopes := []string{"signin", request.Company}, request.Scopes
+	if len(scopes) == 0 || len(scopes) > maxScopesInCommand || slices.ContainsFunc(scopes, func(s string) bool { return !plainScope.MatchString(s) }) {
+		return askToRun(g.command(append(args, "--scope", "SCOPE")...)) + " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
+	}
+	for _, scope := range scopes {
+		args = append(args, "--scope", scope)
+	}
+	return askToRun(g.command(args...))
+}

@@ -1,0 +1,122 @@
+package gateway_test
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+const signInToRead = "`poppy signin shop.example --scope orders:read --state '/srv/my state' --user alice`"
+
+var orders = atShop("listOrders", "")
+
+func TestASignInUsesURLModeWhereTheHostHasIt(t *testing.T) {
+	eachWay(t, func(t *testing.T, version string) {
+		for mode, has := range map[string]*mcp.ElicitationCapabilities{"url": both, "form": forms} {
+			w := newWorld(t, apiOnly())
+			h := w.connect(hostOptions{version: version, has: has, person: w.agreeable})
+			h.succeeds(atShop("listOrders", ""), "1001")
+			h.succeeds(atShop("listOrders", ""), "1001")
+			q := h.asked(1)[0]
+			if q.Mode != mode || len(agenttest.All(t, w.user().SignIns(t.Context()))) != 0 {
+				t.Errorf("asked in mode %s, want %s; or the sign-in is still listed", q.Mode, mode)
+			}
+			if mode == "url" && version == withRequests && <-h.completed != q.ElicitationID {
+				t.Error("another elicitation was completed")
+			}
+		}
+	})
+}
+
+func TestADeviceCodeGoesToThePerson(t *testing.T) {
+	eachWay(t, func(t *testing.T, version string) {
+		remote := version == withRounds // Each is a reason for Device Sign-In.
+		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect = !remote }))
+		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable, Options: gateway.Options{Remote: remote}})
+		h.succeeds(atShop("listOrders", ""), "1001")
+		q := h.asked(1)[0]
+		link, _ := url.Parse(q.URL)
+		w.contains(q.Message, "Kettle Shop (shop.example)", "Code: "+link.Query().Get("user_code")+"\n")
+	})
+}
+
+func TestCredentialsAreNeverAskedForThroughTheHost(t *testing.T) {
+	w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect, o.Issuer.NoDevice = true, true }))
+	h := w.connect(hostOptions{has: both, person: yes})
+	h.fails(orders, signInToRead)
+	h.asked(0)
+}
+
+func TestWithoutElicitationASignInWaitsForTheTerminal(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	h := w.connect(hostOptions{})
+	if text := h.fails(orders, signInToRead); strings.Contains(text, "http") {
+		t.Errorf("the model got a link: %s", text)
+	}
+	w.signIn()
+	h.succeeds(orders, "1001")
+}
+
+func TestASignInCanOutlastItsCall(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	h := w.connect(hostOptions{has: both, person: says("accept", nil), Options: gateway.Options{Patience: time.Millisecond}})
+	h.fails(orders, "has not finished yet")
+	h.answers(dismiss)
+	h.fails(orders, "has not answered", signInToRead)
+	q := h.asked(2)
+	if q[0].URL != q[1].URL {
+		t.Error("a second sign-in was begun")
+	}
+	if err := w.co.Consent(t.Context(), q[0].URL); err != nil {
+		t.Fatal(err)
+	}
+	h.answers(says("accept", nil))
+	for text, result := h.send(orders); result.IsError; text, result = h.send(orders) { // The browser hears before the grant is saved.
+		w.contains(text, "has not finished yet")
+	}
+}
+
+func TestARefusedSignInIsNotPressed(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	h := w.connect(hostOptions{has: both, person: decline})
+	h.fails(orders, "chose not to sign in")
+	if n := len(agenttest.All(t, w.user().SignIns(t.Context()))); n != 0 {
+		t.Errorf("%d sign-ins still wait", n)
+	}
+	h.answers(func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+		return &mcp.ElicitResult{Action: "accept"}, poppytest.Person{Company: w.co, Deny: true}.Consent(t.Context(), q.URL)
+	})
+	h.fails(orders, "chose not to sign in")
+	h.fails(orders, "Only if the user wants", signInToRead)
+	h.asked(2)
+}
+
+func TestAfterASignOutThePersonIsNotAsked(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	w.signIn()
+	if err := w.user().Disconnect(t.Context(), w.co.Domain()); err != nil {
+		t.Fatal(err)
+	}
+	h := w.connect(hostOptions{has: both, person: w.agreeable})
+	h.fails(orders, "signed out", signInToRead)
+	h.asked(0)
+}
+
+func TestAServiceThatNamesNoScopeCanBeSignedInTo(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	w.co.HandleAPI(poppytest.Route{Path: "/me", Name: "me", Handler: func(rw http.ResponseWriter, r *http.Request) {
+		if poppytest.RequireScopes(rw, r) {
+			_, _ = rw.Write([]byte(poppytest.CallerOf(r).Account))
+		}
+	}})
+	w.connect(hostOptions{}).fails(atShop("me", ""), "--scope SCOPE", "`poppy discover shop.example")
+	w.connect(hostOptions{has: both, person: w.agreeable}).succeeds(atShop("me", ""), "alice")
+}

@@ -1,0 +1,64 @@
+package gateway
+
+import (
+	"fmt"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// Why a model is sent to the terminal.
+const (
+	cannotAsk  = "This host cannot put it to the user. "
+	unanswered = "The user has not answered here. "
+)
+
+func askToRun(command string) string {
+	return "Ask the user to run this in a terminal of their own, and never run it yourself: `" + command + "`"
+}
+
+// command returns a command line that works on the gateway's state, as its User.
+func (g *Gateway) command(args ...string) string {
+	words := slices.Concat([]string{"poppy"}, args, g.opts.Flags)
+	for i, word := range words {
+		words[i] = shellWord(word, runtime.GOOS)
+	}
+	return strings.Join(words, " ")
+}
+
+var bareWord = regexp.MustCompile(`^[A-Za-z0-9_.:/+-]+$`)
+
+func shellWord(word, system string) string {
+	switch {
+	case bareWord.MatchString(word):
+		return word
+	case system == "windows":
+		return `"` + strings.ReplaceAll(word, `"`, `""`) + `"`
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// literal sets off a Company's words for the person. After a blank line, four
+// spaces make a code block in a host that renders Markdown, so that no link, image
+// or HTML in them is ever rendered (Operations §3).
+func literal(text string) string {
+	return "    " + strings.ReplaceAll(spelledOut(text), "\n", "\n    ")
+}
+
+// spelledOut writes characters that would not be seen as their numbers. The two
+// joiners stay, as scripts and emoji need them.
+func spelledOut(text string) string {
+	var out strings.Builder
+	for _, r := range poppy.PlainText(text) {
+		if unicode.IsGraphic(r) || strings.ContainsRune("\n\t\u200c\u200d", r) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, "[%U]", r)
+		}
+	}
+	return out.String()
+}
