@@ -29,8 +29,8 @@ const (
 	// and can settle it; approving the action afresh is not (§7).
 	Unknown Outcome = "unknown"
 	// Sent means that the approval arrived on a channel with no signal of
-	// success: a conversation, or a website's form. What the Company says next
-	// tells the rest.
+	// success, a conversation or a website's form, or that a confirmed MCP tool
+	// ran and reported an error. What the Company says tells the rest.
 	Sent Outcome = "sent"
 )
 
@@ -128,10 +128,8 @@ func outcomeOf(status int) Outcome {
 	switch {
 	case status >= 200 && status < 300:
 		return Performed
-	case status >= 400 && status < 500,
-		status == http.StatusTemporaryRedirect, status == http.StatusPermanentRedirect:
+	case outcome.Refuses(status):
 		return NotPerformed
 	}
-	// Other redirects lead to a receipt as often as to a login page.
 	return Unknown
 }

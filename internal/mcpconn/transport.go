@@ -280,7 +280,7 @@ func (x *exchange) stopHandshake(err error) error {
 func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 	if resp.StatusCode/100 != 2 {
 		e := x.statusError(x.request, resp, x.id)
-		if reply, _ := operations.ReadReply(resp); reply.Outcome == operations.NotPerformed {
+		if outcome.Refuses(resp.StatusCode) {
 			x.noteRefusal()
 		}
 		switch {

@@ -2,7 +2,10 @@
 // performed, or unknown. An error never has both marks.
 package outcome
 
-import "errors"
+import (
+	"errors"
+	"net/http"
+)
 
 // The marks, which errors.Is finds.
 var (
@@ -15,6 +18,17 @@ func NotPerformed(err error) error { return &marked{Cause(err), ErrNotPerformed}
 
 // Unknown marks err as leaving the action in doubt, whatever mark it had.
 func Unknown(err error) error { return &marked{Cause(err), ErrUnknown} }
+
+// Refuses reports whether an answer with that status shows that its request was
+// not acted on. Other redirects lead to a receipt as often as to a login page.
+func Refuses(status int) bool {
+	return status/100 == 4 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+}
+
+// Safe reports whether a request with that method has no action to be in doubt about.
+func Safe(method string) bool {
+	return method == "" || method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+}
 
 // IsNotPerformed reports whether it is certain that nothing was done.
 func IsNotPerformed(err error) bool {

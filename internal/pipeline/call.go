@@ -131,8 +131,7 @@ func (c *call) classify() {
 		c.repeat = c.Options.Repeat(c.request, c.body)
 	}
 	// Whoever sends an approval resends it too, and has to see every doubt.
-	safe := c.method == http.MethodGet || c.method == http.MethodHead || c.method == http.MethodOptions
-	if c.repeat == ByMethod && safe && !c.Options.Write && !c.carriesApproval() {
+	if c.repeat == ByMethod && outcome.Safe(c.method) && !c.Options.Write && !c.carriesApproval() {
 		c.repeat = Read
 	}
 }

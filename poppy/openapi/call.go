@@ -141,11 +141,24 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 	}
 	switch {
 	case resp.Status/100 != 2:
-		return nil, &StatusError{Response: resp}
+		return nil, markStatus(req, answer, &StatusError{Response: resp})
 	case err != nil:
 		return nil, &ResultError{Response: resp, Err: err}
 	}
 	return resp, nil
+}
+
+// markStatus says what an answer outside 2xx means for a write.
+func markStatus(req *http.Request, answer *http.Response, err error) error {
+	// After a redirect, the status is that of some other request.
+	redirected := answer.Request != nil && answer.Request.Response != nil
+	switch {
+	case outcome.Refuses(answer.StatusCode) && !redirected:
+		return outcome.NotPerformed(err)
+	case outcome.Safe(req.Method):
+		return err
+	}
+	return outcome.Unknown(err)
 }
 
 func (c *Client) failed(what string, err error) error {

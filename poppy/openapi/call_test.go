@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/operations"
 )
 
 type answer struct {
@@ -21,7 +22,7 @@ func (a answer) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func answering(t *testing.T, status int, body string) *Client {
-	c := client(t, `paths: {/a: {post: {operationId: a}}}`)
+	c := client(t, `paths: {/a: {post: {operationId: a}, get: {operationId: read}}}`)
 	c.http = &http.Client{Transport: answer{status, body}}
 	return c
 }
@@ -48,6 +49,25 @@ func TestAStatusOutside2xxIsATypedError(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	equal(t, "text", err, "a at shop.example: the API answered 409 Conflict")
+}
+
+func TestAStatusSaysWhatBecameOfAWrite(t *testing.T) {
+	for _, tc := range []struct {
+		operation   string
+		status      int
+		no, unknown bool
+	}{
+		{"a", 422, true, false}, {"a", 307, true, false}, {"a", 303, false, true}, {"a", 502, false, true},
+		{"read", 404, true, false}, {"read", 502, false, false},
+	} {
+		c := answering(t, tc.status, "")
+		c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		_, err := c.Call(t.Context(), tc.operation, nil, nil)
+		_, typed := errors.AsType[*StatusError](err)
+		if !typed || errors.Is(err, operations.ErrNotPerformed) != tc.no || errors.Is(err, operations.ErrOutcomeUnknown) != tc.unknown {
+			t.Errorf("%+v: got %v", tc, err)
+		}
+	}
 }
 
 func TestAnUnreadableSuccessIsStillASuccess(t *testing.T) {

@@ -53,8 +53,8 @@ func (e *ArgumentError) Error() string {
 
 // A StatusError is an API's own answer with a status outside 2xx. The
 // protocol's refusals, such as a needed sign-in, have their own errors.
-// What the status means for a write is for the API to say: after a 5xx, it may
-// or may not have been performed.
+// The call's error also matches operations.ErrNotPerformed after a 4xx, a 307 or
+// a 308, and operations.ErrOutcomeUnknown after any other answer to a write.
 type StatusError struct {
 	// Response has the Company's explanation, if it gave one within the size limit.
 	Response *Response

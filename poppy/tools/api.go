@@ -16,7 +16,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/destination"
-	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -174,12 +173,8 @@ func (op *operation) send(req *http.Request) (output, error) {
 	resp, err := op.client.Do(req)
 	if e, ok := errors.AsType[*openapi.StatusError](err); ok {
 		refusal := failure(op.set.domain(), asResponse(e.Response))
-		switch {
-		case op.ReadOnly:
-		case e.Response.Status/100 == 4:
-			refusal.Err = outcome.NotPerformed(e)
-		default:
-			refusal.Err = outcome.Unknown(e)
+		if !op.ReadOnly {
+			refusal.Err = err
 		}
 		return output{}, refusal
 	}
