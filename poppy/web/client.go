@@ -54,10 +54,10 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 		return nil, err
 	}
 	request := &operations.Request{Method: http.MethodGet, URL: u.String()}
-	_, doc, err := exchange(ctx, c.client(true), request, c.maxBytes)
+	_, doc, err := exchange(ctx, c.client(true, false), request, c.maxBytes)
 	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeInvalidSession && c.unsignedFallback {
 		c.session.Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
-		_, doc, err = exchange(ctx, c.client(false), request, c.maxBytes)
+		_, doc, err = exchange(ctx, c.client(false, false), request, c.maxBytes)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
@@ -71,7 +71,7 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 // refused the form, its page comes with the error. If the answer could not be
 // read, the Page is empty.
 //
-// A POST is sent once, whatever happens. What is the User's to fill in or send
+// A form is sent once, whatever happens. What is the User's to fill in or send
 // fails with a [*UserStepError]. Errors about approval are those of
 // [poppy.User.Approve]. A form that depends on a cookie needs a [Visit].
 func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, error) {
@@ -90,8 +90,9 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 }
 
 // client signs each request for the domain itself anew, and any other not at all (§5.2).
-func (s site) client(signed bool) *http.Client {
-	inSession, unsigned := s.session.Client(pipeline.Options{Pages: true}).Transport, s.session.Unsigned()
+// A confirmed request is sent once even if it is a GET, unlike the pages that it leads to.
+func (s site) client(signed, confirmed bool) *http.Client {
+	unsigned := s.session.Unsigned()
 	return &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := keepOnSite(req, s.domain()); err != nil {
 			return nil, err
@@ -103,10 +104,22 @@ func (s site) client(signed bool) *http.Client {
 			resp, err := unsigned.RoundTrip(req)
 			return resp, markUnsent(err)
 		}
+		write := confirmed && !followsAnswer(req)
 		first := *req
 		first.Response = nil
-		return inSession.RoundTrip(&first)
+		return s.session.Client(pipeline.Options{Pages: true, Write: write}).Transport.RoundTrip(&first)
 	})}
+}
+
+// followsAnswer reports whether req is for the page that a redirect led to, and
+// not the first request, or that request sent on elsewhere.
+func followsAnswer(req *http.Request) bool {
+	for hop := req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
+		if !redirectsAsIs(hop.StatusCode) {
+			return true
+		}
+	}
+	return false
 }
 
 // markUnsent marks an error of the unsigned transport that came before any server saw the request.
@@ -130,7 +143,7 @@ func keepOnSite(req *http.Request, domain string) error {
 }
 
 func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operations.Reply, error) {
-	status, doc, err := exchange(ctx, d.client(true), a.Request, d.maxBytes)
+	status, doc, err := exchange(ctx, d.client(true, true), a.Request, d.maxBytes)
 	if status == 0 {
 		return operations.Reply{}, err
 	}

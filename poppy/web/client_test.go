@@ -159,6 +159,25 @@ func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 	}
 }
 
+func TestAConfirmedGETFormIsSentOnceButThePageAfterItIsRetried(t *testing.T) {
+	run(t, func(w *world) {
+		w.serve("GET /forms", 200, `<form action=/redeem></form><form action=/claim></form>`)
+		w.serve("GET /redeem", 200, "Redeemed.")
+		w.serve("GET /claim", 303, "", "Location", "/receipt")
+		w.serve("GET /receipt", 200, "Claimed.")
+		c := web.New(w.s, nil)
+		forms := w.page(c.Fetch(w.ctx, "/forms")).Forms
+		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/redeem"}, poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/receipt"})
+
+		_, err := c.Submit(w.ctx, forms[0], web.Input{})
+		_ = as[*poppy.OutcomeUnknownError](w.t, err)
+		w.got(1, "GET", "/redeem")
+
+		w.shows(w.page(c.Submit(w.ctx, forms[1], web.Input{})), "Claimed.")
+		w.got(1, "GET", "/claim")
+	})
+}
+
 func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 	run(t, func(w *world) {
 		w.serve("GET /forms", 200, `<form method=post action=/refused></form><form method=post action=/taken></form>
