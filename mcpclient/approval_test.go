@@ -299,6 +299,8 @@ func TestEachAnswerToAnApprovalHasItsOutcome(t *testing.T) {
 		"invalid params":                     {rpcError(http.StatusOK, jsonrpc.CodeInvalidParams), operations.NotPerformed},
 		"an internal error":                  {rpcError(http.StatusOK, jsonrpc.CodeInternalError), operations.Unknown},
 		"a null result":                      {result(`null`), operations.Unknown},
+		"a null resultType":                  {result(`{ "resultType" : null , "isError" : null , "content" : [ ] }`), operations.Performed},
+		"a task that goes on":                {result(`{"task":{"taskId":"t","status":"working"}}`), operations.Unknown},
 		"work that goes on":                  {result(`{"resultType":"input_required","requestState":"x"}`), operations.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -333,6 +335,35 @@ func TestAToolsOwnErrorPassesThroughAnApproval(t *testing.T) {
 		result, err := w.try(w.connect(nil), "reserve", nil)
 		if err != nil || !result.IsError || mcpclient.Text(result) != "sold out" || w.co.TimesPerformed("reserve") != 0 {
 			w.Errorf("got %+v, %v", result, err)
+		}
+	})
+}
+
+func TestAToolsErrorInAnswerToAResendSettlesNothing(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+		w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
+			w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
+			w.answerNext(poppytest.Always, result(`{"isError":true,"content":[{"type":"text","text":"already subscribed"}]}`))
+			return poppy.Yes(""), nil
+		}})
+		_, err := w.try(w.connect(nil), "subscribe", args{"email": "a@mail.example"})
+		if outcomeOf(err) != operations.Unknown || w.co.TimesPerformed("subscribe") != 1 {
+			w.Errorf("performed %d times: %v", w.co.TimesPerformed("subscribe"), err)
+		}
+	})
+}
+
+func TestAToolsErrorDoesNotShowThatAConfirmationWasNotPerformed(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+		w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "the bank timed out"}}}, nil
+		}})
+		call, _ := mcpconn.NewCall(&mcp.CallToolParams{Name: "pay"})
+		proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
+		verdict, _ := channel.Of(w.s).Record(w.Context(), proposal)
+		done, err := w.user.Approve(w.Context(), verdict.ID, nil)
+		if result, _ := mcpclient.ToolResult(done); err != nil || done.Approval.Outcome != operations.Sent || mcpclient.Text(result) != "the bank timed out" {
+			w.Errorf("got %+v, %v", done, err)
 		}
 	})
 }

@@ -159,7 +159,7 @@ func (c *Conn) ReadReply(result json.RawMessage) (operations.Reply, error) {
 func readReply(result json.RawMessage, declared bool) (operations.Reply, error) {
 	members := membersOf(result)
 	reply := operations.Reply{Outcome: operations.Unknown, Response: &operations.Response{Body: result}}
-	if kind := members["resultType"]; members == nil || kind != nil && string(kind) != `"complete"` {
+	if members == nil || !isFinished(members) {
 		return reply, nil
 	}
 	switch string(members["isError"]) {
@@ -190,6 +190,17 @@ func readReply(result json.RawMessage, declared bool) (operations.Reply, error) 
 		reply.Operation, err = operations.Parse(structured["operation"])
 	}
 	return reply, err
+}
+
+// isFinished reports whether a result is the tool's last word, and not a request
+// for input or a task that goes on (Operations §7).
+func isFinished(result map[string]json.RawMessage) bool {
+	var kind string
+	if raw := result["resultType"]; raw != nil && json.Unmarshal(raw, &kind) != nil {
+		return false
+	}
+	isTask := result["content"] == nil && bytes.HasPrefix(result["task"], []byte("{"))
+	return kind == "complete" || kind == "" && !isTask
 }
 
 // membersOf returns a JSON object's members by their exact names, or nil.

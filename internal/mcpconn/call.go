@@ -24,9 +24,6 @@ type Call struct {
 	Arguments json.RawMessage `json:"arguments"`
 	// Meta is the caller's _meta. An approval in it is never sent.
 	Meta map[string]json.RawMessage `json:"meta,omitempty"`
-	// Read lets the request path retry the call. Set it only by a specification:
-	// a server's own hint promises nothing.
-	Read bool `json:"read,omitempty"`
 }
 
 // NewCall fixes params as they are now. Its error is marked as not performed.
@@ -119,7 +116,7 @@ func (c *Conn) Call(ctx context.Context, call *Call) (Answer, error) {
 }
 
 func (c *Conn) call(ctx context.Context, call *Call, approval *operations.Approval) (answer Answer, found findings, err error) {
-	found, err = c.do(ctx, call.Read, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
+	found, err = c.do(ctx, false, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
 		answer.Result, err = cs.CallTool(ctx, call.params(approval))
 		return err
 	})
@@ -141,6 +138,11 @@ func (c *Conn) Send(ctx context.Context, call *Call, approval *operations.Approv
 	_, found, err := c.call(ctx, call, approval)
 	// A result tells the outcome even if the go-sdk cannot decode its content.
 	if reply, malformed := c.ReadReply(found.result); reply.Outcome != operations.Unknown {
+		// Only of an approval is it promised that a failure is no doubt in disguise
+		// (Operations §7). Any other tool can act, and then fail.
+		if approval == nil && malformed == nil && reply.Outcome == operations.NotPerformed && reply.Operation == nil && reply.Decline == nil {
+			reply.Outcome = operations.Sent
+		}
 		return reply, malformed
 	}
 	if err == nil {

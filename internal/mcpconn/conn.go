@@ -25,12 +25,8 @@ import (
 
 // Config describes a [Conn].
 type Config struct {
-	// URL is the server's endpoint: a listed one, or that of Path.Endpoint.
+	// URL is the endpoint of a listed server.
 	URL string
-	// Path adapts the request path. Its Repeat is ignored.
-	Path pipeline.Options
-	// Wrap, if set, goes around the request path, to add a channel's own headers.
-	Wrap func(http.RoundTripper) http.RoundTripper
 	// Implementation names the client. The default names this module.
 	Implementation *mcp.Implementation
 	// Client holds the go-sdk's handlers. Nil Capabilities mean none beyond theirs.
@@ -64,15 +60,8 @@ type Conn struct {
 func New(s channel.Session, config Config) *Conn {
 	c := &Conn{session: s, config: config, dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	path := func(unattended bool) http.RoundTripper {
-		opts := config.Path
-		opts.Repeat, opts.Unattended = repeat, opts.Unattended || unattended
-		if config.Wrap != nil {
-			return config.Wrap(s.Client(opts).Transport)
-		}
-		return s.Client(opts).Transport
-	}
-	c.attended, c.unattended = path(false), path(true)
+	c.attended = s.Client(pipeline.Options{Repeat: repeat}).Transport
+	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Unattended: true}).Transport
 	return c
 }
 

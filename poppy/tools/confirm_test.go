@@ -67,10 +67,34 @@ func TestAConfirmationGoesToTheCallback(t *testing.T) {
 	for name, args := range map[string]string{"cancelOrder": `{"order_id":"1002","body":{}}`, "mcp_cancelOrder": `{"order_id":"1002"}`} {
 		r := w.call(set, name, args)
 		w.contains(string(as[*tools.CompanyError](t, r.Err).Body), "order_not_open")
-		is[*poppy.NotPerformedError](t, r.Err)
+		if name == "cancelOrder" {
+			is[*poppy.NotPerformedError](t, r.Err)
+		} else if !errors.Is(r.Err, operations.ErrOutcomeUnknown) {
+			t.Errorf("a tool's error is no 4xx, and may follow its action: %v", r.Err)
+		}
 	}
 	if ledger := agenttest.All(t, set.Session().User().Ledger(t.Context())); len(ledger) != 6 || w.co.TimesPerformed("purchase") != 2 {
 		t.Errorf("%d entries, and %d purchases", len(ledger), w.co.TimesPerformed("purchase"))
+	}
+}
+
+func TestAnMCPToolsErrorShowsThatNothingWasDoneOnlyAfterTheCompanysTerms(t *testing.T) {
+	w := newWorld(t, nil)
+	fails := func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "timed out"}}}, nil
+	}
+	terms := func(*poppytest.Caller, *mcp.CallToolRequest) (poppytest.Terms, error) { return poppytest.Terms{}, nil }
+	w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: fails}, poppytest.MCPTool{Tool: mcp.Tool{Name: "reserve"}, Handler: fails, Terms: terms})
+	set := w.open(nil, nil)
+
+	direct := w.call(set, "pay", `{}`)
+	for _, r := range []*tools.Result{direct, w.approve(w.wait(set, "pay", `{}`))} {
+		if w.contains(r.Text, "timed out"); !errors.Is(r.Err, operations.ErrOutcomeUnknown) || errors.Is(r.Err, operations.ErrNotPerformed) {
+			t.Errorf("without terms: %v", r.Err)
+		}
+	}
+	if r := w.approve(w.wait(set, "reserve", `{}`)); !errors.Is(r.Err, operations.ErrNotPerformed) || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
+		t.Errorf("after terms: %v", r.Err)
 	}
 }
 

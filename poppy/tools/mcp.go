@@ -251,10 +251,8 @@ func readMCPResult(company string, result *mcp.CallToolResult, err error) (outpu
 	}
 	out := mcpOutput(result)
 	if result.IsError {
-		return output{}, &CompanyError{
-			Company: company, Body: out.Value, Message: mcpclient.Text(result), shown: out.Shown,
-			Err: outcome.NotPerformed(errors.New("the tool failed")),
-		}
+		// It has no mark, since a tool can act and then fail.
+		return output{}, &CompanyError{Company: company, Body: out.Value, Message: mcpclient.Text(result), shown: out.Shown}
 	}
 	return out, nil
 }

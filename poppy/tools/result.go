@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -101,6 +102,9 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	lead := "The user approved it, and it was done."
 	if about.Outcome == operations.Sent {
 		lead = "The user approved it, and it was sent. Only what the company says next tells whether it was done."
+		if err != nil {
+			err = outcome.Unknown(err)
+		}
 	}
 	out.Note = strings.TrimSpace(lead + " " + out.Note)
 	return w.result(ctx, out, err)

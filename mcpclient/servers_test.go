@@ -1,0 +1,66 @@
+package mcpclient_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/mcpclient"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestAnApprovalWorksAtAServerMadeOfTheSDKAlone(t *testing.T) {
+	type order struct {
+		Item string `json:"item"`
+	}
+	for _, opts := range []mcp.StreamableHTTPOptions{{}, {JSONResponse: true}, {Stateless: true}, {Stateless: true, JSONResponse: true}} {
+		for _, path := range []string{"", "/mcp/", "/mcp?shop=7"} {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, &poppytest.Options{InMemory: true, EditDocument: func(document map[string]any) {
+					document["apis"] = []any{args{"type": "mcp", "url": "https://tools.shop.example" + path, "description": "Orders"}}
+				}})
+				opts.DisableLocalhostProtection = true // The test Network serves a public name from a local address.
+				var performed int
+				server := mcp.NewServer(&mcp.Implementation{Name: "bare", Version: "1"}, nil)
+				mcp.AddTool(server, &mcp.Tool{Name: "buy"}, func(_ context.Context, req *mcp.CallToolRequest, in order) (*mcp.CallToolResult, any, error) {
+					if req.Params.Meta[operations.MetaKey] == nil {
+						terms := args{"operation_id": "o", "revision": "r", "summary": nil, "terms": in, "expires_at": "2100-01-01T00:00:00+01:00"}
+						return &mcp.CallToolResult{IsError: true, StructuredContent: args{"operation": terms}}, nil, nil
+					}
+					performed++
+					return nil, in, nil
+				})
+				w.co.Handle("tools.shop.example/", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &opts))
+				w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
+
+				got, err := mcpclient.Call[order](w.Context(), w.connect(nil), "buy", order{"tea"})
+				if err != nil || got.Item != "tea" || performed != 1 {
+					t.Errorf("at %q with %+v: performed %d times: %+v, %v", path, opts, performed, got, err)
+				}
+			})
+		}
+	}
+}
+
+func TestTermsAreFoundInAnyLayoutOfJSON(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+		c := w.connect(nil)
+		w.answerNext(1, func(rw http.ResponseWriter, id string) {
+			rw.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(rw, "\r\n"+`{ "error" : null , "result" :
+				{ "structuredContent" : { "operation" :
+					{ "expires_at" : "2100-01-01T00:00:00Z" , "terms" : { } , "revision" : "r" , "operation_id" : "o" , "new" : 1 } } ,
+				"_meta" : null , "content" : [ ] , "isError" : true } , "id" : %s , "jsonrpc" : "2.0" }`+"\r\n", id)
+		})
+		if _, err := w.try(c, "getCart", nil); err == nil || len(agenttest.All(w.T, w.user.Approvals(w.Context()))) != 1 {
+			w.Errorf("got %v", err)
+		}
+	})
+}
