@@ -91,6 +91,7 @@ type Options struct {
 	Refusal func(resp *http.Response) *session.RefusalError
 	// OnDoubt, if set, is called before a response is returned to a request that
 	// may have been acted on, by that attempt or an earlier one, whatever it says.
+	// A channel that repeats writes needs it: a refusal then proves nothing.
 	OnDoubt func()
 	// Scopes are what to sign in for when a challenge names none.
 	Scopes []string

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/ids"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
@@ -98,31 +98,22 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 
 // do returns a successful response, or an error and the wait that came with it.
 func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, time.Duration, error) {
-	// Refusals go by way of the path, which knows whether an earlier attempt is in doubt.
-	var refused *RefusedError
-	placeholder := new(session.RefusalError)
-	client := c.session.Client(pipeline.Options{
-		Repeat: func(*http.Request, []byte) pipeline.Repeat { return repeat },
-		Refusal: func(resp *http.Response) *session.RefusalError {
-			refused = decodeRefusal(c.domain(), resp)
-			return placeholder
-		},
-	})
-	resp, err := client.Do(req)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+	var inDoubt bool
+	resp, err := c.session.Client(pipeline.Options{
+		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return repeat },
+		OnDoubt: func() { inDoubt = true },
+	}).Do(req)
+	if err != nil {
+		return nil, 0, guard.WithoutURL(err)
 	}
-	switch {
-	case errors.Is(err, placeholder) && outcome.IsNotPerformed(err):
-		return nil, 0, outcome.NotPerformed(refused)
-	case errors.Is(err, placeholder):
-		return nil, 0, refused
-	case err != nil:
-		return nil, 0, err
-	case resp.StatusCode/100 == 2:
+	if resp.StatusCode/100 == 2 {
 		return resp, 0, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
 	retryAfter, _ := session.RetryAfter(resp.Header)
-	return nil, retryAfter, decodeRefusal(c.domain(), resp)
+	// The refusal of a resend says nothing of the first send.
+	if err = decodeRefusal(c.domain(), resp); resp.StatusCode/100 == 4 && !inDoubt {
+		err = outcome.NotPerformed(err)
+	}
+	return nil, retryAfter, err
 }

@@ -45,15 +45,19 @@ func address(endpoint, id, action string) (*url.URL, error) {
 	return u.JoinPath(id, action), nil
 }
 
+// readQuery adds to the endpoint's own query, which stays as it was written.
 func readQuery(u *url.URL, cursor string, wait time.Duration) {
-	query := u.Query()
+	query := url.Values{}
 	if cursor != "" {
 		query.Set("cursor", cursor)
 	}
 	if wait >= time.Second {
 		query.Set("wait", strconv.Itoa(int(wait/time.Second)))
 	}
-	u.RawQuery = query.Encode()
+	if u.RawQuery != "" && len(query) > 0 {
+		u.RawQuery += "&"
+	}
+	u.RawQuery += query.Encode()
 }
 
 type sentMessage struct {
@@ -184,64 +188,88 @@ type extensions interface {
 	Company() *discovery.Company
 }
 
-type wireEvent struct {
-	ID        string       `json:"id"`
-	Type      string       `json:"type"`
-	CreatedAt string       `json:"created_at"`
-	Message   *wireMessage `json:"message"`
-	Handoff   string       `json:"handoff"`
-	Responder string       `json:"responder"`
-	Closed    bool         `json:"closed"`
-	Error     string       `json:"error"`
-	Scope     string       `json:"scope"`
-	Reason    string       `json:"reason"`
-	DirectID  string       `json:"conversation_id"`
+type wireHead struct {
+	ID        string `json:"id"`
+	Type      string `json:"type"`
+	CreatedAt string `json:"created_at"`
 }
 
-var recordedTypes = map[string]func(*wireEvent, Recorded, extensions) Event{
-	"message": func(w *wireEvent, r Recorded, uses extensions) Event {
+// The members of each type of event. Those of another type can hold anything (§3.3).
+type (
+	messageMembers struct {
+		Message *wireMessage `json:"message"`
+	}
+	authorizationMembers struct {
+		Error string `json:"error"`
+		Scope string `json:"scope"`
+	}
+	invitationMembers struct {
+		Reason string `json:"reason"`
+	}
+	directMembers struct {
+		ID string `json:"conversation_id"`
+	}
+)
+
+type eventDecoder func(data []byte, r Recorded, uses extensions) (Event, error)
+
+func decodedAs[W any](typed func(*W, Recorded, extensions) Event) eventDecoder {
+	return func(data []byte, r Recorded, uses extensions) (Event, error) {
+		var w W
+		if err := strictjson.Unmarshal(data, &w); err != nil {
+			return nil, err
+		}
+		return typed(&w, r, uses), nil
+	}
+}
+
+var recordedTypes = map[string]eventDecoder{
+	"message": decodedAs(func(w *messageMembers, r Recorded, uses extensions) Event {
 		if w.Message == nil {
-			return unreadable(w.Type, errors.New("it has no message"))
+			return unreadable("message", errors.New("it has no message"))
 		}
 		return w.Message.typed(r, uses)
-	},
-	"state": func(w *wireEvent, r Recorded, _ extensions) Event {
-		return &StateChange{r, wireState{w.Handoff, w.Responder, w.Closed}.state()}
-	},
-	"authorization": func(w *wireEvent, r Recorded, _ extensions) Event {
+	}),
+	"state": decodedAs(func(w *wireState, r Recorded, _ extensions) Event {
+		return &StateChange{r, w.state()}
+	}),
+	"authorization": decodedAs(func(w *authorizationMembers, r Recorded, _ extensions) Event {
 		return &Authorization{r, plaintext.Line(w.Error), strings.Fields(plaintext.Block(w.Scope))}
-	},
-	"user_requested": func(w *wireEvent, r Recorded, _ extensions) Event {
+	}),
+	"user_requested": decodedAs(func(w *invitationMembers, r Recorded, _ extensions) Event {
 		return &Invitation{r, plaintext.Line(w.Reason)}
-	},
-	"direct_opened": func(w *wireEvent, r Recorded, _ extensions) Event {
-		return &DirectOpened{r, plaintext.Line(w.DirectID)}
-	},
-	"direct_closed": func(w *wireEvent, r Recorded, _ extensions) Event {
-		return &DirectClosed{r, plaintext.Line(w.DirectID)}
-	},
+	}),
+	"direct_opened": decodedAs(func(w *directMembers, r Recorded, _ extensions) Event {
+		return &DirectOpened{r, plaintext.Line(w.ID)}
+	}),
+	"direct_closed": decodedAs(func(w *directMembers, r Recorded, _ extensions) Event {
+		return &DirectClosed{r, plaintext.Line(w.ID)}
+	}),
 }
 
 // decodeEvent returns a recorded event's ID, and the event unless its type is
 // unknown. It fails only without an ID, as there is then no reading on from it.
 func decodeEvent(data []byte, uses extensions) (id string, event Event, err error) {
-	var w wireEvent
-	flaw := strictjson.Unmarshal(data, &w)
+	var head wireHead
+	flaw := strictjson.Unmarshal(data, &head)
 	if flaw != nil {
-		w = wireEvent{}
-		_ = json.Unmarshal(data, &w) // It fills in what it can.
+		head = wireHead{}
+		_ = json.Unmarshal(data, &head) // It fills in what it can.
 	}
-	typed := recordedTypes[w.Type]
+	decode := recordedTypes[head.Type]
 	switch {
-	case !ids.Valid(w.ID):
+	case !ids.Valid(head.ID):
 		return "", nil, errors.New("an event is not a JSON object with an ID")
-	case typed == nil:
-		return w.ID, nil, nil
-	case flaw != nil:
-		return w.ID, unreadable(w.Type, flaw), nil
+	case decode == nil:
+		return head.ID, nil, nil
+	case flaw == nil:
+		at, _ := time.Parse(time.RFC3339, head.CreatedAt)
+		event, flaw = decode(data, Recorded{head.ID, at}, uses)
 	}
-	at, _ := time.Parse(time.RFC3339, w.CreatedAt)
-	return w.ID, typed(&w, Recorded{w.ID, at}, uses), nil
+	if flaw != nil {
+		event = unreadable(head.Type, flaw)
+	}
+	return head.ID, event, nil
 }
 
 func unreadable(eventType string, err error) *Gap {

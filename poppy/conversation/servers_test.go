@@ -1,0 +1,115 @@
+package conversation_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/poppygo/poppy-go/poppy/conversation"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+// These tests are of servers that follow §8, but are unlike poppytest's.
+
+func TestAnEndpointCanHaveATrailingSlashOrAQuery(t *testing.T) {
+	for path, want := range map[string]string{
+		"/talk/":              "POST /talk/, GET /talk/c/events, POST /talk/c/close",
+		"/talk?shop=a%2Fb":    "POST /talk?shop=a%2Fb, GET /talk/c/events?shop=a%2Fb, POST /talk/c/close?shop=a%2Fb",
+		"/a%2Fb/?z=1&a=b%20c": "POST /a%2Fb/?z=1&a=b%20c, GET /a%2Fb/c/events?z=1&a=b%20c, POST /a%2Fb/c/close?z=1&a=b%20c",
+		"/talk?beta":          "POST /talk?beta, GET /talk/c/events?beta, POST /talk/c/close?beta",
+		"":                    "POST /, GET /c/events, POST /c/close",
+	} {
+		edit := func(document map[string]any) {
+			document["agent"] = map[string]any{"protocols": []any{map[string]any{"type": "poppy", "description": "Help", "endpoint": "https://chat.shop.example" + path}}}
+		}
+		run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *world) {
+			var got []string
+			w.co.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				switch got = append(got, r.Method+" "+r.RequestURI); len(got) {
+				case 1:
+					rw.WriteHeader(http.StatusCreated)
+					_, _ = io.WriteString(rw, "\r\n{ \"conversation_id\" : \"c\" }\r\n")
+				case 2:
+					writePage(rw, false, false, message(1))
+				default:
+					rw.WriteHeader(http.StatusAccepted)
+				}
+			}))
+			conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
+			if err != nil || reply.Text() != "1" || conv.Close(w.Context()) != nil || strings.Join(got, ", ") != want {
+				w.Errorf("at %q, the Company got %q: %v", path, got, err)
+			}
+		})
+	}
+}
+
+func TestAMemberOfAnotherTypeOfEventIsIgnored(t *testing.T) {
+	run(t, setup{}, func(w *world) {
+		conv := w.serve(func(rw http.ResponseWriter, _ *http.Request) {
+			writePage(rw, false, true,
+				`{"id":"a","type":"authorization","error":"insufficient_scope","scope":"orders:read","message":"Please sign in."}`,
+				`{"id":"b","type":"state","handoff":"pending","responder":"agent","closed":false,"reason":{"code":7}}`,
+				`{"message":{"text":"1","data":null,"extensions":null,"author":{"type":"agent","name":null}},"type":"message","error":false,"id":"c"}`)
+		})
+		var got []string
+		must(heard(w.Context(), conv, func(e conversation.Event) { got = append(got, fmt.Sprintf("%T", e)) }))(w)
+		if want := "*conversation.Authorization *conversation.StateChange *conversation.Message *conversation.Working"; strings.Join(got, " ") != want {
+			w.Errorf("heard %q", got)
+		}
+	})
+}
+
+func TestAStreamWithCRLFCommentsAndSeveralDataLinesCanEndAtAnyByte(t *testing.T) {
+	frame := func(n int) string {
+		return fmt.Sprintf(": alive\r\nretry: 50\r\ndata:%s\r\nid:e%d\r\n\r\n", strings.ReplaceAll(message(n), `,"`, ",\r\n: amid\r\ndata:  \""), n)
+	}
+	whole := "\xef\xbb\xbf: hello\r\n\r\nevent: working\r\ndata: { \"working\" : true }\r\n\r\nevent: typing\r\ndata: ...\r\n\r\n" + frame(1) + frame(2)
+	run(t, setup{}, func(w *world) {
+		var cut int
+		var streamed bool
+		w.serve(func(rw http.ResponseWriter, r *http.Request) {
+			switch {
+			case wantsStream(r) && !streamed:
+				streamed = true
+				writeStream(rw, whole[:cut])
+			case !streamed:
+				writePage(rw, false, false)
+			case cut == len(whole):
+				writePage(rw, false, true)
+			default:
+				writePage(rw, false, true, message(1), message(2))
+			}
+		})
+		for cut = range len(whole) + 1 {
+			streamed = false
+			got, err := heard(w.Context(), must(w.client.Restore(conversation.Saved{ID: "c"}))(w), nil)
+			if err != nil || !slices.Equal(got, []string{"1", "2"}) {
+				w.Fatalf("after a stream that ends with %q, heard %q: %v", whole[max(cut-30, 0):cut], got, err)
+			}
+		}
+	})
+}
+
+func TestAnEventWithoutAnIDIsAnErrorAndNoEndlessReconnect(t *testing.T) {
+	run(t, setup{}, func(w *world) {
+		var streamed bool
+		conv := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+			switch {
+			case wantsStream(r):
+				streamed = true
+				writeStream(rw, "data: {}\n\n")
+			case streamed:
+				writePage(rw, false, false, "{}")
+			default:
+				writePage(rw, false, false)
+			}
+		})
+		if _, err := heard(w.Context(), conv, nil); err == nil || errors.Is(err, conversation.ErrStalled) || !strings.Contains(err.Error(), "with an ID") {
+			w.Errorf("got %v", err)
+		}
+	})
+}
