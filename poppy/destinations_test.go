@@ -279,3 +279,16 @@ func TestWithoutItsDescriptionAnAPIGetsNoToken(t *testing.T) {
 		}
 	})
 }
+
+func TestAHostCanBeWrittenInCapitals(t *testing.T) {
+	co := poppytest.Start(t, &poppytest.Options{InMemory: true})
+	s := agenttest.Open(t, agenttest.New(t, co).User("alice"), co, nil)
+	agenttest.SignIn(t, s)
+	resp, err := s.Client().Get("https://API.Shop.Example/v1/orders")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK || len(co.Violations()) > 0 {
+		t.Errorf("got status %d, and the violations %v", resp.StatusCode, co.Violations())
+	}
+}

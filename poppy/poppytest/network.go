@@ -188,6 +188,9 @@ func (n *Network) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	// A host has no case (RFC 9110 §4.2.3), except to http.ServeMux.
+	r = r.WithContext(context.WithValue(r.Context(), writtenHostKey{}, r.Host))
+	r.Host = strings.ToLower(r.Host)
 
 	for _, c := range companies {
 		if match := c.routing.Load().match(r); match.found() {
@@ -211,6 +214,9 @@ func (n *Network) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	other.ServeHTTP(w, r)
 }
+
+// writtenHostKey holds a request's Host as it came, which a signature can cover.
+type writtenHostKey struct{}
 
 func (n *Network) join(c *Company) error {
 	n.mu.Lock()

@@ -98,9 +98,10 @@ func (x *exchange) verifyMessageSignature(label string, input httpsfv.InnerList)
 
 // signatureBase returns what was signed (RFC 9421 §2.5), and the components' names.
 func (x *exchange) signatureBase(input httpsfv.InnerList) (base []byte, covered []string, err error) {
+	written, _ := x.r.Context().Value(writtenHostKey{}).(string)
 	derived := map[string]string{
 		"@method": x.r.Method, "@scheme": "https", "@authority": strings.TrimSuffix(strings.ToLower(x.r.Host), ":443"),
-		"@path": x.r.URL.EscapedPath(), "@query": "?" + x.r.URL.RawQuery, "@target-uri": "https://" + x.r.Host + x.r.RequestURI,
+		"@path": x.r.URL.EscapedPath(), "@query": "?" + x.r.URL.RawQuery, "@target-uri": "https://" + written + x.r.RequestURI,
 	}
 	for _, component := range input.Items {
 		name, _ := component.Value.(string)
