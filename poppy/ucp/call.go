@@ -130,7 +130,7 @@ func (c *Client) need(a *agreement, capability Capability) error {
 // destination makes the service an endpoint of the Session (UCP §2). It takes a
 // token of its own if it is a listed MCP server, or its metadata says so (§4.5).
 func (s service) destination() (*destination.Listed, error) {
-	to := destination.Destination{Kind: destination.Endpoint, Service: s.endpoint, Purpose: purpose.Info{Name: name, Section: "UCP 4"}}
+	to := destination.Destination{Kind: destination.Endpoint, Service: s.endpoint, Purpose: purpose.Info{Name: name, Section: "UCP §4"}}
 	if s.transport == MCP {
 		return destination.List(s.endpoint, to, nil)
 	}
