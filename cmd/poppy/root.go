@@ -38,7 +38,7 @@ type group struct {
 func (a *app) groups() []group {
 	return []group{
 		{"Set up:", []*cobra.Command{a.demoCommand(), a.initCommand(), a.doctorCommand()}},
-		{"Use a Company:", []*cobra.Command{a.discoverCommand(), a.toolsCommand(), a.callCommand(), a.chatCommand()}},
+		{"Use a Company:", []*cobra.Command{a.discoverCommand(), a.toolsCommand(), a.callCommand(), a.chatCommand(), a.mcpCommand()}},
 		{"Accounts:", []*cobra.Command{a.signInCommand(), a.signOutCommand(), a.statusCommand(), a.logCommand()}},
 		{"Approvals:", []*cobra.Command{a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand()}},
 		{"For developers:", []*cobra.Command{a.checkCommand(), a.mockCommand()}},
@@ -63,6 +63,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.console.Emit(object{"text": help.String()})
 	}
 	if err != nil {
+		a.console.JSON = a.console.JSON && cmd.Name() != mcpName // Its standard output is for MCP alone.
 		return a.exit(cmd, describe(err))
 	}
 	if err := a.console.Err(); err != nil {

@@ -26,7 +26,10 @@ func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 
 	e := c.errand(ctx, request.ID, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, show) })
 	page := e.open()
-	if page == nil {
+	switch {
+	case page == nil && e.ended() && e.err == nil: // They have just finished, for another call.
+		return c.afterSignIn(ctx, r)
+	case page == nil:
 		return onTerminal(cannotAsk)
 	}
 	return step{question: c.visit(*page, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+const mcpName = "mcp"
+
+func (a *app) mcpCommand() *cobra.Command {
+	var allow []string
+	cmd := &cobra.Command{
+		Use:   mcpName + " [--allow DOMAIN…]",
+		Short: "Make any MCP host a Personal Agent",
+		Long: `mcp is an MCP server on standard input and output, for an assistant to start. Its
+model can find and call the tools of the Companies that --allow names, or without
+--allow of any Company.
+
+The host asks you for sign-ins and approvals. If it cannot, they wait for
+"poppy signin" and "poppy approvals" on a terminal. docs/gateway.md has the
+configuration to paste.`,
+		Example: "  poppy mcp --allow shop.example\n  poppy mcp --allow shop.example air.example '*.bank.example'",
+		Args:    cobra.ArbitraryArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			domains, err := allowedDomains(allow, args)
+			if err != nil {
+				return err
+			}
+			flags, err := a.sameStateFlags()
+			if err != nil {
+				return err
+			}
+			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				g, err := gateway.New(user, gateway.Options{
+					Allow: domains, Flags: flags, Version: version(), Remote: os.Getenv("SSH_CONNECTION") != "",
+					Logger: slog.New(slog.NewTextHandler(notes{a.console}, nil)),
+				})
+				if err != nil {
+					return err
+				}
+				if len(allow) == 0 {
+					a.warnf("the model may use any Company; name the ones that you want with --allow")
+				}
+				if a.console.Interactive() {
+					a.console.Notef("This is a server for an MCP host to start, and waits for one on standard input. Ctrl-D ends it.\n")
+				}
+				if err := g.Serve(cmd.Context(), io.NopCloser(os.Stdin), os.Stdout); err != nil {
+					return fmt.Errorf("the connection to the MCP host broke: %w", err)
+				}
+				return nil
+			})
+		},
+	}
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let the model use only the Company at each `DOMAIN`; *.DOMAIN is the names below it (default: any)")
+	return cmd
+}
+
+// allowedDomains reads --allow, which may be repeated, hold a list, or be followed
+// by more domains.
+func allowedDomains(allow, args []string) (domains []string, err error) {
+	switch {
+	case len(allow) == 0 && len(args) > 0:
+		return nil, usagef("put --allow before %q", args[0])
+	case len(allow) == 0:
+		return []string{"*"}, nil
+	}
+	for entry := range strings.FieldsFuncSeq(strings.Join(append(allow, args...), ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if _, err := discovery.ParseDomain(strings.TrimPrefix(entry, "*.")); err != nil && entry != "*" {
+			return nil, usagef("--allow: %w", err)
+		}
+		domains = append(domains, entry)
+	}
+	if len(domains) == 0 { // An unset variable must not allow everything.
+		return nil, usagef("--allow names no domain; leave it out to allow any Company")
+	}
+	return domains, nil
+}
+
+// sameStateFlags are those that take another command to this one's state, User and
+// Companies. They spell out the defaults, since a host may start the gateway in
+// another folder and environment than the person's terminal has.
+func (a *app) sameStateFlags() ([]string, error) {
+	folder, err := a.folder()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(folder.Path)
+	flags := []string{"--state", dir, "--user", a.userName}
+	if err == nil && a.caFile != "" {
+		var file string
+		file, err = filepath.Abs(a.caFile)
+		flags = append(flags, "--cacert", file)
+	}
+	if a.connectTo != "" {
+		flags = append(flags, "--connect-to", a.connectTo)
+	}
+	return flags, err
+}
+
+// notes writes to standard error.
+type notes struct{ *console.Console }
+
+func (n notes) Write(p []byte) (int, error) {
+	n.Notef("%s", console.Block(p))
+	return len(p), nil
+}
