@@ -1,0 +1,281 @@
+package main
+
+// A mutant may send what it should not. So name only tests whose dialer or
+// transport leads to their own servers, whatever the address.
+var guards = []guard{
+	// Discovery.
+	{
+		"the domain check", "discovery/dialect.go",
+		"domain.kind() == kindString && r.Company.Domain != host", "false && domain.kind() == kindString && r.Company.Domain != host",
+		"discovery TestADocumentNamingAnotherHostIsRefusedWithBoth",
+	},
+	{
+		"the well-known path", "discovery/dialect.go",
+		"\tr.CheckLocation()\n", "",
+		"discovery TestDiscoveryAndTheValidatorShareTheirRules",
+	},
+	{
+		"the issuer's own name", "discovery/issuer.go",
+		"got.kind() == kindString && got.text() != issuer", "false && got.kind() == kindString && got.text() != issuer",
+		"discovery TestAnIssuerIsKeptAndComparedExactly TestDiscoveryAndTheValidatorShareTheirRules",
+	},
+	{
+		"the protected_resources check", "discovery/issuer.go",
+		"resources.kind() == kindArray &&", "false && resources.kind() == kindArray &&",
+		"discovery TestDiscoveryAndTheValidatorShareTheirRules",
+	},
+	{
+		"no answer is not no issuer", "discovery/issuer.go",
+		"if !metadata.Exists() && !notFound {", "if !metadata.Exists() && !notFound {\nr.Root.inquiry.failure = nil",
+		"discovery TestAKnownIssuerIsDroppedOnlyByASuccessfulDiscovery",
+	},
+	{
+		"a version document's host", "discovery/choose.go",
+		`host != "" && guard.Authority(u) != host`, `false && host != "" && guard.Authority(u) != host`,
+		"discovery TestAVersionDocumentHasToBeTheCompanysOwn",
+	},
+	{
+		"a version document's version", "discovery/choose.go",
+		"version != o.version", "false && version != o.version",
+		"discovery TestAVersionDocumentHasToBeTheCompanysOwn",
+	},
+
+	// The network. These tests have an in-memory network and a dialer that only records.
+	{
+		"the address guard", "internal/guard/dial.go",
+		"return !addr.IsValid() || classifier.SafeAddr(addr) != nil", "return false",
+		"internal/guard TestRefusedAddressNeverReachesTheDialer",
+	},
+	{
+		"HTTPS only", "internal/guard/url.go",
+		`u.Scheme != "https"`, `false && u.Scheme != "https"`,
+		"internal/guard TestGetRefusesABadRedirectBeforeContactingIt TestRefusedRequestIsNotSentAndItsBodyIsClosed",
+	},
+	{
+		"no redirect with secrets", "internal/guard/network.go",
+		"error { return http.ErrUseLastResponse }", "error { return nil }",
+		"signin TestNoRedirectIsFollowedWhateverTheCallersClientAllows",
+	},
+	{
+		"no resend over HTTP/1.1", "internal/guard/once.go",
+		"return nil, errResend", "",
+		"internal/guard TestServerNeverSeesAnAttemptTwice",
+	},
+	{
+		"no resend over HTTP/2", "internal/guard/once.go",
+		"a.cancel(errResend)", "",
+		"internal/guard TestServerNeverSeesAnAttemptTwice",
+	},
+
+	// The path of a request.
+	{
+		"the destination check", "internal/destination/destination.go",
+		"case host != s.Company.Domain:", "case false:",
+		"poppy TestAnUnlistedURLIsRefusedBeforeAConnectionOpens",
+	},
+	{
+		"no token on pages", "internal/destination/destination.go",
+		"return d.Kind >= Endpoint && !d.NoToken", "return d.Kind >= Page && !d.NoToken",
+		"poppy TestEachDestinationGetsWhatIsItsDueAndNoMore",
+	},
+	{
+		"no token at the tasks endpoint", "internal/destination/site.go",
+		"Destination{NoToken: true}", "Destination{}",
+		"poppy/tasks TestCoverageCarriesNoTokenEvenWhenSignedIn",
+	},
+	{
+		"no redirect from an API", "internal/pipeline/redirect.go",
+		" || c.to.Kind >= destination.Endpoint", "",
+		"poppy TestAnAPIsRedirectIsNotFollowedUnderAnyClient",
+	},
+	{
+		"no secret in a redirect", "internal/pipeline/echoes.go",
+		" || c.echoes(location)", "",
+		"poppy TestARedirectThatLeadsNowhereIsTheAnswer TestNoSecretReachesAnErrorALogOrAPrintedValue",
+	},
+	{
+		"a write is not retried", "internal/pipeline/retry.go",
+		"(c.repeat != ByMethod || guard.NotSent(err))", "true",
+		"poppy TestAWriteWhoseAnswerIsLostIsSentOnceAndIsUnknown",
+	},
+	{
+		"the wait after a 429", "internal/pipeline/attempt.go",
+		"c.Path.cooldowns.Note(server, user, resp)", "",
+		"poppy TestALongRetryAfterIsReturnedAndHoldsThatUserAlone",
+	},
+	{
+		"an ended Session is replaced once", "internal/pipeline/recovery.go",
+		"spend(&c.replacements, 1)", "spend(&c.replacements, 2)",
+		"poppy TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn",
+	},
+
+	// Identity.
+	{
+		"a User ID for each Company", "internal/sessions/records.go",
+		`user.Kind("company").Named(company.Identifier)`, `user.Kind("company").Named("all")`,
+		"poppy TestNoCompanySeesANameOrAnothersIDs",
+	},
+	{
+		"a delegated key for each User ID", "internal/sessions/signing.go",
+		"delegations.Get(ctx, v.wire.UserID,", "delegations.Get(ctx, v.session.user,",
+		"poppy TestNoCompanySeesANameOrAnothersIDs",
+	},
+	{
+		"no token in an anonymous Session", "internal/sessions/manager.go",
+		"company.Issuer != nil && !spec.Anonymous", "company.Issuer != nil",
+		"poppy TestAnAnonymousSessionSharesNothingAndCannotSignIn",
+	},
+	{
+		"the delegation's expiry", "session/signer.go",
+		"claims.IssuedAt.Unix() >= s.delegation.expires", "false && claims.IssuedAt.Unix() >= s.delegation.expires",
+		"session TestAnExpiredDelegationSignsNothing",
+	},
+
+	// Sign-in.
+	{
+		"the iss check", "signin/direct.go",
+		"iss[0] != p.issuer", "false && iss[0] != p.issuer",
+		"signin TestACallbackIsCheckedBeforeItsCodeIsSent",
+	},
+	{
+		"the state check", "signin/direct.go",
+		"!p.answeredBy(callback)", "false && !p.answeredBy(callback)",
+		"signin TestACallbackIsCheckedBeforeItsCodeIsSent",
+	},
+	{
+		"the hosted user check", "poppy/hosted.go",
+		"name != user", "false && name != user",
+		"poppy TestAnothersBrowserIsRefusedAtBothEnds",
+	},
+	{
+		"the device link's host", "signin/link.go",
+		"guard.Within(guard.Authority(u), guard.Authority(own))", "own != nil",
+		"signin TestDeviceLinksMustLeadToTheCompanyOrItsIssuer",
+	},
+	{
+		"no sign-in where it is disabled", "signin/flow.go",
+		"company.SignInDisabled", "false && company.SignInDisabled",
+		"signin TestNoSignInStartsWithoutAnIssuerOrWhereItIsDisabled",
+	},
+	{
+		"no prompt after a sign-out", "internal/grants/state.go",
+		"{ return s.record.Ended }", `{ return "" }`,
+		"poppy TestAfterASignOutOrADisconnectOnlyTheUserSignsInAgain",
+	},
+
+	// Refreshing and storing.
+	{
+		"the refresh lease", "internal/grants/refresh.go",
+		"busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&", "busy = false &&",
+		"poppy TestInstancesRefreshOneAtATime",
+	},
+	{
+		"the lease's sent mark", "internal/grants/refresh.go",
+		"r.Lease.Sent = r.Lease.Sent || sending", "",
+		"poppy TestAHolderThatStallsAfterSendingIsWaitedFor",
+	},
+	{
+		"no refresh on a lost lease", "internal/grants/refresh.go",
+		"return errLeaseLost", "return nil",
+		"poppy TestAHolderThatStallsBeforeSendingBlocksForALeaseAndThenSendsNothing",
+	},
+	{
+		"save before use", "internal/grants/account.go",
+		"\t\tr.Revision++\n", "r.Revision++\n_, _ = a.publish(r, before, started)\n",
+		"poppy TestANewTokenIsSavedBeforeItIsUsed TestANewTokenIsNotDroppedWhenItsWriteFails",
+	},
+	{
+		"sealing is bound to its record", "internal/vault/seal.go",
+		"slices.Concat(header, []byte(recordKey))", "header",
+		"internal/vault TestWhatCannotBeOpenedIsNeverOverwrittenOrDeleted",
+	},
+
+	// Approvals.
+	{
+		"an action in doubt is not put to the User", "internal/approvals/propose.go",
+		"case other.Outcome == operations.Unknown && !other.Lease.Live():\n\t\t\treturn nil, &DoubtError{other}", "case other.Outcome == operations.Unknown && !other.Lease.Live():",
+		"poppy TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser",
+	},
+	{
+		"an action in doubt is not approved afresh", "internal/approvals/deliver.go",
+		"if rival == nil {", "if true {",
+		"poppy TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser TestAHolderThatStalledDoesNotSendBesideAnActionInDoubt",
+	},
+	{
+		"a refusal does not settle a doubt", "operations/settle.go",
+		"(!inDoubt || reply.settlesDoubt(opts.ExpiresAt))", "true",
+		"operations TestSettleWeighsEachAnswerAgainstTheSendsBeforeIt",
+	},
+	{
+		"a permission's cap on amounts", "internal/approvals/permission.go",
+		"cmp.Or(p.MaxAmount, math.MaxInt64)", "math.MaxInt64",
+		"poppy TestCapsHoldAcrossConcurrentInstances TestTheUserIsAskedWhereAPermissionDoesNotReach",
+	},
+	{
+		"a permission's cap on approvals", "internal/approvals/permission.go",
+		"p.Count < p.MaxCount", "true",
+		"poppy TestCapsHoldAcrossConcurrentInstances TestTheUserIsAskedWhereAPermissionDoesNotReach",
+	},
+	{
+		"a permission's check", "internal/approvals/permission.go",
+		" || !coverage.Covered", "",
+		"poppy TestTheUserIsAskedWhereAPermissionDoesNotReach TestTheUserIsAskedWhenACheckCannotTell",
+	},
+	{
+		"the User is asked after a decline", "internal/approvals/index.go",
+		"case e.Reason == Declined, e.Reason == Denied,", "case e.Reason == Denied,",
+		"poppy TestTheUserIsAskedAfterARevisionADeclineOrADenial",
+	},
+	{
+		"signed-out approval", "poppy/ledger.go",
+		"ctx = pipeline.SignedOut(ctx)", "_ = pipeline.SignedOut(ctx)",
+		"poppy TestTermsIssuedSignedOutAreApprovedSignedOut",
+	},
+
+	// Channels.
+	{
+		"the skill's digest", "poppy/tasks/skill.go",
+		"got != info.Digest", "false && got != info.Digest",
+		"poppy/tasks TestTheDigestIsCheckedBeforeAnythingElse",
+	},
+	{
+		"an archive's paths", "poppy/tasks/internal/archive/tree.go",
+		`case slices.Contains(parts, ".."):`, "case false:",
+		"poppy/tasks/internal/archive TestUnsafeArchivesAreRefused",
+	},
+	{
+		"the Poppy-Operation sid check", "poppy/web/watch.go",
+		"!slices.Contains(w.sids, sid) {\n\t\treturn \"\"", "false && !slices.Contains(w.sids, sid) {\n\t\treturn \"\"",
+		"poppy/web TestAForgedOperationDoesNothing",
+	},
+	{
+		"the join code's source", "poppy/web/join.go",
+		"err != nil || !samePlace(landed, endpoint)", "err != nil || landed == nil",
+		"poppy/web TestAPageWithoutTheJoinFormGetsAnErrorThatNamesTheCause",
+	},
+	{
+		"one User's UCP IDs", "poppy/ucp/owned.go",
+		"known == nil:", "false && known == nil:",
+		"poppy/ucp TestOneUsersIDsAreNeverSentForAnother",
+	},
+	{
+		"a changed checkout is not paid", "poppy/ucp/deliver.go",
+		"case c.unfit(current, v.Shown) != nil:", "case false:",
+		"poppy/ucp TestChangedCheckoutIsNotCompleted",
+	},
+	{
+		"the wrapper of tool results", "poppy/tools/result.go",
+		"wrap(w.company, fitted)", "fitted",
+		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret",
+	},
+	{
+		"no bracket inside the wrapper", "poppy/tools/words.go",
+		"piece = escape(r)", "",
+		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret",
+	},
+	{
+		"no token in a tool result", "poppy/tools/secrets.go",
+		"text = strings.ReplaceAll(text, spelling, redacted)", "_ = spelling",
+		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret TestAnEchoIsScrubbedAcrossARefreshAndAtTheCut",
+	},
+}
