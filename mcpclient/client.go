@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -47,8 +48,8 @@ type Options struct {
 	// ElicitationHandler puts the server's questions to the User. Without one the
 	// server is told not to ask. An answer approves no operation.
 	ElicitationHandler func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
-	// URLElicitation says that ElicitationHandler can also send the User to a
-	// page. By default it gets only forms.
+	// URLElicitation says that ElicitationHandler can also send the User to an
+	// HTTPS page. By default it gets only forms.
 	URLElicitation bool
 
 	// These handlers hear what the server says between calls. With any of them,
@@ -70,9 +71,11 @@ func (o *Options) forCalls() mcpconn.Config {
 		return config
 	}
 	config.Client.ElicitationHandler = func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-		// The SDK would pass on a mode that was never declared.
-		if req.Params.Mode == "url" && !urls {
-			return &mcp.ElicitResult{Action: "decline"}, nil
+		// The SDK would pass on a mode that was never declared, and a page that is not HTTPS (§3).
+		if req.Params.Mode == "url" || req.Params.URL != "" {
+			if _, err := guard.ParseHTTPS(req.Params.URL); err != nil || !urls {
+				return &mcp.ElicitResult{Action: "decline"}, nil
+			}
 		}
 		return handler(ctx, req)
 	}
