@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -68,9 +69,14 @@ func (s site) isSignInPage(u *url.URL) bool {
 	if issuer == nil {
 		return false
 	}
-	authorize, err := guard.ParseHTTPS(issuer.AuthorizationEndpoint)
-	ownHost := err == nil && guard.Authority(authorize) != s.domain() && guard.Authority(authorize) != "www."+s.domain()
-	return ownHost && guard.Authority(u) == guard.Authority(authorize) || samePlace(u, issuer.AuthorizationEndpoint)
+	// The metadata does not name Device Sign-In's page, so the issuer's hosts count whole, unless they are the website's.
+	host := guard.Authority(u)
+	onHost := func(rawURL string) bool {
+		own, err := guard.ParseHTTPS(rawURL)
+		return err == nil && guard.Authority(own) == host
+	}
+	return samePlace(u, issuer.AuthorizationEndpoint) || host != s.domain() && host != "www."+s.domain() &&
+		slices.ContainsFunc([]string{issuer.URL, issuer.AuthorizationEndpoint, issuer.DeviceAuthorizationEndpoint}, onHost)
 }
 
 // read turns a document into a Page that a caller may see.
