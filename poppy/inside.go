@@ -150,7 +150,7 @@ func (in inside) NoteDecline(ctx context.Context, scope string, decline *operati
 	if err != nil {
 		return err
 	}
-	return book.NoteDecline(ctx, scope, usable(decline, in.Company()))
+	return book.NoteDecline(ctx, in.Company().Identifier, scope, usable(decline, in.Company()))
 }
 
 func (in inside) record(ctx context.Context, p approvals.Proposal,

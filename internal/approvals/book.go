@@ -147,9 +147,9 @@ func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcom
 }
 
 // NoteDecline records a decline that arrived after its approval was reported as
-// sent. scope is that of the [Proposal].
-func (b *Book) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
-	_, err := b.conclude(ctx, b.scopedID(scope, decline.OperationID, decline.Revision), func(e *Entry) bool {
+// sent. identifier is the Company's, and scope that of the [Proposal].
+func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, decline *operations.Decline) error {
+	_, err := b.conclude(ctx, b.scopedID(identifier, scope, decline.OperationID, decline.Revision), func(e *Entry) bool {
 		if e.Outcome != operations.Sent && e.Outcome != operations.Unknown {
 			return false
 		}

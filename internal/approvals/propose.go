@@ -168,7 +168,7 @@ func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 		e.ExpiresAt = latest
 	}
 	if e.Scope != "" {
-		e.ID = b.scopedID(e.Scope, op.ID, op.Revision)
+		e.ID = b.scopedID(e.Identifier, e.Scope, op.ID, op.Revision)
 	}
 	e.Keys.Operation, e.Keys.Terms = digest(e.Identifier, op.ID), ""
 	if terms := Canonical(op.Terms); terms != "{}" {
@@ -187,9 +187,9 @@ var IDPattern = regexp.MustCompile(idPrefix + `(?:[A-Z2-7]{26}|[A-Za-z0-9_-]{24}
 func newID() string { return idPrefix + session.NewID() }
 
 // scopedID is the same on every instance, and cannot be worked out without the
-// store's index key.
-func (b *Book) scopedID(scope, operationID, revision string) string {
-	return idPrefix + digest(b.folder.Named(digest(scope, operationID, revision)).Key())
+// store's index key. Two Companies never share one (Operations §6), even at one provider.
+func (b *Book) scopedID(identifier, scope, operationID, revision string) string {
+	return idPrefix + digest(b.folder.Named(digest(identifier, scope, operationID, revision)).Key())
 }
 
 // create stores e after its slot and its request, so that whoever finds the
