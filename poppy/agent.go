@@ -146,7 +146,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.network, a.documents = network, a.path.DocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
+	a.network, a.documents = network, a.path.PacedDocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
 	anyPort := config.Network.InsecureAllowAnyAddress
 	return &destination.Sites{
 		Network: network,

@@ -26,6 +26,19 @@ func (t documentTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	return t.path.Observer.RoundTrip(t.network, req, activity.About{Company: guard.CompanyOf(req.Context()), Purpose: t.purpose})
 }
 
+// PacedDocumentClient is [Path.DocumentClient] for a caller that does not itself
+// remember a Retry-After (§5.6). It never waits, since the wait would be all Users'.
+func (p *Path) PacedDocumentClient(network *guard.Network, why purpose.Info) *http.Client {
+	return guard.Client(&http.Client{Transport: pacedTransport{p, network, why}})
+}
+
+type pacedTransport documentTransport
+
+func (t pacedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	about := activity.About{Company: guard.CompanyOf(req.Context()), Purpose: t.purpose}
+	return t.path.sendUnlessCooling(t.network, req, "documents of "+pageServer(about.Company, req.URL), about)
+}
+
 // IssuerClient returns the client for one User's requests to a Company's issuer.
 func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
 	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "sign-in", Section: "§4"}}
