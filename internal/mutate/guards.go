@@ -12,7 +12,7 @@ var guards = []guard{
 	{
 		"the well-known path", "discovery/dialect.go",
 		"\tr.CheckLocation()\n", "",
-		"discovery TestDiscoveryAndTheValidatorShareTheirRules",
+		"discovery TestAfterARedirectTheCompanyIsTheFinalHost",
 	},
 	{
 		"the issuer's own name", "discovery/issuer.go",
@@ -54,7 +54,7 @@ var guards = []guard{
 	{
 		"no redirect with secrets", "internal/guard/network.go",
 		"error { return http.ErrUseLastResponse }", "error { return nil }",
-		"signin TestNoRedirectIsFollowedWhateverTheCallersClientAllows",
+		"internal/guard TestClientFollowsNoRedirectAndSendsNoCookie",
 	},
 	{
 		"no resend over HTTP/1.1", "internal/guard/once.go",
@@ -91,7 +91,7 @@ var guards = []guard{
 	{
 		"no secret in a redirect", "internal/pipeline/echoes.go",
 		" || c.echoes(location)", "",
-		"poppy TestARedirectThatLeadsNowhereIsTheAnswer TestNoSecretReachesAnErrorALogOrAPrintedValue",
+		"internal/conformance TestARedirectThatPutsASecretInAURLIsNotPassedOn",
 	},
 	{
 		"a write is not retried", "internal/pipeline/retry.go",
@@ -110,6 +110,11 @@ var guards = []guard{
 	},
 
 	// Identity.
+	{
+		"random User IDs", "internal/sessions/records.go",
+		"Since: time.Now(), UserID: session.NewID()", "Since: time.Now(), UserID: company.Name",
+		"internal/conformance TestIDsAreStoredAndNeverDerivedFromTheUser",
+	},
 	{
 		"a User ID for each Company", "internal/sessions/records.go",
 		`user.Kind("company").Named(company.Identifier)`, `user.Kind("company").Named("all")`,
@@ -182,7 +187,7 @@ var guards = []guard{
 	{
 		"save before use", "internal/grants/account.go",
 		"\t\tr.Revision++\n", "r.Revision++\n_, _ = a.publish(r, before, started)\n",
-		"poppy TestANewTokenIsSavedBeforeItIsUsed TestANewTokenIsNotDroppedWhenItsWriteFails",
+		"poppy TestNoOtherCallerUsesATokenThatIsStillBeingSaved",
 	},
 	{
 		"sealing is bound to its record", "internal/vault/seal.go",
@@ -194,7 +199,7 @@ var guards = []guard{
 	{
 		"an action in doubt is not put to the User", "internal/approvals/propose.go",
 		"case other.Outcome == operations.Unknown && !other.Lease.Live():\n\t\t\treturn nil, &DoubtError{other}", "case other.Outcome == operations.Unknown && !other.Lease.Live():",
-		"poppy TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser",
+		"poppy TestTheUserIsNotAskedAboutAnActionInDoubt",
 	},
 	{
 		"an action in doubt is not approved afresh", "internal/approvals/deliver.go",
@@ -234,6 +239,16 @@ var guards = []guard{
 
 	// Channels.
 	{
+		"no cursor on a person's message", "poppy/conversation/outgoing.go",
+		`m.Author == AI && m.ID == ""`, `m.ID == ""`,
+		"internal/conformance TestEveryPOSTHasItsOwnIDAndOnlyTheAgentsMessagesACursor",
+	},
+	{
+		"only HTTPS links in a message", "poppy/conversation/wire.go",
+		"onlyHTTPS(item.URL)", "item.URL",
+		"internal/conformance TestExtensionContentIsKeptToWhatIsListedAndSafeToShow",
+	},
+	{
 		"the skill's digest", "poppy/tasks/skill.go",
 		"got != info.Digest", "false && got != info.Digest",
 		"poppy/tasks TestTheDigestIsCheckedBeforeAnythingElse",
@@ -260,7 +275,7 @@ var guards = []guard{
 	},
 	{
 		"a changed checkout is not paid", "poppy/ucp/deliver.go",
-		"case c.unfit(current, v.Shown) != nil:", "case false:",
+		"case !current.completable(v.Shown):", "case false:",
 		"poppy/ucp TestChangedCheckoutIsNotCompleted",
 	},
 	{

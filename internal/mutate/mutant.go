@@ -62,7 +62,7 @@ func (g guard) takeOut(ctx context.Context, root string) ([]string, error) {
 }
 
 // goTest returns the tests that failed. If none did, each has to have passed: a
-// build that fails, a timeout, a skip or a missing test is an error.
+// build that fails, a crash, a timeout, a skip or a missing test is an error.
 func goTest(ctx context.Context, root, pkg string, tests []string, flags ...string) (failed []string, _ error) {
 	args := []string{"test", "-json", "-vet=off", "-count=1", "-timeout=3m", "-run", "^(" + strings.Join(tests, "|") + ")$"}
 	cmd := exec.CommandContext(ctx, "go", slices.Concat(args, flags, []string{"./" + pkg})...)
@@ -91,7 +91,7 @@ func goTest(ctx context.Context, root, pkg string, tests []string, flags ...stri
 	}
 	for _, test := range tests {
 		if !passed[test] {
-			return nil, fmt.Errorf("%s neither passed nor failed: it is missing, was skipped or timed out %s", test, stderr.Bytes())
+			return nil, fmt.Errorf("%s neither passed nor failed: it is missing, or it skipped, crashed or timed out %s", test, stderr.Bytes())
 		}
 	}
 	if runErr != nil {

@@ -1,0 +1,53 @@
+package poppy_test
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestNoOtherCallerUsesATokenThatIsStillBeingSaved(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		a := x.start()
+		s := a.signedIn()
+		x.co.ExpireTokens()
+		before := len(x.co.Requests())
+		var once sync.Once
+		var other func() error
+		a.store.rig(x.onceRefreshed(func(c storeCall) error {
+			if c.write {
+				once.Do(func() {
+					other = x.aside(func() error { return x.try(s, "/orders") })
+					time.Sleep(time.Second)
+					if slices.ContainsFunc(x.co.Requests()[before:], func(r poppytest.Request) bool {
+						return r.URL.Path == "/v1/orders" && r.Status == http.StatusOK
+					}) {
+						x.Error("the new token was used before the store had it")
+					}
+				})
+			}
+			return c.do()
+		}))
+		x.get(s, "/orders")
+		x.must(other())
+	})
+}
+
+// A standing permission would meet the doubt before anyone was asked, so here there is none.
+func TestTheUserIsNotAskedAboutAnActionInDoubt(t *testing.T) {
+	atTill(t, func(t *testing.T, k *till) {
+		a := k.doubtful("a", poppytest.LoseAnswer)
+		var asked []*poppy.Approval
+		for _, err := range []error{k.buy("a"), k.instance(t).answering(poppy.Yes(""), &asked).buy("a")} {
+			if held, ok := errors.AsType[*poppy.OutcomeUnknownError](err); !ok || held.Approval.ID != a.ID || len(asked) > 0 {
+				t.Errorf("after %d prompts: %v", len(asked), err)
+			}
+		}
+	})
+}
