@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,23 +18,21 @@ func TestNoOtherCallerUsesATokenThatIsStillBeingSaved(t *testing.T) {
 		s := a.signedIn()
 		x.co.ExpireTokens()
 		before := len(x.co.Requests())
-		var once sync.Once
+		var begun atomic.Bool
 		var other func() error
 		a.store.rig(x.onceRefreshed(func(c storeCall) error {
-			if c.write {
-				once.Do(func() {
-					other = x.aside(func() error { return x.try(s, "/orders") })
-					time.Sleep(time.Second)
-					if slices.ContainsFunc(x.co.Requests()[before:], func(r poppytest.Request) bool {
-						return r.URL.Path == "/v1/orders" && r.Status == http.StatusOK
-					}) {
-						x.Error("the new token was used before the store had it")
-					}
-				})
+			if c.write && !begun.Swap(true) {
+				other = x.aside(func() error { return x.try(s, "/orders") })
+				time.Sleep(time.Second)
+				if slices.ContainsFunc(x.co.Requests()[before:], func(r poppytest.Request) bool {
+					return r.URL.Path == "/v1/orders" && r.Status == http.StatusOK
+				}) {
+					x.Error("the new token was used before the store had it")
+				}
 			}
 			return c.do()
 		}))
-		x.get(s, "/orders")
+		x.must(x.try(s, "/orders"))
 		x.must(other())
 	})
 }
