@@ -297,3 +297,33 @@ func TestEachUserProvesWithAKeyOfTheirOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestDomainsWithOneIssuerAreOneCompany(t *testing.T) {
+	inScene(t, poppytest.Options{}, func(x scene) {
+		agenttest.SignIn(x, x.s)
+		issuer := x.s.Company().Issuer
+		var metadata map[string]any
+		if err := json.Unmarshal(issuer.Metadata, &metadata); err != nil {
+			x.Fatal(err)
+		}
+		metadata["protected_resources"] = append(metadata["protected_resources"].([]any), "https://outlet.example")
+		serve := func(document any) http.HandlerFunc {
+			return func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(document) }
+		}
+		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/.well-known/oauth-authorization-server", Handler: serve(metadata)})
+		outlet := http.NewServeMux()
+		outlet.Handle("/.well-known/poppy.json", serve(json.RawMessage(`{"protocol_version":"1.0","organization":{"name":"Outlet","domain":"outlet.example"},
+			"web":{},"extensions":{"operations":[{"version":"3"}]}}`)))
+		outlet.Handle("/.well-known/oauth-protected-resource", serve(map[string]any{"resource": "https://outlet.example", "authorization_servers": []string{issuer.URL}}))
+		x.co.Network().Handle("outlet.example", outlet)
+
+		s := must(x.s.User().Open(x.Context(), "outlet.example", nil))(x)
+		connections := agenttest.All(x, s.User().Connections(x.Context()))
+		if len(connections) != 1 || len(connections[0].Domains) != 2 || s.SID() != x.s.SID() || !must(s.Account(x.Context()))(x).SignedIn {
+			x.Errorf("the domains do not share a User ID, a Session and a sign-in: %+v", connections[0])
+		}
+		if _, _, err := agenttest.Do(x.Context(), s, http.MethodGet, x.co.APIURL("/orders"), ""); !errors.Is(err, poppy.ErrNotListed) {
+			x.Errorf("an API that only the other domain lists: %v", err)
+		}
+	})
+}
