@@ -134,11 +134,25 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."
-	if now, err := user.Approval(context.WithoutCancel(ctx), p.ID); err == nil && now.Outcome == operations.Sent || p.Channel == "conversation" {
+	if newest(context.WithoutCancel(ctx), user, p).Outcome == operations.Sent {
 		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
 	}
 	a.console.Printf("%s\n", console.Green(words))
 	return a.printResult(result, object{"outcome": outcome})
+}
+
+// newest returns the last revision of p that can be read, as it stands now.
+func newest(ctx context.Context, user *poppy.User, p *poppy.Approval) *poppy.Approval {
+	for id := p.ID; id != ""; id = p.Next {
+		next, err := user.Approval(ctx, id)
+		if err != nil {
+			break
+		}
+		if p = next; p.Outcome != operations.NotPerformed {
+			break
+		}
+	}
+	return p
 }
 
 func terminalRequired(command string) *failure {

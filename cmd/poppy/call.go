@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
@@ -47,7 +46,7 @@ names the command to run.`,
 				return err
 			}
 			opts := &tools.Options{Confirm: tools.NeverConfirm, MaxArgumentBytes: maxRequest}
-			if opts.OpenFile, err = uploads(files); err != nil {
+			if opts.OpenFile, err = a.uploads(files); err != nil {
 				return err
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
@@ -85,7 +84,7 @@ func (a *app) readArguments(ctx context.Context, given []string) (data json.RawM
 }
 
 // uploads offers only the files that were named with --file, by that path or its last element.
-func uploads(paths []string) (func(context.Context, string) (tools.File, error), error) {
+func (a *app) uploads(paths []string) (func(context.Context, string) (tools.File, error), error) {
 	files := map[string]tools.File{}
 	for _, path := range paths {
 		data, err := textfile.Read(path, maxRequest)
@@ -102,7 +101,8 @@ func uploads(paths []string) (func(context.Context, string) (tools.File, error),
 	return func(_ context.Context, name string) (tools.File, error) {
 		file, ok := files[name]
 		if !ok {
-			return file, fmt.Errorf("%w: add --file %s", tools.ErrNoFile, shellWord(name))
+			a.warnf("to upload that file, add --file %s", shellWord(name))
+			return file, tools.ErrNoFile
 		}
 		return file, nil
 	}, nil

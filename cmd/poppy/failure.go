@@ -74,6 +74,7 @@ const (
 	codeUnknownTool         code = "unknown_tool"
 	codeInvalidArguments    code = "invalid_arguments"
 	codeUnknownConversation code = "unknown_conversation"
+	codeUnknownID           code = "unknown_id"
 	codeConversationClosed  code = "conversation_closed"
 	codeCompanyError        code = "company_error"
 	codeRefused             code = "refused"
@@ -198,18 +199,20 @@ var kinds = []struct {
 	{isA[*tools.ArgumentError], codeInvalidArguments},
 	{isA[*session.RateLimitError], codeRateLimited},
 	{isA[*tools.CompanyError], codeCompanyError},
+	{isA[*ucp.Error], codeCompanyError},
 	{is(signin.ErrDenied), codeSignInDenied},
 	{is(signin.ErrExpired), codeSignInExpired},
 	{is(signin.ErrUnavailable, signin.ErrFlowRefused), codeSignInUnavailable},
 	{is(signin.ErrInvalidGrant), codeInvalidCredentials},
 	{is(signin.ErrInvalidScope), codeInvalidScope},
 	{is(signin.ErrAgentRefused), codeAgentRefused},
+	{is(poppy.ErrNotFound), codeUnknownID},
 	{is(poppy.ErrTooLate), codeTooLate},
 	{is(poppy.ErrTooMany), codeTooManyPending},
 	{is(poppy.ErrTooLarge, textfile.ErrTooLarge), codeTooLarge},
 	{isA[*session.RefusalError], codeRefused},
 	{isA[*conversation.RefusedError], codeRefused},
-	{is(operations.ErrMalformed), codeInvalid},
+	{is(operations.ErrMalformed, ucp.ErrMalformed), codeInvalid},
 	{is(context.DeadlineExceeded, conversation.ErrStillWorking, conversation.ErrStalled), codeTimeout},
 	{isA[*url.Error], codeNetwork},
 	{isA[*net.OpError], codeNetwork},

@@ -102,7 +102,7 @@ func (a *app) checkInit(clientID, name, out string, folder state.Folder) error {
 		return err
 	}
 	if _, err := a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, out); err != nil {
-		return usagef("%s", strings.TrimPrefix(err.Error(), "poppy: "))
+		return usagef("%s", strings.NewReplacer("poppy: ", "", "agent identity: ", "", "ClientID", "--client-id").Replace(err.Error()))
 	}
 	switch rel, err := filepath.Rel(resolved(out), resolved(folder.Path)); {
 	case rel == ".":

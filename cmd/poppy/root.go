@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/discovery"
@@ -110,7 +111,7 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
   poppy init --client-id https://you.example/agent.json --out public
   poppy call shop.example searchProducts '{"q":"kettle"}'`,
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return asFailure(a.checkFlags()) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return asFailure(a.checkFlags(cmd.Flags())) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if showVersion {
 				a.console.Printf("poppy %s\n", version())
@@ -174,9 +175,15 @@ func markFailures(cmd *cobra.Command) {
 	}
 }
 
-func (a *app) checkFlags() (err error) {
-	if strings.TrimSpace(a.userName) == "" {
-		return usagef("--user needs a name")
+func (a *app) checkFlags(flags *pflag.FlagSet) (err error) {
+	// A script's unset variable must not mean the real state, or the real network.
+	flags.Visit(func(f *pflag.Flag) {
+		if strings.TrimSpace(f.Value.String()) == "" {
+			err = usagef("--%s is empty", f.Name)
+		}
+	})
+	if err != nil {
+		return err
 	}
 	a.network, err = newNetwork(a.caFile, a.connectTo)
 	return err

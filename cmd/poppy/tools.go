@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,14 +62,16 @@ func listed(e *tools.Entry) listedTool {
 	return listedTool{e.Name, e.Description, e.InputSchema(), e.Channel, e.Hints.ReadOnly, e.Hints.Destructive}
 }
 
+const noUndo = "* The Company does not say that it can be undone."
+
 func effect(h tools.Hints) any {
 	switch {
 	case h.ReadOnly:
 		return "reads"
 	case h.Destructive:
-		return console.Yellow("lasting")
+		return console.Yellow("writes*")
 	}
-	return "changes"
+	return "writes"
 }
 
 func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
@@ -92,6 +95,9 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 		skipped = append(skipped, console.Row{s.Name, s.Reason})
 	}
 	a.console.Table(rows, "TOOL", "CHANNEL", "EFFECT", "DESCRIPTION")
+	if slices.ContainsFunc(catalog.Entries, func(e *tools.Entry) bool { return e.Hints.Destructive }) {
+		a.console.Printf("%s\n", console.Faint(noUndo))
+	}
 	a.section(skipped, "SKIPPED", "REASON")
 	a.console.Printf("\nFor a tool's arguments: `poppy tools %s --show TOOL`\n", domain)
 }
@@ -103,6 +109,9 @@ func (a *app) printTool(catalog *tools.Catalog, name string) error {
 	}
 	a.console.Printf("%s (%s, %s)\n%s\n\nArguments:\n", console.Bold(e.Name), e.Channel, effect(e.Hints), console.Indent(e.Description))
 	a.console.Value(e.InputSchema())
+	if e.Hints.Destructive {
+		a.console.Printf("%s\n", console.Faint(noUndo))
+	}
 	a.console.Emit(object{"tools": []listedTool{listed(e)}, "skipped": []object{}})
 	return nil
 }

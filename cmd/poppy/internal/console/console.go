@@ -104,7 +104,14 @@ type Block string
 
 // Indent returns text with each line indented, so that none can pass for the command's own.
 func Indent(text string) Block {
-	return Block("  " + strings.ReplaceAll(strings.TrimSpace(poppy.PlainText(text)), "\n", "\n  "))
+	var indented strings.Builder
+	for line := range strings.Lines(strings.TrimSpace(poppy.PlainText(text))) {
+		if line != "\n" {
+			indented.WriteString("  ")
+		}
+		indented.WriteString(line)
+	}
+	return Block(indented.String())
 }
 
 // Styled is one line of text with a colour, where there is colour.

@@ -17,6 +17,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -161,7 +163,7 @@ func NewKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(),
 
 // save writes the settings last, so that whoever finds them finds the rest.
 func (f Folder) save(ctx context.Context, id *Identity, newKey bool) error {
-	if err := os.Chmod(f.Path, 0o700); err != nil {
+	if err := f.makePrivate(); err != nil {
 		return err
 	}
 	if newKey {
@@ -181,6 +183,20 @@ func (f Folder) save(ctx context.Context, id *Identity, newKey bool) error {
 		return err
 	}
 	return WriteFile(f.file(settingsFile), append(settings, '\n'), 0o600)
+}
+
+// makePrivate closes the folder to other users, unless it also serves some other
+// purpose. The files are private either way.
+func (f Folder) makePrivate() error {
+	entries, err := os.ReadDir(f.Path)
+	if err != nil || slices.ContainsFunc(entries, isForeign) {
+		return err
+	}
+	return os.Chmod(f.Path, 0o700)
+}
+
+func isForeign(entry fs.DirEntry) bool {
+	return !strings.HasPrefix(entry.Name(), databaseFile) && !slices.Contains([]string{settingsFile, keyFile, sealingFile, lockFile}, entry.Name())
 }
 
 // WriteFile replaces a file in one step: a reader, or a crash, never meets half of it.

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"testing"
+)
+
+// startMock points the desk at a mock, and returns it with its first line and a client that reaches it.
+func (d *desk) startMock(args ...string) (*job, value, *http.Client) {
+	d.Helper()
+	mock := d.start(append([]string{"mock"}, args...)...)
+	ready := mock.next().is("event", "ready", "domain", shop, "accounts.0.name", "alice")
+	d.flags = []string{"--state", d.flags[1], "--cacert", ready.text("cacert"), "--connect-to", ready.text("address")}
+	network, err := newNetwork(ready.text("cacert"), ready.text("address"))
+	d.must(err)
+	return mock, ready, &http.Client{Transport: &http.Transport{
+		DialContext: network.DialContext, TLSClientConfig: &tls.Config{RootCAs: network.RootCAs}, DisableKeepAlives: true,
+	}}
+}
+
+func TestMockServesAgentsThatAreFetchedGivenOrItsOwn(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.ok("init", "--client-id", "https://given.example/a/me.json", "--out", "given", "--state", "given-state")
+	d.ok("init", "--client-id", "https://own.example/agent.json", "--out", "own", "--state", "own-state")
+	mock, ready, client := d.startMock("--agent", "given", "--state", "own-state")
+	for _, state := range []string{"state", "given-state", "own-state", ready.text("state")} {
+		d.ok("call", shop, "search_catalog", `{"query":"kettle"}`, "--state", state)
+	}
+
+	signIn := d.start("signin", shop, "--scope", "orders:read")
+	resp, err := client.PostForm(ready.text("consent_url"), url.Values{"link": {signIn.next().text("url")}, "account": {"bob"}})
+	d.must(err)
+	if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
+		t.Fatalf("consent: %s %s", resp.Status, body)
+	}
+	signIn.wait().exits(0)
+	d.ok("call", shop, "listOrders").is("result.orders.0.id", "2001")
+
+	mock.interrupt().exits(0).last().is("violations", "0")
+	if _, err := os.Stat(ready.text("state")); err == nil {
+		t.Error("the mock left its files behind")
+	}
+}
+
+func TestMockReportsAViolationAtOnceAndInItsStatus(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, nil)
+	d.fails("unreadable_file", "mock", "--agent", ".")
+	mock, _, client := d.startMock("--protocol", "0.4")
+	d.ok("discover", shop).is("version", "0.4")
+	_, err := client.Get("https://api.shop.example/v1/products")
+	d.must(err)
+	mock.next().is("event", "violation", "request", "GET https://api.shop.example/v1/products")
+	d.contains(mock.interrupt().fails("violations").text("message"), "violation")
+}

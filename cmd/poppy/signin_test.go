@@ -1,0 +1,121 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestDirectSignInPrintsItsPromptWhileItWaits(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.fails("sign_in_required", "call", shop, "listOrders").is("scopes", "[orders:read]")
+	d.ok("status").is("sign_ins.0.domain", shop, "companies.0.signed_in", "false")
+
+	j := d.start("signin", shop, "--scope", "orders:read", "--no-browser")
+	d.must(d.co.Consent(t.Context(), j.next().is("prompt", "direct").text("url")))
+	j.wait().exits(0).last().is("signed_in", "true", "scopes", "[orders:read]")
+	d.ok("call", shop, "listOrders").is("result.orders.0.id", "1001")
+	d.ok("status").is("sign_ins", "[]", "companies.0.domain", shop, "companies.0.signed_in", "true")
+	d.contains(d.run("status").exits(0).stdout, "Kettle Shop", "orders:read")
+	d.fails("sign_in_required", "call", shop, "listOrders", "--user", "someone else")
+
+	d.ok("signout", "https://Shop.Example/")
+	if grants := d.co.Grants(); len(grants) > 0 {
+		t.Errorf("sign-out left %v", grants)
+	}
+	d.fails("sign_in_required", "call", shop, "listOrders")
+	d.fails("not_connected", "signout", "tea.example")
+}
+
+func TestDeviceSignInGivesTheLinkAndTheCode(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	j := d.start("signin", shop, "--scope", "orders:read,orders:write", "--flow", "device")
+	prompt := j.next().is("prompt", "device")
+	person := poppytest.Person{Company: d.co, Scopes: []string{"orders:read"}}
+	d.must(person.ConsentDevice(t.Context(), prompt.text("url"), prompt.text("user_code")))
+	j.wait().exits(0).last().is("scopes", "[orders:read]", "withheld", "[orders:write]")
+}
+
+func TestMediatedSignInReadsALineEachFromAPipe(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	bob := poppytest.Bob
+	signIn := func(input string) *ending {
+		return d.feed(input, "signin", shop, "--scope", "orders:read", "--flow", "mediated", "--json", "--trace")
+	}
+	crlf := bob.Email + "\r\n" + bob.Password + "\r\n" + bob.OneTimeCode
+	for _, input := range []string{crlf, "\ufeff" + crlf + "\r\n", string(utf16LE(crlf))} {
+		e := signIn(input).exits(0)
+		e.last().is("signed_in", "true")
+		d.contains(e.stderr, "trace: POST https://id.shop.example/")
+	}
+	signIn(bob.Email + "\nwrong\n").fails("invalid_credentials")
+	signIn(bob.Email + "\n" + bob.Password + "\n000\n").fails("invalid_credentials")
+	signIn(bob.Email + "\n").fails("input_ended")
+}
+
+func TestTheNewestSignInIsTheOneInUse(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	for _, c := range []struct {
+		account poppytest.Account
+		order   string
+	}{{poppytest.Alice, "1001"}, {poppytest.Bob, "2001"}, {poppytest.Alice, "1001"}} {
+		d.signIn(c.account)
+		d.ok("call", shop, "listOrders").is("result.orders.0.id", c.order)
+		d.ok("call", shop, "mcp_listOrders").is("result.orders.0.id", c.order)
+	}
+}
+
+func TestSignInFailuresHaveTheirCodes(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NoDevice: true}})
+	d.fails("sign_in_unavailable", "signin", shop, "--scope", "orders:read", "--flow", "device")
+	d.fails("invalid_scope", "signin", shop, "--scope", "everything")
+	j := d.start("signin", shop, "--scope", "orders:read")
+	d.must(poppytest.Person{Company: d.co, Deny: true}.Consent(t.Context(), j.next().text("url")))
+	j.wait().fails("sign_in_denied")
+}
+
+func TestSignInCoversAServiceThatWantsItsOwn(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, &poppytest.Options{Version: "0.4", Issuer: poppytest.IssuerOptions{OneResource: true}})
+	for range 2 {
+		if d.run("call", shop, "mcp_listOrders").status != 0 {
+			j := d.start("signin", shop, "--scope", "orders:read")
+			d.must(d.co.Consent(t.Context(), j.next().text("url")))
+			j.wait().exits(0)
+		}
+	}
+	d.ok("call", shop, "mcp_listOrders").is("result.orders.0.id", "1001")
+	d.ok("call", shop, "listOrders").is("result.orders.0.id", "1001")
+}
+
+func TestCtrlCEndsWithAnErrorAndSavesTheLog(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.ok("log").is("activity", "[]")
+	j := d.start("signin", shop, "--scope", "orders:read", "--flow", "device")
+	j.next()
+	j.interrupt().fails("interrupted")
+	d.ok("log").is("activity.0.domain", shop, "activity.0.method", "POST", "activity.0.status", "200")
+	d.contains(d.run("log").exits(0).stdout, "id.shop.example")
+}
+
+func TestCommandsAtOnceShareOneRefreshTokenAndOneSession(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.signIn(poppytest.Alice)
+	d.co.ExpireTokens()
+	for _, e := range d.together(6, func(int) []string { return []string{"call", shop, "listOrders"} }) {
+		if e.exits(0).last().is("result.orders.0.id", "1001"); strings.TrimSpace(e.stderr) != "" {
+			t.Errorf("want no warning from %v", e)
+		}
+	}
+	if stats := d.co.Stats(); stats.RefreshReuses != 0 || stats.LiveGrants != 1 || stats.Sessions != 1 {
+		t.Errorf("stats: %+v", stats)
+	}
+}
