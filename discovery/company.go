@@ -80,17 +80,11 @@ type Traits struct {
 	// MayRefusePS384 means that only ES256 is sure to be accepted for client
 	// assertions and delegations.
 	MayRefusePS384 bool
-	// ResourceNeedsSignIn means that a sign-in that names no resource may not
-	// cover every service.
-	ResourceNeedsSignIn bool
 	// NullKeepsContext means that null does not clear a conversation's context field.
 	NullKeepsContext bool
 	// WorkingIncludesBackground means that a conversation can stay "working"
 	// long after a reply.
 	WorkingIncludesBackground bool
-	// UCPStepUpAddsScopes means that a UCP step-up names only the missing
-	// scopes, and the Company keeps the earlier ones.
-	UCPStepUpAddsScopes bool
 }
 
 // A Scope is what a Company says about one OAuth scope (§4.7).

@@ -78,8 +78,7 @@ const oldestBuiltIn = "0.4"
 var builtIn = []Dialect{
 	published{version: "1.0"},
 	published{version: oldestBuiltIn, candidate: true, traits: Traits{
-		MayRefusePS384: true, ResourceNeedsSignIn: true, NullKeepsContext: true,
-		WorkingIncludesBackground: true, UCPStepUpAddsScopes: true,
+		MayRefusePS384: true, NullKeepsContext: true, WorkingIncludesBackground: true,
 	}},
 }
 
