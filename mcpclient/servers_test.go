@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -61,6 +62,20 @@ func TestTermsAreFoundInAnyLayoutOfJSON(t *testing.T) {
 		})
 		if _, err := w.try(c, "getCart", nil); err == nil || len(agenttest.All(w.T, w.user.Approvals(w.Context()))) != 1 {
 			w.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestAnErrorThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
+	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+		w.signIn()
+		c := w.connect(nil)
+		for _, status := range []int{http.StatusOK, http.StatusBadRequest} {
+			_, token, _ := strings.Cut(w.sent(http.MethodPost)[0].Header.Get("Authorization"), " ")
+			w.answerNext(1, plain(status, "application/json", `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32603,"message":"odd `+token+`"}}`))
+			if _, err := w.try(c, "getCart", nil); err == nil || !strings.Contains(err.Error(), "odd") || strings.Contains(err.Error(), token) {
+				w.Errorf("with status %d: %v", status, err)
+			}
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime/debug"
@@ -14,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
@@ -189,6 +191,9 @@ func (l *link) run(ctx context.Context, read bool, method func(context.Context, 
 		err = mcp.ErrConnectionClosed
 	case found.failure != nil:
 		err = found.failure
+	}
+	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		channel.RemoveTokens(ctx, l.conn.session, &refusal.Message)
 	}
 	return found, err
 }

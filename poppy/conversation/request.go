@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/ids"
 	"github.com/poppygo/poppy-go/internal/outcome"
@@ -111,9 +112,11 @@ func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, 
 	}
 	defer func() { _ = resp.Body.Close() }()
 	retryAfter, _ := session.RetryAfter(resp.Header)
+	refused := decodeRefusal(c.domain(), resp)
+	channel.RemoveTokens(req.Context(), c.session, &refused.Description)
 	// The refusal of a resend says nothing of the first send.
-	if err = decodeRefusal(c.domain(), resp); resp.StatusCode/100 == 4 && !inDoubt {
-		err = outcome.NotPerformed(err)
+	if resp.StatusCode/100 == 4 && !inDoubt {
+		return nil, retryAfter, outcome.NotPerformed(refused)
 	}
-	return nil, retryAfter, err
+	return nil, retryAfter, refused
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
@@ -109,6 +110,21 @@ func TestAnEventWithoutAnIDIsAnErrorAndNoEndlessReconnect(t *testing.T) {
 			}
 		})
 		if _, err := heard(w.Context(), conv, nil); err == nil || errors.Is(err, conversation.ErrStalled) || !strings.Contains(err.Error(), "with an ID") {
+			w.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestARefusalThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
+	run(t, setup{}, func(w *world) {
+		agenttest.SignIn(w, w.s)
+		var token string
+		conv := w.serve(func(rw http.ResponseWriter, r *http.Request) {
+			_, token, _ = strings.Cut(r.Header.Get("Authorization"), " ")
+			rw.WriteHeader(http.StatusBadRequest)
+			fmt.Fprintf(rw, `{"error":"invalid_request","error_description":"odd %s"}`, token)
+		})
+		if _, err := conv.Reply(w.Context()); err == nil || !strings.Contains(err.Error(), "odd") || strings.Contains(err.Error(), token) {
 			w.Errorf("got %v", err)
 		}
 	})

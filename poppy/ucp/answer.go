@@ -3,9 +3,11 @@ package ucp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 )
@@ -38,6 +40,9 @@ func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T,
 	data, err := c.do(ctx, call)
 	if err == nil {
 		result, err = decode[T, R](c, call, data)
+	}
+	if failure, ok := errors.AsType[*ProtocolError](err); ok {
+		channel.RemoveTokens(ctx, c.session, &failure.Content)
 	}
 	if inDoubt && outcome.IsNotPerformed(err) {
 		// The refusal of a resend says nothing of the first send.
