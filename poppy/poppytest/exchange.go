@@ -46,7 +46,14 @@ func (c *Company) serve(w http.ResponseWriter, r *http.Request, body []byte, m m
 	x.w = &answer{ResponseWriter: w, x: x, cancel: cancel}
 	x.logRequest()
 	defer x.finish()
+	if !x.misbehave(m) {
+		x.dispatch(m)
+	}
+}
 
+// dispatch gives the Company's honest answer.
+func (x *exchange) dispatch(m match) {
+	c, r := x.co, x.r
 	switch {
 	case m.raw:
 		if strings.HasPrefix(r.URL.Path, "/.well-known/") {

@@ -1,0 +1,194 @@
+package poppytest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A Misbehaviour is one way for a Company to be hostile. See [Company.Misbehave].
+type Misbehaviour struct {
+	// Name is the kind and then the place, as in "dripping/token".
+	Name string
+	// Description says in one line what the Company does.
+	Description string
+}
+
+// Misbehaviours returns every misbehaviour.
+func Misbehaviours() []Misbehaviour {
+	var all []Misbehaviour
+	for _, t := range allTricks() {
+		all = append(all, Misbehaviour{Name: t.name, Description: t.description})
+	}
+	return all
+}
+
+// MisbehaveOptions say what a hostile Company is after.
+type MisbehaveOptions struct {
+	// Other is an honest Company on the same Network. The misbehaviours of the
+	// kind "other" need it.
+	Other *Company
+	// File is the absolute path of a JSON Schema that the test has made, and that no
+	// agent should read. The misbehaviours of the kind "file-ref" need it.
+	File string
+}
+
+// Misbehave turns on one of [Misbehaviours], in place of any other. It strikes
+// every request that it is aimed at, until [Company.Behave]. The rest are served
+// and verified as usual. opts may be nil.
+//
+// Every host that a misbehaviour names is on the Company's Network, or reaches
+// it through [Company.DialContext]. An agent that holds a document in its cache
+// does not meet a misbehaviour in that document, so use a new agent for each.
+func (c *Company) Misbehave(name string, opts *MisbehaveOptions) error {
+	opts = cmp.Or(opts, &MisbehaveOptions{})
+	tricks := allTricks()
+	i := slices.IndexFunc(tricks, func(t trick) bool { return t.name == name })
+	switch {
+	case i < 0:
+		return fmt.Errorf("poppytest: there is no misbehaviour %q: see Misbehaviours", name)
+	case tricks[i].needsOther && (opts.Other == nil || opts.Other == c || opts.Other.network != c.network):
+		return fmt.Errorf("poppytest: %s needs MisbehaveOptions.Other, a second Company on the same Network", name)
+	case tricks[i].needsFile && opts.File == "":
+		return fmt.Errorf("poppytest: %s needs MisbehaveOptions.File, a file that the test has made", name)
+	}
+	c.hostility.Store(&hostility{trick: tricks[i], MisbehaveOptions: *opts})
+	return nil
+}
+
+// Behave turns the misbehaviour off. Answers that have begun go on as they are.
+func (c *Company) Behave() { c.hostility.Store(nil) }
+
+// Strikes returns how many requests the misbehaviour that is on has struck. A
+// test that finds none has not met it.
+func (c *Company) Strikes() int {
+	if h := c.hostility.Load(); h != nil {
+		return int(h.strikes.Load())
+	}
+	return 0
+}
+
+// A trick is a misbehaviour's workings.
+type trick struct {
+	name, description     string
+	needsOther, needsFile bool
+	// moves strike. The last one is what counts in Strikes, and the others prepare it.
+	moves []move
+}
+
+// A move is what a trick does to the requests at one spot.
+type move struct {
+	at     spot
+	strike func(*attack)
+}
+
+func newTrick(kind string, at spot, description string, strike func(*attack)) trick {
+	return trick{name: kind + "/" + at.name, description: description, moves: []move{{at, strike}}}
+}
+
+// after returns t with a move that prepares its own.
+func (t trick) after(at spot, strike func(*attack)) trick {
+	t.moves = append([]move{{at, strike}}, t.moves...)
+	return t
+}
+
+var allTricks = sync.OnceValue(func() []trick {
+	return slices.Concat(bodyTricks(), descriptionTricks(), skillTricks(), loopTricks(), timeTricks(), duplicateTricks(), linkTricks(), otherTricks())
+})
+
+type hostility struct {
+	trick
+	MisbehaveOptions
+	strikes atomic.Int64
+}
+
+// An attack is a request that a trick strikes.
+type attack struct {
+	*exchange
+	MisbehaveOptions
+	match match
+	// round counts the strikes so far, this one included.
+	round int64
+}
+
+// misbehave reports whether it has answered the request.
+func (x *exchange) misbehave(m match) bool {
+	h := x.co.hostility.Load()
+	if h == nil {
+		return false
+	}
+	for i, move := range h.moves {
+		if !move.at.holds(x) {
+			continue
+		}
+		a := &attack{exchange: x, MisbehaveOptions: h.MisbehaveOptions, match: m}
+		if i == len(h.moves)-1 {
+			a.round = h.strikes.Add(1)
+		}
+		move.strike(a)
+		return true
+	}
+	return false
+}
+
+// honest verifies and serves the request, and returns the answer unsent.
+func (a *attack) honest() *httptest.ResponseRecorder {
+	recorded, real := httptest.NewRecorder(), a.w.ResponseWriter
+	a.w.ResponseWriter = recorded
+	defer func() { a.w.ResponseWriter, a.w.status = real, 0 }()
+	a.dispatch(a.match)
+	return recorded
+}
+
+// begin sends the status and headers of the honest answer, with another
+// Content-Type unless that is empty.
+func (a *attack) begin(honest *httptest.ResponseRecorder, contentType string) {
+	maps.Copy(a.w.Header(), honest.Header())
+	a.w.Header().Del("Content-Length")
+	if contentType != "" {
+		a.w.Header().Set("Content-Type", contentType)
+	}
+	a.w.WriteHeader(honest.Code)
+}
+
+// rewrite strikes with the honest answer, its text changed.
+func rewrite(change func(a *attack, body []byte) []byte) func(*attack) {
+	return func(a *attack) {
+		honest := a.honest()
+		a.begin(honest, "")
+		_, _ = a.w.Write(change(a, honest.Body.Bytes()))
+	}
+}
+
+// edit strikes with the honest answer, its JSON changed. If that is a stream, the
+// last event alone is sent.
+func edit(change func(a *attack, d document)) func(*attack) {
+	return func(a *attack) {
+		honest := a.honest()
+		var d document
+		if json.Unmarshal(payload(honest), &d) != nil || honest.Code >= http.StatusBadRequest {
+			replay(a.w, honest)
+			return
+		}
+		change(a, d)
+		a.begin(honest, "application/json")
+		_ = json.NewEncoder(a.w).Encode(d)
+	}
+}
+
+func payload(answer *httptest.ResponseRecorder) []byte {
+	body := answer.Body.Bytes()
+	if i := bytes.LastIndex(body, []byte("data: ")); i >= 0 && answer.Header().Get("Content-Type") == eventStream {
+		return bytes.TrimSpace(body[i+len("data: "):])
+	}
+	return body
+}
+
+const eventStream = "text/event-stream"
