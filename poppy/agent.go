@@ -78,7 +78,7 @@ func newAgent(config Config) (a *Agent, err error) {
 	}
 	a.path = pipeline.New(pipeline.Config{
 		Observer: a.observer(config), Operator: a.registry.Operator,
-		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, Retries: a.limits.Retries,
+		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, ResponseTimeout: a.limits.ResponseTimeout, Retries: a.limits.Retries,
 	})
 	sites, err := a.connect(config)
 	if err != nil {

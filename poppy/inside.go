@@ -44,13 +44,13 @@ func (in inside) Limits() channel.Limits {
 	l := in.agent.limits
 	return channel.Limits{
 		Document: l.DocumentBytes, Response: l.ResponseBytes, Event: l.EventBytes, Request: l.RequestBytes,
-		Timeout: l.DocumentTimeout, RetryAfter: l.RetryAfter,
+		Timeout: l.DocumentTimeout, ResponseTimeout: l.ResponseTimeout, RetryAfter: l.RetryAfter,
 	}
 }
 
 func (in inside) Client(opts pipeline.Options) *http.Client {
 	transport := in.transport
-	transport.Options = opts
+	transport.Options, transport.Timed = opts, true
 	return transport.Client()
 }
 

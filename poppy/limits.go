@@ -29,6 +29,11 @@ type Limits struct {
 	// ResponseHeaderTimeout bounds the wait for each response to begin. The
 	// default is 2 minutes.
 	ResponseHeaderTimeout time.Duration
+	// ResponseTimeout bounds the rest of a response that this module decodes or
+	// keeps, once it has begun. An MCP call that reports progress gets up to ten
+	// times as long, and a conversation's streams have limits of their own. The
+	// default is 2 minutes.
+	ResponseTimeout time.Duration
 
 	// Retries is how often a request that is safe to repeat is sent again after
 	// a failure. The default is 3, and a negative number means never.
@@ -55,7 +60,7 @@ type Limits struct {
 func (l Limits) withDefaults() (Limits, error) {
 	switch {
 	case min(l.DocumentBytes, l.DescriptionBytes, l.ResponseBytes, l.EventBytes, l.RequestBytes) < 0,
-		min(l.DocumentTimeout, l.ResponseHeaderTimeout, l.RetryAfter, l.StoreTimeout, l.Lease) < 0,
+		min(l.DocumentTimeout, l.ResponseHeaderTimeout, l.ResponseTimeout, l.RetryAfter, l.StoreTimeout, l.Lease) < 0,
 		min(l.Redirects, l.Pending) < 0:
 		return l, errors.New("of Config.Limits, only Retries can be negative")
 	case l.Lease != 0 && l.Lease < 100*time.Millisecond:
@@ -66,6 +71,7 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.DocumentBytes = cmp.Or(l.DocumentBytes, 1<<20)
 	l.DocumentTimeout = cmp.Or(l.DocumentTimeout, 10*time.Second)
 	l.ResponseBytes = cmp.Or(l.ResponseBytes, 16<<20)
+	l.ResponseTimeout = cmp.Or(l.ResponseTimeout, 2*time.Minute)
 	l.EventBytes = cmp.Or(l.EventBytes, 4<<20)
 	l.RequestBytes = cmp.Or(l.RequestBytes, 32<<20)
 	l.Retries = max(cmp.Or(l.Retries, 3), 0)

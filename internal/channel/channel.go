@@ -36,8 +36,8 @@ var (
 
 // Limits are those of poppy.Limits that channels apply, with defaults filled in.
 type Limits struct {
-	Document, Response, Event, Request int64
-	Timeout, RetryAfter                time.Duration
+	Document, Response, Event, Request   int64
+	Timeout, ResponseTimeout, RetryAfter time.Duration
 }
 
 // A Session is the inside of a poppy.Session. It is safe for concurrent use.
@@ -55,7 +55,8 @@ type Session interface {
 	// Plugin returns what was given to [Registry.Provide] under name, or nil.
 	Plugin(name string) any
 
-	// Client returns a client on the Session's request path.
+	// Client returns a client on the Session's request path. Its responses have
+	// to be read within Limits.ResponseTimeout, as do those of Unsigned.
 	Client(pipeline.Options) *http.Client
 	// Unsigned returns a transport for a browser: it sends each request once, as it
 	// is, under the Company's network rules, and adds nothing of the Session.

@@ -60,8 +60,8 @@ type Conn struct {
 func New(s channel.Session, config Config) *Conn {
 	c := &Conn{session: s, config: config, dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.attended = s.Client(pipeline.Options{Repeat: repeat}).Transport
-	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Unattended: true}).Transport
+	c.attended = s.Client(pipeline.Options{Repeat: repeat, Streams: true}).Transport
+	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Streams: true, Unattended: true}).Transport
 	return c
 }
 

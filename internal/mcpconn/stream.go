@@ -45,6 +45,8 @@ type stream struct {
 	open func(lastID string) (*http.Response, error)
 	// linger, if set, delays the end, which the go-sdk would take for a failure.
 	linger <-chan struct{}
+	// patience runs only for an exchange.
+	patience patience
 
 	body     io.ReadCloser
 	events   eventReader
@@ -66,6 +68,7 @@ func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id 
 func (x *exchange) follow(ctx context.Context, release context.CancelCauseFunc, resp *http.Response) *stream {
 	s := x.newStream(ctx, release, x.id)
 	s.exchange = x
+	s.patience.start(s)
 	s.attach(resp)
 	session := cmp.Or(x.request.Header.Get(sessionHeader), resp.Header.Get(sessionHeader))
 	s.open = func(lastID string) (*http.Response, error) {
@@ -135,6 +138,7 @@ func (s *stream) advance() error {
 	if err != nil {
 		return err
 	}
+	s.patience.renew()
 	if limit := s.link.conn.session.Limits().Response; s.exchange != nil {
 		if s.received += int64(len(data)); s.received > limit {
 			return bounded.Exceeded("the MCP response", limit)
@@ -267,6 +271,7 @@ func (s *stream) withdrawQuestions() {
 
 // Close is called off the caller's path, once the answer is delivered.
 func (s *stream) Close() error {
+	s.patience.stop()
 	if s.body != nil {
 		timer := time.AfterFunc(drainTime, func() { s.abort(nil) })
 		_, _ = s.events.source.Discard(64 << 10)

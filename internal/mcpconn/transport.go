@@ -156,6 +156,8 @@ func (l *link) tell(req *http.Request, body []byte, message jsonrpc.Message) (*h
 		if asked, ok := l.questions.LoadAndDelete(reply.ID); ok && err != nil {
 			// The call that asked would wait for ever.
 			asked.(*stream).abort(fmt.Errorf("answering the server's question: %w", outcome.Cause(err)))
+		} else if ok {
+			asked.(*stream).patience.renew()
 		}
 	}
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/ownheaders"
@@ -41,6 +43,9 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
 	}
+	if c.Timed && (!c.Options.Streams || !isStream(resp)) {
+		bounded.Within(resp, c.Path.ResponseTimeout)
+	}
 	c.inDoubt = c.inDoubt || resp.StatusCode >= http.StatusInternalServerError
 	if resp.StatusCode/100 == 3 {
 		c.dropUnusableTarget(resp)
@@ -50,6 +55,11 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 		c.credential.Key.Observe(req.URL, resp.Header)
 	}
 	return resp, nil
+}
+
+func isStream(resp *http.Response) bool {
+	name, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return resp.StatusCode/100 == 2 && strings.EqualFold(strings.TrimSpace(name), "text/event-stream")
 }
 
 // coolDown waits out what an earlier 429 asked for, if that is short (§5.6).

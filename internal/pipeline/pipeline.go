@@ -29,6 +29,8 @@ type Config struct {
 	// MaxBody bounds a request's body, and MaxWait a Retry-After that is waited out.
 	MaxBody int64
 	MaxWait time.Duration
+	// ResponseTimeout bounds reading a body that is not the application's own to read.
+	ResponseTimeout time.Duration
 	// Retries is how often a request that is safe to repeat is sent again.
 	Retries int
 }
@@ -97,6 +99,8 @@ type Options struct {
 	Scopes []string
 	// KeepTerms returns an API's approval_required like any other response.
 	KeepTerms bool
+	// Streams spares a stream of events the time limit: the channel keeps time itself.
+	Streams bool
 	// Unattended returns a needed sign-in as an error, even if there is a callback.
 	Unattended bool
 }
@@ -126,6 +130,8 @@ type Transport struct {
 	Session *sessions.Session
 	Person  Person
 	Options Options
+	// Timed holds responses to Config.ResponseTimeout, as this module reads them.
+	Timed bool
 }
 
 // Client returns a new client over t.

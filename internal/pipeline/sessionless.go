@@ -5,6 +5,7 @@ import (
 	"net/url"
 
 	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/session"
@@ -84,7 +85,11 @@ type browserTransport struct {
 }
 
 func (t browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.path.sendUnlessCooling(t.next, req, pageServer(t.about.Company, req.URL), t.about)
+	resp, err := t.path.sendUnlessCooling(t.next, req, pageServer(t.about.Company, req.URL), t.about)
+	if err == nil {
+		bounded.Within(resp, t.path.ResponseTimeout)
+	}
+	return resp, err
 }
 
 // pageServer names the cool-down that a page's request falls under: the Company's

@@ -103,6 +103,7 @@ func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, 
 	resp, err := c.session.Client(pipeline.Options{
 		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return repeat },
 		OnDoubt: func() { inDoubt = true },
+		Streams: req.Header.Get("Accept") == "text/event-stream",
 	}).Do(req)
 	if err != nil {
 		return nil, 0, guard.WithoutURL(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -46,7 +47,7 @@ func listedURLs(company *discovery.Company) []string {
 
 func open(ctx context.Context, s *poppy.Session, urls []string) (*Client, error) {
 	inside := channel.Of(s)
-	c := &Client{company: s.Company().Domain, http: s.Client(), maxResponse: inside.Limits().Response}
+	c := &Client{company: s.Company().Domain, http: inside.Client(pipeline.Options{}), maxResponse: inside.Limits().Response}
 	err := c.load(ctx, urls, func(ctx context.Context, url string) (*descriptions.Description, error) {
 		return inside.Description(ctx, discovery.API{Type: discovery.TypeOpenAPI, URL: url})
 	})
