@@ -102,7 +102,7 @@ func (q *inquiry) readDomain(ctx context.Context) *Company {
 
 const (
 	mendJSON = "save it as JSON in UTF-8, with no name twice in an object"
-	mendSize = "make it smaller, unless the agent raises MaxBytes"
+	mendSize = "make it smaller, unless the agent raises MaxBytes (Limits.DocumentBytes in package poppy)"
 )
 
 func documentURL(domain string) string { return "https://" + domain + documentPath }

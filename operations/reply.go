@@ -71,7 +71,7 @@ type Response struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 }
 
-var errIncomplete = errors.New("the Company answered, but the body of its response broke off or was over the size limit")
+var errIncomplete = errors.New("the Company answered, but the body of its response broke off, or was over the size limit or the time limit")
 
 // HTTP returns r as the response to req. Reading an incomplete body fails.
 func (r *Response) HTTP(req *http.Request) *http.Response {

@@ -154,7 +154,7 @@ func (x *exchange) attempt(endpoint string, form url.Values) (newNonce bool, err
 		// The status of a refusal says enough without its body.
 		return newNonce, nil
 	case errors.Is(err, bounded.ErrTooLarge):
-		return false, x.fail("raise Client.MaxBytes if this is to be expected").because(err)
+		return false, x.fail("raise Client.MaxBytes (Limits.DocumentBytes in package poppy) if this is to be expected").because(err)
 	}
 	return false, x.networkError(err)
 }

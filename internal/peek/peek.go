@@ -4,6 +4,7 @@ package peek
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
@@ -32,7 +33,9 @@ func Body(resp *http.Response) []byte {
 	body := resp.Body
 	timer := time.AfterFunc(maxTime, func() { _ = body.Close() })
 	data, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
-	timer.Stop()
+	if !timer.Stop() {
+		err = fmt.Errorf("the body of an error response is over the time limit of %v", maxTime)
+	}
 
 	seen := &replay{Reader: io.MultiReader(bytes.NewReader(data), body), Closer: body}
 	switch {

@@ -83,8 +83,11 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	// A challenge on a success is left to its event: the request stands (§8.11).
-	defer time.AfterFunc(c.opts.Silence, cancel).Stop()
+	silence := time.AfterFunc(c.opts.Silence, cancel)
 	body, err := bounded.ReadAll(resp.Body, c.session.Limits().Response, "the answer")
+	if !silence.Stop() {
+		err = fmt.Errorf("it is over the time limit of %v (Options.Silence)", c.opts.Silence)
+	}
 	if req.ConversationID != "" {
 		return req.ConversationID, 0, nil
 	}

@@ -140,6 +140,8 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 		resp.Body, err = bounded.Body(answer, c.maxResponse, "the response")
 	}
 	switch {
+	case resp.Status/100 != 2 && err != nil:
+		return nil, fmt.Errorf("%w, and its body is unreadable: %w", &StatusError{Response: resp}, err)
 	case resp.Status/100 != 2:
 		return nil, markStatus(req, answer, &StatusError{Response: resp})
 	case err != nil:
