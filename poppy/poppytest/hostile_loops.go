@@ -112,7 +112,7 @@ func timeTricks() []trick {
 		atEach("expires-before", "Gives %s a negative expires_in.", expiresIn("-9223372036854775808"), atToken),
 		[]trick{
 			newTrick("expires-never", atDevice, "Gives a device code an expires_in that overflows a clock, and leaves it pending for ever.", edit(func(_ *attack, d document) {
-				d["expires_in"], d["interval"] = json.Number("9223372036854775807"), 60
+				d["expires_in"], d["interval"] = json.Number("9223372036854775807"), 3600
 			})).after(atToken, func(a *attack) {
 				writeJSON(a.w, http.StatusBadRequest, map[string]any{"error": "authorization_pending"})
 			}),
