@@ -21,8 +21,8 @@ import (
 var (
 	// ErrNotOffered means that the Company lists no MCP server, or not that one.
 	ErrNotOffered = errors.New("no such MCP server")
-	// ErrVersion means that the server speaks only an MCP before 2025-06-18.
-	ErrVersion = mcpconn.ErrVersion
+	// ErrUnsupportedVersion means that the server speaks only an MCP before 2025-06-18.
+	ErrUnsupportedVersion = mcpconn.ErrUnsupportedVersion
 )
 
 // A StatusError is an HTTP status from the server that is neither a success nor

@@ -73,13 +73,13 @@ func TestAnOlderVersionIsRefusedByName(t *testing.T) {
 	for _, version := range []string{"2025-03-26", "2024-11-05"} {
 		inWorld(t, poppytest.MCPOptions{ProtocolVersion: version}, func(w *world) {
 			_, err := mcpclient.Connect(w.Context(), w.s, nil)
-			if !errors.Is(err, mcpclient.ErrVersion) || !strings.Contains(err.Error(), version) || !strings.Contains(err.Error(), w.co.Domain()) {
+			if !errors.Is(err, mcpclient.ErrUnsupportedVersion) || !strings.Contains(err.Error(), version) || !strings.Contains(err.Error(), w.co.Domain()) {
 				w.Errorf("connecting: %v", err)
 			}
 			if w.co.MCPSessions() != 0 {
 				w.Error("the MCP session was left open")
 			}
-			if _, err := mcpclient.Connect(w.Context(), w.s, &mcpclient.Options{ProtocolVersion: version}); !errors.Is(err, mcpclient.ErrVersion) || len(w.sent("initialize")) != 1 {
+			if _, err := mcpclient.Connect(w.Context(), w.s, &mcpclient.Options{ProtocolVersion: version}); !errors.Is(err, mcpclient.ErrUnsupportedVersion) || len(w.sent("initialize")) != 1 {
 				w.Errorf("asking for it: %v", err)
 			}
 		})

@@ -84,7 +84,7 @@ func Text(result *mcp.CallToolResult) string {
 // [poppy.User.Settle] has sent. It fails for another channel's Result, and once
 // the answer is no longer kept; the action was performed all the same.
 func ToolResult(result *poppy.Result) (*mcp.CallToolResult, error) {
-	if result == nil || result.Approval == nil || result.Approval.Channel != mcpconn.Channel {
+	if result == nil || result.Approval == nil || result.Approval.Channel != poppy.ChannelMCP {
 		return nil, errors.New("the Result is not that of an MCP tool call")
 	}
 	return mcpconn.ToolResult(result.Response)

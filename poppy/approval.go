@@ -25,9 +25,8 @@ type Approval struct {
 	// Account and Origin are from [SessionOptions].
 	Account string `json:"account,omitempty"`
 	Origin  string `json:"origin,omitempty"`
-	// Channel is "api", "mcp", "conversation", "web" or "ucp", or "tool" for the
-	// confirmation of one of package tools' own.
-	Channel string `json:"channel"`
+	// Channel is where the terms came from, and where an approval goes.
+	Channel Channel `json:"channel"`
 	// Action is what the agent asked for, to compare the terms with: a method and
 	// a URL without its query, or a tool's name.
 	Action string `json:"action"`
@@ -61,6 +60,22 @@ type Approval struct {
 	Next     string `json:"next,omitempty"`
 }
 
+// A Channel is a way to reach a Company. Later releases may add more.
+type Channel string
+
+// The channels.
+const (
+	// ChannelAPI is [Session.Client], and so package openapi and generated clients.
+	ChannelAPI          Channel = "api"
+	ChannelMCP          Channel = "mcp"
+	ChannelConversation Channel = "conversation"
+	ChannelTasks        Channel = "tasks"
+	ChannelWeb          Channel = "web"
+	ChannelUCP          Channel = "ucp"
+	// ChannelTool marks the confirmation of one of package tools' own tools.
+	ChannelTool Channel = "tool"
+)
+
 // A Reason says why an [Approval] has its outcome.
 type Reason string
 
@@ -82,7 +97,7 @@ const (
 func approval(e *approvals.Entry) *Approval {
 	a := &Approval{
 		ID: e.ID, Company: e.Session.Domain, CompanyName: plaintext.Line(e.CompanyName), Account: e.Session.Account,
-		Origin: e.Origin, Channel: e.Channel, Action: e.Action,
+		Origin: e.Origin, Channel: Channel(e.Channel), Action: e.Action,
 		OperationID: e.OperationID, Revision: e.Revision, Summary: plaintext.Block(e.Summary), Terms: bytes.Clone(e.Terms),
 		CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,

@@ -125,7 +125,7 @@ func ExampleAgent_InDoubt() {
 }
 
 func ExampleUser_Permit() {
-	greenTea := func(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.Coverage, error) {
+	greenTea := func(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.CheckResult, error) {
 		var terms struct {
 			SKU, Note string
 			Quantity  int
@@ -134,11 +134,11 @@ func ExampleUser_Permit() {
 		decoder := json.NewDecoder(strings.NewReader(string(a.Terms)))
 		decoder.DisallowUnknownFields() // A term that is new to us is for the User to judge.
 		if err := decoder.Decode(&terms); err != nil {
-			return poppy.Coverage{}, err
+			return poppy.CheckResult{}, err
 		}
 		euros, cents, _ := strings.Cut(terms.Total.Amount, ".")
 		amount, err := strconv.ParseInt(euros+cents, 10, 64)
-		return poppy.Coverage{Covered: terms.SKU == "tea-green" && len(cents) == 2, Amount: amount, Currency: terms.Total.Currency}, err
+		return poppy.CheckResult{Covered: terms.SKU == "tea-green" && len(cents) == 2, Amount: amount, Currency: terms.Total.Currency}, err
 	}
 	ctx := context.Background()
 	co, agent, s := aliceAtTheShop(ctx, map[string]poppy.Check{"green tea": greenTea}) // for Config.Checks

@@ -95,7 +95,7 @@ func TestOneApprovalCodeServesEveryChannelUnderEveryFault(t *testing.T) {
 							want, wantErr = operations.NotPerformed, operations.ErrNotPerformed
 						}
 						ledger := agenttest.All(t, other.Ledger(t.Context()))
-						if last := ledger[len(ledger)-1]; !errors.Is(err, wantErr) || last.Outcome != want || last.Channel != channel {
+						if last := ledger[len(ledger)-1]; !errors.Is(err, wantErr) || last.Outcome != want || string(last.Channel) != channel {
 							t.Errorf("the call gave %v, and the ledger has %s by %s; want %s", err, last.Outcome, last.Channel, want)
 						}
 						if n := co.TimesPerformed("cancelOrder"); n != fault.performed || asked+prompted != fault.asked || co.Stats().Faults != 1 {

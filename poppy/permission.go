@@ -49,11 +49,11 @@ type Permission struct {
 
 // A Check tests whether a permission covers an approval's terms. It should read
 // Terms, never Summary, and refuse what it does not recognise. An error, like
-// the zero Coverage, has the User asked.
-type Check func(context.Context, *Approval, *Permission) (Coverage, error)
+// the zero CheckResult, has the User asked.
+type Check func(context.Context, *Approval, *Permission) (CheckResult, error)
 
-// Coverage is a [Check]'s finding.
-type Coverage struct {
+// A CheckResult is what a [Check] has found.
+type CheckResult struct {
 	// Covered means that the User's instruction allows these terms.
 	Covered bool
 	// Amount is what the terms cost, in minor units of Currency. Under a

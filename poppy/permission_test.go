@@ -63,14 +63,14 @@ func TestTheUserIsAskedWhereAPermissionDoesNotReach(t *testing.T) {
 }
 
 func TestTheUserIsAskedWhenACheckCannotTell(t *testing.T) {
-	finding := func(c poppy.Coverage, err error) poppy.Check {
-		return func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) { return c, err }
+	finding := func(c poppy.CheckResult, err error) poppy.Check {
+		return func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) { return c, err }
 	}
 	atTill(t, func(t *testing.T, k *till) {
 		k.permit(nil)
 		for _, check := range []poppy.Check{
-			nil, finding(poppy.Coverage{}, nil), finding(poppy.Coverage{Covered: true}, errors.New("no rate")),
-			finding(poppy.Coverage{Covered: true, Amount: -1}, nil),
+			nil, finding(poppy.CheckResult{}, nil), finding(poppy.CheckResult{Covered: true}, errors.New("no rate")),
+			finding(poppy.CheckResult{Covered: true, Amount: -1}, nil),
 		} {
 			k.terms(k.instance(t, checkingWith(check)).buy(""))
 		}
@@ -115,7 +115,7 @@ func TestADeclineWhileATwinIsBeingCheckedHasTheUserAsked(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		k.permit(nil)
 		k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
-		k.terms(k.instance(t, checkingWith(func(ctx context.Context, a *poppy.Approval, p *poppy.Permission) (poppy.Coverage, error) {
+		k.terms(k.instance(t, checkingWith(func(ctx context.Context, a *poppy.Approval, p *poppy.Permission) (poppy.CheckResult, error) {
 			_ = verdictAs[*poppy.NotPerformedError](t, k.buy(""))
 			return checkTotal(ctx, a, p)
 		})).buy(""))

@@ -81,13 +81,13 @@ func (c *clerk) answering(answer poppy.Answer, asked *[]*poppy.Approval) *clerk 
 }
 
 // checkTotal covers any terms with a total or a price.
-func checkTotal(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.Coverage, error) {
+func checkTotal(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.CheckResult, error) {
 	var terms struct{ Total, Price poppytest.Money }
 	if err := json.Unmarshal(a.Terms, &terms); err != nil {
-		return poppy.Coverage{}, err
+		return poppy.CheckResult{}, err
 	}
 	cents, err := strconv.ParseInt(strings.Replace(terms.Total.Amount+terms.Price.Amount, ".", "", 1), 10, 64)
-	return poppy.Coverage{Covered: true, Amount: cents, Currency: "EUR"}, err
+	return poppy.CheckResult{Covered: true, Amount: cents, Currency: "EUR"}, err
 }
 
 // buy asks for 6.50 EUR of tea. The note tells one purchase from another.

@@ -158,7 +158,7 @@ func (t *agentTalk) print(reply *conversation.Reply) {
 		if m.Author.Type == conversation.Human {
 			speaker = cmp.Or(m.Author.Name, t.session.Company().Name) + " (a person)"
 		}
-		if text := m.Plain(); text != "" {
+		if text := m.String(); text != "" {
 			t.printSpeech(speaker, text)
 		}
 	}

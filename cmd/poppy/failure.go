@@ -190,7 +190,7 @@ var kinds = []struct {
 	{is(poppy.ErrStoreUnavailable), codeStateUnavailable},
 	{is(discovery.ErrNotFound), codeNotFound},
 	{is(discovery.ErrInvalid, ucp.ErrBadProfile), codeInvalid},
-	{is(discovery.ErrUnsupportedVersion, ucp.ErrNoSharedVersion), codeUnsupportedVersion},
+	{is(discovery.ErrUnsupportedVersion, ucp.ErrUnsupportedVersion), codeUnsupportedVersion},
 	{is(discovery.ErrUndetermined), codeUndetermined},
 	{is(discovery.ErrNotAllowed, poppy.ErrNotListed, poppy.ErrAddressRefused), codeNotAllowed},
 	{is(conversation.ErrNotOffered, ucp.ErrNotOffered), codeNotOffered},

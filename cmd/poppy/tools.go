@@ -53,7 +53,7 @@ type listedTool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description"`
 	InputSchema json.RawMessage `json:"input_schema"`
-	Channel     tools.Channel   `json:"channel"`
+	Channel     poppy.Channel   `json:"channel"`
 	ReadOnly    bool            `json:"read_only"`
 	Destructive bool            `json:"destructive"`
 }

@@ -26,7 +26,7 @@ func (m *anthropicModel) tell(text string) {
 
 func (m *anthropicModel) step(ctx context.Context, offered []tools.Tool) (text string, calls []call, err error) {
 	request := anthropic.MessageNewParams{
-		Model: m.name, MaxTokens: 4096, Messages: m.messages, System: []anthropic.TextBlockParam{{Text: tools.Instructions}},
+		Model: m.name, MaxTokens: 4096, Messages: m.messages, System: []anthropic.TextBlockParam{{Text: tools.Instructions()}},
 	}
 	for _, tool := range offered {
 		request.Tools = append(request.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{

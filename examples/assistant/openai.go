@@ -18,7 +18,7 @@ type openAIModel struct {
 }
 
 func newOpenAI(name string) *openAIModel {
-	return &openAIModel{client: openai.NewClient(), name: name, messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(tools.Instructions)}}
+	return &openAIModel{client: openai.NewClient(), name: name, messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(tools.Instructions())}}
 }
 
 func (m *openAIModel) tell(text string) { m.messages = append(m.messages, openai.UserMessage(text)) }

@@ -49,7 +49,7 @@ func (s *screen) show(event conversation.Event) {
 
 // message completes its preview, or replaces one that turned out otherwise.
 func (s *screen) message(m *conversation.Message) {
-	if rest, ok := strings.CutPrefix(m.Plain(), s.preview); ok && m.ID == s.previewID && m.Author.Type == conversation.AI {
+	if rest, ok := strings.CutPrefix(m.String(), s.preview); ok && m.ID == s.previewID && m.Author.Type == conversation.AI {
 		fmt.Fprintln(s.out, indented(rest))
 		s.previewID, s.preview = "", ""
 		return
@@ -62,7 +62,7 @@ func (s *screen) message(m *conversation.Message) {
 	if m.Author.Name != "" {
 		who += ", " + m.Author.Name
 	}
-	fmt.Fprintf(s.out, "company (%s): %s\n", who, indented(m.Plain()))
+	fmt.Fprintf(s.out, "company (%s): %s\n", who, indented(m.String()))
 }
 
 func (s *screen) note(format string, args ...any) {

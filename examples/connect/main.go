@@ -66,7 +66,7 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	}()
 	fmt.Fprintf(user, "Found %q at %s, on Poppy %s\n", s.Company().Name, s.Company().Domain, s.Company().Version)
 
-	api, err := openapi.Load(ctx, s)
+	api, err := openapi.Connect(ctx, s, nil)
 	if err != nil {
 		return err
 	}

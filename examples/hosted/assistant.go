@@ -67,7 +67,7 @@ func call[T any](ctx context.Context, a *assistant, user *poppy.User, operation 
 	if err != nil {
 		return result, err
 	}
-	api, err := openapi.Load(ctx, s)
+	api, err := openapi.Connect(ctx, s, nil)
 	if err != nil {
 		return result, err
 	}

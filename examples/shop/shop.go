@@ -50,7 +50,7 @@ func goShopping(ctx context.Context, out io.Writer, s *poppy.Session, query stri
 	}
 	fmt.Fprintf(out, "\nCheckout\n%s\n", checkout.Text())
 
-	link, err := shop.HandOff(checkout.ContinueURL)
+	link, err := shop.Handoff(checkout.ContinueURL)
 	if err != nil {
 		return err
 	}

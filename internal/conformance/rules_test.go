@@ -235,9 +235,9 @@ func TestExtensionContentIsKeptToWhatIsListedAndSafeToShow(t *testing.T) {
 		}
 
 		m := must(must(client.Start(x.Context(), conversation.FromAgent("Hello")))(x).Reply(x.Context()))(x).Messages[0]
-		if len(m.Links) != 1 || len(m.Disclosures) != 1 || len(m.Extensions) > 0 || !strings.Contains(m.Plain(), "(other.example)") ||
+		if len(m.Links) != 1 || len(m.Disclosures) != 1 || len(m.Extensions) > 0 || !strings.Contains(m.String(), "(other.example)") ||
 			strings.Contains(m.Links[0].Title+m.Disclosures[0], escape) {
-			x.Errorf("got %q, %q and %q, shown as %q", m.Links, m.Disclosures, m.Extensions, m.Plain())
+			x.Errorf("got %q, %q and %q, shown as %q", m.Links, m.Disclosures, m.Extensions, m.String())
 		}
 	}, conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true, ShowsDisclosures: true}))
 }

@@ -111,8 +111,8 @@ func (s setup) start(ctx context.Context) (*instance, error) {
 		Network: poppy.Network{RootCAs: roots, InsecureAllowAnyAddress: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
 		}},
-		Checks: map[string]poppy.Check{"tea": func(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.Coverage, error) {
-			return poppy.Coverage{Covered: bytes.Contains(a.Terms, []byte("tea-green"))}, nil
+		Checks: map[string]poppy.Check{"tea": func(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.CheckResult, error) {
+			return poppy.CheckResult{Covered: bytes.Contains(a.Terms, []byte("tea-green"))}, nil
 		}},
 	})
 	return in, err

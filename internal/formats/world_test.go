@@ -57,8 +57,8 @@ func atTheFixturesTime(t *testing.T, records []store.Record, do func(world)) {
 			c.Store, c.SealingKeys = w.store, []poppy.SealingKey{must(poppy.ParseSealingKey(strings.Repeat("5a", 32)))}
 			c.Plugins, c.RecentActivity = []poppy.Plugin{tools.Plugin()}, 3
 			c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
-			c.Checks = map[string]poppy.Check{"tea": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) {
-				return poppy.Coverage{}, nil
+			c.Checks = map[string]poppy.Check{"tea": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
+				return poppy.CheckResult{}, nil
 			}}
 		})
 		w.user = w.agent.User("alice")

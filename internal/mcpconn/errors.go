@@ -12,8 +12,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
-// ErrVersion means that a server speaks only an MCP that is too old (§7).
-var ErrVersion = errors.New("unsupported MCP version")
+// ErrUnsupportedVersion means that a server speaks only an MCP that is too old (§7).
+var ErrUnsupportedVersion = errors.New("unsupported MCP version")
 
 // A StatusError is an HTTP status from an MCP server that is neither a success
 // nor one of the protocol's refusals.

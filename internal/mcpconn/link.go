@@ -70,7 +70,7 @@ func (l *link) suits(now standing) bool { return l.standing == now && !l.expired
 func (l *link) dial(ctx context.Context, known string, subscriptions []string) error {
 	config := l.conn.config
 	if offered := config.ProtocolVersion; offered != "" && offered < oldestVersion {
-		return fmt.Errorf("%w: %s was asked for, and a Company's server speaks %s or later", ErrVersion, plaintext.Quote(offered), oldestVersion)
+		return fmt.Errorf("%w: %s was asked for, and a Company's server speaks %s or later", ErrUnsupportedVersion, plaintext.Quote(offered), oldestVersion)
 	}
 	opts := config.Client
 	// Given none, the go-sdk offers to list the client's files.
@@ -92,7 +92,7 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 		return err
 	}
 	if spoken := l.session.InitializeResult().ProtocolVersion; spoken < oldestVersion {
-		return fmt.Errorf("%w: the server speaks %s, and has to speak %s or later (§7)", ErrVersion, spoken, oldestVersion)
+		return fmt.Errorf("%w: the server speaks %s, and has to speak %s or later (§7)", ErrUnsupportedVersion, spoken, oldestVersion)
 	}
 	if l.listening != nil {
 		// What the server says before then is lost, but some servers never answer.

@@ -53,8 +53,8 @@ func (w *world) permit() {
 }
 
 func coverAll(c *poppy.Config) {
-	c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) {
-		return poppy.Coverage{Covered: true}, nil
+	c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
+		return poppy.CheckResult{Covered: true}, nil
 	}}
 }
 

@@ -27,21 +27,21 @@ type Options struct {
 	// Silence is how long a connection can bring nothing before it is replaced.
 	// A long poll asks to be held for half of it. The default is one minute.
 	Silence time.Duration
-	// Failures is how many reads in a row can fail, or get nowhere, before
+	// MaxFailures is how many reads in a row can fail, or get nowhere, before
 	// [ErrStalled]. The default is 6.
-	Failures int
+	MaxFailures int
 	// AfterSignIn is what the agent says when a sign-in alone has not made the
 	// Company go on. The default is "The user has signed in. Please continue."
 	AfterSignIn string
 }
 
 func (o Options) withDefaults() (Options, error) {
-	if o.ReplyTimeout < 0 || o.Silence < 0 || o.Failures < 0 {
+	if o.ReplyTimeout < 0 || o.Silence < 0 || o.MaxFailures < 0 {
 		return o, errors.New("none of conversation.Options can be negative")
 	}
 	o.ReplyTimeout = cmp.Or(o.ReplyTimeout, 2*time.Minute)
 	o.Silence = cmp.Or(o.Silence, time.Minute)
-	o.Failures = cmp.Or(o.Failures, 6)
+	o.MaxFailures = cmp.Or(o.MaxFailures, 6)
 	o.AfterSignIn = cmp.Or(o.AfterSignIn, "The user has signed in. Please continue.")
 	return o, nil
 }

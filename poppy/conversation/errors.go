@@ -21,7 +21,7 @@ var (
 	// ErrStillWorking means that the Company did not finish its reply within
 	// [Options.ReplyTimeout]. [Conversation.Reply] waits for the rest.
 	ErrStillWorking = errors.New("is still replying")
-	// ErrStalled means that [Options.Failures] reads in a row failed or got
+	// ErrStalled means that [Options.MaxFailures] reads in a row failed or got
 	// nowhere. Nothing is lost: reading again starts at the same place.
 	ErrStalled = errors.New("cannot be read now")
 	// ErrBusy means that another call is reading this [Conversation].

@@ -86,9 +86,9 @@ type Message struct {
 	TermsErr error `json:"-"`
 }
 
-// Plain returns all that the message says, as text that is safe on a terminal:
+// String returns all that the message says, as text that is safe on a terminal:
 // its Text, or else its Data, then each link with its host, and each disclosure.
-func (m *Message) Plain() string {
+func (m *Message) String() string {
 	var lines []string
 	var data bytes.Buffer
 	if m.Text != "" {

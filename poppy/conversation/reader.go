@@ -150,7 +150,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 		return end, fmt.Errorf("reading the conversation with %s: %w", r.client.domain(), err)
 	}
 	r.caughtUp = false
-	if r.failures++; r.failures >= r.client.opts.Failures || set.retryAfter > r.client.session.Limits().RetryAfter {
+	if r.failures++; r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
 		return end, fmt.Errorf("the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
 	}
 	return end, pause.For(ctx, max(pause.AtLeast(set.retryAfter), pause.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))

@@ -36,11 +36,11 @@ type Reply struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 }
 
-// Text returns the messages as [Message.Plain] does, with blank lines between.
+// Text returns the messages as [Message.String] does, with blank lines between.
 func (r *Reply) Text() string {
 	var texts []string
 	for _, m := range r.Messages {
-		if text := m.Plain(); text != "" {
+		if text := m.String(); text != "" {
 			texts = append(texts, text)
 		}
 	}

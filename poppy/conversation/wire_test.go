@@ -38,7 +38,7 @@ func FuzzEventsAreSafeToShow(f *testing.F) {
 		if !ok {
 			return
 		}
-		if strings.ContainsFunc(m.Plain()+m.Text+m.Author.Name, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
+		if strings.ContainsFunc(m.String()+m.Text+m.Author.Name, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
 			t.Errorf("a control character in %+v", m)
 		}
 		if m.Role == RoleUser && (m.Operation != nil || m.TermsErr != nil) {

@@ -1,10 +1,10 @@
 // Package openapi calls the operations of a Company's OpenAPI descriptions
 // (§7) by name, with no generated code.
 //
-//	api, err := openapi.Load(ctx, session)
+//	api, err := openapi.Connect(ctx, session, nil)
 //	order, err := openapi.Call[Order](ctx, api, "getOrder", map[string]any{"id": "A-1001"}, nil)
 //
-// [Load] reads OpenAPI 3.0 and 3.1, in JSON or YAML, once for each Company.
+// [Connect] reads OpenAPI 3.0 and 3.1, in JSON or YAML, once for each Company.
 // [Client.Operations] lists what can be called, each with a JSON Schema for its
 // arguments that can be handed to a model. A fault in a description costs only
 // the operations that it touches, and [Client.Skipped] lists those with the reason.

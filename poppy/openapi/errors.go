@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	// ErrNoAPI means that the Company lists no OpenAPI description, or not the one named.
-	ErrNoAPI = errors.New("no such OpenAPI description")
+	// ErrNotOffered means that the Company lists no OpenAPI description, or not the one named.
+	ErrNotOffered = errors.New("no such OpenAPI description")
 	// ErrNoOperation means that no operation has the name, or that it is skipped.
 	ErrNoOperation = errors.New("no such operation")
 	// ErrNoFile is what [CallOptions.OpenFile] returns for a name that it doesn't know.

@@ -49,7 +49,7 @@ func Example() {
 	s, stop := testSession(ctx)
 	defer stop()
 
-	api, err := openapi.Load(ctx, s)
+	api, err := openapi.Connect(ctx, s, nil)
 	if err != nil {
 		log.Panic(err)
 	}
@@ -69,7 +69,7 @@ func ExampleOperation_InputSchema() {
 	s, stop := testSession(ctx)
 	defer stop()
 
-	op := must(must(openapi.Load(ctx, s)).Operation("getOrder"))
+	op := must(must(openapi.Connect(ctx, s, nil)).Operation("getOrder"))
 	fmt.Println(op.Method, op.Path, op.Scopes)
 	fmt.Println(string(op.InputSchema()))
 	// Output:
@@ -81,7 +81,7 @@ func ExampleClient_NewRequest() {
 	ctx := context.Background()
 	s, stop := testSession(ctx)
 	defer stop()
-	api := must(openapi.Load(ctx, s))
+	api := must(openapi.Connect(ctx, s, nil))
 
 	args := json.RawMessage(`{"order_id": "A-1", "body": {"reason": "Ordered twice"}}`)
 	req := must(api.NewRequest(ctx, "cancelOrder", args, nil))
@@ -98,7 +98,7 @@ func ExampleArgumentError() {
 	ctx := context.Background()
 	s, stop := testSession(ctx)
 	defer stop()
-	api := must(openapi.Load(ctx, s))
+	api := must(openapi.Connect(ctx, s, nil))
 
 	_, err := api.Call(ctx, "addToCart", json.RawMessage(`{"colour": "red", "body": {"quantity": "two"}}`), nil)
 	if refusal, ok := errors.AsType[*openapi.ArgumentError](err); ok {

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,25 +14,31 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 )
 
-// Load returns a Client for all the OpenAPI descriptions that the Session's
-// Company lists. If it lists none, the error matches [ErrNoAPI]. If only some
-// can be read, the others are in [Client.Skipped].
-//
-// Descriptions are cached for all Users, so Load is cheap to repeat.
-func Load(ctx context.Context, s *poppy.Session) (*Client, error) {
-	urls := listedURLs(s.Company())
-	if len(urls) == 0 {
-		return nil, fmt.Errorf("%w: %s lists none", ErrNoAPI, s.Company().Domain)
-	}
-	return open(ctx, s, urls)
+// Options configure a [Client].
+type Options struct {
+	// URL picks one of the Company's descriptions, as poppy.json writes it. The
+	// default is all of them.
+	URL string
 }
 
-// LoadURL is [Load] for the one description that the Company lists at url.
-func LoadURL(ctx context.Context, s *poppy.Session, url string) (*Client, error) {
-	if !slices.Contains(listedURLs(s.Company()), url) {
-		return nil, fmt.Errorf("%w: %s does not list %s", ErrNoAPI, s.Company().Domain, plaintext.Quote(url))
+// Connect reads the OpenAPI descriptions that the Session's Company lists. If it
+// lists none, the error matches [ErrNotOffered]. If only some can be read, the
+// others are in [Client.Skipped]. opts may be nil.
+//
+// Descriptions are cached for all Users, so Connect is cheap to repeat. The Client
+// holds nothing that needs closing.
+func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, error) {
+	company, picked := s.Company(), cmp.Or(opts, &Options{}).URL
+	urls := listedURLs(company)
+	switch {
+	case len(urls) == 0:
+		return nil, fmt.Errorf("%w: %s lists none", ErrNotOffered, company.Domain)
+	case picked == "":
+		return open(ctx, s, urls)
+	case slices.Contains(urls, picked):
+		return open(ctx, s, []string{picked})
 	}
-	return open(ctx, s, []string{url})
+	return nil, fmt.Errorf("%w: %s does not list %s", ErrNotOffered, company.Domain, plaintext.Quote(picked))
 }
 
 func listedURLs(company *discovery.Company) []string {

@@ -29,7 +29,7 @@ func TestADescriptionIsReadOnceForAllUsers(t *testing.T) {
 	for i := range seen {
 		users.Go(func() {
 			s := must(agent.User(fmt.Sprint("user", i)).Open(t.Context(), company.Domain(), nil))
-			api := must(openapi.Load(t.Context(), s))
+			api := must(openapi.Connect(t.Context(), s, nil))
 			seen[i] = must(api.Operation("getCart"))
 			seen[i].InputSchema()
 			must(api.Call(t.Context(), "getCart", nil, nil))
@@ -44,12 +44,12 @@ func TestADescriptionIsReadOnceForAllUsers(t *testing.T) {
 func TestOnlyListedDescriptionsAreLoaded(t *testing.T) {
 	company := poppytest.Start(t, nil)
 	s := open(t, company, poppy.Limits{})
-	must(openapi.LoadURL(t.Context(), s, company.DescriptionURL()))
-	if _, err := openapi.LoadURL(t.Context(), s, company.APIURL("/other.json")); !errors.Is(err, openapi.ErrNoAPI) {
+	must(openapi.Connect(t.Context(), s, &openapi.Options{URL: company.DescriptionURL()}))
+	if _, err := openapi.Connect(t.Context(), s, &openapi.Options{URL: company.APIURL("/other.json")}); !errors.Is(err, openapi.ErrNotOffered) {
 		t.Errorf("an unlisted URL: %v", err)
 	}
 	s = open(t, poppytest.Start(t, &poppytest.Options{NoAPI: true}), poppy.Limits{})
-	if _, err := openapi.Load(t.Context(), s); !errors.Is(err, openapi.ErrNoAPI) {
+	if _, err := openapi.Connect(t.Context(), s, nil); !errors.Is(err, openapi.ErrNotOffered) {
 		t.Errorf("no API: %v", err)
 	}
 }
@@ -57,7 +57,7 @@ func TestOnlyListedDescriptionsAreLoaded(t *testing.T) {
 func TestSignInAndApprovalComeBackAsTheSessionsErrors(t *testing.T) {
 	ctx, company := t.Context(), poppytest.Start(t, nil)
 	s := open(t, company, poppy.Limits{})
-	api := must(openapi.Load(ctx, s))
+	api := must(openapi.Connect(ctx, s, nil))
 
 	_, err := api.Call(ctx, "listOrders", nil, nil)
 	if _, ok := errors.AsType[*poppy.SignInRequiredError](err); !ok {
@@ -82,7 +82,7 @@ func TestSignInAndApprovalComeBackAsTheSessionsErrors(t *testing.T) {
 
 func TestBadArgumentsSendNothing(t *testing.T) {
 	company := poppytest.Start(t, nil)
-	api := must(openapi.Load(t.Context(), open(t, company, poppy.Limits{})))
+	api := must(openapi.Connect(t.Context(), open(t, company, poppy.Limits{}), nil))
 	before := len(company.Requests())
 	for _, name := range []string{"cancelOrder", "missing"} {
 		if _, err := api.Call(t.Context(), name, map[string]any{"order_id": ".."}, nil); !errors.Is(err, operations.ErrNotPerformed) {
@@ -119,7 +119,7 @@ func TestEveryKindOfArgumentReachesTheCompany(t *testing.T) {
 		t.Fatal(err)
 	}
 	args := json.RawMessage(`{"id": "gid://shop/1 é", "tag": ["a&b", 2], "X-Shelf": "top", "store": "eu", "body": {"photo": "k.jpg"}}`)
-	resp, err := must(openapi.Load(t.Context(), s)).Call(t.Context(), "post_reviews_id", args, &openapi.CallOptions{
+	resp, err := must(openapi.Connect(t.Context(), s, nil)).Call(t.Context(), "post_reviews_id", args, &openapi.CallOptions{
 		Files: []openapi.File{{Name: "k.jpg", Data: []byte("JPEG")}},
 	})
 	if want := "gid://shop/1 é [a&b 2] top [store=eu] k.jpg JPEG\n"; err != nil || string(resp.Body) != want {
@@ -129,11 +129,11 @@ func TestEveryKindOfArgumentReachesTheCompany(t *testing.T) {
 
 func TestTheAgentsLimitsApply(t *testing.T) {
 	company := poppytest.Start(t, nil)
-	if _, err := openapi.Load(t.Context(), open(t, company, poppy.Limits{DescriptionBytes: 100})); !errors.Is(err, poppy.ErrTooLarge) {
+	if _, err := openapi.Connect(t.Context(), open(t, company, poppy.Limits{DescriptionBytes: 100}), nil); !errors.Is(err, poppy.ErrTooLarge) {
 		t.Errorf("the description: %v", err)
 	}
 	company = poppytest.Start(t, nil)
-	api := must(openapi.Load(t.Context(), open(t, company, poppy.Limits{ResponseBytes: 10})))
+	api := must(openapi.Connect(t.Context(), open(t, company, poppy.Limits{ResponseBytes: 10}), nil))
 	_, err := api.Call(t.Context(), "searchProducts", nil, nil)
 	if _, ok := errors.AsType[*openapi.ResultError](err); !ok || !errors.Is(err, poppy.ErrTooLarge) {
 		t.Errorf("the response: %v", err)

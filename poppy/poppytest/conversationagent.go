@@ -61,7 +61,7 @@ func (v *Conversation) act(x *exchange, action string, req *chatRequest) (busy t
 	script := x.opts.Conversations.Script
 	switch {
 	case action == "handoff":
-		v.HandOff()
+		v.Handoff()
 	case action == "handoff/cancel":
 		v.then(func() {
 			if v.handoff == "pending" {
@@ -80,8 +80,8 @@ func (v *Conversation) act(x *exchange, action string, req *chatRequest) (busy t
 	return 0
 }
 
-// HandOff looks for a person, as if the agent had asked (§8.9).
-func (v *Conversation) HandOff() {
+// Handoff looks for a person, as if the agent had asked (§8.9).
+func (v *Conversation) Handoff() {
 	o := v.co.options().Conversations
 	v.then(func() {
 		if v.handoff == "none" && v.responder == "agent" {

@@ -32,9 +32,9 @@ type UCPOptions struct {
 	// NoIdentityLinking lets anyone read the orders that they placed. Otherwise
 	// that takes the scope "dev.ucp.shopping.order:read".
 	NoIdentityLinking bool
-	// HandOffOnly takes payment on the store's own page alone. A POST to a
+	// HandoffOnly takes payment on the store's own page alone. A POST to a
 	// checkout's continue_url pays, as the User would.
-	HandOffOnly bool
+	HandoffOnly bool
 	// CompletionTime is how long a completion stays in progress.
 	CompletionTime time.Duration
 
@@ -73,7 +73,7 @@ func ShopifyLike() *Options {
 		Issuer:  IssuerOptions{URL: "https://platform.example/authentication/71042", NoMediated: true, DPoP: DPoPOff},
 		Website: WebsiteOptions{NoJoin: true},
 		Tasks:   TasksOptions{Off: true}, MCP: MCPOptions{Off: true}, Conversations: ConversationOptions{Off: true},
-		UCP: UCPOptions{On: true, NoREST: true, HandOffOnly: true, TextResults: true},
+		UCP: UCPOptions{On: true, NoREST: true, HandoffOnly: true, TextResults: true},
 	}
 }
 

@@ -313,7 +313,7 @@ func (b *ucpBasket) renderStatus(q *ucpCall, answer ucpObject) {
 			answer["order"] = ucpObject{"id": b.orderID, "permalink_url": b.permalink(q)}
 		}
 		return
-	case q.opts.UCP.HandOffOnly:
+	case q.opts.UCP.HandoffOnly:
 		answer["status"] = "requires_escalation"
 		appendTo(answer, "messages", ucpError("payment_required", "requires_buyer_input", "$.payment", "Pay on the store's own page."))
 		return

@@ -36,22 +36,22 @@ var (
 
 // Options bound what a skill can cost. A field that is zero or less has its default.
 type Options struct {
-	// DownloadBytes bounds a SKILL.md or an archive as served. The default is 8 MiB.
-	DownloadBytes int64
+	// MaxDownloadBytes bounds a SKILL.md or an archive as served. The default is 8 MiB.
+	MaxDownloadBytes int64
 	// DownloadTimeout bounds fetching it. The default is 30 seconds.
 	DownloadTimeout time.Duration
-	// UnpackedBytes bounds the sum of a skill's files, and also the skills that a
+	// MaxUnpackedBytes bounds the sum of a skill's files, and also the skills that a
 	// Client keeps for reuse. The default is 32 MiB.
-	UnpackedBytes int64
-	// Entries bounds an archive's files, folders and links. The default is 2,000.
-	Entries int
+	MaxUnpackedBytes int64
+	// MaxEntries bounds an archive's files, folders and links. The default is 2,000.
+	MaxEntries int
 }
 
 func (o Options) withDefaults() Options {
-	o.DownloadBytes = cmp.Or(max(o.DownloadBytes, 0), 8<<20)
+	o.MaxDownloadBytes = cmp.Or(max(o.MaxDownloadBytes, 0), 8<<20)
 	o.DownloadTimeout = cmp.Or(max(o.DownloadTimeout, 0), 30*time.Second)
-	o.UnpackedBytes = cmp.Or(max(o.UnpackedBytes, 0), 32<<20)
-	o.Entries = cmp.Or(max(o.Entries, 0), 2000)
+	o.MaxUnpackedBytes = cmp.Or(max(o.MaxUnpackedBytes, 0), 32<<20)
+	o.MaxEntries = cmp.Or(max(o.MaxEntries, 0), 2000)
 	return o
 }
 
@@ -77,7 +77,7 @@ func New(s *poppy.Session, opts *Options) (*Client, error) {
 		return nil, err
 	}
 	c.coverage.MaxWeight = 1 // only the present sid's is of any use
-	c.skills.MaxWeight = c.opts.UnpackedBytes
+	c.skills.MaxWeight = c.opts.MaxUnpackedBytes
 	c.reports.MaxWeight = 100
 	return c, nil
 }

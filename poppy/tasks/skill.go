@@ -84,7 +84,7 @@ func (c *Client) openSkill(ctx context.Context, name string, fresh bool) (*Skill
 
 func (c *Client) fetchSkill(ctx context.Context, info SkillInfo, fresh bool) (entry cache.Entry[*Skill], err error) {
 	doc, err := c.session.Fetch(ctx, info.URL, guard.GetOptions{
-		What: "it", MaxBytes: c.opts.DownloadBytes, Timeout: c.opts.DownloadTimeout, Fresh: fresh,
+		What: "it", MaxBytes: c.opts.MaxDownloadBytes, Timeout: c.opts.DownloadTimeout, Fresh: fresh,
 		Verbatim: info.Type == TypeArchive,
 	})
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *Client) fetchSkill(ctx context.Context, info SkillInfo, fresh bool) (en
 		return entry, fmt.Errorf("%w: the index says %s, and the file has %s", ErrDigest, info.Digest, got)
 	}
 
-	limits := archive.Limits{Bytes: c.opts.UnpackedBytes, Entries: c.opts.Entries}
+	limits := archive.Limits{Bytes: c.opts.MaxUnpackedBytes, Entries: c.opts.MaxEntries}
 	var files *archive.FS
 	if info.Type == TypeSkillMD {
 		files, err = archive.Single(mainFile, doc.Body, limits)

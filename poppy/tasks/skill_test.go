@@ -138,7 +138,7 @@ func TestASkillCanComeFromAnotherHostButOnlyByHTTPS(t *testing.T) {
 
 func TestASkillOverALimitGetsAnErrorThatNamesIt(t *testing.T) {
 	big := map[string]string{"SKILL.md": strings.Repeat("x", 1<<16), "a": "", "b": ""}
-	for want, opts := range map[string]tasks.Options{"of 100 bytes": {DownloadBytes: 100}, "of 8 KiB": {UnpackedBytes: 8 << 10}, "of 2 entries": {Entries: 2}} {
+	for want, opts := range map[string]tasks.Options{"of 100 bytes": {MaxDownloadBytes: 100}, "of 8 KiB": {MaxUnpackedBytes: 8 << 10}, "of 2 entries": {MaxEntries: 2}} {
 		run(t, skills(poppytest.Skill{Name: "tar", Files: big}, poppytest.Skill{Name: "zip", Files: big, Zip: true}), &opts, func(w world) {
 			for _, name := range []string{"tar", "zip"} {
 				_, err := w.client.OpenSkill(w.Context(), name)

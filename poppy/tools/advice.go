@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -49,7 +50,7 @@ func (w *writer) explain(err error) string {
 	switch {
 	case ours, errors.Is(err, poppy.ErrStoreUnavailable), errors.Is(err, poppy.ErrWrongKey), errors.Is(err, ErrClosed):
 		return "The application refused the call or could not make it. Tell the user."
-	case errors.Is(err, ErrNotAllowed):
+	case errors.Is(err, discovery.ErrNotAllowed):
 		return "Nothing was sent: this assistant may not use that company. Tell the user."
 	case errors.Is(err, errCompletion):
 		return "Nothing was sent: no tool completes a checkout. The user pays on the company's own page."

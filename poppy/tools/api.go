@@ -30,19 +30,19 @@ func (s *Set) listAPI(ctx context.Context) listing {
 	if first < 0 {
 		return listing{}
 	}
-	client, err := openapi.Load(ctx, s.session)
+	client, err := openapi.Connect(ctx, s.session, nil)
 	if err != nil {
-		return failedListing(ChannelAPI, company.APIs[first].URL, err)
+		return failedListing(poppy.ChannelAPI, company.APIs[first].URL, err)
 	}
 	var l listing
 	for skipped := range client.Skipped() {
-		if l.skip(ChannelAPI, skipped.Name, skipped.Reason); skipped.Name == skipped.API {
+		if l.skip(poppy.ChannelAPI, skipped.Name, skipped.Reason); skipped.Name == skipped.API {
 			l.skipped[len(l.skipped)-1].Err = errors.New(skipped.Reason)
 		}
 	}
 	for op := range client.Operations() {
 		if completionPath(op.Path) || completionName(op.ID) {
-			l.skip(ChannelAPI, op.Name, errCompletion.Error())
+			l.skip(poppy.ChannelAPI, op.Name, errCompletion.Error())
 			continue
 		}
 		l.entries = append(l.entries, apiEntry(&operation{s, client, op}))
@@ -73,7 +73,7 @@ func apiEntry(op *operation) *Entry {
 		description += "\n\nDeprecated."
 	}
 	return &Entry{
-		ID: id, Channel: ChannelAPI, Description: description,
+		ID: id, Channel: poppy.ChannelAPI, Description: description,
 		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !op.reversible(), Idempotent: op.Idempotent},
 		origin: op.API + " " + route, keywords: route, tags: op.Tags, deprecated: op.Deprecated,
 		schema: op.InputSchema, prepare: op.prepare,

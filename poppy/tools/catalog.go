@@ -21,19 +21,6 @@ const (
 	failureLifetime = 15 * time.Second
 )
 
-// A Channel is the way by which a tool reaches the Company.
-type Channel string
-
-// The channels. Tools on the first two are the Company's own; the others are this package's.
-const (
-	ChannelAPI          Channel = "api"
-	ChannelMCP          Channel = "mcp"
-	ChannelConversation Channel = "conversation"
-	ChannelTasks        Channel = "tasks"
-	ChannelWeb          Channel = "web"
-	ChannelUCP          Channel = "ucp"
-)
-
 // Hints say what a tool does. For its own tools they are the Company's claims,
 // and approve nothing. The zero value is a write that can be undone.
 type Hints struct {
@@ -56,7 +43,7 @@ type Entry struct {
 	Name string
 	// ID is the operationId or the MCP name, as the Company spells it.
 	ID          string
-	Channel     Channel
+	Channel     poppy.Channel
 	Description string
 	Hints       Hints
 
@@ -80,7 +67,7 @@ func (e *Entry) InputSchema() json.RawMessage { return slices.Clone(e.schema()) 
 type Skipped struct {
 	// Name is the operation's or tool's, or for a channel its URL.
 	Name    string
-	Channel Channel
+	Channel poppy.Channel
 	Reason  string
 	// Err is set for a whole channel. It is a [*poppy.SignInRequiredError] for
 	// one that lists its tools only to a signed-in User.
@@ -113,11 +100,11 @@ type listing struct {
 	skipped []Skipped
 }
 
-func (l *listing) skip(channel Channel, name, reason string) {
+func (l *listing) skip(channel poppy.Channel, name, reason string) {
 	l.skipped = append(l.skipped, Skipped{Name: plaintext.Line(name), Channel: channel, Reason: plaintext.Line(reason)})
 }
 
-func failedListing(channel Channel, url string, err error) listing {
+func failedListing(channel poppy.Channel, url string, err error) listing {
 	return listing{skipped: []Skipped{{Name: plaintext.Line(url), Channel: channel, Reason: plaintext.Line(err.Error()), Err: err}}}
 }
 
@@ -224,7 +211,7 @@ func (c *Catalog) matches(name string) []*Entry {
 			break
 		}
 		suffixed := strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name
-		if e.ID == name || plain == name || suffixed || e.Channel == ChannelMCP && twinName(e) == name {
+		if e.ID == name || plain == name || suffixed || e.Channel == poppy.ChannelMCP && twinName(e) == name {
 			found = append(found, e)
 		}
 	}

@@ -51,11 +51,11 @@ func TestNamesAreValidUniqueAndNeverOurs(t *testing.T) {
 
 	names := map[string]string{}
 	for _, e := range w.catalog(set).Entries {
-		theirs := e.Channel == tools.ChannelAPI || e.Channel == tools.ChannelMCP
+		theirs := e.Channel == poppy.ChannelAPI || e.Channel == poppy.ChannelMCP
 		if theirs == strings.HasPrefix(strings.ToLower(e.Name), "poppy") {
 			t.Errorf("%s is on the channel %s", e.Name, e.Channel)
 		}
-		if e.Channel == tools.ChannelAPI {
+		if e.Channel == poppy.ChannelAPI {
 			names[e.ID] = e.Name
 		}
 	}
@@ -114,9 +114,9 @@ func TestMCPSchemasAreSelfContainedOrSkippedWithAReason(t *testing.T) {
 func TestAChannelThatFailsCostsOnlyItsOwnTools(t *testing.T) {
 	for name, c := range map[string]struct {
 		path    string
-		channel tools.Channel
+		channel poppy.Channel
 		works   string
-	}{"MCP": {"/mcp", tools.ChannelMCP, "searchProducts"}, "OpenAPI": {"/v1/openapi.json", tools.ChannelAPI, "mcp_searchProducts"}} {
+	}{"MCP": {"/mcp", poppy.ChannelMCP, "searchProducts"}, "OpenAPI": {"/v1/openapi.json", poppy.ChannelAPI, "mcp_searchProducts"}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, nil)
 			w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: c.path, Times: poppytest.Always, Handler: http.NotFoundHandler()})

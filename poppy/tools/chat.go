@@ -13,13 +13,13 @@ import (
 
 var chatTools = []*ownTool{{
 	// A Company Agent can act on a message, so one counts as a write that cannot be undone.
-	id: "send_message", channel: ChannelConversation, hints: final, run: with(sendMessage),
+	id: "send_message", channel: poppy.ChannelConversation, hints: final, run: with(sendMessage),
 	description: "Chat with the company's own agent: send a message, as the user's assistant, and get the reply. " +
 		"Use it for questions, support and whatever has no other tool. Never include a password or a code.",
 	schema: objectSchema(`"text":{"type":"string","minLength":1},`+
 		`"conversation_id":{"type":"string","description":"From an earlier result, to continue. Leave it out to start a conversation."}`, "text"),
 }, {
-	id: "read_conversation", channel: ChannelConversation, hints: Hints{ReadOnly: true}, run: with(readConversation),
+	id: "read_conversation", channel: poppy.ChannelConversation, hints: Hints{ReadOnly: true}, run: with(readConversation),
 	description: "Get what the company has said in a conversation since you last heard, as after a sign-in or a slow reply.",
 	schema:      objectSchema(`"conversation_id":{"type":"string","minLength":1}`, "conversation_id"),
 }}

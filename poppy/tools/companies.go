@@ -21,7 +21,8 @@ import (
 type CompaniesOptions struct {
 	// Allow are the domains that a model may name. "*.shop.example" stands for the
 	// names below shop.example, and "*" for any that the Agent may use. A Company
-	// that redirects to another domain needs both listed.
+	// that redirects to another domain needs both listed. Any other fails with
+	// [discovery.ErrNotAllowed].
 	Allow []string
 	// Session returns the options with which to open a Session at domain, each time
 	// that one is opened. Nil opens the User's current Session, with no callbacks.
@@ -124,7 +125,7 @@ func (c *Companies) read(f *finder, args json.RawMessage) (given finderArguments
 
 func (c *Companies) allow(domain string) error {
 	if !c.allowAny && !c.allowed.Has(domain) {
-		return fmt.Errorf("%s is %w", domain, ErrNotAllowed)
+		return fmt.Errorf("%s is %w: these tools may not use it", domain, discovery.ErrNotAllowed)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -63,11 +64,11 @@ func TestOnlyAllowedCompaniesAreContacted(t *testing.T) {
 	w.co.Network().Handle("old.tea.example", http.RedirectHandler("https://shop.example/.well-known/poppy.json", http.StatusFound))
 	c := w.companies(tools.CompaniesOptions{Allow: []string{"*.tea.example"}})
 	for _, domain := range []string{"shop.example", "eviltea.example"} {
-		if err := w.call(c, "poppy_search_tools", `{"domain":"`+domain+`","query":""}`).Err; !errors.Is(err, tools.ErrNotAllowed) || w.co.Stats().Requests != 0 {
+		if err := w.call(c, "poppy_search_tools", `{"domain":"`+domain+`","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.co.Stats().Requests != 0 {
 			t.Errorf("%s: %v", domain, err)
 		}
 	}
-	if err := w.call(c, "poppy_search_tools", `{"domain":"old.tea.example","query":""}`).Err; !errors.Is(err, tools.ErrNotAllowed) || w.co.Stats().Sessions != 0 {
+	if err := w.call(c, "poppy_search_tools", `{"domain":"old.tea.example","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.co.Stats().Sessions != 0 {
 		t.Errorf("after a redirect: %v", err)
 	}
 }

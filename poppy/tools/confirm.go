@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A Policy decides whether a call waits for the User, who is then shown exactly
@@ -64,7 +65,7 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 	action := &Action{
 		Company: s.domain(), Tool: e, Arguments: slices.Clone(args), UnpickedFiles: req.unpicked,
 		// UCP has no operations (UCP §6).
-		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != ChannelUCP,
+		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != poppy.ChannelUCP,
 	}
 	if e.Hints.ReadOnly {
 		return s.decide(ctx, action, req, noRepeat)
@@ -101,7 +102,7 @@ func (s *Set) decide(ctx context.Context, action *Action, req *request, earlier 
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
-	return readAnswer(s.domain(), proposal.Channel, verdict.Response)
+	return readAnswer(s.domain(), poppy.Channel(proposal.Channel), verdict.Response)
 }
 
 // summary tells the User why they are asked. It has none of the Company's words.

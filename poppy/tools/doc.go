@@ -3,7 +3,7 @@
 //
 //	set := tools.New(session, nil)
 //	defer set.Close()
-//	offered, err := set.Tools(ctx)      // give these, and Instructions, to the model
+//	offered, err := set.Tools(ctx)      // give these, and Instructions(), to the model
 //	result := set.Call(ctx, name, args) // for each call that it makes
 //	reply(result.Text, result.Err != nil)
 //

@@ -15,8 +15,6 @@ import (
 var (
 	// ErrNoTool means that a name is no tool's, is a skipped one's, or fits several.
 	ErrNoTool = errors.New("no such tool")
-	// ErrNotAllowed means that a domain is not in [CompaniesOptions.Allow].
-	ErrNotAllowed = errors.New("not among the Companies that these tools may use")
 	// ErrClosed means that Close has been called.
 	ErrClosed = errors.New("the tools have been closed")
 	// ErrNoFile is what [Options.OpenFile] returns for a name that it doesn't know.

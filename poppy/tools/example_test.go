@@ -79,7 +79,7 @@ func ExampleCompanies() {
 // This policy lets a model chat freely, and keeps the default for all else.
 func ExamplePolicy() {
 	_ = &tools.Options{Confirm: func(ctx context.Context, a *tools.Action) (wait bool, err error) {
-		if a.Tool.Channel == tools.ChannelConversation {
+		if a.Tool.Channel == poppy.ChannelConversation {
 			return false, nil
 		}
 		return tools.DefaultPolicy(ctx, a)

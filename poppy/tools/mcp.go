@@ -90,7 +90,7 @@ func (s *Set) mcpListers() []func(context.Context) listing {
 		over := len(seen) > maxMCPServers
 		listers = append(listers, func(ctx context.Context) (l listing) {
 			if over {
-				l.skip(ChannelMCP, url, fmt.Sprintf("only the first %d MCP servers are used", maxMCPServers))
+				l.skip(poppy.ChannelMCP, url, fmt.Sprintf("only the first %d MCP servers are used", maxMCPServers))
 				return l
 			}
 			return s.listMCP(ctx, url)
@@ -104,7 +104,7 @@ func (s *Set) listMCP(ctx context.Context, url string) listing {
 	defer cancel()
 	l, err := s.readMCP(ctx, url)
 	if err != nil {
-		l = failedListing(ChannelMCP, url, err)
+		l = failedListing(poppy.ChannelMCP, url, err)
 		l.skipped[0].ask = func(ctx context.Context) error {
 			_, err := s.readMCP(ctx, url)
 			return err
@@ -142,11 +142,11 @@ func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
 		entry, err := s.mcpEntry(url, tool, &echoes)
 		switch {
 		case echoes.forModel(tool.Name) != tool.Name:
-			l.skip(ChannelMCP, redacted, "its name repeats a secret")
+			l.skip(poppy.ChannelMCP, redacted, "its name repeats a secret")
 		case seen[tool.Name]:
-			l.skip(ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
+			l.skip(poppy.ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
 		case err != nil:
-			l.skip(ChannelMCP, tool.Name, err.Error())
+			l.skip(poppy.ChannelMCP, tool.Name, err.Error())
 		default:
 			l.entries = append(l.entries, entry)
 		}
@@ -177,7 +177,7 @@ func (s *Set) mcpEntry(url string, tool *mcp.Tool, echoes *scrubber) (*Entry, er
 	notes := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
 	title := cmp.Or(tool.Title, notes.Title)
 	return &Entry{
-		ID: tool.Name, Channel: ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
+		ID: tool.Name, Channel: poppy.ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
 		Hints: Hints{
 			ReadOnly: notes.ReadOnlyHint, Idempotent: notes.ReadOnlyHint || notes.IdempotentHint,
 			Destructive: !notes.ReadOnlyHint && (notes.DestructiveHint == nil || *notes.DestructiveHint),

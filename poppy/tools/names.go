@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 const (
@@ -24,13 +26,13 @@ const (
 func assignNames(entries []*Entry) map[string]*Entry {
 	operations := map[string]bool{}
 	for _, e := range entries {
-		if e.Name = plainName(e); e.Channel == ChannelAPI {
+		if e.Name = plainName(e); e.Channel == poppy.ChannelAPI {
 			operations[e.Name] = true
 		}
 	}
 	claims, exact := map[string]int{}, map[string]int{}
 	for _, e := range entries {
-		if e.Channel == ChannelMCP && operations[e.Name] {
+		if e.Channel == poppy.ChannelMCP && operations[e.Name] {
 			e.Name = twinName(e)
 		}
 		if claims[e.Name]++; e.Name == e.ID {

@@ -19,13 +19,12 @@ import (
 	"github.com/poppygo/poppy-go/poppy/openapi"
 )
 
-// ownChannel names the ledger's entries for confirmations of this package's tools.
-const ownChannel = "tool"
+const ownChannel = string(poppy.ChannelTool)
 
 // An ownTool is one that this package defines, over a typed client.
 type ownTool struct {
 	id, description string
-	channel         Channel
+	channel         poppy.Channel
 	hints           Hints
 	schema          json.RawMessage
 	// run gets arguments that fit the schema.
@@ -55,7 +54,7 @@ func with[A any](run func(context.Context, *Set, A) (output, error)) func(contex
 
 // accountTools stands in for the tools that a server lists only to a signed-in User.
 var accountTools = &ownTool{
-	id: "list_account_tools", channel: ChannelMCP, hints: reads, schema: objectSchema(""),
+	id: "list_account_tools", channel: poppy.ChannelMCP, hints: reads, schema: objectSchema(""),
 	description: "This company has more tools, for a signed-in user. Call this if the task needs the user's account and no other tool fits.",
 }
 
@@ -66,7 +65,7 @@ func listAccountTools(ctx context.Context, s *Set, _ json.RawMessage) (output, e
 	if err != nil {
 		return output{}, err
 	}
-	entries := slices.DeleteFunc(slices.Clone(c.Entries), func(e *Entry) bool { return e.Channel != ChannelMCP })
+	entries := slices.DeleteFunc(slices.Clone(c.Entries), func(e *Entry) bool { return e.Channel != poppy.ChannelMCP })
 	return output{Value: toJSON(summarize(entries)), Note: "These tools can be used now."}, nil
 }
 

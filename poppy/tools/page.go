@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/web"
 )
 
 var pageTools = []*ownTool{{
-	id: "read_page", channel: ChannelWeb, hints: reads, run: with(readPage),
+	id: "read_page", channel: poppy.ChannelWeb, hints: reads, run: with(readPage),
 	description: "Read a web page of the company's website, signed out: its text and its links. It sends no form.",
 	schema:      objectSchema(`"url":{"type":"string","description":"A path such as /help, or a URL on the company's domain."},`+offsetProperty, "url"),
 }}

@@ -22,8 +22,8 @@ type plugin struct{}
 // Register implements [poppy.Plugin].
 func (plugin) Register(r *channel.Registry) error {
 	r.Senders[ownChannel] = sendOwn
-	for name, p := range map[Channel]poppy.Plugin{
-		ChannelMCP: mcpclient.Plugin(nil), ChannelConversation: conversation.Plugin(nil), ChannelWeb: web.Plugin(), ChannelUCP: ucp.Plugin(nil),
+	for name, p := range map[poppy.Channel]poppy.Plugin{
+		poppy.ChannelMCP: mcpclient.Plugin(nil), poppy.ChannelConversation: conversation.Plugin(nil), poppy.ChannelWeb: web.Plugin(), poppy.ChannelUCP: ucp.Plugin(nil),
 	} {
 		if r.Senders[string(name)] != nil {
 			continue

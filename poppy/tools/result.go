@@ -111,19 +111,19 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 }
 
 // readAnswer reads what the ledger holds of an action that went through.
-func readAnswer(company, channelName string, resp *operations.Response) (output, error) {
+func readAnswer(company string, by poppy.Channel, resp *operations.Response) (output, error) {
 	switch {
 	case resp == nil || resp.Incomplete:
 		return incomplete, nil
-	case channelName == ownChannel:
+	case by == poppy.ChannelTool:
 		var out output
 		err := json.Unmarshal(resp.Body, &out)
 		return out, err
-	case channelName == string(ChannelMCP):
+	case by == poppy.ChannelMCP:
 		return readStoredMCP(company, resp)
-	case channelName == string(ChannelConversation):
+	case by == poppy.ChannelConversation:
 		return readStoredReply(resp), nil
-	case channelName == string(ChannelUCP):
+	case by == poppy.ChannelUCP:
 		out := readBody(resp)
 		out.Shown = withoutHandoffs(out.Value)
 		return out, nil
@@ -139,7 +139,7 @@ func withRefusal(err error) error {
 		return err
 	}
 	refusal := failure(e.Approval.Company, e.Response)
-	if e.Approval.Channel == string(ChannelMCP) {
+	if e.Approval.Channel == poppy.ChannelMCP {
 		_, stored := readStoredMCP(e.Approval.Company, e.Response)
 		if own, ok := errors.AsType[*CompanyError](stored); ok {
 			refusal = own

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
@@ -35,7 +36,7 @@ func (w *world) search(set *tools.Set, query string) (names []string) {
 // tokens counts a token for every two bytes of the tools as a vendor is sent them,
 // and of the instructions. Tokenizers give English and JSON three to four bytes each.
 func tokens(offered []tools.Tool) int {
-	size := len(tools.Instructions)
+	size := len(tools.Instructions())
 	for _, tool := range offered {
 		size += len(fmt.Sprintf(`{"name":%q,"description":%q,"input_schema":%s},`, tool.Name, tool.Description, tool.InputSchema))
 	}
@@ -113,7 +114,7 @@ func (w *world) survey(text []byte) (set *tools.Set, usable, skipped int) {
 		if json.Unmarshal(e.InputSchema(), &plain) != nil || json.Unmarshal(offered[i].InputSchema, &shown) != nil || len(plain.Properties) != len(shown.Properties) {
 			w.Errorf("%s lost arguments: %s", e.Name, offered[i].InputSchema)
 		}
-		if e.Channel == tools.ChannelAPI {
+		if e.Channel == poppy.ChannelAPI {
 			usable++
 		}
 	}

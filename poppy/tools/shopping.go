@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
@@ -45,7 +46,7 @@ type shoppingTool struct {
 
 func shopTool(id string, capability ucp.Capability, hints Hints, description string, schema json.RawMessage,
 	run func(context.Context, *Set, json.RawMessage) (output, error)) shoppingTool {
-	return shoppingTool{&ownTool{id: id, channel: ChannelUCP, hints: hints, description: description, schema: schema, run: run}, []ucp.Capability{capability}}
+	return shoppingTool{&ownTool{id: id, channel: poppy.ChannelUCP, hints: hints, description: description, schema: schema, run: run}, []ucp.Capability{capability}}
 }
 
 var idSchema = objectSchema(idProperty, "id")
@@ -75,7 +76,7 @@ var shopping = []shoppingTool{
 		objectSchema(idProperty+","+checkoutProperties, "id"), update((*ucp.Client).UpdateCheckout)),
 	shopTool("cancel_checkout", ucp.CapabilityCheckout, final, "Cancel a checkout that has not been paid.", idSchema, byID((*ucp.Client).CancelCheckout)),
 	{&ownTool{
-		id: handOffID, channel: ChannelUCP, hints: reads, run: with(handOff),
+		id: handOffID, channel: poppy.ChannelUCP, hints: reads, run: with(handOff),
 		description: "Hand a checkout or a cart over to the user, to review and pay on the company's page. The application shows them the link.",
 		schema:      objectSchema(`"checkout_id":{"type":"string"},"cart_id":{"type":"string"}`),
 	}, []ucp.Capability{ucp.CapabilityCheckout, ucp.CapabilityCart}},
@@ -102,7 +103,7 @@ func (s *Set) listShopping(ctx context.Context) (l listing) {
 	}
 	client, err := ucp.Connect(ctx, s.session, nil)
 	if err != nil {
-		return failedListing(ChannelUCP, "https://"+s.domain()+"/.well-known/ucp", err)
+		return failedListing(poppy.ChannelUCP, "https://"+s.domain()+"/.well-known/ucp", err)
 	}
 	for _, tool := range shopping {
 		if slices.ContainsFunc(tool.capabilities, client.Has) {
@@ -210,7 +211,7 @@ func handOff(ctx context.Context, s *Set, args struct {
 	if err != nil {
 		return output{}, shoppingError(s.domain(), err)
 	}
-	page, err := client.HandOff(link)
+	page, err := client.Handoff(link)
 	if err != nil {
 		return output{}, err
 	}

@@ -20,7 +20,7 @@ func lines(sku string, quantity string) string {
 }
 
 func TestShoppingEndsInAHandOff(t *testing.T) {
-	for name, opts := range map[string]*poppytest.Options{"MCP": poppytest.ShopifyLike(), "REST": {UCP: poppytest.UCPOptions{On: true, NoMCP: true, HandOffOnly: true}}} {
+	for name, opts := range map[string]*poppytest.Options{"MCP": poppytest.ShopifyLike(), "REST": {UCP: poppytest.UCPOptions{On: true, NoMCP: true, HandoffOnly: true}}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, opts)
 			set := w.open(nil, nil)

@@ -83,7 +83,7 @@ type Cart struct {
 	Messages  []Message  `json:"messages,omitempty"`
 	Links     []Link     `json:"links,omitempty"`
 	Policies  []Policy   `json:"policies,omitempty"`
-	// ContinueURL is for [Client.HandOff]. It is empty unless it is HTTPS.
+	// ContinueURL is for [Client.Handoff]. It is empty unless it is HTTPS.
 	ContinueURL string    `json:"continue_url,omitempty"`
 	ExpiresAt   time.Time `json:"expires_at,omitzero"`
 	Extra       Extra     `json:"-"`

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // Context hints at the User's market and wishes. It holds nothing that identifies them.
@@ -202,7 +204,7 @@ func (c *Client) Search(ctx context.Context, req SearchRequest) (*Page, error) {
 
 // Products yields the products that match, reading each page when it is needed.
 // A page's own messages come with its first product. It ends at the first error,
-// which is [ErrTooManyPages] after [Options.MaxPages].
+// which is [poppy.ErrTooLarge] after [Options.MaxPages].
 func (c *Client) Products(ctx context.Context, req SearchRequest) iter.Seq2[Product, error] {
 	return func(yield func(Product, error) bool) {
 		req, seen := req, map[string]bool{"": true, req.Pagination.Cursor: true}
@@ -230,7 +232,7 @@ func (c *Client) Products(ctx context.Context, req SearchRequest) iter.Seq2[Prod
 			}
 			req.Pagination.Cursor, seen[page.Pagination.Cursor] = page.Pagination.Cursor, true
 		}
-		yield(Product{}, fmt.Errorf("the search at %s has %w: narrow it, or raise ucp.Options.MaxPages from %d", c.domain(), ErrTooManyPages, c.maxPages))
+		yield(Product{}, fmt.Errorf("the search at %s is %w: narrow it, or raise ucp.Options.MaxPages from %d", c.domain(), poppy.ErrTooLarge, c.maxPages))
 	}
 }
 

@@ -15,7 +15,7 @@ type Status string
 const (
 	// StatusIncomplete needs an update, as the messages say.
 	StatusIncomplete Status = "incomplete"
-	// StatusRequiresEscalation needs the User at the Company's page: see [Client.HandOff].
+	// StatusRequiresEscalation needs the User at the Company's page: see [Client.Handoff].
 	StatusRequiresEscalation Status = "requires_escalation"
 	// StatusReadyForComplete can be shown to the User, for [Client.Complete].
 	StatusReadyForComplete Status = "ready_for_complete"
@@ -55,7 +55,7 @@ type Checkout struct {
 	Policies    []Policy     `json:"policies,omitempty"`
 	// PaymentHandlers are the ways in which this checkout can be paid.
 	PaymentHandlers []PaymentHandler `json:"payment_handlers,omitempty"`
-	// ContinueURL is for [Client.HandOff]. It is empty unless it is HTTPS.
+	// ContinueURL is for [Client.Handoff]. It is empty unless it is HTTPS.
 	ContinueURL string    `json:"continue_url,omitempty"`
 	ExpiresAt   time.Time `json:"expires_at,omitzero"`
 	// Order is set once the checkout is completed.

@@ -44,7 +44,7 @@ func Offered(company *discovery.Company) bool { return profileURL(company) != ""
 
 // Connect reads the Company's UCP profile, which all Users share, and agrees on
 // a version and capabilities. opts may be nil. The error may match
-// [ErrNotOffered], [ErrNoPlugin], [ErrBadProfile] or [ErrNoSharedVersion].
+// [ErrNotOffered], [ErrNoPlugin], [ErrBadProfile] or [ErrUnsupportedVersion].
 func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, error) {
 	return connect(ctx, channel.Of(s), cmp.Or(opts, &Options{}))
 }
@@ -90,9 +90,9 @@ func (c *Client) Has(capability Capability) bool { return c.latest.Load().has(ca
 // asked for when a call first needs it; pass them to [poppy.Session.SignIn] to ask at once.
 func (c *Client) Scopes() []string { return slices.Clone(c.latest.Load().scopes) }
 
-// A HandOff is a page where the User goes on by themselves, usually to pay.
+// A Handoff is a page where the User goes on by themselves, usually to pay.
 // Open it in the User's own browser, never the agent's, and name the Company (UCP §7).
-type HandOff struct {
+type Handoff struct {
 	// URL is HTTPS. It can be on another host than the Company's, and whoever has
 	// it can see the checkout.
 	URL string `json:"url"`
@@ -102,18 +102,18 @@ type HandOff struct {
 }
 
 // String returns a line to show the User.
-func (h HandOff) String() string {
+func (h Handoff) String() string {
 	return plaintext.Line(fmt.Sprintf("Continue at %s (%s): %s", h.CompanyName, h.Company, h.URL))
 }
 
-// HandOff checks the ContinueURL of a cart, a checkout or an error, and names
+// Handoff checks the ContinueURL of a cart, a checkout or an error, and names
 // the Company beside it. Afterwards, read the checkout again to learn the outcome.
-func (c *Client) HandOff(continueURL string) (HandOff, error) {
+func (c *Client) Handoff(continueURL string) (Handoff, error) {
 	company := c.session.Company()
 	if continueURL = httpsOnly(continueURL); continueURL == "" {
-		return HandOff{}, fmt.Errorf("%s gave no HTTPS page to continue at: send the User to its website instead", company.Domain)
+		return Handoff{}, fmt.Errorf("%s gave no HTTPS page to continue at: send the User to its website instead", company.Domain)
 	}
-	return HandOff{URL: continueURL, CompanyName: plaintext.Line(company.Name), Company: company.Domain}, nil
+	return Handoff{URL: continueURL, CompanyName: plaintext.Line(company.Name), Company: company.Domain}, nil
 }
 
 // httpsOnly returns a URL that is fit to show and to open, or "".

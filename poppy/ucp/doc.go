@@ -11,9 +11,9 @@
 //		LineItems: []ucp.LineItem{ucp.Line(page.Products[0].Variants[0].ID, 1)},
 //	})
 //	fmt.Println(checkout.Text())
-//	link, err := shop.HandOff(checkout.ContinueURL)
+//	link, err := shop.Handoff(checkout.ContinueURL)
 //
-// Most stores take payment on their own page, which [Client.HandOff] leads the
+// Most stores take payment on their own page, which [Client.Handoff] leads the
 // User to. [Client.Complete] pays directly, once the User has approved the
 // checkout as it was shown.
 //

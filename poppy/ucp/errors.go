@@ -19,12 +19,10 @@ var (
 	ErrNoPlugin = errors.New("the Agent publishes no UCP profile")
 	// ErrBadProfile means that the Company's UCP profile is missing, malformed or in the wrong place.
 	ErrBadProfile = errors.New("its profile is unusable")
-	// ErrNoSharedVersion means that the Company speaks none of the agent's UCP versions.
-	ErrNoSharedVersion = errors.New("no shared version")
+	// ErrUnsupportedVersion means that the Company speaks none of the agent's UCP versions.
+	ErrUnsupportedVersion = errors.New("no shared version")
 	// ErrMalformed means that the Company's answer is not what UCP defines.
 	ErrMalformed = errors.New("a malformed answer")
-	// ErrTooManyPages means that a search went on past [Options.MaxPages].
-	ErrTooManyPages = errors.New("too many pages")
 )
 
 func errNotListed(company *discovery.Company) error {
@@ -42,7 +40,7 @@ type Error struct {
 	Company, Operation string
 	// Messages are all that came, warnings included.
 	Messages []Message
-	// ContinueURL, if set, is for [Client.HandOff].
+	// ContinueURL, if set, is for [Client.Handoff].
 	ContinueURL string
 	// Cart or Checkout is the resource as it now stands, if there is one.
 	Cart     *Cart
@@ -92,7 +90,7 @@ type ProtocolError struct {
 	Code string
 	// Content is the Company's explanation.
 	Content string
-	// ContinueURL, if set, is for [Client.HandOff].
+	// ContinueURL, if set, is for [Client.Handoff].
 	ContinueURL string
 }
 

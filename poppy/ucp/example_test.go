@@ -49,7 +49,7 @@ func Example() {
 	check(err)
 	fmt.Println(cart.Text())
 
-	link, err := shop.HandOff(cart.ContinueURL)
+	link, err := shop.Handoff(cart.ContinueURL)
 	check(err)
 	fmt.Printf("Pay at %s (%s)\n", link.CompanyName, link.Company)
 	// Output:

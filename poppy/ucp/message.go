@@ -26,7 +26,7 @@ type Severity string
 const (
 	// SeverityRecoverable errors are mended by another update.
 	SeverityRecoverable Severity = "recoverable"
-	// SeverityRequiresBuyerInput and SeverityRequiresBuyerReview call for [Client.HandOff].
+	// SeverityRequiresBuyerInput and SeverityRequiresBuyerReview call for [Client.Handoff].
 	SeverityRequiresBuyerInput  Severity = "requires_buyer_input"
 	SeverityRequiresBuyerReview Severity = "requires_buyer_review"
 	// SeverityUnrecoverable errors call for a new resource, or other items.

@@ -93,7 +93,7 @@ func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, er
 		if err == nil {
 			return entry{Value: a, Expires: a.expires}, nil
 		}
-		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrNoSharedVersion)
+		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrUnsupportedVersion)
 		if passing && stale != nil && time.Since(stale.Value.expires) < profileGrace {
 			s.Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
 			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor)}, nil
@@ -135,7 +135,7 @@ func (p *platform) chooseProfile(ctx context.Context, s channel.Session, locatio
 	}
 	theirs := append([]string{current.Version}, slices.Sorted(maps.Keys(current.SupportedVersions))...)
 	return nil, nil, fmt.Errorf("%w: it speaks %s, and this agent %s",
-		ErrNoSharedVersion, plaintext.Quote(strings.Join(theirs, ", ")), strings.Join(versionsOf(p.editions), ", "))
+		ErrUnsupportedVersion, plaintext.Quote(strings.Join(theirs, ", ")), strings.Join(versionsOf(p.editions), ", "))
 }
 
 // fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).

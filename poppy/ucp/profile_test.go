@@ -87,7 +87,7 @@ func TestUnusableProfileGetsAnErrorThatNamesTheCause(t *testing.T) {
 		{`{"ucp":{"version":"2026-08-25","capabilities":[]}}`, ucp.ErrBadProfile, `"ucp.capabilities" cannot be this array`},
 		{services("a2a", "https://shop.example/a2a"), ucp.ErrBadProfile, "no dev.ucp.shopping service over REST or MCP"},
 		{services("mcp", "http://shop.example/mcp"), ucp.ErrBadProfile, "not an HTTPS URL"},
-		{`{"ucp":{"version":"2027-01-01","supported_versions":{"2026-01-23":"x"}}}`, ucp.ErrNoSharedVersion, `"2027-01-01, 2026-01-23", and this agent 2026-08-25, 2026-04-08`},
+		{`{"ucp":{"version":"2027-01-01","supported_versions":{"2026-01-23":"x"}}}`, ucp.ErrUnsupportedVersion, `"2027-01-01, 2026-01-23", and this agent 2026-08-25, 2026-04-08`},
 		{`{"ucp":{"version":"2027-01-01","supported_versions":{"2026-08-25":"https://platform.example/ucp"}}}`, ucp.ErrBadProfile, "not an HTTPS URL on the Company's own host"},
 		{`{"ucp":{"version":"2027-01-01","supported_versions":{"2026-08-25":"https://shop.example/.well-known/ucp/2026-04-08"}}}`, ucp.ErrBadProfile, "has the version 2026-04-08"},
 		{`{"pad":"` + strings.Repeat("x", 1<<20) + `"}`, poppy.ErrTooLarge, "1 MiB"},
@@ -161,7 +161,7 @@ func TestUCPsVersionUnsupportedRenegotiatesUCPAndNotPoppy(t *testing.T) {
 
 		r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.Versions = []string{"2027-02-01"} })
 		_, err := r.Search(t.Context(), ucp.SearchRequest{})
-		wantError(t, err, ucp.ErrNoSharedVersion, "2027-02-01")
+		wantError(t, err, ucp.ErrUnsupportedVersion, "2027-02-01")
 	})
 }
 

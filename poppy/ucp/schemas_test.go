@@ -181,7 +181,7 @@ func shopAround(t *testing.T, r *rig) {
 	agenttest.SignIn(t, r.session, orderScope)
 	ok(r.Order(ctx, checkout.Order.ID))(t)
 
-	r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.HandOffOnly = true })
+	r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.HandoffOnly = true })
 	r.ready()
 }
 

@@ -30,7 +30,7 @@ func TestShopifyLikeStoreIsShoppedUpToTheHandOff(t *testing.T) {
 	page := ok(r.Search(ctx, ucp.SearchRequest{Query: "copper"}))(t)
 	cart := ok(r.CreateCart(ctx, ucp.CartRequest{LineItems: []ucp.LineItem{ucp.Line(page.Products[0].Variants[0].ID, 1)}}))(t)
 	checkout := ok(r.CreateCheckout(ctx, ucp.CheckoutRequest{CartID: cart.ID}))(t)
-	link := ok(r.HandOff(checkout.ContinueURL))(t)
+	link := ok(r.Handoff(checkout.ContinueURL))(t)
 	if checkout.Status != ucp.StatusRequiresEscalation || !strings.HasPrefix(link.String(), "Continue at Kettle Shop (shop.example): https://") {
 		t.Fatalf("status %s, %s", checkout.Status, link)
 	}
@@ -134,7 +134,7 @@ func TestPagingIsBounded(t *testing.T) {
 		return err
 	}
 	r := setup{}.open(t)
-	wantError(t, last(ok(ucp.Connect(t.Context(), r.session, &ucp.Options{MaxPages: 2}))(t)), ucp.ErrTooManyPages, "MaxPages from 2")
+	wantError(t, last(ok(ucp.Connect(t.Context(), r.session, &ucp.Options{MaxPages: 2}))(t)), poppy.ErrTooLarge, "MaxPages from 2")
 
 	r = setup{ucp: poppytest.UCPOptions{EditAnswer: func(_ string, a map[string]any) { dig(a, "pagination")["cursor"] = "from:1" }}}.start(t)
 	wantError(t, last(r.Client), ucp.ErrMalformed, "was given before")
@@ -232,7 +232,7 @@ func TestContinueURLHasToBeHTTPS(t *testing.T) {
 		if got := r.ready().ContinueURL; got != "" {
 			t.Errorf("kept %q", got)
 		}
-		_, err := r.HandOff(bad)
+		_, err := r.Handoff(bad)
 		wantError(t, err, nil, "shop.example gave no HTTPS page")
 	}
 }

@@ -275,8 +275,8 @@ func TestAStandingPermissionDoesNotApproveASitesSecondOperationForOneAction(t *t
 	run(t, func(w *world) {
 		w.serveEndlessOperations()
 		user := w.instance(func(c *poppy.Config) {
-			c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) {
-				return poppy.Coverage{Covered: true}, nil
+			c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
+				return poppy.CheckResult{Covered: true}, nil
 			}}
 		})
 		if _, err := user.Permit(w.ctx, poppy.Permission{

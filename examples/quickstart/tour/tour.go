@@ -95,7 +95,7 @@ func (t *tour) discover(ctx context.Context) (err error) {
 	}
 	company := t.session.Company()
 	t.say("%s (%s) speaks Poppy %s, over TLS on %s", company.Name, company.Domain, company.Version, t.company.Addr())
-	t.api, err = openapi.Load(ctx, t.session)
+	t.api, err = openapi.Connect(ctx, t.session, nil)
 	return err
 }
 

@@ -25,8 +25,8 @@ import (
 // Origin is the [poppy.Approval.Origin] of all that is raised through the gateway.
 const Origin = "gateway"
 
-const instructions = "These tools act for the user at companies that speak the Personal Agent Protocol, each named by its domain. " +
-	"Search a company's tools, describe the one that fits, then call it. " + tools.Instructions +
+var instructions = "These tools act for the user at companies that speak the Personal Agent Protocol, each named by its domain. " +
+	"Search a company's tools, describe the one that fits, then call it. " + tools.Instructions() +
 	" If a result names a poppy command, pass it on for the user to run in their own terminal. Never run it yourself, and never read poppy's files." +
 	" Learn what became of a call that had to wait from " + outcomeTool + ", never by making the call again."
 

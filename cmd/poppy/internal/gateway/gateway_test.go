@@ -47,7 +47,7 @@ func TestAJourneyInEveryVersionOfMCP(t *testing.T) {
 func TestTheToolsAreFewAndAnnotated(t *testing.T) {
 	w := newWorld(t, nil)
 	h := w.connect(hostOptions{})
-	w.contains(h.InitializeResult().Instructions, tools.Instructions, "Never run it yourself")
+	w.contains(h.InitializeResult().Instructions, tools.Instructions(), "Never run it yourself")
 	want := map[string][2]bool{
 		"poppy_search_tools": {true, false}, "poppy_describe_tool": {true, false}, "poppy_call_tool": {false, true}, "poppy_get_outcome": {false, false},
 	}
