@@ -297,9 +297,9 @@ func (s *stage) checkLedger(t *testing.T, user *poppy.User, step string, err err
 		t.Errorf("the action was performed, and the error says that it was not: %v", err)
 	}
 	for _, a := range agenttest.All(t, user.Ledger(t.Context())) {
-		acted := performed[a.Channel] > 0
+		acted := performed[string(a.Channel)] > 0
 		if a.Company == s.hostile.Domain() && (a.Outcome == operations.NotPerformed && acted || a.Outcome == operations.Performed && !acted) {
-			t.Errorf("the ledger has the outcome %q for the channel %s, where %d actions were performed", a.Outcome, a.Channel, performed[a.Channel])
+			t.Errorf("the ledger has the outcome %q for the channel %s, where %d actions were performed", a.Outcome, a.Channel, performed[string(a.Channel)])
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (j *journey) signIn(ctx context.Context) error {
 }
 
 func (j *journey) describe(ctx context.Context) (err error) {
-	if j.api, err = openapi.Load(ctx, j.session); err != nil {
+	if j.api, err = openapi.Connect(ctx, j.session, nil); err != nil {
 		return err
 	}
 	for op := range j.api.Operations() {
@@ -139,7 +139,7 @@ func (j *journey) talk(ctx context.Context) error {
 }
 
 func (j *journey) useTasks(ctx context.Context) error {
-	client, err := tasks.New(j.session, &tasks.Options{DownloadBytes: 2 << 20, UnpackedBytes: 2 << 20})
+	client, err := tasks.New(j.session, &tasks.Options{MaxDownloadBytes: 2 << 20, MaxUnpackedBytes: 2 << 20})
 	if err != nil {
 		return err
 	}
