@@ -129,7 +129,11 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 	case answer != console.Yes:
 		return need
 	}
-	return a.signIn(ctx, s, signin.Request{Scopes: r.Scopes, Resources: r.Resources}, "", false)
+	if err := a.signIn(ctx, s, signin.Request{Scopes: r.Scopes, Resources: r.Resources}, "", false); err != nil {
+		return err
+	}
+	a.console.Notef("%s\n\n", console.Green("Signed in."))
+	return nil
 }
 
 func signInRequired(e *poppy.SignInRequiredError) *failure {
