@@ -40,7 +40,7 @@ var guards = []guard{
 		"discovery TestAVersionDocumentHasToBeTheCompanysOwn",
 	},
 
-	// The network. These tests have an in-memory network and a dialer that only records.
+	// The network. These tests have an in-memory network, or no network at all.
 	{
 		"the address guard", "internal/guard/dial.go",
 		"return !addr.IsValid() || classifier.SafeAddr(addr) != nil", "return false",
@@ -53,8 +53,8 @@ var guards = []guard{
 	},
 	{
 		"no redirect with secrets", "internal/guard/network.go",
-		"error { return http.ErrUseLastResponse }", "error { return nil }",
-		"internal/guard TestClientFollowsNoRedirectAndSendsNoCookie",
+		"CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }", "",
+		"operations TestAnApprovalFollowsNoRedirect",
 	},
 	{
 		"no resend over HTTP/1.1", "internal/guard/once.go",
