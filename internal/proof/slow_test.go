@@ -7,6 +7,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/mcpclient"
 )
 
 // On fake time, work takes none: a journey lasts only as long as it waits. One
@@ -88,4 +93,24 @@ func mustBePrompt(t *testing.T, j *journey) {
 	if j.company.TimesPerformed("purchase") != 2 || len(j.company.RequestsTo("POST", "*/token")) < 2 {
 		t.Errorf("the journey did not refresh and buy: %+v", j.company.Stats())
 	}
+}
+
+func TestAUserWhoIsSlowToAnswerDoesNotTimeOutAnMCPCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStage(t, false, asItIs)
+		client, err := mcpclient.Connect(t.Context(), agenttest.Open(t, s.agent.User("alice"), s.honest, nil), &mcpclient.Options{
+			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				time.Sleep(25 * time.Minute) // over ten times Limits.ResponseTimeout
+				return &mcp.ElicitResult{Action: "decline"}, nil
+			},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		began := time.Now()
+		if _, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: "askGiftNote"}); err != nil || time.Since(began) < 25*time.Minute {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+	})
 }
