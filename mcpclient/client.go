@@ -72,10 +72,9 @@ func (o *Options) forCalls() mcpconn.Config {
 	}
 	config.Client.ElicitationHandler = func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		// The SDK would pass on a mode that was never declared, and a page that is not HTTPS (§3).
-		if req.Params.Mode == "url" || req.Params.URL != "" {
-			if _, err := guard.ParseHTTPS(req.Params.URL); err != nil || !urls {
-				return &mcp.ElicitResult{Action: "decline"}, nil
-			}
+		_, err := guard.ParseHTTPS(req.Params.URL)
+		if page, usable := req.Params.Mode == "url" || req.Params.URL != "", urls && err == nil; page && !usable {
+			return &mcp.ElicitResult{Action: "decline"}, nil
 		}
 		return handler(ctx, req)
 	}
