@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -31,7 +32,7 @@ func (s *scanner) document(into *shape) error {
 		return err
 	}
 	if s.next(); s.at < len(s.data) {
-		return s.fail("more text follows the value")
+		return s.fail("more text follows the value" + s.slip())
 	}
 	return nil
 }
@@ -214,7 +215,28 @@ func (s *scanner) expected(what string) error {
 	if s.at == len(s.data) {
 		return s.fail("the document is cut short")
 	}
-	return s.fail("expected " + what)
+	return s.fail("expected " + what + s.slip())
+}
+
+// slip names what is at the scanner's position, if people often leave that in JSON.
+func (s *scanner) slip() string {
+	rest := string(s.data[s.at:min(s.at+3, len(s.data))])
+	starts := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(rest, prefix) })
+	}
+	switch {
+	case starts("//", "/*", "#"):
+		return " (JSON has no comments)"
+	case starts("```"):
+		return " (remove the Markdown fence)"
+	case starts("'", "“", "”", "‘"):
+		return " (JSON takes only straight double quotes)"
+	case starts("\u00a0"):
+		return " (that is a no-break space)"
+	case starts("}", "]") && bytes.HasSuffix(bytes.TrimSpace(s.data[:s.at]), []byte(",")):
+		return " (remove the trailing comma)"
+	}
+	return ""
 }
 
 func (s *scanner) fail(why string) error {
