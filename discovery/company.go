@@ -74,6 +74,10 @@ func (c *Company) Extension(e Extension) (ExtensionEntry, bool) {
 	return c.Extensions[i], true
 }
 
+// WebsiteOnly reports whether the Company offers nothing but its website: no API
+// and no agent to talk to.
+func (c *Company) WebsiteOnly() bool { return len(c.APIs) == 0 && len(c.Protocols) == 0 }
+
 // Traits are the differences between protocol versions that are plain data.
 // The zero value describes 1.0.
 type Traits struct {
@@ -85,6 +89,9 @@ type Traits struct {
 	// WorkingIncludesBackground means that a conversation can stay "working"
 	// long after a reply.
 	WorkingIncludesBackground bool
+	// BrowserNeedsNoScope means that any sign-in reaches a browser, and that there
+	// is no scope poppy:browser-sign-in.
+	BrowserNeedsNoScope bool
 }
 
 // A Scope is what a Company says about one OAuth scope (§4.7).
@@ -172,6 +179,9 @@ type ExtensionEntry struct {
 	// Fields is the whole entry, a JSON object. Discovery does not vouch for
 	// it: whoever uses a URL from it must check that it is HTTPS.
 	Fields json.RawMessage
+	// ListedVersion is set if the Company lists an earlier version, which is
+	// translated to and from Version.
+	ListedVersion string
 }
 
 // An Issuer is a Company's OAuth server, from its RFC 8414 metadata (§3.2).
@@ -186,6 +196,9 @@ type Issuer struct {
 	// GrantTypes and Scopes serve all of the issuer's clients, so one that is
 	// listed can still be refused.
 	GrantTypes, Scopes []string
+	// GrantScopes holds, by grant type, the only scopes that it can grant. A type
+	// that is not there can grant any, as all can in 1.0.
+	GrantScopes map[string][]string
 	// AssertionAlgorithms and DPoPAlgorithms are those accepted for client
 	// assertions and for DPoP proofs.
 	AssertionAlgorithms, DPoPAlgorithms []string

@@ -103,8 +103,8 @@ func (d published) Read(ctx context.Context, r *Reading) {
 	r.ReadChannels(!d.candidate)
 	r.readWebOptions()
 	r.readTasks()
-	r.readExtensions()
+	r.ReadExtensions(Value.Items)
 	r.FindIssuer(ctx)
-	r.checkSignIn()
-	r.checkScopes()
+	r.CheckSignIn()
+	r.CheckScopes()
 }

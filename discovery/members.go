@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -166,14 +167,16 @@ func (r *Reading) readTasks() {
 	r.Company.TasksEndpoint = tasks.Get("endpoint").URL(fatal("3.1").required())
 }
 
-func (r *Reading) readExtensions() {
+// ReadExtensions reads extensions. entriesOf yields the entries under one name,
+// which in 1.0 is [Value.Items].
+func (r *Reading) ReadExtensions(entriesOf func(Value, Rule) iter.Seq[Value]) {
 	for name, entries := range r.Root.Get("extensions").Members(fatal("3.3")) {
 		known := slices.Contains(protocolExtensions, name)
 		if !known && !strings.Contains(name, ".") && !r.newerMinor() {
 			entries.Report(should("3.3"), "plain names are reserved for the protocol's own extensions, and this is not known as one", "start the name with a domain that you control")
 		}
 		rule, seen := fatal("3.3").fatalIf(known), map[string]bool{}
-		for entry := range entries.Items(rule) {
+		for entry := range entriesOf(entries, rule) {
 			entry.Object(rule.required())
 			version, ok := entry.Get("version").Text(rule.required())
 			switch _, isNumber := parseNumber(version); {
@@ -191,13 +194,13 @@ func (r *Reading) readExtensions() {
 					field.URL(must("3"))
 				}
 			}
-			r.Company.Extensions = append(r.Company.Extensions, ExtensionEntry{Extension{name, version}, entry.raw})
+			r.Company.Extensions = append(r.Company.Extensions, ExtensionEntry{Extension: Extension{name, version}, Fields: entry.raw})
 		}
 	}
 }
 
-// checkSignIn requires an issuer, with sign-in on, for what is useless without one (§3.2).
-func (r *Reading) checkSignIn() {
+// CheckSignIn requires an issuer, with sign-in on, for what is useless without one (§3.2).
+func (r *Reading) CheckSignIn() {
 	needsSignIn := func(v Value) {
 		switch {
 		case r.issuerKnown && r.Company.Issuer == nil:
@@ -219,8 +222,8 @@ func (r *Reading) checkSignIn() {
 	}
 }
 
-// checkScopes compares the scopes that poppy.json describes with those that the metadata lists (§4.7).
-func (r *Reading) checkScopes() {
+// CheckScopes compares the scopes that poppy.json describes with those that the metadata lists (§4.7).
+func (r *Reading) CheckScopes() {
 	c, described := r.Company, r.Root.Get("auth").Get("scopes")
 	if !r.issuerKnown || c.SignInDisabled || !described.inquiry.exhaustive {
 		return
@@ -249,7 +252,7 @@ func (r *Reading) checkScopes() {
 			}
 		}
 	}
-	if _, offered := c.Scopes[browserSignInScope]; !offered && c.Web != nil && c.Web.BrowserSessionEndpoint != "" {
+	if _, offered := c.Scopes[browserSignInScope]; !offered && !c.Traits.BrowserNeedsNoScope && c.Web != nil && c.Web.BrowserSessionEndpoint != "" {
 		r.Root.Get("web").Get("browser_session_endpoint").Report(must("6"), "browser join with sign-in needs the scope "+browserSignInScope, "offer that scope, and list it in scopes_supported")
 	}
 }

@@ -37,6 +37,9 @@ type Operation struct {
 	Terms json.RawMessage `json:"terms"`
 	// ExpiresAt is the last moment at which this revision can be approved.
 	ExpiresAt time.Time `json:"expires_at"`
+	// UserApprovalRequired means that no earlier instruction can approve these
+	// terms: the User has to be asked. Version 3 of Operations never says so.
+	UserApprovalRequired bool `json:"user_approval_required,omitempty"`
 }
 
 // Parse reads an operation object from any channel. It refuses duplicate

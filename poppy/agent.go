@@ -67,7 +67,7 @@ func newAgent(config Config) (a *Agent, err error) {
 	if a.hosted, err = newHostedSignIn(config); err != nil {
 		return nil, err
 	}
-	if a.registry, err = register(config, a.hosted); err != nil {
+	if a.registry, err = register(config, a.hosted, a.limits); err != nil {
 		return nil, err
 	}
 	if err = a.publish(); err != nil {
@@ -87,6 +87,7 @@ func newAgent(config Config) (a *Agent, err error) {
 	a.sessions = &sessions.Manager{
 		Identity: a.registry.Identity, Vault: a.vault, Sites: sites, Logger: a.logger, Issuer: a.issuer,
 		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
+		Versions: a.registry.Versions, Vet: a.registry.Vet,
 	}
 	a.approvals = &approvals.Desk{
 		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),
@@ -97,18 +98,20 @@ func newAgent(config Config) (a *Agent, err error) {
 }
 
 // register makes the agent's identity, and lets the plugins add to it.
-func register(config Config, hosted hostedSignIn) (r *channel.Registry, err error) {
+func register(config Config, hosted hostedSignIn, limits Limits) (r *channel.Registry, err error) {
 	r = &channel.Registry{
 		IdentityConfig: session.IdentityConfig{
 			ClientID: config.ClientID, Name: config.Name, LogoURI: config.LogoURI,
 			Keys: config.Keys, PublishedKeys: config.PublishedKeys, RedirectURIs: hosted.redirectURIs(config.RedirectURIs),
 		},
-		Senders:   map[string]channel.Sender{channel.API: sendToAPI},
-		Documents: map[string][]byte{},
+		Senders:  map[string]channel.Sender{channel.API: sendToAPI},
+		Versions: map[string]sessions.Version{},
+		Limits:   limits.forChannels(),
 	}
 	if r.Identity, err = session.NewIdentity(r.IdentityConfig); err != nil {
 		return nil, err
 	}
+	r.Documents = map[string][]byte{r.Identity.ClientID(): r.Identity.Metadata(), r.Identity.JWKSURI(): r.Identity.JWKS()}
 	if config.Operator != nil {
 		if r.Operator, err = session.NewOperator(*config.Operator); err != nil {
 			return nil, err
@@ -119,6 +122,11 @@ func register(config Config, hosted hostedSignIn) (r *channel.Registry, err erro
 			return nil, fmt.Errorf("Config.Plugins[%d] is nil", i)
 		}
 		if err := plugin.Register(r); err != nil {
+			return nil, err
+		}
+	}
+	for _, finish := range r.Finally {
+		if err := finish(); err != nil {
 			return nil, err
 		}
 	}

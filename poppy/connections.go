@@ -54,7 +54,10 @@ func (u *User) connections(ctx context.Context) ([]*Connection, error) {
 			Identifier: r.Identifier, UserID: r.UserID, Since: r.Since, Accounts: []Account{},
 		}
 		for _, state := range collect(grants.List(ctx, folder, r.Identifier), &err) {
-			c.Accounts = append(c.Accounts, account(state.Label(), state))
+			// A sign-in under another client ID serves no longer.
+			if state.ClientID() == r.ClientID {
+				c.Accounts = append(c.Accounts, account(state.Label(), state))
+			}
 		}
 		slices.SortFunc(c.Accounts, func(a, b Account) int { return cmp.Compare(a.Label, b.Label) })
 		connections = append(connections, c)
@@ -109,11 +112,7 @@ func (u *User) endWhatWaits(ctx context.Context, c *Connection) error {
 }
 
 func (u *User) signOutOf(ctx context.Context, c *Connection) error {
-	var failures []error
-	for _, a := range c.Accounts {
-		failures = append(failures, u.agent.sessions.SignOut(ctx, u.name, c.Identifier, c.Domains, a.Label))
-	}
-	return errors.Join(failures...)
+	return u.agent.sessions.SignOut(ctx, u.name, c.Identifier, c.Domains)
 }
 
 // Export writes all that is kept about the User as one JSON object, with the

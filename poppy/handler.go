@@ -44,7 +44,6 @@ func (a *Agent) Documents() map[string][]byte {
 func (a *Agent) publish() error {
 	r := a.registry
 	a.routes = map[string]http.Handler{}
-	r.Documents[r.Identity.ClientID()], r.Documents[r.Identity.JWKSURI()] = r.Identity.Metadata(), r.Identity.JWKS()
 	for location, content := range r.Documents {
 		if err := a.route(location, jsonFile(content)); err != nil {
 			return err

@@ -40,8 +40,11 @@ func (in inside) Logger() *slog.Logger   { return in.agent.logger }
 func (in inside) Spec() sessions.Spec    { return in.core.View().Spec }
 func (in inside) Plugin(name string) any { return in.agent.registry.Provided(name) }
 
-func (in inside) Limits() channel.Limits {
-	l := in.agent.limits
+func (in inside) Protocol() sessions.Protocol { return in.core.View().Protocol }
+
+func (in inside) Limits() channel.Limits { return in.agent.limits.forChannels() }
+
+func (l Limits) forChannels() channel.Limits {
 	return channel.Limits{
 		Document: l.DocumentBytes, Response: l.ResponseBytes, Event: l.EventBytes, Request: l.RequestBytes,
 		Timeout: l.DocumentTimeout, ResponseTimeout: l.ResponseTimeout, RetryAfter: l.RetryAfter,

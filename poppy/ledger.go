@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -100,6 +101,12 @@ func (s *Session) asIssued(e *approvals.Entry, send approvals.Send) approvals.Se
 	return func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
 		if e.SignedOut {
 			ctx = pipeline.SignedOut(ctx)
+		}
+		send := send
+		if confirmer, ok := s.core.View().Protocol.(channel.Confirmer); ok && d.Approval != nil {
+			send = func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+				return confirmer.Confirm(ctx, inside{s}, e.Channel, d)
+			}
 		}
 		reply, err := send(ctx, d)
 		reply.Decline = usable(reply.Decline, s.Company())

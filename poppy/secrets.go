@@ -31,11 +31,13 @@ func (u *User) approvalSecrets(ctx context.Context, id string) ([]session.Secret
 	if err != nil {
 		return nil, err
 	}
-	account, err := u.agent.sessions.Grants.Account(ctx, folder, e.Identifier, e.Session.Account)
-	if err != nil {
-		return nil, err
+	var secrets []session.Secret
+	for _, state := range collect(grants.List(ctx, folder, e.Identifier), &err) {
+		if state.Label() == e.Session.Account {
+			secrets = append(secrets, state.Secrets()...)
+		}
 	}
-	return secretsOf(ctx, account)
+	return secrets, err
 }
 
 func secretsOf(ctx context.Context, account *grants.Account) ([]session.Secret, error) {

@@ -34,6 +34,9 @@ type Client struct {
 	// DirectLifetime is how long the User has to finish a Direct Sign-In. The
 	// default is 15 minutes.
 	DirectLifetime time.Duration
+	// DPoPKey, if set, binds the tokens of every sign-in, whatever the Request and
+	// the issuer say. It must serve one User ID. By default each sign-in has its own.
+	DPoPKey *session.DPoPKey
 }
 
 // SignIn signs the User in, and blocks until that has succeeded or failed.
@@ -79,13 +82,13 @@ func (c *Client) begin(flow singleFlow, req Request) (*Pending, error) {
 		return nil, err
 	}
 	issuer := c.Company.Issuer
-	p := &Pending{kind: flow.kind(), issuer: issuer.URL, clientID: c.Identity.ClientID()}
+	p := &Pending{kind: flow.kind(), issuer: issuer.URL, clientID: c.Identity.ClientID(), key: c.DPoPKey}
 	var err error
 	if p.asked, err = req.resolve(c.Company); err != nil {
 		return nil, err
 	}
 	// Our proofs are ES256, so an issuer that lists only others would refuse them.
-	if !req.NoDPoP && slices.Contains(issuer.DPoPAlgorithms, "ES256") {
+	if p.key == nil && !req.NoDPoP && slices.Contains(issuer.DPoPAlgorithms, "ES256") {
 		if p.key, err = session.NewDPoPKey(); err != nil {
 			return nil, err
 		}

@@ -70,11 +70,11 @@ func (d Device) choices() []singleFlow { return []singleFlow{d} }
 
 func (Device) kind() Kind { return KindDevice }
 
-func (Device) offered(company *discovery.Company, _ []string) error {
+func (Device) offered(company *discovery.Company, scopes []string) error {
 	if issuer := company.Issuer; !slices.Contains(issuer.GrantTypes, deviceGrant) || issuer.DeviceAuthorizationEndpoint == "" {
 		return errors.New("the Company doesn't offer Device Sign-In")
 	}
-	return nil
+	return withinGrant(company, deviceGrant, "Device", scopes)
 }
 
 func (d Device) run(ctx context.Context, c *Client, req Request) (*Grant, error) {

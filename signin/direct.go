@@ -39,11 +39,11 @@ func (d Direct) choices() []singleFlow { return []singleFlow{d} }
 
 func (Direct) kind() Kind { return KindDirect }
 
-func (Direct) offered(company *discovery.Company, _ []string) error {
+func (Direct) offered(company *discovery.Company, scopes []string) error {
 	if issuer := company.Issuer; !slices.Contains(issuer.GrantTypes, "authorization_code") || issuer.AuthorizationEndpoint == "" {
 		return errors.New("the Company doesn't offer Direct Sign-In")
 	}
-	return nil
+	return withinGrant(company, "authorization_code", "Direct", scopes)
 }
 
 // StartDirect begins a Direct Sign-In that returns to redirectURI, which the

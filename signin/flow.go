@@ -3,10 +3,12 @@ package signin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
 // A Kind names one of the three flows.
@@ -107,6 +109,21 @@ func supported(company *discovery.Company, req Request, flows []Flow) ([]singleF
 		reasons = []string{"no flow was given"}
 	}
 	return nil, newError(company, stepSignIn, ErrUnavailable, "%s: %s", strings.Join(distinct(reasons), "; "), alternatives(company, asked.Scopes))
+}
+
+// within says why a flow that can grant only allowed cannot grant scopes, if it cannot.
+func within(allowed []string, flow string, scopes []string) error {
+	if _, beyond := split(scopes, allowed); len(beyond) > 0 {
+		return fmt.Errorf("the Company's %s Sign-In cannot grant %s", flow, plaintext.Quote(strings.Join(beyond, " ")))
+	}
+	return nil
+}
+
+func withinGrant(company *discovery.Company, grantType, flow string, scopes []string) error {
+	if allowed, limited := company.Issuer.GrantScopes[grantType]; limited {
+		return within(allowed, flow, scopes)
+	}
+	return nil
 }
 
 func alternatives(company *discovery.Company, scopes []string) string {

@@ -90,10 +90,7 @@ func (Mediated) offered(company *discovery.Company, scopes []string) error {
 	if err != nil {
 		return err
 	}
-	if _, beyond := split(scopes, offer.scopes); len(beyond) > 0 {
-		return fmt.Errorf("the Company's Mediated Sign-In cannot grant %s", plaintext.Quote(strings.Join(beyond, " ")))
-	}
-	return nil
+	return within(offer.scopes, "Mediated", scopes)
 }
 
 // A mediatedOffer is the Company's entry for the extension.

@@ -160,7 +160,7 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 	e := &Entry{
 		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
-		Scope: from.Scope, AskUser: from.AskUser, Keys: from.Keys,
+		Scope: from.Scope, AskUser: from.AskUser || op.UserApprovalRequired, Keys: from.Keys,
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
 		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}

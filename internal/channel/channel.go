@@ -50,6 +50,8 @@ type Session interface {
 	Spec() sessions.Spec
 	Company() *discovery.Company
 	Declares(discovery.Extension) bool
+	// Protocol is how the Session speaks now, for a channel to ask what more it can do.
+	Protocol() sessions.Protocol
 	Limits() Limits
 	Logger() *slog.Logger
 	// Plugin returns what was given to [Registry.Provide] under name, or nil.

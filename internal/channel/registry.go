@@ -5,6 +5,8 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -17,6 +19,13 @@ const API = "api"
 // perhaps on another instance, hours later. See [approvals.Send].
 type Sender func(ctx context.Context, s Session, d approvals.Delivery) (operations.Reply, error)
 
+// A Confirmer is a sessions.Protocol that takes the approval of an operation in a
+// call of its own, whichever channel the terms came by. No request is sent again.
+type Confirmer interface {
+	// Confirm stands in for a channel's [Sender], and answers as that would.
+	Confirm(ctx context.Context, s Session, channel string, d approvals.Delivery) (operations.Reply, error)
+}
+
 // A Registry collects what the plugins in poppy.Config add to an Agent. It is
 // complete when poppy.New returns.
 type Registry struct {
@@ -24,15 +33,22 @@ type Registry struct {
 	IdentityConfig session.IdentityConfig
 	Identity       *session.Identity
 	Operator       *session.Operator
+	Limits         Limits
 
 	// Senders are by channel.
 	Senders map[string]Sender
-	// Documents are JSON files for the agent to publish, by URL.
+	// Documents are JSON files for the agent to publish, by URL. They start as its
+	// client metadata and keys.
 	Documents map[string][]byte
 	// Extensions are declared by every Session whose Company lists them.
 	Extensions []discovery.Extension
-	// Dialects are further protocol versions.
+	// Dialects read further protocol versions, and Versions speak them.
 	Dialects []discovery.Dialect
+	Versions map[string]sessions.Version
+	// Vet is that of [sessions.Manager].
+	Vet func(ctx context.Context, shared vault.Path, company *discovery.Company) error
+	// Finally are run when every plugin has registered.
+	Finally []func() error
 
 	provided map[string]any
 }

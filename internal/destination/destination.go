@@ -44,6 +44,8 @@ type Destination struct {
 	Resource string
 	// Service, if set, is a URL whose own metadata decides Resource (§4.5).
 	Service string
+	// Listing is the URL by which poppy.json lists the endpoint, or a Route's description.
+	Listing string
 	// Unsure is why a Page may really be a Route: a description could not be read.
 	Unsure error
 }
@@ -73,9 +75,9 @@ func (s *Site) Find(ctx context.Context, method string, u *url.URL, learned *Lis
 				return listed.Destination, nil
 			}
 		}
-		server, unsure := s.route(ctx, method, u)
+		server, listing, unsure := s.route(ctx, method, u)
 		if server != "" {
-			return Destination{Kind: Route, Purpose: api, Service: server}, nil
+			return Destination{Kind: Route, Purpose: api, Service: server, Listing: listing}, nil
 		}
 		if unsure != nil && (host != s.Company.Domain || ctx.Err() != nil) {
 			return Destination{}, fmt.Errorf("cannot tell whether %s is an API of %s: %w", show(u), s.Company.Domain, unsure)
@@ -132,18 +134,18 @@ func (s *Site) checkForm(u *url.URL) error {
 	return nil
 }
 
-// route returns the server of the listed operation that a request is for. It
-// returns an error only if there is none and some description was unreadable.
-func (s *Site) route(ctx context.Context, method string, u *url.URL) (server string, unsure error) {
+// route returns the server and the description of the operation that a request is
+// for. It returns an error only if there is none and some description was unreadable.
+func (s *Site) route(ctx context.Context, method string, u *url.URL) (server, listing string, unsure error) {
 	for _, location := range s.descriptions {
 		description, err := s.sites.Descriptions.Get(ctx, s.Company.Domain, location)
 		if err != nil {
 			unsure = err
 		} else if server, ok := description.Routes.Match(method, u); ok {
-			return server, nil
+			return server, location, nil
 		}
 	}
-	return "", unsure
+	return "", "", unsure
 }
 
 // Resource returns what the token for d is requested for.

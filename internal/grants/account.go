@@ -20,16 +20,33 @@ const (
 // An Account is one User's sign-in at one Company, under one label. It is safe
 // for concurrent use.
 type Account struct {
-	manager           *Manager
-	path              vault.Path
-	identifier, label string
+	manager                     *Manager
+	path                        vault.Path
+	identifier, label, clientID string
 
 	state   atomic.Pointer[State]
 	backlog backlog
 }
 
-// An Issuer makes the client for an account's issuer, when one is needed.
-type Issuer interface{ Issuer() *signin.Client }
+// An Issuer is the way to an account's issuer.
+type Issuer interface {
+	// Issuer makes the client, when one is needed.
+	Issuer() *signin.Client
+	// TokenOwner names the one Session that the client's access tokens serve. It is
+	// "" where they serve all of the account's Sessions.
+	TokenOwner() string
+}
+
+// A slot is what an access token is good for.
+type slot struct{ resource, owner string }
+
+// key names the slot among a grant's tokens.
+func (s slot) key() string {
+	if s.owner == "" {
+		return s.resource
+	}
+	return s.resource + " " + s.owner
+}
 
 // Key identifies the account among all of an Agent's.
 func (a *Account) Key() string { return a.path.Key() }
@@ -86,7 +103,7 @@ func (a *Account) update(ctx context.Context, change func(*record) bool) (*State
 	before, started := a.state.Load(), time.Now()
 	r, err := vault.Update(ctx, a.path, func(r *record) (*record, time.Time, error) {
 		if r == nil {
-			r = &record{Identifier: a.identifier, Label: a.label}
+			r = &record{Identifier: a.identifier, Label: a.label, ClientID: a.clientID}
 		}
 		if !change(r) {
 			return nil, time.Time{}, vault.ErrUnchanged
@@ -124,22 +141,23 @@ func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string
 	if err != nil {
 		return nil, err
 	}
-	held, signedIn := s.credential(resource)
+	at := slot{resource, issuer.TokenOwner()}
+	held, signedIn := s.credential(at)
 	if held != nil && held.is(rejected) {
 		held = nil
 	}
 	if !signedIn || held != nil && time.Now().Before(held.renewAt) {
 		return held, nil
 	}
-	return a.renewed(ctx, issuer, resource, held, rejected)
+	return a.renewed(ctx, issuer, at, held, rejected)
 }
 
-func (a *Account) renewed(ctx context.Context, issuer Issuer, resource string, held, rejected *Credential) (*Credential, error) {
+func (a *Account) renewed(ctx context.Context, issuer Issuer, at slot, held, rejected *Credential) (*Credential, error) {
 	// A refresh that this caller merely joins may end with the token that it
 	// rejected, or be overtaken by a sign-in. The next one is its own.
 	for try := range 3 {
-		err := await(ctx, a.manager.detached(ctx, "refresh "+a.Key()+" "+resource, func(ctx context.Context) error {
-			return a.refresh(ctx, issuer.Issuer(), resource, rejected)
+		err := await(ctx, a.manager.detached(ctx, "refresh "+a.Key()+" "+at.key(), func(ctx context.Context) error {
+			return a.refresh(ctx, issuer.Issuer(), at, rejected)
 		}))
 		if err != nil {
 			if _, unsaved := errors.AsType[*unsavedError](err); held == nil || unsaved || ctx.Err() != nil || !time.Now().Before(held.expires) {
@@ -148,7 +166,7 @@ func (a *Account) renewed(ctx context.Context, issuer Issuer, resource string, h
 			a.manager.Logger.WarnContext(ctx, "a refresh failed; using the token that has yet to expire", "error", err)
 			return held, nil
 		}
-		if c, signedIn := a.state.Load().credential(resource); !signedIn || c != nil && (try > 0 || !c.is(rejected)) {
+		if c, signedIn := a.state.Load().credential(at); !signedIn || c != nil && (try > 0 || !c.is(rejected)) {
 			return c, nil
 		}
 	}
@@ -163,7 +181,7 @@ func (a *Account) Cover(ctx context.Context, issuer Issuer, resource string, sco
 	if err != nil || !s.Covers(resource, scopes) {
 		return false, err
 	}
-	if held, _ := s.credential(resource); held != nil && len(missing(held.scopes, scopes)) > 0 {
+	if held, _ := s.credential(slot{resource, issuer.TokenOwner()}); held != nil && len(missing(held.scopes, scopes)) > 0 {
 		used = held
 	}
 	c, err := a.Credential(ctx, issuer, resource, used)

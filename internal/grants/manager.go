@@ -40,13 +40,16 @@ type Manager struct {
 	unsaved map[*Account]bool
 }
 
-// Account returns the account with the application's label at a Company. It
-// does no I/O.
-func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, label string) (*Account, error) {
+// Account returns the account with the application's label at a Company.
+// clientID is "" for the agent's own; each other has accounts apart. It does no I/O.
+func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, label, clientID string) (*Account, error) {
 	path := user.Kind("account").Named(identifier).Named(label)
+	if clientID != "" {
+		path = path.Named(clientID)
+	}
 	return m.accounts.Get(ctx, path, func(_ context.Context, stale *cache.Entry[*Account]) (cache.Entry[*Account], error) {
 		entry := cache.Entry[*Account]{Expires: time.Now().AddDate(1, 0, 0)}
-		if entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label}); stale != nil {
+		if entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label, clientID: clientID}); stale != nil {
 			entry.Value = stale.Value
 		}
 		return entry, nil

@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 type record struct {
 	Identifier string `json:"identifier"`
 	Label      string `json:"label"`
+	ClientID   string `json:"client_id,omitempty"`
 	// Revision counts the writes.
 	Revision uint64 `json:"revision"`
 	// Grants are newest first. There are several only where an issuer wants a
@@ -53,7 +55,7 @@ type grant struct {
 	Unserved []string `json:"unserved,omitempty"`
 	// AtRisk means that another token was revoked since this one last worked.
 	AtRisk bool `json:"at_risk,omitempty"`
-	// Tokens are by resource, with "" for the default token.
+	// Tokens are by the keys of their slots, with "" for the default token.
 	Tokens map[string]token `json:"tokens,omitempty"`
 }
 
@@ -63,6 +65,8 @@ type token struct {
 	Scopes  []string  `json:"scopes,omitempty"`
 	RenewAt time.Time `json:"renew_at"`
 	Expires time.Time `json:"expires"`
+	// Owned means that it serves one Session.
+	Owned bool `json:"owned,omitempty"`
 }
 
 // grantFor returns the grant whose token goes to resource, or nil if that
@@ -112,22 +116,28 @@ func (g *grant) replacedBy(resources []string) bool {
 }
 
 // keep stores an access token, unless one that lasts longer is there already.
-func (g *grant) keep(t *signin.Token, force bool) {
-	if t == nil || !force && g.Tokens[t.Resource].Expires.After(t.Expires) {
+func (g *grant) keep(t *signin.Token, owner string, force bool) {
+	if t == nil {
 		return
 	}
+	key := slot{t.Resource, owner}.key()
+	if !force && g.Tokens[key].Expires.After(t.Expires) {
+		return
+	}
+	// Sessions come and go, and their tokens must not pile up.
+	maps.DeleteFunc(g.Tokens, func(_ string, old token) bool { return old.Owned && time.Now().After(old.Expires) })
 	if g.Tokens == nil {
 		g.Tokens = map[string]token{}
 	}
 	// Renewed a little early, so that it is still valid when it arrives.
 	margin := min(time.Until(t.Expires)/5, 30*time.Second)
-	g.Tokens[t.Resource] = token{
+	g.Tokens[key] = token{
 		Type: t.Access.Type(), Value: t.Access.Value().Reveal(), Scopes: t.Scopes,
-		RenewAt: t.Expires.Add(-margin), Expires: t.Expires,
+		RenewAt: t.Expires.Add(-margin), Expires: t.Expires, Owned: owner != "",
 	}
 }
 
-func newGrant(from *signin.Grant, resources []string) *grant {
+func newGrant(from *signin.Grant, resources []string, owner string) *grant {
 	g := &grant{
 		ID: session.NewID(), SignedInAt: time.Now(), RefreshToken: from.RefreshToken.Reveal(),
 		Scopes: from.Scopes, Resources: resources,
@@ -135,7 +145,7 @@ func newGrant(from *signin.Grant, resources []string) *grant {
 	if from.DPoPKey != nil {
 		g.DPoPKey = from.DPoPKey.Export().Reveal()
 	}
-	g.keep(from.Token, true)
+	g.keep(from.Token, owner, true)
 	return g
 }
 

@@ -23,17 +23,17 @@ var errLeaseLost = errors.New("another instance took over the refresh")
 
 // A turn is one holder's go at refreshing one token.
 type turn struct {
-	account  *Account
-	holder   string
-	resource string
-	grant    *grant // as it was when the lease was taken
-	key      *session.DPoPKey
-	lost     bool
+	account *Account
+	holder  string
+	slot
+	grant   *grant // as it was when the lease was taken
+	dpopKey *session.DPoPKey
+	lost    bool
 }
 
-// refresh returns once the account has a usable token for resource, whoever got
+// refresh returns once the account has a usable token for a slot, whoever got
 // it, or is signed out there.
-func (a *Account) refresh(ctx context.Context, client *signin.Client, resource string, rejected *Credential) error {
+func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, rejected *Credential) error {
 	if err := a.flush(ctx); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, resource s
 	waiting, cancel := context.WithTimeout(ctx, 12*a.manager.Lease)
 	defer cancel()
 	for {
-		t := &turn{account: a, holder: session.NewID(), resource: resource}
+		t := &turn{account: a, holder: session.NewID(), slot: at}
 		if err := t.acquire(waiting, rejected); err != nil {
 			return fmt.Errorf("refreshing the sign-in at %s: %w", client.Company.Domain, err)
 		}
@@ -63,7 +63,7 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 		s, err := t.account.update(ctx, func(r *record) bool {
 			t.grant, busy, began = nil, false, cmp.Or(began, time.Now())
 			g := r.grantFor(t.resource)
-			if g == nil || g.serves(t.resource, rejected) {
+			if g == nil || g.serves(t.slot, rejected) {
 				return false
 			}
 			// After an outage of the store the grace period is long over, but the
@@ -80,7 +80,7 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 		}
 		if !busy {
 			if t.grant != nil {
-				t.key = s.keys[t.grant.ID]
+				t.dpopKey = s.keys[t.grant.ID]
 			}
 			return nil
 		}
@@ -90,8 +90,8 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 	}
 }
 
-func (g *grant) serves(resource string, rejected *Credential) bool {
-	t, ok := g.Tokens[resource]
+func (g *grant) serves(at slot, rejected *Credential) bool {
+	t, ok := g.Tokens[at.key()]
 	return ok && time.Now().Before(t.RenewAt) && (rejected == nil || rejected.Token.Value().Reveal() != t.Value)
 }
 
@@ -104,7 +104,7 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 	marking := *client
 	marking.HTTPClient = &http.Client{Transport: markingTransport{t, client.HTTPClient.Transport}}
 	answer, err := marking.Refresh(ctx, &signin.Grant{
-		Issuer: a.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.key,
+		Issuer: a.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.dpopKey,
 	}, signin.RefreshRequest{Resource: t.resource})
 
 	if answer != nil {
@@ -185,7 +185,7 @@ func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin
 				return held
 			}
 			g.RefreshToken, g.Scopes, g.AtRisk = successor, answer.Scopes, false
-			g.keep(answer.Token, held)
+			g.keep(answer.Token, t.owner, held)
 			return true
 		})
 		if err == nil && orphaned {

@@ -14,7 +14,7 @@ import (
 
 // Adopt saves the grant of a new sign-in, and retires those that it replaces (§4.7).
 func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
-	client, g := issuer.Issuer(), newGrant(granted, asked.Resources)
+	client, g := issuer.Issuer(), newGrant(granted, asked.Resources, issuer.TokenOwner())
 	tries := 0
 	err := a.save(ctx, client, func(ctx context.Context) error {
 		tries++

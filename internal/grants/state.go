@@ -33,7 +33,7 @@ type State struct {
 	tokens  map[tokenKey]*Credential
 }
 
-type tokenKey struct{ grant, resource string }
+type tokenKey struct{ grant, slot string }
 
 var noRecord = &record{}
 
@@ -56,8 +56,8 @@ func newState(r *record, earlier *State) (*State, error) {
 			}
 		}
 		s.keys[g.ID] = key
-		for resource, t := range g.Tokens {
-			at := tokenKey{g.ID, resource}
+		for name, t := range g.Tokens {
+			at := tokenKey{g.ID, name}
 			if c := earlier.tokens[at]; c != nil && c.Token.Value().Reveal() == t.Value && c.expires.Equal(t.Expires) {
 				s.tokens[at] = c
 				continue
@@ -72,14 +72,14 @@ func newState(r *record, earlier *State) (*State, error) {
 	return s, nil
 }
 
-// credential returns the stored token for resource, if any, and whether that
+// credential returns the stored token for a slot, if any, and whether that
 // service is used signed in.
-func (s *State) credential(resource string) (*Credential, bool) {
-	g := s.record.grantFor(resource)
+func (s *State) credential(at slot) (*Credential, bool) {
+	g := s.record.grantFor(at.resource)
 	if g == nil {
 		return nil, false
 	}
-	return s.tokens[tokenKey{g.ID, resource}], true
+	return s.tokens[tokenKey{g.ID, at.key()}], true
 }
 
 // Identifier is the Company's identifier.
@@ -87,6 +87,9 @@ func (s *State) Identifier() string { return s.record.Identifier }
 
 // Label is the application's name for the account.
 func (s *State) Label() string { return s.record.Label }
+
+// ClientID is the one that the sign-ins were made under, or "" for the agent's own.
+func (s *State) ClientID() string { return s.record.ClientID }
 
 // SignedIn reports whether the account has a grant.
 func (s *State) SignedIn() bool { return len(s.record.Grants) > 0 }

@@ -93,7 +93,7 @@ func (c *call) sign() (*http.Request, error) {
 	if c.to.Kind == destination.Public {
 		return req, nil
 	}
-	if err := c.view.Sign(req, c.credential); err != nil {
+	if err := c.view.Protocol.Sign(req, c.credential); err != nil {
 		return nil, err
 	}
 	if c.Path.Operator != nil {

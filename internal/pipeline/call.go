@@ -30,11 +30,14 @@ type call struct {
 	// For the present round of recovery:
 	view       *sessions.View
 	to         destination.Destination
-	resource   string
 	credential *grants.Credential
 	stamp      string
 	attempts   int
 	signed     http.Header // of the last attempt
+
+	// translatedFor is the version that a [Translator] wrote the request for, and
+	// chose its destination in.
+	translatedFor string
 
 	// inDoubt means that some attempt may have been acted on.
 	inDoubt bool
@@ -90,12 +93,28 @@ func (c *call) run() (*http.Response, error) {
 		return nil, errors.New("the request has no URL")
 	}
 	c.classify()
-	for c.view = c.Session.Reviewed(c.Context); ; c.view = c.Session.View() {
+	c.view = c.Session.Reviewed(c.Context)
+	return c.rounds()
+}
+
+// rounds sends the request until it is answered, or refused beyond mending.
+func (c *call) rounds() (*http.Response, error) {
+	for ; ; c.view = c.Session.View() {
 		if err := c.address(); err != nil {
 			return nil, err
 		}
+		if translator, ok := c.view.Protocol.(Translator); ok && c.translatedFor == "" {
+			resp, err := c.translate(translator)
+			if errors.Is(err, errRetranslate) && spend(&c.versions, 1) {
+				continue
+			}
+			return resp, err
+		}
 		if err := c.authorize(); err != nil {
 			if c.waitOutIssuer(err) {
+				continue
+			}
+			if err = c.mend(err, nil); err == nil {
 				continue
 			}
 			return nil, err
@@ -140,6 +159,10 @@ func (c *call) carriesApproval() bool { return len(c.request.Header[operations.H
 
 func (c *call) address() (err error) {
 	switch {
+	case c.translatedFor != "":
+		if c.translatedFor != c.view.Company.Version {
+			err = errRetranslate
+		}
 	case c.request.Response != nil:
 		c.to, err = c.redirectTarget()
 	case c.Options.Pages:
@@ -151,21 +174,17 @@ func (c *call) address() (err error) {
 }
 
 // authorize picks the token that the destination gets, if any.
-func (c *call) authorize() error {
-	c.credential, c.resource, c.stamp = nil, "", ""
-	account := c.view.Account
-	if account == nil || !c.to.TakesToken() || c.signedOut() {
-		return nil
+func (c *call) authorize() (err error) {
+	c.credential, c.stamp = nil, ""
+	signedOut := c.signedOut()
+	if account := c.view.Account; account != nil && c.to.TakesToken() && !signedOut {
+		state, err := account.State(c.Context)
+		if err != nil {
+			return err
+		}
+		c.stamp = state.Stamp()
 	}
-	state, err := account.State(c.Context)
-	if err != nil || !state.SignedIn() {
-		return err
-	}
-	c.stamp = state.Stamp()
-	if c.resource, err = c.view.Resource(c.Context, c.to); err != nil {
-		return err
-	}
-	if c.credential, err = account.Credential(c.Context, c.view, c.resource, c.rejected); err == nil {
+	if c.credential, err = c.view.Protocol.Credential(c.Context, c.to, signedOut, c.rejected); err == nil {
 		c.rejected = nil
 	}
 	return err

@@ -1,6 +1,7 @@
 // Package pipeline is the path of every request in a Session. In order:
 //
-//  1. Destination: what the URL is to the Company decides what is sent.
+//  1. Destination: what the URL is to the Company decides what is sent. A
+//     version that differs from 1.0 then translates the request and its answer.
 //  2. Recovery: a refusal that can be mended is, a bounded number of times.
 //  3. Retry: only what is safe to repeat.
 //  4. Sign: anew for every attempt, and so beneath every layer that resends.

@@ -37,7 +37,7 @@ func (c *call) readRefusal(resp *http.Response) error {
 	if c.to.Kind == destination.Public || resp.StatusCode >= http.StatusInternalServerError {
 		return nil
 	}
-	refusal := session.ReadRefusal(domain, resp)
+	refusal := c.view.Protocol.Refusal(c.to, resp)
 	if refusal == nil && c.Options.Refusal != nil {
 		refusal = c.Options.Refusal(resp)
 	}

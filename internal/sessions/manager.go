@@ -30,6 +30,11 @@ type Manager struct {
 	Issuer func(user string, company *discovery.Company) *signin.Client
 	// DelegationLifetime is zero for the default.
 	DelegationLifetime time.Duration
+	// Versions are those that plugins add, by their numbers.
+	Versions map[string]Version
+	// Vet, if set, can refuse a Company's version before a Session takes it up.
+	// shared is the folder for all Users.
+	Vet func(ctx context.Context, shared vault.Path, company *discovery.Company) error
 
 	delegations cache.Shared[string, *session.Delegation] // by User ID
 }
@@ -77,8 +82,14 @@ func (m *Manager) Resume(ctx context.Context, user, domain, id string) (*Session
 }
 
 // look makes the View of spec at company, with a sid other than ended.
-func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spec, fresh bool, ended string) (*View, error) {
+func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spec, fresh bool, ended string) (_ *View, err error) {
 	m := s.manager
+	if from := s.View(); from == nil || from.Company.Version != company.Version {
+		if company, err = m.vetted(ctx, company); err != nil {
+			return nil, err
+		}
+	}
+	clientID := m.otherClientID(company)
 	declaration, err := spec.declaration(company)
 	if err != nil {
 		return nil, err
@@ -86,7 +97,7 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 	spec.Domain = company.Domain
 	want := wire{Identifier: company.Identifier, Version: company.Version, Declaration: declaration}
 	if !spec.Anonymous {
-		relation, err := relate(ctx, s.folder, company, &spec, declaration, fresh)
+		relation, err := relate(ctx, s.folder, company, clientID, &spec, declaration, fresh)
 		if err != nil {
 			return nil, err
 		}
@@ -106,11 +117,17 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 		return nil, err
 	}
 	if company.Issuer != nil && !spec.Anonymous {
-		if view.Account, err = m.Grants.Account(ctx, s.folder, company.Identifier, spec.Account); err != nil {
+		if view.Account, err = m.Grants.Account(ctx, s.folder, company.Identifier, spec.Account, clientID); err != nil {
 			return nil, err
 		}
 		// Read now, so that the Session starts with any sign-in made elsewhere.
 		if _, err = view.Account.Reload(ctx); err != nil {
+			return nil, err
+		}
+	}
+	view.Protocol = Standard{view}
+	if version := m.Versions[company.Version]; version != nil {
+		if view.Protocol, err = version.Open(ctx, view); err != nil {
 			return nil, err
 		}
 	}

@@ -28,6 +28,8 @@ type Relation struct {
 	Name       string    `json:"name"`
 	Since      time.Time `json:"since"`
 	UserID     string    `json:"user_id"`
+	// ClientID is the one by which the Company knows the agent, if not by its own.
+	ClientID string `json:"client_id,omitempty"`
 	// AgentIDs are by the application's names for its agents.
 	AgentIDs map[string]string `json:"agent_ids,omitempty"`
 	// Current holds the ID of the current Session of each kind.
@@ -100,7 +102,7 @@ func recordPath(user vault.Path, id string) vault.Path { return user.Kind("sessi
 // relate returns the User's Relation with company, and fills in spec.ID if it is
 // empty: with the current Session's, or with a new one that becomes current.
 // Instances that race agree, because one swap decides.
-func relate(ctx context.Context, user vault.Path, company *discovery.Company, spec *Spec, declaration string, fresh bool) (*Relation, error) {
+func relate(ctx context.Context, user vault.Path, company *discovery.Company, clientID string, spec *Spec, declaration string, fresh bool) (*Relation, error) {
 	kind := strconv.Quote(spec.Account) + " " + strconv.Quote(spec.Agent) + " " + declaration
 	relation, err := vault.Update(ctx, user.Kind("company").Named(company.Identifier), func(r *Relation) (*Relation, time.Time, error) {
 		changed := r == nil
@@ -109,6 +111,9 @@ func relate(ctx context.Context, user vault.Path, company *discovery.Company, sp
 		}
 		if !slices.Contains(r.Domains, company.Domain) {
 			r.Domains, changed = append(r.Domains, company.Domain), true
+		}
+		if r.ClientID != clientID {
+			r.ClientID, changed = clientID, true
 		}
 		if r.Name != company.Name && r.Domains[0] == company.Domain {
 			r.Name, changed = company.Name, true

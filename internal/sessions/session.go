@@ -10,7 +10,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/vault"
-	"github.com/poppygo/poppy-go/signin"
 )
 
 // reviewEvery is how often a Session in use catches up with its Company's
@@ -32,7 +31,8 @@ type View struct {
 	Spec Spec
 	SID  string
 	// Account is nil where there is no signing in: without an issuer, or anonymous.
-	Account *grants.Account
+	Account  *grants.Account
+	Protocol Protocol
 
 	session  *Session
 	wire     wire
@@ -55,8 +55,8 @@ func (v *View) UserID() string { return v.wire.UserID }
 // Declares reports whether the Session declares an extension.
 func (v *View) Declares(e discovery.Extension) bool { return v.Spec.declares(v.Company, e) }
 
-// Issuer returns the client for the Company's issuer.
-func (v *View) Issuer() *signin.Client { return v.session.manager.Issuer(v.session.user, v.Company) }
+// Session returns the Session that v is, or was, the View of.
+func (v *View) Session() *Session { return v.session }
 
 // Reviewed returns the View for a new request. Once an hour one caller looks at
 // the Company and the store again; if that fails, the Session goes on as it is.

@@ -27,7 +27,8 @@ type signing struct {
 
 // Sign gives req the Session headers and, unless credential is nil, its token
 // and proof. Each attempt needs its own.
-func (v *View) Sign(req *http.Request, credential *grants.Credential) error {
+func (s Standard) Sign(req *http.Request, credential *grants.Credential) error {
+	v := s.View
 	signer, err := v.signer(req.Context())
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -64,9 +65,9 @@ func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 	case v.tooPowerful():
 		return fmt.Errorf("at %s, %w; set BrowseOptions.AllowUnscoped if the User accepts that", v.domain(), ErrUnscoped)
 	}
-	wanted := slices.Compact(slices.Sorted(slices.Values(append([]string{ScopeSignIn}, scopes...))))
+	wanted := slices.Compact(slices.Sorted(slices.Values(append(v.ownScopes(), scopes...))))
 	account, err := v.outer.Account(ctx)
-	if err == nil && slices.ContainsFunc(wanted, func(scope string) bool { return !slices.Contains(account.Scopes, scope) }) {
+	if err == nil && !grantsAll(account, wanted) {
 		err = v.session.RequireSignIn(ctx, v.authorizeURL(), wanted, false, pipeline.Options{})
 	}
 	if err != nil {
@@ -88,6 +89,18 @@ func (v *Visit) Rejoin(ctx context.Context) error {
 	})
 }
 
+// ownScopes are what a sign-in needs to reach the browser at all.
+func (v *Visit) ownScopes() []string {
+	if v.session.Company().Traits.BrowserNeedsNoScope {
+		return nil
+	}
+	return []string{ScopeSignIn}
+}
+
+func grantsAll(account poppy.Account, scopes []string) bool {
+	return account.SignedIn && !slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(account.Scopes, scope) })
+}
+
 func (v *Visit) tooPowerful() bool {
 	web := v.session.Company().Web
 	return web != nil && web.Unscoped && !v.opts.AllowUnscoped
@@ -103,12 +116,17 @@ func (v *Visit) authorizeURL() string {
 
 func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) {
 	now := standing{sid: v.session.SID()}
-	if signedOut || v.opts.SignedOut || v.tooPowerful() {
+	signedOut = signedOut || v.opts.SignedOut || v.tooPowerful()
+	_, followsSession := v.session.Protocol().(sessions.BrowserJoiner)
+	if signedOut && !followsSession {
 		return now, nil
 	}
 	account, err := v.outer.Account(ctx)
-	if err == nil && slices.Contains(account.Scopes, ScopeSignIn) {
+	if err == nil && grantsAll(account, v.ownScopes()) {
 		now.stamp, err = v.session.Stamp(ctx)
+	}
+	if signedOut && now.stamp != "" {
+		return now, v.joinFailed("a browser there is signed in whenever its Session is; to browse signed out, open an anonymous Session")
 	}
 	return now, err
 }
@@ -147,6 +165,9 @@ func (v *Visit) joinFailed(format string, args ...any) error {
 
 // join takes the three steps of §6. again says that a failure is worth starting over.
 func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again bool, _ error) {
+	if joiner, ok := v.session.Protocol().(sessions.BrowserJoiner); ok {
+		return v.joinByForm(ctx, joiner, want)
+	}
 	at, err := v.navigate(ctx, &operations.Request{Method: http.MethodGet, URL: v.joinEndpoint()})
 	if err != nil {
 		return nil, false, v.joinFailed("%w", err)
@@ -155,7 +176,7 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 	if err != nil {
 		return nil, false, v.joinFailed("%w", err)
 	}
-	v.codes = append(v.codes[max(len(v.codes)-maxJoins, 0):], code)
+	v.remember(code)
 
 	signedIn := want.stamp != ""
 	status, err := v.authorize(ctx, code, signedIn)
@@ -172,15 +193,40 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 		return nil, status == http.StatusBadRequest, v.joinFailed("authorizing its code was answered with status %d", status)
 	}
 
-	// The request was signed with one of these.
-	v.watch.joined(want.sid)
+	return v.submitJoin(ctx, submission, &membership{want, signedIn})
+}
+
+// joinByForm is join where the agent writes the one form itself.
+func (v *Visit) joinByForm(ctx context.Context, joiner sessions.BrowserJoiner, want standing) (_ *membership, again bool, _ error) {
+	form, err := joiner.JoinForm(ctx)
+	if err != nil {
+		return nil, v.session.SID() != want.sid, v.joinFailed("%w", err)
+	}
+	for name := range form {
+		v.remember(session.NewSecret(form.Get(name)))
+	}
+	return v.submitJoin(ctx, &operations.Request{
+		Method: http.MethodPost, URL: v.joinEndpoint(), Body: []byte(form.Encode()),
+		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
+	}, &membership{want, want.stamp != ""})
+}
+
+// remember keeps a join's secret, to hide it wherever the site repeats it.
+func (v *Visit) remember(code session.Secret) {
+	v.codes = append(v.codes[max(len(v.codes)-maxJoins, 0):], code)
+}
+
+// submitJoin submits the form that makes the browser a member.
+func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, as *membership) (_ *membership, again bool, _ error) {
+	// The form is for one of these.
+	v.watch.joined(as.sid)
 	v.watch.joined(v.session.SID())
 	// If only the page that it lands on fails to load, the cookie is set.
-	switch at, err = v.navigate(ctx, submission); {
+	switch at, err := v.navigate(ctx, submission); {
 	case at.status == 0:
 		return nil, ctx.Err() == nil, v.joinFailed("%w", err)
 	case at.status >= http.StatusBadRequest:
-		return nil, true, v.joinFailed("the site answered its own join form with status %d", at.status)
+		return nil, true, v.joinFailed("the site answered the join form with status %d", at.status)
 	case err != nil:
 		if err := v.opts.Browser.Clear(ctx); err != nil {
 			return nil, false, err
@@ -189,8 +235,8 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 	if err := v.setController(ctx, ControllerAgent); err != nil {
 		return nil, false, err
 	}
-	v.session.Logger().InfoContext(ctx, "browser joined", "company", v.domain(), "signed_in", signedIn)
-	return &membership{want, signedIn}, false, nil
+	v.session.Logger().InfoContext(ctx, "browser joined", "company", v.domain(), "signed_in", as.signedIn)
+	return as, false, nil
 }
 
 // findCode reads step 1's page, the only place that a code may come from.
@@ -232,7 +278,7 @@ func (v *Visit) authorize(ctx context.Context, code session.Secret, signedIn boo
 	}
 	body, _ := json.Marshal(map[string]string{"code": code.Reveal()}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: v.authorizeURL(), Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
-	client := v.session.Client(pipeline.Options{Unattended: true, Scopes: []string{ScopeSignIn}})
+	client := v.session.Client(pipeline.Options{Unattended: true, Scopes: v.ownScopes()})
 	reply, err := request.Send(ctx, nil, &operations.SendOptions{Client: client, MaxBytes: v.session.Limits().Document})
 	if err != nil {
 		return 0, outcome.Cause(err)
