@@ -29,6 +29,8 @@ type agent struct {
 	AuthMethod      string   `json:"token_endpoint_auth_method"`
 	GrantTypes      []string `json:"grant_types"`
 	ApplicationType string   `json:"application_type"`
+	// Extensions are read before version 0.4.
+	Extensions map[string]struct{ Version string } `json:"extensions"`
 
 	metadata    json.RawMessage
 	keys        jose.JSONWebKeySet

@@ -177,6 +177,8 @@ func (x *exchange) writeVerdict(v verdict, done func(result any)) {
 	switch {
 	case v.done != nil:
 		done(v.done.result)
+	case v.proposal != nil && v.proposal.confirmable != nil:
+		writeJSON(x.w, http.StatusAccepted, map[string]any{"operation": v.proposal})
 	case v.proposal != nil:
 		writeJSON(x.w, http.StatusForbidden, map[string]any{"error": "approval_required", "operation": v.proposal})
 	case v.decline != nil:

@@ -1,6 +1,7 @@
 package poppytest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,7 +70,7 @@ func (x *exchange) approvalFrom(object any) (*Approval, *refusal) {
 	a := new(Approval)
 	err := recode(object, a)
 	if err == nil {
-		err = a.check()
+		err = cmp.Or(x.checkDraftApproval(a), a.check())
 	}
 	if err != nil {
 		return nil, x.reject(BadApproval, badRequest("invalid_request", "the approval is malformed: %v", err))

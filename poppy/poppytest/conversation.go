@@ -60,7 +60,8 @@ type Conversation struct {
 
 	handoff, responder string
 	closed             bool
-	turns              int // accepted and not yet answered
+	toldStatus         string // by the last state event of a draft
+	turns              int    // accepted and not yet answered
 	asOf               string
 	direct             *Conversation
 	invitations        map[string]*Conversation // by event ID; nil until accepted
@@ -203,6 +204,7 @@ func (v *Conversation) record(eventType string, fields map[string]any) (id strin
 	id, v.activeAt = v.co.newID("evt"), time.Now()
 	event := map[string]any{"id": id, "type": eventType, "created_at": v.activeAt.UTC().Format(time.RFC3339)}
 	maps.Copy(event, fields)
+	v.restateEvent(event)
 	recorded := chatEvent{id, json.RawMessage(meaning(event))}
 	v.events = append(v.events, recorded)
 	v.positions[id] = v.expired + len(v.events)
@@ -251,13 +253,13 @@ func (v *Conversation) working() bool { return v.turns > 0 && !v.closed }
 
 func (v *Conversation) beginTurn() {
 	if v.turns++; v.turns == 1 {
-		v.broadcast(v.workingFrame())
+		v.noteWorking()
 	}
 }
 
 func (v *Conversation) endTurn() {
 	if v.turns--; v.turns == 0 {
-		v.broadcast(v.workingFrame())
+		v.noteWorking()
 	}
 }
 
@@ -270,7 +272,7 @@ func (v *Conversation) close() {
 	}
 	v.closed = true
 	v.setState("none", v.responder)
-	v.broadcast(v.workingFrame())
+	v.noteWorking()
 	if v.parent != nil {
 		v.parent.direct = nil
 		v.parent.record("direct_closed", map[string]any{"conversation_id": v.id})

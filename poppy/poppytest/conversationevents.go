@@ -106,6 +106,7 @@ func (v *Conversation) servePage(x *exchange, status int, cursor string, wait ti
 		"conversation_id": v.id, "events": shown, "cursor": cursor, "has_more": len(shown) < len(events),
 		"working": v.working(), "handoff": v.handoff, "responder": v.responder, "closed": v.closed,
 	}
+	v.restateState(page)
 	v.all.mu.Unlock()
 	if f != nil {
 		x.refuse(f)
@@ -120,7 +121,7 @@ func (v *Conversation) challengeIfWaiting(x *exchange) {
 	v.all.mu.Lock()
 	waiting := v.waiting
 	v.all.mu.Unlock()
-	if waiting == nil {
+	if waiting == nil || x.edition().sessionTokens {
 		return
 	}
 	if f := x.caller.need(waiting.call.scopes); f != nil {
@@ -133,7 +134,10 @@ func (v *Conversation) challengeIfWaiting(x *exchange) {
 func (v *Conversation) serveStream(x *exchange, cursor string) {
 	v.all.mu.Lock()
 	backlog, f := v.after(x, cursor)
-	stream := &chatStream{frames: []string{v.workingFrame()}}
+	stream := &chatStream{}
+	if !x.edition().draft {
+		stream.frames = []string{v.workingFrame()}
+	}
 	for _, event := range backlog {
 		stream.frames = append(stream.frames, event.frame())
 	}

@@ -162,7 +162,8 @@ func (s *chats) post(x *exchange, action string) {
 	if busy > 0 {
 		receipt.busyUntil = time.Now().Add(busy)
 	}
-	left := time.Until(receipt.busyUntil)
+	left, accepted := time.Until(receipt.busyUntil), map[string]any{"conversation_id": v.id}
+	v.restateState(accepted)
 	s.mu.Unlock()
 	switch {
 	case left > 0 || busy < 0:
@@ -171,7 +172,7 @@ func (s *chats) post(x *exchange, action string) {
 		v.servePage(x, receipt.status, x.r.URL.Query().Get("cursor"), wait)
 	default:
 		v.challengeIfWaiting(x)
-		writeJSON(x.w, receipt.status, map[string]any{"conversation_id": v.id})
+		writeJSON(x.w, receipt.status, accepted)
 	}
 }
 
@@ -180,6 +181,9 @@ func (x *exchange) readChatRequest(action string) (*chatRequest, *refusal) {
 	req := new(chatRequest)
 	if err := json.Unmarshal(x.body, req); err != nil {
 		return nil, x.badChatRequest("the body is not a request: %v", err)
+	}
+	if f := x.readDraftEnvelope(action, req); f != nil {
+		return nil, f
 	}
 	needsMessage := action == "messages" || action == "" && (req.Parent == "" || req.Event == "")
 	switch {
@@ -254,7 +258,7 @@ func (s *chats) find(x *exchange, id string) (*Conversation, *refusal) {
 // accept records a request, or recognises a retry (§8.3). The caller holds s.mu.
 func (s *chats) accept(x *exchange, action string, req *chatRequest) (_ *chatReceipt, fresh bool, f *refusal) {
 	key := x.caller.user() + " " + req.ID
-	receipt := &chatReceipt{meaning: digest(x.r.URL.Path + " " + meaning(json.RawMessage(x.body))), status: http.StatusAccepted}
+	receipt := &chatReceipt{meaning: digest(x.r.URL.Path + " " + meaning(json.RawMessage(x.body))), status: x.acceptedStatus(action)}
 	if first := s.requests[key]; first != nil {
 		if first.meaning != receipt.meaning {
 			return nil, false, x.reject(BadConversationRequest, &refusal{

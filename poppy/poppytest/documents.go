@@ -75,9 +75,7 @@ func (c *Company) document(o *Options, version string) document {
 	if d["agent"] == nil && d["apis"] == nil {
 		d.section("web") // a document has at least one of the three
 	}
-	if rewrite := editionOf(version).rewrite; rewrite != nil {
-		rewrite(d)
-	}
+	c.rewrite(o, editionOf(version), d)
 	if o.EditDocument != nil {
 		o.EditDocument(d)
 	}

@@ -217,7 +217,7 @@ func challenge(code, description string) *refusal {
 
 // refuse answers with f, in the form of the route's channel.
 func (x *exchange) refuse(f *refusal) {
-	if f.challenge {
+	if f = x.restateForDraft(f); f.challenge {
 		x.setChallenge(f)
 	}
 	if x.route.refuse != nil {

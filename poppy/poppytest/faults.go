@@ -43,7 +43,8 @@ const (
 	// ChangeTerms makes an approved action cost one euro more, so that the
 	// approval is answered with a new revision.
 	ChangeTerms FaultKind = "change-terms"
-	// Decline declines an approval.
+	// Decline declines an approval. Version 0.3 answers a plain 409, and in 0.1 and
+	// 0.2 the operation fails.
 	Decline FaultKind = "decline"
 	// Performing performs an approved action, but answers 503 for Duration, as
 	// while the outcome is unknown (Operations §7).
@@ -187,7 +188,7 @@ func wildcardMatch(pattern, s string) bool {
 
 // carriesApproval looks in each place where a channel puts one (Operations §6).
 func (x *exchange) carriesApproval() bool {
-	if x.r.Header.Get("Poppy-Approval") != "" {
+	if x.r.Header.Get("Poppy-Approval") != "" || x.isConfirmation() {
 		return true
 	}
 	var body struct {

@@ -80,6 +80,10 @@ type tokenResponse struct {
 	ExpiresIn    int    `json:"expires_in"`
 	RefreshToken string `json:"refresh_token,omitempty"`
 	Scope        string `json:"scope"`
+	// These are of 0.1 and 0.2.
+	SessionID string `json:"session_id,omitempty"`
+	SignedIn  *bool  `json:"signed_in,omitempty"`
+	Status    string `json:"status,omitempty"`
 }
 
 func (q *oauthRequest) token() *refusal {

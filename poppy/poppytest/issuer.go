@@ -237,6 +237,9 @@ func (q *oauthRequest) authenticateClient() *refusal {
 		refused.description = "The client assertion's algorithm is not accepted."
 		return refused
 	}
+	if f := q.checkDraftClient(); f != nil {
+		return f
+	}
 	if q.r.Header.Get("DPoP") == "" || q.opts.Issuer.DPoP == DPoPOff {
 		return nil
 	}
@@ -266,8 +269,10 @@ func (q *oauthRequest) verifyAssertion() (*jwt, error) {
 		return nil, fmt.Errorf("has the typ %s", typ)
 	case t.Subject != t.Issuer || q.form.Has("client_id") && q.form.Get("client_id") != t.Issuer:
 		return nil, errors.New("has an iss and a sub that are not both the client_id")
-	case t.Audience != q.opts.Issuer.URL:
-		return nil, fmt.Errorf("has the aud %q, not the issuer %q", t.Audience, q.opts.Issuer.URL)
+	case t.Audience != q.assertionAudience() && q.co.changed.Load() && t.Audience == q.target():
+		return nil, errStale
+	case t.Audience != q.assertionAudience():
+		return nil, fmt.Errorf("has the aud %q, not %q", t.Audience, q.assertionAudience())
 	case expires.Sub(issued) > maxAssertionLife:
 		return nil, errors.New("lasts more than five minutes")
 	}

@@ -93,6 +93,9 @@ func (t *jwt) verify(key *jose.JSONWebKey) error {
 // errSkewed is a refusal for which the Company's own clock is to blame.
 var errSkewed = errors.New("is not valid at this time")
 
+// errStale is a refusal of what was right by the Company's earlier documents.
+var errStale = errors.New("follows a version that is no longer served")
+
 // checkTime passes a JWT that is valid by the Company's clock.
 func (x *exchange) checkTime(valid func(now time.Time) bool) error {
 	switch {
@@ -126,7 +129,7 @@ func (x *exchange) checkBinding(t *jwt, token string) error {
 // rejectJWT refuses with f for err, which is a violation unless the Company caused it.
 func (x *exchange) rejectJWT(rule Rule, f *refusal, what string, err error) *refusal {
 	f.description = what + " " + err.Error()
-	if errors.Is(err, errSkewed) {
+	if errors.Is(err, errSkewed) || errors.Is(err, errStale) {
 		return f
 	}
 	if broken, ok := errors.AsType[*agentError](err); ok {

@@ -229,7 +229,7 @@ func (s *mcpServer) check(x *exchange, tool *mcpTool) *refusal {
 	switch {
 	case x.r.Header.Get("Poppy-Approval") != "":
 		return x.reject(BadApproval, badRequest("invalid_request", "on MCP an approval goes in _meta, not in a header (Operations §6)"))
-	case x.opts.RequireOperations && !x.opts.NoOperations && x.caller.Extensions["operations"] != "3":
+	case x.opts.RequireOperations && !x.opts.NoOperations && !x.usesOperations():
 		return &refusal{status: http.StatusForbidden, code: "extension_required", extra: map[string]any{"extension": "operations"}}
 	case tool != nil && len(tool.Scopes) > 0:
 		return x.caller.need(tool.Scopes)

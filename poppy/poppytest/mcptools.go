@@ -173,7 +173,9 @@ func (visit *mcpVisit) operate(act *action, req *mcp.CallToolRequest) *mcp.CallT
 	case v.done != nil:
 		return mcpResult(v.done.result)
 	case v.proposal != nil:
-		return mcpError("Not done yet. This needs approval. "+v.proposal.Summary, map[string]any{"operation": v.proposal})
+		result := mcpError("Not done yet. This needs approval. "+v.proposal.Summary, map[string]any{"operation": v.proposal})
+		result.IsError = v.proposal.confirmable == nil
+		return result
 	case v.decline != nil:
 		return mcpError("Not done. "+v.decline.Reason, struct {
 			Error string `json:"error"`

@@ -30,6 +30,7 @@ func allOfferings() []func(*Company) *offering {
 		offerTasks,
 		offerWebsite,
 		offerUCP,
+		offerDrafts,
 	}
 }
 

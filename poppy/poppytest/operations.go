@@ -17,6 +17,8 @@ type Terms struct {
 	Values map[string]any
 	// Summary is the same in plain language. It is optional.
 	Summary string
+	// UserApprovalRequired bars standing permissions. Only versions 0.1 and 0.2 can say so.
+	UserApprovalRequired bool
 }
 
 // An Error is the refusal of an action, such as for an order that does not exist.
@@ -105,6 +107,8 @@ type proposal struct {
 	Summary     string          `json:"summary,omitempty"`
 	Terms       json.RawMessage `json:"terms"`
 	ExpiresAt   time.Time       `json:"expires_at"`
+
+	confirmable map[string]any // the whole of it, in Operations 1
 }
 
 type decline struct {
@@ -126,6 +130,7 @@ type revision struct {
 type operation struct {
 	id, user, account string
 	channel, request  string
+	session           string
 	revisions         []*revision
 	surcharge         int
 
@@ -171,8 +176,11 @@ func offerOperations(*Company) *offering {
 // decide is the whole of Operations §6 and §7, for every channel. approval is
 // nil if the request has none. The caller does not hold c.mu.
 func (x *exchange) decide(act *action, approval *Approval) verdict {
-	if x.opts.NoOperations || x.caller.Extensions["operations"] != "3" {
+	if !x.usesOperations() {
 		return x.decideUndeclared(act, approval)
+	}
+	if x.edition().sessionTokens {
+		return x.proposeToConfirm(act)
 	}
 	var op *operation
 	surcharge := 0
@@ -237,6 +245,7 @@ func (x *exchange) findOperation(act *action, approval *Approval) (_ *operation,
 	case !strings.HasPrefix(approval.OperationID, c.idPrefix("op")):
 		x.violate(BadApproval, "this Company never issued the operation %q", approval.OperationID)
 	case op == nil || op.forgotten(time.Now()):
+	case x.edition().draft && op.account == "" && op.session != caller.SessionID: // Operations 2 §3
 	case op.user != caller.user():
 		x.violate(BadApproval, "the operation is another User's (Operations §3)")
 	case op.channel != act.channel:
@@ -315,10 +324,10 @@ func (x *exchange) judge(act *action, op *operation, approval *Approval, terms T
 	case rev == nil || time.Now().After(rev.ExpiresAt) || string(rev.Terms) != terms.meaning():
 		return verdict{proposal: x.propose(act, op, approval, terms)}, false
 	}
-	switch f, _ := x.takeFaultLocked(Decline, Conflict); f.Kind {
-	case Decline:
+	switch f, struck := x.takeFaultLocked(Decline, Conflict); {
+	case f.Kind == Decline && !x.edition().draft:
 		return x.decline(rev), false
-	case Conflict:
+	case struck:
 		return verdict{refusal: errConflict.refusal()}, false
 	}
 	op.running = true
@@ -337,12 +346,12 @@ func (x *exchange) propose(act *action, op *operation, approval *Approval, terms
 	c := x.co
 	needsUser := op != nil && approval.Approver == "agent"
 	if op == nil {
-		op = &operation{id: c.newID("op"), user: x.caller.user(), account: x.caller.Account, channel: act.channel, request: act.meaning()}
+		op = &operation{id: c.newID("op"), user: x.caller.user(), account: x.caller.Account, session: x.caller.SessionID, channel: act.channel, request: act.meaning()}
 		c.operations.byID[op.id] = op
 	}
 	op.forgetAt = time.Now().Add(x.opts.OperationLifetime + time.Second - 1).Truncate(time.Second).UTC()
 	rev := &revision{
-		proposal:       proposal{OperationID: op.id, Revision: c.newID("rev"), Summary: terms.Summary, Terms: json.RawMessage(terms.meaning()), ExpiresAt: op.forgetAt},
+		proposal:       proposal{OperationID: op.id, Revision: c.newID("rev"), Summary: terms.summary(x.edition()), Terms: json.RawMessage(terms.meaning()), ExpiresAt: op.forgetAt},
 		idempotencyKey: x.r.Header.Get("Idempotency-Key"),
 		needsUser:      needsUser,
 	}

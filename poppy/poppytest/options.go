@@ -31,9 +31,11 @@ type Options struct {
 	Network *Network
 
 	// Version is the protocol version of poppy.json: "1.0" (the default), "0.4",
-	// or any other, such as "1.1", which is served by the rules of 1.0.
+	// the drafts "0.3", "0.2" and "0.1", or any other, such as "1.1", which is served
+	// by the rules of 1.0.
 	Version string
 	// SupportedVersions are further versions, each with a document of its own.
+	// "0.1" and "0.2" can only be served alone.
 	SupportedVersions []string
 	// EditDocument changes poppy.json, of any version, before it is served.
 	EditDocument func(document map[string]any)
@@ -194,6 +196,9 @@ func (o Options) withDefaults() (*Options, error) {
 		if !versionSyntax.MatchString(version) {
 			return nil, fmt.Errorf("poppytest: version %q is not of the form major.minor", version)
 		}
+	}
+	if o.anyEdition(func(e edition) bool { return e.sessionTokens }) && (len(o.SupportedVersions) > 0 || o.Issuer.DPoP == DPoPOff) {
+		return nil, errors.New("poppytest: versions 0.1 and 0.2 are served alone, and need DPoP")
 	}
 	if slices.ContainsFunc(o.Accounts, func(a Account) bool { return a.Name == "" }) {
 		return nil, errors.New("poppytest: every account needs a Name")

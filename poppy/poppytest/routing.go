@@ -84,7 +84,10 @@ var publishing sync.Mutex
 
 // publish rebuilds what follows from the options and the caller's routes.
 func (c *Company) publish() {
-	listed := c.document(c.options(), c.options().Version).extensions()
+	listed := map[string]bool{}
+	for _, version := range c.options().versions() {
+		maps.Copy(listed, c.document(c.options(), version).extensions())
+	}
 	c.listed.Store(&listed)
 
 	publishing.Lock()

@@ -104,6 +104,10 @@ type session struct {
 	ended    bool
 	lastUsed time.Time
 	cart     []cartLine
+
+	// In 0.1 and 0.2 the Company names a Session, and signs it in as a whole.
+	id, clientID string
+	grant        *grant
 }
 
 // A delegation has been verified, and is kept so that it is verified once.
@@ -151,8 +155,8 @@ func (c *Company) EndSessions() {
 // verify sets x.caller, or answers and reports false.
 func (x *exchange) verify(takesToken bool) bool {
 	var f *refusal
-	if authenticate := editionOf(x.opts.Version).authenticate; authenticate != nil {
-		f = authenticate(x)
+	if x.opts.edition().sessionTokens {
+		f = x.authenticateByToken()
 	} else {
 		f = x.authenticate(takesToken)
 	}
@@ -197,6 +201,9 @@ func (x *exchange) verifySessionJWT(token string) (*jwt, *delegation, *refusal) 
 	}
 	const what = "the Session JWT"
 	headers := x.r.Header.Values("Poppy-Session")
+	if len(headers) == 0 && x.co.changed.Load() && x.co.holdsToken([]byte(token)) {
+		return nil, nil, badRequest("invalid_session", "A token alone names no Session in this version.")
+	}
 	if len(headers) != 1 {
 		return fail("the request", fmt.Errorf("has %d Poppy-Session headers", len(headers)))
 	}
@@ -294,12 +301,12 @@ func (x *exchange) readDelegation(raw string) (*delegation, error) {
 
 // readVersions reads Poppy-Version and Poppy-Extensions (§3.4).
 func (x *exchange) readVersions(caller *Caller) *refusal {
+	if x.readDraftVersion(caller) {
+		return nil
+	}
 	caller.Version = x.r.Header.Get("Poppy-Version")
 	if !x.opts.serves(caller.Version) {
 		f := badRequest("version_unsupported", "Poppy-Version is %q, but the Company serves %v", caller.Version, x.opts.versions())
-		if caller.Version == "" {
-			return x.reject(BadVersion, f)
-		}
 		return x.rejectUnlessStale(BadVersion, f)
 	}
 	var err error

@@ -166,7 +166,7 @@ func (x *exchange) serveFeedback() {
 			References:   []Reference{{Type: "web", URL: "https://" + x.opts.Domain + "/gift-cards"}},
 		}
 	}
-	if alternative == nil {
+	if alternative == nil || x.edition().sessionTokens {
 		x.w.WriteHeader(http.StatusAccepted)
 		return
 	}
@@ -191,6 +191,8 @@ func (x *exchange) readFeedback() (report Feedback, problem string) {
 		problem = "the description has more than 2,000 characters"
 	case x.co.holdsToken(x.body):
 		problem = "the report holds a token"
+	default:
+		problem = x.checkDraftFeedback(body)
 	}
 	return report, problem
 }

@@ -23,6 +23,7 @@ type accessToken struct {
 	resource string // "" is the default token
 	dpopKey  string // a thumbprint; "" for a Bearer token
 	expires  time.Time
+	session  *session // in 0.1 and 0.2
 }
 
 // ExpireTokens makes every access token expire now. Refresh tokens still work.

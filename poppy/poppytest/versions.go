@@ -11,32 +11,71 @@ var versionSyntax = regexp.MustCompile(`^(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)$`)
 // An edition holds all that differs between protocol versions. The zero value
 // is 1.0. Nothing outside this file compares version strings.
 type edition struct {
-	// rewrite turns a 1.0 document into this version's.
-	rewrite func(document)
-	// authenticate, if set, replaces the verification of a request to a service.
-	authenticate func(*exchange) *refusal
-
+	noDescriptions   bool // on the entries of agent.protocols
 	dpopKeyMayChange bool // at a refresh
 	promptOptional   bool // prompt=consent is not defined
+
+	// draft is a version before 0.4: it has no version headers, agents declare their
+	// extensions in their metadata, and conversations have the older envelope.
+	draft bool
+	// operations is the version of that extension, if it is not 3.
+	operations string
+	// sessionTokens is 0.1 and 0.2, where an access token names the Session.
+	sessionTokens bool
+	// first is 0.1, whose assertions name the endpoint, and which takes no feedback.
+	first bool
 }
 
 func editionOf(version string) edition {
+	candidate := edition{noDescriptions: true, dpopKeyMayChange: true, promptOptional: true}
 	switch version {
 	case "0.4":
-		return edition{rewrite: dropProtocolDescriptions, dpopKeyMayChange: true, promptOptional: true}
+	case "0.3":
+		candidate.draft, candidate.operations = true, "2"
+	case "0.2", "0.1":
+		candidate.draft, candidate.operations, candidate.sessionTokens, candidate.first = true, "1", true, version == "0.1"
 	default:
 		return edition{}
 	}
+	return candidate
 }
 
-func dropProtocolDescriptions(d document) {
-	agent, _ := d["agent"].(map[string]any)
-	protocols, _ := agent["protocols"].([]any)
-	for _, entry := range protocols {
-		if entry, ok := entry.(map[string]any); ok {
+// edition returns that of poppy.json itself.
+func (o *Options) edition() edition { return editionOf(o.Version) }
+
+// edition returns that of the request's Session, or of poppy.json before that is known.
+func (x *exchange) edition() edition {
+	if x.caller != nil {
+		return editionOf(x.caller.Version)
+	}
+	return x.opts.edition()
+}
+
+// rewrite turns a 1.0 document into that of a version.
+func (c *Company) rewrite(o *Options, e edition, d document) {
+	for _, entry := range d.protocols() {
+		if e.noDescriptions {
 			delete(entry, "description")
 		}
 	}
+	if e.draft {
+		c.rewriteAsDraft(o, e, d)
+	}
+}
+
+func (d document) protocols() []map[string]any {
+	agent, _ := d["agent"].(map[string]any)
+	return objectsIn(agent["protocols"])
+}
+
+func objectsIn(list any) (objects []map[string]any) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if object, ok := item.(map[string]any); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects
 }
 
 // anyEdition reports whether has is true of a version that is served. Requests
@@ -54,7 +93,7 @@ func (o *Options) serves(version string) bool {
 }
 
 // SetVersion changes the versions that the Company serves. Sessions of a
-// version that is no longer served get version_unsupported.
+// version that is no longer served get version_unsupported, where the new one has that error.
 func (c *Company) SetVersion(version string, supported ...string) {
 	c.Reconfigure(func(o *Options) { o.Version, o.SupportedVersions = version, supported })
 }

@@ -71,7 +71,7 @@ func offerWebsite(*Company) *offering {
 	w := &website{joins: map[string]*join{}, browsers: map[string]*Caller{}, operations: map[string]*websiteOperation{}}
 	return &offering{state: w, describe: describeWebsite, routes: w.routes, scopes: func(o *Options) map[string]scope {
 		switch {
-		case !o.Website.joins():
+		case !o.Website.joins() || !o.anyEdition(func(e edition) bool { return !e.draft }):
 			return nil
 		case o.Website.Unscoped:
 			return map[string]scope{browserSignIn: {"Browse the website, and see and do anything that your account can there", "irreversible", true}}

@@ -51,7 +51,7 @@ func (w *website) offerCode(x *exchange) {
 
 // authorizeCode is step 2.
 func (w *website) authorizeCode(x *exchange) {
-	if x.caller.Account != "" && !RequireScopes(x.w, x.r, browserSignIn) {
+	if x.caller.Account != "" && !x.edition().draft && !RequireScopes(x.w, x.r, browserSignIn) {
 		return
 	}
 	var body struct{ Code string }
@@ -132,6 +132,9 @@ func (w *website) visit(x *exchange) *visit {
 		x.violate(Misplaced, "a joined browser sent Poppy-Session (§5.2)")
 	default:
 		caller := *joined
+		if s := caller.session; s.grant != nil { // In 0.1 and 0.2 the cookie tracks the Session.
+			caller.Account, caller.Scopes, caller.grant = s.account, s.grant.scopes, s.grant
+		}
 		if caller.grant != nil && caller.grant.revoked {
 			caller.Account, caller.Scopes, caller.grant = "", nil, nil
 		}
