@@ -1,0 +1,78 @@
+package drafts
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/vault"
+)
+
+// A DowngradeError means that a Company serves 0.1 or 0.2 although a Session of
+// this store, for any User, has met it on a newer version. Those drafts prove
+// less: under 0.1, one open redirect lets another site speak for the Company.
+//
+// It matches [discovery.ErrUnsupportedVersion]. [Options.AllowDowngrade] follows
+// the Company all the same.
+type DowngradeError struct {
+	// Company is the Company's domain.
+	Company string
+	// Seen is the newest version that it has served, and Offered what it serves now.
+	Seen, Offered string
+}
+
+// Error names both versions, and how to go on.
+func (e *DowngradeError) Error() string {
+	return fmt.Sprintf("%s has gone back from Poppy %s to %s, which proves less about who is speaking; if the Company meant that, allow it with drafts.Options.AllowDowngrade",
+		e.Company, e.Seen, e.Offered)
+}
+
+// Is matches [discovery.ErrUnsupportedVersion].
+func (*DowngradeError) Is(target error) bool { return target == discovery.ErrUnsupportedVersion }
+
+// A history keeps the newest version of each Company, for all Users and instances.
+type history struct {
+	allow func(context.Context, DowngradeError) bool
+	// noted spares the store for versions that are never refused.
+	noted cache.Shared[[2]string, struct{}]
+}
+
+type sighting struct {
+	Version string `json:"version"`
+}
+
+func (h *history) vet(ctx context.Context, shared vault.Path, company *discovery.Company) error {
+	if o, ok := company.Dialect.(*offer); !ok || !o.sessionTokens {
+		_, err := h.noted.Get(ctx, [2]string{company.Domain, company.Version}, func(ctx context.Context, _ *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
+			_, err := newestSeen(ctx, shared, company)
+			return cache.Entry[struct{}]{Expires: time.Now().Add(24 * time.Hour)}, err
+		})
+		return err
+	}
+	seen, err := newestSeen(ctx, shared, company)
+	if err != nil || seen == company.Version {
+		return err
+	}
+	downgrade := DowngradeError{Company: company.Domain, Seen: seen, Offered: company.Version}
+	if h.allow != nil && h.allow(ctx, downgrade) {
+		return nil
+	}
+	return &downgrade
+}
+
+// newestSeen notes the Company's version, and returns its newest ever. 0.1 takes
+// a domain with and without www for one, so both share a record.
+func newestSeen(ctx context.Context, shared vault.Path, company *discovery.Company) (string, error) {
+	newest, err := vault.Update(ctx, shared.Kind("version").Named(withoutWWW(company.Domain)), func(s *sighting) (*sighting, time.Time, error) {
+		if s != nil && discovery.CompareVersions(s.Version, company.Version) >= 0 {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return &sighting{company.Version}, time.Time{}, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return newest.Version, nil
+}

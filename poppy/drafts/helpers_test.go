@@ -1,0 +1,152 @@
+package drafts_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/mcpclient"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/conversation"
+	"github.com/poppygo/poppy-go/poppy/drafts"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+const draftClientID = "https://agent.example/agent-drafts.json"
+
+var (
+	everyVersion = []string{"0.1", "0.2", "0.3", "0.4", "1.0"}
+	everyDraft   = everyVersion[:3]
+	tokenDrafts  = everyVersion[:2]
+	orderScopes  = signin.Request{Scopes: []string{"orders:read", "orders:write"}}
+)
+
+// A world is a Company, and Alice's Session there, in fake time.
+type world struct {
+	*testing.T
+	ctx     context.Context
+	version string
+	co      *poppytest.Company
+	store   store.Store
+	agent   *poppy.Agent
+	s       *poppy.Session
+}
+
+func inVersions(t *testing.T, versions []string, opts poppytest.Options, test func(*world)) {
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				opts.Version, opts.InMemory = version, true
+				w := &world{T: t, ctx: t.Context(), version: version, co: poppytest.Start(t, &opts), store: store.NewMemory()}
+				w.agent = w.instance()
+				w.s = w.open(w.agent, nil)
+				test(w)
+			})
+		})
+	}
+}
+
+// instance starts another instance of the agent.
+func (w *world) instance(edits ...func(*poppy.Config)) *poppy.Agent {
+	return agenttest.New(w, w.co, append([]func(*poppy.Config){func(c *poppy.Config) {
+		c.Store, c.Plugins = w.store, []poppy.Plugin{drafts.Plugin(), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
+		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
+		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) {
+			return poppy.Coverage{Covered: true}, nil
+		}}
+	}}, edits...)...)
+}
+
+func (w *world) open(agent *poppy.Agent, opts *poppy.SessionOptions) *poppy.Session {
+	w.Helper()
+	return agenttest.Open(w, agent.User("alice"), w.co, opts)
+}
+
+func (w *world) must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w *world) get(s *poppy.Session, path string) string {
+	w.Helper()
+	return agenttest.Get(w, s, w.co.APIURL(path))
+}
+
+func (w *world) post(s *poppy.Session, path, body string) (int, string, error) {
+	return agenttest.Do(w.ctx, s, http.MethodPost, w.co.APIURL(path), body)
+}
+
+func (w *world) needsSignIn(s *poppy.Session) {
+	w.Helper()
+	if _, _, err := agenttest.Do(w.ctx, s, http.MethodGet, w.co.APIURL("/orders"), ""); !is[*poppy.SignInRequiredError](err) {
+		w.Fatalf("reading the orders signed out: %v", err)
+	}
+}
+
+func (w *world) terms(err error) *poppy.Approval {
+	w.Helper()
+	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
+	if !ok {
+		w.Fatalf("no approval was asked for: %v", err)
+	}
+	return required.Approval
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// signInDirectly signs in by a link that returns to the agent's own host.
+func (w *world) signInDirectly(person poppytest.Person) error {
+	request, err := w.s.RequestSignIn(w.ctx, orderScopes)
+	w.must(err)
+	link, err := w.s.User().SignInLink(w.ctx, request.ID)
+	w.must(err)
+	visit := func(link string) *httptest.ResponseRecorder {
+		page := httptest.NewRecorder()
+		w.agent.Handler().ServeHTTP(page, httptest.NewRequestWithContext(w.ctx, http.MethodGet, link, nil))
+		return page
+	}
+	person.Company = w.co
+	callback, err := person.Callback(w.ctx, visit(link).Header().Get("Location"))
+	w.must(err)
+	if page := visit(callback.String()); page.Code != http.StatusOK {
+		return errors.New(page.Body.String())
+	}
+	return nil
+}
+
+// waysToCancel ask for one action on each channel.
+var waysToCancel = map[string]func(w *world, order string) error{
+	"api": func(w *world, order string) error {
+		_, _, err := w.post(w.s, "/orders/"+order+"/cancel", "{}")
+		return err
+	},
+	"mcp": func(w *world, order string) error {
+		client, err := mcpclient.Connect(w.ctx, w.s, nil)
+		w.must(err)
+		defer client.Close()
+		_, err = mcpclient.Call[map[string]any](w.ctx, client, "cancelOrder", map[string]string{"order_id": order})
+		return err
+	},
+	"conversation": func(w *world, order string) error {
+		_, _, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order "+order+"."))
+		return err
+	},
+}
+
+func (w *world) chat() *conversation.Client {
+	w.Helper()
+	client, err := conversation.New(w.s, nil)
+	w.must(err)
+	return client
+}

@@ -1,0 +1,64 @@
+package drafts
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/strictjson"
+)
+
+// An object is a JSON object whose members stay as they were written, so that
+// translating it loses no digit and no unknown member. Anything else is nil.
+type object map[string]json.RawMessage
+
+func parse(data []byte) (o object) {
+	clean, err := strictjson.Clean(data)
+	if err != nil || json.Unmarshal(clean, &o) != nil {
+		return nil
+	}
+	return o
+}
+
+// ambiguous reports whether data has a name twice, which parse would hide.
+func ambiguous(data []byte) bool {
+	clean, err := strictjson.Clean(data)
+	return err != nil || strictjson.Check(clean) != nil
+}
+
+func (o object) object(name string) object { return parse(o[name]) }
+
+func (o object) text(name string) (text string) {
+	_ = json.Unmarshal(o[name], &text) // Any other type counts as absent.
+	return text
+}
+
+func (o object) set(name string, value any) { o[name] = encode(value) }
+
+// encode takes only what has been decoded from JSON, or is made of strings.
+func encode(value any) json.RawMessage {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return bytes.TrimSpace(data.Bytes())
+}
+
+// restate gives resp another status and body. It keeps the headers, such as Retry-After.
+func restate(resp *http.Response, status int, body []byte) *http.Response {
+	if resp.Body != nil {
+		_ = resp.Body.Close()
+	}
+	resp.StatusCode, resp.Status = status, fmt.Sprintf("%d %s", status, http.StatusText(status))
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Header.Del("Content-Length")
+	resp.Header.Set("Content-Type", "application/json")
+	return resp
+}
+
+// answer makes a response that no server sent.
+func answer(status int, body any) *http.Response {
+	return restate(&http.Response{Header: http.Header{}}, status, encode(body))
+}

@@ -1,0 +1,80 @@
+package drafts
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/session"
+)
+
+func relay(body io.Reader) (string, error) {
+	out, err := io.ReadAll(newStream(io.NopCloser(body), 256, func(f frame) []frame { return []frame{f} }))
+	return string(out), err
+}
+
+func TestAStreamKeepsItsEventsWhateverEndsItsLines(t *testing.T) {
+	const want = ": ping\n\nid: 1\nretry: 5\nevent: x\ndata: a\ndata: b\n\n"
+	for _, end := range []string{"\n", "\r", "\r\n"} {
+		text := "\ufeff" + strings.ReplaceAll(": ping\n\nevent:x\nid: 1\ndata: a\nretry: 5\ndata:b\n\ndata: cut\n", "\n", end)
+		if got, err := relay(iotest.OneByteReader(strings.NewReader(text))); got != want || err != nil {
+			t.Errorf("with %q it gave %q, %v", end, got, err)
+		}
+	}
+	if _, err := relay(strings.NewReader(strings.Repeat("data: more\n", 100))); !errors.Is(err, bufio.ErrTooLong) {
+		t.Errorf("an endless event gave %v", err)
+	}
+}
+
+func FuzzStream(f *testing.F) {
+	f.Add("id: 1\r\ndata: {}\r\n\r\n: ping\r\rdata\n\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		whole, err := relay(strings.NewReader(text))
+		if pieces, _ := relay(iotest.OneByteReader(strings.NewReader(text))); err == nil && whole != pieces {
+			t.Errorf("whole it is %q, and in pieces %q", whole, pieces)
+		}
+	})
+}
+
+func FuzzTranslation(f *testing.F) {
+	f.Add(`{"status":"queued","events":[{"type":"message","message":{"sender":"agent","operation":{"operation_id":"o","revision":1,"state":"proposed","summary":"s"}}},null]}`)
+	f.Add(`{"id":"m","message":{"author":{},"extensions":{"operations":{"approval":7}}},"result":{"structuredContent":{"operation":{"operation_id":1}}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, d := range all {
+			tr := translator{offer: &offer{draft: d, usesOperations: true}, company: &discovery.Company{}}
+			request, err := tr.conversationRequest("/", []byte(text))
+			if json.Valid([]byte(text)) && (!json.Valid(tr.page([]byte(text))) || !json.Valid(tr.toolResult([]byte(text))) || err == nil && !json.Valid(request)) {
+				t.Errorf("%s made JSON into something else", d.number)
+			}
+		}
+	})
+}
+
+func TestOldErrorsAreReadFromTheHeaderAndThenTheBody(t *testing.T) {
+	s := &tokenSession{translator: translator{company: &discovery.Company{}}}
+	for _, c := range []struct {
+		status                     int
+		header, body, want, detail string
+	}{
+		{403, `DPoP error="sign_in_required"`, `{"error":"other"}`, session.CodeInsufficientScope, ""},
+		{403, ``, `{"error":"insufficient_scope","scope":"a b"}`, session.CodeInsufficientScope, "a b"},
+		{401, `DPoP error_description="no error=x, here", error=invalid_token`, ``, session.CodeInvalidToken, ""},
+		{400, ``, `{"error":"invalid_session"}`, session.CodeSessionEnded, ""},
+		{403, `DPoP error="extension_required", extension="operations"`, ``, session.CodeExtensionRequired, "operations"},
+		{403, ``, `{"error":"out_of_stock"}`, "", ""},
+		{404, ``, `{"error":"invalid_token"}`, "", ""},
+	} {
+		resp := restate(&http.Response{Header: http.Header{"Www-Authenticate": {c.header}}}, c.status, []byte(c.body))
+		got := s.Refusal(destination.Destination{}, resp)
+		if _ = resp.Body.Close(); (got == nil) != (c.want == "") || got != nil && (got.Code != c.want || strings.Join(got.Scopes, " ")+got.Extension != c.detail) {
+			t.Errorf("%+v gave %+v", c, got)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package drafts
+
+import (
+	"cmp"
+	"fmt"
+	"mime"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+)
+
+// The purposes of the endpoints whose requests are translated.
+const (
+	forMCP          = "mcp"
+	forConversation = "conversation"
+	forFeedback     = "feedback"
+)
+
+// A translator stands between the channels, which speak 1.0, and one Company.
+type translator struct {
+	*offer
+	company *discovery.Company
+	limits  channel.Limits
+}
+
+// Translate implements [pipeline.Translator].
+func (t translator) Translate(x *pipeline.Exchange) (*http.Response, error) {
+	switch to := x.To; {
+	case cmp.Or(x.Request.Method, http.MethodGet) == http.MethodGet && x.Request.URL.String() == t.company.TasksEndpoint:
+		return t.tasks(x)
+	case to.Kind < destination.Endpoint:
+		// No draft lets a Session's headers go to a page.
+		to.Kind = destination.Public
+		return x.Send(x.Request, x.Body, to)
+	case t.unfinished != "":
+		return nil, fmt.Errorf("%s is built on %w (%s); only its website can be used", t.company.Domain, ErrUnfinished, t.unfinished)
+	case to.Kind == destination.Route:
+		return t.route(x)
+	case to.Purpose.Name == forMCP:
+		return t.tool(x)
+	case to.Purpose.Name == forConversation:
+		return t.converse(x)
+	case to.Purpose.Name == forFeedback:
+		return t.report(x)
+	}
+	return x.Send(x.Request, x.Body, x.To)
+}
+
+// rewrite passes the JSON of a successful answer through change: the whole body,
+// or each event of a stream.
+func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, stream func(frame) []frame) *http.Response {
+	if resp.StatusCode/100 != 2 {
+		return resp
+	}
+	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+		resp.Body, resp.ContentLength = newStream(resp.Body, max(t.limits.Event, t.limits.Response), stream), -1
+		return resp
+	}
+	// It is read when its reader is ready, who keeps the time and judges a body that breaks off.
+	resp.Body, resp.ContentLength = &deferred{source: resp.Body, change: change, limit: t.limits.Response}, -1
+	resp.Header.Del("Content-Length")
+	return resp
+}
+
+// whole reads an answer that cannot be handed on before it is understood.
+func (t translator) whole(resp *http.Response) ([]byte, error) {
+	defer resp.Body.Close()
+	return bounded.Body(resp, t.limits.Response, "the answer of "+t.company.Domain)
+}
