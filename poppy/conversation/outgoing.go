@@ -55,7 +55,7 @@ type Context struct {
 	UserAvailable *bool
 	// Other has any further facts.
 	Other map[string]any
-	// Clear names facts to withdraw, such as "locale". Version 0.4 cannot do that.
+	// Clear names facts to withdraw, such as "locale". That needs version 1.0.
 	Clear []string
 }
 

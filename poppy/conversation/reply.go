@@ -24,7 +24,7 @@ type Reply struct {
 	Messages []*Message `json:"messages"`
 	State    State      `json:"state"`
 	// Approvals are the ledger's entries for the terms among the messages, as they
-	// stood when the call returned. None says Performed: see [operations.Sent].
+	// stood when the call returned. See [operations.Sent] for their outcome.
 	Approvals []*poppy.Approval `json:"approvals,omitempty"`
 	// Authorization is a need for the account that has not been met.
 	Authorization *Authorization `json:"authorization,omitempty"`

@@ -57,8 +57,8 @@ func (w *world) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 	return agenttest.New(w, w.co, append([]func(*poppy.Config){func(c *poppy.Config) {
 		c.Store, c.Plugins = w.store, []poppy.Plugin{drafts.Plugin(), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
 		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
-		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.Coverage, error) {
-			return poppy.Coverage{Covered: true}, nil
+		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
+			return poppy.CheckResult{Covered: true}, nil
 		}}
 	}}, edits...)...)
 }

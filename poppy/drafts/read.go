@@ -56,10 +56,7 @@ func textOf(v discovery.Value) (text string) {
 func (d *draft) Read(ctx context.Context, r *discovery.Reading) {
 	o := &offer{draft: d, resources: map[string]string{}, linked: r.Served != nil && r.Company.DocumentURL != r.Served.String()}
 	r.Company.Dialect = o
-	r.Company.Traits = discovery.Traits{
-		MayRefusePS384: true, ResourceNeedsSignIn: !d.sessionTokens, NullKeepsContext: true,
-		WorkingIncludesBackground: true, UCPStepUpAddsScopes: true, BrowserNeedsNoScope: true,
-	}
+	r.Company.Traits = discovery.Traits{MayRefusePS384: true, NullKeepsContext: true, WorkingIncludesBackground: true, BrowserNeedsNoScope: true}
 	r.ReadOrganization()
 	if o.home = r.Company.Domain; d.speaksForRequested && !o.linked && r.Served != nil {
 		checkRequestedDomain(r)
