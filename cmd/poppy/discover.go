@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -40,15 +41,16 @@ func (a *app) discoverCommand() *cobra.Command {
 
 // An offer is what discover reports.
 type offer struct {
-	Domain     string           `json:"domain"`
-	Identifier string           `json:"identifier"`
-	Version    string           `json:"version"`
-	Name       string           `json:"name"`
-	SignIn     []signin.Kind    `json:"sign_in"`
-	Scopes     []offeredScope   `json:"scopes"`
-	Channels   []offeredChannel `json:"channels"`
-	Extensions []string         `json:"extensions"`
-	Document   json.RawMessage  `json:"document"`
+	Domain      string           `json:"domain"`
+	Identifier  string           `json:"identifier"`
+	Version     string           `json:"version"`
+	Name        string           `json:"name"`
+	SignIn      []signin.Kind    `json:"sign_in"`
+	Scopes      []offeredScope   `json:"scopes"`
+	Channels    []offeredChannel `json:"channels"`
+	WebsiteOnly bool             `json:"website_only"`
+	Extensions  []string         `json:"extensions"`
+	Document    json.RawMessage  `json:"document"`
 }
 
 type offeredScope struct {
@@ -67,7 +69,7 @@ type offeredChannel struct {
 
 func (a *app) offerOf(c *discovery.Company) offer {
 	o := offer{
-		Domain: c.Domain, Identifier: c.Identifier, Version: c.Version, Name: c.Name, Document: c.Document,
+		Domain: c.Domain, Identifier: c.Identifier, Version: c.Version, Name: c.Name, Document: c.Document, WebsiteOnly: c.WebsiteOnly(),
 		SignIn: []signin.Kind{}, Scopes: []offeredScope{}, Channels: channelsOf(c), Extensions: []string{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Scopes)) {
@@ -89,7 +91,7 @@ func (a *app) offerOf(c *discovery.Company) offer {
 		}
 	}
 	for _, e := range c.Extensions {
-		o.Extensions = append(o.Extensions, e.Name+"/"+e.Version)
+		o.Extensions = append(o.Extensions, e.Name+"/"+cmp.Or(e.ListedVersion, e.Version))
 	}
 	return o
 }
@@ -122,6 +124,9 @@ func (a *app) printOffer(o offer) {
 	}
 	for _, s := range o.Scopes {
 		scopes = append(scopes, console.Row{s.Name, s.Changes, console.Prose(s.Description)})
+	}
+	if o.WebsiteOnly {
+		a.console.Printf("\nIt offers only a website.\n")
 	}
 	a.section(channels, "CHANNEL", "URL", "DESCRIPTION")
 	a.section(scopes, "SCOPE", "CHANGES", "DESCRIPTION")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
@@ -11,5 +12,6 @@ import (
 func plugins() []poppy.Plugin {
 	return []poppy.Plugin{
 		tools.Plugin(), // It brings those of mcpclient, conversation, ucp and web.
+		drafts.Plugin(),
 	}
 }
