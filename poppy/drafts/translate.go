@@ -68,7 +68,7 @@ func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, str
 
 // whole reads an answer that cannot be handed on before it is understood.
 func (t translator) whole(resp *http.Response) ([]byte, error) {
-	bounded.Within(resp, t.limits.Timeout)
+	bounded.Within(resp, t.limits.ResponseTimeout)
 	defer resp.Body.Close()
 	return bounded.Body(resp, t.limits.Response, "the answer of "+t.company.Domain)
 }
