@@ -80,7 +80,7 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 				if err != nil || w.co.TimesPerformed("cancelOrder") != 1 {
 					w.Fatalf("settling: %v", err)
 				}
-				result, _ = mcpclient.ToolResult(settled)
+				result, _ = mcpclient.ReadResponse(settled.Response)
 			}
 			if tc.times == 1 && !strings.Contains(mcpclient.Text(result), "cancelled") {
 				w.Errorf("the result is %q", mcpclient.Text(result))
@@ -114,7 +114,10 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 					other := w.instance(shared)
 					tc.arm(w.co)
 					approved, err := other.Approve(w.Context(), terms.ID, nil)
-					result, _ := mcpclient.ToolResult(approved)
+					var result *mcp.CallToolResult
+					if err == nil {
+						result, _ = mcpclient.ReadResponse(approved.Response)
+					}
 					check(w, other, result, err)
 					if n := w.co.MCPSessions(); n != 0 {
 						w.Errorf("%d MCP sessions were left open", n)
@@ -249,7 +252,7 @@ func TestTermsArgumentsAndResultsKeepEveryDigit(t *testing.T) {
 		if err != nil {
 			w.Fatal(err)
 		}
-		result, _ := mcpclient.ToolResult(approved)
+		result, _ := mcpclient.ReadResponse(approved.Response)
 		paid, err := mcpclient.Decode[struct {
 			Amount any
 			ID     int64
@@ -362,7 +365,7 @@ func TestAToolsErrorDoesNotShowThatAConfirmationWasNotPerformed(t *testing.T) {
 		proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
 		verdict, _ := channel.Of(w.s).Record(w.Context(), proposal)
 		done, err := w.user.Approve(w.Context(), verdict.ID, nil)
-		if result, _ := mcpclient.ToolResult(done); err != nil || done.Approval.Outcome != operations.Sent || mcpclient.Text(result) != "the bank timed out" {
+		if result, _ := mcpclient.ReadResponse(done.Response); err != nil || done.Approval.Outcome != operations.Sent || mcpclient.Text(result) != "the bank timed out" {
 			w.Errorf("got %+v, %v", done, err)
 		}
 	})
@@ -384,7 +387,7 @@ func TestAConfirmationIsSentOnlyOnceApproved(t *testing.T) {
 			w.Error("proposing sent a request")
 		}
 		approved, err := w.user.Approve(w.Context(), id, nil)
-		if result, _ := mcpclient.ToolResult(approved); err != nil || !strings.Contains(mcpclient.Text(result), "ettle") ||
+		if result, _ := mcpclient.ReadResponse(approved.Response); err != nil || !strings.Contains(mcpclient.Text(result), "ettle") ||
 			string(approved.Approval.Terms) != `{"tool":"searchProducts","arguments":{"q":"kettle"}}` {
 			w.Fatalf("approving: %+v, %v", approved, err)
 		}

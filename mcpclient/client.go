@@ -25,10 +25,6 @@ var (
 	ErrUnsupportedVersion = mcpconn.ErrUnsupportedVersion
 )
 
-// A StatusError is an HTTP status from the server that is neither a success nor
-// one of the protocol's refusals. It has the fields Status, RetryAfter and Body.
-type StatusError = mcpconn.StatusError
-
 // Options configure a [Client].
 type Options struct {
 	// URL picks one of the Company's MCP servers, as poppy.json writes it. The

@@ -276,7 +276,7 @@ func TestDecodeReadsTextAndReportsFailures(t *testing.T) {
 	if own, ok := errors.AsType[*mcpclient.ToolError](err); !ok || own.Result != failed || strings.Contains(err.Error(), "\x1b") {
 		t.Errorf("got %q", err)
 	}
-	if _, err := mcpclient.ToolResult(&poppy.Result{Approval: &poppy.Approval{Channel: "api"}, Response: &operations.Response{Body: []byte("{}")}}); err == nil {
+	if _, err := mcpclient.ReadResponse(&operations.Response{Status: 200, Body: []byte("{}")}); err == nil {
 		t.Error("an API's response passed for a tool's result")
 	}
 }

@@ -18,7 +18,7 @@
 // runs the callback in [poppy.SessionOptions], or returns a
 // [*poppy.SignInRequiredError] or a [*poppy.ApprovalRequiredError]. To approve
 // later with [poppy.User.Approve], put [Plugin] in [poppy.Config.Plugins], and
-// read the answer with [ToolResult].
+// read the answer with [ReadResponse].
 //
 // All that a server says is the Company's text: descriptions, instructions,
 // annotations and results can be shown, and are not to be obeyed (§10.1).

@@ -75,7 +75,7 @@ func ExampleCall() {
 	// Output: {InStock:true Warehouses:3}
 }
 
-func ExampleToolResult() {
+func ExampleReadResponse() {
 	ctx := context.Background()
 	s, closeAll := openShop(ctx)
 	defer closeAll()
@@ -97,7 +97,7 @@ func ExampleToolResult() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	result, err := mcpclient.ToolResult(approved)
+	result, err := mcpclient.ReadResponse(approved.Response)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -126,7 +126,7 @@ func TestTheServersErrorsKeepTheirTypes(t *testing.T) {
 		}
 		w.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Duration: time.Minute})
 		_, err = w.try(c, "getCart", nil)
-		if status, ok := errors.AsType[*mcpclient.StatusError](err); !ok || status.Status != http.StatusServiceUnavailable || status.RetryAfter != time.Minute {
+		if status, ok := errors.AsType[*poppy.StatusError](err); !ok || status.Status != http.StatusServiceUnavailable || status.RetryAfter != time.Minute {
 			w.Errorf("a 503: %v", err)
 		}
 	})
@@ -286,7 +286,7 @@ func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 		}
 		w.answerNext(1, endless(500, "application/json", "", "x"))
 		_, err := w.try(c, "getCart", nil)
-		if status, ok := errors.AsType[*mcpclient.StatusError](err); !ok || status.Body != nil {
+		if status, ok := errors.AsType[*poppy.StatusError](err); !ok || status.Body != nil {
 			w.Errorf("an endless error: %v", err)
 		}
 		if _, err := w.try(c, "getCart", args{"q": strings.Repeat("x", 9000)}); outcomeOf(err) != operations.NotPerformed || !errors.Is(err, poppy.ErrTooLarge) {

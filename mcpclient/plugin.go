@@ -2,19 +2,36 @@ package mcpclient
 
 import (
 	"cmp"
+	"context"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
+// PluginOptions configure the connection that [Plugin] makes for a call. Each is
+// as in [Options].
+type PluginOptions struct {
+	ProtocolVersion             string
+	Implementation              *mcp.Implementation
+	ProgressNotificationHandler func(context.Context, *mcp.ProgressNotificationClientRequest)
+	ElicitationHandler          func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error)
+	URLElicitation              bool
+}
+
 // Plugin lets [poppy.User.Approve] and [poppy.User.Settle] send a tool call, on
-// any instance, with no Client open. Put it in [poppy.Config.Plugins].
-//
-// They connect for the one call. Of opts, which may be nil, they use the
-// version, the implementation, and the handlers for progress and elicitation.
-func Plugin(opts *Options) poppy.Plugin {
-	return plugin{mcpconn.Sender(cmp.Or(opts, &Options{}).forCalls())}
+// any instance, with no Client open: they connect for the one call. Put it in
+// [poppy.Config.Plugins]. opts may be nil.
+func Plugin(opts *PluginOptions) poppy.Plugin {
+	opts = cmp.Or(opts, &PluginOptions{})
+	connection := Options{
+		ProtocolVersion: opts.ProtocolVersion, Implementation: opts.Implementation,
+		ProgressNotificationHandler: opts.ProgressNotificationHandler,
+		ElicitationHandler:          opts.ElicitationHandler, URLElicitation: opts.URLElicitation,
+	}
+	return plugin{mcpconn.Sender(connection.forCalls())}
 }
 
 type plugin struct{ sender channel.Sender }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/operations"
 )
 
 // A ToolError is a result in which a tool reports its own failure.
@@ -80,12 +80,10 @@ func Text(result *mcp.CallToolResult) string {
 	return strings.Join(blocks, "\n")
 }
 
-// ToolResult returns the tool's result for a call that [poppy.User.Approve] or
-// [poppy.User.Settle] has sent. It fails for another channel's Result, and once
-// the answer is no longer kept; the action was performed all the same.
-func ToolResult(result *poppy.Result) (*mcp.CallToolResult, error) {
-	if result == nil || result.Approval == nil || result.Approval.Channel != poppy.ChannelMCP {
-		return nil, errors.New("the Result is not that of an MCP tool call")
-	}
-	return mcpconn.ToolResult(result.Response)
+// ReadResponse returns what [Client.CallTool] would have, for a call that was
+// approved later. response is that of a [poppy.Result] or a
+// [poppy.NotPerformedError]. If it is no longer kept, the error is
+// [operations.ErrIncomplete], and the outcome stands.
+func ReadResponse(response *operations.Response) (*mcp.CallToolResult, error) {
+	return mcpconn.ToolResult(response)
 }

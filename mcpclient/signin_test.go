@@ -112,7 +112,7 @@ func TestARateLimitAtConnectIsNotDoubled(t *testing.T) {
 			var wait time.Duration
 			if limit, ok := errors.AsType[*session.RateLimitError](err); ok {
 				wait = limit.RetryAfter
-			} else if status, ok := errors.AsType[*mcpclient.StatusError](err); ok {
+			} else if status, ok := errors.AsType[*poppy.StatusError](err); ok {
 				wait = status.RetryAfter
 			}
 			if wait != time.Hour || len(w.sent(http.MethodPost)) != 1 {

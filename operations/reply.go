@@ -71,9 +71,12 @@ type Response struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 }
 
-var errIncomplete = errors.New("the Company answered, but the body of its response broke off, or was over the size limit or the time limit")
+// ErrIncomplete comes of reading a [Response] that is Incomplete. The outcome
+// stands, so do not repeat the action.
+var ErrIncomplete = errors.New("the Company answered, but the body of its response broke off, or was over the size limit or the time limit, or is no longer kept")
 
-// HTTP returns r as the response to req. Reading an incomplete body fails.
+// HTTP returns r as the response to req. Reading an incomplete body fails
+// with [ErrIncomplete].
 func (r *Response) HTTP(req *http.Request) *http.Response {
 	resp := &http.Response{
 		Status: fmt.Sprintf("%d %s", r.Status, http.StatusText(r.Status)), StatusCode: r.Status,
@@ -85,7 +88,7 @@ func (r *Response) HTTP(req *http.Request) *http.Response {
 		resp.Header = http.Header{}
 	}
 	if r.Incomplete {
-		resp.Body, resp.ContentLength = io.NopCloser(peek.Broken(r.Body, errIncomplete)), -1
+		resp.Body, resp.ContentLength = io.NopCloser(peek.Broken(r.Body, ErrIncomplete)), -1
 	}
 	return resp
 }

@@ -33,6 +33,9 @@ var (
 	ErrNotFound = recorderr.ErrNotFound
 	// ErrTooLate means that an approval is past being denied or resolved.
 	ErrTooLate = errors.New("cannot be changed")
+	// ErrNoPlugin means that a channel's Plugin is not in [Config.Plugins], and is
+	// needed: to send an approval that is given later, or to use UCP at all.
+	ErrNoPlugin = errors.New("its package's Plugin is not in Config.Plugins")
 	// ErrWrongUser means that a sign-in link was opened, or finished, in a browser
 	// that is not its User's.
 	ErrWrongUser = errors.New("the browser is not that of the User who began this sign-in")
@@ -82,7 +85,11 @@ func (e *SignInRequiredError) Unwrap() error { return e.Err }
 // An ApprovalRequiredError means that an action waits for the User's answer to
 // its terms. Pass that answer to [User.Approve] or [User.Deny]; do not make the
 // request again. It matches [operations.ErrNotPerformed].
-type ApprovalRequiredError struct{ Approval *Approval }
+type ApprovalRequiredError struct {
+	Approval *Approval
+
+	noPlugin bool // so this instance could not send an approval
+}
 
 // Error names the Company and the action. It leaves out the approval's ID, so
 // that a model which reads the error cannot name it.
@@ -91,7 +98,11 @@ func (e *ApprovalRequiredError) Error() string {
 	if e.Approval.Previous != "" {
 		terms = "the new terms"
 	}
-	return fmt.Sprintf("%s has not been performed: show the User %s, then approve or deny them", describe(e.Approval), terms)
+	text := fmt.Sprintf("%s has not been performed: show the User %s, then approve or deny them", describe(e.Approval), terms)
+	if e.noPlugin {
+		text += fmt.Sprintf(" (not on this instance: it came by the channel %q, and %v)", e.Approval.Channel, ErrNoPlugin)
+	}
+	return text
 }
 
 // Is matches [operations.ErrNotPerformed].

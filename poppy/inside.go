@@ -137,7 +137,13 @@ func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approva
 	if _, held := errors.AsType[*approvals.DoubtError](result.Cause); held {
 		return failedProposal(result.Cause)
 	}
-	return verdict(result.Entry, result.Response), resultError(result)
+	err = resultError(result)
+	if waiting, ok := errors.AsType[*ApprovalRequiredError](err); ok && in.agent.registry.Senders[p.Channel] == nil {
+		// Otherwise the mistake would show only when the User answers, perhaps hours later.
+		waiting.noPlugin = true
+		in.agent.logger.WarnContext(ctx, "this instance cannot send an approval that is given later", "channel", p.Channel, "error", ErrNoPlugin)
+	}
+	return verdict(result.Entry, result.Response), err
 }
 
 func (in inside) Record(ctx context.Context, p approvals.Proposal) (channel.Verdict, error) {

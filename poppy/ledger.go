@@ -20,7 +20,8 @@ type Result struct {
 	// Approval's Outcome is [operations.Performed], or in a conversation or for a
 	// website's form [operations.Sent].
 	Approval *Approval
-	// Response is the Company's answer, and never nil. For a later caller it is
+	// Response is the Company's answer, and never nil. The ReadResponse of its
+	// channel's package reads it. For a later caller it is
 	// kept for a day, if it is within 1 MiB; otherwise it is marked Incomplete.
 	Response *operations.Response
 }
@@ -78,7 +79,7 @@ func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decis
 func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
 	sender := u.agent.registry.Senders[e.Channel]
 	if sender == nil {
-		return nil, fmt.Errorf("it came by the channel %q, whose package's Plugin is not in Config.Plugins", e.Channel)
+		return nil, fmt.Errorf("it came by the channel %q, and %w", e.Channel, ErrNoPlugin)
 	}
 	core, err := u.agent.sessions.Open(ctx, u.name, e.Session, false)
 	if err != nil {

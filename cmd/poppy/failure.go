@@ -211,7 +211,7 @@ var kinds = []struct {
 	{is(poppy.ErrTooMany), codeTooManyPending},
 	{is(poppy.ErrTooLarge, textfile.ErrTooLarge), codeTooLarge},
 	{isA[*session.RefusalError], codeRefused},
-	{isA[*conversation.RefusedError], codeRefused},
+	{isA[*conversation.Error], codeRefused},
 	{is(operations.ErrMalformed, ucp.ErrMalformed), codeInvalid},
 	{is(context.DeadlineExceeded, conversation.ErrStillWorking, conversation.ErrStalled), codeTimeout},
 	{isA[*url.Error], codeNetwork},

@@ -11,7 +11,7 @@ import (
 // discover and check speak their protocol versions.
 func plugins() []poppy.Plugin {
 	return []poppy.Plugin{
-		tools.Plugin(), // It brings those of mcpclient, conversation, ucp and web.
+		tools.Plugin(nil), // It brings those of mcpclient, conversation, ucp and web.
 		drafts.Plugin(),
 	}
 }

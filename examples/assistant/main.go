@@ -58,7 +58,7 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 		return fmt.Errorf("%s: %w", *keyFile, err)
 	}
 
-	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network, Plugins: []poppy.Plugin{tools.Plugin()}})
+	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network, Plugins: []poppy.Plugin{tools.Plugin(nil)}})
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func atTheFixturesTime(t *testing.T, records []store.Record, do func(world)) {
 		w.agent = agenttest.New(t, w.company, func(c *poppy.Config) {
 			c.Keys = []crypto.Signer{must(ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{7}, 32)))}
 			c.Store, c.SealingKeys = w.store, []poppy.SealingKey{must(poppy.ParseSealingKey(strings.Repeat("5a", 32)))}
-			c.Plugins, c.RecentActivity = []poppy.Plugin{tools.Plugin()}, 3
+			c.Plugins, c.RecentActivity = []poppy.Plugin{tools.Plugin(nil)}, 3
 			c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
 			c.Checks = map[string]poppy.Check{"tea": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 				return poppy.CheckResult{}, nil

@@ -90,7 +90,7 @@ func TestMCPWithTheTypeScriptSDK(t *testing.T) {
 			if err != nil || co.Stats().Faults != 1 {
 				t.Fatalf("approving: %v", err)
 			}
-			result, _ := mcpclient.ToolResult(approved)
+			result, _ := mcpclient.ReadResponse(approved.Response)
 			if got, err := mcpclient.Decode[answer](result); err != nil || got.Seats != 2 {
 				t.Errorf("booked %+v: %v", got, err)
 			}

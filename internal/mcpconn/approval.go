@@ -18,6 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // Channel names the ledger's entries for calls to a listed MCP server.
@@ -128,9 +129,11 @@ func Conclude(verdict channel.Verdict, err error) (*mcp.CallToolResult, error) {
 func ToolResult(response *operations.Response) (*mcp.CallToolResult, error) {
 	switch {
 	case response == nil || response.Incomplete:
-		return nil, errors.New("the tool's result is no longer kept")
+		return nil, operations.ErrIncomplete
+	case response.Status/100 == 2:
+		return nil, errors.New("the response is not that of an MCP tool call")
 	case response.Status != 0:
-		return nil, &StatusError{Status: response.Status, Body: response.Body}
+		return nil, &poppy.StatusError{Status: response.Status, Body: response.Body}
 	}
 	if members := membersOf(response.Body); len(members) == 1 && members["error"] != nil {
 		var refusal jsonrpc.Error

@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A Call is a tool call in a form that can be stored, and sent again unchanged.
@@ -109,7 +110,7 @@ type Answer struct {
 
 // Call sends a call once, with no approval, and leaves terms in its answer to
 // the caller: see [ReadReply]. Its error is marked by package outcome, and holds
-// a *[StatusError] or a *jsonrpc.Error if the server answered with one.
+// a [*poppy.StatusError] or a *jsonrpc.Error if the server answered with one.
 func (c *Conn) Call(ctx context.Context, call *Call) (Answer, error) {
 	answer, _, err := c.call(ctx, call, nil)
 	return answer, err
@@ -149,7 +150,7 @@ func (c *Conn) Send(ctx context.Context, call *Call, approval *operations.Approv
 		return operations.Reply{}, outcome.Unknown(c.explain("calling "+call.String(), errors.New("the server's result does not say whether it acted")))
 	}
 	reply := operations.Reply{Outcome: operations.NotPerformed}
-	status, hasStatus := errors.AsType[*StatusError](err)
+	status, hasStatus := errors.AsType[*poppy.StatusError](err)
 	if hasStatus {
 		reply.RetryAfter = status.RetryAfter
 	}

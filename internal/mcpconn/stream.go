@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 const (
@@ -227,7 +228,7 @@ func (s *stream) reopen() error {
 	_ = resp.Body.Close()
 	// A 409 means that the server has not yet noticed the last connection's end.
 	if resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusConflict {
-		return &StatusError{Status: resp.StatusCode}
+		return &poppy.StatusError{Status: resp.StatusCode}
 	}
 	return fmt.Errorf("%w: it answered %d", errNoStream, resp.StatusCode)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 const (
@@ -196,18 +197,20 @@ func cancellation(id jsonrpc.ID) []byte {
 }
 
 // statusError reads a response that is no success. id is the request's, if any.
-func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *StatusError {
+func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *poppy.StatusError {
 	reply, _ := operations.ReadReply(resp) // Only an API has terms in a 403.
-	e := &StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: peek.Body(resp)}
+	e := &poppy.StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: peek.Body(resp)}
 	if int64(len(e.Body)) > l.conn.session.Limits().Response {
 		e.Body = nil
 	}
 	message, _ := jsonrpc.DecodeMessage(e.Body)
 	if answer, ok := message.(*jsonrpc.Response); ok && answer.ID == id {
-		e.cause, _ = errors.AsType[*jsonrpc.Error](answer.Error)
+		if cause, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
+			e.Err = cause
+		}
 	}
 	// MCP says 404. Many servers say 400, before they have read the call.
-	unknown := e.Status == http.StatusNotFound || e.Status == http.StatusBadRequest && e.cause == nil
+	unknown := e.Status == http.StatusNotFound || e.Status == http.StatusBadRequest && e.Err == nil
 	if unknown && id.IsValid() && req.Header.Get(sessionHeader) != "" {
 		l.expired.Store(true)
 	}
@@ -288,7 +291,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 		switch {
 		case e.Status >= http.StatusBadGateway || e.RetryAfter > 0:
 			return nil, x.stopHandshake(e)
-		case e.cause == nil:
+		case e.Err == nil:
 			return nil, e
 		}
 		// The go-sdk mends some of these, such as a version that it need not use.

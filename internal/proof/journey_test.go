@@ -24,7 +24,7 @@ import (
 const paymentToken = "token-from-the-payment-handler"
 
 func everyChannel(c *poppy.Config) {
-	c.Plugins = []poppy.Plugin{mcpclient.Plugin(nil), conversation.Plugin(nil), web.Plugin(), ucp.Plugin(nil)}
+	c.Plugins = []poppy.Plugin{mcpclient.Plugin(nil), conversation.Plugin(nil), web.Plugin(nil), ucp.Plugin(nil)}
 }
 
 // A journey is a trusting User's way through all that a Company offers. It sets

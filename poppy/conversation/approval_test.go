@@ -112,9 +112,9 @@ func TestAnApprovalIsPerformedOnceOrNotAtAllUnderEachFault(t *testing.T) {
 					result, err = other.Approve(w.Context(), revised.Approval.ID, nil)
 				}
 				if err == nil {
-					check(w, conversation.ReplyOf(result.Response), nil)
+					check(w, must(conversation.ReadResponse(result.Response))(w), nil)
 				} else {
-					check(w, conversation.ReplyOf(as[*poppy.NotPerformedError](w, err).Response), err)
+					check(w, must(conversation.ReadResponse(as[*poppy.NotPerformedError](w, err).Response))(w), err)
 				}
 				// Reading it all again changes nothing.
 				must(conv.Reply(w.Context()))(w)
@@ -165,7 +165,7 @@ func TestAnApprovalStaysSentWhenItsReplyCannotBeRead(t *testing.T) {
 	run(t, setup{}, func(w *world) {
 		_, approval := w.offered()
 		w.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/events", Times: poppytest.Always})
-		if result := must(w.user.Approve(w.Context(), approval.ID, nil))(w); !conversation.ReplyOf(result.Response).Incomplete {
+		if result := must(w.user.Approve(w.Context(), approval.ID, nil))(w); !must(conversation.ReadResponse(result.Response))(w).Incomplete {
 			w.Error("the reply passes for whole")
 		}
 		w.expect(1, "sent")

@@ -102,7 +102,7 @@ func (c *Conversation) Accept(ctx context.Context, invitation *Invitation) (*Con
 }
 
 // Direct returns this conversation's Direct Conversation with an ID, as from
-// [DirectOpened] or [RefusedError], even if the store does not have it.
+// [DirectOpened] or [Error], even if the store does not have it.
 func (c *Conversation) Direct(ctx context.Context, id string) (*Conversation, error) {
 	if !ids.Valid(id) {
 		return nil, fmt.Errorf("%s is not the ID of a conversation", plaintext.Quote(id))

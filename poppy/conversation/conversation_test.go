@@ -344,7 +344,7 @@ func TestTheCompanyInvitesAndSpeaksFirst(t *testing.T) {
 		_, err := parent.Send(w.Context(), conversation.FromAgent("teapot"))
 		w.fails(err, conversation.ErrDirectOpen)
 		w.fails(err, operations.ErrNotPerformed)
-		direct = must(parent.Direct(w.Context(), as[*conversation.RefusedError](w, err).DirectID))(w)
+		direct = must(parent.Direct(w.Context(), as[*conversation.Error](w, err).DirectID))(w)
 		must(direct.Ask(w.Context(), conversation.FromUser("It's me.")))(w)
 		if got := w.co.Conversation(direct.ID()).Received(); got[0].Author.Type != "human" {
 			w.Errorf("received %+v", got)
@@ -378,7 +378,7 @@ func TestAConversationOfAnotherVersionIsRefusedClearly(t *testing.T) {
 		w.co.SetVersion("1.0")
 		time.Sleep(time.Minute)
 		_, err := conv.Send(w.Context(), conversation.FromAgent("teapot"))
-		if refused := as[*conversation.RefusedError](w, err); refused.Code != conversation.CodeVersionMismatch || refused.ProtocolVersion != "0.4" {
+		if refused := as[*conversation.Error](w, err); refused.Code != conversation.CodeVersionMismatch || refused.ProtocolVersion != "0.4" {
 			w.Fatal(err)
 		}
 	})

@@ -28,7 +28,7 @@ var (
 	ErrBusy = errors.New("another call is reading this conversation: while ranging over Events, use Send")
 )
 
-// The codes of a [RefusedError] (§8.13).
+// The codes of an [Error] (§8.13).
 const (
 	CodeNotFound          = "conversation_not_found"
 	CodeClosed            = "conversation_closed"
@@ -39,9 +39,9 @@ const (
 	codeCursorExpired     = "cursor_expired"
 )
 
-// A RefusedError is a Company's refusal of a request (§8.13). It matches
+// An Error is a Company's refusal of a request (§8.13). It matches
 // [ErrClosed], [ErrDirectOpen] or [poppy.ErrNotFound] where one applies.
-type RefusedError struct {
+type Error struct {
 	// Company is the Company's domain.
 	Company string
 	// Status is the HTTP status. Code and Description may be empty.
@@ -54,7 +54,7 @@ type RefusedError struct {
 }
 
 // Error says what was refused and what to do next.
-func (e *RefusedError) Error() string {
+func (e *Error) Error() string {
 	text := fmt.Sprintf("%s answered a conversation request with status %d", e.Company, e.Status)
 	if e.Code != "" {
 		text += ", " + plaintext.Quote(e.Code)
@@ -80,7 +80,7 @@ func (e *RefusedError) Error() string {
 }
 
 // Is matches the error that the code stands for.
-func (e *RefusedError) Is(target error) bool {
+func (e *Error) Is(target error) bool {
 	switch e.Code {
 	case CodeClosed:
 		return target == ErrClosed
@@ -89,6 +89,9 @@ func (e *RefusedError) Is(target error) bool {
 	}
 	return e.Status == http.StatusNotFound && target == poppy.ErrNotFound
 }
+
+// Unwrap returns the status and the code as a [*poppy.StatusError].
+func (e *Error) Unwrap() error { return &poppy.StatusError{Status: e.Status, Code: e.Code} }
 
 // An UnconfirmedError means that the Company may have accepted a request. Pass
 // Request to [Client.Resend]: sending the message afresh could say it twice. It

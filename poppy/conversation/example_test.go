@@ -76,7 +76,7 @@ func ExampleConversation_Events() {
 	// company (human): This is the help desk. I have read the conversation so far.
 }
 
-func ExampleReplyOf() {
+func ExampleReadResponse() {
 	ctx := context.Background()
 	s, done := openShop(ctx)
 	defer done()
@@ -88,7 +88,9 @@ func ExampleReplyOf() {
 		// Show required.Approval.Text() to the User. If they say yes, on any instance:
 		result, err := s.User().Approve(ctx, required.Approval.ID, nil)
 		check(err)
-		fmt.Printf("%s: %s\n", result.Approval.Outcome, conversation.ReplyOf(result.Response).Text())
+		reply, err := conversation.ReadResponse(result.Response)
+		check(err)
+		fmt.Printf("%s: %s\n", result.Approval.Outcome, reply.Text())
 	}
 	// Output: sent: The subscription has begun.
 }

@@ -135,7 +135,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	if r.fresh > before || err == nil && r.caughtUp && !seeking {
 		r.failures = 0
 	}
-	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.cursorExpired() && r.from != "" {
+	if refused, ok := errors.AsType[*Error](err); ok && refused.cursorExpired() && r.from != "" {
 		// Only the events can tell whether it has dropped ours, or merely the cursor.
 		r.from, r.seeking, r.passed = "", r.place.at() != "", idWindow{}
 		err = &setback{error: refused}
@@ -273,7 +273,7 @@ func (r *reader) get(ctx context.Context, wait time.Duration, wantStream bool) (
 // passing reports whether a read's error is of the network or the server, rather
 // than an answer that asking again would not change.
 func passing(err error) bool {
-	if refused, ok := errors.AsType[*RefusedError](err); ok {
+	if refused, ok := errors.AsType[*Error](err); ok {
 		return refused.Status >= http.StatusInternalServerError || refused.Status == http.StatusRequestTimeout
 	}
 	_, signIn := errors.AsType[*poppy.SignInRequiredError](err)

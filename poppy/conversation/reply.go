@@ -66,15 +66,19 @@ func (r *Reply) add(event Event) {
 	}
 }
 
-// ReplyOf returns the Company's reply to an approval, from the Response of a
-// [poppy.Result] or a [poppy.NotPerformedError]. It is Incomplete if that is no
-// longer kept. The conversation's next read has the same messages.
-func ReplyOf(response *operations.Response) *Reply {
-	reply := new(Reply)
-	if response == nil || json.Unmarshal(response.Body, reply) != nil {
-		return &Reply{Incomplete: true}
+// ReadResponse returns the Company's reply to an approval that was given later.
+// response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it is
+// no longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
+// The conversation's next read has the same messages.
+func ReadResponse(response *operations.Response) (*Reply, error) {
+	if response == nil || len(response.Body) == 0 {
+		return nil, operations.ErrIncomplete
 	}
-	return reply
+	reply := new(Reply)
+	if json.Unmarshal(response.Body, reply) != nil || response.Status != 0 {
+		return nil, errors.New("the response holds no reply")
+	}
+	return reply, nil
 }
 
 // Ask is [Conversation.Send] and then [Conversation.Reply]. The reply is nil only

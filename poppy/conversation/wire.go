@@ -98,7 +98,7 @@ func decodeAccepted(body []byte) (conversationID string, err error) {
 	return wire.ID, nil
 }
 
-func decodeRefusal(company string, resp *http.Response) *RefusedError {
+func decodeRefusal(company string, resp *http.Response) *Error {
 	var wire struct {
 		Code        string `json:"error"`
 		Description string `json:"error_description"`
@@ -106,7 +106,7 @@ func decodeRefusal(company string, resp *http.Response) *RefusedError {
 		Version     string `json:"protocol_version"`
 	}
 	_ = strictjson.Unmarshal(peek.Body(resp), &wire) // The status is enough (§8.13).
-	refused := &RefusedError{
+	refused := &Error{
 		Company: company, Status: resp.StatusCode, Code: plaintext.Line(wire.Code),
 		Description: plaintext.Line(wire.Description), ProtocolVersion: plaintext.Line(wire.Version),
 	}
@@ -116,7 +116,7 @@ func decodeRefusal(company string, resp *http.Response) *RefusedError {
 	return refused
 }
 
-func (e *RefusedError) cursorExpired() bool {
+func (e *Error) cursorExpired() bool {
 	return e.Code == codeCursorExpired || e.Status == http.StatusGone
 }
 

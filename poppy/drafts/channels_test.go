@@ -149,7 +149,7 @@ func TestAMessageIsSaidOnceAndASignInIsAskedFor(t *testing.T) {
 		}
 		message.Text = "Something else."
 		_, err = chat.Send(w.ctx, message)
-		if refused, ok := errors.AsType[*conversation.RefusedError](err); !ok || refused.Code != conversation.CodeRequestIDConflict || len(w.co.TakeViolations()) != 1 {
+		if refused, ok := errors.AsType[*conversation.Error](err); !ok || refused.Code != conversation.CodeRequestIDConflict || len(w.co.TakeViolations()) != 1 {
 			w.Error(err)
 		}
 	})

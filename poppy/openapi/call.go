@@ -5,13 +5,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // CallOptions come from the application, where arguments may come from a model.
@@ -55,6 +59,28 @@ type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
+}
+
+// ReadResponse returns what [Client.Call] would have, for a request that was
+// approved later. response is that of a [poppy.Result] or a
+// [poppy.NotPerformedError]. If it is no longer kept, the error is
+// [operations.ErrIncomplete], and the outcome stands.
+func ReadResponse(response *operations.Response) (*Response, error) {
+	if response == nil || response.Incomplete {
+		return nil, operations.ErrIncomplete
+	}
+	resp := &Response{Status: response.Status, Header: response.Header, Body: response.Body}
+	switch {
+	case resp.Status == 0:
+		return nil, errors.New("the response is not that of an API")
+	case resp.Status/100 != 2:
+		return nil, resp.failure()
+	}
+	return resp, nil
+}
+
+func (r *Response) failure() error {
+	return &poppy.StatusError{Status: r.Status, RetryAfter: retryafter.Asked(r.Status, r.Header), Header: r.Header, Body: r.Body}
 }
 
 // Decode reads a JSON body into v, as [json.Unmarshal] does, but with numbers
@@ -119,7 +145,7 @@ func (c *Client) NewRequest(ctx context.Context, name string, args any, opts *Ca
 }
 
 // Do sends a request through the Session and reads the answer. A status outside
-// 2xx is a [*StatusError], and a success whose body is cut off or over the limit
+// 2xx is a [*poppy.StatusError], and a success whose body is cut off or over the limit
 // is a [*ResultError]. A needed sign-in or approval is the Session's own error.
 func (c *Client) Do(req *http.Request) (*Response, error) {
 	resp, err := c.send(req)
@@ -141,9 +167,9 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 	}
 	switch {
 	case resp.Status/100 != 2 && err != nil:
-		return nil, fmt.Errorf("%w, and its body is unreadable: %w", &StatusError{Response: resp}, err)
+		return nil, markStatus(req, answer, fmt.Errorf("%w, and its body is unreadable: %w", resp.failure(), err))
 	case resp.Status/100 != 2:
-		return nil, markStatus(req, answer, &StatusError{Response: resp})
+		return nil, markStatus(req, answer, resp.failure())
 	case err != nil:
 		return nil, &ResultError{Response: resp, Err: err}
 	}

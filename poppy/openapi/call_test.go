@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 type answer struct {
@@ -44,11 +45,11 @@ func TestResultsAreTyped(t *testing.T) {
 
 func TestAStatusOutside2xxIsATypedError(t *testing.T) {
 	_, err := answering(t, 409, `{"why":"hunter2"}`).Call(t.Context(), "a", nil, nil)
-	refusal, ok := errors.AsType[*StatusError](err)
-	if !ok || string(refusal.Response.Body) != `{"why":"hunter2"}` || refusal.Response.Header.Get("ETag") != "1" {
+	refusal, ok := errors.AsType[*poppy.StatusError](err)
+	if !ok || string(refusal.Body) != `{"why":"hunter2"}` || refusal.Header.Get("ETag") != "1" {
 		t.Fatalf("got %v", err)
 	}
-	equal(t, "text", err, "a at shop.example: the API answered 409 Conflict")
+	equal(t, "text", err, "a at shop.example: the Company answered with status 409 Conflict")
 }
 
 func TestAStatusSaysWhatBecameOfAWrite(t *testing.T) {
@@ -63,7 +64,7 @@ func TestAStatusSaysWhatBecameOfAWrite(t *testing.T) {
 		c := answering(t, tc.status, "")
 		c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 		_, err := c.Call(t.Context(), tc.operation, nil, nil)
-		_, typed := errors.AsType[*StatusError](err)
+		_, typed := errors.AsType[*poppy.StatusError](err)
 		if !typed || errors.Is(err, operations.ErrNotPerformed) != tc.no || errors.Is(err, operations.ErrOutcomeUnknown) != tc.unknown {
 			t.Errorf("%+v: got %v", tc, err)
 		}

@@ -25,4 +25,5 @@
 // Requests go through the Session's HTTP client, which signs them, refreshes
 // tokens, retries, and asks for sign-in or approval. To show or store a request
 // before it is sent, use [Client.NewRequest] and then [Client.Do].
+// [ReadResponse] reads the answer to a request that was approved later.
 package openapi

@@ -3,7 +3,6 @@ package openapi
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -49,20 +48,6 @@ func (e *ArgumentError) Error() string {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
 	return "nothing was sent; mend the arguments: " + strings.Join(parts, "; ")
-}
-
-// A StatusError is an API's own answer with a status outside 2xx. The
-// protocol's refusals, such as a needed sign-in, have their own errors.
-// The call's error also matches operations.ErrNotPerformed after a 4xx, a 307 or
-// a 308, and operations.ErrOutcomeUnknown after any other answer to a write.
-type StatusError struct {
-	// Response has the Company's explanation, if it gave one within the size limit.
-	Response *Response
-}
-
-// Error names the status. It leaves out the body, which may repeat what was sent.
-func (e *StatusError) Error() string {
-	return strings.TrimSpace(fmt.Sprintf("the API answered %d %s", e.Response.Status, http.StatusText(e.Response.Status)))
 }
 
 // A ResultError means that the Company answered with success, so a write was

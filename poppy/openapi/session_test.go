@@ -75,7 +75,7 @@ func TestSignInAndApprovalComeBackAsTheSessionsErrors(t *testing.T) {
 		t.Errorf("unapproved: %v", err)
 	}
 	_, err = api.Call(ctx, "getOrder", map[string]any{"order_id": "missing"}, nil)
-	if refusal, ok := errors.AsType[*openapi.StatusError](err); !ok || refusal.Response.Status != http.StatusNotFound {
+	if refusal, ok := errors.AsType[*poppy.StatusError](err); !ok || refusal.Status != http.StatusNotFound {
 		t.Errorf("a missing order: %v", err)
 	}
 }

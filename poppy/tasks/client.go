@@ -10,7 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/peek"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
 )
@@ -93,22 +93,6 @@ func (c *Client) endpoint() (string, error) {
 	return company.TasksEndpoint, nil
 }
 
-// A StatusError is an answer with a status that the protocol has no remedy for.
-type StatusError struct {
-	Status int
-	// Code is the body's "error", such as "invalid_request", if it has one.
-	Code string
-}
-
-// Error gives the status and the code.
-func (e *StatusError) Error() string {
-	text := fmt.Sprintf("the answer has status %d", e.Status)
-	if e.Code != "" {
-		text += " and the error " + plaintext.Quote(e.Code)
-	}
-	return text
-}
-
 func statusError(resp *http.Response) error {
-	return &StatusError{Status: resp.StatusCode, Code: peek.Code(resp)}
+	return &poppy.StatusError{Status: resp.StatusCode, Code: peek.Code(resp), RetryAfter: retryafter.Asked(resp.StatusCode, resp.Header)}
 }

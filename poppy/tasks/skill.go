@@ -17,6 +17,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
 )
 
@@ -91,7 +92,7 @@ func (c *Client) fetchSkill(ctx context.Context, info SkillInfo, fresh bool) (en
 		return entry, err
 	}
 	if doc.Status != http.StatusOK {
-		return entry, &StatusError{Status: doc.Status}
+		return entry, &poppy.StatusError{Status: doc.Status}
 	}
 	if got := fmt.Sprintf("sha256:%x", sha256.Sum256(doc.Body)); got != info.Digest {
 		return entry, fmt.Errorf("%w: the index says %s, and the file has %s", ErrDigest, info.Digest, got)

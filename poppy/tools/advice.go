@@ -34,6 +34,9 @@ func (w *writer) explain(err error) string {
 	if e, ok := errors.AsType[*CompanyError](err); ok {
 		return w.companyAdvice(e)
 	}
+	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok && e.Approval.Outcome == operations.Pending {
+		return "Not done yet: it could not be sent. It is kept, and the application can send it later. Do not make the call again. Tell the user."
+	}
 	if a := approvalIn(err); a != nil {
 		return w.approvalAdvice(a)
 	}

@@ -171,8 +171,8 @@ func (op *operation) signInFirst(ctx context.Context, url string) error {
 
 func (op *operation) send(req *http.Request) (output, error) {
 	resp, err := op.client.Do(req)
-	if e, ok := errors.AsType[*openapi.StatusError](err); ok {
-		refusal := failure(op.set.domain(), asResponse(e.Response))
+	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
+		refusal := failure(op.set.domain(), &operations.Response{Status: e.Status, Header: e.Header, Body: e.Body})
 		if !op.ReadOnly {
 			refusal.Err = err
 		}
@@ -184,11 +184,7 @@ func (op *operation) send(req *http.Request) (output, error) {
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
-	return readBody(asResponse(resp)), nil
-}
-
-func asResponse(resp *openapi.Response) *operations.Response {
-	return &operations.Response{Status: resp.Status, Header: resp.Header, Body: resp.Body}
+	return readBody(&operations.Response{Status: resp.Status, Header: resp.Header, Body: resp.Body}), nil
 }
 
 // readBody gives any response's body a JSON form.

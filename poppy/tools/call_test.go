@@ -224,3 +224,13 @@ func TestTheApplicationsErrorsAreNotForAModel(t *testing.T) {
 		t.Errorf("%v\n%s", r.Err, r.Text)
 	}
 }
+
+func TestAYesThatCannotBeSentIsNotPassedOffAsUnanswered(t *testing.T) {
+	w := newWorld(t, nil)
+	approval := w.wait(w.signedIn(nil, nil), "mcp_cancelOrder", `{"order_id":"1001"}`)
+	bare := agenttest.New(w, w.co, func(c *poppy.Config) { c.Store = w.store }).User("alice")
+	done, err := bare.Approve(w.Context(), approval.ID, nil)
+	if r := tools.Outcome(w.Context(), bare, done, err, nil); !errors.Is(r.Err, poppy.ErrNoPlugin) || !strings.Contains(r.Text, "could not be sent") {
+		t.Errorf("got %v\n%s", r.Err, r.Text)
+	}
+}

@@ -75,7 +75,11 @@ func readConversation(ctx context.Context, s *Set, args chatArguments) (output, 
 }
 
 func readStoredReply(resp *operations.Response) output {
-	return replyOutput("", conversation.ReplyOf(resp), nil)
+	reply, err := conversation.ReadResponse(resp)
+	if err != nil {
+		reply = &conversation.Reply{Incomplete: true}
+	}
+	return replyOutput("", reply, nil)
 }
 
 // A shownReply is a [conversation.Reply] without the IDs of approvals.

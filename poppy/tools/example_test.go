@@ -23,7 +23,7 @@ func exampleUser() (user *poppy.User, stop func()) {
 		ClientID: "https://agent.example/agent.json",
 		Keys:     []crypto.Signer{agenttest.Key()},
 		Network:  poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
-		Plugins:  []poppy.Plugin{tools.Plugin()},
+		Plugins:  []poppy.Plugin{tools.Plugin(nil)},
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -35,7 +35,7 @@ func newWorld(t *testing.T, opts *poppytest.Options) *world {
 // user returns Alice on a new instance.
 func (w *world) user() *poppy.User {
 	return agenttest.New(w, w.co, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin()}
+		c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin(nil)}
 	}).User("alice")
 }
 

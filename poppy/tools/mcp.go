@@ -238,7 +238,7 @@ func readMCPResult(company string, result *mcp.CallToolResult, err error) (outpu
 	if approvalIn(err) != nil {
 		return output{}, withRefusal(err)
 	}
-	if e, ok := errors.AsType[*mcpclient.StatusError](err); ok {
+	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
 		refusal := failure(company, &operations.Response{Status: e.Status, Body: e.Body})
 		refusal.Err = err
 		return output{}, refusal

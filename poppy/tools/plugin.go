@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/poppy"
@@ -9,21 +10,32 @@ import (
 	"github.com/poppygo/poppy-go/poppy/web"
 )
 
+// PluginOptions configure the channels' own plugins, which [Plugin] adds. Nil is
+// a plugin's defaults.
+type PluginOptions struct {
+	MCP          *mcpclient.PluginOptions
+	Conversation *conversation.PluginOptions
+	UCP          *ucp.PluginOptions
+	Web          *web.PluginOptions
+}
+
 // Plugin is all that [poppy.Config.Plugins] needs for these tools. It lets
 // [poppy.User.Approve] send a call on any channel, from any instance, and
-// publishes the agent's UCP profile.
+// publishes the agent's UCP profile. opts may be nil.
 //
-// It adds each channel's own plugin with its defaults. To configure one, list it
-// before this.
-func Plugin() poppy.Plugin { return plugin{} }
+// It adds each channel's own plugin, unless that is listed before it.
+func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
 
-type plugin struct{}
+type plugin PluginOptions
 
 // Register implements [poppy.Plugin].
-func (plugin) Register(r *channel.Registry) error {
+func (opts plugin) Register(r *channel.Registry) error {
 	r.Senders[ownChannel] = sendOwn
 	for name, p := range map[poppy.Channel]poppy.Plugin{
-		poppy.ChannelMCP: mcpclient.Plugin(nil), poppy.ChannelConversation: conversation.Plugin(nil), poppy.ChannelWeb: web.Plugin(), poppy.ChannelUCP: ucp.Plugin(nil),
+		poppy.ChannelMCP:          mcpclient.Plugin(opts.MCP),
+		poppy.ChannelConversation: conversation.Plugin(opts.Conversation),
+		poppy.ChannelWeb:          web.Plugin(opts.Web),
+		poppy.ChannelUCP:          ucp.Plugin(opts.UCP),
 	} {
 		if r.Senders[string(name)] != nil {
 			continue

@@ -39,7 +39,8 @@ type Result struct {
 	// is, if they have signed out or have just withheld that access (§5.5).
 	SignIn *poppy.SignInRequest
 	// Approval is set if terms wait for the User. Pass their answer to
-	// [poppy.User.Approve] or Deny, and tell the model the [Outcome].
+	// [poppy.User.Approve] or Deny, and tell the model the [Outcome]. There it is
+	// also set if their yes could not be sent: Err says why.
 	Approval *poppy.Approval
 	// Handoff is set if the User is to go on in their own browser, as to pay.
 	Handoff *Handoff

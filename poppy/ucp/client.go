@@ -44,7 +44,7 @@ func Offered(company *discovery.Company) bool { return profileURL(company) != ""
 
 // Connect reads the Company's UCP profile, which all Users share, and agrees on
 // a version and capabilities. opts may be nil. The error may match
-// [ErrNotOffered], [ErrNoPlugin], [ErrBadProfile] or [ErrUnsupportedVersion].
+// [ErrNotOffered], [poppy.ErrNoPlugin], [ErrBadProfile] or [ErrUnsupportedVersion].
 func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, error) {
 	return connect(ctx, channel.Of(s), cmp.Or(opts, &Options{}))
 }
@@ -57,7 +57,7 @@ func connect(ctx context.Context, s channel.Session, opts *Options) (*Client, er
 	case !Offered(s.Company()):
 		return nil, errNotListed(s.Company())
 	case !ok:
-		return nil, fmt.Errorf("cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, ErrNoPlugin)
+		return nil, fmt.Errorf("cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, poppy.ErrNoPlugin)
 	}
 	c := &Client{session: s, platform: shared, maxPages: cmp.Or(opts.MaxPages, 100)}
 	if _, err := c.agreement(ctx); err != nil {

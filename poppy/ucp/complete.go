@@ -37,7 +37,7 @@ type completion struct {
 //
 // The checkout and the instruments are put to the User like any other terms: by
 // [poppy.SessionOptions.OnApproval], or as a [*poppy.ApprovalRequiredError] for
-// [poppy.User.Approve] on any instance, whose response [ReadCheckout] reads. No
+// [poppy.User.Approve] on any instance, whose response [ReadResponse] reads. No
 // standing permission approves a completion, and nothing that the Company says.
 //
 // The checkout is read again before the User is asked, and after. If it differs
@@ -78,7 +78,7 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	if verdict.Response == nil {
 		return nil, err
 	}
-	result, unread := ReadCheckout(verdict.Response)
+	result, unread := ReadResponse(verdict.Response)
 	if err == nil && unread != nil {
 		// The order is placed, and an error would suggest otherwise.
 		if result, _ = c.Checkout(ctx, shown.ID); result == nil {
@@ -103,7 +103,7 @@ func (c *Client) notCompleted(current *Checkout, approved []byte) error {
 }
 
 func (c *Client) whyRefused(response *operations.Response, approved []byte) error {
-	current, _ := ReadCheckout(response)
+	current, _ := ReadResponse(response)
 	a, err := readAnswer(response.Body, nil)
 	switch {
 	case err == nil && a.failed(current != nil && current.Status == StatusRequiresEscalation):
@@ -214,11 +214,12 @@ func (c *Checkout) fingerprint() []byte {
 	return sum[:]
 }
 
-// ReadCheckout returns the checkout in the response to a completion: that of a
-// [poppy.Result], or of a [*poppy.NotPerformedError].
-func ReadCheckout(response *operations.Response) (*Checkout, error) {
+// ReadResponse returns the checkout that answered a completion that was approved
+// later. response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it
+// is no longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
+func ReadResponse(response *operations.Response) (*Checkout, error) {
 	if response == nil || response.Incomplete {
-		return nil, errors.New("the response is no longer kept: read the checkout with Client.Checkout")
+		return nil, fmt.Errorf("%w: read the checkout with Client.Checkout", operations.ErrIncomplete)
 	}
 	var checkout Checkout
 	if err := strictjson.Unmarshal(response.Body, &checkout); err != nil || checkout.ID == "" {

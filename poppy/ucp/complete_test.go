@@ -50,7 +50,7 @@ func TestCompletionWaitsForTheUserAndIsSentByAnyInstance(t *testing.T) {
 				result, err := user.Approve(t.Context(), approval.ID, nil)
 				if err != nil {
 					t.Error(err)
-				} else if placed, err := ucp.ReadCheckout(result.Response); err != nil || placed.Order == nil {
+				} else if placed, err := ucp.ReadResponse(result.Response); err != nil || placed.Order == nil {
 					t.Errorf("got %+v, %v", placed, err)
 				}
 			})
@@ -359,7 +359,7 @@ func TestPaymentCredentialsReachOnlyTheStore(t *testing.T) {
 		show(err)
 
 		result := ok(r.user.Approve(ctx, approval.ID, nil))(t)
-		show(string(result.Response.Body), ok(ucp.ReadCheckout(result.Response))(t))
+		show(string(result.Response.Body), ok(ucp.ReadResponse(result.Response))(t))
 		sent := string(r.made("complete_checkout")[0].Request)
 		for _, secret := range []string{cardToken, cryptogram[:20]} {
 			if !strings.Contains(sent, secret) || strings.Contains(seen.String(), secret) {

@@ -9,14 +9,13 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotOffered means that the Company lists no UCP, or not the capability that a call needs.
 	ErrNotOffered = errors.New("not offered")
-	// ErrNoPlugin means that [Plugin] is not among the Agent's plugins.
-	ErrNoPlugin = errors.New("the Agent publishes no UCP profile")
 	// ErrBadProfile means that the Company's UCP profile is missing, malformed or in the wrong place.
 	ErrBadProfile = errors.New("its profile is unusable")
 	// ErrUnsupportedVersion means that the Company speaks none of the agent's UCP versions.
@@ -115,6 +114,14 @@ func (e *ProtocolError) Error() string {
 		return text + ": redirects from an endpoint are never followed"
 	}
 	return text
+}
+
+// Unwrap returns a status outside 2xx, with the code, as a [*poppy.StatusError].
+func (e *ProtocolError) Unwrap() error {
+	if e.Status/100 == 2 {
+		return nil
+	}
+	return &poppy.StatusError{Status: e.Status, Code: e.Code}
 }
 
 const codeVersionUnsupported = "version_unsupported"

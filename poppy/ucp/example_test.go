@@ -84,7 +84,7 @@ func ExampleClient_Complete() {
 		// Show waiting.Approval.Summary. When the User says yes, on any instance:
 		result, err := s.User().Approve(ctx, waiting.Approval.ID, nil)
 		check(err)
-		placed, err := ucp.ReadCheckout(result.Response)
+		placed, err := ucp.ReadResponse(result.Response)
 		check(err)
 		fmt.Println(placed.Status)
 	}

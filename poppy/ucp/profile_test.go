@@ -63,7 +63,7 @@ func TestPluginRefusesBadOptions(t *testing.T) {
 func TestConnectSaysWhatIsMissing(t *testing.T) {
 	co := poppytest.Start(t, poppytest.ShopifyLike())
 	_, err := ucp.Connect(t.Context(), agenttest.Open(t, agenttest.New(t, co).User("alice"), co, nil), nil)
-	wantError(t, err, ucp.ErrNoPlugin, "add Plugins: []poppy.Plugin{ucp.Plugin(nil)}")
+	wantError(t, err, poppy.ErrNoPlugin, "add Plugins: []poppy.Plugin{ucp.Plugin(nil)}")
 
 	co = poppytest.Start(t, nil)
 	_, err = ucp.Connect(t.Context(), agenttest.Open(t, setup{}.agent(t, co).User("alice"), co, nil), nil)

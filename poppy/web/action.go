@@ -98,7 +98,7 @@ type delivery struct {
 func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, error) {
 	verdict, err := d.session.Propose(ctx, p, d.send)
 	if d.page == nil && verdict.Response != nil {
-		_ = json.Unmarshal(verdict.Response.Body, &d.page) // Another caller sent it, and its page may be gone.
+		d.page, _ = ReadResponse(verdict.Response) // Another caller sent it, and its page may be gone.
 	}
 	if d.page == nil && err == nil {
 		d.page = &Page{}

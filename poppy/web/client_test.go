@@ -127,11 +127,10 @@ func TestAFormIsConfirmedLaterOnAnotherInstance(t *testing.T) {
 		time.Sleep(time.Hour)
 		for range 2 {
 			result, err := w.instance().Approve(w.ctx, id, nil)
-			var page web.Page
-			if err != nil || json.Unmarshal(result.Response.Body, &page) != nil {
-				w.t.Fatal(result, err)
+			if err != nil {
+				w.t.Fatal(err)
 			}
-			w.shows(&page, "tea-green | 1")
+			w.shows(w.page(web.ReadResponse(result.Response)), "tea-green | 1")
 		}
 		w.got(1, "POST", "/cart")
 	})

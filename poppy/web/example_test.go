@@ -27,7 +27,7 @@ func openShop(ctx context.Context) (s *poppy.Session, stop func()) {
 	}
 	const clientID = "https://agent.example/agent.json"
 	agent, err := poppy.New(poppy.Config{
-		ClientID: clientID, Keys: []crypto.Signer{key}, Plugins: []poppy.Plugin{web.Plugin()},
+		ClientID: clientID, Keys: []crypto.Signer{key}, Plugins: []poppy.Plugin{web.Plugin(nil)},
 		Network: poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 	})
 	if err != nil {

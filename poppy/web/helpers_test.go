@@ -53,7 +53,7 @@ func run(t *testing.T, test func(*world)) {
 // instance returns Alice at another instance of the agent.
 func (w *world) instance(edits ...func(*poppy.Config)) *poppy.User {
 	return agenttest.New(w.t, w.co, append(edits, func(c *poppy.Config) {
-		c.Store, c.InsecureUnsealedStore, c.Plugins = w.store, true, []poppy.Plugin{web.Plugin()}
+		c.Store, c.InsecureUnsealedStore, c.Plugins = w.store, true, []poppy.Plugin{web.Plugin(nil)}
 	})...).User("alice")
 }
 

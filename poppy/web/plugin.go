@@ -1,7 +1,10 @@
 package web
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 	"sync"
 
@@ -11,23 +14,48 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 )
 
+// PluginOptions configure [Plugin].
+type PluginOptions struct {
+	// MaxBytes bounds the page that answers a form, where no [Visit] is open. The
+	// default is 8 MiB.
+	MaxBytes int64
+}
+
 // Plugin lets [poppy.User.Approve] and [poppy.User.Settle] send what came from
-// this package. The Body of their Response is the JSON of a [Page].
+// this package. [ReadResponse] reads the page that answers. opts may be nil.
 //
 // What came from a [Visit] needs one that is open in the same Session, on the
 // instance that sends it. Without one, the error matches [ErrNoBrowser]. A form
 // then stays pending. An operation's approval is recorded at the Company and its
 // outcome is unknown, until Settle runs where there is a browser.
-func Plugin() poppy.Plugin { return plugin{} }
+func Plugin(opts *PluginOptions) poppy.Plugin {
+	return plugin{cmp.Or(cmp.Or(opts, &PluginOptions{}).MaxBytes, defaultMaxBytes)}
+}
 
-type plugin struct{}
+// ReadResponse returns the page that answered a form that was approved later.
+// response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it is no
+// longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
+//
+// The Page is for reading: to send one of its forms, fetch it again.
+func ReadResponse(response *operations.Response) (*Page, error) {
+	if response == nil || response.Incomplete {
+		return nil, operations.ErrIncomplete
+	}
+	var page Page
+	if json.Unmarshal(response.Body, &page) != nil || page.URL == "" || page.Status == 0 {
+		return nil, errors.New("the response holds no page")
+	}
+	return &page, nil
+}
+
+type plugin struct{ maxBytes int64 }
 
 // Register implements [poppy.Plugin].
-func (plugin) Register(r *channel.Registry) error {
+func (p plugin) Register(r *channel.Registry) error {
 	open := &visits{bySession: map[string][]*Visit{}}
 	r.Provide(channelName, open)
 	r.Senders[channelName] = func(ctx context.Context, s channel.Session, sending approvals.Delivery) (operations.Reply, error) {
-		d := &delivery{site: site{s, defaultMaxBytes}, visit: open.newest(s.ID())}
+		d := &delivery{site: site{s, p.maxBytes}, visit: open.newest(s.ID())}
 		if d.visit != nil {
 			d.maxBytes = d.visit.maxBytes
 		}

@@ -40,7 +40,7 @@ func start(t *testing.T, opts web.BrowseOptions) *world {
 	path := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
 	w := &world{co: poppytest.Start(t, nil), browser: chromium.New(&chromium.Options{Path: path, Settle: 30 * time.Second})}
 	agent := agenttest.New(t, w.co, func(c *poppy.Config) {
-		c.Plugins = []poppy.Plugin{web.Plugin()}
+		c.Plugins = []poppy.Plugin{web.Plugin(nil)}
 		c.Network.VetHost = func(_ context.Context, _, host string) error {
 			if host == "refused.example" {
 				return errors.New("not that one")
