@@ -15,7 +15,9 @@ func init() {
 }
 
 func (in inside) Secrets(ctx context.Context) ([]session.Secret, error) {
-	return secretsOf(ctx, in.core.View().Account)
+	view := in.core.View()
+	secrets, err := secretsOf(ctx, view.Account)
+	return append(secrets, view.Protocol.Secrets()...), err
 }
 
 func (u *User) approvalSecrets(ctx context.Context, id string) ([]session.Secret, error) {

@@ -41,6 +41,8 @@ type Protocol interface {
 	Issuer(client *signin.Client)
 	// TokenOwner is that of [grants.Issuer].
 	TokenOwner() string
+	// Secrets returns the tokens that it holds beside the account's.
+	Secrets() []session.Secret
 }
 
 // A BrowserJoiner joins a browser by one form that the agent writes, in place of
@@ -85,6 +87,9 @@ func (Standard) Issuer(*signin.Client) {}
 
 // TokenOwner implements [Protocol].
 func (Standard) TokenOwner() string { return "" }
+
+// Secrets implements [Protocol].
+func (Standard) Secrets() []session.Secret { return nil }
 
 // Resource returns what the token for a destination is requested for.
 func (v *View) Resource(ctx context.Context, to destination.Destination) (string, error) {

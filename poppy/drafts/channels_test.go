@@ -185,7 +185,7 @@ func TestABrowserJoinsAndIsSignedInWithNoScopeOfItsOwn(t *testing.T) {
 		w.must(second(w.post(w.s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)))
 		visit, err := web.Browse(w.ctx, w.s, nil)
 		w.must(err)
-		defer visit.Close()
+		defer func() { w.must(visit.Close()) }()
 		shows := func(path, text string) bool {
 			page, err := visit.Open(w.ctx, path)
 			w.must(err)

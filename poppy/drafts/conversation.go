@@ -164,6 +164,6 @@ func restateConflict(to destination.Destination, resp *http.Response) {
 	if resp.StatusCode == http.StatusConflict && to.Purpose.Name == forConversation && peek.Code(resp) == "message_id_conflict" {
 		refusal := parse(peek.Body(resp))
 		refusal.set("error", "request_id_conflict")
-		restate(resp, resp.StatusCode, encode(refusal))
+		restate(resp, resp.StatusCode, encode(refusal)) //nolint:bodyclose // It is resp, which the caller closes.
 	}
 }

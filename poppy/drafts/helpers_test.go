@@ -134,9 +134,8 @@ var waysToCancel = map[string]func(w *world, order string) error{
 	"mcp": func(w *world, order string) error {
 		client, err := mcpclient.Connect(w.ctx, w.s, nil)
 		w.must(err)
-		defer client.Close()
 		_, err = mcpclient.Call[map[string]any](w.ctx, client, "cancelOrder", map[string]string{"order_id": order})
-		return err
+		return errors.Join(err, client.Close())
 	},
 	"conversation": func(w *world, order string) error {
 		_, _, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order "+order+"."))

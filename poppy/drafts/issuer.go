@@ -68,7 +68,7 @@ func (is *issuer) postOutsideSession(ctx context.Context, endpoint *url.URL, for
 	// 0.1 leaves the audience open, and some Companies want their token endpoint.
 	// From another origin, that would be an assertion to use at someone else's.
 	audience := is.client.Company.Issuer.TokenEndpoint
-	if u, err := url.Parse(audience); err != nil || guard.Authority(u) != guard.Authority(endpoint) {
+	if u, _ := url.Parse(audience); u == nil || guard.Authority(u) != guard.Authority(endpoint) {
 		return resp, nil
 	}
 	_ = resp.Body.Close()

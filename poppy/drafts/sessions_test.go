@@ -13,6 +13,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -74,6 +75,17 @@ func TestInstancesShareOneSessionAndNeverReuseAnAccountToken(t *testing.T) {
 		w.get(open[3], "/orders")
 		if stats := w.co.Stats(); stats.RefreshReuses > 0 || stats.Refreshes != 2 || named[w.lastCaller("/orders").SessionID] {
 			w.Errorf("two Sessions came to %+v", stats)
+		}
+	})
+}
+
+func TestASignedOutTokenIsASecretToo(t *testing.T) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+		w.get(w.s, "/cart")
+		sent := w.co.RequestsTo("", "*/cart")[0].Header.Get("Authorization")
+		secrets, err := channel.Of(w.s).Secrets(w.ctx)
+		if w.must(err); len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
+			w.Errorf("the token is not among the %d secrets that echoes are searched for", len(secrets))
 		}
 	})
 }

@@ -115,6 +115,16 @@ func (s *tokenSession) update(ctx context.Context, change func(*record) bool) (*
 // TokenOwner implements [sessions.Protocol].
 func (s *tokenSession) TokenOwner() string { return s.view.SID }
 
+// Secrets implements [sessions.Protocol].
+func (s *tokenSession) Secrets() (secrets []session.Secret) {
+	if r := s.record.Load(); r != nil {
+		for _, t := range r.Tokens {
+			secrets = append(secrets, session.NewSecret(t.Value))
+		}
+	}
+	return secrets
+}
+
 // Issuer implements [sessions.Protocol].
 func (s *tokenSession) Issuer(client *signin.Client) {
 	client.Identity, client.DPoPKey = s.identity, s.key
