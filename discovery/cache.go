@@ -191,11 +191,11 @@ func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fres
 	o, expires := &outcome{company: company, err: err, domains: q.domains, hold: held}, now
 	switch {
 	case err == nil:
-		company.Expires = now.Add(min(max(q.lifetime, c.floor), c.ceiling))
-		expires = company.Expires
+		company.ExpiresAt = now.Add(min(max(q.lifetime, c.floor), c.ceiling))
+		expires = company.ExpiresAt
 	case errors.Is(err, ErrNotFound):
 		expires = now.Add(min(notFoundAge, c.floor))
-	case errors.Is(err, ErrUndetermined) && previous.company != nil && now.Before(previous.company.Expires.Add(staleGrace)):
+	case errors.Is(err, ErrUndetermined) && previous.company != nil && now.Before(previous.company.ExpiresAt.Add(staleGrace)):
 		o.company, o.domains = previous.company, previous.domains
 		expires = now.Add(retryInterval)
 	case fresh:

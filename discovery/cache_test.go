@@ -71,7 +71,7 @@ func TestCacheHonoursHTTPCachingBetweenFloorAndCeiling(t *testing.T) {
 			w.serve(poppyURL, poppyJSON, "Cache-Control", tt.poppy).serve(issuerURL, issuerJSON, "Cache-Control", tt.issuer)
 			cache.MinAge, cache.MaxAge = tt.min, tt.max
 			first := mustDiscover(t, cache, "shop.example")
-			if got := time.Until(first.Expires); got != tt.want {
+			if got := time.Until(first.ExpiresAt); got != tt.want {
 				t.Errorf("%+v: expires in %v", tt, got)
 			}
 			time.Sleep(tt.want - time.Nanosecond)

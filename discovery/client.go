@@ -70,7 +70,7 @@ func (q *inquiry) discover(ctx context.Context) (*Company, error) {
 	if !q.allow(company.Domain) {
 		return nil, q.failure
 	}
-	company.requested, company.Documents, company.Expires = q.requested, q.urls, time.Now().Add(q.lifetime)
+	company.requested, company.Documents, company.ExpiresAt = q.requested, q.urls, time.Now().Add(q.lifetime)
 	return company, nil
 }
 

@@ -75,7 +75,7 @@ func TestAStoreOnTheReleaseCandidateIsJudgedByItsOwnVersion(t *testing.T) {
 }
 
 func TestAnUnsupportedVersionIsNamedAndNeverADecodingError(t *testing.T) {
-	const line = "`Plugins: []poppy.Plugin{drafts.Plugin()}` in poppy.Config"
+	const line = "`Plugins: []poppy.Plugin{drafts.Plugin(nil)}` in poppy.Config"
 	for version, isDraft := range map[string]bool{"0.1": true, "0.3": true, "0.5": false, "2.0": false} {
 		_, err := newWeb().serve(poppyURL, `{"protocol_version":"`+version+`","organization":7,"extensions":{"operations":{}}}`).client().Discover(t.Context(), "shop.example")
 		wantOutcome(t, err, discovery.ErrUnsupportedVersion)

@@ -58,9 +58,9 @@ type Company struct {
 	// Documents are the URLs of the discovery documents and metadata, which
 	// never get a Session header (§5.2).
 	Documents []string
-	// Expires is when HTTP caching says that the first of those goes stale. A
+	// ExpiresAt is when HTTP caching says that the first of those goes stale. A
 	// [Cache] holds it between its floor and its ceiling.
-	Expires time.Time
+	ExpiresAt time.Time
 
 	requested string // the domain that was asked for
 }

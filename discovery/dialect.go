@@ -29,7 +29,7 @@ type Reading struct {
 	Requested string
 	Served    *url.URL
 	// Company is the result. It starts with the versions, the document and the
-	// Dialect. The Dialect has to set Domain; Identifier, Documents and Expires
+	// Dialect. The Dialect has to set Domain; Identifier, Documents and ExpiresAt
 	// are filled in afterwards.
 	Company *Company
 

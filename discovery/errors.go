@@ -94,7 +94,7 @@ func (e *UnsupportedVersionError) Error() string {
 		subject = e.Domain + " serves"
 	}
 	if slices.ContainsFunc(e.Offered, func(v string) bool { return CompareVersions(v, oldestBuiltIn) < 0 }) {
-		remedy = "`Plugins: []poppy.Plugin{drafts.Plugin()}` in poppy.Config turns on the drafts before " + oldestBuiltIn
+		remedy = "`Plugins: []poppy.Plugin{drafts.Plugin(nil)}` in poppy.Config turns on the drafts before " + oldestBuiltIn
 	}
 	return fmt.Sprintf("%s Poppy %s, and this client speaks %s; %s", subject,
 		plaintext.Shorten(strings.Join(e.Offered, ", "), 80), strings.Join(e.Supported, ", "), remedy)

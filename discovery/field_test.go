@@ -103,7 +103,7 @@ func judgeCompany(t *testing.T, e fieldEntry) {
 	case discovery.CompareVersions(e.Version, "0.4") < 0:
 		wantOutcome(t, err, discovery.ErrUnsupportedVersion)
 		wantOutcome(t, fileErr, discovery.ErrUnsupportedVersion)
-		wantText(t, err, e.Version, "drafts.Plugin()")
+		wantText(t, err, e.Version, "drafts.Plugin(nil)")
 	case err != nil || fileErr != nil || report.Failed():
 		t.Fatal(err, fileErr, report.Findings)
 	case c.Version != e.Version || c.Domain != e.Served || c.Identifier != identifier:

@@ -30,7 +30,7 @@ func shop() *http.Client {
 }
 
 func Example() {
-	ctx, opts := context.Background(), &operations.SendOptions{Client: shop()}
+	ctx, opts := context.Background(), &operations.SendOptions{HTTPClient: shop()}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://api.shop.example/orders/5512/cancel", strings.NewReader("{}"))
 	if err != nil {
 		log.Fatal(err)

@@ -26,7 +26,7 @@ type transportFunc func(*http.Request) (*http.Response, error)
 func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func through(f transportFunc) *operations.SendOptions {
-	return &operations.SendOptions{Client: &http.Client{Transport: f}}
+	return &operations.SendOptions{HTTPClient: &http.Client{Transport: f}}
 }
 
 func TestParseKeepsTheTermsAsWritten(t *testing.T) {

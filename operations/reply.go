@@ -11,8 +11,8 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/internal/strictjson"
-	"github.com/poppygo/poppy-go/session"
 )
 
 // An Outcome is what became of an action.
@@ -98,7 +98,7 @@ func (r *Response) HTTP(req *http.Request) *http.Response {
 // only error is [ErrMalformed].
 func ReadReply(resp *http.Response) (Reply, error) {
 	reply := Reply{Outcome: outcomeOf(resp.StatusCode)}
-	reply.RetryAfter, _ = session.RetryAfter(resp.Header)
+	reply.RetryAfter, _ = retryafter.Read(resp.Header)
 	if resp.StatusCode != http.StatusForbidden {
 		return reply, nil
 	}

@@ -63,10 +63,10 @@ func (r Request) LogValue() slog.Value { return slog.StringValue(r.String()) }
 
 // SendOptions configure [Request.Send].
 type SendOptions struct {
-	// Client sends the request, and is what signs it. Its redirect policy is
+	// HTTPClient sends the request, and is what signs it. Its redirect policy is
 	// not used: an approval follows no redirect. Nil is a guarded client that
 	// signs nothing.
-	Client *http.Client
+	HTTPClient *http.Client
 	// MaxBytes limits the response's body. Zero means 16 MiB.
 	MaxBytes int64
 }
@@ -79,7 +79,7 @@ func (r *Request) Send(ctx context.Context, approval *Approval, opts *SendOption
 	if err != nil {
 		return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
 	}
-	resp, err := guard.Client(opts.Client).Do(req)
+	resp, err := guard.Client(opts.HTTPClient).Do(req)
 	if err != nil {
 		if outcome.IsNotPerformed(err) || guard.NotSent(err) {
 			return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)

@@ -20,8 +20,8 @@ type SettleOptions struct {
 	// forgotten the action, so a decline no longer shows that an earlier send
 	// did nothing.
 	ExpiresAt time.Time
-	// Attempts is the most sends to make. Zero means 4.
-	Attempts int
+	// MaxAttempts is the most sends to make. Zero means 4.
+	MaxAttempts int
 	// MaxWait is the longest Retry-After to wait out. Zero means 30 seconds.
 	MaxWait time.Duration
 }
@@ -63,7 +63,7 @@ func Settle(ctx context.Context, send func(ctx context.Context, inDoubt bool) (R
 		}
 
 		wait := max(pause.AtLeast(reply.RetryAfter), pause.Backoff(attempt, 200*time.Millisecond, 5*time.Second))
-		again = again && attempt+1 < cmp.Or(opts.Attempts, 4) && pause.Fits(ctx, reply.RetryAfter, cmp.Or(opts.MaxWait, 30*time.Second))
+		again = again && attempt+1 < cmp.Or(opts.MaxAttempts, 4) && pause.Fits(ctx, reply.RetryAfter, cmp.Or(opts.MaxWait, 30*time.Second))
 		if again && pause.For(ctx, wait) == nil {
 			continue
 		}

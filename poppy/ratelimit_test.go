@@ -155,7 +155,7 @@ func TestADocumentsRetryAfterIsKeptToo(t *testing.T) {
 func TestAKnownCompanyStandsInDuringARetryAfterButNotForEver(t *testing.T) {
 	onStage(t, poppytest.Options{}, func(x *stage) {
 		a := x.start()
-		time.Sleep(time.Until(a.open(nil).Company().Expires))
+		time.Sleep(time.Until(a.open(nil).Company().ExpiresAt))
 		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "/.well-known/poppy.json", Duration: time.Hour})
 		for range 3 {
 			a.open(nil)

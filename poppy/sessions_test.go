@@ -200,7 +200,7 @@ func TestAChangedIssuerIsANewCompany(t *testing.T) {
 		pending, err := s.RequestSignIn(x.ctx, x.scopes("orders:write"))
 		x.must(err)
 		x.co.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
-		time.Sleep(time.Until(s.Company().Expires))
+		time.Sleep(time.Until(s.Company().ExpiresAt))
 		_ = x.refused(x.try(s, "/cart"), session.CodeInvalidSession)
 
 		after := x.get(s, "/cart")

@@ -117,8 +117,8 @@ func (id *Identity) newDelegation(userID string, private *ecdsa.PrivateKey, toke
 // UserID returns the only User ID that the key may serve.
 func (d *Delegation) UserID() string { return d.userID }
 
-// Expires returns when the key can sign no more.
-func (d *Delegation) Expires() time.Time { return time.Unix(d.expires, 0) }
+// ExpiresAt returns when the key can sign no more.
+func (d *Delegation) ExpiresAt() time.Time { return time.Unix(d.expires, 0) }
 
 // RenewAt returns when to replace the delegation: a moment in the third quarter
 // of its life, which leaves time to try again if the signer is unreachable.
@@ -126,7 +126,7 @@ func (d *Delegation) RenewAt() time.Time { return time.Unix(d.renewAt, 0) }
 
 // String says when the delegation expires, and nothing of its User or key.
 func (d *Delegation) String() string {
-	return "delegation until " + d.Expires().UTC().Format(time.RFC3339)
+	return "delegation until " + d.ExpiresAt().UTC().Format(time.RFC3339)
 }
 
 type exportedDelegation struct {

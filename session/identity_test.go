@@ -245,8 +245,8 @@ func TestRenewalComesWellAfterNowAndWellBeforeExpiry(t *testing.T) {
 			for range 20 {
 				time.Sleep(17*time.Minute + 7*time.Second)
 				d := must(id.Delegate(t.Context(), "u", &session.DelegationOptions{Lifetime: lifetime}))
-				claims, margin := part(signedDelegation(d), 1), d.Expires().Sub(d.RenewAt())
-				if time.Until(d.RenewAt()) < lifetime/4 || margin < lifetime/4 || claims["exp"].(float64)-claims["iat"].(float64) != lifetime.Seconds() || claims["exp"] != float64(d.Expires().Unix()) {
+				claims, margin := part(signedDelegation(d), 1), d.ExpiresAt().Sub(d.RenewAt())
+				if time.Until(d.RenewAt()) < lifetime/4 || margin < lifetime/4 || claims["exp"].(float64)-claims["iat"].(float64) != lifetime.Seconds() || claims["exp"] != float64(d.ExpiresAt().Unix()) {
 					t.Errorf("lifetime %v at %v: renew at %v, claims %v", lifetime, time.Now(), d.RenewAt(), claims)
 				}
 				margins[margin] = true
@@ -294,7 +294,7 @@ func TestKeysRotateInTwoSteps(t *testing.T) {
 	kept := must(switched.ImportDelegation(made.Export()))
 	req := get("https://shop.example/")
 	check(t, must(kept.Signer(fullClaims())).Sign(req, nil))
-	if claims, _ := verifySession(t, req, switched); claims["sub"] != "u" || kept.UserID() != "u" || kept.Expires() != made.Expires() || kept.RenewAt() != made.RenewAt() {
+	if claims, _ := verifySession(t, req, switched); claims["sub"] != "u" || kept.UserID() != "u" || kept.ExpiresAt() != made.ExpiresAt() || kept.RenewAt() != made.RenewAt() {
 		t.Errorf("the imported delegation differs: %v", claims)
 	}
 	_, err := finished.ImportDelegation(made.Export())

@@ -2,10 +2,7 @@ package session
 
 import (
 	"fmt"
-	"net/http"
 	"time"
-
-	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 // A RateLimitError means that a Company answered 429, or asked earlier for a
@@ -25,7 +22,3 @@ func (e *RateLimitError) Error() string {
 	}
 	return fmt.Sprintf("%s is limiting requests: try again in %v", e.Company, (e.RetryAfter + time.Second - 1).Truncate(time.Second))
 }
-
-// RetryAfter reads a response's Retry-After header, in seconds or as an HTTP
-// date, up to 24 hours. It reports false if there is none that it can read.
-func RetryAfter(header http.Header) (time.Duration, bool) { return retryafter.Read(header) }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -24,9 +25,6 @@ const (
 	CodeUseDPoPNonce      = "use_dpop_nonce"
 	CodeInvalidDPoPProof  = "invalid_dpop_proof"
 )
-
-// tolerableSkew is half of the minute that Companies commonly allow for iat.
-const tolerableSkew = 30 * time.Second
 
 // A RefusalError is a Company's refusal of a request on the protocol's grounds
 // (§7), as opposed to an API's own error. The request was not acted on.
@@ -98,20 +96,9 @@ func ReadRefusal(company string, resp *http.Response) *RefusalError {
 	}
 	refusal.Company, refusal.Status = company, resp.StatusCode
 	if refusal.Code == CodeInvalidSession || refusal.Code == CodeInvalidDPoPProof {
-		refusal.ClockSkew = ClockSkew(resp.Header)
+		refusal.ClockSkew = clockskew.Of(resp.Header)
 	}
 	return refusal
-}
-
-// ClockSkew returns how far this machine's clock is ahead of the Date in a
-// response that has just arrived. It returns zero for less than 30 seconds
-// either way, which is too little to get a signature refused.
-func ClockSkew(header http.Header) time.Duration {
-	theirs, err := http.ParseTime(header.Get("Date"))
-	if skew := time.Since(theirs); err == nil && skew.Abs() >= tolerableSkew {
-		return skew.Round(time.Second)
-	}
-	return 0
 }
 
 func sessionRefusal(resp *http.Response) *RefusalError {

@@ -143,7 +143,7 @@ func TestAnExpiredDelegationSignsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		delegation := must(newIdentity(newP256()).Delegate(t.Context(), "u", nil))
 		signer := must(delegation.Signer(fullClaims()))
-		time.Sleep(time.Until(delegation.Expires()) - time.Second)
+		time.Sleep(time.Until(delegation.ExpiresAt()) - time.Second)
 		check(t, signer.Sign(get("https://shop.example/"), nil))
 		time.Sleep(time.Second)
 		req := get("https://shop.example/")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -51,19 +52,19 @@ type DevicePrompt struct {
 	ShortURL string
 	// UserCode is the code to enter or confirm on that page.
 	UserCode string
-	// CompanyName is what the Company calls itself; only CompanyDomain is verified.
-	CompanyName, CompanyDomain string
+	// Company is the verified domain, and CompanyName what it calls itself.
+	CompanyName, Company string
 	// Scopes is the access that approving grants.
 	Scopes []string
-	// Expires is when the code stops working.
-	Expires time.Time
+	// ExpiresAt is when the code stops working.
+	ExpiresAt time.Time
 }
 
 // String is the prompt as plain text, with all that must be shown and the
 // warning that RFC 10027 §6.1.14 advises.
 func (p DevicePrompt) String() string {
 	return fmt.Sprintf("To sign in to %s (%s), open %s and use the code %s.\nThis grants: %s. If you did not ask to sign in, do not approve it.",
-		p.CompanyName, p.CompanyDomain, p.URL, p.UserCode, strings.Join(p.Scopes, ", "))
+		p.CompanyName, p.Company, p.URL, p.UserCode, strings.Join(p.Scopes, ", "))
 }
 
 func (d Device) choices() []singleFlow { return []singleFlow{d} }
@@ -140,8 +141,8 @@ func (c *Client) FinishDevice(ctx context.Context, d Device, p *Pending) (*Grant
 	if d.Show != nil {
 		err := d.Show(waiting, DevicePrompt{
 			URL: p.URL(), ShortURL: p.shortLink, UserCode: p.userCode,
-			CompanyName: shortLine(c.Company.Name), CompanyDomain: c.Company.Domain,
-			Scopes: p.Scopes(), Expires: p.expires,
+			CompanyName: shortLine(c.Company.Name), Company: c.Company.Domain,
+			Scopes: p.Scopes(), ExpiresAt: p.expires,
 		})
 		if err != nil && waiting.Err() == nil {
 			return nil, c.interrupted("the link and code could not be shown", err)
@@ -216,7 +217,7 @@ func (t *poller) backOff(err error) bool {
 	t.backoff = min(2*max(t.backoff, t.pending.interval), maxBackoff)
 	wait := max(t.backoff, t.pending.interval)
 	if t.last != nil {
-		asked, _ := session.RetryAfter(t.last.header)
+		asked, _ := retryafter.Read(t.last.header)
 		wait = max(wait, asked)
 	}
 	t.notBefore = time.Now().Add(wait)

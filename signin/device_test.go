@@ -55,7 +55,7 @@ func TestTheDevicePromptHasWhatMustBeShown(t *testing.T) {
 		equal(t, "prompt", prompt.String(), "To sign in to Kettle Shop (shop.example), open https://id.shop.example/go?c=WDJB-MJHT and use the code WDJB-MJHT.\n"+
 			"This grants: orders:read. If you did not ask to sign in, do not approve it.")
 		equal(t, "ShortURL", prompt.ShortURL, issuerURL+"go")
-		equal(t, "Expires", prompt.Expires.Sub(s.sent[0].at), 10*time.Minute)
+		equal(t, "Expires", prompt.ExpiresAt.Sub(s.sent[0].at), 10*time.Minute)
 		equal(t, "the prompt's context", shown.Err(), context.Canceled)
 		for _, poll := range s.sent[1:] {
 			equal(t, "poll", poll.form.Get("grant_type")+" "+poll.form.Get("device_code"), deviceGrant+" "+deviceCode)

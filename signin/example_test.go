@@ -82,7 +82,7 @@ func ExampleBestOf() {
 		signin.Direct{Open: shop.Consent},
 		signin.Device{Show: func(ctx context.Context, p signin.DevicePrompt) error {
 			// Printing p itself shows all that the User must see.
-			fmt.Printf("Sign in to %s (%s) on your phone.\n", p.CompanyName, p.CompanyDomain)
+			fmt.Printf("Sign in to %s (%s) on your phone.\n", p.CompanyName, p.Company)
 			return shop.ConsentDevice(ctx, p.URL, p.UserCode)
 		}},
 	)
@@ -112,7 +112,7 @@ func ExampleMediated() {
 			return saved[p.Issuer], nil
 		},
 		Code: func(_ context.Context, p signin.CodePrompt) (session.Secret, error) {
-			fmt.Printf("Enter the code from %s (%s).\n", p.CompanyName, p.CompanyDomain)
+			fmt.Printf("Enter the code from %s (%s).\n", p.CompanyName, p.Company)
 			return session.NewSecret(poppytest.Bob.OneTimeCode), nil
 		},
 	}, signin.Request{Scopes: []string{"orders:read"}})

@@ -14,8 +14,10 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/purpose"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -118,7 +120,7 @@ func (x *exchange) post(endpoint string, form url.Values) (*answer, error) {
 		a := x.last
 		switch {
 		case a.status == http.StatusTooManyRequests:
-			wait, _ := session.RetryAfter(a.header)
+			wait, _ := retryafter.Read(a.header)
 			return nil, &session.RateLimitError{Company: x.client.Company.Domain, RetryAfter: wait}
 		case a.status/100 == 3:
 			return nil, x.fail("the issuer answered with a redirect (HTTP %d), which no secret may follow (§3): report it to the Company", a.status)
@@ -225,9 +227,9 @@ func (x *exchange) malformed() *Error {
 func (x *exchange) refusal() *Error {
 	a := x.last
 	e := x.client.refused(x.step, a.status, a.text("error"), a.text("error_description"), &x.secrets)
-	e.RetryAfter, _ = session.RetryAfter(a.header)
+	e.RetryAfter, _ = retryafter.Read(a.header)
 	if e.Code == "invalid_client" || e.Code == "invalid_dpop_proof" {
-		e.ClockSkew = session.ClockSkew(a.header)
+		e.ClockSkew = clockskew.Of(a.header)
 	}
 	return e
 }

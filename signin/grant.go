@@ -48,8 +48,8 @@ type Token struct {
 	// Resource is the one service that takes the token, or "" for the default
 	// token (§4.5).
 	Resource string
-	// Expires is at most 24 hours away, and 5 minutes if the issuer named no time.
-	Expires time.Time
+	// ExpiresAt is at most 24 hours away, and 5 minutes if the issuer named no time.
+	ExpiresAt time.Time
 }
 
 // A RefreshRequest says which access token is wanted. The zero value asks for
@@ -167,7 +167,7 @@ func (x *exchange) accept(issued *oauth2.Token, want asked) (*Token, error) {
 	if granted, present := x.last.scopes(); present {
 		scopes, _ = split(want.Scopes, granted)
 	}
-	return &Token{Access: access, Scopes: scopes, Resource: want.Resource, Expires: issued.Expiry}, nil
+	return &Token{Access: access, Scopes: scopes, Resource: want.Resource, ExpiresAt: issued.Expiry}, nil
 }
 
 // grant makes the Grant that ends p, from the outcome of its token request.

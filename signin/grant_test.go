@@ -30,7 +30,7 @@ func TestTokenResponsesAreReadAsIssuersSendThem(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			g := must(script(t, answers(200, tc.body, "Content-Type", tc.contentType)).direct(readOrders))(t)
 			equal(t, tc.body+": type", g.Token.Access.Type(), tc.wantType)
-			equal(t, tc.body+": life", time.Until(g.Token.Expires), tc.wantLife)
+			equal(t, tc.body+": life", time.Until(g.Token.ExpiresAt), tc.wantLife)
 			equal(t, "access token", g.Token.Access.Value().Reveal(), accessToken)
 			equal(t, "refresh token", g.RefreshToken.Reveal(), newRefresh)
 			equal(t, "issuer", g.Issuer, issuerURL)

@@ -48,8 +48,8 @@ type CredentialPrompt struct {
 	// Issuer is the only key under which to look up stored credentials. Names,
 	// labels and domains could be chosen to fish for another Company's.
 	Issuer string
-	// CompanyName is what the Company calls itself; only CompanyDomain is verified.
-	CompanyName, CompanyDomain string
+	// Company is the verified domain, and CompanyName what it calls itself.
+	Company, CompanyName string
 	// Fields are all required.
 	Fields []Field
 	// Scopes is the access that signing in grants. The Company shows no consent page.
@@ -71,14 +71,14 @@ type Field struct {
 type CodePrompt struct {
 	// Issuer is where the code goes.
 	Issuer string
-	// CompanyName is what the Company calls itself; only CompanyDomain is verified.
-	CompanyName, CompanyDomain string
+	// Company is the verified domain, and CompanyName what it calls itself.
+	Company, CompanyName string
 	// SentTo is the Company's words on where it sent the code, if it said.
 	SentTo string
 	// Attempt counts from 1. More than that means that the last code was wrong.
 	Attempt int
-	// Expires is when the code stops working.
-	Expires time.Time
+	// ExpiresAt is when the code stops working.
+	ExpiresAt time.Time
 }
 
 func (m Mediated) choices() []singleFlow { return []singleFlow{m} }
@@ -173,7 +173,7 @@ func (c *Client) credentials(ctx context.Context, m Mediated, p *Pending) (form 
 		return nil, nil, err
 	}
 	values, err := m.Credentials(ctx, CredentialPrompt{
-		Issuer: p.issuer, CompanyName: shortLine(c.Company.Name), CompanyDomain: c.Company.Domain,
+		Issuer: p.issuer, CompanyName: shortLine(c.Company.Name), Company: c.Company.Domain,
 		Fields: slices.Clone(offer.fields), Scopes: p.Scopes(),
 	})
 	if err != nil {
@@ -224,8 +224,8 @@ func (c *Client) oneTimeCode(ctx context.Context, m Mediated, p *Pending) (strin
 	waiting, stop := context.WithDeadline(ctx, p.expires)
 	defer stop()
 	typed, err := m.Code(waiting, CodePrompt{
-		Issuer: p.issuer, CompanyName: shortLine(c.Company.Name), CompanyDomain: c.Company.Domain,
-		SentTo: p.sentTo, Attempt: p.wrongCodes + 1, Expires: p.expires,
+		Issuer: p.issuer, CompanyName: shortLine(c.Company.Name), Company: c.Company.Domain,
+		SentTo: p.sentTo, Attempt: p.wrongCodes + 1, ExpiresAt: p.expires,
 	})
 	code := strings.TrimSpace(typed.Reveal())
 	switch {

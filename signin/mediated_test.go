@@ -43,7 +43,7 @@ func TestAWrongCodeIsAskedForAgain(t *testing.T) {
 		var prompts []string
 		ask := flow.Code
 		flow.Code = func(ctx context.Context, p CodePrompt) (session.Secret, error) {
-			prompts = append(prompts, fmt.Sprint(p.Attempt, " ", p.CompanyName, " ", p.CompanyDomain, " ", p.SentTo, " ", time.Until(p.Expires)))
+			prompts = append(prompts, fmt.Sprint(p.Attempt, " ", p.CompanyName, " ", p.Company, " ", p.SentTo, " ", time.Until(p.ExpiresAt)))
 			return ask(ctx, p)
 		}
 		g := must(s.SignIn(t.Context(), flow, readOrders))(t)

@@ -58,8 +58,8 @@ func (p *Pending) SentTo() string { return p.sentTo }
 // Scopes returns the access that was asked for.
 func (p *Pending) Scopes() []string { return slices.Clone(p.asked.Scopes) }
 
-// Expires returns the time by which the sign-in must be finished.
-func (p *Pending) Expires() time.Time { return p.expires }
+// ExpiresAt returns the time by which the sign-in must be finished.
+func (p *Pending) ExpiresAt() time.Time { return p.expires }
 
 // String describes p without its secrets.
 func (p *Pending) String() string {

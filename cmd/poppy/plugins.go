@@ -12,6 +12,6 @@ import (
 func plugins() []poppy.Plugin {
 	return []poppy.Plugin{
 		tools.Plugin(nil), // It brings those of mcpclient, conversation, ucp and web.
-		drafts.Plugin(),
+		drafts.Plugin(nil),
 	}
 }

@@ -58,7 +58,7 @@ func (p *signInPrompts) open(_ context.Context, link string) error {
 func (p *signInPrompts) show(_ context.Context, prompt signin.DevicePrompt) error {
 	p.console.Emit(object{
 		"prompt": signin.KindDevice, "url": prompt.URL, "user_code": prompt.UserCode,
-		"domain": prompt.CompanyDomain, "name": prompt.CompanyName, "expires_at": prompt.Expires.UTC(),
+		"domain": prompt.Company, "name": prompt.CompanyName, "expires_at": prompt.ExpiresAt.UTC(),
 	})
 	if !p.console.JSON || p.console.Interactive() {
 		p.console.QR(prompt.URL)
@@ -72,7 +72,7 @@ func (p *signInPrompts) credentials(ctx context.Context, prompt signin.Credentia
 	p.stop()
 	if p.console.Interactive() {
 		p.console.Notef("Sign in at %s (%s), granting %s. What you type is not shown.\n",
-			console.Bold(prompt.CompanyName), prompt.CompanyDomain, listOrNone(prompt.Scopes))
+			console.Bold(prompt.CompanyName), prompt.Company, listOrNone(prompt.Scopes))
 	}
 	values := map[string]session.Secret{}
 	for _, field := range prompt.Fields {
@@ -94,13 +94,13 @@ func (p *signInPrompts) code(ctx context.Context, prompt signin.CodePrompt) (ses
 	case prompt.Attempt > 1:
 		p.console.Notef("That code was wrong.\n")
 	case prompt.SentTo != "":
-		p.console.Notef("%s (%s) sent a one-time code: %s\n", prompt.CompanyName, prompt.CompanyDomain, prompt.SentTo)
+		p.console.Notef("%s (%s) sent a one-time code: %s\n", prompt.CompanyName, prompt.Company, prompt.SentTo)
 	default:
-		p.console.Notef("%s (%s) wants a one-time code.\n", prompt.CompanyName, prompt.CompanyDomain)
+		p.console.Notef("%s (%s) wants a one-time code.\n", prompt.CompanyName, prompt.Company)
 	}
 	value, err := p.readSecret(ctx, "One-time code")
 	if f, ok := errors.AsType[*failure](err); ok && prompt.Attempt > 1 {
-		f.code, f.err = codeInvalidCredentials, fmt.Errorf("%s refused the one-time code", prompt.CompanyDomain)
+		f.code, f.err = codeInvalidCredentials, fmt.Errorf("%s refused the one-time code", prompt.Company)
 	}
 	return session.NewSecret(strings.TrimSpace(value)), err
 }

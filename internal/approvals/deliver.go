@@ -92,7 +92,7 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 
 	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: b.MaxWait}
 	if !t.entry.Repeatable {
-		opts.Attempts = 1
+		opts.MaxAttempts = 1
 	}
 	var attempts int
 	reply, cause := operations.Settle(ctx, func(ctx context.Context, inDoubt bool) (operations.Reply, error) {

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 // crowd is how many Users a server has to be refusing at once for its limit to
@@ -55,7 +55,7 @@ func (t *Table) Note(name, user string, resp *http.Response) {
 	if resp.StatusCode != http.StatusTooManyRequests {
 		return
 	}
-	wait, _ := session.RetryAfter(resp.Header)
+	wait, _ := retryafter.Read(resp.Header)
 	if wait <= 0 {
 		return
 	}

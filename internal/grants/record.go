@@ -121,7 +121,7 @@ func (g *grant) keep(t *signin.Token, owner string, force bool) {
 		return
 	}
 	key := slot{t.Resource, owner}.key()
-	if !force && g.Tokens[key].Expires.After(t.Expires) {
+	if !force && g.Tokens[key].Expires.After(t.ExpiresAt) {
 		return
 	}
 	// Sessions come and go, and their tokens must not pile up.
@@ -130,10 +130,10 @@ func (g *grant) keep(t *signin.Token, owner string, force bool) {
 		g.Tokens = map[string]token{}
 	}
 	// Renewed a little early, so that it is still valid when it arrives.
-	margin := min(time.Until(t.Expires)/5, 30*time.Second)
+	margin := min(time.Until(t.ExpiresAt)/5, 30*time.Second)
 	g.Tokens[key] = token{
 		Type: t.Access.Type(), Value: t.Access.Value().Reveal(), Scopes: t.Scopes,
-		RenewAt: t.Expires.Add(-margin), Expires: t.Expires, Owned: owner != "",
+		RenewAt: t.ExpiresAt.Add(-margin), Expires: t.ExpiresAt, Owned: owner != "",
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -31,7 +32,7 @@ func spend(tries *int, limit int) bool {
 func (c *call) readRefusal(resp *http.Response) error {
 	domain := c.view.Company.Domain
 	if resp.StatusCode == http.StatusTooManyRequests {
-		wait, _ := session.RetryAfter(resp.Header)
+		wait, _ := retryafter.Read(resp.Header)
 		return &session.RateLimitError{Company: domain, RetryAfter: wait}
 	}
 	if c.to.Kind == destination.Public || resp.StatusCode >= http.StatusInternalServerError {

@@ -12,7 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/peek"
-	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 // newRetryClient replaces every default of retryablehttp: they would repeat
@@ -63,7 +63,7 @@ func checkRetry(ctx context.Context, resp *http.Response, err error) (bool, erro
 	switch resp.StatusCode {
 	case http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
 		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		wait, _ := session.RetryAfter(resp.Header)
+		wait, _ := retryafter.Read(resp.Header)
 		if c.repeat != ByMethod && c.attempts <= c.Path.Retries && pause.Fits(ctx, wait, c.Path.MaxWait) {
 			peek.Discard(resp) // The retry layer would wait for ever on a body that drips.
 			return true, nil
@@ -75,7 +75,7 @@ func checkRetry(ctx context.Context, resp *http.Response, err error) (bool, erro
 func backoff(first, ceiling time.Duration, attempt int, resp *http.Response) time.Duration {
 	wait := pause.Backoff(attempt, first, ceiling)
 	if resp != nil {
-		asked, _ := session.RetryAfter(resp.Header)
+		asked, _ := retryafter.Read(resp.Header)
 		wait = max(wait, pause.AtLeast(asked))
 	}
 	return wait

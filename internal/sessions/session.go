@@ -84,7 +84,7 @@ func (s *Session) Reviewed(ctx context.Context) *View {
 
 // Doubt brings the next review forward to the expiry of the Company's documents.
 // A Company that has changed its issuer says no more than invalid_session.
-func (v *View) Doubt() { v.reviewAt.Store(min(v.reviewAt.Load(), v.Company.Expires.UnixNano())) }
+func (v *View) Doubt() { v.reviewAt.Store(min(v.reviewAt.Load(), v.Company.ExpiresAt.UnixNano())) }
 
 // Replace gives the Session a new sid, unless it has already left the one that
 // the Company ended (§5.5).

@@ -88,7 +88,7 @@ func (v *View) renew(ctx context.Context) (*session.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	v.signing.Store(&signing{signer: signer, renewAt: delegation.RenewAt(), usable: delegation.Expires().Add(-arrivalMargin)})
+	v.signing.Store(&signing{signer: signer, renewAt: delegation.RenewAt(), usable: delegation.ExpiresAt().Add(-arrivalMargin)})
 	return signer, nil
 }
 

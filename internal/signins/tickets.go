@@ -76,7 +76,7 @@ func (d *Desk) Save(ctx context.Context, user, id string, asked signin.Request, 
 		return nil
 	})
 	if err == nil && state != "" {
-		err = d.issue(ctx, state, user, id, pending.Expires())
+		err = d.issue(ctx, state, user, id, pending.ExpiresAt())
 	}
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func (r *Request) Resumable(kind signin.Kind) *signin.Pending {
 		return nil
 	}
 	pending, err := signin.ImportPending(session.NewSecret(r.Pending))
-	if err != nil || pending.Kind() != kind || time.Now().After(pending.Expires()) {
+	if err != nil || pending.Kind() != kind || time.Now().After(pending.ExpiresAt()) {
 		return nil
 	}
 	return pending

@@ -24,9 +24,9 @@ type Options struct {
 	// ReplyTimeout bounds the wait for the Company to finish one reply. The
 	// default is 2 minutes.
 	ReplyTimeout time.Duration
-	// Silence is how long a connection can bring nothing before it is replaced.
+	// IdleTimeout is how long a connection can bring nothing before it is replaced.
 	// A long poll asks to be held for half of it. The default is one minute.
-	Silence time.Duration
+	IdleTimeout time.Duration
 	// MaxFailures is how many reads in a row can fail, or get nowhere, before
 	// [ErrStalled]. The default is 6.
 	MaxFailures int
@@ -36,11 +36,11 @@ type Options struct {
 }
 
 func (o Options) withDefaults() (Options, error) {
-	if o.ReplyTimeout < 0 || o.Silence < 0 || o.MaxFailures < 0 {
+	if o.ReplyTimeout < 0 || o.IdleTimeout < 0 || o.MaxFailures < 0 {
 		return o, errors.New("none of conversation.Options can be negative")
 	}
 	o.ReplyTimeout = cmp.Or(o.ReplyTimeout, 2*time.Minute)
-	o.Silence = cmp.Or(o.Silence, time.Minute)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, time.Minute)
 	o.MaxFailures = cmp.Or(o.MaxFailures, 6)
 	o.AfterSignIn = cmp.Or(o.AfterSignIn, "The user has signed in. Please continue.")
 	return o, nil

@@ -158,7 +158,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 
 // wait returns how long the next read may be held.
 func (r *reader) wait() time.Duration {
-	longest := r.client.opts.Silence / 2
+	longest := r.client.opts.IdleTimeout / 2
 	switch {
 	case !r.caughtUp:
 		return 0
@@ -193,14 +193,14 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 		return end, err
 	}
 
-	silence := time.AfterFunc(r.client.opts.Silence, cancel)
-	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.Silence}, r.client.session.Limits().Response, "a page of events (Limits.ResponseBytes)")
+	silence := time.AfterFunc(r.client.opts.IdleTimeout, cancel)
+	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.IdleTimeout}, r.client.session.Limits().Response, "a page of events (Limits.ResponseBytes)")
 	silence.Stop()
 	switch {
 	case errors.Is(err, bounded.ErrTooLarge):
 		return streamUnsure, err
 	case call.Err() != nil:
-		return streamUnsure, &setback{error: fmt.Errorf("its answer was silent for %v", r.client.opts.Silence)}
+		return streamUnsure, &setback{error: fmt.Errorf("its answer was silent for %v", r.client.opts.IdleTimeout)}
 	case err != nil:
 		return streamUnsure, &setback{error: err}
 	}

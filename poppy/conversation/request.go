@@ -15,7 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/ids"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 // A Request is a message, handoff, cancel or close exactly as it was sent. It is
@@ -83,10 +83,10 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	// A challenge on a success is left to its event: the request stands (§8.11).
-	silence := time.AfterFunc(c.opts.Silence, cancel)
+	silence := time.AfterFunc(c.opts.IdleTimeout, cancel)
 	body, err := bounded.ReadAll(resp.Body, c.session.Limits().Response, "the answer")
 	if !silence.Stop() {
-		err = fmt.Errorf("it is over the time limit of %v (Options.Silence)", c.opts.Silence)
+		err = fmt.Errorf("it is over the time limit of %v (Options.IdleTimeout)", c.opts.IdleTimeout)
 	}
 	if req.ConversationID != "" {
 		return req.ConversationID, 0, nil
@@ -115,7 +115,7 @@ func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, 
 		return resp, 0, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	retryAfter, _ := session.RetryAfter(resp.Header)
+	retryAfter, _ := retryafter.Read(resp.Header)
 	refused := decodeRefusal(c.domain(), resp)
 	channel.RemoveTokens(req.Context(), c.session, &refused.Description)
 	// The refusal of a resend says nothing of the first send.

@@ -88,7 +88,7 @@ func (r *reader) stream(ctx context.Context, body io.Reader, hangUp func()) (str
 // takeFrames reports whether anything came, and whether it stopped because only a
 // poll can go on from here.
 func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, poll bool, err error) {
-	silence := time.NewTimer(min(openingTimeout, r.client.opts.Silence))
+	silence := time.NewTimer(min(openingTimeout, r.client.opts.IdleTimeout))
 	defer silence.Stop()
 	var flush <-chan time.Time
 	for opening := true; ; {
@@ -130,7 +130,7 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 		if heard = true; poll || err != nil {
 			return true, poll, err
 		}
-		silence.Reset(r.client.opts.Silence)
+		silence.Reset(r.client.opts.IdleTimeout)
 	}
 }
 

@@ -3,7 +3,7 @@
 //
 //	agent, err := poppy.New(poppy.Config{
 //		// …
-//		Plugins: []poppy.Plugin{drafts.Plugin()},
+//		Plugins: []poppy.Plugin{drafts.Plugin(nil)},
 //	})
 //
 // Requests, errors, conversations and approvals are translated, so every other

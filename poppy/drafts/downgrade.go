@@ -14,7 +14,7 @@ import (
 // this store, for any User, has met it on a newer version. Those drafts prove
 // less: under 0.1, one open redirect lets another site speak for the Company.
 //
-// It matches [discovery.ErrUnsupportedVersion]. [Options.AllowDowngrade] follows
+// It matches [discovery.ErrUnsupportedVersion]. [PluginOptions.AllowDowngrade] follows
 // the Company all the same.
 type DowngradeError struct {
 	// Company is the Company's domain.
@@ -25,7 +25,7 @@ type DowngradeError struct {
 
 // Error names both versions, and how to go on.
 func (e *DowngradeError) Error() string {
-	return fmt.Sprintf("%s has gone back from Poppy %s to %s, which proves less about who is speaking; if the Company meant that, allow it with drafts.Options.AllowDowngrade",
+	return fmt.Sprintf("%s has gone back from Poppy %s to %s, which proves less about who is speaking; if the Company meant that, allow it with drafts.PluginOptions.AllowDowngrade",
 		e.Company, e.Seen, e.Offered)
 }
 

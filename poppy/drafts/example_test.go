@@ -27,7 +27,7 @@ func ExamplePlugin() {
 	agent, err := poppy.New(poppy.Config{
 		ClientID: "https://agent.example/agent.json",
 		Keys:     []crypto.Signer{key},
-		Plugins:  []poppy.Plugin{drafts.Plugin()},
+		Plugins:  []poppy.Plugin{drafts.Plugin(nil)},
 		Network:  poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 	})
 	if err != nil {

@@ -55,7 +55,7 @@ func inVersions(t *testing.T, versions []string, opts poppytest.Options, test fu
 // instance starts another instance of the agent.
 func (w *world) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 	return agenttest.New(w, w.co, append([]func(*poppy.Config){func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{drafts.Plugin(), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
+		c.Store, c.Plugins = w.store, []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
 		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
 		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 			return poppy.CheckResult{Covered: true}, nil

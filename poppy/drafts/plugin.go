@@ -2,6 +2,7 @@ package drafts
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,8 +21,8 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// Options configure [PluginWith].
-type Options struct {
+// PluginOptions configure [Plugin].
+type PluginOptions struct {
 	// ClientID is the agent's client ID at Companies on 0.1 and 0.2. It has to be on
 	// the host of the agent's own. The default is that one with "-drafts" before
 	// its extension, such as https://agent.example/agent-drafts.json.
@@ -31,13 +32,10 @@ type Options struct {
 	AllowDowngrade func(ctx context.Context, d DowngradeError) bool
 }
 
-// Plugin turns on 0.1, 0.2 and 0.3, for [poppy.Config.Plugins].
-func Plugin() poppy.Plugin { return PluginWith(Options{}) }
+// Plugin turns on 0.1, 0.2 and 0.3, for [poppy.Config.Plugins]. opts may be nil.
+func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
 
-// PluginWith is [Plugin] with options.
-func PluginWith(opts Options) poppy.Plugin { return plugin(opts) }
-
-type plugin Options
+type plugin PluginOptions
 
 // Register implements [poppy.Plugin].
 func (p plugin) Register(r *channel.Registry) error {

@@ -172,7 +172,7 @@ func TestTheTestCompanyAndTheAgentPassTheValidator(t *testing.T) {
 func TestWithoutThePluginADraftNamesTheLineThatTurnsItOn(t *testing.T) {
 	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
 		_, err := w.instance(func(c *poppy.Config) { c.Plugins = nil }).User("alice").Open(w.ctx, w.co.Domain(), nil)
-		if !errors.Is(err, discovery.ErrUnsupportedVersion) || !strings.Contains(err.Error(), "Poppy "+w.version) || !strings.Contains(err.Error(), "drafts.Plugin()") {
+		if !errors.Is(err, discovery.ErrUnsupportedVersion) || !strings.Contains(err.Error(), "Poppy "+w.version) || !strings.Contains(err.Error(), "drafts.Plugin(nil)") {
 			w.Error(err)
 		}
 	})
@@ -217,9 +217,9 @@ func TestEachSignInGrantsOnlyItsOwnScopes(t *testing.T) {
 
 func TestABadSecondClientIDIsRefused(t *testing.T) {
 	for _, plugins := range [][]poppy.Plugin{
-		{drafts.PluginWith(drafts.Options{ClientID: agenttest.ClientID})},
-		{drafts.PluginWith(drafts.Options{ClientID: "https://elsewhere.example/agent.json"})},
-		{drafts.Plugin(), drafts.Plugin()},
+		{drafts.Plugin(&drafts.PluginOptions{ClientID: agenttest.ClientID})},
+		{drafts.Plugin(&drafts.PluginOptions{ClientID: "https://elsewhere.example/agent.json"})},
+		{drafts.Plugin(nil), drafts.Plugin(nil)},
 	} {
 		config := poppy.Config{ClientID: agenttest.ClientID, Plugins: plugins}
 		config.Keys = append(config.Keys, agenttest.Key())

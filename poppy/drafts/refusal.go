@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/session"
@@ -55,7 +56,7 @@ func (s *tokenSession) Refusal(to destination.Destination, resp *http.Response) 
 	case session.CodeExtensionRequired:
 		refusal.Extension = detail("extension")
 	case session.CodeInvalidDPoPProof:
-		refusal.ClockSkew = session.ClockSkew(resp.Header)
+		refusal.ClockSkew = clockskew.Of(resp.Header)
 	case session.CodeInvalidToken, session.CodeUseDPoPNonce:
 	default:
 		return session.ReadRefusal(s.company.Domain, resp)

@@ -155,7 +155,7 @@ func TestMediatedSignInTakesACodeAndTellsWrongCredentials(t *testing.T) {
 		}
 		flow := agenttest.Flow(poppytest.Bob).(signin.Mediated)
 		flow.Code = func(_ context.Context, p signin.CodePrompt) (session.Secret, error) {
-			if !strings.Contains(p.SentTo, "42") || time.Until(p.Expires) != 5*time.Minute {
+			if !strings.Contains(p.SentTo, "42") || time.Until(p.ExpiresAt) != 5*time.Minute {
 				w.Errorf("the prompt is %+v", p)
 			}
 			return session.NewSecret([]string{"000000", poppytest.Bob.OneTimeCode}[p.Attempt-1]), nil
@@ -275,7 +275,7 @@ func TestACompanyIsNotSilentlyFollowedBack(t *testing.T) {
 				w.Fatalf("going back to %s gave %v", older, err)
 			}
 			w.get(w.open(w.instance(func(c *poppy.Config) {
-				c.Plugins = []poppy.Plugin{drafts.PluginWith(drafts.Options{
+				c.Plugins = []poppy.Plugin{drafts.Plugin(&drafts.PluginOptions{
 					AllowDowngrade: func(_ context.Context, d drafts.DowngradeError) bool { return d.Company == "shop.example" },
 				})}
 			}), nil), "/cart")

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/jws"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/purpose"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -81,11 +83,11 @@ func (s *tokenSession) readToken(body object, id string) (string, token, error) 
 func (s *tokenSession) refusedToken(ctx context.Context, resp *http.Response, body object) error {
 	refusal := &session.RefusalError{
 		Company: s.company.Domain, Status: resp.StatusCode, Code: body.text("error"),
-		Description: plaintext.Shorten(body.text("error_description"), 500), ClockSkew: session.ClockSkew(resp.Header),
+		Description: plaintext.Shorten(body.text("error_description"), 500), ClockSkew: clockskew.Of(resp.Header),
 	}
 	switch code := refusal.Code; {
 	case resp.StatusCode == http.StatusTooManyRequests:
-		wait, _ := session.RetryAfter(resp.Header)
+		wait, _ := retryafter.Read(resp.Header)
 		return &session.RateLimitError{Company: s.company.Domain, RetryAfter: wait}
 	case resp.StatusCode/100 == 3 || resp.StatusCode >= http.StatusInternalServerError:
 	case code == session.CodeInvalidSession || code == accountMismatch:

@@ -132,7 +132,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 			proposal.Terms = showRequest(kept, files)
 			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
 				client := op.set.inside.Client(pipeline.Options{KeepTerms: true})
-				return kept.Send(ctx, d.Approval, &operations.SendOptions{Client: client, MaxBytes: op.set.inside.Limits().Response})
+				return kept.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: op.set.inside.Limits().Response})
 			}, err
 		},
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -53,7 +54,7 @@ func (x *exchange) readFailure(status int, data []byte) *ProtocolError {
 func (x *exchange) refusal(resp *http.Response) *session.RefusalError {
 	refusal := refusalOf(x.readFailure(resp.StatusCode, peek.Body(resp)))
 	if refusal != nil && refusal.Code == session.CodeInvalidSession {
-		refusal.ClockSkew = session.ClockSkew(resp.Header)
+		refusal.ClockSkew = clockskew.Of(resp.Header)
 	}
 	return refusal
 }

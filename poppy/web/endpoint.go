@@ -75,7 +75,7 @@ func (s site) ask(ctx context.Context, a *action, ref string, approval *operatio
 	}
 	body, _ := json.Marshal(map[string]string{"ref": ref}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: endpoint, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
-	reply, err := request.Send(ctx, approval, &operations.SendOptions{Client: s.session.Client(opts), MaxBytes: s.session.Limits().Response})
+	reply, err := request.Send(ctx, approval, &operations.SendOptions{HTTPClient: s.session.Client(opts), MaxBytes: s.session.Limits().Response})
 	if err != nil {
 		return answer{}, err
 	}

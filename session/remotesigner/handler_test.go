@@ -181,7 +181,7 @@ func TestAPolicyShortensLifetimesAndVetsCompanies(t *testing.T) {
 	device := mode{key: ecKey}.device(must(remotesigner.NewHandler(identityOf(ecKey), admitAlice(), &remotesigner.Policy{
 		MaxDelegationLifetime: time.Hour,
 		Approve: func(_ context.Context, user string, s remotesigner.Statement) error {
-			if user != "alice" || s.Audience != "" && s.Audience != issuer || s.Expires.Before(time.Now()) {
+			if user != "alice" || s.Audience != "" && s.Audience != issuer || s.ExpiresAt.Before(time.Now()) {
 				return errors.New("not allowed")
 			}
 			return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -168,7 +169,7 @@ func (r *remote) ask(ctx context.Context, question request) ([]byte, error) {
 		err = strictjson.Unmarshal(text, &got)
 	}
 	if resp.StatusCode != http.StatusOK {
-		wait, _ := session.RetryAfter(resp.Header)
+		wait, _ := retryafter.Read(resp.Header)
 		return nil, &Error{Status: resp.StatusCode, Code: got.Code, Description: got.Description, RetryAfter: wait}
 	}
 	if err != nil {

@@ -46,8 +46,8 @@ type Statement struct {
 	// Audience is the issuer that a client assertion is for. It is empty for a
 	// delegation, which names no Company.
 	Audience string
-	// Expires is the JWT's exp.
-	Expires time.Time
+	// ExpiresAt is the JWT's exp.
+	ExpiresAt time.Time
 }
 
 // rules are a Policy with its defaults, for one agent.
@@ -109,7 +109,7 @@ func (r rules) readAssertion(claims object) (Statement, error) {
 		return Statement{}, errors.New("aud must be one string, an issuer's HTTPS URL")
 	}
 	expires, err := r.readTimes(claims, r.MaxAssertionLifetime)
-	return Statement{Audience: claims.text("aud"), Expires: expires}, err
+	return Statement{Audience: claims.text("aud"), ExpiresAt: expires}, err
 }
 
 func (r rules) readDelegation(claims object) (Statement, error) {
@@ -123,7 +123,7 @@ func (r rules) readDelegation(claims object) (Statement, error) {
 		return Statement{}, errors.New("cnf must hold only a public P-256 jwk")
 	}
 	expires, err := r.readTimes(claims, r.MaxDelegationLifetime)
-	return Statement{Expires: expires}, err
+	return Statement{ExpiresAt: expires}, err
 }
 
 // readTimes returns exp, if the JWT is valid now and for no more than limit.
