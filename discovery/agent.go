@@ -16,6 +16,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 const minRSABits = 2048
@@ -32,11 +33,11 @@ func (c *Client) CheckAgent(ctx context.Context, clientID string) (*Report, erro
 	u, err := guard.ParseHTTPS(clientID)
 	if err != nil {
 		q := c.validate("")
-		q.nothingAt("").Get("client_id").Report(rule, quoteURL(clientID)+" is not an HTTPS URL", "publish the metadata at one, and use that as the client ID")
+		q.nothingAt("").Get("client_id").Report(rule, reading.QuoteURL(clientID)+" is not an HTTPS URL", "publish the metadata at one, and use that as the client ID")
 		return q.report(KindClientMetadata)
 	}
 	q := c.validate(guard.Authority(u))
-	fetch := func(req request) Value {
+	fetch := func(req request) reading.Value {
 		req.section, req.company = "4.1", q.requested
 		doc, notFound := q.fetchObject(ctx, req)
 		if notFound {
@@ -45,8 +46,8 @@ func (c *Client) CheckAgent(ctx context.Context, clientID string) (*Report, erro
 		return doc
 	}
 	metadata := fetch(request{what: "the client metadata", url: clientID, noRedirects: true})
-	if id := metadata.Get("client_id"); id.kind() == kindString && id.text() != clientID {
-		id.Mismatch(rule, id.text(), clientID, "the URL that serves the document", "make the two identical")
+	if id := metadata.Get("client_id"); id.Kind() == reading.KindString && id.TextOrEmpty() != clientID {
+		id.Mismatch(rule, id.TextOrEmpty(), clientID, "the URL that serves the document", "make the two identical")
 	}
 	if keysURL := checkClientMetadata(metadata); keysURL != "" {
 		checkKeys(fetch(request{what: "the key set", url: keysURL}))
@@ -55,15 +56,15 @@ func (c *Client) CheckAgent(ctx context.Context, clientID string) (*Report, erro
 }
 
 // checkClientMetadata applies §4.1, and returns jwks_uri if it is an HTTPS URL.
-func checkClientMetadata(metadata Value) string {
+func checkClientMetadata(metadata reading.Value) string {
 	if !metadata.Exists() {
 		return ""
 	}
-	rule, id := fatal("4.1").required(), metadata.Get("client_id")
+	rule, id := fatal("4.1").Require(), metadata.Get("client_id")
 	home, err := guard.ParseHTTPS(id.URL(rule))
 	if err == nil {
 		segments := strings.Split(home.Path, "/")
-		if home.Path == "" || strings.Contains(id.text(), "#") || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
+		if home.Path == "" || strings.Contains(id.TextOrEmpty(), "#") || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
 			id.Report(must("4.1"), "a client ID has a path, with no dot segment and no fragment", "use a URL such as https://agent.example/agent.json")
 		}
 	}
@@ -99,8 +100,8 @@ func checkClientMetadata(metadata Value) string {
 
 // checkSameDomain holds a URL to the client ID's domain. §4.1 does not say
 // whether a neighbouring host is on it, so that is only a warning.
-func checkSameDomain(v Value, home *url.URL, rule Rule) {
-	u, err := guard.ParseHTTPS(v.text())
+func checkSameDomain(v reading.Value, home *url.URL, rule reading.Rule) {
+	u, err := guard.ParseHTTPS(v.TextOrEmpty())
 	if err != nil || home == nil {
 		return
 	}
@@ -109,13 +110,13 @@ func checkSameDomain(v Value, home *url.URL, rule Rule) {
 		return
 	}
 	if site, err := publicsuffix.EffectiveTLDPlusOne(want); err == nil && guard.Within(got, site) {
-		rule.Level = Should
+		rule.Level = reading.Should
 	}
 	v.Mismatch(rule, got, want, "the host of client_id", "use that host, which every Company accepts")
 }
 
-func checkRedirectURI(v Value, home *url.URL) {
-	rule := must("4.1").required()
+func checkRedirectURI(v reading.Value, home *url.URL) {
+	rule := must("4.1").Require()
 	uri, ok := v.Text(rule)
 	if !ok {
 		return
@@ -137,8 +138,8 @@ func checkRedirectURI(v Value, home *url.URL) {
 }
 
 // checkKeys applies §4.1 and §5.2 to a key set. No finding quotes key material.
-func checkKeys(set Value) {
-	rule, keys := fatal("4.1").required(), set.Get("keys")
+func checkKeys(set reading.Value) {
+	rule, keys := fatal("4.1").Require(), set.Get("keys")
 	if set.Get("kty").Exists() {
 		checkKey(set) // a lone key, saved in place of its set
 	}
@@ -148,31 +149,31 @@ func checkKeys(set Value) {
 			continue
 		}
 		usable = checkKey(key) || usable
-		id, ok := key.Get("kid").Text(must("5.2").required())
+		id, ok := key.Get("kid").Text(must("5.2").Require())
 		if ok && ids[id] {
 			key.Get("kid").Report(should("RFC 7517 §4.5"), "an earlier key is also "+plaintext.Quote(id), "give each key its own kid")
 		}
 		ids[id] = true
 	}
-	if keys.kind() == kindArray && !usable {
+	if keys.Kind() == reading.KindArray && !usable {
 		keys.Report(rule, "it has no public key for ES256 or PS384, so no delegation can be verified", "add a P-256 or RSA signing key")
 	}
 }
 
 // checkKey reports whether a JWK can verify a delegation.
-func checkKey(key Value) bool {
+func checkKey(key reading.Value) bool {
 	for _, name := range privateMembers {
 		if member := key.Get(name); member.Exists() {
 			member.Report(fatal("4.1"), "it is part of a private key", "publish only public members; if this was ever served, replace the key")
 			return false
 		}
 	}
-	kty, _ := key.Get("kty").Text(must("RFC 7517 §4.1").required())
+	kty, _ := key.Get("kty").Text(must("RFC 7517 §4.1").Require())
 	if kty != "EC" && kty != "RSA" {
 		return false // it may serve another purpose
 	}
 	var jwk jose.JSONWebKey
-	if err := jwk.UnmarshalJSON(key.raw); err != nil {
+	if err := jwk.UnmarshalJSON(key.Raw()); err != nil {
 		key.Report(must("RFC 7518 §6"), "it is not a sound "+kty+" public key", "export it again, in base64url with no padding and at full length")
 		return false
 	}

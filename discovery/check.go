@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // Kind is what sort of document was checked.
@@ -67,12 +68,12 @@ func (c *Client) Check(ctx context.Context, input string) (*Report, error) {
 func (c *Client) CheckFile(ctx context.Context, data []byte) (*Report, error) {
 	q := c.validate("")
 	if int64(len(data)) > c.maxBytes() {
-		q.nothingAt("").reportCause(fatal("3"), bounded.Exceeded("the file", c.maxBytes()), mendSize)
+		q.nothingAt("").ReportCause(fatal("3"), bounded.Exceeded("the file", c.maxBytes()), mendSize)
 		return q.report("")
 	}
 	root, err := q.parse("", data)
 	if err != nil {
-		root.reportCause(fatal("3"), err, mendJSON)
+		root.ReportCause(fatal("3"), err, mendJSON)
 		return q.report("")
 	}
 	kind := kindOf(root)
@@ -81,7 +82,7 @@ func (c *Client) CheckFile(ctx context.Context, data []byte) (*Report, error) {
 		q.readVersions(ctx, root, nil)
 	case KindResourceMetadata:
 		readResourceMetadata(root)
-		root.Get("resource").URL(fatal("3.2").required())
+		root.Get("resource").URL(fatal("3.2").Require())
 	case KindIssuerMetadata:
 		checkGrants(root, readIssuerMetadata(root), Traits{}, false)
 	case KindClientMetadata:
@@ -95,7 +96,7 @@ func (c *Client) CheckFile(ctx context.Context, data []byte) (*Report, error) {
 	return q.report(kind)
 }
 
-func kindOf(root Value) Kind {
+func kindOf(root reading.Value) Kind {
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return root.Get(name).Exists() })
 	}

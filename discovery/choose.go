@@ -7,6 +7,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // dialects returns the Client's dialects, newest first. Its own win a tie.
@@ -19,14 +20,14 @@ func (c *Client) dialects() []Dialect {
 // An offer is one version that a Company serves.
 type offer struct {
 	version string
-	link    Value   // its entry in supported_versions; missing for poppy.json itself
-	dialect Dialect // nil if the Client does not speak it
+	link    reading.Value // its entry in supported_versions; missing for poppy.json itself
+	dialect Dialect       // nil if the Client does not speak it
 }
 
 // offers lists the versions of a poppy.json, newest first. Only what §3.4 fixes
 // for all versions is read here: the rest depends on the one chosen.
-func (q *inquiry) offers(root Value) []offer {
-	own, ok := root.Get("protocol_version").Text(fatal("3.1").required())
+func (q *inquiry) offers(root reading.Value) []offer {
+	own, ok := root.Get("protocol_version").Text(fatal("3.1").Require())
 	if !ok {
 		return nil
 	}
@@ -60,7 +61,7 @@ const maxVersionsChecked = 16
 
 // readVersions reads the newest document that the Client speaks (§3.4). The
 // validator reads the others too. served is nil for a file.
-func (q *inquiry) readVersions(ctx context.Context, root Value, served *url.URL) *Company {
+func (q *inquiry) readVersions(ctx context.Context, root reading.Value, served *url.URL) *Company {
 	offers := q.offers(root)
 	if len(offers) == 0 {
 		if q.exhaustive {
@@ -71,7 +72,7 @@ func (q *inquiry) readVersions(ctx context.Context, root Value, served *url.URL)
 		return nil
 	}
 	// A file's other versions are out of reach.
-	readable := func(o offer) bool { return o.dialect != nil && (served != nil || o.link.raw == nil) }
+	readable := func(o offer) bool { return o.dialect != nil && (served != nil || o.link.Raw() == nil) }
 	chosen := slices.IndexFunc(offers, readable)
 	if chosen < 0 {
 		q.giveUp(q.unsupported(offers, served == nil))
@@ -84,7 +85,7 @@ func (q *inquiry) readVersions(ctx context.Context, root Value, served *url.URL)
 		}
 		q.secondary = i != chosen
 		doc, wanted := root, readable(o)
-		if o.link.raw != nil {
+		if o.link.Raw() != nil {
 			if wanted && read >= maxVersionsChecked {
 				o.link.Report(should("3.4"), "it was not checked, as there are so many versions", "list only the versions that agents need")
 				wanted = false
@@ -101,7 +102,7 @@ func (q *inquiry) readVersions(ctx context.Context, root Value, served *url.URL)
 		if i == chosen {
 			company = c
 		}
-		if o.link.raw != nil {
+		if o.link.Raw() != nil {
 			checkSameCompany(root, c)
 		}
 	}
@@ -111,7 +112,7 @@ func (q *inquiry) readVersions(ctx context.Context, root Value, served *url.URL)
 func (q *inquiry) unsupported(offers []offer, ownOnly bool) error {
 	err := &UnsupportedVersionError{Domain: q.requested}
 	for _, o := range offers {
-		if !ownOnly || o.link.raw == nil {
+		if !ownOnly || o.link.Raw() == nil {
 			err.Offered = append(err.Offered, o.version)
 		}
 	}
@@ -122,14 +123,14 @@ func (q *inquiry) unsupported(offers []offer, ownOnly bool) error {
 }
 
 // followLink checks an entry of supported_versions, and returns its document if it is wanted and sound.
-func (q *inquiry) followLink(ctx context.Context, root Value, o offer, served *url.URL, wanted bool) Value {
+func (q *inquiry) followLink(ctx context.Context, root reading.Value, o offer, served *url.URL, wanted bool) reading.Value {
 	rule, none := fatal("3.4"), q.nothingAt("")
-	link := o.link.URL(rule.required())
+	link := o.link.URL(rule.Require())
 	u, err := guard.ParseHTTPS(link)
 	if err != nil {
 		return none
 	}
-	host := lowerASCII(root.Get("organization").Get("domain").text())
+	host := lowerASCII(root.Get("organization").Get("domain").TextOrEmpty())
 	if served != nil {
 		host = guard.Authority(served)
 	}
@@ -145,7 +146,7 @@ func (q *inquiry) followLink(ctx context.Context, root Value, o offer, served *u
 	if notFound {
 		o.link.Report(rule, plaintext.Quote(link)+" answered 404", "publish the document, or remove the entry")
 	}
-	version, ok := doc.Get("protocol_version").Text(rule.required())
+	version, ok := doc.Get("protocol_version").Text(rule.Require())
 	if !ok {
 		return none
 	}
@@ -160,23 +161,24 @@ func (q *inquiry) followLink(ctx context.Context, root Value, o offer, served *u
 }
 
 // checkSameCompany requires that choosing a version cannot change the Company's identifier (§3.4).
-func checkSameCompany(root Value, c *Company) {
+func checkSameCompany(root reading.Value, c *Company) {
 	const mend = "give every version's document the same one"
-	if domain := root.Get("organization").Get("domain"); domain.kind() == kindString && lowerASCII(domain.text()) != c.Domain {
-		domain.Mismatch(fatal("3.4"), domain.text(), c.Domain, "the domain of version "+c.DocumentVersion, mend)
+	if domain := root.Get("organization").Get("domain"); domain.Kind() == reading.KindString && lowerASCII(domain.TextOrEmpty()) != c.Domain {
+		domain.Mismatch(fatal("3.4"), domain.TextOrEmpty(), c.Domain, "the domain of version "+c.DocumentVersion, mend)
 	}
-	if issuer := root.Get("auth").Get("issuer"); issuer.kind() == kindString && issuer.text() != c.Identifier {
-		issuer.Mismatch(fatal("3.4"), issuer.text(), c.Identifier, "the identifier of version "+c.DocumentVersion, mend)
+	if issuer := root.Get("auth").Get("issuer"); issuer.Kind() == reading.KindString && issuer.TextOrEmpty() != c.Identifier {
+		issuer.Mismatch(fatal("3.4"), issuer.TextOrEmpty(), c.Identifier, "the identifier of version "+c.DocumentVersion, mend)
 	}
 }
 
-func (q *inquiry) readDocument(ctx context.Context, doc Value, o offer, served *url.URL) *Company {
+func (q *inquiry) readDocument(ctx context.Context, doc reading.Value, o offer, served *url.URL) *Company {
 	c := &Company{
 		Version: o.dialect.Version(), Dialect: o.dialect,
-		DocumentVersion: o.version, DocumentURL: doc.document, Document: doc.raw,
+		DocumentVersion: o.version, DocumentURL: doc.Document, Document: doc.Raw(),
 		Scopes: map[string]Scope{},
 	}
-	o.dialect.Read(ctx, &Reading{Root: doc, Requested: q.requested, Served: served, Company: c})
+	subject := reading.Subject[Company]{Root: doc, Requested: q.requested, Served: served, Company: c}
+	o.dialect.Read(ctx, &reading.Of[Company]{Subject: subject, Standard: &reader{Subject: subject, inquiry: q}})
 	if c.Identifier = "https://" + c.Domain; c.Issuer != nil {
 		c.Identifier = c.Issuer.URL
 	}

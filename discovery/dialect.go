@@ -2,36 +2,25 @@ package discovery
 
 import (
 	"context"
-	"net/url"
 
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // A Dialect reads the documents of one protocol version, for discovery and the
-// validator alike. Versions 1.0 and 0.4 are built in; [Client.Dialects] adds others.
+// validator alike. Versions 1.0 and 0.4 are built in, and package drafts has others
+// for [Client.Dialects]. Only this module makes one.
 type Dialect interface {
 	// Version is the version that the dialect speaks, as major.minor.
 	Version() string
-	// Read judges r.Root and fills in r.Company. It reports what is wrong
-	// through the [Value] methods and carries on: a fatal finding fails the
-	// discovery afterwards. It may be called concurrently.
-	Read(ctx context.Context, r *Reading)
+	// Read is called by the Client, perhaps concurrently.
+	Read(ctx context.Context, r *reading.Of[Company])
 }
 
-// A Reading is one document being read by a [Dialect]. Its methods are the
-// rules of 1.0, one part of the document each, for a Dialect to use where its
-// version agrees. It is valid only during [Dialect.Read].
-type Reading struct {
-	// Root is the document, an object.
-	Root Value
-	// Requested is the domain that was asked for, and Served the URL that finally
-	// served poppy.json. They are "" and nil for a file.
-	Requested string
-	Served    *url.URL
-	// Company is the result. It starts with the versions, the document and the
-	// Dialect. The Dialect has to set Domain; Identifier, Documents and ExpiresAt
-	// are filled in afterwards.
-	Company *Company
+// A reader applies the rules of 1.0 to one document. It implements [reading.Standard].
+type reader struct {
+	reading.Subject[Company]
+	inquiry *inquiry
 
 	// issuerKnown is whether Company.Issuer being nil means "there is none".
 	issuerKnown    bool
@@ -43,31 +32,31 @@ type Reading struct {
 // judge, and is told by notFound. Any other failure is reported under the
 // section, and doc then does not exist; nor does it when reading a file, or
 // when discovery has already failed.
-func (r *Reading) Fetch(ctx context.Context, section, what, rawURL string) (doc Value, notFound bool) {
-	return r.Root.inquiry.fetchObject(ctx, request{section: section, what: what, url: rawURL, company: r.Company.Domain})
+func (r *reader) Fetch(ctx context.Context, section, what, rawURL string) (doc reading.Value, notFound bool) {
+	return r.inquiry.fetchObject(ctx, request{section: section, what: what, url: rawURL, company: r.Company.Domain})
 }
 
 // CheckLocation requires that poppy.json was served from the well-known path,
 // or an uploaded file could speak for its host (§3).
-func (r *Reading) CheckLocation() {
+func (r *reader) CheckLocation() {
 	if r.Served != nil {
-		r.Root.inquiry.checkLocation(r.Served)
+		r.inquiry.checkLocation(r.Served)
 	}
 }
 
-// CheckDomain requires that organization.domain, as [Reading.ReadOrganization]
+// CheckDomain requires that organization.domain, as [reader.ReadOrganization]
 // read it, is the host that served the document (§3.1).
-func (r *Reading) CheckDomain() {
+func (r *reader) CheckDomain() {
 	domain := r.Root.Get("organization").Get("domain")
 	if r.Served == nil {
-		if parsed, err := ParseDomain(domain.text()); domain.kind() == kindString && (err != nil || parsed != r.Company.Domain) {
-			domain.Report(fatal("3.1"), quoteURL(domain.text())+" is not a host", "write the host that serves the document, in ASCII, with no scheme, path or :443")
+		if parsed, err := ParseDomain(domain.TextOrEmpty()); domain.Kind() == reading.KindString && (err != nil || parsed != r.Company.Domain) {
+			domain.Report(fatal("3.1"), reading.QuoteURL(domain.TextOrEmpty())+" is not a host", "write the host that serves the document, in ASCII, with no scheme, path or :443")
 		}
 		return
 	}
 	host := guard.Authority(r.Served)
-	if domain.kind() == kindString && r.Company.Domain != host {
-		domain.Mismatch(fatal("3.1"), domain.text(), host, "the host that served the document", "name that host, or redirect to the well-known URL of the other")
+	if domain.Kind() == reading.KindString && r.Company.Domain != host {
+		domain.Mismatch(fatal("3.1"), domain.TextOrEmpty(), host, "the host that served the document", "name that host, or redirect to the well-known URL of the other")
 	}
 	// The validator goes on at the host that is really there.
 	r.Company.Domain = host
@@ -91,7 +80,8 @@ type published struct {
 
 func (d published) Version() string { return d.version }
 
-func (d published) Read(ctx context.Context, r *Reading) {
+func (d published) Read(ctx context.Context, of *reading.Of[Company]) {
+	r := of.Standard.(*reader)
 	r.Company.Traits = d.traits
 	r.CheckLocation()
 	r.ReadOrganization()
@@ -103,7 +93,7 @@ func (d published) Read(ctx context.Context, r *Reading) {
 	r.ReadChannels(!d.candidate)
 	r.readWebOptions()
 	r.readTasks()
-	r.ReadExtensions(Value.Items)
+	r.ReadExtensions(reading.Value.Items)
 	r.FindIssuer(ctx)
 	r.CheckSignIn()
 	r.CheckScopes()

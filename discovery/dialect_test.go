@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // invented is a version unlike 1.0: a document may be served from anywhere and
@@ -15,8 +16,8 @@ type invented struct{}
 
 func (invented) Version() string { return "0.9" }
 
-func (invented) Read(ctx context.Context, r *discovery.Reading) {
-	rule := discovery.Rule{Section: "9", Level: discovery.Fatal, Required: true}
+func (invented) Read(ctx context.Context, r *reading.Of[discovery.Company]) {
+	rule := reading.Rule{Section: "9", Level: reading.Fatal, Required: true}
 	r.ReadOrganization()
 	if r.Requested != "" && r.Company.Domain != r.Requested {
 		r.Root.Get("organization").Get("domain").Mismatch(rule, r.Company.Domain, r.Requested, "the host asked for", "name it")

@@ -15,7 +15,6 @@
 // once: [Client.Check] for a domain, [Client.CheckAgent] for an agent's client
 // metadata and keys, and [Client.CheckFile] for any of those documents offline.
 //
-// Versions 1.0 and 0.4 are built in, and a newer 1.x is read as 1.0. A
-// [Dialect] adds another from outside; only its author needs [Reading], [Value]
-// and [Rule].
+// Versions 1.0 and 0.4 are built in, and a newer 1.x is read as 1.0. Package
+// poppy/drafts has a [Dialect] for each of 0.1 to 0.3.
 package discovery

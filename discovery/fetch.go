@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/reading"
 	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
@@ -30,7 +31,7 @@ type request struct {
 
 // fetch returns the final answer, of any status, or nil after recording why there is none.
 func (q *inquiry) fetch(ctx context.Context, req request) *guard.Document {
-	if q.halted() || q.requested == "" {
+	if q.Halted() || q.requested == "" {
 		return nil
 	}
 	doc, done := q.fetched[req]
@@ -50,7 +51,7 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 	defer cancel()
 	u, err := guard.ParseHTTPS(req.url)
 	if err != nil {
-		q.nothingAt("").Report(rule, req.what+" is at "+quoteURL(req.url)+", which is not an HTTPS URL", "serve it over HTTPS")
+		q.nothingAt("").Report(rule, req.what+" is at "+reading.QuoteURL(req.url)+", which is not an HTTPS URL", "serve it over HTTPS")
 		return nil
 	}
 	client := *guard.Client(c.HTTPClient)
@@ -59,7 +60,7 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 	for hops := 0; ; hops++ {
 		u.Fragment, u.RawFragment = "", ""
 		if len(u.String()) > maxURLBytes {
-			q.nothingAt("").reportCause(rule, bounded.Exceeded("the URL of "+req.what, maxURLBytes), "shorten it")
+			q.nothingAt("").ReportCause(rule, bounded.Exceeded("the URL of "+req.what, maxURLBytes), "shorten it")
 			return nil
 		}
 		here := q.nothingAt(u.String())
@@ -74,11 +75,11 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			// An app's page for every path is no document, however large it is.
 			return &guard.Document{URL: u, Status: http.StatusOK}
 		case errors.Is(err, bounded.ErrTooLarge):
-			here.reportCause(rule, bounded.Exceeded(req.what, c.maxBytes()), mendSize)
+			here.ReportCause(rule, bounded.Exceeded(req.what, c.maxBytes()), mendSize)
 			return nil
 		case err != nil:
 			if !time.Now().Before(deadline) {
-				err = fmt.Errorf("%s from %s is over the time limit of %v: %w", req.what, quoteURL(u.String()), timeout, context.DeadlineExceeded)
+				err = fmt.Errorf("%s from %s is over the time limit of %v: %w", req.what, reading.QuoteURL(u.String()), timeout, context.DeadlineExceeded)
 			}
 			q.giveUp(&UndeterminedError{Domain: q.requested, URL: u.String(), Err: err})
 			return nil
@@ -97,7 +98,7 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			return nil
 		}
 		if u = redirectTarget(u, location); u == nil {
-			here.Report(fatal("3"), "it redirects to "+quoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
+			here.Report(fatal("3"), "it redirects to "+reading.QuoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
 			return nil
 		}
 	}
@@ -176,8 +177,8 @@ func (q *inquiry) undetermined(doc *guard.Document) {
 	q.giveUp(&UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status, RetryAfter: retryafter.Asked(doc.Status, doc.Header)})
 }
 
-// fetchObject is [Reading.Fetch].
-func (q *inquiry) fetchObject(ctx context.Context, req request) (object Value, notFound bool) {
+// fetchObject is [reader.Fetch].
+func (q *inquiry) fetchObject(ctx context.Context, req request) (object reading.Value, notFound bool) {
 	doc := q.fetch(ctx, req)
 	if doc == nil {
 		return q.nothingAt(req.url), false
@@ -193,10 +194,10 @@ func (q *inquiry) fetchObject(ctx context.Context, req request) (object Value, n
 	}
 	object, err := q.parse(doc.URL.String(), doc.Body)
 	if err != nil {
-		none.reportCause(fatal(req.section), fmt.Errorf("%s is not sound JSON: %w", req.what, err), "serve a JSON object at this URL")
+		none.ReportCause(fatal(req.section), fmt.Errorf("%s is not sound JSON: %w", req.what, err), "serve a JSON object at this URL")
 		return none, false
 	}
-	if !object.Object(fatal(req.section).required()) {
+	if !object.Object(fatal(req.section).Require()) {
 		return none, false
 	}
 	return object, false

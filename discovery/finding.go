@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // Severity tells a broken MUST from a broken SHOULD.
@@ -50,51 +51,19 @@ func (f Finding) describe() string {
 	return fmt.Sprintf("%s: %s (%s)", place, f.Message, section)
 }
 
-// A Level is what breaking a [Rule] leads to.
-type Level int
-
-const (
-	// Fatal is a MUST without which the document cannot be used.
-	Fatal Level = iota
-	// Must is a MUST that an agent can work around. Only the validator reports it.
-	Must
-	// Should is a SHOULD. The validator reports it as a warning.
-	Should
-)
-
-// A Rule tells a [Value] how to report what it finds wrong.
-type Rule struct {
-	// Section is where the rule stands, as in [Finding].
-	Section string
-	Level   Level
-	// Required makes a missing member a finding.
-	Required bool
+func fatal(section string) reading.Rule { return reading.Rule{Section: section, Level: reading.Fatal} }
+func must(section string) reading.Rule  { return reading.Rule{Section: section, Level: reading.Must} }
+func should(section string) reading.Rule {
+	return reading.Rule{Section: section, Level: reading.Should}
 }
 
-func fatal(section string) Rule  { return Rule{Section: section, Level: Fatal} }
-func must(section string) Rule   { return Rule{Section: section, Level: Must} }
-func should(section string) Rule { return Rule{Section: section, Level: Should} }
-
-func (r Rule) required() Rule {
-	r.Required = true
-	return r
-}
-
-// fatalIf makes the rule fatal only where an agent depends on what it governs.
-func (r Rule) fatalIf(dependedOn bool) Rule {
-	if r.Level = Must; dependedOn {
-		r.Level = Fatal
-	}
-	return r
-}
-
-func (r Rule) finding(document, path, message, mend string) Finding {
+func findingOf(b reading.Breach) Finding {
 	severity := SeverityError
-	if r.Level == Should {
+	if b.Level == reading.Should {
 		severity = SeverityWarning
 	}
 	return Finding{
-		Severity: severity, Fatal: r.Level == Fatal, Section: r.Section,
-		Document: document, Path: path, Message: message, Mend: mend,
+		Severity: severity, Fatal: b.Level == reading.Fatal, Section: b.Section,
+		Document: b.Document, Path: b.Path, Message: b.Message, Mend: b.Mend, Got: b.Got, Want: b.Want,
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 )
 
@@ -45,7 +46,8 @@ func (c *Client) inquire(domain string) *inquiry {
 	}
 }
 
-func (q *inquiry) halted() bool { return q.failure != nil && !q.exhaustive }
+// Halted implements [reading.Judge].
+func (q *inquiry) Halted() bool { return q.failure != nil && !q.exhaustive }
 
 func (q *inquiry) giveUp(err error) {
 	if q.failure == nil {
@@ -53,7 +55,15 @@ func (q *inquiry) giveUp(err error) {
 	}
 }
 
-func (q *inquiry) add(f Finding, cause error) {
+func (q *inquiry) parse(document string, data []byte) (reading.Value, error) {
+	return reading.Parse(q, document, data)
+}
+
+func (q *inquiry) nothingAt(document string) reading.Value { return reading.NothingAt(q, document) }
+
+// Record implements [reading.Judge].
+func (q *inquiry) Record(b reading.Breach) {
+	f, cause := findingOf(b), b.Cause
 	if !q.exhaustive {
 		if f.Fatal {
 			q.giveUp(&InvalidError{Domain: q.requested, Finding: f, cause: cause})
@@ -91,7 +101,7 @@ func (q *inquiry) readDomain(ctx context.Context) *Company {
 	root, err := q.parse(doc.URL.String(), doc.Body)
 	switch {
 	case err != nil && meantAsPoppy(doc.Body):
-		root.reportCause(fatal("3"), err, mendJSON)
+		root.ReportCause(fatal("3"), err, mendJSON)
 		return nil
 	case !isPoppy(root):
 		q.giveUp(notFound)
@@ -109,9 +119,9 @@ func documentURL(domain string) string { return "https://" + domain + documentPa
 
 // isPoppy tells a Poppy document, however faulty, from the error or the other
 // metadata that many servers give for any path.
-func isPoppy(root Value) bool {
+func isPoppy(root reading.Value) bool {
 	version, organization := root.Get("protocol_version"), root.Get("organization")
-	return isVersion(version.text()) || organization.Get("domain").Exists() || version.Exists() && organization.Exists()
+	return isVersion(version.TextOrEmpty()) || organization.Get("domain").Exists() || version.Exists() && organization.Exists()
 }
 
 // meantAsPoppy is isPoppy for what does not parse.
@@ -127,8 +137,9 @@ func (q *inquiry) checkLocation(served *url.URL) {
 	if served.EscapedPath() == documentPath && served.RawQuery == "" && !served.ForceQuery {
 		return
 	}
-	f := fatal("3").finding(served.String(), "$", "the redirects end at "+plaintext.Quote(served.RequestURI())+", not at "+documentPath+" with no query",
-		"serve the document at the well-known path")
-	f.Got, f.Want = served.RequestURI(), documentPath
-	q.add(f, nil)
+	q.Record(reading.Breach{
+		Rule: fatal("3"), Document: served.String(), Path: "$", Got: served.RequestURI(), Want: documentPath,
+		Message: "the redirects end at " + plaintext.Quote(served.RequestURI()) + ", not at " + documentPath + " with no query",
+		Mend:    "serve the document at the well-known path",
+	})
 }

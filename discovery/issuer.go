@@ -2,12 +2,14 @@ package discovery
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 
 // FindIssuer finds the issuer through the domain's resource metadata, and
 // requires that the issuer lists the domain in turn (§3.2).
-func (r *Reading) FindIssuer(ctx context.Context) {
+func (r *reader) FindIssuer(ctx context.Context) {
 	c, rule, named := r.Company, fatal("3.2"), r.Root.Get("auth").Get("issuer")
 	choice := issuerIdentifier(named, rule)
 	origin := "https://" + c.Domain
@@ -33,7 +35,7 @@ func (r *Reading) FindIssuer(ctx context.Context) {
 	}
 	resource, servers, scopes, sound := readResourceMetadata(metadata)
 	// The domain may be written in any case, and "exactly" then means as written.
-	if asWritten := "https://" + r.Root.Get("organization").Get("domain").text(); metadata.Get("resource").kind() == kindString &&
+	if asWritten := "https://" + r.Root.Get("organization").Get("domain").TextOrEmpty(); metadata.Get("resource").Kind() == reading.KindString &&
 		resource != origin && (resource != asWritten || lowerASCII(resource) != origin) {
 		metadata.Get("resource").Mismatch(rule, resource, origin, "the Company's origin", "write exactly that, with no path or final slash")
 	}
@@ -66,7 +68,7 @@ func (r *Reading) FindIssuer(ctx context.Context) {
 	r.issuerKnown = true
 	checkGrants(metadata, c.Issuer, c.Traits, c.SignInDisabled)
 	resources := metadata.Get("protected_resources")
-	if resources.kind() == kindArray && !slices.ContainsFunc(c.Issuer.ProtectedResources, func(s string) bool {
+	if resources.Kind() == reading.KindArray && !slices.ContainsFunc(c.Issuer.ProtectedResources, func(s string) bool {
 		return strings.HasPrefix(s, "https://") && lowerASCII(s) == origin
 	}) {
 		resources.Mismatch(rule, strings.Join(c.Issuer.ProtectedResources, " "), origin, "the entry that it lacks", "add exactly that, with no path or final slash")
@@ -74,13 +76,13 @@ func (r *Reading) FindIssuer(ctx context.Context) {
 }
 
 // readResourceMetadata reads RFC 9728 metadata. sound is whether servers is its whole list.
-func readResourceMetadata(metadata Value) (resource string, servers, scopes []string, sound bool) {
+func readResourceMetadata(metadata reading.Value) (resource string, servers, scopes []string, sound bool) {
 	rule, list := fatal("3.2"), metadata.Get("authorization_servers")
-	resource, _ = metadata.Get("resource").Text(rule.required())
-	sound = !list.Exists() || list.kind() == kindArray
+	resource, _ = metadata.Get("resource").Text(rule.Require())
+	sound = !list.Exists() || list.Kind() == reading.KindArray
 	seen := map[string]bool{}
 	for item := range list.Items(rule) {
-		server, ok := item.Text(rule.required())
+		server, ok := item.Text(rule.Require())
 		if sound = sound && ok; ok && !seen[server] {
 			// Only the one that is chosen has to be usable.
 			item.URL(must("3"))
@@ -90,7 +92,7 @@ func readResourceMetadata(metadata Value) (resource string, servers, scopes []st
 	return resource, servers, metadata.Get("scopes_supported").Texts(rule), sound
 }
 
-func issuerIdentifier(v Value, rule Rule) string {
+func issuerIdentifier(v reading.Value, rule reading.Rule) string {
 	issuer := v.URL(rule)
 	if strings.ContainsAny(issuer, "?#") {
 		rule.Section = "RFC 8414 §2"
@@ -104,12 +106,12 @@ func issuerIdentifier(v Value, rule Rule) string {
 // returns it for further rules. It requires only that the metadata names that
 // very issuer, and has token and revocation endpoints. Whether the issuer
 // vouches for the domain is left to the caller.
-func (r *Reading) ReadIssuer(ctx context.Context, issuer string) Value {
-	rule, q := fatal("3.2"), r.Root.inquiry
+func (r *reader) ReadIssuer(ctx context.Context, issuer string) reading.Value {
+	rule, q := fatal("3.2"), r.inquiry
 	r.Company.Issuer = &Issuer{URL: issuer}
 	u, err := guard.ParseHTTPS(issuer)
 	if err != nil {
-		r.Root.Get("auth").Get("issuer").Report(rule, "the issuer "+quoteURL(issuer)+" is not an HTTPS URL", "name one that is")
+		r.Root.Get("auth").Get("issuer").Report(rule, "the issuer "+reading.QuoteURL(issuer)+" is not an HTTPS URL", "name one that is")
 		return q.nothingAt("")
 	}
 	// The final slash goes only here: the issuer itself stays as it was given.
@@ -118,8 +120,8 @@ func (r *Reading) ReadIssuer(ctx context.Context, issuer string) Value {
 	if notFound {
 		metadata.Report(rule, "the issuer "+plaintext.Quote(issuer)+" publishes no metadata (404)", "publish it at this URL, where the well-known segment precedes the issuer's path")
 	}
-	if got := metadata.Get("issuer"); got.kind() == kindString && got.text() != issuer {
-		got.Mismatch(rule, got.text(), issuer, "the Company's issuer", "make the two identical, a final slash included")
+	if got := metadata.Get("issuer"); got.Kind() == reading.KindString && got.TextOrEmpty() != issuer {
+		got.Mismatch(rule, got.TextOrEmpty(), issuer, "the Company's issuer", "make the two identical, a final slash included")
 	}
 	r.Company.Issuer = readIssuerMetadata(metadata)
 	r.Company.Issuer.URL = issuer
@@ -136,7 +138,7 @@ func wellKnown(u *url.URL, segment, path string) string {
 	return location
 }
 
-func (r *Reading) addScopes(names []string) {
+func (r *reader) addScopes(names []string) {
 	for _, name := range names {
 		if _, ok := r.Company.Scopes[name]; !ok {
 			r.Company.Scopes[name] = Scope{}
@@ -144,12 +146,12 @@ func (r *Reading) addScopes(names []string) {
 	}
 }
 
-func readIssuerMetadata(metadata Value) *Issuer {
+func readIssuerMetadata(metadata reading.Value) *Issuer {
 	rule := fatal("3.2")
 	return &Issuer{
-		URL:                         issuerIdentifier(metadata.Get("issuer"), rule.required()),
-		TokenEndpoint:               metadata.Get("token_endpoint").URL(rule.required()),
-		RevocationEndpoint:          metadata.Get("revocation_endpoint").URL(rule.required()),
+		URL:                         issuerIdentifier(metadata.Get("issuer"), rule.Require()),
+		TokenEndpoint:               metadata.Get("token_endpoint").URL(rule.Require()),
+		RevocationEndpoint:          metadata.Get("revocation_endpoint").URL(rule.Require()),
 		AuthorizationEndpoint:       metadata.Get("authorization_endpoint").URL(rule),
 		DeviceAuthorizationEndpoint: metadata.Get("device_authorization_endpoint").URL(rule),
 		PushedAuthorizationEndpoint: metadata.Get("pushed_authorization_request_endpoint").URL(rule),
@@ -159,15 +161,15 @@ func readIssuerMetadata(metadata Value) *Issuer {
 		AssertionAlgorithms:         metadata.Get("token_endpoint_auth_signing_alg_values_supported").Texts(rule),
 		DPoPAlgorithms:              metadata.Get("dpop_signing_alg_values_supported").Texts(rule),
 		ProtectedResources:          metadata.Get("protected_resources").Texts(rule),
-		Metadata:                    metadata.raw,
+		Metadata:                    metadata.Raw(),
 	}
 }
 
 // checkGrants holds an issuer's metadata to what §3.2 and §4 add to RFC 8414.
-func checkGrants(metadata Value, issuer *Issuer, traits Traits, signInDisabled bool) {
-	rule, grants := fatal("3.2").required(), metadata.Get("grant_types_supported")
-	metadata.Get("protected_resources").is(kindArray, rule)
-	if grants.is(kindArray, rule) && !slices.Contains(issuer.GrantTypes, grantRefresh) {
+func checkGrants(metadata reading.Value, issuer *Issuer, traits Traits, signInDisabled bool) {
+	rule, grants := fatal("3.2").Require(), metadata.Get("grant_types_supported")
+	metadata.Get("protected_resources").Is(reading.KindArray, rule)
+	if grants.Is(reading.KindArray, rule) && !slices.Contains(issuer.GrantTypes, grantRefresh) {
 		grants.Report(rule, "it lacks "+grantRefresh, "support that grant, and list it")
 	}
 	direct := slices.Contains(issuer.GrantTypes, grantDirect)
@@ -185,9 +187,10 @@ func checkGrants(metadata Value, issuer *Issuer, traits Traits, signInDisabled b
 	}
 
 	// These lists are optional, but one that is given should not rule out what agents do.
-	lacks := func(member, value string, rule Rule) {
+	lacks := func(member, value string, rule reading.Rule) {
 		list := metadata.Get(member)
-		if list.kind() == kindArray && !slices.Contains(decode[[]any](list.raw), any(value)) {
+		var items []any
+		if list.Kind() == reading.KindArray && json.Unmarshal(list.Raw(), &items) == nil && !slices.Contains(items, any(value)) {
 			list.Report(rule, "it lacks "+value+", which agents use", "support it, and list it")
 		}
 	}

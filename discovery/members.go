@@ -2,12 +2,12 @@ package discovery
 
 import (
 	"iter"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 const (
@@ -21,8 +21,8 @@ var protocolExtensions = []string{"browser-control", "disclosures", "links", med
 
 // ReadOrganization reads the name, the logo and the domain, which it puts in
 // lower case and does not yet compare with anything.
-func (r *Reading) ReadOrganization() {
-	rule, c := fatal("3.1").required(), r.Company
+func (r *reader) ReadOrganization() {
+	rule, c := fatal("3.1").Require(), r.Company
 	organization := r.Root.Get("organization")
 	organization.Object(rule)
 	var named bool
@@ -36,7 +36,7 @@ func (r *Reading) ReadOrganization() {
 }
 
 // ReadAuth reads auth.disabled, and the descriptions and hints of scopes.
-func (r *Reading) ReadAuth() {
+func (r *reader) ReadAuth() {
 	auth, scopes := r.Root.Get("auth"), r.Company.Scopes
 	auth.Object(fatal("3.1"))
 	r.Company.SignInDisabled = auth.Get("disabled").Bool(fatal("3.1"))
@@ -61,8 +61,8 @@ func (r *Reading) ReadAuth() {
 var scopeToken = regexp.MustCompile(`^[\x21\x23-\x5B\x5D-\x7E]+$`)
 
 // readHints takes what it cannot read for the worst case (§4.7), so no hint is fatal.
-func (r *Reading) readHints(v Value) *ScopeHints {
-	rule := must("4.7").required()
+func (r *reader) readHints(v reading.Value) *ScopeHints {
+	rule := must("4.7").Require()
 	hints := &ScopeHints{Changes: ChangesIrreversible}
 	switch changes, ok := v.Get("changes").Text(rule); {
 	case slices.Contains([]Changes{ChangesNone, ChangesReversible, ChangesIrreversible}, Changes(changes)):
@@ -71,38 +71,38 @@ func (r *Reading) readHints(v Value) *ScopeHints {
 		r.unknownValue(v.Get("changes"), "4.7", `use "none", "reversible" or "irreversible"`)
 	}
 	personal := v.Get("personal_data")
-	hints.PersonalData = personal.Bool(rule) || personal.kind() != kindBoolean
+	hints.PersonalData = personal.Bool(rule) || personal.Kind() != reading.KindBoolean
 	return hints
 }
 
 // unknownValue reports a value outside an enumeration, unless a later minor version may define it.
-func (r *Reading) unknownValue(v Value, section, mend string) {
+func (r *reader) unknownValue(v reading.Value, section, mend string) {
 	if !r.newerMinor() {
-		v.Report(must(section), plaintext.Quote(v.text())+" is not a value that this version defines", mend)
+		v.Report(must(section), plaintext.Quote(v.TextOrEmpty())+" is not a value that this version defines", mend)
 	}
 }
 
-func (r *Reading) newerMinor() bool {
+func (r *reader) newerMinor() bool {
 	return CompareVersions(r.Company.DocumentVersion, r.Company.Version) > 0
 }
 
 // ReadChannels reads agent, apis and web.browser_session_endpoint, and requires
 // one of the three. describedProtocols says whether this version requires a
 // description on each entry of agent.protocols.
-func (r *Reading) ReadChannels(describedProtocols bool) {
+func (r *reader) ReadChannels(describedProtocols bool) {
 	c, rule := r.Company, fatal("3.1")
 	agent, apis, web := r.Root.Get("agent"), r.Root.Get("apis"), r.Root.Get("web")
 	if !agent.Exists() && !apis.Exists() && !web.Exists() {
 		r.Root.Report(rule, "it has none of agent, apis and web", `add a channel; "web": {} is enough for a website`)
 	}
 	agent.Object(rule)
-	for entry := range agent.Get("protocols").Items(rule.required()) {
-		if entry.Object(rule.required()) {
+	for entry := range agent.Get("protocols").Items(rule.Require()) {
+		if entry.Object(rule.Require()) {
 			c.Protocols = append(c.Protocols, r.readProtocol(entry, describedProtocols))
 		}
 	}
 	for entry := range apis.Items(rule) {
-		if entry.Object(rule.required()) {
+		if entry.Object(rule.Require()) {
 			c.APIs = append(c.APIs, readAPI(entry))
 		}
 	}
@@ -111,11 +111,11 @@ func (r *Reading) ReadChannels(describedProtocols bool) {
 	}
 }
 
-func (r *Reading) readProtocol(entry Value, described bool) Protocol {
-	p := Protocol{Access: AccessSession, Description: entry.Get("description").text()}
-	rule := fatal("3.1").required()
+func (r *reader) readProtocol(entry reading.Value, described bool) Protocol {
+	p := Protocol{Access: AccessSession, Description: entry.Get("description").TextOrEmpty()}
+	rule := fatal("3.1").Require()
 	p.Type, _ = entry.Get("type").Text(rule)
-	rule = rule.fatalIf(p.Type == TypePoppy)
+	rule = rule.FatalIf(p.Type == TypePoppy)
 	p.Endpoint = entry.Get("endpoint").URL(rule)
 	if described {
 		entry.Get("description").Text(rule)
@@ -132,17 +132,17 @@ func (r *Reading) readProtocol(entry Value, described bool) Protocol {
 	return p
 }
 
-func readAPI(entry Value) API {
+func readAPI(entry reading.Value) API {
 	var api API
-	rule := fatal("3.1").required()
+	rule := fatal("3.1").Require()
 	api.Type, _ = entry.Get("type").Text(rule)
-	rule = rule.fatalIf(api.Type == TypeOpenAPI || api.Type == TypeMCP)
+	rule = rule.FatalIf(api.Type == TypeOpenAPI || api.Type == TypeMCP)
 	api.URL = entry.Get("url").URL(rule)
 	api.Description, _ = entry.Get("description").Text(rule)
 	return api
 }
 
-func (r *Reading) readWebOptions() {
+func (r *reader) readWebOptions() {
 	c, web := r.Company, r.Root.Get("web")
 	if c.Web == nil {
 		return
@@ -161,24 +161,24 @@ func (r *Reading) readWebOptions() {
 	}
 }
 
-func (r *Reading) readTasks() {
+func (r *reader) readTasks() {
 	tasks := r.Root.Get("tasks")
 	tasks.Object(fatal("3.1"))
-	r.Company.TasksEndpoint = tasks.Get("endpoint").URL(fatal("3.1").required())
+	r.Company.TasksEndpoint = tasks.Get("endpoint").URL(fatal("3.1").Require())
 }
 
 // ReadExtensions reads extensions. entriesOf yields the entries under one name,
-// which in 1.0 is [Value.Items].
-func (r *Reading) ReadExtensions(entriesOf func(Value, Rule) iter.Seq[Value]) {
+// which in 1.0 is [reading.Value.Items].
+func (r *reader) ReadExtensions(entriesOf func(reading.Value, reading.Rule) iter.Seq[reading.Value]) {
 	for name, entries := range r.Root.Get("extensions").Members(fatal("3.3")) {
 		known := slices.Contains(protocolExtensions, name)
 		if !known && !strings.Contains(name, ".") && !r.newerMinor() {
 			entries.Report(should("3.3"), "plain names are reserved for the protocol's own extensions, and this is not known as one", "start the name with a domain that you control")
 		}
-		rule, seen := fatal("3.3").fatalIf(known), map[string]bool{}
+		rule, seen := fatal("3.3").FatalIf(known), map[string]bool{}
 		for entry := range entriesOf(entries, rule) {
-			entry.Object(rule.required())
-			version, ok := entry.Get("version").Text(rule.required())
+			entry.Object(rule.Require())
+			version, ok := entry.Get("version").Text(rule.Require())
 			switch _, isNumber := parseNumber(version); {
 			case !ok:
 				continue
@@ -190,18 +190,18 @@ func (r *Reading) ReadExtensions(entriesOf func(Value, Rule) iter.Seq[Value]) {
 			}
 			seen[version] = true
 			for _, field := range entry.Members(rule) {
-				if strings.HasPrefix(lowerASCII(field.text()), "http://") {
+				if strings.HasPrefix(lowerASCII(field.TextOrEmpty()), "http://") {
 					field.URL(must("3"))
 				}
 			}
-			r.Company.Extensions = append(r.Company.Extensions, ExtensionEntry{Extension: Extension{name, version}, Fields: entry.raw})
+			r.Company.Extensions = append(r.Company.Extensions, ExtensionEntry{Extension: Extension{name, version}, Fields: entry.Raw()})
 		}
 	}
 }
 
 // CheckSignIn requires an issuer, with sign-in on, for what is useless without one (§3.2).
-func (r *Reading) CheckSignIn() {
-	needsSignIn := func(v Value) {
+func (r *reader) CheckSignIn() {
+	needsSignIn := func(v reading.Value) {
 		switch {
 		case r.issuerKnown && r.Company.Issuer == nil:
 			// Fatal, since taking the domain for the identifier is then forbidden.
@@ -210,9 +210,9 @@ func (r *Reading) CheckSignIn() {
 			v.Report(must("3.2"), "it needs sign-in, which auth.disabled turns off", "remove one of the two")
 		}
 	}
-	if agent := r.Root.Get("agent"); agent.Get("protocols").kind() == kindArray {
+	if agent := r.Root.Get("agent"); agent.Get("protocols").Kind() == reading.KindArray {
 		for entry := range agent.Get("protocols").Items(must("3.1")) {
-			if entry.Get("type").text() == TypePoppy && Access(entry.Get("access").text()) == AccessSignedIn {
+			if entry.Get("type").TextOrEmpty() == TypePoppy && Access(entry.Get("access").TextOrEmpty()) == AccessSignedIn {
 				needsSignIn(entry.Get("access"))
 			}
 		}
@@ -223,13 +223,13 @@ func (r *Reading) CheckSignIn() {
 }
 
 // CheckScopes compares the scopes that poppy.json describes with those that the metadata lists (§4.7).
-func (r *Reading) CheckScopes() {
+func (r *reader) CheckScopes() {
 	c, described := r.Company, r.Root.Get("auth").Get("scopes")
-	if !r.issuerKnown || c.SignInDisabled || !described.inquiry.exhaustive {
+	if !r.issuerKnown || c.SignInDisabled || !r.inquiry.exhaustive {
 		return
 	}
 	if c.Issuer == nil {
-		if len(described.members) > 0 {
+		if len(described.Names()) > 0 {
 			described.Report(should("3.2"), "no agent can get these scopes, as the domain's resource metadata names no issuer", "name the issuer in "+resourceMetadataPath)
 		}
 		return
@@ -238,7 +238,7 @@ func (r *Reading) CheckScopes() {
 	for _, name := range slices.Concat(r.resourceScopes, c.Issuer.Scopes) {
 		listed[name] = true
 	}
-	for _, name := range slices.Sorted(maps.Keys(described.members)) {
+	for _, name := range described.Names() {
 		if !listed[name] {
 			described.Get(name).Report(should("3.2"), "neither the issuer nor the resource metadata lists this scope", "add it to scopes_supported in one of them")
 		}

@@ -88,7 +88,7 @@ func (c *Cache) loadResource(ctx context.Context, s service, stale *cache.Entry[
 		case doc == nil:
 		case doc.Status == http.StatusOK:
 			metadata, err := q.parse(doc.URL.String(), doc.Body)
-			o.ownToken = err == nil && metadata.Get("resource").text() == s.url
+			o.ownToken = err == nil && metadata.Get("resource").TextOrEmpty() == s.url
 			lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)
 		case doc.Status == http.StatusNotFound:
 			lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)

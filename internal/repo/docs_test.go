@@ -117,3 +117,17 @@ func TestEachPublicPackageHasAnOverviewAndAnExample(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryErrorIsOnThePageOfErrors(t *testing.T) {
+	page := files(t, ".md")["docs/errors.md"]
+	exportedError := regexp.MustCompile(`: (?:var (Err\w+)|type (\w*Error)) `)
+	for _, line := range describeAPI(t) {
+		name := exportedError.FindStringSubmatch(line)
+		if name == nil || strings.HasPrefix(line, "poppy/poppytest:") {
+			continue
+		}
+		if !regexp.MustCompile(`\b` + name[1] + name[2] + "`").MatchString(page) {
+			t.Errorf("docs/errors.md lacks %s", line)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -34,26 +35,26 @@ type offer struct {
 
 func offerOf(company *discovery.Company) *offer { return company.Dialect.(*offer) }
 
-func fatal(section string) discovery.Rule {
-	return discovery.Rule{Section: section, Level: discovery.Fatal}
+func fatal(section string) reading.Rule {
+	return reading.Rule{Section: section, Level: reading.Fatal}
 }
 
-func required(section string) discovery.Rule {
-	return discovery.Rule{Section: section, Level: discovery.Fatal, Required: true}
+func required(section string) reading.Rule {
+	return reading.Rule{Section: section, Level: reading.Fatal, Required: true}
 }
 
-func must(section string) discovery.Rule {
-	return discovery.Rule{Section: section, Level: discovery.Must}
+func must(section string) reading.Rule {
+	return reading.Rule{Section: section, Level: reading.Must}
 }
 
 // textOf returns a string that is judged elsewhere, or "" for any other value.
-func textOf(v discovery.Value) (text string) {
+func textOf(v reading.Value) (text string) {
 	_ = json.Unmarshal(v.Raw(), &text)
 	return text
 }
 
 // Read implements [discovery.Dialect].
-func (d *draft) Read(ctx context.Context, r *discovery.Reading) {
+func (d *draft) Read(ctx context.Context, r *reading.Of[discovery.Company]) {
 	o := &offer{draft: d, resources: map[string]string{}, linked: r.Served != nil && r.Company.DocumentURL != r.Served.String()}
 	r.Company.Dialect = o
 	r.Company.Traits = discovery.Traits{MayRefusePS384: true, NullKeepsContext: true, WorkingIncludesBackground: true, BrowserNeedsNoScope: true}
@@ -77,15 +78,15 @@ func (d *draft) Read(ctx context.Context, r *discovery.Reading) {
 }
 
 // itself yields the one entry that an extension has in a draft.
-func itself(entry discovery.Value, rule discovery.Rule) iter.Seq[discovery.Value] {
+func itself(entry reading.Value, rule reading.Rule) iter.Seq[reading.Value] {
 	if !entry.Object(rule) {
-		return slices.Values([]discovery.Value{})
+		return slices.Values([]reading.Value{})
 	}
-	return slices.Values([]discovery.Value{entry})
+	return slices.Values([]reading.Value{entry})
 }
 
 // readExtensions lists the draft's Operations as the version that it is translated to.
-func (o *offer) readExtensions(r *discovery.Reading) {
+func (o *offer) readExtensions(r *reading.Of[discovery.Company]) {
 	r.ReadExtensions(itself)
 	c, current := r.Company, operations.Extension()
 	i := slices.IndexFunc(c.Extensions, func(e discovery.ExtensionEntry) bool { return e.Name == current.Name })
@@ -95,7 +96,7 @@ func (o *offer) readExtensions(r *discovery.Reading) {
 	entry := r.Root.Get("extensions").Get(current.Name)
 	if listed := c.Extensions[i].Version; listed != o.operations {
 		// The agent's metadata declares another version, so this one is never in use.
-		entry.Get("version").Report(discovery.Rule{Section: "3.3", Level: discovery.Should},
+		entry.Get("version").Report(reading.Rule{Section: "3.3", Level: reading.Should},
 			"Operations "+plaintext.Quote(listed)+" does not go with Poppy "+o.number+", so agents will not use it", "list version "+o.operations)
 		c.Extensions = slices.Delete(c.Extensions, i, i+1)
 		return
@@ -109,7 +110,7 @@ func (o *offer) readExtensions(r *discovery.Reading) {
 }
 
 // readTasks makes one tasks endpoint of what poppy.json lists in three members.
-func (o *offer) readTasks(r *discovery.Reading) {
+func (o *offer) readTasks(r *reading.Of[discovery.Company]) {
 	if feedback := r.Root.Get("feedback"); o.feedback && feedback.Object(fatal("3.1")) {
 		o.feedbackEndpoint = feedback.Get("endpoint").URL(required("3.1"))
 	}

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/reading"
 	"github.com/poppygo/poppy-go/operations"
 )
 
 // findIssuer reads the sign-in of 0.3, which is 1.0's unless the Company was built
 // on the Session Keys text that had that number before it was frozen.
-func (o *offer) findIssuer(ctx context.Context, r *discovery.Reading) {
+func (o *offer) findIssuer(ctx context.Context, r *reading.Of[discovery.Company]) {
 	r.ReadAuth()
 	sign := o.findUnfinished(ctx, r)
 	if o.unfinished == "" {
@@ -36,7 +37,7 @@ func (o *offer) findIssuer(ctx context.Context, r *discovery.Reading) {
 }
 
 // findUnfinished sets o.unfinished if there is a sign of that text, and returns where.
-func (o *offer) findUnfinished(ctx context.Context, r *discovery.Reading) discovery.Value {
+func (o *offer) findUnfinished(ctx context.Context, r *reading.Of[discovery.Company]) reading.Value {
 	auth := r.Root.Get("auth")
 	for _, name := range []string{"direct", "device", "mediated"} {
 		if auth.Get(name).Exists() {

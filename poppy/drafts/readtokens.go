@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/reading"
 )
 
 // standardScopes are those that 0.1 and 0.2 define (§4.4).
@@ -21,7 +22,7 @@ func equalASCII(a, b string) bool { return len(a) == len(b) && strings.EqualFold
 
 // checkRequestedDomain is the rule of 0.1 §3. The Company's domain is then the
 // host that was asked for, the only one that the document is known to speak for.
-func checkRequestedDomain(r *discovery.Reading) {
+func checkRequestedDomain(r *reading.Of[discovery.Company]) {
 	domain := r.Root.Get("organization").Get("domain")
 	if domain.Exists() && withoutWWW(r.Company.Domain) != withoutWWW(r.Requested) {
 		domain.Mismatch(fatal("3"), textOf(domain), r.Requested, "the host that was asked for", "name that host, with or without www")
@@ -32,7 +33,7 @@ func checkRequestedDomain(r *discovery.Reading) {
 func withoutWWW(domain string) string { return strings.TrimPrefix(domain, "www.") }
 
 // readResources notes the entries that take only a token of their own (§4.3).
-func (o *offer) readResources(r *discovery.Reading) {
+func (o *offer) readResources(r *reading.Of[discovery.Company]) {
 	for entry := range r.Root.Get("apis").Items(fatal("3.1")) {
 		o.noteResource(entry, "url")
 	}
@@ -41,14 +42,14 @@ func (o *offer) readResources(r *discovery.Reading) {
 	}
 }
 
-func (o *offer) noteResource(entry discovery.Value, member string) {
+func (o *offer) noteResource(entry reading.Value, member string) {
 	if resource, ok := entry.Get("resource").Text(fatal("4.3")); ok {
 		o.resources[textOf(entry.Get(member))] = resource
 	}
 }
 
 // readSignIns reads auth and the issuer of 0.1 and 0.2, and describes them as 1.0 would.
-func (o *offer) readSignIns(ctx context.Context, r *discovery.Reading) {
+func (o *offer) readSignIns(ctx context.Context, r *reading.Of[discovery.Company]) {
 	c, auth, rule := r.Company, r.Root.Get("auth"), fatal("3.1")
 	// Whatever is used in a Session needs the issuer, which starts it.
 	rule.Required = len(c.APIs)+len(c.Protocols) > 0 || o.feedbackEndpoint != "" || c.Web != nil && c.Web.BrowserSessionEndpoint != ""
@@ -79,7 +80,7 @@ func (o *offer) readSignIns(ctx context.Context, r *discovery.Reading) {
 }
 
 // readScopes describes the scopes, and returns those of each grant that is offered.
-func readScopes(r *discovery.Reading) map[string][]string {
+func readScopes(r *reading.Of[discovery.Company]) map[string][]string {
 	auth, scopes, granted := r.Root.Get("auth"), r.Company.Scopes, map[string][]string{}
 	for name, description := range auth.Get("custom_scopes").Members(fatal("3.1")) {
 		text, _ := description.Text(fatal("3.1"))
@@ -105,7 +106,7 @@ func readScopes(r *discovery.Reading) map[string][]string {
 
 // readMediated lists Mediated Sign-In as the extension that it became, whose entry
 // has the same fields and scopes.
-func (o *offer) readMediated(r *discovery.Reading, mediated discovery.Value) {
+func (o *offer) readMediated(r *reading.Of[discovery.Company], mediated reading.Value) {
 	o.mediatedEndpoint = mediated.Get("endpoint").URL(required("3.1"))
 	for field := range mediated.Get("fields").Items(required("3.1")) {
 		field.Get("name").Text(required("4.7"))
@@ -118,7 +119,7 @@ func (o *offer) readMediated(r *discovery.Reading, mediated discovery.Value) {
 
 // checkIssuer requires that the issuer vouches for the domain, or any domain could
 // claim another Company's issuer (§3.2).
-func (o *offer) checkIssuer(metadata discovery.Value, granted map[string][]string) {
+func (o *offer) checkIssuer(metadata reading.Value, granted map[string][]string) {
 	rule, domains := required("3.2"), metadata.Get("poppy_domains")
 	listed := domains.Texts(rule)
 	if domains.Exists() && !slices.ContainsFunc(listed, func(domain string) bool { return equalASCII(domain, o.home) }) {

@@ -1,4 +1,4 @@
-package discovery
+package reading
 
 import (
 	"bytes"
@@ -15,48 +15,51 @@ import (
 	"github.com/poppygo/poppy-go/internal/strictjson"
 )
 
-// A Value is a place in a JSON document that a [Dialect] is reading. Its methods
+// A Value is a place in a JSON document that a dialect is reading. Its methods
 // return the value there, or report a finding and return a zero value, so
 // reading never has to stop. Below a missing or mistyped object, nothing more
 // is found missing.
 type Value struct {
-	inquiry  *inquiry
-	document string
-	path     string
-	raw      json.RawMessage // nil if missing
-	members  map[string]json.RawMessage
-	orphan   bool // its parent is not an object
+	// Document is the URL of the document, or "" for a file.
+	Document string
+
+	judge   Judge
+	path    string
+	raw     json.RawMessage // nil if missing
+	members map[string]json.RawMessage
+	orphan  bool // its parent is not an object
 }
 
 // The JSON types, as findings name them.
 const (
-	kindObject  = "an object"
-	kindArray   = "an array"
-	kindString  = "a string"
-	kindBoolean = "true or false"
-	kindNumber  = "a number"
-	kindNull    = "null"
+	KindObject  = "an object"
+	KindArray   = "an array"
+	KindString  = "a string"
+	KindBoolean = "true or false"
+	KindNumber  = "a number"
+	KindNull    = "null"
 )
 
-// parse reads a whole document. On an error the Value is missing, and can still take findings.
-func (q *inquiry) parse(document string, data []byte) (Value, error) {
+// Parse reads a whole document. On an error the Value is missing, and can still take findings.
+func Parse(judge Judge, document string, data []byte) (Value, error) {
 	data, err := strictjson.Clean(data)
 	if err == nil {
 		err = strictjson.Check(data)
 	}
 	if err != nil {
-		return q.nothingAt(document), err
+		return NothingAt(judge, document), err
 	}
 	// A copy, or a cached Company would pin whatever padding came with it.
-	return q.nothingAt(document).holding(bytes.Clone(bytes.TrimSpace(data))), nil
+	return NothingAt(judge, document).holding(bytes.Clone(bytes.TrimSpace(data))), nil
 }
 
-func (q *inquiry) nothingAt(document string) Value {
-	return Value{inquiry: q, document: document, path: "$", orphan: true}
+// NothingAt returns a missing document, which can still take findings.
+func NothingAt(judge Judge, document string) Value {
+	return Value{judge: judge, Document: document, path: "$", orphan: true}
 }
 
 func (v Value) holding(raw json.RawMessage) Value {
-	if v.raw = raw; v.kind() == kindObject {
+	if v.raw = raw; v.Kind() == KindObject {
 		v.members = decode[map[string]json.RawMessage](raw)
 	}
 	return v
@@ -68,23 +71,24 @@ func decode[T any](raw json.RawMessage) (value T) {
 	return value
 }
 
-func (v Value) kind() string {
+// Kind returns the JSON type, or "" for a missing value.
+func (v Value) Kind() string {
 	if len(v.raw) == 0 {
 		return ""
 	}
 	switch v.raw[0] {
 	case '{':
-		return kindObject
+		return KindObject
 	case '[':
-		return kindArray
+		return KindArray
 	case '"':
-		return kindString
+		return KindString
 	case 't', 'f':
-		return kindBoolean
+		return KindBoolean
 	case 'n':
-		return kindNull
+		return KindNull
 	}
-	return kindNumber
+	return KindNumber
 }
 
 var plainName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
@@ -95,12 +99,12 @@ func (v Value) Get(name string) Value {
 	if !plainName.MatchString(name) {
 		step = "[" + plaintext.Quote(name) + "]"
 	}
-	member := Value{inquiry: v.inquiry, document: v.document, path: v.path + step, orphan: v.kind() != kindObject}
+	member := Value{judge: v.judge, Document: v.Document, path: v.path + step, orphan: v.Kind() != KindObject}
 	return member.holding(v.members[name])
 }
 
 // Exists reports whether there is a value other than null.
-func (v Value) Exists() bool { return v.raw != nil && v.kind() != kindNull }
+func (v Value) Exists() bool { return v.raw != nil && v.Kind() != KindNull }
 
 // Raw returns the value as it was written, or nil if it is missing.
 func (v Value) Raw() json.RawMessage { return v.raw }
@@ -108,31 +112,31 @@ func (v Value) Raw() json.RawMessage { return v.raw }
 // Report records that the value breaks a rule. Quote a Company's text in the
 // message with %q, so that it is safe to print.
 func (v Value) Report(rule Rule, message, mend string) {
-	v.inquiry.add(rule.finding(v.document, v.path, message, mend), nil)
+	v.judge.Record(Breach{Rule: rule, Document: v.Document, Path: v.path, Message: message, Mend: mend})
 }
 
 // Mismatch records that the value is got where it has to be want. The message
 // shows both, and calls want by its role, such as "the host that served it".
 func (v Value) Mismatch(rule Rule, got, want, role, mend string) {
-	f := rule.finding(v.document, v.path, fmt.Sprintf("it is %s, but %s is %s", plaintext.Quote(got), role, plaintext.Quote(want)), mend)
-	f.Got, f.Want = got, want
-	v.inquiry.add(f, nil)
+	message := fmt.Sprintf("it is %s, but %s is %s", plaintext.Quote(got), role, plaintext.Quote(want))
+	v.judge.Record(Breach{Rule: rule, Document: v.Document, Path: v.path, Message: message, Mend: mend, Got: got, Want: want})
 }
 
-// reportCause is Report for an error that the caller may want to match.
-func (v Value) reportCause(rule Rule, cause error, mend string) {
-	v.inquiry.add(rule.finding(v.document, v.path, plaintext.Line(cause.Error()), mend), cause)
+// ReportCause is Report for an error that the caller may want to match.
+func (v Value) ReportCause(rule Rule, cause error, mend string) {
+	v.judge.Record(Breach{Rule: rule, Document: v.Document, Path: v.path, Message: plaintext.Line(cause.Error()), Mend: mend, Cause: cause})
 }
 
-func (v Value) is(kind string, rule Rule) bool {
-	switch got := v.kind(); {
+// Is reports whether the value is of a kind, and records a finding if it has to be.
+func (v Value) Is(kind string, rule Rule) bool {
+	switch got := v.Kind(); {
 	case got == kind:
 		return true
 	case got == "":
 		if rule.Required && !v.orphan {
 			v.Report(rule, "it is required, and missing", "add it, as "+kind)
 		}
-	case got == kindNull && !rule.Required:
+	case got == KindNull && !rule.Required:
 		// Serialisers write null for "none", and reading it so is safe.
 		rule.Level = max(rule.Level, Must)
 		v.Report(rule, "it is null, not "+kind, "leave it out")
@@ -143,14 +147,17 @@ func (v Value) is(kind string, rule Rule) bool {
 }
 
 // Object reports whether the value is an object.
-func (v Value) Object(rule Rule) bool { return v.is(kindObject, rule) }
+func (v Value) Object(rule Rule) bool { return v.Is(KindObject, rule) }
+
+// Names returns the names of an object's members, sorted, and reports nothing.
+func (v Value) Names() []string { return slices.Sorted(maps.Keys(v.members)) }
 
 // Members yields the members of an object, sorted by name.
 func (v Value) Members(rule Rule) iter.Seq2[string, Value] {
 	v.Object(rule)
 	return func(yield func(string, Value) bool) {
-		for _, name := range slices.Sorted(maps.Keys(v.members)) {
-			if v.inquiry.halted() || !yield(name, v.Get(name)) {
+		for _, name := range v.Names() {
+			if v.judge.Halted() || !yield(name, v.Get(name)) {
 				return
 			}
 		}
@@ -160,13 +167,13 @@ func (v Value) Members(rule Rule) iter.Seq2[string, Value] {
 // Items yields the items of an array.
 func (v Value) Items(rule Rule) iter.Seq[Value] {
 	var items []json.RawMessage
-	if v.is(kindArray, rule) {
+	if v.Is(KindArray, rule) {
 		items = decode[[]json.RawMessage](v.raw)
 	}
 	return func(yield func(Value) bool) {
 		for i, raw := range items {
-			item := Value{inquiry: v.inquiry, document: v.document, path: v.path + "[" + strconv.Itoa(i) + "]"}
-			if v.inquiry.halted() || !yield(item.holding(raw)) {
+			item := Value{judge: v.judge, Document: v.Document, path: v.path + "[" + strconv.Itoa(i) + "]"}
+			if v.judge.Halted() || !yield(item.holding(raw)) {
 				return
 			}
 		}
@@ -174,16 +181,16 @@ func (v Value) Items(rule Rule) iter.Seq[Value] {
 }
 
 // Bool returns a boolean.
-func (v Value) Bool(rule Rule) bool { return v.is(kindBoolean, rule) && v.raw[0] == 't' }
+func (v Value) Bool(rule Rule) bool { return v.Is(KindBoolean, rule) && v.raw[0] == 't' }
 
 // Text returns a string, and whether the value is one.
 func (v Value) Text(rule Rule) (string, bool) {
-	return v.text(), v.is(kindString, rule)
+	return v.TextOrEmpty(), v.Is(KindString, rule)
 }
 
-// text returns a string, or "" for any other value, and reports nothing.
-func (v Value) text() string {
-	if v.kind() != kindString {
+// TextOrEmpty returns a string, or "" for any other value, and reports nothing.
+func (v Value) TextOrEmpty() string {
+	if v.Kind() != KindString {
 		return ""
 	}
 	return decode[string](v.raw)
@@ -193,7 +200,7 @@ func (v Value) text() string {
 func (v Value) Texts(rule Rule) []string {
 	var texts []string
 	for item := range v.Items(rule) {
-		if s, ok := item.Text(rule.required()); ok {
+		if s, ok := item.Text(rule.Require()); ok {
 			texts = append(texts, s)
 		}
 	}
@@ -208,7 +215,7 @@ func (v Value) URL(rule Rule) string {
 	}
 	if _, err := guard.ParseHTTPS(s); err != nil {
 		rule.Section = "3"
-		v.Report(rule, quoteURL(s)+" is not an HTTPS URL", "write an absolute https:// URL with no user name")
+		v.Report(rule, QuoteURL(s)+" is not an HTTPS URL", "write an absolute https:// URL with no user name")
 		return ""
 	}
 	return s
@@ -216,7 +223,7 @@ func (v Value) URL(rule Rule) string {
 
 var userinfo = regexp.MustCompile(`//[^/?#]*@`)
 
-// quoteURL quotes what may be a URL, without any password in it.
-func quoteURL(s string) string {
+// QuoteURL quotes what may be a URL, without any password in it.
+func QuoteURL(s string) string {
 	return plaintext.Quote(userinfo.ReplaceAllLiteralString(s, "//…@"))
 }
