@@ -10,8 +10,9 @@
 //
 // Beneath that client each attempt is signed, tokens are refreshed, and what is
 // safe to repeat is retried. Typed clients are made from a Session by the
-// packages openapi, mcpclient, conversation, tasks, web and ucp, and package tools offers
-// them all to a language model. Most of those have a [Plugin] for [Config.Plugins].
+// packages openapi, mcpclient, conversation, tasks, web and ucp. Package tools
+// offers them all to a language model. To approve later on any channel but an
+// API, put its package's [Plugin] in [Config.Plugins].
 //
 // # When a person is needed
 //

@@ -29,7 +29,7 @@ func TestCredentialsAreAskedForByIssuerAndOnlyListedOnesAreSent(t *testing.T) {
 		values["card_pin"] = session.NewSecret("2580")
 		return values, err
 	}}, readOrders))(t)
-	equal(t, "prompt", fmt.Sprint(prompt), "{"+issuerURL+" Kettle Shop shop.example [{email Email false} {password password true}] [orders:read]}")
+	equal(t, "prompt", fmt.Sprint(prompt), "{"+issuerURL+" shop.example Kettle Shop [{email Email false} {password password true}] [orders:read]}")
 	r := s.sent[0]
 	equal(t, "sent", r.url.Path+" "+namesIn(r), "/token email grant_type password scope")
 	equal(t, "grant_type", r.form.Get("grant_type"), "https://personalagentprotocol.org/grant/mediated-sign-in")

@@ -6,7 +6,7 @@ var guards = []guard{
 	// Discovery.
 	{
 		"the domain check", "discovery/dialect.go",
-		"domain.kind() == kindString && r.Company.Domain != host", "false && domain.kind() == kindString && r.Company.Domain != host",
+		"domain.Kind() == reading.KindString && r.Company.Domain != host", "false && domain.Kind() == reading.KindString && r.Company.Domain != host",
 		"discovery TestADocumentNamingAnotherHostIsRefusedWithBoth",
 	},
 	{
@@ -16,12 +16,12 @@ var guards = []guard{
 	},
 	{
 		"the issuer's own name", "discovery/issuer.go",
-		"got.kind() == kindString && got.text() != issuer", "false && got.kind() == kindString && got.text() != issuer",
+		"got.Kind() == reading.KindString && got.TextOrEmpty() != issuer", "false && got.Kind() == reading.KindString && got.TextOrEmpty() != issuer",
 		"discovery TestAnIssuerIsKeptAndComparedExactly TestDiscoveryAndTheValidatorShareTheirRules",
 	},
 	{
 		"the protected_resources check", "discovery/issuer.go",
-		"resources.kind() == kindArray &&", "false && resources.kind() == kindArray &&",
+		"resources.Kind() == reading.KindArray &&", "false && resources.Kind() == reading.KindArray &&",
 		"discovery TestDiscoveryAndTheValidatorShareTheirRules",
 	},
 	{
