@@ -42,7 +42,7 @@ func (p listedPackage) public() bool {
 }
 
 var listPackages = sync.OnceValues(func() (map[string]listedPackage, error) {
-	command := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Name,Export,Imports,Deps", "./...")
+	command := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Name,Export,Imports,Deps", "./...", "testing/synctest") // which only tests and the docs import
 	command.Dir, command.Stderr = root, os.Stderr
 	out, err := command.Output()
 	packages := map[string]listedPackage{}
