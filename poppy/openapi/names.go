@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/spelling"
 )
 
 // maxName is the longest name of an operation, a parameter, a tag or a scope.
@@ -68,13 +69,9 @@ func suffixedName(op *Operation) string {
 
 func (x *index) find(name string) (*Operation, error) {
 	e, found := x.byName[name]
-	var candidates []string
 	for i := 0; !found && i < len(x.entries); i++ {
-		switch plain := plainName(x.entries[i].operation); {
-		case strings.EqualFold(plain, name):
-			candidates = append(candidates, x.entries[i].operation.Name)
 		// A suffixed name keeps working after its rival has gone.
-		case strings.HasPrefix(name, plain+"_") && name == suffixedName(x.entries[i].operation):
+		if op := x.entries[i].operation; strings.HasPrefix(name, plainName(op)+"_") && name == suffixedName(op) {
 			e, found = x.entries[i], true
 		}
 	}
@@ -83,7 +80,12 @@ func (x *index) find(name string) (*Operation, error) {
 		return nil, fmt.Errorf("%w: %s is skipped: %w", ErrNoOperation, plaintext.Quote(name), e.err)
 	case found:
 		return e.operation, nil
-	case candidates != nil:
+	}
+	var candidates []string
+	for _, e := range spelling.Nearest(name, x.entries, func(e entry) string { return plainName(e.operation) }) {
+		candidates = append(candidates, e.operation.Name)
+	}
+	if candidates != nil {
 		return nil, fmt.Errorf("%w: %s; did you mean %s?", ErrNoOperation, plaintext.Quote(name), plaintext.Shorten(strings.Join(candidates, " or "), maxSummary))
 	}
 	return nil, fmt.Errorf("%w: %s", ErrNoOperation, plaintext.Quote(name))

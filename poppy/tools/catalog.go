@@ -10,8 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/spelling"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -82,6 +84,9 @@ func (s Skipped) needsSignIn() bool {
 	return ok && s.ask != nil
 }
 
+// failed reports a channel that could not be listed, for a reason other than sign-in.
+func (s Skipped) failed() bool { return s.Err != nil && !s.needsSignIn() }
+
 // A Catalog is all of a Company's tools at one time, however many. It is shared,
 // and must not be changed.
 type Catalog struct {
@@ -112,6 +117,18 @@ func failedListing(channel poppy.Channel, url string, err error) listing {
 // costs only its own tools. The list is kept for five minutes, or until the User
 // signs in or out.
 func (s *Set) Catalog(ctx context.Context) (*Catalog, error) {
+	return s.catalog(ctx, &s.catalogs, func() []lister {
+		return slices.Concat([]lister{s.listAPI}, s.mcpListers(), []lister{s.listOwn})
+	})
+}
+
+// A lister lists one channel.
+type lister = func(context.Context) listing
+
+// catalogs keeps the Catalog of some channels, by the stamp of the sign-in.
+type catalogs = cache.Shared[string, *Catalog]
+
+func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []lister) (*Catalog, error) {
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
@@ -119,17 +136,36 @@ func (s *Set) Catalog(ctx context.Context) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.catalogs.Get(ctx, stamp, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
-		catalog, lifetime := s.list(ctx), catalogLifetime
-		if slices.ContainsFunc(catalog.Skipped, func(s Skipped) bool { return s.Err != nil && !s.needsSignIn() }) {
+	return kept.Get(ctx, stamp, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
+		catalog, lifetime := s.list(ctx, listers()), catalogLifetime
+		if slices.ContainsFunc(catalog.Skipped, Skipped.failed) {
 			lifetime = failureLifetime
 		}
 		return cache.Entry[*Catalog]{Value: catalog, Expires: time.Now().Add(lifetime)}, ctx.Err()
 	})
 }
 
-func (s *Set) list(ctx context.Context) *Catalog {
-	listers := slices.Concat([]func(context.Context) listing{s.listAPI}, s.mcpListers(), []func(context.Context) listing{s.listOwn})
+// nearbyCatalog returns the tools among which name may be found without asking
+// an MCP server: this package's, or else the API's. Where the whole Catalog is
+// at hand, it returns that.
+func (s *Set) nearbyCatalog(ctx context.Context, name string) (*Catalog, error) {
+	stamp, err := s.inside.Stamp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if whole, ok := s.catalogs.Fresh(stamp); ok {
+		return whole, nil
+	}
+	switch {
+	case len(s.mcpListers()) == 0 || strings.HasPrefix(name, twinPrefix):
+		return s.Catalog(ctx)
+	case strings.HasPrefix(name, ownPrefix):
+		return s.catalog(ctx, &s.ownCatalogs, func() []lister { return []lister{s.listOwn} })
+	}
+	return s.catalog(ctx, &s.apiCatalogs, func() []lister { return []lister{s.listAPI} })
+}
+
+func (s *Set) list(ctx context.Context, listers []lister) *Catalog {
 	listings := make([]listing, len(listers))
 	var wg sync.WaitGroup
 	for i, list := range listers {
@@ -172,12 +208,11 @@ func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
 	return s.Catalog(ctx)
 }
 
-// Find returns the entry with that Name, or else the only one with that ID.
-// Otherwise the error matches [ErrNoTool], and says what is near.
+// Find returns the entry with that Name, or else the only one with that ID, where
+// an MCP tool gives way to an operation. Otherwise the error matches [ErrNoTool],
+// and says what is near. If the name may be on a channel that could not be listed,
+// it matches [discovery.ErrUndetermined] too.
 func (c *Catalog) Find(name string) (*Entry, error) {
-	if e := c.byName[name]; e != nil {
-		return e, nil
-	}
 	matches := c.matches(name)
 	if len(matches) == 1 {
 		return matches[0], nil
@@ -192,22 +227,43 @@ func (c *Catalog) Find(name string) (*Entry, error) {
 		return failed(" is skipped: %s", c.Skipped[i].Reason)
 	}
 	var hint string
-	if near := c.index().search(name, 3); len(near) > 0 {
+	if near := c.near(name); len(near) > 0 {
 		hint = "; did you mean " + either(near) + "?"
 	}
 	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }); i >= 0 {
 		hint += fmt.Sprintf(" (it may be at %s, which could not be listed: %s)", c.Skipped[i].Name, c.Skipped[i].Reason)
 	}
-	return failed("%s", hint)
+	_, err := failed("%s", hint)
+	if slices.ContainsFunc(c.Skipped, Skipped.failed) {
+		err = unlistedError{err}
+	}
+	return nil, err
 }
 
-// matches returns the entries that have name as their ID, or had it as their Name
-// in a catalog with other rivals. The Company's own come before ours.
+// An unlistedError is about a name that a channel which is down may have.
+type unlistedError struct{ error }
+
+func (e unlistedError) Unwrap() []error { return []error{e.error, discovery.ErrUndetermined} }
+
+// near returns the entries that name is a slip for, or else those that share its words.
+func (c *Catalog) near(name string) []*Entry {
+	if meant := spelling.Nearest(name, c.Entries, func(e *Entry) string { return e.Name }); len(meant) > 0 {
+		return meant
+	}
+	return c.index().search(name, 3)
+}
+
+// matches returns the entry with that Name. Failing that, it returns those that
+// have name as their ID, or had it as their Name in a catalog with other rivals:
+// operations if there are any, and the Company's own before ours.
 func (c *Catalog) matches(name string) []*Entry {
+	if e := c.byName[name]; e != nil {
+		return []*Entry{e}
+	}
 	var found []*Entry
 	for _, e := range c.Entries {
 		plain := plainName(e)
-		if e.own && len(found) > 0 || name == "" {
+		if len(found) > 0 && (e.own || e.Channel != found[0].Channel) || name == "" {
 			break
 		}
 		suffixed := strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name

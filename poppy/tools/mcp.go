@@ -79,8 +79,8 @@ func (all *servers) close() error {
 	return errors.Join(failures...)
 }
 
-func (s *Set) mcpListers() []func(context.Context) listing {
-	var listers []func(context.Context) listing
+func (s *Set) mcpListers() []lister {
+	var listers []lister
 	seen := map[string]bool{}
 	for _, url := range mcpconn.Servers(s.session.Company()) {
 		if seen[url] {

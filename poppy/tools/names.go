@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	ownPrefix = "poppy_"
-	maxName   = 64
+	ownPrefix  = "poppy_"
+	twinPrefix = "mcp_"
+	maxName    = 64
 	// maxStem leaves room for a suffix.
 	maxStem = maxName - len("_12345678")
 )
@@ -66,7 +67,7 @@ func plainName(e *Entry) string {
 }
 
 // twinName is for an MCP tool that is named like an operation.
-func twinName(e *Entry) string { return shortened("mcp_"+plainName(e), e.ID) }
+func twinName(e *Entry) string { return shortened(twinPrefix+plainName(e), e.ID) }
 
 func shortened(name, seed string) string {
 	if len(name) > maxName {

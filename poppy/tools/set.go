@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -24,17 +23,19 @@ type Set struct {
 	inside  channel.Session
 	opts    Options
 
-	catalogs cache.Shared[string, *Catalog] // by the stamp of the sign-in
-	servers  servers
-	tasks    func() (*tasks.Client, error)
-	closed   atomic.Bool
+	// catalogs has every channel. The other two serve calls that need no MCP server.
+	catalogs, apiCatalogs, ownCatalogs catalogs
+
+	servers servers
+	tasks   func() (*tasks.Client, error)
+	closed  atomic.Bool
 }
 
 // New returns the tools of the Session's Company, and sends nothing. opts may be
 // nil. The Agent needs [Plugin] for a call that is approved later.
 func New(s *poppy.Session, opts *Options) *Set {
 	set := &Set{session: s, inside: channel.Of(s), opts: opts.withDefaults()}
-	set.catalogs.MaxWeight = 1
+	set.catalogs.MaxWeight, set.apiCatalogs.MaxWeight, set.ownCatalogs.MaxWeight = 1, 1, 1
 	set.tasks = sync.OnceValues(func() (*tasks.Client, error) { return tasks.New(s, nil) })
 	return set
 }
@@ -54,7 +55,7 @@ func (s *Set) domain() string { return s.session.Company().Domain }
 // Call calls a tool by a name that [Set.Tools] lists or [Catalog.Find] finds.
 // args is one JSON object, or empty for none: an operation's parameters by name
 // and "body", or an MCP tool's own arguments. The Result is never nil, and has
-// the error if there is one.
+// the error if there is one. Only the call of an MCP tool connects to MCP servers.
 func (s *Set) Call(ctx context.Context, name string, args json.RawMessage) *Result {
 	return s.report(ctx, func() (output, error) {
 		args, err := checkArguments(args, s.opts.MaxArgumentBytes)
@@ -97,10 +98,17 @@ func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (outp
 	return s.perform(ctx, entry, args, req)
 }
 
-// find also looks behind a sign-in for a name that is nowhere else.
+// find asks MCP servers only for a name that may be theirs, so that one that is
+// slow holds up no other call. It looks behind a sign-in for a name that is nowhere else.
 func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
-	catalog, err := s.Catalog(ctx)
+	catalog, err := s.nearbyCatalog(ctx, name)
 	if err != nil {
+		return nil, err
+	}
+	if matches := catalog.matches(name); len(matches) == 1 {
+		return matches[0], nil
+	}
+	if catalog, err = s.Catalog(ctx); err != nil {
 		return nil, err
 	}
 	entry, err := catalog.Find(name)
