@@ -130,11 +130,11 @@ func alternatives(company *discovery.Company, scopes []string) string {
 	var names []string
 	for i, flow := range []singleFlow{Direct{}, Device{}, Mediated{}} {
 		if flow.offered(company, scopes) == nil {
-			names = append(names, []string{"signin.Direct", "signin.Device", "signin.Mediated"}[i])
+			names = append(names, []string{"Direct", "Device", "Mediated"}[i])
 		}
 	}
 	if len(names) == 0 {
 		return "no flow serves this request there, so carry on signed out"
 	}
-	return "use " + strings.Join(names, " or ")
+	return "use " + strings.Join(names, " or ") + " Sign-In"
 }

@@ -27,7 +27,7 @@ func TestChoosePrefersDirectThenDeviceThenMediated(t *testing.T) {
 func TestChooseSaysWhatWouldWork(t *testing.T) {
 	company := script(t).Company
 	wantError(t, errorOf(Choose(company, Request{Scopes: []string{"orders:read", "orders:write"}}, Mediated{})),
-		ErrUnavailable, `cannot grant "orders:write"`, "use signin.Direct or signin.Device")
+		ErrUnavailable, `cannot grant "orders:write"`, "use Direct or Device Sign-In")
 	wantError(t, errorOf(Choose(company, readOrders)), ErrUnavailable, "no flow was given")
 }
 

@@ -294,7 +294,7 @@ func notPerformed(e *poppy.NotPerformedError) *failure {
 	}
 	if p.Outcome == operations.Pending && e.Err != nil {
 		cause := describe(e.Err)
-		f.err = fmt.Errorf("the approval did not reach %s, and still waits: %w", p.Company, cause)
+		f.err = fmt.Errorf("%s has not taken the approval, which still waits: %w", p.Company, cause)
 		f.details["reason"] = cause.code
 	}
 	return f
