@@ -58,7 +58,7 @@ var expectations = map[string]expectation{
 	"silent":         {says: tooSlow + "|timeout awaiting response", within: fourWaits},
 
 	"nesting":          {says: "nesting is past the limit"},
-	"nesting/terms":    {says: "the API answered 403"},
+	"nesting/terms":    {says: "answered with status 403"},
 	"nesting/mcp-call": {says: "is not a JSON-RPC response"},
 	"nesting/events":   {says: "its answer could not be read"},
 	"nesting/page":     {says: "stack of elements exceeds"},

@@ -51,8 +51,8 @@ const (
 	Performing FaultKind = "performing"
 )
 
-// FaultKinds returns every kind of fault.
-func FaultKinds() []FaultKind {
+// faultKinds returns every kind of fault.
+func faultKinds() []FaultKind {
 	return []FaultKind{
 		LoseAnswer, HangUp, RateLimit, Unavailable, Redirect, Conflict, Delay, Replace,
 		ClockSkew, EndSession, ExpireToken, ChangeTerms, Decline, Performing,
@@ -105,7 +105,7 @@ func (c *Company) Inject(faults ...Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, f := range faults {
-		if !slices.Contains(FaultKinds(), f.Kind) || (f.Kind == Replace) != (f.Handler != nil) {
+		if !slices.Contains(faultKinds(), f.Kind) || (f.Kind == Replace) != (f.Handler != nil) {
 			panic(fmt.Sprintf("poppytest: the fault kind %q is unknown, or does not go with its Handler", f.Kind))
 		}
 		if f.Probability > 0 {
