@@ -57,7 +57,7 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 		poppytest.Route{Path: "/text", Name: "text", Handler: answerWith("text/plain", "two\nlines")},
 	)
 	tool := func(name string, result mcp.CallToolResult) {
-		d.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: name},
+		d.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: name != "failingWrite"}},
 			Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				return new(result), nil
 			}})
@@ -66,6 +66,7 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 	tool("structured", mcp.CallToolResult{Content: words, StructuredContent: json.RawMessage(`{"n":` + manyDigits + `}`)})
 	tool("plain.text", mcp.CallToolResult{Content: words})
 	tool("failing", mcp.CallToolResult{Content: words, IsError: true})
+	tool("failingWrite", mcp.CallToolResult{Content: words, IsError: true})
 
 	d.ok("call", shop, "get number/v2").is("result.n", manyDigits)
 	d.ok("call", shop, "text").is("result", "two\nlines")
@@ -73,6 +74,13 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 	d.ok("call", shop, "structured").is("result.n", manyDigits)
 	d.ok("call", shop, "plain.text").is("result", "some words")
 	d.fails("company_error", "call", shop, "failing").is("body", "some words")
+
+	// A tool can act and then fail.
+	doubt := d.fails("outcome_unknown", "call", shop, "failingWrite")
+	doubt.is("body", "some words")
+	if message := doubt.text("message"); strings.Count(message, "check before") != 1 {
+		t.Errorf("the advice is not given just once: %s", message)
+	}
 }
 
 func TestCallFailuresHaveTheirCodes(t *testing.T) {

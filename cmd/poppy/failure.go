@@ -162,6 +162,9 @@ func describeWait(err error) *failure {
 		return inDoubt(e)
 	}
 	if errors.Is(err, operations.ErrOutcomeUnknown) {
+		if strings.Contains(err.Error(), "check before repeating it") { // The advice is given once.
+			return fail(codeOutcomeUnknown, "%w", err)
+		}
 		return fail(codeOutcomeUnknown, "it is not known whether this was done, so check before you repeat it: %w", err)
 	}
 	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
