@@ -22,7 +22,7 @@ func (e slowError) Error() string {
 	return fmt.Sprintf("%s is over the time limit of %v (Limits.ResponseTimeout)", e.what, e.limit)
 }
 
-func (slowError) Is(target error) bool { return target == os.ErrDeadlineExceeded } //nolint:errorlint // as errors.Is asks
+func (slowError) Is(target error) bool { return target == os.ErrDeadlineExceeded }
 
 // Within makes reading resp's body fail once limit has passed, so that a body
 // cannot drip for ever.

@@ -117,7 +117,7 @@ func (j *journey) useMCP(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	if err := drain(client.Tools(ctx, nil)); err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (j *journey) browse(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer visit.Close()
+	defer func() { _ = visit.Close() }()
 	_, err = visit.Open(ctx, "/cart")
 	return err
 }

@@ -107,7 +107,7 @@ func TestAUserWhoIsSlowToAnswerDoesNotTimeOutAnMCPCall(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer client.Close()
+		defer func() { _ = client.Close() }()
 		began := time.Now()
 		if _, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: "askGiftNote"}); err != nil || time.Since(began) < 25*time.Minute {
 			t.Errorf("after %v: %v", time.Since(began), err)

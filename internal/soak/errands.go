@@ -70,7 +70,7 @@ func (s *seat) buyOverMCP(ctx context.Context, note string) error {
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	_, err = mcpclient.Call[struct{}](ctx, client, "purchase", map[string]any{"sku": "tea-green", "note": note})
 	return err
 }
