@@ -24,7 +24,11 @@ type attempts struct{}
 type unsentError struct{ error }
 
 func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
-	c := carrier.Context().Value(callKey{}).(*call)
+	return callOf(carrier.Context()).attempt()
+}
+
+// attempt signs the request anew, and sends it once.
+func (c *call) attempt() (*http.Response, error) {
 	company, user := c.view.Company.Domain, c.Session.User()
 	server := company
 	if c.to.Kind == destination.Public {

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/hashicorp/go-retryablehttp"
-
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
@@ -18,7 +16,7 @@ import (
 )
 
 // A call is one request on its way along the path. It is also the context of
-// its attempts, which is how the retry layer's callbacks find it.
+// its retries, which is how the retry layer's callbacks find it.
 type call struct {
 	context.Context
 	*Transport
@@ -42,13 +40,11 @@ type call struct {
 	// inDoubt means that some attempt may have been acted on.
 	inDoubt bool
 	recovery
-
-	// Kept here to spare two allocations.
-	carrier   http.Request
-	retryable retryablehttp.Request
 }
 
 type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 func (c *call) Value(key any) any {
 	if key == (callKey{}) {
