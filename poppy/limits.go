@@ -26,8 +26,8 @@ type Limits struct {
 	// RequestBytes bounds a request's body, which is kept for resending. The
 	// default is 32 MiB.
 	RequestBytes int64
-	// ResponseHeaderTimeout bounds the wait for each response to begin. The
-	// default is 2 minutes.
+	// ResponseHeaderTimeout bounds the time from the start of each attempt, its
+	// upload included, until its response begins. The default is 2 minutes.
 	ResponseHeaderTimeout time.Duration
 	// ResponseTimeout bounds the rest of a response that this module decodes or
 	// keeps, once it has begun. An MCP call that reports progress gets up to ten

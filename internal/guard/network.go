@@ -62,9 +62,10 @@ type Config struct {
 
 // A Network sends requests for all Users. It is safe for concurrent use.
 type Network struct {
-	vetHost func(ctx context.Context, company, host string) error
-	public  *http.Transport
-	private map[string]*http.Transport // by Company domain
+	vetHost  func(ctx context.Context, company, host string) error
+	public   *http.Transport
+	private  map[string]*http.Transport // by Company domain
+	watchdog watchdog
 }
 
 // New returns a Network. It does no I/O.
@@ -72,6 +73,7 @@ func New(config Config) *Network { return newNetwork(config, net.DefaultResolver
 
 func newNetwork(config Config, lookup lookupFunc) *Network {
 	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
+	n.watchdog.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
 		if domain = authority(strings.TrimSpace(domain)); domain != "" {
@@ -102,7 +104,6 @@ func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Tra
 		MaxIdleConns:           maxIdle,
 		MaxIdleConnsPerHost:    maxIdlePerHost,
 		IdleConnTimeout:        idleTimeout,
-		ResponseHeaderTimeout:  max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0),
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 		WriteBufferSize:        writeBufferBytes,
 	}
@@ -153,7 +154,7 @@ func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, sendFailed(req.URL, errNotSent, err)
 	}
-	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), req)
+	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), &s.network.watchdog, req)
 }
 
 // admit holds the checks that a pooled connection must not let a request skip.

@@ -36,14 +36,16 @@ type attempt struct {
 	connected, wrote atomic.Bool
 }
 
-func sendOnce(pool *http.Transport, req *http.Request) (*http.Response, error) {
+func sendOnce(pool *http.Transport, watchdog *watchdog, req *http.Request) (*http.Response, error) {
 	a := &attempt{original: req, callerCtx: req.Context()}
 	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
 	a.Context, a.cancel = context.WithCancelCause(req.Context())
 	a.Context = httptrace.WithClientTrace(a.Context, &a.trace) // keeps the caller's own hooks
 	a.request = *req.WithContext(a)
 
+	watchdog.watch(a)
 	resp, err := pool.RoundTrip(&a.request)
+	watchdog.release(a)
 	if err != nil {
 		err = a.failure(err)
 		a.cancel(nil)
@@ -94,6 +96,9 @@ func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *ur
 
 func (a *attempt) failure(err error) error {
 	fate := errNotSent
+	if timeout, ok := errors.AsType[silence](context.Cause(a)); ok {
+		err = timeout // rather than a cancellation that the caller never made
+	}
 	switch {
 	// Not a.wrote: another goroutine sets that, after bytes may have left, and can
 	// still be writing when a cancelled RoundTrip returns. GotConn comes before both.
