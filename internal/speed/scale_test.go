@@ -2,7 +2,9 @@ package speed
 
 import (
 	"database/sql"
+	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -114,12 +116,12 @@ func BenchmarkRequestAmong100000Sessions(b *testing.B) {
 }
 
 func BenchmarkOpenAmongAMillionUsers(b *testing.B) {
-	for name, open := range map[string]func(b *testing.B, records *store.Memory) store.Store{
-		"memory": func(_ *testing.B, records *store.Memory) store.Store { return records },
+	for name, open := range map[string]func(b *testing.B, records *store.Memory, folder string) store.Store{
+		"memory": func(_ *testing.B, records *store.Memory, _ string) store.Store { return records },
 		"sqlite": copyToSQLite,
 	} {
 		b.Run(name, func(b *testing.B) {
-			r, key := newRig(b, false), poppy.NewSealingKey()
+			r, key, folder := newRig(b, false), poppy.NewSealingKey(), b.TempDir()
 			over := func(s store.Store) *poppy.Agent {
 				return r.agent(b, func(c *poppy.Config) { c.Store, c.SealingKeys = s, []poppy.SealingKey{key} })
 			}
@@ -128,18 +130,20 @@ func BenchmarkOpenAmongAMillionUsers(b *testing.B) {
 				records := store.NewMemory()
 				filler := over(records)
 				each(n, func(i int) { agenttest.Open(b, filler.User(userName(i)), r.company, nil) })
-				agent := over(open(b, records))
+				agent := over(open(b, records, filepath.Join(folder, strconv.Itoa(n))))
 				return func() { agenttest.Open(b, agent.User(userName(random.IntN(n))), r.company, nil) }
 			}
-			bench.Compare(b, among(1_000_000), among(100_000))
+			many, few := among(1_000_000), among(100_000)
+			readIntoPageCache(b, folder)
+			bench.Compare(b, many, few)
 		})
 	}
 }
 
 // copyToSQLite fills a file in one transaction. Through the store, each of two
 // million records would wait for the disk.
-func copyToSQLite(b *testing.B, records *store.Memory) store.Store {
-	ctx, path := b.Context(), filepath.Join(b.TempDir(), "agent.db")
+func copyToSQLite(b *testing.B, records *store.Memory, folder string) store.Store {
+	ctx, path := b.Context(), filepath.Join(folder, "agent.db")
 	opened := must(sqlite.Open(ctx, path, nil))
 	b.Cleanup(func() { _ = opened.Close() })
 
@@ -157,4 +161,15 @@ func copyToSQLite(b *testing.B, records *store.Memory) store.Store {
 	}
 	must(db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)"))
 	return opened
+}
+
+// readIntoPageCache puts the stores on equal terms. Otherwise the one that was
+// written first may have left the system's cache, and only it waits for the disk.
+func readIntoPageCache(b *testing.B, folder string) {
+	for _, path := range must(filepath.Glob(filepath.Join(folder, "*", "agent.db"))) {
+		file := must(os.Open(path))
+		// Closing it would drop SQLite's locks on the file, so it stays open.
+		b.Cleanup(func() { _ = file.Close() })
+		must(io.Copy(io.Discard, file))
+	}
 }
