@@ -1,14 +1,17 @@
 package conformance
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
 const (
@@ -21,7 +24,7 @@ var (
 	tableRow = regexp.MustCompile(`(?m)^\| ([A-Z]+\d+) \| ` + levels + ` \|(.*)$`)
 	// listItem matches "- **D1** MUST (3)" and "- **EX1** (MUST, core 3.3)".
 	listItem = regexp.MustCompile(`(?m)^- \*\*([A-Z]+\d+)\*\* \(?` + levels + `\b`)
-	citation = regexp.MustCompile(`\b(\w+)\.(Test\w+)`)
+	citation = regexp.MustCompile("`(\\w+)\\.(Test\\w+)`")
 )
 
 func read(t *testing.T, file string) string {
@@ -63,12 +66,27 @@ func TestEveryTestThatThePageNamesExists(t *testing.T) {
 			}
 		}
 		delete(folders, cited[1])
-		if !declared[cited[0]] {
+		if !declared[cited[1]+"."+cited[2]] {
 			t.Errorf("there is no %s", cited[0])
 		}
 	}
 	if len(declared) == 0 {
 		t.Error("the page names no test")
+	}
+}
+
+func TestEveryMisbehaviourThatThePageNamesExists(t *testing.T) {
+	lists := regexp.MustCompile(`Hostile: ([^.|]+)`).FindAllStringSubmatch(page(t), -1)
+	if len(lists) == 0 {
+		t.Error("the page names no misbehaviour")
+	}
+	for _, list := range lists {
+		for name := range strings.SplitSeq(list[1], ",") {
+			name = strings.Trim(name, " `")
+			if !slices.ContainsFunc(poppytest.Misbehaviours(), func(m poppytest.Misbehaviour) bool { return m.Name == name }) {
+				t.Errorf("there is no misbehaviour %q", name)
+			}
+		}
 	}
 }
 
@@ -89,6 +107,29 @@ func TestEveryRowSaysWhatHoldsIt(t *testing.T) {
 	}
 	if len(seen) == 0 {
 		t.Error("the page has no rows")
+	}
+}
+
+func TestTheFirstParagraphCountsTheRows(t *testing.T) {
+	var alone, helped, duties, unmet int
+	rows := tableRow.FindAllStringSubmatch(page(t), -1)
+	for _, row := range rows {
+		// A row counts by what its last cell says first: a duty that is followed by a test is still a duty.
+		switch held := strings.TrimSpace(strings.Split(row[3], "|")[2]); {
+		case strings.Contains(held, "**Not met"):
+			unmet++
+		case strings.HasPrefix(held, "**The application's duty"):
+			duties++
+		case strings.Contains(held, "**The application's duty"):
+			helped++
+		default:
+			alone++
+		}
+	}
+	want := fmt.Sprintf("Of the %d rows, the SDK holds %d alone and %d with the application's help. %d are the application's duty, and %d are not met",
+		len(rows), alone, helped, duties, unmet)
+	if !strings.Contains(strings.Join(strings.Fields(page(t)), " "), want) {
+		t.Errorf("the page should say: %s", want)
 	}
 }
 
