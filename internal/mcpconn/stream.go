@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -50,7 +51,7 @@ type stream struct {
 	patience patience
 
 	body     io.ReadCloser
-	events   eventReader
+	events   *sse.Reader
 	openedAt time.Time
 	// barren counts reopenings since the stream last brought something.
 	barren   int
@@ -61,7 +62,8 @@ type stream struct {
 }
 
 func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id jsonrpc.ID) *stream {
-	return &stream{link: l, ctx: ctx, abort: abort, id: id, events: eventReader{limit: l.conn.session.Limits().Event}}
+	events := sse.NewReader(http.NoBody, l.conn.session.Limits().Event, "an event of the MCP stream")
+	return &stream{link: l, ctx: ctx, abort: abort, id: id, events: events}
 }
 
 // follow reads the stream that answers a call. If that breaks after an event
@@ -77,7 +79,7 @@ func (x *exchange) follow(ctx context.Context, release context.CancelCauseFunc, 
 		if err != nil {
 			return nil, err
 		}
-		req.Header.Set("Accept", streamType)
+		req.Header.Set("Accept", sse.MediaType)
 		req.Header.Set("Last-Event-ID", lastID)
 		for name, value := range map[string]string{sessionHeader: session, "Mcp-Protocol-Version": x.request.Header.Get("Mcp-Protocol-Version")} {
 			if value != "" {
@@ -109,12 +111,12 @@ func (l *link) listen(req *http.Request, body []byte, id jsonrpc.ID) *http.Respo
 		}
 		return l.conn.unattended.RoundTrip(again)
 	}
-	return respond(http.StatusOK, streamType, s)
+	return respond(http.StatusOK, sse.MediaType, s)
 }
 
 func (s *stream) attach(resp *http.Response) {
 	s.body, s.openedAt = resp.Body, time.Now()
-	s.events.attach(resp.Body)
+	s.events.Resume(resp.Body)
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -170,39 +172,37 @@ func (s *stream) advance() error {
 	return nil
 }
 
-func (s *stream) emit(data []byte) {
-	s.pending.Grow(len(data) + 8)
-	s.pending.WriteString("data: ")
-	s.pending.Write(data)
-	s.pending.WriteString("\n\n")
-}
+func (s *stream) emit(data []byte) { sse.Event{Data: data}.Encode(&s.pending) }
 
 func (s *stream) nextEvent() ([]byte, error) {
 	for {
-		seen, err := s.events.lastID, error(nil)
+		seen, err := s.events.LastID, error(nil)
 		if s.body == nil {
 			s.openedAt = time.Now()
 			err = s.reopen()
 		}
 		if err == nil {
-			var data []byte
-			if data, err = s.events.next(); err == nil {
+			var event sse.Event
+			for err == nil && !event.IsMessage() {
+				event, err = s.events.Next()
+			}
+			if err == nil {
 				s.barren = 0
-				return data, nil
+				return event.Data, nil
 			}
 			s.detach()
 		}
-		if s.events.lastID != seen || time.Since(s.openedAt) > healthyAge {
+		if s.events.LastID != seen || time.Since(s.openedAt) > healthyAge {
 			s.barren = 0
 		}
 		if !s.worthReopening(err) {
 			return nil, err
 		}
-		wait := max(s.events.retry, pause.Backoff(s.barren, 100*time.Millisecond, 5*time.Second))
+		wait := max(s.events.Retry, pause.Backoff(s.barren, 100*time.Millisecond, 5*time.Second))
 		if s.barren++; s.exchange == nil {
 			wait += time.Duration(s.barren-1) * 5 * time.Second // No caller waits, so it can outlast a restart.
-		} else if !pause.Fits(s.ctx, s.events.retry, s.link.conn.session.Limits().RetryAfter) {
-			return nil, fmt.Errorf("the server asked for a wait of %v before the rest", s.events.retry)
+		} else if !pause.Fits(s.ctx, s.events.Retry, s.link.conn.session.Limits().RetryAfter) {
+			return nil, fmt.Errorf("the server asked for a wait of %v before the rest", s.events.Retry)
 		}
 		if err := pause.For(s.ctx, wait); err != nil {
 			return nil, err
@@ -211,17 +211,17 @@ func (s *stream) nextEvent() ([]byte, error) {
 }
 
 func (s *stream) worthReopening(err error) bool {
-	resumable := s.exchange == nil || s.events.lastID != ""
+	resumable := s.exchange == nil || s.events.LastID != ""
 	return resumable && s.barren < maxReopenings && s.ctx.Err() == nil &&
 		!errors.Is(err, bounded.ErrTooLarge) && !errors.Is(err, errNoStream)
 }
 
 func (s *stream) reopen() error {
-	resp, err := s.open(s.events.lastID)
+	resp, err := s.open(s.events.LastID)
 	if err != nil {
 		return outcome.Cause(err)
 	}
-	if resp.StatusCode == http.StatusOK && mediaType(resp) == streamType {
+	if resp.StatusCode == http.StatusOK && sse.IsStream(resp) {
 		s.attach(resp)
 		return nil
 	}
@@ -275,7 +275,7 @@ func (s *stream) Close() error {
 	s.patience.stop()
 	if s.body != nil {
 		timer := time.AfterFunc(drainTime, func() { s.abort(nil) })
-		_, _ = s.events.source.Discard(64 << 10)
+		_, _ = io.CopyN(io.Discard, s.body, 64<<10)
 		timer.Stop()
 		s.detach()
 	}

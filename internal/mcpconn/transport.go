@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -19,6 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -28,7 +28,6 @@ const (
 	cancelled     = "notifications/cancelled"
 	sessionHeader = "Mcp-Session-Id"
 	jsonType      = "application/json"
-	streamType    = "text/event-stream"
 
 	// maxRequests bounds one method. To mend a call's headers, the go-sdk pages
 	// through the tools for as long as the server likes.
@@ -181,7 +180,7 @@ func (l *link) farewell(req *http.Request) *http.Response {
 		notice := req.Clone(ctx)
 		notice.Method = http.MethodPost
 		notice.Header.Set("Content-Type", jsonType)
-		notice.Header.Set("Accept", jsonType+", "+streamType)
+		notice.Header.Set("Accept", jsonType+", "+sse.MediaType)
 		for id := range l.abandoned.Range {
 			send(notice, cancellation(id.(jsonrpc.ID)))
 		}
@@ -256,8 +255,8 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	}
 
 	var answer *http.Response
-	if resp.StatusCode/100 == 2 && mediaType(resp) == streamType {
-		answer = respond(http.StatusOK, streamType, x.follow(ctx, release, resp))
+	if resp.StatusCode/100 == 2 && sse.IsStream(resp) {
+		answer = respond(http.StatusOK, sse.MediaType, x.follow(ctx, release, resp))
 	} else {
 		data, err := x.readWhole(resp)
 		_ = resp.Body.Close()
@@ -307,7 +306,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 	answer, ok := message.(*jsonrpc.Response)
 	if !ok || answer.ID != x.id {
 		return nil, fmt.Errorf("the server's answer, with status %d and type %s, is not a JSON-RPC response to the request",
-			resp.StatusCode, plaintext.Quote(mediaType(resp)))
+			resp.StatusCode, plaintext.Quote(resp.Header.Get("Content-Type")))
 	}
 	x.noteAnswer(answer)
 	return data, nil
@@ -325,9 +324,4 @@ func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 	} else if x.isTool() {
 		x.trail.note(func(f *findings) { f.result = answer.Result })
 	}
-}
-
-func mediaType(resp *http.Response) string {
-	name, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	return strings.ToLower(strings.TrimSpace(name))
 }

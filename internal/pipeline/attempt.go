@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/activity"
 	"github.com/poppygo/poppy-go/internal/bounded"
@@ -12,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/ownheaders"
 	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -62,8 +62,7 @@ func (c *call) attempt() (*http.Response, error) {
 }
 
 func isStream(resp *http.Response) bool {
-	name, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	return resp.StatusCode/100 == 2 && strings.EqualFold(strings.TrimSpace(name), "text/event-stream")
+	return resp.StatusCode/100 == 2 && sse.IsStream(resp)
 }
 
 // coolDown waits out what an earlier 429 asked for, if that is short (§5.6).

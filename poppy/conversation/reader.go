@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -185,7 +185,7 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 		return streamUnsure, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+	if sse.IsStream(resp) {
 		end, err := r.stream(ctx, resp.Body, cancel)
 		if err == nil && !wantStream && end != streamUseful {
 			err = &setback{error: errors.New("it answers with a stream that brings nothing")}
@@ -315,7 +315,7 @@ func (r *reader) takePage(ctx context.Context, p *page) error {
 // take handles one recorded event, and returns it if it is new and of a known type.
 func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
 	if limit := r.client.session.Limits().Event; int64(len(data)) > limit {
-		return nil, eventTooLarge(limit)
+		return nil, bounded.Exceeded(anEvent, limit)
 	}
 	id, event, err := decodeEvent(data, r.client.session)
 	if err != nil {
@@ -349,7 +349,7 @@ func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
 	return event, nil
 }
 
-func eventTooLarge(limit int64) error { return bounded.Exceeded("an event (Limits.EventBytes)", limit) }
+const anEvent = "an event (Limits.EventBytes)"
 
 func (r *reader) note(ctx context.Context, event Event) error {
 	switch e := event.(type) {

@@ -1,17 +1,16 @@
 package conversation
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
 
-	sse "github.com/tmaxmax/go-sse"
+	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/sse"
 )
 
 const (
@@ -22,9 +21,7 @@ const (
 	openingTimeout = 10 * time.Second
 	// shortestHealthy is how long a stream with no new event has to last to count.
 	shortestHealthy = 5 * time.Second
-	// frameOverhead is room for an event's id and field names, beyond its data.
-	frameOverhead = 512
-	maxPreviews   = 256
+	maxPreviews     = 256
 )
 
 // A streamEnd says what to make of a stream that has ended.
@@ -55,10 +52,11 @@ func (r *reader) stream(ctx context.Context, body io.Reader, hangUp func()) (str
 	var parsing sync.WaitGroup
 	parsing.Go(func() {
 		defer close(frames)
-		limit := min(r.client.session.Limits().Event, math.MaxInt32-frameOverhead) + frameOverhead
-		for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: int(limit)}) {
+		events := sse.NewReader(body, r.client.session.Limits().Event, anEvent)
+		for f := (frame{}); f.err == nil; {
+			f.Event, f.err = events.Next()
 			select {
-			case frames <- frame{event, err}:
+			case frames <- f:
 			case <-done:
 				return
 			}
@@ -106,23 +104,23 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 		switch {
 		case ctx.Err() != nil:
 			return heard, false, ctx.Err()
-		case errors.Is(f.err, bufio.ErrTooLong):
-			return heard, false, eventTooLarge(r.client.session.Limits().Event)
+		case errors.Is(f.err, bounded.ErrTooLarge):
+			return heard, false, f.err
 		case !open || f.err != nil:
 			return heard, false, nil
 		}
 
-		switch f.Type {
+		switch f.Name {
 		case frameWorking:
-			active, ok := decodeWorking(f.Data)
+			active, ok := decodeWorking(string(f.Data))
 			// The first can come ahead of events that it is newer than.
 			poll = ok && opening && !active && r.working
 			if opening = false; ok && !poll {
 				err = r.setWorking(active)
 			}
 		case frameDelta:
-			err = r.preview(decodeDelta(f.Data))
-		case "", "message":
+			err = r.preview(decodeDelta(string(f.Data)))
+		case "":
 			if poll, err = r.takeFrame(ctx, f.Data); flush == nil {
 				flush = time.After(checkpointEvery)
 			}
@@ -134,11 +132,11 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 	}
 }
 
-func (r *reader) takeFrame(ctx context.Context, data string) (poll bool, err error) {
-	if data == "" {
+func (r *reader) takeFrame(ctx context.Context, data []byte) (poll bool, err error) {
+	if len(data) == 0 {
 		return false, nil
 	}
-	event, err := r.take(ctx, []byte(data))
+	event, err := r.take(ctx, data)
 	if r.repeats > remembered {
 		return false, &setback{error: errors.New("its stream keeps repeating events")}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -28,7 +29,7 @@ func (t translator) converse(x *pipeline.Exchange) (*http.Response, error) {
 	}
 	if s, ok := t.rewrite(resp, t.page, t.frames).Body.(*stream); ok {
 		// A stream of 1.0 opens with an event, and its reader takes silence for a fault.
-		(&frame{name: "opened", data: []byte("{}")}).writeTo(&s.out)
+		sse.Event{Name: "opened", Data: []byte("{}")}.Encode(&s.out)
 	}
 	return resp, nil
 }
@@ -106,15 +107,15 @@ func spellOut(state object) (working bool) {
 }
 
 // frames follows each state event with the working event that 1.0 has for it.
-func (t translator) frames(f frame) []frame {
-	if !f.isMessage() {
-		return []frame{f}
+func (t translator) frames(f sse.Event) []sse.Event {
+	if !f.IsMessage() {
+		return []sse.Event{f}
 	}
 	var working *bool
-	if f.data, working = t.event(f.data); working == nil {
-		return []frame{f}
+	if f.Data, working = t.event(f.Data); working == nil {
+		return []sse.Event{f}
 	}
-	return []frame{f, {name: "working", data: encode(map[string]bool{"working": *working})}}
+	return []sse.Event{f, {Name: "working", Data: encode(map[string]bool{"working": *working})}}
 }
 
 // event translates a recorded event. working is nil unless it tells the status.

@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/ids"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -169,11 +170,11 @@ func (t translator) tool(x *pipeline.Exchange) (*http.Response, error) {
 	if err != nil || !t.usesOperations {
 		return resp, err
 	}
-	return t.rewrite(resp, t.toolResult, func(f frame) []frame {
-		if f.isMessage() {
-			f.data = t.toolResult(f.data)
+	return t.rewrite(resp, t.toolResult, func(f sse.Event) []sse.Event {
+		if f.IsMessage() {
+			f.Data = t.toolResult(f.Data)
 		}
-		return []frame{f}
+		return []sse.Event{f}
 	}), nil
 }
 

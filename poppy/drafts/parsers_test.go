@@ -1,47 +1,15 @@
 package drafts
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/session"
 )
-
-func relay(body io.Reader) (string, error) {
-	out, err := io.ReadAll(newStream(io.NopCloser(body), 256, func(f frame) []frame { return []frame{f} }))
-	return string(out), err
-}
-
-func TestAStreamKeepsItsEventsWhateverEndsItsLines(t *testing.T) {
-	const want = ": ping\n\nid: 1\nretry: 5\nevent: x\ndata: a\ndata: b\n\n"
-	for _, end := range []string{"\n", "\r", "\r\n"} {
-		text := "\ufeff" + strings.ReplaceAll(": ping\n\nevent:x\nid: 1\ndata: a\nretry: 5\ndata:b\n\ndata: cut\n", "\n", end)
-		if got, err := relay(iotest.OneByteReader(strings.NewReader(text))); got != want || err != nil {
-			t.Errorf("with %q it gave %q, %v", end, got, err)
-		}
-	}
-	if _, err := relay(strings.NewReader(strings.Repeat("data: more\n", 100))); !errors.Is(err, bufio.ErrTooLong) {
-		t.Errorf("an endless event gave %v", err)
-	}
-}
-
-func FuzzStream(f *testing.F) {
-	f.Add("id: 1\r\ndata: {}\r\n\r\n: ping\r\rdata\n\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		whole, err := relay(strings.NewReader(text))
-		if pieces, _ := relay(iotest.OneByteReader(strings.NewReader(text))); err == nil && whole != pieces {
-			t.Errorf("whole it is %q, and in pieces %q", whole, pieces)
-		}
-	})
-}
 
 func FuzzTranslation(f *testing.F) {
 	f.Add(`{"status":"queued","events":[{"type":"message","message":{"sender":"agent","operation":{"operation_id":"o","revision":1,"state":"proposed","summary":"s"}}},null]}`)

@@ -3,7 +3,6 @@ package drafts
 import (
 	"cmp"
 	"fmt"
-	"mime"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -11,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/sse"
 )
 
 // The purposes of the endpoints whose requests are translated.
@@ -52,11 +52,11 @@ func (t translator) Translate(x *pipeline.Exchange) (*http.Response, error) {
 
 // rewrite passes the JSON of a successful answer through change: the whole body,
 // or each event of a stream.
-func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, stream func(frame) []frame) *http.Response {
+func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, stream func(sse.Event) []sse.Event) *http.Response {
 	if resp.StatusCode/100 != 2 {
 		return resp
 	}
-	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+	if sse.IsStream(resp) {
 		resp.Body, resp.ContentLength = newStream(resp.Body, max(t.limits.Event, t.limits.Response), stream), -1
 		return resp
 	}

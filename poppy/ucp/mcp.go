@@ -6,15 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"github.com/tmaxmax/go-sse"
-
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -157,7 +155,7 @@ func (x *exchange) shakeHands(ctx context.Context) error {
 
 // rpc posts one JSON-RPC message, and reads its answer from JSON or an event stream.
 func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rpcAnswer, error) {
-	header := http.Header{"Accept": {"application/json, text/event-stream"}}
+	header := http.Header{"Accept": {"application/json, " + sse.MediaType}}
 	if h.version != "" {
 		header.Set("Mcp-Protocol-Version", h.version)
 	}
@@ -172,7 +170,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 
 	answer, limit := rpcAnswer{header: resp.Header}, x.client.session.Limits().Response
 	var data []byte
-	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+	if sse.IsStream(resp) {
 		data, err = answerInStream(resp.Body, request.ID, limit)
 	} else {
 		data, err = bounded.Body(resp, limit, "the answer")
@@ -219,16 +217,19 @@ func (m rpcMessage) answers(id int64) bool {
 
 // answerInStream returns the event that answers a request, and skips the rest.
 func answerInStream(body io.Reader, id int64, limit int64) ([]byte, error) {
-	for event, err := range sse.Read(bounded.Reader(body, limit, "the answer"), &sse.ReadConfig{MaxEventSize: int(limit) + 1}) {
-		if err != nil {
+	events := sse.NewReader(bounded.Reader(body, limit, "the answer"), limit, "the answer")
+	for {
+		event, err := events.Next()
+		if errors.Is(err, io.EOF) {
+			return nil, errors.New("the event stream ended without an answer")
+		} else if err != nil {
 			return nil, err
 		}
 		var message rpcMessage
-		if data := []byte(event.Data); strictjson.Unmarshal(data, &message) == nil && message.answers(id) {
-			return data, nil
+		if event.IsMessage() && strictjson.Unmarshal(event.Data, &message) == nil && message.answers(id) {
+			return event.Data, nil
 		}
 	}
-	return nil, errors.New("the event stream ended without an answer")
 }
 
 // toolPayload finds UCP's payload in a tool's result. Some servers put it only in the text.
