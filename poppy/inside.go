@@ -125,8 +125,8 @@ func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approva
 	if in.onApproval != nil {
 		ask = in.ask
 	}
-	result, err := book.Decide(ctx, entry, ask, func(_ context.Context, e *approvals.Entry) (approvals.Send, error) {
-		return in.asIssued(e, send), nil
+	result, err := book.Decide(ctx, entry, ask, func(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
+		return in.asIssued(e, send), e.CheckSignIn(ctx, in.Stamp)
 	})
 	if err != nil {
 		// Another caller may be sending it, so only the ledger can tell.
@@ -176,7 +176,7 @@ func (in inside) record(ctx context.Context, p approvals.Proposal,
 	view := in.core.View()
 	entry, err := enter(book, ctx, p, approvals.Place{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
-		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin,
+		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin, Stamp: stamp,
 	})
 	return book, entry, err
 }

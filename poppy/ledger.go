@@ -93,7 +93,8 @@ func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send,
 		// It would ignore the approval, and act on whatever its terms are now.
 		return nil, errors.New("the Company no longer takes approvals")
 	}
-	return s.asIssued(e, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) { return sender(ctx, s, d) }), nil
+	return s.asIssued(e, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) { return sender(ctx, s, d) }),
+		e.CheckSignIn(ctx, s.Stamp)
 }
 
 // asIssued makes send approve signed out what was issued signed out (Operations

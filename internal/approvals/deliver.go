@@ -75,6 +75,10 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 	defer stop()
 
 	send, err := connect(ctx, t.entry)
+	if now, ok := errors.AsType[otherSignIn](err); ok {
+		stop()
+		return t.askAgain(after, now)
+	}
 	if err == nil {
 		err = t.prepare(ctx, decision)
 	}

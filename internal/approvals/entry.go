@@ -77,6 +77,8 @@ type Place struct {
 	CompanyName string        `json:"company_name"`
 	SignedOut   bool          `json:"signed_out,omitempty"`
 	Origin      string        `json:"origin,omitempty"`
+	// Stamp is that of the sign-in under which a confirmation was shown, if any.
+	Stamp string `json:"stamp,omitempty"`
 }
 
 // A Decision is a yes.

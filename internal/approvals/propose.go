@@ -119,7 +119,7 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 		case other.Outcome == operations.Unknown && patient:
 			return other, errBeingSent
 		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:
-			if other.Revision == e.Revision && bytes.Equal(other.Terms, e.Terms) && other.Keys == e.Keys && other.SignedOut == e.SignedOut {
+			if other.Revision == e.Revision && bytes.Equal(other.Terms, e.Terms) && other.Keys == e.Keys && other.SignedOut == e.SignedOut && other.Stamp == e.Stamp {
 				other.AskUser = other.AskUser || e.AskUser
 				return other, nil
 			}
@@ -130,7 +130,12 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 	if e, err = b.create(ctx, e, p.Request); err != nil || e.Previous == "" {
 		return e, err
 	}
-	_, err = b.conclude(ctx, e.Previous, func(old *Entry) bool {
+	return e, b.replace(ctx, e)
+}
+
+// replace ends the revision before e, if that is still pending.
+func (b *Book) replace(ctx context.Context, e *Entry) error {
+	_, err := b.conclude(ctx, e.Previous, func(old *Entry) bool {
 		if old.Outcome != operations.Pending {
 			return false
 		}
@@ -138,7 +143,7 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 		old.Next = e.ID
 		return true
 	})
-	return e, err
+	return err
 }
 
 func (b *Book) newEntry(p Proposal, at Place) *Entry {
@@ -164,6 +169,7 @@ func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
 		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}
+	e.Stamp = ""
 	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
 		e.ExpiresAt = latest
 	}

@@ -105,6 +105,38 @@ func TestASignInComesBeforeTheConfirmation(t *testing.T) {
 	}
 }
 
+func TestAConfirmationIsNotSentUnderAnotherSignIn(t *testing.T) {
+	w := newWorld(t, &noOperations)
+	set := w.signedIn(nil, nil)
+	shown := w.wait(set, "purchase", addTea)
+	agenttest.SignIn(t, set.Session())
+
+	again := w.approve(shown).Approval
+	if again == nil || again.Previous != shown.ID || w.approve(shown).Approval.ID != again.ID || w.co.TimesPerformed("purchase") != 0 {
+		t.Fatalf("got %+v", again)
+	}
+	w.contains(again.Text(), "signed in again", "tea-green")
+	if r := w.approve(again); r.Err != nil || w.co.TimesPerformed("purchase") != 1 {
+		t.Error(r.Err)
+	}
+}
+
+func TestASignInWhileTheCallbackAsksHasItAskAgain(t *testing.T) {
+	w := newWorld(t, &noOperations)
+	var set *tools.Set
+	var asked int
+	set = w.signedIn(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
+		if asked++; asked > 1 {
+			return poppy.No(), nil
+		}
+		agenttest.SignIn(t, set.Session())
+		return poppy.Yes("tap"), nil
+	}}, nil)
+	if r := w.call(set, "purchase", addTea); asked != 2 || w.co.TimesPerformed("purchase") != 0 {
+		t.Errorf("asked %d times: %s", asked, r.Text)
+	}
+}
+
 func TestAWriteThatCanBeUndoneDoesNotWait(t *testing.T) {
 	w := newWorld(t, &poppytest.Options{NoOperations: true, Scopes: map[string]string{"lists": "Lists", "vague": "No hints"}, EditDocument: func(d map[string]any) {
 		d["auth"].(map[string]any)["scope_hints"].(map[string]any)["lists"] = map[string]any{"changes": "reversible", "personal_data": false}
