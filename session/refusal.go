@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/challenge"
 	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -120,7 +121,7 @@ func sessionRefusal(resp *http.Response) *RefusalError {
 // service accepts, and only the one for the scheme used may have the error.
 func tokenRefusal(resp *http.Response) *RefusalError {
 	var found *RefusalError
-	for _, params := range tokenChallenges(resp.Header) {
+	for _, params := range challenge.ForTokens(resp.Header) {
 		if found == nil {
 			found = &RefusalError{}
 		}

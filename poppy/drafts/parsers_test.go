@@ -37,6 +37,10 @@ func TestOldErrorsAreReadFromTheHeaderAndThenTheBody(t *testing.T) {
 		{400, ``, `{"error":"invalid_session"}`, session.CodeSessionEnded, ""},
 		{403, `DPoP error="extension_required", extension="operations"`, ``, session.CodeExtensionRequired, "operations"},
 		{403, ``, `{"error":"out_of_stock"}`, "", ""},
+		{400, ``, `{"error":"invalid_token"}`, "", ""},
+		{401, ``, `{"error":"invalid_token"}`, session.CodeInvalidToken, ""},
+		{401, `Voucher error="invalid_session"`, ``, "", ""},
+		{403, `DPoP error="insufficient_scope", scope="a\:b"`, ``, session.CodeInsufficientScope, "a:b"},
 		{404, ``, `{"error":"invalid_token"}`, "", ""},
 	} {
 		resp := restate(&http.Response{Header: http.Header{"Www-Authenticate": {c.header}}}, c.status, []byte(c.body))

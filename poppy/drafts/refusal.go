@@ -3,9 +3,9 @@ package drafts
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/challenge"
 	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/peek"
@@ -18,13 +18,11 @@ const (
 	accountMismatch = "account_mismatch"
 )
 
-var challengeParameter = regexp.MustCompile(`([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*))`)
-
-// challenged returns a parameter of the challenges in resp, or "".
+// challenged returns a parameter of the token challenges in resp, or "".
 func challenged(resp *http.Response, name string) string {
-	for _, match := range challengeParameter.FindAllStringSubmatch(strings.Join(resp.Header.Values("WWW-Authenticate"), ","), -1) {
-		if strings.EqualFold(match[1], name) {
-			return match[2] + match[3]
+	for _, parameters := range challenge.ForTokens(resp.Header) {
+		if value := parameters[name]; value != "" {
+			return value
 		}
 	}
 	return ""
@@ -57,7 +55,11 @@ func (s *tokenSession) Refusal(to destination.Destination, resp *http.Response) 
 		refusal.Extension = detail("extension")
 	case session.CodeInvalidDPoPProof:
 		refusal.ClockSkew = clockskew.Of(resp.Header)
-	case session.CodeInvalidToken, session.CodeUseDPoPNonce:
+	case session.CodeInvalidToken:
+		if resp.StatusCode == http.StatusBadRequest && challenged(resp, "error") == "" {
+			return nil // The API speaks of a token of its own, such as a voucher's.
+		}
+	case session.CodeUseDPoPNonce:
 	default:
 		return session.ReadRefusal(s.company.Domain, resp)
 	}

@@ -1,13 +1,14 @@
-package session
+// Package challenge reads the header WWW-Authenticate (RFC 9110 §11.6.1).
+package challenge
 
 import (
 	"net/http"
 	"strings"
 )
 
-// tokenChallenges returns the parameters of each Bearer and DPoP challenge in
-// WWW-Authenticate (RFC 9110 §11.6.1), by lower-case name.
-func tokenChallenges(header http.Header) []map[string]string {
+// ForTokens returns the parameters of each Bearer and DPoP challenge, by
+// lower-case name.
+func ForTokens(header http.Header) []map[string]string {
 	var challenges []map[string]string
 	for _, rest := range header.Values("WWW-Authenticate") {
 		var params map[string]string // nil within a challenge of another scheme
