@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,11 +64,17 @@ type signInModel struct {
 	company  *poppytest.Company
 	store    store.Store
 	sessions [2]*poppy.Session
+	rotates  bool
+	// slowIssuer holds back the token endpoint's answers, after it has acted.
+	slowIssuer atomic.Bool
 
 	// scopes are those of the sign-in that stands, or nil.
 	scopes []string
 	// forfeit means that a refresh's answer was lost, which may have cost the sign-in.
 	forfeit bool
+	// refused means that the issuer may have refused a grant. The agent can then take
+	// it for one that revokes sign-ins together, and put off revoking until the sign-out.
+	refused bool
 	// signedOut means that no token may be sent at all.
 	signedOut bool
 	// strays counts the grants whose tokens never reached the agent.
@@ -81,6 +88,7 @@ func TestSignInFollowsItsModelUnderRandomFaults(t *testing.T) {
 		return event{
 			Do: rapid.SampledFrom([]string{
 				"sign in", "call", "call on both", "expire", "call", "sign in", "wait", "disconnect", "sign out", "restart",
+				"sign out during a refresh",
 			}).Draw(r, "do"),
 			Instance: rapid.IntRange(0, 1).Draw(r, "instance"), Scope: rapid.SampledFrom(modelScopes).Draw(r, "scope"),
 			Fault: rapid.SampledFrom([]poppytest.FaultKind{
@@ -119,8 +127,12 @@ func TestSignInFollowsItsModelUnderRandomFaults(t *testing.T) {
 }
 
 func newSignInModel(t *testing.T, issuer poppytest.IssuerOptions) *signInModel {
-	m := &signInModel{t: t, store: store.NewMemory(), signedOut: true}
-	m.company = poppytest.Start(t, &poppytest.Options{InMemory: true, Issuer: issuer})
+	m := &signInModel{t: t, store: store.NewMemory(), rotates: !issuer.NoRotation, signedOut: true}
+	m.company = poppytest.Start(t, &poppytest.Options{InMemory: true, Issuer: issuer, OnRequest: func(r poppytest.Request) {
+		if r.URL.Path == "/token" && m.slowIssuer.Load() {
+			time.Sleep(8 * time.Second)
+		}
+	}})
 	for _, scope := range modelScopes {
 		m.company.HandleAPI(poppytest.Route{Path: "/scoped/" + scope, Scopes: []string{scope}, Handler: func(http.ResponseWriter, *http.Request) {}})
 	}
@@ -155,9 +167,11 @@ func (m *signInModel) apply(e event) error {
 		time.Sleep(20 * time.Minute)
 	case "disconnect":
 		m.company.Disconnect("alice")
-		m.scopes, m.strays = nil, 0
+		m.scopes, m.strays, m.refused = nil, 0, true
 	case "sign out":
 		return m.signOut(e)
+	case "sign out during a refresh":
+		return m.signOutDuringRefresh(e)
 	case "restart":
 		m.start(e.Instance)
 	}
@@ -187,6 +201,9 @@ func (m *signInModel) signIn(e event) error {
 		}
 	}
 	m.scopes, m.forfeit = account.Scopes, false
+	if live := m.company.Stats().LiveGrants; e.Fault == "" && !m.refused && live > 1+m.strays {
+		return fmt.Errorf("%d grants are live after the sign-in, and only %d never reached the agent", live, m.strays)
+	}
 	return nil
 }
 
@@ -201,6 +218,23 @@ func (m *signInModel) signOut(e event) error {
 		return fmt.Errorf("%d grants outlive the sign-out, and only %d never reached the agent", live, m.strays)
 	}
 	return nil
+}
+
+// signOutDuringRefresh leaves it to the audit to find any token that the refresh brings into use.
+func (m *signInModel) signOutDuringRefresh(e event) error {
+	m.company.ExpireTokens()
+	m.slowIssuer.Store(true)
+	defer m.slowIssuer.Store(false)
+	var call sync.WaitGroup
+	defer call.Wait()
+	call.Go(func() {
+		_, _, _ = agenttest.Do(m.t.Context(), m.sessions[1-e.Instance], http.MethodGet, m.company.APIURL("/scoped/"+e.Scope), "")
+	})
+	synctest.Wait()
+	if err := m.audit(); err != nil {
+		return err
+	}
+	return m.signOut(e)
 }
 
 func (m *signInModel) call(e event, instances ...int) error {
@@ -239,7 +273,7 @@ func (m *signInModel) audit() error {
 		}
 		if r.URL.Path == "/token" && r.Status == http.StatusOK && slices.Contains(r.Faults, poppytest.LoseAnswer) {
 			if strings.Contains(string(r.Body), "grant_type=refresh_token") {
-				m.forfeit = true
+				m.forfeit, m.refused = m.rotates, m.refused || m.rotates
 			} else {
 				m.strays++
 			}
