@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/cooldown"
 	"github.com/poppygo/poppy-go/internal/descriptions"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
@@ -77,7 +78,7 @@ func newAgent(config Config) (a *Agent, err error) {
 		return nil, err
 	}
 	a.path = pipeline.New(pipeline.Config{
-		Observer: a.observer(config), Operator: a.registry.Operator,
+		Observer: a.observer(config), Cooldowns: &cooldown.Table{Vault: a.vault, Logger: a.logger}, Operator: a.registry.Operator,
 		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, ResponseTimeout: a.limits.ResponseTimeout, Retries: a.limits.Retries,
 	})
 	sites, err := a.connect(config)
@@ -85,7 +86,7 @@ func newAgent(config Config) (a *Agent, err error) {
 		return nil, err
 	}
 	a.sessions = &sessions.Manager{
-		Identity: a.registry.Identity, Vault: a.vault, Sites: sites, Logger: a.logger, Issuer: a.issuer,
+		Identity: a.registry.Identity, Vault: a.vault, Sites: sites, Cooldowns: a.path.Cooldowns, Logger: a.logger, Issuer: a.issuer,
 		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
 		Versions: a.registry.Versions, Vet: a.registry.Vet,
 	}

@@ -268,8 +268,12 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		a, slow := k.terms(k.buy("")), k.instance(t)
 		k.co.Inject(poppytest.Fault{Kind: poppytest.Replace, OnlyApproved: true, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			// The next write puts the entry back to pending.
-			slow.line.set(func(_ string, write bool, call func() error) error {
+			// The wait is kept from the next sender, and the write after it puts the
+			// entry back to pending.
+			slow.line.set(func(key string, write bool, call func() error) error {
+				if strings.Contains(key, "/wait/") {
+					return errStoreDown
+				}
 				if write {
 					slow.line.mend()
 					defer time.Sleep(time.Minute)

@@ -3,6 +3,7 @@ package poppy_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +56,72 @@ func TestALongRetryAfterIsReturnedAndHoldsThatUserAlone(t *testing.T) {
 		x.sent("/v1/products", 1)
 		time.Sleep(time.Hour)
 		x.get(s, "/cart")
+	})
+}
+
+func TestARetryAfterOutlastsTheProcessThatGotIt(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		s := x.start().signedIn()
+		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Minute})
+		x.limited(x.try(s, "/cart"), time.Minute, time.Minute)
+
+		next := x.start()
+		x.limited(x.try(next.open(nil), "/cart"), 59*time.Second, time.Minute)
+		x.limited(x.try(x.start().open(&poppy.SessionOptions{Anonymous: true}), "/cart"), 59*time.Second, time.Minute)
+		x.sent("/v1/cart", 1)
+		x.get(agenttest.Open(x, next.User("bob"), x.co, nil), "/cart")
+
+		time.Sleep(time.Minute)
+		x.co.ExpireTokens()
+		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
+		x.limited(x.try(s, "/orders"), time.Hour, time.Hour)
+		asked := len(x.co.RequestsTo("", "*/token"))
+		x.limited(x.try(x.start().open(nil), "/orders"), 59*time.Minute, time.Hour)
+		x.sent("*/token", asked)
+		_ = errorOfType[*session.RateLimitError](x, x.start().alice.Disconnect(x.ctx, x.co.Domain()))
+		x.sent("*/revoke", 0)
+
+		time.Sleep(time.Hour)
+		for key := range x.stored() {
+			if strings.Contains(key, "/wait/") {
+				x.Errorf("%s has outlasted its wait", key)
+			}
+		}
+	})
+}
+
+func TestRequestsThatAreRefusedTogetherStoreOneWait(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		a := x.start()
+		s := a.open(nil)
+		x.get(s, "/cart")
+		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Second)
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})})
+		before := a.store.calls.Load()
+		x.atOnce(20, func(int) error {
+			x.limited(x.try(s, "/products"), time.Hour, time.Hour)
+			return nil
+		})
+		x.sent("/v1/products", 20)
+		if calls := a.store.calls.Load() - before; calls != 2 {
+			x.Errorf("%d calls to the store, want one read and one write", calls)
+		}
+	})
+}
+
+func TestAWaitThatTheStoreDoesNotTakeStillHolds(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		a := x.start()
+		s := a.open(nil)
+		x.get(s, "/cart")
+		a.store.rig(hangEveryCall)
+		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
+		x.takes(0, 2*time.Second, func() { x.limited(x.try(s, "/products"), time.Hour, time.Hour) })
+		x.limited(x.try(s, "/products"), 59*time.Minute, time.Hour)
+		x.sent("/v1/products", 1)
 	})
 }
 

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -22,6 +23,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/store/postgres"
 	"github.com/poppygo/poppy-go/poppy/store/sqlite"
+	"github.com/poppygo/poppy-go/session"
 )
 
 func fromSQLite(t *testing.T, folder string) []store.Record {
@@ -59,6 +61,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 					w.checkWhatTheUserSees(known)
 					w.checkSessionsAndTokens(known)
 					w.checkOpenApprovals()
+					w.checkWaits()
 					for _, r := range records {
 						if _, read := w.store.read.Load(r.Key); !read {
 							w.Errorf("nothing read %s", r.Key)
@@ -136,6 +139,15 @@ func (w world) checkSessionsAndTokens(known facts) {
 	if !slices.Contains(known.Issued, refresh.Get("refresh_token")) {
 		w.Error("the stored refresh token was not sent")
 	}
+}
+
+func (w world) checkWaits() {
+	bob := w.agent.User("bob")
+	_, _, err := agenttest.Do(w.Context(), agenttest.Open(w, bob, w.company, nil), http.MethodGet, w.company.APIURL("/products"), "")
+	if _, waits := errors.AsType[*session.RateLimitError](err); !waits {
+		w.Errorf("Bob does not wait: %v", err)
+	}
+	check(w, bob.Forget(w.Context(), nil)) // It opens the rest of his records.
 }
 
 // checkOpenApprovals sends each, and looks for its stored request at the Company.

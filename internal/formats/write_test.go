@@ -114,6 +114,11 @@ func (w world) live() (known facts) {
 	known.OtherSessions = []string{work.ID(), agenttest.Open(w, w.user, co, &poppy.SessionOptions{Anonymous: true}).ID()}
 	known.Link = must(w.user.SignInLink(ctx, must(work.RequestSignIn(ctx, signin.Request{Scopes: []string{"orders:read"}})).ID))
 
+	co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
+	if _, _, err := agenttest.Do(ctx, agenttest.Open(w, w.agent.User("bob"), co, nil), http.MethodGet, co.APIURL("/products"), ""); err == nil {
+		w.Fatal("Bob was not told to wait")
+	}
+
 	known.Export = w.export()
 	for _, secret := range co.Secrets() {
 		if !strings.HasPrefix(secret, "eyJ") { // The JWTs were spent, not stored.

@@ -100,8 +100,13 @@ var guards = []guard{
 	},
 	{
 		"the wait after a 429", "internal/pipeline/attempt.go",
-		"c.Path.cooldowns.Note(server, user, resp)", "",
+		"c.Path.Cooldowns.Note(c.Context, server, user, resp)", "",
 		"poppy TestALongRetryAfterIsReturnedAndHoldsThatUserAlone",
+	},
+	{
+		"a wait outlasts its process", "internal/cooldown/cooldown.go",
+		"t.save(ctx, server, user, until)", "",
+		"poppy TestARetryAfterOutlastsTheProcessThatGotIt",
 	},
 	{
 		"an ended Session is replaced once", "internal/pipeline/recovery.go",

@@ -7,6 +7,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/activity"
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/cooldown"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/ownheaders"
@@ -30,7 +31,7 @@ func (attempts) RoundTrip(carrier *http.Request) (*http.Response, error) {
 // attempt signs the request anew, and sends it once.
 func (c *call) attempt() (*http.Response, error) {
 	company, user := c.view.Company.Domain, c.Session.User()
-	server := company
+	server := cooldown.Server{Company: company, Part: cooldown.Own}
 	if c.to.Kind == destination.Public {
 		server = pageServer(company, c.request.URL)
 	}
@@ -54,7 +55,7 @@ func (c *call) attempt() (*http.Response, error) {
 	if resp.StatusCode/100 == 3 {
 		c.dropUnusableTarget(resp)
 	}
-	c.Path.cooldowns.Note(server, user, resp)
+	c.Path.Cooldowns.Note(c.Context, server, user, resp)
 	if c.credential != nil && c.credential.Key != nil {
 		c.credential.Key.Observe(req.URL, resp.Header)
 	}
@@ -66,9 +67,9 @@ func isStream(resp *http.Response) bool {
 }
 
 // coolDown waits out what an earlier 429 asked for, if that is short (§5.6).
-func (c *call) coolDown(server, user string) error {
+func (c *call) coolDown(server cooldown.Server, user string) error {
 	for waited := 0; ; waited++ {
-		wait := c.Path.cooldowns.Remaining(server, user)
+		wait := c.Path.Cooldowns.Remaining(server, user)
 		if wait == 0 {
 			return nil
 		}

@@ -25,8 +25,9 @@ import (
 
 // Config is what all of an Agent's requests share.
 type Config struct {
-	Observer *activity.Observer
-	Operator *session.Operator // may be nil
+	Observer  *activity.Observer
+	Cooldowns *cooldown.Table
+	Operator  *session.Operator // may be nil
 	// MaxBody bounds a request's body, and MaxWait a Retry-After that is waited out.
 	MaxBody int64
 	MaxWait time.Duration
@@ -39,8 +40,7 @@ type Config struct {
 // A Path sends the requests of one Agent.
 type Path struct {
 	Config
-	retry     *retryablehttp.Client
-	cooldowns cooldown.Table
+	retry *retryablehttp.Client
 }
 
 // New returns a Path.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/activity"
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/cooldown"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/session"
@@ -37,7 +38,8 @@ type pacedTransport documentTransport
 
 func (t pacedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	about := activity.About{Company: guard.CompanyOf(req.Context()), Purpose: t.purpose}
-	return t.path.sendUnlessCooling(t.network, req, "documents of "+pageServer(about.Company, req.URL), about)
+	server := cooldown.Server{Company: about.Company, Part: "documents at " + guard.Authority(req.URL)}
+	return t.path.sendUnlessCooling(t.network, req, server, about)
 }
 
 // IssuerClient returns the client for one User's requests to a Company's issuer.
@@ -55,11 +57,11 @@ type issuerTransport struct {
 // RoundTrip keeps the issuer's cool-down apart from the APIs', which a valid
 // token can go on using. It never waits: the request's assertion is signed.
 func (t issuerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.path.sendUnlessCooling(t.next, req, "issuer of "+t.about.Company, t.about)
+	return t.path.sendUnlessCooling(t.next, req, cooldown.Server{Company: t.about.Company, Part: cooldown.Issuer}, t.about)
 }
 
-func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, server string, about activity.About) (*http.Response, error) {
-	if wait := p.cooldowns.Remaining(server, about.User); wait > 0 {
+func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, server cooldown.Server, about activity.About) (*http.Response, error) {
+	if wait := p.Cooldowns.Remaining(server, about.User); wait > 0 {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -67,7 +69,7 @@ func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, serv
 	}
 	resp, err := p.Observer.RoundTrip(next, req, about)
 	if err == nil {
-		p.cooldowns.Note(server, about.User, resp)
+		p.Cooldowns.Note(req.Context(), server, about.User, resp)
 	}
 	return resp, err
 }
@@ -94,9 +96,9 @@ func (t browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // pageServer names the cool-down that a page's request falls under: the Company's
 // on its own domain (§5.6). Any other host that a page leads to cools down alone.
-func pageServer(company string, u *url.URL) string {
+func pageServer(company string, u *url.URL) cooldown.Server {
 	if host := guard.Authority(u); host != company {
-		return host + " for " + company
+		return cooldown.Server{Company: company, Part: "pages at " + host}
 	}
-	return company
+	return cooldown.Server{Company: company, Part: cooldown.Own}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/cooldown"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/recorderr"
@@ -21,11 +22,12 @@ import (
 
 // A Manager opens the Sessions of one Agent.
 type Manager struct {
-	Identity *session.Identity
-	Vault    *vault.Vault
-	Sites    *destination.Sites
-	Grants   *grants.Manager
-	Logger   *slog.Logger
+	Identity  *session.Identity
+	Vault     *vault.Vault
+	Sites     *destination.Sites
+	Grants    *grants.Manager
+	Cooldowns *cooldown.Table
+	Logger    *slog.Logger
 	// Issuer returns the client with which a User reaches a Company's issuer.
 	Issuer func(user string, company *discovery.Company) *signin.Client
 	// DelegationLifetime is zero for the default.
@@ -107,6 +109,9 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 	}
 	r, err := bind(ctx, s.folder, spec, want, ended)
 	if err != nil {
+		return nil, err
+	}
+	if err := m.Cooldowns.Recall(ctx, s.user, s.folder, company.Domain); err != nil {
 		return nil, err
 	}
 

@@ -53,6 +53,9 @@ func (m *Manager) signOut(ctx context.Context, user string, folder vault.Path, d
 			err = errors.New("it has changed its issuer")
 			continue
 		}
+		if err = m.Cooldowns.Recall(ctx, user, folder, company.Domain); err != nil {
+			continue
+		}
 		client := m.Issuer(user, company)
 		if err = m.speakAs(client, of.ClientID()); err == nil {
 			return account.SignOut(ctx, sessionless{client})
