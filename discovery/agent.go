@@ -6,7 +6,6 @@ import (
 	"crypto/elliptic"
 	"crypto/rsa"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -105,7 +104,7 @@ func checkSameDomain(v reading.Value, home *url.URL, rule reading.Rule) {
 	if err != nil || home == nil {
 		return
 	}
-	got, want := lowerASCII(u.Hostname()), lowerASCII(home.Hostname())
+	got, want := guard.LowerASCII(u.Hostname()), guard.LowerASCII(home.Hostname())
 	if got == want {
 		return
 	}
@@ -124,11 +123,11 @@ func checkRedirectURI(v reading.Value, home *url.URL) {
 	if strings.Contains(uri, "#") {
 		v.Report(must("RFC 6749 §3.1.2"), "a redirect URI cannot have a fragment", "remove it")
 	}
-	if u, err := url.Parse(uri); err == nil && u.Scheme == "http" && u.User == nil {
-		if addr, err := netip.ParseAddr(u.Hostname()); err == nil && addr.IsLoopback() {
+	if u, err := url.Parse(uri); err == nil {
+		if guard.IsLoopbackRedirect(u) {
 			return
 		}
-		if lowerASCII(u.Hostname()) == "localhost" {
+		if u.Scheme == "http" && guard.LowerASCII(u.Hostname()) == "localhost" {
 			v.Report(rule, "a loopback redirect URI has an IP address, not localhost (RFC 8252 §7.3)", "write http://127.0.0.1/ or http://[::1]/")
 			return
 		}

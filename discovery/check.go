@@ -28,7 +28,8 @@ type Report struct {
 	Kind Kind `json:"kind,omitempty"`
 	// Versions are those of the Poppy documents that were checked, newest first.
 	Versions []string `json:"versions,omitempty"`
-	// Findings has errors before warnings. It is never nil.
+	// Findings has errors before warnings, and at most 1,000 each of fatal errors,
+	// other errors and warnings. It is never nil.
 	Findings []Finding `json:"findings"`
 }
 

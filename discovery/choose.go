@@ -77,6 +77,10 @@ func (q *inquiry) readVersions(ctx context.Context, root reading.Value, served *
 	if chosen < 0 {
 		q.giveUp(q.unsupported(offers, served == nil))
 	}
+	host := guard.LowerASCII(root.Get("organization").Get("domain").TextOrEmpty())
+	if served != nil {
+		host = guard.Authority(served)
+	}
 	var company *Company
 	read := 0
 	for i, o := range offers {
@@ -90,7 +94,7 @@ func (q *inquiry) readVersions(ctx context.Context, root reading.Value, served *
 				o.link.Report(should("3.4"), "it was not checked, as there are so many versions", "list only the versions that agents need")
 				wanted = false
 			}
-			doc = q.followLink(ctx, root, o, served, wanted)
+			doc = q.followLink(ctx, o, host, served, wanted)
 		}
 		if wanted {
 			read++
@@ -123,16 +127,12 @@ func (q *inquiry) unsupported(offers []offer, ownOnly bool) error {
 }
 
 // followLink checks an entry of supported_versions, and returns its document if it is wanted and sound.
-func (q *inquiry) followLink(ctx context.Context, root reading.Value, o offer, served *url.URL, wanted bool) reading.Value {
+func (q *inquiry) followLink(ctx context.Context, o offer, host string, served *url.URL, wanted bool) reading.Value {
 	rule, none := fatal("3.4"), q.nothingAt("")
 	link := o.link.URL(rule.Require())
 	u, err := guard.ParseHTTPS(link)
 	if err != nil {
 		return none
-	}
-	host := lowerASCII(root.Get("organization").Get("domain").TextOrEmpty())
-	if served != nil {
-		host = guard.Authority(served)
 	}
 	if host != "" && guard.Authority(u) != host {
 		o.link.Mismatch(rule, guard.Authority(u), host, "the host of poppy.json", "serve every version's document from that host")
@@ -163,7 +163,7 @@ func (q *inquiry) followLink(ctx context.Context, root reading.Value, o offer, s
 // checkSameCompany requires that choosing a version cannot change the Company's identifier (§3.4).
 func checkSameCompany(root reading.Value, c *Company) {
 	const mend = "give every version's document the same one"
-	if domain := root.Get("organization").Get("domain"); domain.Kind() == reading.KindString && lowerASCII(domain.TextOrEmpty()) != c.Domain {
+	if domain := root.Get("organization").Get("domain"); domain.Kind() == reading.KindString && guard.LowerASCII(domain.TextOrEmpty()) != c.Domain {
 		domain.Mismatch(fatal("3.4"), domain.TextOrEmpty(), c.Domain, "the domain of version "+c.DocumentVersion, mend)
 	}
 	if issuer := root.Get("auth").Get("issuer"); issuer.Kind() == reading.KindString && issuer.TextOrEmpty() != c.Identifier {

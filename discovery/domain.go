@@ -13,11 +13,9 @@ import (
 
 	"golang.org/x/net/idna"
 
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
-
-// maxTypedHost bounds the work of IDNA. A name's 253 characters take fewer bytes than this.
-const maxTypedHost = 1024
 
 // hostNames maps names as browsers do, which allows "r3--a.example".
 var hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.VerifyDNSLength(true), idna.CheckHyphens(false))
@@ -47,7 +45,7 @@ func ParseDomain(input string) (string, error) {
 	switch {
 	case authority == "":
 		return "", badDomain("it names no host")
-	case len(authority) > maxTypedHost:
+	case len(authority) > guard.MaxHostBytes:
 		return "", badDomain("it is too long for a host name")
 	case strings.Contains(authority, "@"):
 		// Not quoted, since what precedes the @ may be a password.
@@ -104,15 +102,4 @@ func badDomain(format string, args ...any) error {
 func hasPort(domain string) bool {
 	_, _, err := net.SplitHostPort(domain)
 	return err == nil
-}
-
-// lowerASCII is the only normalisation that §3.1 allows. Unicode case folding
-// would let the Kelvin sign pass for a "k".
-func lowerASCII(s string) string {
-	return strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r + 'a' - 'A'
-		}
-		return r
-	}, s)
 }

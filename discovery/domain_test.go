@@ -71,3 +71,15 @@ func TestCompareVersions(t *testing.T) {
 		}
 	}
 }
+
+func FuzzCompareVersions(f *testing.F) {
+	f.Add("1.9", "1.10", "0.4")
+	f.Add("1.0", "1.00", "+1.0")
+	f.Fuzz(func(t *testing.T, a, b, c string) {
+		ab, bc := discovery.CompareVersions(a, b), discovery.CompareVersions(b, c)
+		// A version has one spelling, or a Company could list it twice.
+		if (ab == 0) != (a == b) || ab != -discovery.CompareVersions(b, a) || ab == bc && ab != discovery.CompareVersions(a, c) {
+			t.Errorf("%q, %q and %q are in no order", a, b, c)
+		}
+	})
+}

@@ -84,7 +84,7 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			q.giveUp(&UndeterminedError{Domain: q.requested, URL: u.String(), Err: err})
 			return nil
 		}
-		location := redirectLocation(doc)
+		location := doc.Location()
 		q.note(doc, req.announcesCompany && location == "")
 		if location == "" {
 			return doc
@@ -112,16 +112,8 @@ type lastAnswer struct {
 
 func (a *lastAnswer) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := a.RoundTripper.RoundTrip(req)
-	a.isPage = err == nil && resp.StatusCode == http.StatusOK && strings.HasPrefix(lowerASCII(resp.Header.Get("Content-Type")), "text/html")
+	a.isPage = err == nil && resp.StatusCode == http.StatusOK && strings.HasPrefix(guard.LowerASCII(resp.Header.Get("Content-Type")), "text/html")
 	return resp, err
-}
-
-func redirectLocation(doc *guard.Document) string {
-	switch doc.Status {
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return doc.Header.Get("Location")
-	}
-	return ""
 }
 
 // redirectTarget resolves a Location, and returns nil unless it is a sound HTTPS URL.

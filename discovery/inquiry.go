@@ -17,6 +17,9 @@ const (
 	documentPath = "/.well-known/poppy.json"
 	// longestLifetime only keeps an absurd max-age from overflowing.
 	longestLifetime = 365 * 24 * time.Hour
+	// maxFindings bounds a report, since a document can break a rule every two bytes.
+	// It holds for each level apart, so that warnings cannot crowd out an error.
+	maxFindings = 1000
 )
 
 // An inquiry is one run of discovery or of the validator. Both apply the same
@@ -29,8 +32,9 @@ type inquiry struct {
 	secondary  bool   // reading a version that discovery would not choose
 
 	findings []Finding
-	recorded map[Finding]int // where each is in findings
-	failure  error           // why there is no Company; for the validator, why it could not finish
+	recorded map[Finding]int         // where each is in findings
+	counts   [reading.Should + 1]int // of findings, by level
+	failure  error                   // why there is no Company; for the validator, why it could not finish
 	versions []string
 
 	domains  []string // each domain that Allow was asked about
@@ -61,6 +65,11 @@ func (q *inquiry) parse(document string, data []byte) (reading.Value, error) {
 
 func (q *inquiry) nothingAt(document string) reading.Value { return reading.NothingAt(q, document) }
 
+var tooManyFindings = Finding{
+	Severity: SeverityWarning, Section: "3", Path: "$",
+	Message: "there are more findings than a report lists", Mend: "mend these, and check again",
+}
+
 // Record implements [reading.Judge].
 func (q *inquiry) Record(b reading.Breach) {
 	f, cause := findingOf(b), b.Cause
@@ -70,13 +79,20 @@ func (q *inquiry) Record(b reading.Breach) {
 		}
 		return
 	}
+	isFatal, level := f.Fatal && !q.secondary, b.Level
+	if !isFatal {
+		level = max(level, reading.Must)
+	}
+	if q.counts[level] == maxFindings {
+		f, isFatal = tooManyFindings, false
+	}
 	// Versions share their metadata, and two rules may look at one member.
-	isFatal := f.Fatal && !q.secondary
 	f.Fatal = false
 	i, seen := q.recorded[f]
 	if !seen {
 		i = len(q.findings)
 		q.recorded[f], q.findings = i, append(q.findings, f)
+		q.counts[level] = min(q.counts[level]+1, maxFindings)
 	}
 	q.findings[i].Fatal = q.findings[i].Fatal || isFatal
 }

@@ -36,7 +36,7 @@ func (r *reader) FindIssuer(ctx context.Context) {
 	resource, servers, scopes, sound := readResourceMetadata(metadata)
 	// The domain may be written in any case, and "exactly" then means as written.
 	if asWritten := "https://" + r.Root.Get("organization").Get("domain").TextOrEmpty(); metadata.Get("resource").Kind() == reading.KindString &&
-		resource != origin && (resource != asWritten || lowerASCII(resource) != origin) {
+		resource != origin && (resource != asWritten || guard.LowerASCII(resource) != origin) {
 		metadata.Get("resource").Mismatch(rule, resource, origin, "the Company's origin", "write exactly that, with no path or final slash")
 	}
 	r.resourceScopes = scopes
@@ -69,7 +69,7 @@ func (r *reader) FindIssuer(ctx context.Context) {
 	checkGrants(metadata, c.Issuer, c.Traits, c.SignInDisabled)
 	resources := metadata.Get("protected_resources")
 	if resources.Kind() == reading.KindArray && !slices.ContainsFunc(c.Issuer.ProtectedResources, func(s string) bool {
-		return strings.HasPrefix(s, "https://") && lowerASCII(s) == origin
+		return strings.HasPrefix(s, "https://") && guard.LowerASCII(s) == origin
 	}) {
 		resources.Mismatch(rule, strings.Join(c.Issuer.ProtectedResources, " "), origin, "the entry that it lacks", "add exactly that, with no path or final slash")
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/reading"
 )
@@ -30,7 +31,7 @@ func (r *reader) ReadOrganization() {
 		organization.Get("name").Report(must("3.1"), "it is empty", "give the name that Users know")
 	}
 	domain, _ := organization.Get("domain").Text(rule)
-	c.Domain = lowerASCII(domain)
+	c.Domain = guard.LowerASCII(domain)
 	// An agent does without a logo that it must not fetch.
 	c.LogoURI = organization.Get("logo_uri").URL(must("3.1"))
 }
@@ -190,7 +191,7 @@ func (r *reader) ReadExtensions(entriesOf func(reading.Value, reading.Rule) iter
 			}
 			seen[version] = true
 			for _, field := range entry.Members(rule) {
-				if strings.HasPrefix(lowerASCII(field.TextOrEmpty()), "http://") {
+				if strings.HasPrefix(guard.LowerASCII(field.TextOrEmpty()), "http://") {
 					field.URL(must("3"))
 				}
 			}

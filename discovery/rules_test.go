@@ -180,6 +180,33 @@ func TestCheckFetchesABoundedNumberOfVersions(t *testing.T) {
 	}
 }
 
+func TestAReportIsBoundedAndStillHasItsFatalError(t *testing.T) {
+	document := patch(poppyJSON, `{"agent":{"protocols":[`+strings.Repeat(`{"type":"x"},`, 2000)+`{"type":"x"}]},"tasks":7}`)
+	report, err := new(discovery.Client).CheckFile(t.Context(), []byte(document))
+	if err != nil || len(report.Findings) != 1002 {
+		t.Fatalf("%d findings, %v", len(report.Findings), err)
+	}
+	if fatal, last := report.Findings[1000], report.Findings[1001]; !fatal.Fatal || !strings.Contains(last.Message, "more findings") {
+		t.Errorf("it ends with %v and %v", fatal, last)
+	}
+}
+
+func TestTheValidatorsWorkIsLinearInTheDocument(t *testing.T) {
+	allocations := func(n int) float64 {
+		var links, members string
+		for i := range n {
+			links += fmt.Sprintf(`"2.%d":"https://shop.example/v",`, i)
+			members += fmt.Sprintf(`"m%d":0,`, i)
+		}
+		document := []byte(`{"protocol_version":"1.0","web":{},"supported_versions":{` + strings.TrimSuffix(links, ",") +
+			`},"organization":{` + members + `"name":"S","domain":"shop.example"}}`)
+		return testing.AllocsPerRun(1, func() { _, _ = new(discovery.Client).CheckFile(t.Context(), document) })
+	}
+	if small, large := allocations(100), allocations(400); large > 8*small {
+		t.Errorf("%v allocations, and %v for four times the size", small, large)
+	}
+}
+
 func TestCheckFileTellsTheKindAndFetchesNothing(t *testing.T) {
 	for _, tt := range []struct {
 		name, data string

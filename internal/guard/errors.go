@@ -80,3 +80,35 @@ func (e *sendError) Timeout() bool {
 	cause, ok := errors.AsType[net.Error](e.cause)
 	return ok && cause.Timeout()
 }
+
+// WithoutURL takes an error from http.Client.Do and removes the URLs that clients
+// put in its text, whose queries may be secret. It matches all that it did.
+func WithoutURL(err error) error {
+	wrapper, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return err
+	}
+	// The client quotes a malformed Location before it asks CheckRedirect.
+	inner := errBadLocation
+	if !strings.HasPrefix(wrapper.Err.Error(), "failed to parse Location header") {
+		inner = WithoutURL(wrapper.Err)
+	}
+	if err == error(wrapper) { //nolint:errorlint // whether anything wraps it
+		return inner
+	}
+	// One further in can be of another request, such as a KMS's. What wraps it says
+	// what became of this one.
+	before, after, quoted := strings.Cut(err.Error(), wrapper.Error())
+	if !quoted {
+		before = ""
+	}
+	return &reworded{before + inner.Error() + after, err}
+}
+
+type reworded struct {
+	message string
+	cause   error
+}
+
+func (e *reworded) Error() string { return e.message }
+func (e *reworded) Unwrap() error { return e.cause }

@@ -3,11 +3,9 @@ package guard
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
@@ -37,9 +35,6 @@ type GetOptions struct {
 	// Verbatim asks for no content coding, and undoes none: some servers label a
 	// .gz file as one.
 	Verbatim bool
-	// CheckRedirect, if set, is asked about each redirect's target before it is
-	// contacted. Get wraps its error.
-	CheckRedirect func(*url.URL) error
 }
 
 // A Document is the last response of a [Get].
@@ -81,19 +76,16 @@ func Get(ctx context.Context, c *http.Client, rawURL string, opts GetOptions) (*
 func (o *GetOptions) follow(ctx context.Context, c *http.Client, u *url.URL) (*Document, error) {
 	for redirects := 0; ; redirects++ {
 		doc, err := o.fetch(ctx, c, u)
-		if err != nil || o.MaxRedirects < 0 || !doc.redirects() {
+		if err != nil || o.MaxRedirects < 0 || doc.Location() == "" {
 			return doc, err
 		}
 		if redirects == o.MaxRedirects {
 			return nil, fmt.Errorf("%w: the limit is %d", ErrTooManyRedirects, o.MaxRedirects)
 		}
-		if u, err = u.Parse(doc.Header.Get("Location")); err != nil {
+		if u, err = u.Parse(doc.Location()); err != nil {
 			return nil, errBadLocation
 		}
-		if err = checkHTTPS(u); err == nil && o.CheckRedirect != nil {
-			err = o.CheckRedirect(u)
-		}
-		if err != nil {
+		if err = checkHTTPS(u); err != nil {
 			return nil, fmt.Errorf("redirect refused: %w", err)
 		}
 	}
@@ -101,12 +93,13 @@ func (o *GetOptions) follow(ctx context.Context, c *http.Client, u *url.URL) (*D
 
 var errBadLocation = fmt.Errorf("redirect refused: its target is %w", errMalformed)
 
-func (d *Document) redirects() bool {
+// Location returns where d redirects to, or "" if it is no redirect.
+func (d *Document) Location() string {
 	switch d.Status {
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return d.Header.Get("Location") != ""
+		return d.Header.Get("Location")
 	}
-	return false
+	return ""
 }
 
 func (o *GetOptions) fetch(ctx context.Context, c *http.Client, u *url.URL) (*Document, error) {
@@ -132,18 +125,4 @@ func (o *GetOptions) fetch(ctx context.Context, c *http.Client, u *url.URL) (*Do
 		}
 	}
 	return doc, nil
-}
-
-// WithoutURL takes an error from http.Client.Do and removes the URLs that the
-// client put in it, whose queries may be secret.
-func WithoutURL(err error) error {
-	wrapper, ok := errors.AsType[*url.Error](err)
-	if !ok {
-		return err
-	}
-	// The client quotes a malformed Location before it asks CheckRedirect.
-	if strings.HasPrefix(wrapper.Err.Error(), "failed to parse Location header") {
-		return errBadLocation
-	}
-	return WithoutURL(wrapper.Err)
 }

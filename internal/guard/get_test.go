@@ -29,7 +29,7 @@ func redirect(w http.ResponseWriter, status int, to string) {
 
 func TestGetFollowsRedirectsAcrossHosts(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, w *world) {
-		var seen, hops record
+		var seen record
 		get := w.getter(func(rw http.ResponseWriter, r *http.Request) {
 			seen.add(fmt.Sprint(r.Host, r.URL.Path, r.Header["Accept"], r.Header["Cache-Control"], r.Header["Cookie"], r.Header["Referer"]))
 			rw.Header().Set("Set-Cookie", "id=1")
@@ -42,36 +42,25 @@ func TestGetFollowsRedirectsAcrossHosts(t *testing.T) {
 				hello(rw, r)
 			}
 		})
-		doc := must(get("a", GetOptions{Accept: "text/plain", Fresh: true, MaxRedirects: 2, MaxBytes: 5, CheckRedirect: func(u *url.URL) error {
-			hops.add(u.String())
-			return nil
-		}}))
+		doc := must(get("a", GetOptions{Accept: "text/plain", Fresh: true, MaxRedirects: 2, MaxBytes: 5}))
 		if doc.URL.String() != "https://other.example/c" || doc.Status != http.StatusOK || string(doc.Body) != "hello" {
 			t.Errorf("got %+v", doc)
 		}
 		const headers = "[text/plain] [no-cache] [] []"
 		seen.want(t, "shop.example/a"+headers, "other.example/x/b"+headers, "other.example/c"+headers)
-		hops.want(t, "https://other.example/x/b", "https://other.example/c")
 	})
 }
 
 func TestGetRefusesABadRedirectBeforeContactingIt(t *testing.T) {
-	unwanted := errors.New("not on our list")
 	for target, want := range map[string]error{
-		"http://other.example/?key=" + secret:          ErrNotHTTPS,
-		"https://alice:" + secret + "@other.example/":  ErrNotHTTPS,
-		"https://other.example/%zz?key=" + secret:      ErrNotHTTPS,
-		"https://127.0.0.1/?key=" + secret:             ErrAddressRefused,
-		"https://other.example/unwanted?key=" + secret: unwanted,
+		"http://other.example/?key=" + secret:         ErrNotHTTPS,
+		"https://alice:" + secret + "@other.example/": ErrNotHTTPS,
+		"https://other.example/%zz?key=" + secret:     ErrNotHTTPS,
+		"https://127.0.0.1/?key=" + secret:            ErrAddressRefused,
 	} {
 		inWorld(t, "h2", func(t *testing.T, w *world) {
 			get := w.getter(func(rw http.ResponseWriter, _ *http.Request) { redirect(rw, http.StatusFound, target) })
-			_, err := get("", GetOptions{What: "poppy.json", CheckRedirect: func(u *url.URL) error {
-				if u.Path == "/unwanted" {
-					return unwanted
-				}
-				return nil
-			}})
+			_, err := get("", GetOptions{What: "poppy.json"})
 			if wantText(t, err, `fetching poppy.json from "https://shop.example/"`); !errors.Is(err, want) {
 				t.Errorf("%s: %v", target, err)
 			}
@@ -165,4 +154,17 @@ func TestGetEndsAtTheTimeLimit(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWithoutURLKeepsWhatWrapsAnotherRequestsError(t *testing.T) {
+	signer := &url.Error{Op: "Post", URL: "https://kms.example/?key=" + secret, Err: MarkNotSent(errors.New("down"))}
+	for want, between := range map[string]error{
+		"possibly processed, then down": fmt.Errorf("%w, then %w", errPossiblyProcessed, signer),
+		"down":                          &sendError{"shortened: " + signer.URL, errPossiblyProcessed, signer},
+	} {
+		err := WithoutURL(&url.Error{Op: "Post", URL: shopURL + "?key=" + secret, Err: between})
+		if err.Error() != want || NotSent(err) {
+			t.Errorf("got %q, not sent: %v", err, NotSent(err))
+		}
+	}
 }

@@ -3,18 +3,26 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
-// ParseHTTPS parses an absolute HTTPS URL that has a host and no userinfo (§3).
-// Its errors match [ErrNotHTTPS], and hold neither query nor userinfo.
+// MaxHostBytes bounds the work of IDNA, which is quadratic. A name's 253
+// characters take fewer bytes than this.
+const MaxHostBytes = 1024
+
+// ParseHTTPS parses an absolute HTTPS URL that has a host, and no userinfo or
+// control character (§3). Its errors match [ErrNotHTTPS], and hold neither query
+// nor userinfo.
 func ParseHTTPS(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
-	if err != nil {
+	// url.Parse lets control characters through in a fragment, and those beyond ASCII anywhere.
+	if err != nil || strings.ContainsFunc(raw, unicode.IsControl) {
 		// url.Parse quotes its input, and in a malformed URL any part may be a secret.
 		return nil, errMalformed
 	}
@@ -35,6 +43,8 @@ func checkHTTPS(u *url.URL) error {
 		fault = errors.New("it must begin with https://")
 	case u.Opaque != "" || u.Hostname() == "":
 		fault = errors.New("it has no host")
+	case len(u.Host) > MaxHostBytes:
+		fault = errors.New("its host is too long")
 	case u.User != nil:
 		fault = errors.New("it must not hold a user name or password")
 	case !validPort(u.Port()):
@@ -53,6 +63,12 @@ func validPort(port string) bool {
 	return err == nil && n > 0
 }
 
+// IsLoopbackRedirect reports whether u is a loopback redirect URI (RFC 8252 §7.3).
+func IsLoopbackRedirect(u *url.URL) bool {
+	addr, err := netip.ParseAddr(u.Hostname())
+	return err == nil && addr.IsLoopback() && u.Scheme == "http" && u.User == nil
+}
+
 // display returns what an error may say of u.
 func display(u *url.URL) string {
 	safe := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
@@ -68,14 +84,14 @@ func Authority(u *url.URL) string { return authority(u.Host) }
 
 func authority(host string) string {
 	if bare, ok := strings.CutSuffix(host, ":443"); ok {
-		return lowerASCII(bare)
+		return LowerASCII(bare)
 	}
-	return lowerASCII(strings.TrimSuffix(host, ":"))
+	return LowerASCII(strings.TrimSuffix(host, ":"))
 }
 
-// lowerASCII leaves other letters alone, because Unicode's lower case can be
-// another host: strings.ToLower turns İ into i, and IDNA does not.
-func lowerASCII(s string) string {
+// LowerASCII is the only normalisation that §3.1 allows. Unicode's lower case can
+// be another host: strings.ToLower turns İ into i, and IDNA does not.
+func LowerASCII(s string) string {
 	var lower []byte
 	for i := range len(s) {
 		if c := s[i]; 'A' <= c && c <= 'Z' {

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"net/url"
+	"strings"
 	"testing"
 )
 
@@ -13,11 +14,14 @@ var unusableURLs = map[string]string{
 	"alice:" + secret + "@shop.example":  "must begin with https://",
 	"https:shop.example":                 "no host",
 	"https://:443/":                      "no host",
-	"https:/alice:" + secret + "@shop.example": "no host",
-	"https://" + secret + "@shop.example":      "user name",
-	"https://shop.example:65536":               "port",
-	"https://alice:" + secret + "/":            "malformed",
-	"https://shop.example/\x1b?key=" + secret:  "malformed",
+	"https:/alice:" + secret + "@shop.example":         "no host",
+	"https://" + secret + "@shop.example":              "user name",
+	"https://shop.example:65536":                       "port",
+	"https://alice:" + secret + "/":                    "malformed",
+	"https://shop.example/\x1b?key=" + secret:          "malformed",
+	"https://shop.example/#\x1b[2J\n":                  "malformed",
+	"https://shop.example/\u009b2J":                    "malformed",
+	"https://" + strings.Repeat("é.", 400) + "example": "too long",
 }
 
 func TestParseHTTPSNamesTheFaultAndNoSecret(t *testing.T) {
@@ -79,7 +83,7 @@ func FuzzParseHTTPS(f *testing.F) {
 		f.Add(raw)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
-		if u, err := ParseHTTPS(raw); err == nil && (u.Scheme != "https" || u.User != nil || Authority(u) == "") {
+		if u, err := ParseHTTPS(raw); err == nil && (u.Scheme != "https" || u.User != nil || Authority(u) == "" || strings.ContainsAny(raw, "\n\x1b\u009b")) {
 			t.Errorf("accepted %#v", u)
 		}
 	})

@@ -199,6 +199,36 @@ func FuzzCheckAgreesWithEncodingJSON(f *testing.F) {
 	})
 }
 
+func FuzzCleanReadsEveryEncodingAlike(f *testing.F) {
+	f.Add(`"é😀"`)
+	f.Fuzz(func(t *testing.T, rest string) {
+		// A NUL second is how a wider encoding is told.
+		text := "[ " + strings.ToValidUTF8(rest, "")
+		for _, data := range append(encodings(text), encodings("\uFEFF"+text)...) {
+			if got, err := Clean(data); err != nil || string(got) != text {
+				t.Errorf("% x: got %q, %v", data, got, err)
+			}
+		}
+	})
+}
+
+func FuzzOnlyTheExactNameFillsAField(f *testing.F) {
+	f.Add(`{"Kind":1,"\u212aind":2}`)
+	f.Add(`{"\u006bind":{"Kind":1},"KIND":2}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var members map[string]json.RawMessage
+		if Check([]byte(text)) != nil || json.Unmarshal([]byte(text), &members) != nil {
+			return
+		}
+		var v struct {
+			Kind json.RawMessage `json:"kind"`
+		}
+		if err := Unmarshal([]byte(text), &v); err != nil || !bytes.Equal(v.Kind, members["kind"]) {
+			t.Errorf("got %s, %v; want %s", v.Kind, err, members["kind"])
+		}
+	})
+}
+
 func Benchmark16MiB(b *testing.B) {
 	const item = `{"issuer":"https://auth.shop.example","kind":"A kettle, \"1.7 l\"","Untagged":2999,"extra":[true,null]},`
 	data := []byte(`{"list":[` + strings.Repeat(item, 16<<20/len(item)) + `{}]}`)
