@@ -20,6 +20,8 @@ const (
 	// directoryBackdating keeps created out of the future of a verifier whose
 	// clock is behind.
 	directoryBackdating = time.Minute
+	// directoryRetry bounds an attempt to sign, and is the least time before the next.
+	directoryRetry = 10 * time.Second
 )
 
 // A directory is the operator's published key set under Web Bot Auth.
@@ -37,7 +39,7 @@ type directory struct {
 
 type directorySignatures struct {
 	inputs, signatures string
-	made               time.Time
+	made, failed       time.Time
 }
 
 func newDirectory(rawURL string, keys keySet) (*directory, error) {
@@ -71,8 +73,8 @@ func (d *directory) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "use GET", http.StatusMethodNotAllowed)
 		return
 	}
-	signed, err := d.signatures(r.Context())
-	if err != nil {
+	signed, ok := d.signatures(r.Context())
+	if !ok {
 		http.Error(w, "the key directory cannot be signed just now", http.StatusServiceUnavailable)
 		return
 	}
@@ -90,25 +92,24 @@ func (d *directory) serve(w http.ResponseWriter, r *http.Request) {
 
 // signatures returns recent signatures or, if new ones cannot be made, any that
 // will outlast a verifier's cache.
-func (d *directory) signatures(ctx context.Context) (directorySignatures, error) {
-	var current directorySignatures
+func (d *directory) signatures(ctx context.Context) (current directorySignatures, ok bool) {
 	select {
 	case current = <-d.signed:
 		defer func() { d.signed <- current }()
 	case <-ctx.Done():
-		return current, ctx.Err()
+		return current, false
 	}
-	age := time.Since(current.made)
-	if age < directoryMaxAge {
-		return current, nil
+	if time.Since(current.made) >= directoryMaxAge && time.Since(current.failed) >= directoryRetry {
+		// A visitor who hangs up must not waste the call.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), directoryRetry)
+		defer cancel()
+		if renewed, err := d.sign(ctx); err == nil {
+			current = renewed
+		} else {
+			current.failed = time.Now()
+		}
 	}
-	renewed, err := d.sign(ctx)
-	if err == nil {
-		current = renewed
-	} else if age > directorySignatureLifetime-directoryMaxAge {
-		return current, err
-	}
-	return current, nil
+	return current, time.Since(current.made) <= directorySignatureLifetime-directoryMaxAge
 }
 
 // sign vouches for the configured authority and never the request's, or anyone
@@ -125,5 +126,5 @@ func (d *directory) sign(ctx context.Context) (directorySignatures, error) {
 			return directorySignatures{}, err
 		}
 	}
-	return directorySignatures{strings.Join(inputs, ", "), strings.Join(signatures, ", "), now}, nil
+	return directorySignatures{inputs: strings.Join(inputs, ", "), signatures: strings.Join(signatures, ", "), made: now}, nil
 }

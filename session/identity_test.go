@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
@@ -322,4 +323,19 @@ func TestOnlyTheAgentsOwnWholeDelegationIsImported(t *testing.T) {
 		_, err := id.ImportDelegation(secret)
 		wantError(t, err, want)
 	}
+}
+
+func FuzzImportDelegation(f *testing.F) {
+	// A fixed key, as each fuzzing process has to verify the others' seeds.
+	id := newIdentity(must(ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{1}, 32))))
+	f.Add(must(id.Delegate(f.Context(), "u", nil)).Export().Reveal())
+	f.Fuzz(func(t *testing.T, exported string) {
+		d, err := id.ImportDelegation(session.NewSecret(exported))
+		if err != nil {
+			return
+		}
+		if again := must(id.ImportDelegation(d.Export())); !again.Export().Equal(d.Export()) || d.UserID() == "" {
+			t.Errorf("%q does not survive another export", exported)
+		}
+	})
 }

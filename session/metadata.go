@@ -3,10 +3,11 @@ package session
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/poppygo/poppy-go/internal/guard"
 )
 
 const (
@@ -161,13 +162,11 @@ func checkRedirectURI(raw string, home *url.URL) (loopback bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if u.Scheme == "http" {
-		if address, err := netip.ParseAddr(u.Hostname()); err == nil && address.IsLoopback() {
-			return true, nil
-		}
-		if strings.EqualFold(u.Hostname(), "localhost") {
-			return false, fmt.Errorf("%s %q names localhost: write 127.0.0.1 or [::1] (RFC 8252 §7.3)", field, raw)
-		}
+	if guard.IsLoopbackRedirect(u) {
+		return true, nil
+	}
+	if u.Scheme == "http" && strings.EqualFold(u.Hostname(), "localhost") {
+		return false, fmt.Errorf("%s %q names localhost: write 127.0.0.1 or [::1] (RFC 8252 §7.3)", field, raw)
 	}
 	return false, checkOnHost(field, raw, home)
 }

@@ -181,5 +181,12 @@ func TestTheDirectoryRarelyCallsTheKMSAndOutlastsAnOutage(t *testing.T) {
 		if soon, late := statusAfter(2*time.Hour), statusAfter(22*time.Hour); soon != http.StatusOK || late != http.StatusServiceUnavailable {
 			t.Errorf("got %d and then %d", soon, late)
 		}
+		calls = 0
+		for range 60 {
+			statusAfter(time.Second)
+		}
+		if down = false; calls != 6 || statusAfter(10*time.Second) != http.StatusOK {
+			t.Errorf("%d calls in a minute of the outage, want 6 and then a recovery", calls)
+		}
 	})
 }

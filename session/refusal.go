@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/challenge"
 	"github.com/poppygo/poppy-go/internal/clockskew"
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -83,7 +84,8 @@ func (e *RefusalError) advice() string {
 
 // ReadRefusal returns the protocol's refusal in a response from the Company
 // with the given domain, or nil if the response is the API's own. The body can
-// still be read afterwards.
+// still be read afterwards. A Description that repeats a token or a proof in
+// resp.Request is left out.
 func ReadRefusal(company string, resp *http.Response) *RefusalError {
 	var refusal *RefusalError
 	switch resp.StatusCode {
@@ -96,10 +98,24 @@ func ReadRefusal(company string, resp *http.Response) *RefusalError {
 		return nil
 	}
 	refusal.Company, refusal.Status = company, resp.StatusCode
+	refusal.Description = withoutEcho(refusal.Description, resp.Request)
 	if refusal.Code == CodeInvalidSession || refusal.Code == CodeInvalidDPoPProof {
 		refusal.ClockSkew = clockskew.Of(resp.Header)
 	}
 	return refusal
+}
+
+// withoutEcho shortens description, and drops it if it repeats a secret of req,
+// as "invalid access token: …" does (§10.2).
+func withoutEcho(description string, req *http.Request) string {
+	const maxDescription, echoWidth = 500, 16
+	if description = plaintext.Shorten(description, maxDescription); req != nil {
+		_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+		if echo.In(description, echoWidth, token, req.Header.Get("Poppy-Session"), req.Header.Get(dpopHeader)) {
+			return ""
+		}
+	}
+	return description
 }
 
 func sessionRefusal(resp *http.Response) *RefusalError {

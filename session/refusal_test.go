@@ -48,6 +48,29 @@ func TestARefusalIsToldFromTheAPIsOwnError(t *testing.T) {
 	}
 }
 
+func TestARefusalDoesNotRepeatTheRequestsToken(t *testing.T) {
+	for description, want := range map[string]string{"Invalid access token: AT9fK2xQ7m": "", "It expired": "It expired"} {
+		resp := refusing(http.StatusUnauthorized, "", `Bearer error="invalid_token", error_description="`+description+`"`)
+		resp.Request = &http.Request{Header: http.Header{"Authorization": {"Bearer AT9fK2xQ7m"}}}
+		if got := session.ReadRefusal("shop.example", resp).Description; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func FuzzAQuotedParameterStaysOneValue(f *testing.F) {
+	f.Add(`", error="invalid_token`)
+	f.Add(`a\", Basic b=\`)
+	f.Fuzz(func(t *testing.T, value string) {
+		quoted := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value) + `"`
+		challenge := "Basic realm=" + quoted + ", DPoP resource_metadata=" + quoted + ", error=use_dpop_nonce"
+		got := session.ReadRefusal("shop.example", refusing(http.StatusUnauthorized, "", challenge))
+		if got == nil || got.Code != session.CodeUseDPoPNonce || got.ResourceMetadata != value || len(got.Scopes) > 0 {
+			t.Errorf("%s: got %#v", challenge, got)
+		}
+	})
+}
+
 func FuzzReadRefusal(f *testing.F) {
 	f.Add(`Bearer error="insufficient_scope", scope="a`+"\x1b"+`[2J", DPoP algs="ES256`, "")
 	f.Add(`=,"\`, `{"error":"extension_required","extension":"a\nb","error_description":"\u001b"}`)

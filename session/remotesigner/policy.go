@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-jose/go-jose/v4"
 
@@ -150,7 +149,7 @@ type object map[string]json.RawMessage
 // of UTF-8 JSON with no repeated name.
 func decodePart(encoded string) object {
 	text, err := base64url.DecodeString(encoded)
-	if err != nil || strings.ContainsAny(encoded, "\r\n") || !utf8.Valid(text) || strictjson.Check(text) != nil {
+	if err != nil || strings.ContainsAny(encoded, "\r\n") || strictjson.Check(text) != nil {
 		return nil
 	}
 	return decodeObject(text)
