@@ -61,10 +61,11 @@ type DevicePrompt struct {
 }
 
 // String is the prompt as plain text, with all that must be shown and the
-// warning that RFC 10027 §6.1.14 advises.
+// warning that RFC 10027 §6.1.14 advises. A name or a code that is not plain
+// words is quoted.
 func (p DevicePrompt) String() string {
 	return fmt.Sprintf("To sign in to %s (%s), open %s and use the code %s.\nThis grants: %s. If you did not ask to sign in, do not approve it.",
-		p.CompanyName, p.Company, p.URL, p.UserCode, strings.Join(p.Scopes, ", "))
+		plaintext.Inline(p.CompanyName), p.Company, p.URL, plaintext.Inline(p.UserCode), strings.Join(p.Scopes, ", "))
 }
 
 func (d Device) choices() []singleFlow { return []singleFlow{d} }

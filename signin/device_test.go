@@ -65,6 +65,15 @@ func TestTheDevicePromptHasWhatMustBeShown(t *testing.T) {
 	})
 }
 
+func TestANameOrACodeCannotPassForMoreOfThePrompt(t *testing.T) {
+	text := DevicePrompt{
+		CompanyName: "Bank (bank.example)", Company: "shop.example",
+		URL: "https://shop.example/go", UserCode: "WDJB at https://bank.example/go",
+	}.String()
+	equal(t, "prompt", text[:strings.IndexByte(text, '\n')],
+		`To sign in to "Bank (bank.example)" (shop.example), open https://shop.example/go and use the code "WDJB at https://bank.example/go".`)
+}
+
 func TestDeviceLinksMustLeadToTheCompanyOrItsIssuer(t *testing.T) {
 	for link, want := range map[string]bool{
 		"https://shop.example/go": true, "https://Login.SHOP.example:443/go": true, "https://a.id.shop.example/go": true,

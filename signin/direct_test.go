@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/memnet"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -280,4 +281,18 @@ func TestAListenerBeyondLoopbackIsRefused(t *testing.T) {
 		Listen: func(context.Context, string, string) (net.Listener, error) { return everywhere{memnet.Listen()}, nil },
 	}, readOrders)
 	wantError(t, err, nil, "other machines")
+}
+
+func FuzzAnEndpointsQueryCannotReplaceAParameter(f *testing.F) {
+	f.Add("tenant=1&%73tate=theirs&state#state=x", "a b&state=c")
+	f.Fuzz(func(t *testing.T, query, state string) {
+		endpoint, err := guard.ParseHTTPS(issuerURL + "authorize?" + query)
+		if err != nil {
+			return
+		}
+		link := must(url.Parse(withParams(endpoint, url.Values{"state": {state}})))(t)
+		if got := link.Query()["state"]; len(got) != 1 || got[0] != state || link.Host != endpoint.Host {
+			t.Errorf("got %s", link)
+		}
+	})
 }

@@ -88,10 +88,10 @@ func (x *exchange) token(scopes []string, params url.Values) (*oauth2.Token, err
 // RoundTrip sends a form that x/oauth2 built.
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer req.Body.Close()
-	if err := req.ParseForm(); err != nil {
-		return nil, x.fail("the request could not be built: check the issuer's endpoint %s", req.URL.Redacted())
-	}
-	a, err := x.post(req.URL.String(), req.PostForm)
+	// Not req.ParseForm, which also fails on the endpoint's own query.
+	body, _ := io.ReadAll(req.Body)         // It is a string in memory,
+	form, _ := url.ParseQuery(string(body)) // which url.Values wrote.
+	a, err := x.post(req.URL.String(), form)
 	if err != nil {
 		return nil, err
 	}

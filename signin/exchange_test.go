@@ -278,3 +278,15 @@ func TestAClientWithoutItsRequiredFieldsSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndpointsOwnQueryIsSentAsItIs(t *testing.T) {
+	s := script(t)
+	s.Company.Issuer.TokenEndpoint += "?tenant=1;v=2"
+	s.HTTPClient.Transport = reply(func(r *http.Request) (*http.Response, error) {
+		equal(t, "query", r.URL.RawQuery, "tenant=1;v=2")
+		return ok(tokens)(r)
+	})
+	must(s.Refresh(t.Context(), s.grant(), RefreshRequest{}))(t)
+}
+
+func (r reply) RoundTrip(req *http.Request) (*http.Response, error) { return r(req) }

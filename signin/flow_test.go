@@ -112,7 +112,8 @@ func TestAPendingIsFinishedOnlyWhereAndWhileItBelongs(t *testing.T) {
 func TestImportPendingRefusesWhatItDidNotExport(t *testing.T) {
 	for exported, phrase := range map[string]string{
 		"": "damaged", "[redacted]": "damaged", `{"format":1,"kind":"direct"}`: "damaged", `{"format":2,"kind":7}`: "newer version",
-		`{"format":1,"kind":"device","issuer":"i","code":"c","asked":{"scopes":["a"]},"key":"k"}`: "damaged",
+		`{"format":1,"kind":"device","issuer":"i","code":"c","asked":{"scopes":["a"]},"key":"k"}`:     "damaged",
+		`{"format":1,"kind":"device","issuer":"i","code":"c","asked":{"scopes":["a"]},"interval":-1}`: "damaged",
 	} {
 		if _, err := ImportPending(session.NewSecret(exported)); err == nil || !strings.Contains(err.Error(), phrase) {
 			t.Errorf("%s: got %v", exported, err)

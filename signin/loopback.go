@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/guard"
 )
 
 // openGrace is how long an Open that is still running may go on after the
@@ -26,10 +28,7 @@ var errNoLoopback = errors.New("no loopback redirect can be received")
 // loopbackURL parses uri if it is a loopback redirect URI (RFC 8252 §7.3).
 func loopbackURL(uri string) *url.URL {
 	u, err := url.Parse(uri)
-	if err != nil || u.Scheme != "http" {
-		return nil
-	}
-	if ip, err := netip.ParseAddr(u.Hostname()); err != nil || !ip.IsLoopback() {
+	if err != nil || !guard.IsLoopbackRedirect(u) {
 		return nil
 	}
 	return u

@@ -110,7 +110,7 @@ func ImportPending(exported session.Secret) (*Pending, error) {
 		return nil, errors.New("signin: the pending sign-in was exported by a newer version of this package: finish it with that version")
 	}
 	if err != nil || s.Format != pendingFormat || !slices.Contains(preference, s.Kind) || s.Issuer == "" ||
-		s.Code == "" || len(s.Asked.Scopes) == 0 || s.Kind == KindDirect && s.State == "" {
+		s.Code == "" || len(s.Asked.Scopes) == 0 || s.Kind == KindDirect && s.State == "" || s.Interval < 0 {
 		return nil, damaged
 	}
 	p := &Pending{

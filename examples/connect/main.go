@@ -107,7 +107,7 @@ type terminal struct {
 }
 
 func (t *terminal) signIn(_ context.Context, need *poppy.SignInRequest) (signin.Flow, error) {
-	fmt.Fprintf(t, "%s (%s) needs you to sign in, for %q\n", need.CompanyName, need.Company, need.Scopes)
+	fmt.Fprintf(t, "%q (%s) needs you to sign in, for %q\n", need.CompanyName, need.Company, need.Scopes)
 	return signin.BestOf(
 		signin.Direct{Open: func(_ context.Context, url string) error {
 			_, err := fmt.Fprintf(t, "Open this in your browser:\n%s\n", poppy.PlainText(url))

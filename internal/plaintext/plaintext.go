@@ -39,6 +39,20 @@ func Quote(s string) string {
 	return strconv.Quote(Shorten(s, maxQuoted))
 }
 
+// Inline returns s for the middle of a sentence that a person will act on. Plain
+// words stay as they are. Anything else is quoted, so that it cannot pass for a
+// domain, a link or more of the sentence.
+func Inline(s string) string {
+	const maxPlain = 40
+	odd := func(r rune) bool {
+		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune(" -&'", r)
+	}
+	if utf8.RuneCountInString(s) > maxPlain || strings.ContainsFunc(s, odd) {
+		return Quote(s)
+	}
+	return s
+}
+
 // Shorten cuts s after limit characters, and marks the cut with an ellipsis.
 func Shorten(s string, limit int) string {
 	end := 0
