@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -201,6 +202,31 @@ func TestAnOversizedAnswerStillMeansPerformed(t *testing.T) {
 	}
 	if _, err := io.ReadAll(reply.Response.HTTP(nil).Body); err == nil {
 		t.Error("part of a body passes for all of it")
+	}
+}
+
+func TestAnAnswerThatNeverEndsStillMeansPerformed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := through(func(*http.Request) (*http.Response, error) {
+			resp := response(http.StatusOK, "")
+			resp.Body, _ = io.Pipe()
+			return resp, nil
+		})
+		start := time.Now()
+		reply, err := (&operations.Request{Method: http.MethodPost, URL: "https://api.shop.example/buy"}).Send(t.Context(), nil, opts)
+		if err != nil || reply.Outcome != operations.Performed || !reply.Response.Incomplete || time.Since(start) != 2*time.Minute {
+			t.Errorf("got %+v, %v after %v", reply, err, time.Since(start))
+		}
+	})
+}
+
+func TestAFailedSendDoesNotQuoteItsQuery(t *testing.T) {
+	opts := through(func(*http.Request) (*http.Response, error) { return nil, io.ErrUnexpectedEOF })
+	for _, target := range []string{"https://api.shop.example/buy", "https://api.shop.example/%zz"} {
+		_, err := (&operations.Request{Method: http.MethodPost, URL: target + "?card=4242"}).Send(t.Context(), nil, opts)
+		if err == nil || !strings.Contains(err.Error(), target) || strings.Contains(err.Error(), "4242") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -21,6 +24,7 @@ import (
 const (
 	defaultMaxRequestBytes  = 32 << 20
 	defaultMaxResponseBytes = 16 << 20
+	defaultResponseTimeout  = 2 * time.Minute
 )
 
 // A Request is an HTTP request, kept exactly so that it can be sent again with
@@ -49,10 +53,12 @@ func Keep(req *http.Request, maxBytes int64) (*Request, error) {
 }
 
 // String returns the method and the URL, without its query.
-func (r Request) String() string {
+func (r Request) String() string { return r.Method + " " + r.target() }
+
+func (r Request) target() string {
 	target, _, _ := strings.Cut(r.URL, "?")
 	target, _, _ = strings.Cut(target, "#")
-	return r.Method + " " + target
+	return target
 }
 
 // Format writes [Request.String] for every verb: a body can hold anything.
@@ -69,6 +75,9 @@ type SendOptions struct {
 	HTTPClient *http.Client
 	// MaxBytes limits the response's body. Zero means 16 MiB.
 	MaxBytes int64
+	// ResponseTimeout limits the time to read that body. Zero means 2 minutes.
+	// Past either limit the Response is Incomplete.
+	ResponseTimeout time.Duration
 }
 
 // Send sends r once, with approval unless that is nil, and reads the reply. Its
@@ -77,15 +86,16 @@ func (r *Request) Send(ctx context.Context, approval *Approval, opts *SendOption
 	opts = cmp.Or(opts, &SendOptions{})
 	req, err := r.build(ctx, approval)
 	if err != nil {
-		return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
+		return Reply{Outcome: NotPerformed}, outcome.NotPerformed(r.withoutQuery(err))
 	}
 	resp, err := guard.Client(opts.HTTPClient).Do(req)
 	if err != nil {
-		if outcome.IsNotPerformed(err) || guard.NotSent(err) {
+		if err = r.withoutQuery(err); outcome.IsNotPerformed(err) || guard.NotSent(err) {
 			return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
 		}
 		return Reply{Outcome: Unknown}, outcome.Unknown(err)
 	}
+	bounded.Within(resp, cmp.Or(opts.ResponseTimeout, defaultResponseTimeout))
 	defer resp.Body.Close()
 
 	// A malformed operation is a refusal like any other 403.
@@ -93,6 +103,14 @@ func (r *Request) Send(ctx context.Context, approval *Approval, opts *SendOption
 	body, err := bounded.Body(resp, cmp.Or(opts.MaxBytes, defaultMaxResponseBytes), "the response")
 	reply.Response = &Response{Status: resp.StatusCode, Header: resp.Header, Body: body, Incomplete: err != nil}
 	return reply, nil
+}
+
+// withoutQuery takes r's query out of an error that net/http has just made.
+func (r *Request) withoutQuery(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		failed.URL = r.target()
+	}
+	return err
 }
 
 func (r *Request) build(ctx context.Context, approval *Approval) (*http.Request, error) {

@@ -117,5 +117,5 @@ func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (op
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	client := s.Client(pipeline.Options{KeepTerms: true, Write: true})
-	return request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: s.Limits().Response})
+	return request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: s.Limits().Response, ResponseTimeout: s.Limits().ResponseTimeout})
 }

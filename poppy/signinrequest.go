@@ -53,7 +53,7 @@ func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignI
 	if err := canSignIn(view); err != nil {
 		return nil, err
 	}
-	if _, err := signin.Choose(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
+	if _, err := signin.Rank(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
 		return nil, err
 	}
 	stored, err := s.agent.signIns.Add(ctx, s.core.User(), newSignIn(view, req))

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/poppygo/poppy-go/internal/ids"
 	"github.com/poppygo/poppy-go/internal/jws"
 )
 
@@ -42,8 +43,8 @@ func (d *Delegation) Signer(claims Claims) (*Signer, error) {
 	switch {
 	case claims.Audience == "":
 		return nil, errors.New("a Session needs the Company identifier as its Audience")
-	case !validID(claims.SID):
-		return nil, fmt.Errorf("a Session's SID must be 1 to %d letters, digits, hyphens or underscores: make one with NewID", maxIDLength)
+	case !ids.Valid(claims.SID):
+		return nil, errors.New("a Session's SID must be 1 to 256 letters, digits, hyphens or underscores: make one with NewID")
 	case !utf8.ValidString(claims.Audience) || !utf8.ValidString(claims.AgentID):
 		return nil, errors.New("a Session's Audience and AgentID must be UTF-8")
 	case !httpguts.ValidHeaderFieldValue(claims.Version):

@@ -58,18 +58,9 @@ type bestOf []singleFlow
 
 func (b bestOf) choices() []singleFlow { return b }
 
-// Choose returns the best of flows by which the Company can grant req: always a
-// [Direct], [Device] or [Mediated] value. If there is none, the error matches
-// [ErrUnavailable] and says why for each. It sends nothing.
-func Choose(c *discovery.Company, req Request, flows ...Flow) (Flow, error) {
-	usable, err := supported(c, req, flows)
-	if err != nil {
-		return nil, err
-	}
-	return usable[0], nil
-}
-
-// Rank is [Choose], but returns all the flows that can grant req, best first.
+// Rank returns those of flows by which the Company can grant req, best first:
+// each a [Direct], [Device] or [Mediated] value. If there is none, the error
+// matches [ErrUnavailable] and says why for each. It sends nothing.
 func Rank(c *discovery.Company, req Request, flows ...Flow) ([]Flow, error) {
 	usable, err := supported(c, req, flows)
 	var ranked []Flow

@@ -12,23 +12,23 @@ import (
 	"github.com/poppygo/poppy-go/session"
 )
 
-func TestChoosePrefersDirectThenDeviceThenMediated(t *testing.T) {
+func TestRankPrefersDirectThenDeviceThenMediated(t *testing.T) {
 	company := script(t).Company
 	for _, tc := range []struct{ want, thenWithdraw string }{
 		{"signin.Direct", "authorization_code"}, {"signin.Device", deviceGrant}, {"signin.Mediated", mediatedGrant},
 	} {
-		flow := must(Choose(company, readOrders, Mediated{}, nil, BestOf(&Device{}, BestOf(Direct{}))))(t)
+		flow := must(Rank(company, readOrders, Mediated{}, nil, BestOf(&Device{}, BestOf(Direct{}))))(t)[0]
 		equal(t, "chosen", fmt.Sprintf("%T", flow), tc.want)
 		company.Issuer.GrantTypes = slices.DeleteFunc(company.Issuer.GrantTypes, func(g string) bool { return g == tc.thenWithdraw })
 	}
-	wantError(t, errorOf(Choose(company, readOrders, Direct{}, Mediated{})), ErrUnavailable, "doesn't offer Direct", "doesn't offer Mediated", "signed out")
+	wantError(t, errorOf(Rank(company, readOrders, Direct{}, Mediated{})), ErrUnavailable, "doesn't offer Direct", "doesn't offer Mediated", "signed out")
 }
 
-func TestChooseSaysWhatWouldWork(t *testing.T) {
+func TestRankSaysWhatWouldWork(t *testing.T) {
 	company := script(t).Company
-	wantError(t, errorOf(Choose(company, Request{Scopes: []string{"orders:read", "orders:write"}}, Mediated{})),
+	wantError(t, errorOf(Rank(company, Request{Scopes: []string{"orders:read", "orders:write"}}, Mediated{})),
 		ErrUnavailable, `cannot grant "orders:write"`, "use Direct or Device Sign-In")
-	wantError(t, errorOf(Choose(company, readOrders)), ErrUnavailable, "no flow was given")
+	wantError(t, errorOf(Rank(company, readOrders)), ErrUnavailable, "no flow was given")
 }
 
 func TestNoSignInStartsWithoutAnIssuerOrWhereItIsDisabled(t *testing.T) {

@@ -84,7 +84,7 @@ func (a *app) offerOf(c *discovery.Company) offer {
 	for _, kind := range flowKinds {
 		flow := (&signInPrompts{app: a, company: c}).flow(kind)
 		if slices.ContainsFunc(probes, func(scope string) bool {
-			_, err := signin.Choose(c, signin.Request{Scopes: []string{scope}}, flow)
+			_, err := signin.Rank(c, signin.Request{Scopes: []string{scope}}, flow)
 			return err == nil
 		}) {
 			o.SignIn = append(o.SignIn, kind)

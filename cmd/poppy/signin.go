@@ -87,7 +87,7 @@ func (a *app) signIn(ctx context.Context, s *poppy.Session, req signin.Request, 
 	defer func() { p.stop() }()
 	if kind == "" && a.console.Interactive() && os.Getenv("SSH_CONNECTION") != "" {
 		// The person's browser is on another computer, and cannot return to this one's loopback.
-		if _, err := signin.Choose(p.company, req, p.flow(signin.KindDevice)); err == nil {
+		if _, err := signin.Rank(p.company, req, p.flow(signin.KindDevice)); err == nil {
 			kind = signin.KindDevice
 		}
 	}

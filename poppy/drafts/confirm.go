@@ -47,7 +47,7 @@ func (s *tokenSession) Confirm(ctx context.Context, session channel.Session, cha
 	}
 	base, _ := url.Parse(s.operationsEndpoint) // List has parsed it.
 	c := confirmation{s.translator, d.Approval, channelName, base.JoinPath(d.Approval.OperationID), &operations.SendOptions{
-		HTTPClient: session.Client(pipeline.Options{Endpoint: endpoint}), MaxBytes: s.limits.Response,
+		HTTPClient: session.Client(pipeline.Options{Endpoint: endpoint}), MaxBytes: s.limits.Response, ResponseTimeout: s.limits.ResponseTimeout,
 	}}
 	approvedBy := "user"
 	if d.Approval.Approver == operations.ByAgent {

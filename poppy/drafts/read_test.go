@@ -208,9 +208,12 @@ func TestEachSignInGrantsOnlyItsOwnScopes(t *testing.T) {
 		d["auth"].(map[string]any)["direct"] = map[string]any{"scopes": []string{"orders:read"}}
 	}}
 	inVersions(t, tokenDrafts, opts, func(w *world) {
-		flow, err := signin.Choose(w.s.Company(), orderScopes, signin.Direct{}, signin.Device{})
-		if _, ok := flow.(signin.Device); !ok {
-			w.Errorf("it chose %T, %v", flow, err)
+		flows, err := signin.Rank(w.s.Company(), orderScopes, signin.Direct{}, signin.Device{})
+		if err != nil {
+			w.Fatal(err)
+		}
+		if _, ok := flows[0].(signin.Device); !ok {
+			w.Errorf("it chose %T", flows[0])
 		}
 	})
 }

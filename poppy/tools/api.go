@@ -132,7 +132,8 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 			proposal.Terms = showRequest(kept, files)
 			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
 				client := op.set.inside.Client(pipeline.Options{KeepTerms: true})
-				return kept.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: op.set.inside.Limits().Response})
+				limits := op.set.inside.Limits()
+				return kept.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: limits.Response, ResponseTimeout: limits.ResponseTimeout})
 			}, err
 		},
 	}

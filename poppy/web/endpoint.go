@@ -75,7 +75,9 @@ func (s site) ask(ctx context.Context, a *action, ref string, approval *operatio
 	}
 	body, _ := json.Marshal(map[string]string{"ref": ref}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: endpoint, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
-	reply, err := request.Send(ctx, approval, &operations.SendOptions{HTTPClient: s.session.Client(opts), MaxBytes: s.session.Limits().Response})
+	reply, err := request.Send(ctx, approval, &operations.SendOptions{
+		HTTPClient: s.session.Client(opts), MaxBytes: s.session.Limits().Response, ResponseTimeout: s.session.Limits().ResponseTimeout,
+	})
 	if err != nil {
 		return answer{}, err
 	}

@@ -279,7 +279,7 @@ func (v *Visit) authorize(ctx context.Context, code session.Secret, signedIn boo
 	body, _ := json.Marshal(map[string]string{"code": code.Reveal()}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: v.authorizeURL(), Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
 	client := v.session.Client(pipeline.Options{Unattended: true, Scopes: v.ownScopes()})
-	reply, err := request.Send(ctx, nil, &operations.SendOptions{HTTPClient: client, MaxBytes: v.session.Limits().Document})
+	reply, err := request.Send(ctx, nil, &operations.SendOptions{HTTPClient: client, MaxBytes: v.session.Limits().Document, ResponseTimeout: v.session.Limits().ResponseTimeout})
 	if err != nil {
 		return 0, outcome.Cause(err)
 	}

@@ -86,7 +86,7 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 		show(link{prompt.URL, signInMessage(request, prompt.Scopes, prompt.UserCode)})
 		return nil
 	}}
-	if _, unavailable := signin.Choose(s.Company(), wanted, device); g.opts.Remote && unavailable == nil {
+	if _, unavailable := signin.Rank(s.Company(), wanted, device); g.opts.Remote && unavailable == nil {
 		return s.SignIn(ctx, device, wanted)
 	}
 	return s.SignIn(ctx, signin.BestOf(direct, device), wanted)
