@@ -2,12 +2,31 @@ package drafts
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/peek"
 	"github.com/poppygo/poppy-go/internal/sse"
 )
+
+// restate gives resp another status and body. It keeps the headers, such as Retry-After.
+func restate(resp *http.Response, status int, body []byte) *http.Response {
+	if resp.Body != nil {
+		_ = resp.Body.Close()
+	}
+	resp.StatusCode, resp.Status = status, fmt.Sprintf("%d %s", status, http.StatusText(status))
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Header.Del("Content-Length")
+	resp.Header.Set("Content-Type", "application/json")
+	return resp
+}
+
+// answer makes a response that no server sent.
+func answer(status int, body any) *http.Response {
+	return restate(&http.Response{Header: http.Header{}}, status, encode(body))
+}
 
 // A deferred body is translated whole, on the first read.
 type deferred struct {

@@ -1,6 +1,8 @@
 package drafts_test
 
 import (
+	"compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -213,4 +215,52 @@ func TestABrowserJoinsAndIsSignedInWithNoScopeOfItsOwn(t *testing.T) {
 			w.Error("the browser is still signed in")
 		}
 	})
+}
+
+func TestAProposalIsReadWhateverEncodingTheCallerAccepts(t *testing.T) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+		w.co.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
+			rw.Header().Set("Content-Encoding", "gzip")
+			rw.WriteHeader(http.StatusAccepted)
+			packed := gzip.NewWriter(rw)
+			_, _ = io.WriteString(packed, `{"operation":{"operation_id":"op_1","summary":"Pay.","expires_at":"2100-01-01T00:00:00Z","revision":1,"state":"proposed"}}`)
+			_ = packed.Close()
+		}})
+		req, err := http.NewRequestWithContext(w.ctx, http.MethodPost, w.co.APIURL("/pay"), nil)
+		w.must(err)
+		req.Header.Set("Accept-Encoding", "gzip")
+		resp, err := w.s.Client().Do(req)
+		if err == nil {
+			_ = resp.Body.Close()
+		}
+		w.terms(err)
+	})
+}
+
+func TestTheResultOfAConfirmedOperationIsPartOfTheReply(t *testing.T) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+		w.s = w.open(w.agent, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
+		agenttest.SignIn(w, w.s)
+		_, reply, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order 1001."))
+		if w.must(err); strings.Count(reply.Text(), "Done: ") != 1 {
+			w.Errorf("the reply is %q", reply.Text())
+		}
+	})
+}
+
+func TestABrowserJoinsAfterItsSessionHasEnded(t *testing.T) {
+	for _, signedIn := range []bool{false, true} {
+		inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+			if w.get(w.s, "/cart"); signedIn {
+				agenttest.SignIn(w, w.s)
+			}
+			w.co.EndSessions()
+			visit, err := web.Browse(w.ctx, w.s, nil)
+			w.must(err)
+			page, err := visit.Open(w.ctx, "/orders")
+			if w.must(errors.Join(err, visit.Close())); strings.Contains(page.Text, "1001") != signedIn {
+				w.Errorf("the page says %q", page.Text)
+			}
+		})
+	}
 }

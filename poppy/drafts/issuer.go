@@ -202,8 +202,8 @@ func newPost(ctx context.Context, endpoint, contentType, body string) (*http.Req
 	return req, nil
 }
 
-// send follows no redirect, and keeps a refusal from repeating the secrets that
-// were added here.
+// send follows no redirect, and keeps a refusal, of any status, from repeating the
+// secrets that were added here.
 func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...string) (*http.Response, error) {
 	resp, err := is.next.RoundTrip(req)
 	if err != nil {
@@ -212,9 +212,10 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 	if key != nil {
 		key.Observe(req.URL, resp.Header)
 	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		if refusal := parse(peek.Body(resp)); echo.In(refusal.text("error_description"), echoWidth, append(secrets, req.Header.Get("DPoP"))...) {
-			delete(refusal, "error_description")
+	refusal, secrets := parse(peek.Body(resp)), append(secrets, req.Header.Get("DPoP"))
+	for _, name := range []string{"error", "error_description", "extension"} {
+		if echo.In(refusal.text(name), echoWidth, secrets...) {
+			refusal.set(name, session.Secret{}.String())
 			restate(resp, resp.StatusCode, encode(refusal))
 		}
 	}

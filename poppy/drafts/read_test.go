@@ -17,6 +17,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -147,6 +148,35 @@ func TestTheValidatorJudgesEachVersionByItsOwnRules(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzOnlyADraftThatItsIssuerVouchesForIsUsed(f *testing.F) {
+	const issuer = "https://id.shop.example"
+	for _, version := range everyDraft {
+		start := `{"protocol_version":"` + version + `","organization":{"name":"S","domain":"shop.example"},"web":{},`
+		f.Add(start+`"auth":{"issuer":"`+issuer+`","custom_scopes":{"a":"A"},"mediated":{"endpoint":"`+issuer+`/m","scopes":["a"],"fields":[{"name":"pin"}]}},
+			"apis":[{"type":"mcp","url":"https://shop.example/m","description":"d","resource":"r"}],"feedback":{"endpoint":"https://shop.example/f"},
+			"extensions":{"operations":{"version":"1","endpoint":"https://shop.example/o"}}}`, issuerFor(issuer, "Shop.example"))
+		f.Add(start+`"auth":{"issuer":"`+issuer+`"}}`, issuerFor(issuer, "bank.example"))
+		f.Add(start+`"excluded_tasks":{"url":"https://shop.example/x"},"skill_index":{},"extensions":{"operations":{"version":"2"}}}`, "[]")
+	}
+	f.Fuzz(func(t *testing.T, document, metadata string) {
+		client := site{wellKnown("shop.example"): document, metadataURL(issuer): metadata}.client()
+		c, err := client.Discover(t.Context(), "shop.example")
+		if err != nil || !slices.Contains(everyDraft, c.Version) {
+			return
+		}
+		if c.Domain != "shop.example" || c.TasksEndpoint != "" && !strings.HasPrefix(strings.ToLower(c.TasksEndpoint), "https://") {
+			t.Errorf("it is %+v", c)
+		}
+		var vouched map[string]any
+		clean, _ := strictjson.Clean([]byte(metadata))
+		_ = json.Unmarshal(clean, &vouched)
+		listed := strings.ToLower(fmt.Sprint(vouched["poppy_domains"], vouched["protected_resources"]))
+		if c.Issuer != nil && (vouched["issuer"] != c.Issuer.URL || !strings.Contains(listed, "shop.example")) {
+			t.Errorf("it has the issuer %+v", c.Issuer)
+		}
+	})
 }
 
 func TestTheTestCompanyAndTheAgentPassTheValidator(t *testing.T) {

@@ -3,6 +3,7 @@ package drafts_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -297,6 +298,42 @@ func TestADraftThatIsLinkedIsNamedInEachRequest(t *testing.T) {
 	inVersions(t, []string{"2.0"}, poppytest.Options{SupportedVersions: []string{"0.3"}}, func(w *world) {
 		if w.get(w.s, "/cart"); w.lastCaller("/cart").Version != "0.3" {
 			w.Errorf("it spoke as %+v", w.lastCaller("/cart"))
+		}
+	})
+}
+
+func TestAnIssuersErrorDoesNotRepeatAnAssertion(t *testing.T) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+		for form, status := range map[string]int{
+			`{"error":%q}`: http.StatusBadRequest,
+			`{"error":"extension_required","extension":%q}`:    http.StatusForbidden,
+			`{"error":"invalid_grant","error_description":%q}`: http.StatusOK,
+		} {
+			var signature string
+			w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/token", Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+				signature = strings.Split(r.PostFormValue("assertion"), ".")[2]
+				rw.WriteHeader(status)
+				fmt.Fprintf(rw, form, signature)
+			})})
+			if _, _, err := w.post(w.s, "/cart/items", "{}"); err == nil || strings.Contains(err.Error(), signature) {
+				w.Errorf("%s gave %v", form, err)
+			}
+		}
+	})
+}
+
+func TestAnAnonymousSessionsTokensGoSoonAfterItDoes(t *testing.T) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+		count := func() int {
+			records, err := w.store.List(w.ctx, "", "", 100)
+			w.must(err)
+			return len(records)
+		}
+		before := count()
+		w.get(w.open(w.agent, &poppy.SessionOptions{Anonymous: true}), "/cart")
+		during := count()
+		if time.Sleep(4 * 24 * time.Hour); during <= before || count() != before {
+			w.Errorf("the store had %d records, then %d, and now has %d", before, during, count())
 		}
 	})
 }

@@ -1,12 +1,12 @@
 package drafts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,10 +20,12 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// A record outlasts the Session that it belongs to, which can be resumed for 30 days.
+// A record outlasts the Session that it belongs to, which can be resumed for 30
+// days, or for one if it is anonymous.
 const (
-	recordLifetime = 32 * 24 * time.Hour
-	touchEvery     = 24 * time.Hour
+	recordLifetime    = 32 * 24 * time.Hour
+	anonymousLifetime = 3 * 24 * time.Hour
+	touchEvery        = 24 * time.Hour
 )
 
 // A tokenSession is a Session in 0.1 or 0.2. The Company names it, and every request
@@ -63,17 +65,12 @@ type storedKey struct {
 }
 
 // load resumes the Session from the store. It sends nothing to the Company.
-func (s *tokenSession) load(ctx context.Context) error {
-	fresh, err := session.NewDPoPKey()
-	if err != nil {
+func (s *tokenSession) load(ctx context.Context) (err error) {
+	// This key is kept only if the store has none.
+	if s.key, err = session.NewDPoPKey(); err != nil {
 		return err
 	}
-	r, err := s.update(ctx, func(r *record) bool {
-		if s.view.Spec.Anonymous && r.Key == "" {
-			r.Key = fresh.Export().Reveal()
-		}
-		return time.Since(r.Touched) >= touchEvery
-	})
+	r, err := s.update(ctx, func(r *record) bool { return time.Since(r.Touched) >= touchEvery })
 	if err != nil {
 		return err
 	}
@@ -84,7 +81,7 @@ func (s *tokenSession) load(ctx context.Context) error {
 			if k != nil {
 				return nil, time.Time{}, vault.ErrUnchanged
 			}
-			return &storedKey{fresh.Export().Reveal()}, time.Time{}, nil
+			return &storedKey{s.key.Export().Reveal()}, time.Time{}, nil
 		})
 	}
 	if err == nil {
@@ -103,7 +100,10 @@ func (s *tokenSession) update(ctx context.Context, change func(*record) bool) (*
 		if !change(r) && known {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
-		r.Touched = time.Now()
+		if r.Touched = time.Now(); s.view.Spec.Anonymous {
+			r.Key = cmp.Or(r.Key, s.key.Export().Reveal())
+			return r, r.Touched.Add(anonymousLifetime), nil
+		}
 		return r, r.Touched.Add(recordLifetime), nil
 	})
 	if err == nil {
@@ -200,8 +200,7 @@ func (s *tokenSession) signedOut(ctx context.Context, resource string, rejected 
 		return nil, err
 	}
 	// It is the newest there is, even if the Company has given the same one again.
-	t := s.record.Load().Tokens[resource]
-	return s.ready(t)
+	return s.ready(s.record.Load().Tokens[resource])
 }
 
 // held returns the signed-out token for resource if it is still worth sending.
@@ -270,21 +269,4 @@ func (s *tokenSession) Sign(req *http.Request, c *grants.Credential) error {
 		return nil
 	}
 	return c.Key.Sign(req, c.Token)
-}
-
-// JoinForm implements [sessions.BrowserJoiner] with the assertion of §5.
-func (s *tokenSession) JoinForm(ctx context.Context) (url.Values, error) {
-	// The cookie is as signed in as the Session, which only a token makes it.
-	_, err := s.credential(ctx, "", nil)
-	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeSessionEnded {
-		err = errors.Join(err, s.view.Session().Replace(ctx, s.view.SID))
-	}
-	if err != nil {
-		return nil, err
-	}
-	assertion, err := sign(ctx, s.identity, "poppy-browser+jwt", map[string]any{
-		"sub": s.view.UserID(), "aud": s.company.Web.BrowserSessionEndpoint,
-		"session_id": s.record.Load().ID, "return_to": "https://" + s.home + "/",
-	})
-	return url.Values{"assertion": {assertion}}, err
 }
