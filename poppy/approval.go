@@ -123,11 +123,7 @@ func (a *Approval) Text() string {
 	if a.Summary != "" {
 		fmt.Fprintf(&text, "Summary:\n%s\n", indented(plaintext.Block(a.Summary)))
 	}
-	var terms bytes.Buffer
-	if json.Indent(&terms, a.Terms, "", "  ") != nil {
-		terms.Write(a.Terms)
-	}
-	fmt.Fprintf(&text, "Terms:\n%s\nExpires: %s", indented(plaintext.Block(terms.String())), a.ExpiresAt.Local().Format("2006-01-02 15:04 MST"))
+	fmt.Fprintf(&text, "Terms:\n%s\nExpires: %s", indented(plaintext.JSON(a.Terms)), a.ExpiresAt.Local().Format("2006-01-02 15:04 MST"))
 	return text.String()
 }
 
