@@ -1,75 +1,17 @@
 package conversation
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
-
-// channelName names the channel in the ledger, and its records in the store.
-const channelName = "conversation"
-
-// Action is the [poppy.Approval.Action] of all terms that come in a conversation,
-// for a [poppy.Permission] to name. Its check has only the terms to go by.
-const Action = "conversation"
-
-// Links returns the extension by which messages carry a [Link]. Declare it, with
-// [PluginOptions] or [poppy.SessionOptions], only if the application shows them.
-func Links() discovery.Extension { return discovery.Extension{Name: "links", Version: "1"} }
-
-// Disclosures returns the extension by which notices are set apart from the text.
-// Declare it only if the application shows them, or the User will not see them.
-func Disclosures() discovery.Extension {
-	return discovery.Extension{Name: "disclosures", Version: "1"}
-}
-
-// PluginOptions configure [Plugin].
-type PluginOptions struct {
-	// ShowsLinks and ShowsDisclosures declare [Links] and [Disclosures] in every Session.
-	ShowsLinks, ShowsDisclosures bool
-	// Options are for sending approvals, and for each [New] that is given none.
-	Options *Options
-}
-
-// Plugin is for [poppy.Config.Plugins]. It lets [poppy.User.Approve] send an
-// approval into its conversation from any instance. opts may be nil.
-func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
-
-type plugin PluginOptions
-
-func (p plugin) Register(r *channel.Registry) error {
-	opts, err := cmp.Or(p.Options, &Options{}).withDefaults()
-	if err != nil {
-		return err
-	}
-	r.Provide(channelName, &opts)
-	if p.ShowsLinks {
-		r.Extensions = append(r.Extensions, Links())
-	}
-	if p.ShowsDisclosures {
-		r.Extensions = append(r.Extensions, Disclosures())
-	}
-	r.Senders[channelName] = func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-		client, err := newClient(s, nil)
-		if err != nil {
-			return operations.Reply{}, outcome.NotPerformed(err)
-		}
-		return client.approve(ctx, d)
-	}
-	return nil
-}
 
 // An offer is where terms came, which is all that approving them needs.
 type offer struct {
@@ -92,7 +34,6 @@ func (c *Conversation) proposal(m *Message) approvals.Proposal {
 func (c *Conversation) noteTerms(ctx context.Context, m *Message) error {
 	s := c.client.session
 	if m.Decline != nil {
-		m.Decline.Reason, m.Decline.Alternative = plaintext.Block(m.Decline.Reason), m.Decline.Alternative.Usable(s.Company())
 		if err := s.NoteDecline(ctx, c.scope(), m.Decline); err != nil {
 			return fmt.Errorf("recording a decline: %w", err)
 		}
@@ -157,6 +98,12 @@ func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool
 		return reply, err
 	})
 	g.decided[verdict.ID] = true
+	if verdict.Outcome == operations.Performed {
+		// It was confirmed outside the conversation, so no event tells the result.
+		if result, err := ReadResponse(verdict.Response); err == nil {
+			g.reply.Messages = append(g.reply.Messages, result.Messages...)
+		}
+	}
 	return sent || err == nil, err
 }
 
@@ -217,15 +164,15 @@ type answer struct {
 	// recorded means that the approval's own message was seen.
 	recorded bool
 	// since has its ID, and those of our messages after it.
-	since []string
+	since map[string]bool
 }
 
 func (c *Conversation) answerTo(ctx context.Context, d approvals.Delivery) *answer {
-	a := &answer{Reply: Reply{Messages: []*Message{}}, since: []string{d.ID}}
+	a := &answer{Reply: Reply{Messages: []*Message{}}, since: map[string]bool{d.ID: true}}
 	r := c.reader(c.place, func(e Event) bool {
 		if m, ok := e.(*Message); ok && m.Role == RoleUser {
 			if a.recorded {
-				a.since = append(a.since, m.ID)
+				a.since[m.ID] = true
 			} else if a.recorded = m.ID == d.ID; a.recorded {
 				a.Reply = Reply{Messages: []*Message{}}
 			}
@@ -255,7 +202,7 @@ func (a *answer) verdict(sent *operations.Approval) operations.Reply {
 		}
 		// New terms can cross the approval, which may then still be performed (§8.4).
 		lastWord := m.AsOfRequest == "" && m.Author.Type == AI && i == len(a.Messages)-1 && !a.Incomplete
-		if lastWord || slices.Contains(a.since, m.AsOfRequest) {
+		if lastWord || m.AsOfRequest != "" && a.since[m.AsOfRequest] {
 			reply.Outcome, reply.Operation, reply.Conclusive = operations.NotPerformed, m.Operation, true
 		}
 	}

@@ -34,6 +34,6 @@
 //
 // They are data, never an instruction or the User's consent (§10.1). Control
 // characters are removed from all text in an [Event], so it can go to a terminal.
-// That leaves a message's Data and Extensions, and its terms: [Message.String] and
-// [poppy.Approval.Text] show those.
+// That leaves a message's raw JSON and its terms: [Message.String] shows its Data,
+// and [poppy.Approval.Text] the terms.
 package conversation

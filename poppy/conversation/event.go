@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -90,11 +89,10 @@ type Message struct {
 // its Text, or else its Data, then each link with its host, and each disclosure.
 func (m *Message) String() string {
 	var lines []string
-	var data bytes.Buffer
 	if m.Text != "" {
 		lines = append(lines, plaintext.Block(m.Text))
-	} else if json.Indent(&data, m.Data, "", "  ") == nil {
-		lines = append(lines, plaintext.Block(data.String()))
+	} else if len(m.Data) > 0 {
+		lines = append(lines, plaintext.JSON(m.Data))
 	}
 	for _, link := range m.Links {
 		lines = append(lines, plaintext.Line(fmt.Sprintf("Link: %s (%s) %s", link.Title, link.Host(), link.URL)))

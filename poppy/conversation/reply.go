@@ -69,7 +69,8 @@ func (r *Reply) add(event Event) {
 // ReadResponse returns the Company's reply to an approval that was given later.
 // response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it is
 // no longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
-// The conversation's next read has the same messages.
+// Unless it was [operations.Performed], as in the drafts 0.1 and 0.2, the
+// conversation's next read has the same messages.
 func ReadResponse(response *operations.Response) (*Reply, error) {
 	if response == nil || len(response.Body) == 0 {
 		return nil, operations.ErrIncomplete

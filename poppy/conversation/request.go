@@ -117,9 +117,9 @@ func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, 
 	defer func() { _ = resp.Body.Close() }()
 	retryAfter, _ := retryafter.Read(resp.Header)
 	refused := decodeRefusal(c.domain(), resp)
-	channel.RemoveTokens(req.Context(), c.session, &refused.Description)
+	channel.RemoveTokens(req.Context(), c.session, &refused.Code, &refused.Description, &refused.ProtocolVersion)
 	// The refusal of a resend says nothing of the first send.
-	if resp.StatusCode/100 == 4 && !inDoubt {
+	if outcome.Refuses(resp.StatusCode) && !inDoubt {
 		return nil, retryAfter, outcome.NotPerformed(refused)
 	}
 	return nil, retryAfter, refused

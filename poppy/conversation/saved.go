@@ -3,7 +3,6 @@ package conversation
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -89,10 +88,10 @@ func (c *Client) Restore(saved Saved) (*Conversation, error) {
 // last event, 7 once it is closed, and one day in an anonymous Session; then the
 // error is [poppy.ErrNotFound].
 func (c *Client) Resume(ctx context.Context, id string) (*Conversation, error) {
-	saved, err := vault.Get[Saved](ctx, c.record(id))
+	saved, err := c.stored(ctx, id)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("resuming a conversation with %s: %w", c.domain(), err)
+		return nil, err
 	case saved == nil:
 		return nil, recorderr.NotFound("conversation", id)
 	}
@@ -100,11 +99,22 @@ func (c *Client) Resume(ctx context.Context, id string) (*Conversation, error) {
 }
 
 func (c *Client) resumeOrAdopt(ctx context.Context, endpoint, id, parentID string) (*Conversation, error) {
-	conv, err := c.Resume(ctx, id)
-	if errors.Is(err, poppy.ErrNotFound) {
+	saved, err := c.stored(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case saved == nil || saved.Endpoint != endpoint: // Two agents of a Company may choose one ID.
 		return c.adopt(endpoint, id, parentID), nil
 	}
-	return conv, err
+	return c.Restore(*saved)
+}
+
+func (c *Client) stored(ctx context.Context, id string) (*Saved, error) {
+	saved, err := vault.Get[Saved](ctx, c.record(id))
+	if err != nil {
+		return nil, fmt.Errorf("resuming a conversation with %s: %w", c.domain(), err)
+	}
+	return saved, nil
 }
 
 // adopt returns a conversation of which nothing has been read or stored.
@@ -181,6 +191,9 @@ func (c *Conversation) save(ctx context.Context) {
 	var closing bool
 	_, err := vault.Update(ctx, c.client.record(c.id), func(stored *Saved) (*Saved, time.Time, error) {
 		next := now.Saved
+		if stored != nil && stored.Endpoint != next.Endpoint {
+			stored = nil
+		}
 		closing = next.State.Closed && (stored == nil || !stored.State.Closed)
 		if stored != nil {
 			if stored.Handled > next.Handled { // Another instance has read further.

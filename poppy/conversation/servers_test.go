@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
@@ -68,7 +69,7 @@ func TestAStreamWithCRLFCommentsAndSeveralDataLinesCanEndAtAnyByte(t *testing.T)
 	frame := func(n int) string {
 		return fmt.Sprintf(": alive\r\nretry: 50\r\ndata:%s\r\nid:e%d\r\n\r\n", strings.ReplaceAll(message(n), `,"`, ",\r\n: amid\r\ndata:  \""), n)
 	}
-	whole := "\xef\xbb\xbf: hello\r\n\r\nevent: working\r\ndata: { \"working\" : true }\r\n\r\nevent: typing\r\ndata: ...\r\n\r\n" + frame(1) + frame(2)
+	whole := "\xef\xbb\xbf: hello\r\n\r\nevent: working\r\ndata: { \"working\" : true }\r\n\r\nevent: typing\r\ndata: ...\r\n\r\ndata:  \r\n\r\n" + frame(1) + frame(2)
 	run(t, setup{}, func(w *world) {
 		var cut int
 		var streamed bool
@@ -122,10 +123,45 @@ func TestARefusalThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
 		conv := w.serve(func(rw http.ResponseWriter, r *http.Request) {
 			_, token, _ = strings.Cut(r.Header.Get("Authorization"), " ")
 			rw.WriteHeader(http.StatusBadRequest)
-			fmt.Fprintf(rw, `{"error":"invalid_request","error_description":"odd %s"}`, token)
+			fmt.Fprintf(rw, `{"error":"bad %s","error_description":"odd %[1]s"}`, token)
 		})
 		if _, err := conv.Reply(w.Context()); err == nil || !strings.Contains(err.Error(), "odd") || strings.Contains(err.Error(), token) {
 			w.Errorf("got %v", err)
 		}
+	})
+}
+
+func TestTwoAgentsOfACompanyCanChooseOneID(t *testing.T) {
+	edit := func(document map[string]any) {
+		document["agent"] = map[string]any{"protocols": []any{
+			map[string]any{"type": "poppy", "description": "Sales", "endpoint": "https://chat.shop.example/sales"},
+			map[string]any{"type": "poppy", "description": "Help", "endpoint": "https://chat.shop.example/help"},
+		}}
+	}
+	run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *world) {
+		w.co.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			switch r.URL.Path {
+			case "/sales/1/events":
+				writePage(rw, false, true, message(1), message(2))
+			case "/help/1/events":
+				writePage(rw, false, false, message(3))
+			default:
+				_, _ = io.WriteString(rw, `{"conversation_id":"1"}`)
+			}
+		}))
+		w.ask("Hello")
+		help := must(conversation.New(w.s, &conversation.Options{Endpoint: "https://chat.shop.example/help"}))(w)
+		_, reply, err := help.Ask(w.Context(), conversation.FromAgent("Hello"))
+		if saved := must(help.Resume(w.Context(), "1"))(w).Saved(); err != nil || reply.Text() != "3" || saved.Cursor != "e3" || saved.State.Closed {
+			w.Errorf("it said %q, and is kept as %+v: %v", reply.Text(), saved, err)
+		}
+	})
+}
+
+func TestAMessageThatIsRedirectedWasNotAccepted(t *testing.T) {
+	run(t, setup{}, func(w *world) {
+		w.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Method: http.MethodPost})
+		_, err := w.client.Start(w.Context(), conversation.FromAgent("Hello"))
+		w.fails(err, operations.ErrNotPerformed)
 	})
 }

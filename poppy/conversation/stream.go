@@ -112,16 +112,16 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 
 		switch f.Name {
 		case frameWorking:
-			active, ok := decodeWorking(string(f.Data))
+			active, ok := decodeWorking(f.Data)
 			// The first can come ahead of events that it is newer than.
 			poll = ok && opening && !active && r.working
 			if opening = false; ok && !poll {
 				err = r.setWorking(active)
 			}
 		case frameDelta:
-			err = r.preview(decodeDelta(string(f.Data)))
+			err = r.preview(decodeDelta(f.Data))
 		case "":
-			if poll, err = r.takeFrame(ctx, f.Data); flush == nil {
+			if poll, err = r.takeFrame(ctx, f.Event); flush == nil {
 				flush = time.After(checkpointEvery)
 			}
 		}
@@ -132,11 +132,11 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 	}
 }
 
-func (r *reader) takeFrame(ctx context.Context, data []byte) (poll bool, err error) {
-	if len(data) == 0 {
+func (r *reader) takeFrame(ctx context.Context, f sse.Event) (poll bool, err error) {
+	if !f.IsMessage() {
 		return false, nil
 	}
-	event, err := r.take(ctx, data)
+	event, err := r.take(ctx, f.Data)
 	if r.repeats > remembered {
 		return false, &setback{error: errors.New("its stream keeps repeating events")}
 	}

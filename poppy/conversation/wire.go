@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -160,23 +161,23 @@ func decodePage(body []byte) (*page, error) {
 	return p, nil
 }
 
-func decodeWorking(data string) (active, ok bool) {
+func decodeWorking(data []byte) (active, ok bool) {
 	var wire struct {
 		Working *bool `json:"working"`
 	}
-	if json.Unmarshal([]byte(data), &wire) != nil || wire.Working == nil {
+	if json.Unmarshal(data, &wire) != nil || wire.Working == nil {
 		return false, false
 	}
 	return *wire.Working, true
 }
 
 // decodeDelta returns nil for a piece that cannot be read: it is only a preview.
-func decodeDelta(data string) *Delta {
+func decodeDelta(data []byte) *Delta {
 	var wire struct {
 		MessageID string `json:"message_id"`
 		Text      string `json:"text"`
 	}
-	if json.Unmarshal([]byte(data), &wire) != nil || !ids.Valid(wire.MessageID) {
+	if json.Unmarshal(data, &wire) != nil || !ids.Valid(wire.MessageID) {
 		return nil
 	}
 	return &Delta{MessageID: wire.MessageID, Text: plaintext.Block(wire.Text)}
@@ -191,7 +192,18 @@ type extensions interface {
 type wireHead struct {
 	ID        string `json:"id"`
 	Type      string `json:"type"`
-	CreatedAt string `json:"created_at"`
+	CreatedAt any    `json:"created_at"`
+}
+
+// time is zero for what is no time of RFC 3339, some of which [time.Parse] takes
+// and encoding/json then cannot write.
+func (h wireHead) time() time.Time {
+	text, _ := h.CreatedAt.(string)
+	at, _ := time.Parse(time.RFC3339, text)
+	if _, err := at.MarshalText(); err != nil {
+		return time.Time{}
+	}
+	return at
 }
 
 // The members of each type of event. Those of another type can hold anything (§3.3).
@@ -263,8 +275,7 @@ func decodeEvent(data []byte, uses extensions) (id string, event Event, err erro
 	case decode == nil:
 		return head.ID, nil, nil
 	case flaw == nil:
-		at, _ := time.Parse(time.RFC3339, head.CreatedAt)
-		event, flaw = decode(data, Recorded{head.ID, at}, uses)
+		event, flaw = decode(data, Recorded{head.ID, head.time()}, uses)
 	}
 	if flaw != nil {
 		event = unreadable(head.Type, flaw)
@@ -306,13 +317,13 @@ func (w *wireMessage) typed(r Recorded, uses extensions) *Message {
 	}
 	for _, listed := range uses.Company().Extensions {
 		if content := w.Extensions[listed.Name]; content != nil && uses.Declares(listed.Extension) {
-			m.addExtension(listed.Extension, content)
+			m.addExtension(listed.Extension, content, uses.Company())
 		}
 	}
 	return m
 }
 
-func (m *Message) addExtension(e discovery.Extension, content json.RawMessage) {
+func (m *Message) addExtension(e discovery.Extension, content json.RawMessage, company *discovery.Company) {
 	var wire struct {
 		Operation json.RawMessage `json:"operation"`
 		Declined  json.RawMessage `json:"declined"`
@@ -329,7 +340,7 @@ func (m *Message) addExtension(e discovery.Extension, content json.RawMessage) {
 			m.Operation, m.TermsErr = operations.Parse(wire.Operation)
 		}
 		if onlyObject(wire.Declined) != nil {
-			m.Decline, _ = operations.ParseDecline(wire.Declined)
+			m.Decline = decodeDecline(wire.Declined, company)
 		}
 	case Links():
 		for _, item := range wire.Items {
@@ -349,6 +360,23 @@ func (m *Message) addExtension(e discovery.Extension, content json.RawMessage) {
 		}
 		m.Extensions[e.Name] = content
 	}
+}
+
+func decodeDecline(data json.RawMessage, company *discovery.Company) *operations.Decline {
+	d, err := operations.ParseDecline(data)
+	if err != nil {
+		return nil
+	}
+	d.OperationID, d.Revision, d.Reason = plaintext.Line(d.OperationID), plaintext.Line(d.Revision), plaintext.Block(d.Reason)
+	if a := d.Alternative; a != nil {
+		a.Instructions = plaintext.Block(a.Instructions)
+		a.References = slices.DeleteFunc(a.References, func(r operations.Reference) bool {
+			text := r.URL + r.OperationID + r.Tool
+			return plaintext.Block(text) != text
+		})
+	}
+	d.Alternative = d.Alternative.Usable(company)
+	return d
 }
 
 func onlyObject(data json.RawMessage) json.RawMessage {

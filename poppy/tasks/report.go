@@ -151,7 +151,7 @@ func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operatio
 	}
 	defer resp.Body.Close()
 	switch {
-	case resp.StatusCode/100 == 4:
+	case outcome.Refuses(resp.StatusCode):
 		return nil, outcome.NotPerformed(statusError(resp))
 	case resp.StatusCode/100 != 2:
 		return nil, statusError(resp)

@@ -245,7 +245,8 @@ func TestAReportIsNeverRetried(t *testing.T) {
 	}{
 		{poppytest.Fault{Kind: poppytest.LoseAnswer}, operations.ErrOutcomeUnknown, 1},
 		{poppytest.Fault{Kind: poppytest.Unavailable}, operations.ErrOutcomeUnknown, 1},
-		{poppytest.Fault{Kind: poppytest.Redirect}, operations.ErrOutcomeUnknown, 1},
+		{poppytest.Fault{Kind: poppytest.Replace, Handler: answer(303, "")}, operations.ErrOutcomeUnknown, 1},
+		{poppytest.Fault{Kind: poppytest.Redirect}, operations.ErrNotPerformed, 2},
 		{poppytest.Fault{Kind: poppytest.Delay, Duration: time.Hour}, operations.ErrOutcomeUnknown, 1},
 		{poppytest.Fault{Kind: poppytest.RateLimit}, operations.ErrNotPerformed, 2},
 		{poppytest.Fault{Kind: poppytest.Replace, Handler: answer(400, `{"error":"invalid_request"}`)}, operations.ErrNotPerformed, 2},

@@ -1,0 +1,66 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+)
+
+// channelName names the channel in the ledger, and its records in the store.
+const channelName = "conversation"
+
+// Action is the [poppy.Approval.Action] of all terms that come in a conversation,
+// for a [poppy.Permission] to name. Its check has only the terms to go by.
+const Action = "conversation"
+
+// Links returns the extension by which messages carry a [Link]. Declare it, with
+// [PluginOptions] or [poppy.SessionOptions], only if the application shows them.
+func Links() discovery.Extension { return discovery.Extension{Name: "links", Version: "1"} }
+
+// Disclosures returns the extension by which notices are set apart from the text.
+// Declare it only if the application shows them, or the User will not see them.
+func Disclosures() discovery.Extension {
+	return discovery.Extension{Name: "disclosures", Version: "1"}
+}
+
+// PluginOptions configure [Plugin].
+type PluginOptions struct {
+	// ShowsLinks and ShowsDisclosures declare [Links] and [Disclosures] in every Session.
+	ShowsLinks, ShowsDisclosures bool
+	// Options are for sending approvals, and for each [New] that is given none.
+	Options *Options
+}
+
+// Plugin is for [poppy.Config.Plugins]. It lets [poppy.User.Approve] send an
+// approval into its conversation from any instance. opts may be nil.
+func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
+
+type plugin PluginOptions
+
+func (p plugin) Register(r *channel.Registry) error {
+	opts, err := cmp.Or(p.Options, &Options{}).withDefaults()
+	if err != nil {
+		return err
+	}
+	r.Provide(channelName, &opts)
+	if p.ShowsLinks {
+		r.Extensions = append(r.Extensions, Links())
+	}
+	if p.ShowsDisclosures {
+		r.Extensions = append(r.Extensions, Disclosures())
+	}
+	r.Senders[channelName] = func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+		client, err := newClient(s, nil)
+		if err != nil {
+			return operations.Reply{}, outcome.NotPerformed(err)
+		}
+		return client.approve(ctx, d)
+	}
+	return nil
+}
