@@ -208,12 +208,14 @@ func (c *chat) approve(ctx context.Context, id string) error {
 	return err
 }
 
+// agrees wants a command. A plain yes may have been typed before the question
+// appeared, in answer to something that the Company said.
 func (c *chat) agrees(ctx context.Context, question string) (bool, error) {
-	c.note("%s [y/N]", question)
+	c.note("%s [/yes; anything else is no]", question)
 	select {
 	case answer, open := <-c.input:
 		if open {
-			return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), nil
+			return answer == "/yes", nil
 		}
 	case <-ctx.Done():
 	}

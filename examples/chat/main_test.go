@@ -27,12 +27,12 @@ func transcript(t *testing.T, chat poppytest.ConversationOptions, typed string, 
 }
 
 func TestAWholeChat(t *testing.T) {
-	typed := "/human\ncopper\r\nreturns\ncancel order 1001\ny\nbuy kettle-steel\nno\nspecialist\nYes\nteapot\n/close\n/human\n/direct Hello\n/close\n/close"
+	typed := "/human\ncopper\r\nreturns\ncancel order 1001\n/yes\nbuy kettle-steel\nyes\nspecialist\n/yes\nteapot\n/close\n/human\n/direct Hello\n/close\n/close"
 	for _, chat := range []poppytest.ConversationOptions{{}, {Pace: time.Millisecond}, {Pace: time.Millisecond, NoStreaming: true}} {
 		transcript(t, chat, typed,
 			"Say something first.", "company (AI): Copper kettle", "Notice: A copper handle gets hot.", "Link: Return policy (shop.example)",
-			"Signing in", "Kettle Shop (shop.example)", "Approve? [y/N]", "Your approval was sent.", "Order 1001 is cancelled.",
-			"Approve? [y/N]", "Not approved", "Accept? [y/N]", "You are in a Direct Conversation.", "company (person, Help desk): Hello",
+			"Signing in", "Kettle Shop (shop.example)", "Approve?", "Your approval was sent.", "Order 1001 is cancelled.",
+			"Approve?", "Not approved", "Accept?", "You are in a Direct Conversation.", "company (person, Help desk): Hello",
 			"Glass teapot", "is closed.", "Looking for a person.", "A person has joined.", "You are in a Direct Conversation.", "is closed.", "is closed.")
 	}
 }

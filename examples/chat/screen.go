@@ -13,7 +13,8 @@ import (
 type screen struct {
 	out io.Writer
 	// preview is what has been printed of the message being written.
-	previewID, preview string
+	previewID string
+	preview   []byte
 }
 
 func (s *screen) show(event conversation.Event) {
@@ -24,7 +25,7 @@ func (s *screen) show(event conversation.Event) {
 			s.previewID = e.MessageID
 			fmt.Fprint(s.out, "company (AI): ")
 		}
-		s.preview += e.Text
+		s.preview = append(s.preview, e.Text...)
 		fmt.Fprint(s.out, indented(e.Text))
 	case *conversation.DeltasDropped:
 		s.endLine()
@@ -49,9 +50,9 @@ func (s *screen) show(event conversation.Event) {
 
 // message completes its preview, or replaces one that turned out otherwise.
 func (s *screen) message(m *conversation.Message) {
-	if rest, ok := strings.CutPrefix(m.String(), s.preview); ok && m.ID == s.previewID && m.Author.Type == conversation.AI {
+	if rest, ok := strings.CutPrefix(m.String(), string(s.preview)); ok && m.ID == s.previewID && m.Author.Type == conversation.AI {
 		fmt.Fprintln(s.out, indented(rest))
-		s.previewID, s.preview = "", ""
+		s.previewID, s.preview = "", nil
 		return
 	}
 	s.endLine()
@@ -75,7 +76,7 @@ func (s *screen) endLine() {
 	if s.previewID != "" {
 		fmt.Fprintln(s.out, "…")
 	}
-	s.previewID, s.preview = "", ""
+	s.previewID, s.preview = "", nil
 }
 
 func indented(text string) string { return strings.ReplaceAll(text, "\n", "\n    ") }
