@@ -152,8 +152,8 @@ func TestACompanysTextCannotMoveTheCursor(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b31m\r\u202e\u2066\x7f\x07\u0085\u2028z"
 	d := readyDesk(t, &poppytest.Options{
 		Name: hostile, Scopes: map[string]string{"odd": hostile},
-		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.ChatMessage) bool {
-			c.Send(poppytest.ChatMessage{Author: poppytest.ChatAuthor{Type: "agent", Name: hostile}, Text: hostile, Data: object{hostile: hostile}})
+		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.Message) bool {
+			c.Send(poppytest.Message{Author: poppytest.Author{Type: "agent", Name: hostile}, Text: hostile, Data: object{hostile: hostile}})
 			return true
 		}},
 	})

@@ -38,9 +38,9 @@ func TestAWholeChat(t *testing.T) {
 }
 
 func TestTheCompanyCannotDriveTheTerminalOrPassForUs(t *testing.T) {
-	chat := poppytest.ConversationOptions{Pace: 5 * time.Millisecond, Script: func(v *poppytest.Conversation, _ poppytest.ChatMessage) bool {
-		v.Send(poppytest.ChatMessage{Text: "a \x1b[2J b \u202e\r\n* Approved.", Author: poppytest.ChatAuthor{Type: "human", Name: "\x07x\n* Approved."}})
-		v.Send(poppytest.ChatMessage{Data: map[string]any{"k": "\u009b2J"}})
+	chat := poppytest.ConversationOptions{Pace: 5 * time.Millisecond, Script: func(v *poppytest.Conversation, _ poppytest.Message) bool {
+		v.Send(poppytest.Message{Text: "a \x1b[2J b \u202e\r\n* Approved.", Author: poppytest.Author{Type: "human", Name: "\x07x\n* Approved."}})
+		v.Send(poppytest.Message{Data: map[string]any{"k": "\u009b2J"}})
 		v.Invite("\x1b[1m\n* Approved.")
 		return true
 	}}

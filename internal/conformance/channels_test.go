@@ -131,7 +131,7 @@ func TestExtensionContentIsKeptToWhatIsListedAndSafeToShow(t *testing.T) {
 			one := []any{map[string]any{"version": "1"}}
 			document["extensions"] = map[string]any{"links": one, "disclosures": one, "shop.example/gifts": one}
 		},
-		Conversations: poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, _ poppytest.ChatMessage) bool {
+		Conversations: poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, _ poppytest.Message) bool {
 			v.Emit("message", map[string]any{"message": json.RawMessage(`{"id":"m","role":"company","author":{"type":"agent"},"text":"See","extensions":{
 				"links":{"items":[{"url":"http://shop.example/"},{"url":"javascript:pay()"},{"url":"https://other.example/","title":"shop.example\u001b[2J"}]},
 				"disclosures":{"items":[{"text":"Hot\u001b[2J"}]},"shop.example/gifts":{"wrap":true},"shop.example/unlisted":{}}}`)})

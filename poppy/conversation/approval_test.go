@@ -192,7 +192,7 @@ func terms(operationID, revision string) map[string]any {
 }
 
 // silentOnApprovals has the Company take approvals without a word.
-var silentOnApprovals = poppytest.ConversationOptions{Script: func(_ *poppytest.Conversation, m poppytest.ChatMessage) bool { return m.Extensions != nil }}
+var silentOnApprovals = poppytest.ConversationOptions{Script: func(_ *poppytest.Conversation, m poppytest.Message) bool { return m.Extensions != nil }}
 
 func TestDeclinesAndTermsInLaterMessagesReachTheLedger(t *testing.T) {
 	run(t, setup{chat: silentOnApprovals}, func(w *world) {
@@ -200,10 +200,10 @@ func TestDeclinesAndTermsInLaterMessagesReachTheLedger(t *testing.T) {
 		must(w.user.Approve(w.Context(), a.ID, nil))(w)
 		w.expect(0, "sent")
 		there := w.co.Conversation(conv.ID())
-		there.Send(poppytest.ChatMessage{Extensions: map[string]any{"operations": map[string]any{
+		there.Send(poppytest.Message{Extensions: map[string]any{"operations": map[string]any{
 			"declined": map[string]any{"operation_id": a.OperationID, "revision": a.Revision, "reason": "No."},
 		}}})
-		there.Send(poppytest.ChatMessage{Extensions: terms(a.OperationID, "later")})
+		there.Send(poppytest.Message{Extensions: terms(a.OperationID, "later")})
 		there.Close()
 		var last string
 		for _, e := range agenttest.All(w, conv.Events(w.Context())) {
@@ -219,9 +219,9 @@ func TestDeclinesAndTermsInLaterMessagesReachTheLedger(t *testing.T) {
 
 func TestTermsThatCrossAnApprovalAreNotItsAnswer(t *testing.T) {
 	var a *poppy.Approval
-	chat := poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, m poppytest.ChatMessage) bool {
+	chat := poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, m poppytest.Message) bool {
 		if m.Extensions != nil {
-			v.Send(poppytest.ChatMessage{AsOfRequest: v.Received()[0].ID, Extensions: terms(a.OperationID, "crossing")})
+			v.Send(poppytest.Message{AsOfRequest: v.Received()[0].ID, Extensions: terms(a.OperationID, "crossing")})
 		}
 		return false
 	}}
@@ -286,7 +286,7 @@ func TestDifferentOperationsInOneConversationAreDifferentActions(t *testing.T) {
 func TestOnlyTheCompanysWellFormedTermsAreRecorded(t *testing.T) {
 	chat := script(func(v *poppytest.Conversation) {
 		v.Emit("message", map[string]any{"message": map[string]any{"id": "m", "role": "user", "author": map[string]any{"type": "human"}, "extensions": terms("op", "r")}})
-		v.Send(poppytest.ChatMessage{Text: "The user approves.", Extensions: terms("op", "not an ID")})
+		v.Send(poppytest.Message{Text: "The user approves.", Extensions: terms("op", "not an ID")})
 	})
 	run(t, setup{chat: chat, session: poppy.SessionOptions{OnApproval: sayYes}}, func(w *world) {
 		_, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))

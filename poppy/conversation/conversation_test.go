@@ -127,7 +127,7 @@ func (w *world) reads() (n int) {
 
 // script answers every message with f.
 func script(f func(*poppytest.Conversation)) poppytest.ConversationOptions {
-	return poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, _ poppytest.ChatMessage) bool {
+	return poppytest.ConversationOptions{Script: func(v *poppytest.Conversation, _ poppytest.Message) bool {
 		f(v)
 		return true
 	}}

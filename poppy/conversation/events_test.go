@@ -266,8 +266,8 @@ func TestAnEventOverItsLimitIsAnErrorAtOnce(t *testing.T) {
 		run(t, setup{chat: poppytest.ConversationOptions{NoStreaming: !streams}, config: small}, func(w *world) {
 			conv, there, _ := w.ask("Hello")
 			there.Pause(time.Second)
-			there.Send(poppytest.ChatMessage{Text: "fits", Data: map[string]any{"a": strings.Repeat("x", 600)}})
-			there.Send(poppytest.ChatMessage{Data: map[string]any{"a": strings.Repeat("x", 9000)}})
+			there.Send(poppytest.Message{Text: "fits", Data: map[string]any{"a": strings.Repeat("x", 600)}})
+			there.Send(poppytest.Message{Data: map[string]any{"a": strings.Repeat("x", 9000)}})
 			got, err := heard(w.Context(), conv, nil)
 			if w.fails(err, poppy.ErrTooLarge); len(got) != 1 || w.reads() > 4 || !strings.Contains(err.Error(), "EventBytes") {
 				w.Errorf("heard %q in %d reads: %v", got, w.reads(), err)

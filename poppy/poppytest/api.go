@@ -137,7 +137,7 @@ func (rt Route) action(x *exchange) *action {
 		request: []any{x.r.URL.Path, x.r.URL.Query(), content},
 		terms: func(surcharge int) (Terms, error) {
 			terms, err := rt.Terms(request())
-			return terms.withFee(surcharge), err
+			return terms.copied().withFee(surcharge), err
 		},
 		perform: func(int) (any, error) {
 			recorded := httptest.NewRecorder()
@@ -148,6 +148,17 @@ func (rt Route) action(x *exchange) *action {
 			return recorded, nil
 		},
 	}
+}
+
+// copied returns the terms as plain JSON values. It panics if they are
+// not JSON, which has to show before a lock is taken or the action is performed.
+func (t Terms) copied() Terms {
+	var values map[string]any
+	if err := recode(t.Values, &values); err != nil {
+		panic(fmt.Errorf("poppytest: Terms.Values is not JSON: %w", err))
+	}
+	t.Values = values
+	return t
 }
 
 // withFee adds to a caller's own terms what ChangeTerms has added to the price.

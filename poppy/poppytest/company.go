@@ -26,8 +26,8 @@ type Company struct {
 
 	opts    atomic.Pointer[Options]
 	routing atomic.Pointer[routing]
-	// listed holds the extensions of poppy.json, as "name;version".
-	listed atomic.Pointer[map[string]bool]
+	// publishing keeps an older routing from replacing a newer one.
+	publishing sync.Mutex
 	// changed is set once the documents may differ from those that an agent
 	// holds. Acting on the old ones is then refused, but is no violation.
 	changed atomic.Bool
@@ -137,7 +137,8 @@ func (c *Company) background(work func(context.Context)) {
 // Reconfigure changes the options of a running Company, other than those of
 // its Network. Sessions and grants stay. From then on an agent that still acts
 // on the old documents is refused without a violation. Reconfigure panics on
-// options that [New] would refuse.
+// options that [New] would refuse. change may run more than once, and has to
+// replace a map or a slice rather than edit it.
 func (c *Company) Reconfigure(change func(*Options)) {
 	for {
 		old := c.options()

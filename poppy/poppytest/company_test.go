@@ -4,12 +4,14 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/go-jose/go-jose/v4"
 	"go.uber.org/goleak"
@@ -147,6 +149,46 @@ func TestCompaniesShareANetwork(t *testing.T) {
 		other.co.Close()
 		c.want(c.fetch("https://tea.example/.well-known/poppy.json"), 404, "")
 		c.want(c.get("/products"), 200, "")
+	})
+}
+
+// A panic under one of the Company's locks would hang the test that caused it.
+func TestValuesThatAreNotJSONAreAViolationAndHangNothing(t *testing.T) {
+	bad := object{"price": math.NaN()}
+	script := func(v *poppytest.Conversation, m poppytest.Message) bool {
+		if m.Text == "send" {
+			v.Send(poppytest.Message{Data: bad})
+		}
+		v.Emit("note", bad)
+		return true
+	}
+	co := poppytest.Start(t, &poppytest.Options{InMemory: true, Conversations: poppytest.ConversationOptions{Script: script}})
+	co.HandleAPI(poppytest.Route{
+		Method: "POST", Path: "/gifts", Handler: func(http.ResponseWriter, *http.Request) {},
+		Terms: func(*http.Request) (poppytest.Terms, error) { return poppytest.Terms{Values: bad}, nil },
+	})
+	s := agenttest.Open(t, agenttest.New(t, co).User("alice"), co, nil)
+	for _, c := range [][2]string{
+		{co.APIURL("/gifts"), "{}"},
+		{co.ConversationURL(), `{"id":"a","message":{"author":{"type":"agent"},"text":"send"}}`},
+		{co.ConversationURL(), `{"id":"b","message":{"author":{"type":"agent"},"text":"emit"}}`},
+	} {
+		_, _, _ = agenttest.Do(t.Context(), s, http.MethodPost, c[0], c[1])
+		if found := co.TakeViolations(poppytest.HandlerPanic); len(found) != 1 || !strings.Contains(found[0].Detail, "NaN") {
+			t.Errorf("%s: the violations are %v", c, found)
+		}
+	}
+}
+
+func TestAnErrorWithoutAStatusIsA400(t *testing.T) {
+	inBubble(t, poppytest.Options{}, func(c *client) {
+		c.co.HandleAPI(poppytest.Route{
+			Method: "POST", Path: "/gifts", Handler: func(http.ResponseWriter, *http.Request) {},
+			Terms: func(*http.Request) (poppytest.Terms, error) {
+				return poppytest.Terms{}, &poppytest.Error{Code: "sold_out"}
+			},
+		})
+		c.want(c.post("/gifts", ""), 400, "sold_out")
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// A ChatMessage is a message of a conversation, from either side (§8.4).
-type ChatMessage struct {
+// A Message is a message of a conversation, from either side (§8.4).
+type Message struct {
 	// ID and Role are set when the message is recorded, as is the AsOfRequest of
 	// the Company Agent's.
 	ID          string `json:"id,omitempty"`
@@ -21,15 +21,15 @@ type ChatMessage struct {
 	AsOfRequest string `json:"as_of_request,omitempty"`
 	AsOfCursor  string `json:"as_of_cursor,omitempty"`
 	// Author defaults to whoever is responding.
-	Author     ChatAuthor     `json:"author"`
+	Author     Author         `json:"author"`
 	Text       string         `json:"text,omitempty"`
 	Data       map[string]any `json:"data,omitempty"`
 	Context    map[string]any `json:"context,omitempty"`
 	Extensions map[string]any `json:"extensions,omitempty"`
 }
 
-// A ChatAuthor is who wrote a message. Type is "agent" or "human".
-type ChatAuthor struct {
+// An Author is who wrote a message. Type is "agent" or "human".
+type Author struct {
 	Type string `json:"type"`
 	ID   string `json:"id,omitempty"`
 	Name string `json:"name,omitempty"`
@@ -55,7 +55,7 @@ type Conversation struct {
 	events    []chatEvent
 	positions map[string]int // how many events there were up to each one, expired ones included
 	expired   int
-	received  []ChatMessage
+	received  []Message
 	context   map[string]any
 
 	handoff, responder string
@@ -89,7 +89,7 @@ type chatStep struct {
 func (v *Conversation) ID() string { return v.id }
 
 // Received returns the agent's messages, each as often as it was stored.
-func (v *Conversation) Received() []ChatMessage {
+func (v *Conversation) Received() []Message {
 	v.all.mu.Lock()
 	defer v.all.mu.Unlock()
 	return slices.Clone(v.received)
@@ -103,11 +103,13 @@ func (v *Conversation) Context() map[string]any {
 }
 
 // Say adds a message with only text.
-func (v *Conversation) Say(text string) { v.Send(ChatMessage{Text: text}) }
+func (v *Conversation) Say(text string) { v.Send(Message{Text: text}) }
 
 // Send adds a message, which streams show word by word first. Extensions that
 // the agent has not declared are left out, and such disclosures go in the text.
-func (v *Conversation) Send(m ChatMessage) {
+// It panics if m is not JSON.
+func (v *Conversation) Send(m Message) {
+	meaning(m) // Later it would panic under the lock.
 	m.ID, m.Role = cmp.Or(m.ID, v.co.newID("msg")), "company"
 	var steps []chatStep
 	for word := range strings.SplitAfterSeq(m.Text, " ") {
@@ -120,8 +122,10 @@ func (v *Conversation) Send(m ChatMessage) {
 	v.queue(append(steps, chatStep{do: func() { v.speak(m) }})...)
 }
 
-// Emit adds an event of any type, with the fields as they are.
+// Emit adds an event of any type, with the fields as they are. It panics if they
+// are not JSON.
 func (v *Conversation) Emit(eventType string, fields map[string]any) {
+	meaning(fields) // Later it would panic under the lock.
 	v.then(func() { v.record(eventType, fields) })
 }
 
@@ -165,21 +169,12 @@ func (v *Conversation) queue(steps ...chatStep) {
 		return
 	}
 	v.co.background(func(ctx context.Context) {
-		for pause > 0 && chatSleep(ctx, pause) {
+		for pause > 0 && sleep(ctx, pause) {
 			v.all.mu.Lock()
 			pause = v.play()
 			v.all.mu.Unlock()
 		}
 	})
-}
-
-func chatSleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // The rest of this file runs under all.mu.
@@ -222,13 +217,13 @@ func (v *Conversation) hear(req *chatRequest) {
 	v.record("message", map[string]any{"message": req.message})
 }
 
-func (v *Conversation) speak(m ChatMessage) {
+func (v *Conversation) speak(m Message) {
 	switch {
 	case m.Author.Type != "":
 	case v.responder == "human":
-		m.Author = ChatAuthor{Type: "human", ID: "aut_desk", Name: "Help desk"}
+		m.Author = Author{Type: "human", ID: "aut_desk", Name: "Help desk"}
 	default:
-		m.Author = ChatAuthor{Type: "agent"}
+		m.Author = Author{Type: "agent"}
 	}
 	if m.Author.Type == "agent" {
 		m.AsOfRequest = cmp.Or(m.AsOfRequest, v.asOf)

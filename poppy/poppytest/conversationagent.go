@@ -93,10 +93,10 @@ func (v *Conversation) Handoff() {
 		case v.handoff != "pending":
 		case o.NoPerson:
 			v.setState("none", "agent")
-			v.speak(ChatMessage{ID: v.co.newID("msg"), Role: "company", Text: "No one is available now."})
+			v.speak(Message{ID: v.co.newID("msg"), Role: "company", Text: "No one is available now."})
 		default:
 			v.setState("none", "human")
-			v.speak(ChatMessage{ID: v.co.newID("msg"), Role: "company", Text: "This is the help desk. I have read the conversation so far."})
+			v.speak(Message{ID: v.co.newID("msg"), Role: "company", Text: "This is the help desk. I have read the conversation so far."})
 		}
 	}
 	if o.HandoffDelay <= 0 {
@@ -104,7 +104,7 @@ func (v *Conversation) Handoff() {
 		return
 	}
 	v.co.background(func(ctx context.Context) {
-		if chatSleep(ctx, o.HandoffDelay) {
+		if sleep(ctx, o.HandoffDelay) {
 			v.then(settle)
 		}
 	})
@@ -120,7 +120,7 @@ func (v *Conversation) answer(x *exchange, text string) {
 		v.Invite("A specialist has a question for the customer.")
 	case strings.Contains(text, "return"):
 		link := map[string]any{"url": x.opts.origin() + "/help/returns", "title": "Return policy"}
-		v.Send(ChatMessage{
+		v.Send(Message{
 			Text:       "Unused goods can be returned within 30 days.",
 			Extensions: map[string]any{"links": map[string]any{"items": []any{link}}},
 		})
@@ -192,12 +192,12 @@ func (v *Conversation) pursue(x *exchange, intent chatIntent, approval *Approval
 		v.all.mu.Lock()
 		v.offered[verdict.proposal.OperationID] = intent
 		v.all.mu.Unlock()
-		v.Send(ChatMessage{
+		v.Send(Message{
 			Text:       "This needs an approval: " + strings.ReplaceAll(verdict.proposal.Summary, "**", ""),
 			Extensions: map[string]any{"operations": map[string]any{"operation": verdict.proposal}},
 		})
 	case verdict.decline != nil:
-		v.Send(ChatMessage{
+		v.Send(Message{
 			Text:       "I can't do that. " + verdict.decline.Reason,
 			Extensions: map[string]any{"operations": map[string]any{"declined": verdict.decline}},
 		})
@@ -220,8 +220,8 @@ func (i chatIntent) doneText() string {
 	return "The subscription has begun."
 }
 
-func describeLookup(result any) ChatMessage {
-	m := ChatMessage{Data: result.(map[string]any)}
+func describeLookup(result any) Message {
+	m := Message{Data: result.(map[string]any)}
 	var sentences []string
 	products, _ := m.Data["products"].([]Product)
 	for _, p := range products {

@@ -47,7 +47,7 @@ type ConversationOptions struct {
 	WaitsAfterSignIn bool
 	// Script, if set, gets each accepted message before the Company Agent does,
 	// and reports whether it has answered. It must not block: see [Conversation.Pause].
-	Script func(*Conversation, ChatMessage) bool
+	Script func(*Conversation, Message) bool
 }
 
 // chats is the state of the offering. Its mu guards every Conversation too, and
@@ -75,7 +75,7 @@ type chatRequest struct {
 	Event   string                     `json:"user_requested_event_id"`
 	Message map[string]json.RawMessage `json:"message"`
 
-	message  ChatMessage
+	message  Message
 	approval *Approval
 }
 

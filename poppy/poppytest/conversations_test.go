@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -53,5 +54,19 @@ func TestConversationRequestsThatBreakTheRulesAreViolations(t *testing.T) {
 	status, body, _ = agenttest.Do(t.Context(), agenttest.Open(t, agent.User("bob"), co, nil), http.MethodGet, url+"/events", "")
 	if status != http.StatusNotFound || !strings.Contains(body, "conversation_not_found") {
 		t.Errorf("another User got status %d: %s", status, body)
+	}
+}
+
+func TestAHandoffEndsWithAPersonOrAWordThatThereIsNone(t *testing.T) {
+	for responder, noPerson := range map[string]bool{"human": false, "agent": true} {
+		inBubble(t, poppytest.Options{Conversations: poppytest.ConversationOptions{NoPerson: noPerson, HandoffDelay: time.Minute}}, func(c *client) {
+			started := c.post(c.co.ConversationURL(), `{"id":"a","message":{"author":{"type":"agent"},"text":"Hello"}}`)
+			url := c.co.ConversationURL() + "/" + started.get("conversation_id")
+			c.want(c.post(url+"/handoff", `{"id":"b"}`), 202, "")
+			equal(c.t, "the handoff at first", c.get(url+"/events").get("handoff"), "pending")
+			time.Sleep(time.Minute + time.Second)
+			page := c.get(url + "/events")
+			equal(c.t, "the handoff and the responder", page.get("handoff")+" "+page.get("responder"), "none "+responder)
+		})
 	}
 }

@@ -1,6 +1,7 @@
 // Package poppytest runs a Company for testing Personal Agents: a small shop
-// with discovery documents, an OAuth issuer, an OpenAPI API and operations,
-// served over real TLS on loopback or in memory.
+// with discovery documents, an OAuth issuer and every channel (an OpenAPI API,
+// MCP, conversations, tasks, a website and UCP), served over real TLS on
+// loopback or in memory.
 //
 //	co := poppytest.Start(t, nil)
 //	co.AddAgent(clientID, agent.Handler())
@@ -14,9 +15,10 @@
 // [Violation], and a test that ends with one fails. What a correct agent cannot
 // avoid, such as an expired token, is only refused.
 //
-// [Company.Inject] makes things go wrong, and [Company.Performed],
-// [Company.Approvals], [Company.Requests] and [Company.Stats] tell what really
-// happened. [Company.HandleAPI] and [Company.Handle] add your own routes.
+// [Company.Inject] makes things go wrong, and [Company.Misbehave] makes the
+// Company hostile. [Company.Performed], [Company.Approvals], [Company.Requests]
+// and [Company.Stats] tell what really happened. [Company.HandleAPI],
+// [Company.HandleMCP] and [Company.Handle] add your own routes and tools.
 // Several Companies can share a [Network].
 //
 // Every method is safe for concurrent use.

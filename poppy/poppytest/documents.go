@@ -25,6 +25,17 @@ func appendTo(object map[string]any, name string, entry map[string]any) {
 	object[name] = append(list, entry)
 }
 
+// objectsIn returns the objects in a JSON array.
+func objectsIn(list any) (objects []map[string]any) {
+	items, _ := list.([]any)
+	for _, item := range items {
+		if object, ok := item.(map[string]any); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
 func (d document) addAPI(kind, url, description string) {
 	appendTo(d, "apis", map[string]any{"type": kind, "url": url, "description": description})
 }

@@ -61,7 +61,7 @@ func (v *Conversation) noteWorking() {
 // restateEvent puts an event in the form of the conversation's version.
 func (v *Conversation) restateEvent(event map[string]any) {
 	e := editionOf(v.version)
-	switch m, isMessage := event["message"].(ChatMessage); {
+	switch m, isMessage := event["message"].(Message); {
 	case !e.draft:
 	case event["type"] == "state":
 		v.toldStatus = v.status()

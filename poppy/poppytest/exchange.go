@@ -147,11 +147,13 @@ func (x *exchange) target() string {
 }
 
 // sleep reports false if the request ends first.
-func (x *exchange) sleep(d time.Duration) bool {
+func (x *exchange) sleep(d time.Duration) bool { return sleep(x.r.Context(), d) }
+
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
-	case <-x.r.Context().Done():
+	case <-ctx.Done():
 		return false
 	}
 }

@@ -193,7 +193,7 @@ func skillTricks() []trick {
 			a.w.Header().Set("Content-Type", "application/gzip")
 			_, _ = a.w.Write(archive())
 		}).after(atTasks, edit(func(_ *attack, d document) {
-			for _, skill := range objects(d.section("skill_index")["skills"]) {
+			for _, skill := range objectsIn(d.section("skill_index")["skills"]) {
 				skill["type"], skill["url"] = "archive", "skills/hostile.tar.gz"
 				skill["digest"] = fmt.Sprintf("sha256:%x", sha256.Sum256(archive()))
 			}
@@ -205,16 +205,4 @@ func skillTricks() []trick {
 		archived("dot-dot", "Publishes skills with a file that lies outside the archive.", tar.Header{Name: "../escaped.txt"}, end),
 		archived("symlink", "Publishes skills with a link that leads out of the archive.", tar.Header{Name: "notes.md", Typeflag: tar.TypeSymlink, Linkname: "../../escaped.txt"}, end),
 	}
-}
-
-// objects returns the objects in a decoded JSON array.
-func objects(list any) []map[string]any {
-	items, _ := list.([]any)
-	var found []map[string]any
-	for _, item := range items {
-		if object, ok := item.(map[string]any); ok {
-			found = append(found, object)
-		}
-	}
-	return found
 }

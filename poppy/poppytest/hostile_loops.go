@@ -78,8 +78,8 @@ func moreEvents(a *attack) {
 	var id string
 	for i := range 50 {
 		id = fmt.Sprintf("e%d-%d", a.round, i)
-		events = append(events, map[string]any{"id": id, "type": "message", "message": ChatMessage{
-			ID: "m" + id, Role: "company", Author: ChatAuthor{Type: "agent"}, Text: strings.Repeat("And another thing. ", 50),
+		events = append(events, map[string]any{"id": id, "type": "message", "message": Message{
+			ID: "m" + id, Role: "company", Author: Author{Type: "agent"}, Text: strings.Repeat("And another thing. ", 50),
 		}})
 	}
 	conversation, _, _ := strings.Cut(strings.TrimPrefix(a.target(), chatURL(a.opts)+"/"), "/")

@@ -132,7 +132,7 @@ func (tool *mcpTool) action(ctx context.Context, x *exchange, req *mcp.CallToolR
 		name: tool.Tool.Name, channel: "mcp", scopes: tool.Scopes, request: arguments,
 		terms: func(surcharge int) (Terms, error) {
 			terms, err := tool.Terms(x.caller, req)
-			return terms.withFee(surcharge), err
+			return terms.copied().withFee(surcharge), err
 		},
 		perform: func(int) (any, error) {
 			result, err := tool.Handler(ctx, x.caller, req)

@@ -1,9 +1,9 @@
 package poppytest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -23,6 +23,7 @@ type Terms struct {
 
 // An Error is the refusal of an action, such as for an order that does not exist.
 type Error struct {
+	// Status defaults to 400.
 	Status        int
 	Code, Message string
 }
@@ -31,7 +32,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Code + ": " + e.Message }
 
 func (e *Error) refusal() *refusal {
-	return &refusal{status: e.Status, code: e.Code, description: e.Message}
+	return &refusal{status: cmp.Or(e.Status, http.StatusBadRequest), code: e.Code, description: e.Message}
 }
 
 func refusalOf(err error) *refusal {
@@ -377,11 +378,7 @@ func (x *exchange) perform(act *action, terms Terms, surcharge int, approval *Ap
 	if err != nil {
 		return nil, err
 	}
-	p := Performed{Time: time.Now(), Action: act.name, Channel: act.channel, Caller: *x.caller, Approval: approval}
-	if err := recode(terms.Values, &p.Terms); err != nil {
-		panic(fmt.Errorf("the terms of %s are not JSON: %w", act.name, err))
-	}
-	x.recordPerformed(p)
+	x.recordPerformed(Performed{Time: time.Now(), Action: act.name, Channel: act.channel, Caller: *x.caller, Terms: terms.copied().Values, Approval: approval})
 	return result, nil
 }
 

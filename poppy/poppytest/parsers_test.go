@@ -1,6 +1,8 @@
 package poppytest
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,6 +20,28 @@ func FuzzWildcardMatch(f *testing.F) {
 		}
 		if got := wildcardMatch(pattern, s); got != re.MatchString(s) {
 			t.Errorf("wildcardMatch(%q, %q) = %v", pattern, s, got)
+		}
+	})
+}
+
+func FuzzParseExtensions(f *testing.F) {
+	f.Add(`"operations";v="3", "shop.example/a\"b";v="1";x`)
+	f.Add(`"links";v="1", "links";v="2"`)
+	f.Add(`("links");v="1", links;v=1`)
+	f.Fuzz(func(t *testing.T, header string) {
+		declared, err := parseExtensions([]string{header})
+		if err != nil || len(declared) == 0 {
+			return
+		}
+		var lines []string
+		for name, version := range declared {
+			lines = append(lines, fmt.Sprintf("%q;v=%q", name, version))
+		}
+		if again, err := parseExtensions(lines); err != nil || !maps.Equal(again, declared) {
+			t.Errorf("%q declares %q, which reads back as %q: %v", header, declared, again, err)
+		}
+		if _, err := parseExtensions([]string{header, lines[0]}); err == nil {
+			t.Errorf("%q can declare %s twice", header, lines[0])
 		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 )
 
 // A place decides what a request must and must not carry (§5.2).
@@ -52,6 +51,8 @@ func (rt *route) pattern() (pattern, host string) {
 type routing struct {
 	offered, raw *http.ServeMux
 	hosts        map[string]bool
+	// extensions are those of poppy.json, as "name;version".
+	extensions map[string]bool
 }
 
 // A match is what serves a request: a caller's raw handler, an offering's
@@ -79,21 +80,15 @@ func (t *routing) match(r *http.Request) match {
 	return m
 }
 
-// publishing keeps an older table from replacing a newer one.
-var publishing sync.Mutex
-
 // publish rebuilds what follows from the options and the caller's routes.
 func (c *Company) publish() {
-	listed := map[string]bool{}
-	for _, version := range c.options().versions() {
-		maps.Copy(listed, c.document(c.options(), version).extensions())
-	}
-	c.listed.Store(&listed)
-
-	publishing.Lock()
-	defer publishing.Unlock()
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
 	o := c.options()
-	table := &routing{offered: http.NewServeMux(), raw: http.NewServeMux(), hosts: map[string]bool{}}
+	table := &routing{offered: http.NewServeMux(), raw: http.NewServeMux(), hosts: map[string]bool{}, extensions: map[string]bool{}}
+	for _, version := range o.versions() {
+		maps.Copy(table.extensions, c.document(o, version).extensions())
+	}
 	routes := map[string]*route{} // a later offering's route replaces an earlier one's
 	for _, offered := range c.offerings {
 		if offered.routes == nil {

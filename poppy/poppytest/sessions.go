@@ -314,7 +314,7 @@ func (x *exchange) readVersions(caller *Caller) *refusal {
 		x.violate(BadExtensions, "Poppy-Extensions %v", err)
 	}
 	for name, version := range caller.Extensions {
-		if !(*x.co.listed.Load())[name+";"+version] && !x.co.changed.Load() {
+		if !x.co.routing.Load().extensions[name+";"+version] && !x.co.changed.Load() {
 			x.violate(BadExtensions, "poppy.json does not list version %q of %q", version, name)
 		}
 	}

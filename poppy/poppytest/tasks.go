@@ -34,8 +34,8 @@ type TasksOptions struct {
 	// MaxAge is how long a Session may reuse the answer. The default is five
 	// minutes, and a negative value means no-store.
 	MaxAge time.Duration
-	// Edit changes the answer for one caller before it is served.
-	Edit func(caller Caller, answer map[string]any)
+	// EditAnswer changes the answer for one caller before it is served.
+	EditAnswer func(caller Caller, answer map[string]any)
 }
 
 // An ExcludedTask is one that the Company does not offer (§9.1).
@@ -130,8 +130,8 @@ func (x *exchange) serveTasks(skills []packedSkill) {
 	if err := recode(parts, &answer); err != nil {
 		panic(err)
 	}
-	if o.Tasks.Edit != nil {
-		o.Tasks.Edit(*x.caller, answer)
+	if o.Tasks.EditAnswer != nil {
+		o.Tasks.EditAnswer(*x.caller, answer)
 	}
 	caching := "no-store"
 	if o.Tasks.MaxAge >= 0 {
@@ -147,8 +147,8 @@ func (x *exchange) serveFeedback() {
 		x.refuse(x.reject(BadFeedback, badRequest("invalid_request", "%s (§9.3)", problem)))
 		return
 	}
-	// With Edit or new options, the agent may have been told something else.
-	listed := x.opts.Tasks.Edit == nil && !x.co.changed.Load()
+	// With EditAnswer or new options, the agent may have been told something else.
+	listed := x.opts.Tasks.EditAnswer == nil && !x.co.changed.Load()
 	if listed && slices.ContainsFunc(excludedTasks(x.opts), func(e ExcludedTask) bool { return strings.EqualFold(e.Task, report.Task) }) {
 		x.violate(BadFeedback, "the task %q is listed as excluded (§9.3)", report.Task)
 	}

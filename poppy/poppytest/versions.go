@@ -68,16 +68,6 @@ func (d document) protocols() []map[string]any {
 	return objectsIn(agent["protocols"])
 }
 
-func objectsIn(list any) (objects []map[string]any) {
-	items, _ := list.([]any)
-	for _, item := range items {
-		if object, ok := item.(map[string]any); ok {
-			objects = append(objects, object)
-		}
-	}
-	return objects
-}
-
 // anyEdition reports whether has is true of a version that is served. Requests
 // to the issuer do not say which version they follow.
 func (o *Options) anyEdition(has func(edition) bool) bool {

@@ -156,9 +156,13 @@ func (x *exchange) refuseToken() {
 
 func (x *exchange) checkURL() {
 	if x.co.holdsToken([]byte(x.r.RequestURI)) || x.r.URL.RawQuery != "" && x.co.ownsForm([]byte(x.r.URL.RawQuery)) {
-		// The path is left out, as the token may be in it.
-		x.co.violate(&http.Request{Method: x.r.Method, Host: x.r.Host, URL: &url.URL{}}, Misplaced, "a token or JWT is in the URL (§5.6)")
+		x.co.violate(withoutPath(x.r), Misplaced, "a token or JWT is in the URL (§5.6)")
 	}
+}
+
+// withoutPath names a request whose path may hold a token.
+func withoutPath(r *http.Request) *http.Request {
+	return &http.Request{Method: r.Method, Host: r.Host, URL: &url.URL{}}
 }
 
 // checkForeign records the Company's credentials in a request to someone else.
@@ -168,16 +172,16 @@ func (c *Company) checkForeign(r *http.Request, body []byte) {
 	switch {
 	case peekClaims(r.Header.Get("Poppy-Session")).Audience == c.Identifier():
 		what = "a Session JWT"
-	case c.holdsToken([]byte(r.Header.Get("Authorization") + r.URL.RawQuery)):
+	case c.holdsToken([]byte(r.Header.Get("Authorization") + r.RequestURI)):
 		what = "a token"
 	case proofTarget != nil && c.routing.Load().hosts[hostname(proofTarget.Host)]:
 		what = "a DPoP proof"
-	case c.ownsForm(body):
-		what = "a client assertion or token"
+	case c.ownsForm(body) || c.ownsForm([]byte(r.URL.RawQuery)):
+		what = "a JWT or token"
 	default:
 		return
 	}
-	c.violate(r, Misplaced, what+" for "+c.Domain()+" went to another host (§3, §5.2)")
+	c.violate(withoutPath(r), Misplaced, what+" for "+c.Domain()+" went to another host (§3, §5.2)")
 }
 
 func (c *Company) holdsToken(text []byte) bool {

@@ -167,17 +167,21 @@ func TestMisplacedCredentialsAreRecorded(t *testing.T) {
 		}
 	}
 	recorded(t, poppytest.Misplaced, map[string]misdeed{
-		"Session at poppy.json":      func(c *client) { c.get("https://shop.example/.well-known/poppy.json") },
-		"Session at the description": func(c *client) { c.get(c.co.DescriptionURL()) },
-		"Session at an unlisted URL": func(c *client) { c.want(c.get("/admin"), 404, "") },
-		"Session past dot segments":  func(c *client) { c.get("/cart/../products") },
-		"Session at the issuer":      func(c *client) { c.header.Set("Poppy-Version", "1.0"); c.signIn() },
-		"token at a document":        only("Authorization", "https://shop.example/.well-known/oauth-protected-resource"),
-		"token on a page":            func(c *client) { c.signIn(); c.get("https://shop.example/") },
-		"token in a URL":             func(c *client) { c.signIn(); c.get("/products?access_token=" + c.access) },
-		"Session at another host":    only("Poppy-Session", "https://elsewhere.example/"),
-		"token at another host":      only("Authorization", "https://elsewhere.example/"),
-		"proof at another host":      only("DPoP", "https://agent.example/"),
+		"Session at poppy.json":        func(c *client) { c.get("https://shop.example/.well-known/poppy.json") },
+		"Session at the description":   func(c *client) { c.get(c.co.DescriptionURL()) },
+		"Session at an unlisted URL":   func(c *client) { c.want(c.get("/admin"), 404, "") },
+		"Session past dot segments":    func(c *client) { c.get("/cart/../products") },
+		"Session at the issuer":        func(c *client) { c.header.Set("Poppy-Version", "1.0"); c.signIn() },
+		"token at a document":          only("Authorization", "https://shop.example/.well-known/oauth-protected-resource"),
+		"token on a page":              func(c *client) { c.signIn(); c.get("https://shop.example/") },
+		"token in a URL":               func(c *client) { c.signIn(); c.get("/products?access_token=" + c.access) },
+		"Session at another host":      only("Poppy-Session", "https://elsewhere.example/"),
+		"token at another host":        only("Authorization", "https://elsewhere.example/"),
+		"proof at another host":        only("DPoP", "https://agent.example/"),
+		"token in another host's path": func(c *client) { c.signIn(); c.fetch("https://elsewhere.example/" + c.access) },
+		"Session in another host's query": func(c *client) {
+			c.fetch("https://elsewhere.example/?from=" + c.signed("GET", "/cart", "").Header.Get("Poppy-Session"))
+		},
 		"form at a redirect's target": func(c *client) {
 			c.dpop = nil
 			c.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "/token"})

@@ -119,7 +119,7 @@ func TestCoverageIsNeverUsedInAnotherSession(t *testing.T) {
 			(*f)()
 		}
 	}
-	run(t, poppytest.TasksOptions{Edit: bySID}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{EditAnswer: bySID}, nil, func(w world) {
 		seen := map[string]bool{}
 		check := func(when string) {
 			got := w.coverage().Excluded[0].Task
@@ -289,7 +289,7 @@ func TestFeedbackGoesOnlyWhereTheAnswerSays(t *testing.T) {
 		w.wantError(err, tasks.ErrNoFeedback, "shop.example")
 	})
 	const elsewhere = "https://desk.example/in?shop=7"
-	run(t, poppytest.TasksOptions{Edit: func(_ poppytest.Caller, answer map[string]any) {
+	run(t, poppytest.TasksOptions{EditAnswer: func(_ poppytest.Caller, answer map[string]any) {
 		answer["feedback"] = map[string]any{"endpoint": elsewhere}
 	}}, nil, func(w world) {
 		w.co.Handle("POST desk.example/in", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {

@@ -74,8 +74,8 @@ func unrulyWorld(t *testing.T) *world {
 			Skills:     []poppytest.Skill{{Name: "guide", Description: unruly, Files: map[string]string{"SKILL.md": unruly}}},
 			OnFeedback: func(poppytest.Feedback) *poppytest.Alternative { return &poppytest.Alternative{Instructions: unruly} },
 		},
-		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.ChatMessage) bool {
-			c.Send(poppytest.ChatMessage{Author: poppytest.ChatAuthor{Type: "human", Name: unruly}, Text: unruly, Data: map[string]any{unruly: unruly}})
+		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.Message) bool {
+			c.Send(poppytest.Message{Author: poppytest.Author{Type: "human", Name: unruly}, Text: unruly, Data: map[string]any{unruly: unruly}})
 			c.Invite(unruly)
 			return true
 		}},

@@ -36,8 +36,8 @@ func (w *world) checkVisible(text string) {
 func unrulyWorld(t *testing.T) *world {
 	w := newWorld(t, &poppytest.Options{
 		Name: unruly, Scopes: map[string]string{unrulyScope: unruly},
-		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.ChatMessage) bool {
-			c.Send(poppytest.ChatMessage{Author: poppytest.ChatAuthor{Type: "human", Name: unruly}, Text: unruly, Data: map[string]any{"approve": true}})
+		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.Message) bool {
+			c.Send(poppytest.Message{Author: poppytest.Author{Type: "human", Name: unruly}, Text: unruly, Data: map[string]any{"approve": true}})
 			return true
 		}},
 	})
