@@ -137,6 +137,7 @@ func (c *Client) NewRequest(ctx context.Context, name string, args any, opts *Ca
 	if err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
+	ctx = context.WithValue(ctx, consequentialKey{}, outcome.Safe(op.Method) && !op.ReadOnly)
 	req, err := op.request(ctx, args, cmp.Or(opts, &CallOptions{}))
 	if err != nil {
 		return nil, outcome.NotPerformed(c.failed(name, err))
@@ -155,8 +156,15 @@ func (c *Client) Do(req *http.Request) (*Response, error) {
 	return resp, nil
 }
 
+// consequentialKey marks a request as a write, although its method is a read's.
+type consequentialKey struct{}
+
 func (c *Client) send(req *http.Request) (*Response, error) {
-	answer, err := c.http.Do(req)
+	client, write := c.http, !outcome.Safe(req.Method)
+	if consequential, _ := req.Context().Value(consequentialKey{}).(bool); consequential {
+		client, write = c.writes, true
+	}
+	answer, err := client.Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -167,9 +175,9 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 	}
 	switch {
 	case resp.Status/100 != 2 && err != nil:
-		return nil, markStatus(req, answer, fmt.Errorf("%w, and its body is unreadable: %w", resp.failure(), err))
+		return nil, markStatus(write, answer, fmt.Errorf("%w, and its body is unreadable: %w", resp.failure(), err))
 	case resp.Status/100 != 2:
-		return nil, markStatus(req, answer, resp.failure())
+		return nil, markStatus(write, answer, resp.failure())
 	case err != nil:
 		return nil, &ResultError{Response: resp, Err: err}
 	}
@@ -177,13 +185,13 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 }
 
 // markStatus says what an answer outside 2xx means for a write.
-func markStatus(req *http.Request, answer *http.Response, err error) error {
+func markStatus(write bool, answer *http.Response, err error) error {
 	// After a redirect, the status is that of some other request.
 	redirected := answer.Request != nil && answer.Request.Response != nil
 	switch {
 	case outcome.Refuses(answer.StatusCode) && !redirected:
 		return outcome.NotPerformed(err)
-	case outcome.Safe(req.Method):
+	case !write:
 		return err
 	}
 	return outcome.Unknown(err)

@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/routes"
 	"github.com/poppygo/poppy-go/internal/schema"
@@ -100,10 +101,9 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 	}
 	op.Scopes, op.NeedsSignIn = r.security(cmp.Or(e.Operation.Get("security"), r.doc.Root.Get("security")))
 
-	safe := e.Method == http.MethodGet || e.Method == http.MethodHead || e.Method == http.MethodOptions
-	op.Idempotent = safe || e.Method == http.MethodPut || e.Method == http.MethodDelete
 	consequential := e.Operation.Get("x-openai-isConsequential")
-	op.ReadOnly = safe && !consequential.True()
+	op.ReadOnly = outcome.Safe(e.Method) && !consequential.True()
+	op.Idempotent = op.ReadOnly || e.Method == http.MethodPut || e.Method == http.MethodDelete
 	op.Destructive = !op.ReadOnly && consequential.Text() != "false"
 	return op
 }
@@ -138,7 +138,7 @@ func (r *reader) security(requirements *apidoc.Node) (scopes []string, needsSign
 func (r *reader) plan(e *apidoc.Endpoint) (*plan, error) {
 	p := &plan{catalog: r.catalog, endpoint: e}
 	sample := p.path(func(string) string { return "x" })
-	if u, err := p.url(e.Servers.Servers[0], sample); err != nil || !p.listed(u) {
+	if u, err := p.url(e.Servers.Servers[0], sample); err != nil || !routes.Plain(u) {
 		return nil, errors.New("a server could take its path for another, so no Session is sent there")
 	}
 	var err error

@@ -33,7 +33,7 @@ components:
 		"draft":  "PUT /orders Orders [] sign-in idempotent",
 		"clear":  "DELETE /orders Orders [] idempotent destructive",
 		"search": "GET /search  [history] read-only idempotent",
-		"leave":  "GET /unsubscribe  [] idempotent destructive",
+		"leave":  "GET /unsubscribe  [] destructive",
 	} {
 		op := operation(t, c, name)
 		got := fmt.Sprint(op.Method, " ", op.Path, " ", op.Summary, " ", op.Scopes)

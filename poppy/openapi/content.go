@@ -104,6 +104,7 @@ func (b *builder) multipart(fields map[string]any) (data []byte, mediaType strin
 			b.problem("must not have a control character in its name", bodyArgument, name)
 		}
 		declared := body.encodings.Get(name).Get("contentType").Text()
+		listed := map[string]bool{}
 		for i, item := range items(fields[name], isJSON(declared) && body.Fields[name] != schema.Files) {
 			path := []string{bodyArgument, name}
 			switch body.Fields[name] {
@@ -114,6 +115,13 @@ func (b *builder) multipart(fields map[string]any) (data []byte, mediaType strin
 			case schema.Files:
 				path = append(path, strconv.Itoa(i))
 			}
+			// Otherwise a short list could ask for any number of copies.
+			fileName, _ := item.(string)
+			if listed[fileName] {
+				b.problem("names a file that the list has already", path...)
+				continue
+			}
+			listed[fileName] = true
 			file, mediaType := b.file(item, strings.FieldsFunc(declared, func(r rune) bool { return r == ',' }), path...)
 			files = append(files, part{multipart.FileContentDisposition(name, file.baseName()), mediaType, file.Data})
 		}

@@ -80,3 +80,8 @@ func TestFilesComeOnlyFromTheApplication(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAListNamesEachFileOnce(t *testing.T) {
+	const args = `{"body":{"cover":"photo.png","pages":["photo.png","photo.png"]}}`
+	equal(t, "at fault", problems(t, withContent(t, upload), "a", args, photo), "/body/pages/1")
+}

@@ -35,8 +35,8 @@ type Operation struct {
 	NeedsSignIn bool
 
 	// ReadOnly, Idempotent and Destructive are hints, and follow from the method.
-	// Every write counts as destructive, unless the Company marks it
-	// "x-openai-isConsequential: false".
+	// A GET marked "x-openai-isConsequential: true" is a write, and is sent as one.
+	// Every write counts as destructive, unless that mark is false.
 	ReadOnly, Idempotent, Destructive bool
 	// Uploads reports that the operation takes files: see [CallOptions].
 	Uploads bool

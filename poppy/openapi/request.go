@@ -235,17 +235,21 @@ func (b *builder) checkSpread(e encoding, value any, taken func(name string) boo
 	}
 }
 
-// accept asks for JSON, in the operation's own media type if it has one.
+// accept asks for JSON, in the media type of the first success that has content.
 func (p *plan) accept() string {
 	for status, response := range p.endpoint.Operation.Get("responses").Members() {
 		if !strings.HasPrefix(status, "2") {
 			continue
 		}
 		response, _ = p.catalog.doc.Follow(response) // a broken one costs only this preference
-		for mediaType := range response.Get("content").Members() {
-			if isJSON(mediaType) && !strings.Contains(mediaType, "*") && response.Get("content").Get("application/json") == nil {
+		content := response.Get("content")
+		for mediaType := range content.Members() {
+			if isJSON(mediaType) && !strings.Contains(mediaType, "*") && content.Get("application/json") == nil {
 				return mediaType + ", */*;q=0.5"
 			}
+		}
+		if content.Len() > 0 {
+			break
 		}
 	}
 	return "application/json, */*;q=0.5"

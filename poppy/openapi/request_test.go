@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 // withParameter has the operation "a", with one parameter p that takes any value.
@@ -167,4 +169,33 @@ func TestOnlyAListedServerCanBeChosen(t *testing.T) {
 	if _, err := c.NewRequest(t.Context(), "a", nil, &CallOptions{Server: "https://evil.example"}); err == nil || !strings.Contains(err.Error(), "not among") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Whatever text an argument holds, a server reads it as that one value.
+func FuzzAValueStaysOneValue(f *testing.F) {
+	for _, seed := range []string{"a b", "x&other=1#", "a/b?c;d", "%2e%2E", "é+|[]", "a\r\nb: c"} {
+		f.Add(seed)
+	}
+	c, err := loadTexts(f, map[string]string{origin: `openapi: 3.1.0
+paths: {"/a/{p}/b": {post: {operationId: a, requestBody: {content: {application/x-www-form-urlencoded: {}}}, parameters: [
+  {name: q, in: query}, {name: r, in: query, allowReserved: true}, {name: d, in: query, style: deepObject}, {name: c, in: cookie}]}}}`})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, v string) {
+		args := map[string]any{"p": v, "q": []string{v, v}, "r": v, "d": map[string]string{v: v}, "c": v, "body": map[string]string{v: v}}
+		req, err := c.NewRequest(t.Context(), "a", args, nil)
+		if err != nil || !utf8.ValidString(v) {
+			return
+		}
+		segments := strings.Split(req.URL.EscapedPath(), "/")
+		if err := req.ParseForm(); err != nil || len(segments) != 4 || len(req.Cookies()) != 1 {
+			t.Fatalf("%s with the cookies %v: %v", req.URL, req.Cookies(), err)
+		}
+		inPath, _ := url.PathUnescape(segments[2])
+		inCookie, _ := url.QueryUnescape(req.Cookies()[0].Value)
+		equal(t, "the path and the cookie", []string{inPath, inCookie}, []string{v, v})
+		equal(t, "the query", req.URL.Query().Encode(), url.Values{"q": {v, v}, "r": {v}, "d[" + v + "]": {v}}.Encode())
+		equal(t, "the body", req.PostForm.Encode(), url.Values{v: {v}}.Encode())
+	})
 }

@@ -54,7 +54,10 @@ func listedURLs(company *discovery.Company) []string {
 
 func open(ctx context.Context, s *poppy.Session, urls []string) (*Client, error) {
 	inside := channel.Of(s)
-	c := &Client{company: s.Company().Domain, http: inside.Client(pipeline.Options{}), maxResponse: inside.Limits().Response}
+	c := &Client{
+		company: s.Company().Domain, maxResponse: inside.Limits().Response,
+		http: inside.Client(pipeline.Options{}), writes: inside.Client(pipeline.Options{Write: true}),
+	}
 	err := c.load(ctx, urls, func(ctx context.Context, url string) (*descriptions.Description, error) {
 		return inside.Description(ctx, discovery.API{Type: discovery.TypeOpenAPI, URL: url})
 	})

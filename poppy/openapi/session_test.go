@@ -139,3 +139,15 @@ func TestTheAgentsLimitsApply(t *testing.T) {
 		t.Errorf("the response: %v", err)
 	}
 }
+
+func TestAConsequentialGETIsSentAsAWrite(t *testing.T) {
+	company := poppytest.Start(t, nil)
+	company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/openapi.json", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "openapi: 3.1.0\nservers: [{url: /v1}]\npaths: {/cart: {get: {operationId: redeem, x-openai-isConsequential: true}}}")
+	})}, poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/cart"})
+	api := must(openapi.Connect(t.Context(), open(t, company, poppy.Limits{}), nil))
+	_, err := api.Do(must(api.NewRequest(t.Context(), "redeem", nil, nil)))
+	if sent := len(company.RequestsTo(http.MethodGet, "/v1/cart")); !errors.Is(err, operations.ErrOutcomeUnknown) || sent != 1 {
+		t.Errorf("got %v, after %d requests", err, sent)
+	}
+}
