@@ -143,3 +143,20 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+// JSON is also YAML, so the two readers have to build one tree from it.
+func FuzzYAMLIsReadAsJSONIs(f *testing.F) {
+	f.Add(`{"a":[1,-0.5,1e3,true,null,"012","yes",{"<<":{"b":"~"}}]}`)
+	f.Add(`12`)
+	f.Fuzz(func(t *testing.T, text string) {
+		doc, err := ParseJSON([]byte(text))
+		// YAML folds further line breaks inside a string.
+		if err != nil || !IsASCII(text) {
+			return
+		}
+		root, err := readYAML(text)
+		if err == nil && !reflect.DeepEqual(root.Value(), doc.Root.Value()) {
+			t.Errorf("as YAML it is %#v, and as JSON %#v", root.Value(), doc.Root.Value())
+		}
+	})
+}

@@ -43,8 +43,10 @@ func (r *jsonReader) value() (Node, error) {
 		text, err := r.string()
 		return Node{kind: String, text: text}, err
 	}
-	// The text is an array or an object, so something always follows a literal.
 	end := strings.IndexAny(r.rest, ",]} \t\r\n")
+	if end < 0 { // The literal is the whole text.
+		end = len(r.rest)
+	}
 	literal := r.rest[:end]
 	r.rest = r.rest[end:]
 	switch literal {

@@ -117,7 +117,7 @@ func (c *Cache) load(ctx context.Context, k key, previous outcome) (cache.Entry[
 	case ctx.Err() != nil: // every caller left, which says nothing of the Company
 		return cache.Entry[outcome]{}, err
 	case now.Before(previous.usableUntil):
-		next, age = previous, max(age, staleAge)
+		next, age = previous, min(max(age, staleAge), previous.usableUntil.Sub(now))
 	default:
 		next, age = outcome{err: err}, max(age, failureAge)
 	}

@@ -20,13 +20,14 @@ const address = "https://shop.example/openapi.yaml"
 type host struct {
 	status  int
 	body    string
+	wait    string // Retry-After
 	fetches atomic.Int32
 }
 
 func (h *host) RoundTrip(r *http.Request) (*http.Response, error) {
 	h.fetches.Add(1)
 	time.Sleep(time.Second)
-	resp := &http.Response{StatusCode: h.status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(h.body)), Request: r}
+	resp := &http.Response{StatusCode: h.status, Header: http.Header{"Retry-After": {h.wait}}, Body: io.NopCloser(strings.NewReader(h.body)), Request: r}
 	if r.URL.Path == "/moved" {
 		resp.StatusCode = http.StatusFound
 		resp.Header.Set("Location", "https://cdn.example/v2/openapi.yaml")
@@ -87,7 +88,7 @@ func TestAStaleDescriptionStandsInForADayAtMost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, c := setup()
 		first := get(t, c)
-		h.status = http.StatusBadGateway
+		h.status, h.wait = http.StatusServiceUnavailable, "86400"
 		for range 2 {
 			time.Sleep(10 * time.Hour)
 			if get(t, c) != first {
@@ -95,7 +96,7 @@ func TestAStaleDescriptionStandsInForADayAtMost(t *testing.T) {
 			}
 		}
 		time.Sleep(10 * time.Hour)
-		if _, err := c.Get(t.Context(), "shop.example", address); err == nil || !strings.Contains(err.Error(), "502") {
+		if _, err := c.Get(t.Context(), "shop.example", address); err == nil || !strings.Contains(err.Error(), "503") {
 			t.Errorf("got %v", err)
 		}
 	})

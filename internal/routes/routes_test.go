@@ -3,6 +3,7 @@ package routes
 import (
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -264,6 +265,26 @@ func FuzzSegmentsAreThoseSent(f *testing.F) {
 		}
 		if !p.done() {
 			t.Fatalf("%q is left over", p.decoded)
+		}
+	})
+}
+
+// A request is listed exactly if its path is the template with something in each variable.
+func FuzzATemplateMatchesAsItsPatternDoes(f *testing.F) {
+	f.Add("/a/*.b/*", "/a/x.b.b/y")
+	f.Add("/*ab*a*", "/aababaa")
+	f.Add("/a*a/", "/aa/")
+	f.Add("/**", "/a/b")
+	simple := regexp.MustCompile(`^/[\w/.*-]{0,200}$`)
+	f.Fuzz(func(t *testing.T, template, path string) {
+		u := &url.URL{Scheme: "https", Host: location.Host, Path: path}
+		if !simple.MatchString(template) || !simple.MatchString(path) {
+			return
+		}
+		routes := table(t, fmt.Sprintf("paths: {%q: {get: {}}}", strings.ReplaceAll(template, "*", "{v}")))
+		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(template), `\*`, "[^/]+") + "$")
+		if _, listed := routes.Match("GET", u); listed != (pattern.MatchString(path) && Plain(u)) {
+			t.Errorf("%s under %s: listed is %v", path, template, listed)
 		}
 	})
 }

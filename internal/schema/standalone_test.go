@@ -30,6 +30,7 @@ func TestStandaloneGivesAPlainObject(t *testing.T) {
 func TestStandaloneNamesWhatItCannotUse(t *testing.T) {
 	for in, want := range map[string]string{
 		`{"type":"string"}`: "not describe an object",
+		`true`:              "not describe an object",
 		`{"properties":{"a":{"$ref":"file:///schema.json"}}}`: "points outside",
 	} {
 		if _, err := Standalone([]byte(in), MaxBytes, nil); err == nil || !strings.Contains(err.Error(), want) {
