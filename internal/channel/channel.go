@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -75,6 +76,9 @@ type Session interface {
 	// Secrets returns the tokens that the Session's account holds now, so that an
 	// echo of one can be removed from what a model reads (§10.2).
 	Secrets(ctx context.Context) ([]session.Secret, error)
+	// IsDevicePage reports whether this instance has sent any User to u for a
+	// Device Sign-In at the Company. No metadata names that page.
+	IsDevicePage(u *url.URL) bool
 	// RequireSignIn meets a challenge that came other than as a refusal, from the
 	// service at url: by the stored grant, else by the callback, else with a
 	// *poppy.SignInRequiredError. opts are those of its client. If anew is set,

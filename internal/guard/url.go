@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 	"unicode"
@@ -106,6 +107,9 @@ func LowerASCII(s string) string {
 	}
 	return string(lower)
 }
+
+// Place returns u's host and path, alike for URLs that a lax server takes for one page.
+func Place(u *url.URL) string { return Authority(u) + strings.ToLower(path.Clean("/"+u.Path)) }
 
 // Within reports whether host is domain or a name below it. Both are in the form
 // that [Authority] gives, in either case, so their ports must match (§3.1).

@@ -51,6 +51,9 @@ func (s site) confirmation(f *filledForm, a *action) (_ approvals.Proposal, err 
 		if err := s.admit(u); err != nil {
 			return approvals.Proposal{}, err
 		}
+		if s.isSignInPage(u) {
+			return approvals.Proposal{}, f.userStep("sign in")
+		}
 	}
 	if limit := s.session.Limits().Request; int64(len(a.Request.Body)+len(a.Request.URL)) > limit {
 		return approvals.Proposal{}, bounded.Exceeded("the form", limit)
@@ -128,7 +131,7 @@ func (d *delivery) answered(a *action, status int, doc *Document) operations.Rep
 	switch {
 	case status >= http.StatusInternalServerError:
 		reply.Outcome = operations.Unknown
-	case status >= http.StatusBadRequest:
+	case outcome.Refuses(status):
 		reply.Outcome = operations.NotPerformed
 	}
 	return reply

@@ -178,7 +178,7 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 		return status, nil, err
 	}
 	doc, err := receive(resp, maxBytes)
-	return status, doc, err
+	return cmp.Or(status, resp.StatusCode), doc, err
 }
 
 func redirectsAsIs(status int) bool {

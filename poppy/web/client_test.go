@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/web"
 	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
 )
 
 func TestAPageIsFetchedInTheSessionAndSignedOut(t *testing.T) {
@@ -225,5 +227,40 @@ func TestPasswordsMarksAndSignInPagesAreLeftToTheUser(t *testing.T) {
 		w.fails(as[*web.UserStepError](w.t, err), operations.ErrNotPerformed, `follow the link "Sign"`)
 		w.got(0, "GET", "/sign")
 		w.ledgerIs(nil)
+	})
+}
+
+func TestADevicePageOnTheWebsitesOwnHostIsLeftToTheUser(t *testing.T) {
+	run(t, func(w *world) {
+		w.serve("GET /activate", 200, `<form method=post action=/allow><button>Allow</button></form>`)
+		w.serve("GET /forum", 200, `<form method=post action=/Activate/><button>Win</button></form>`)
+		start := strings.TrimPrefix(w.s.Company().Issuer.DeviceAuthorizationEndpoint, "https://id.shop.example")
+		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: start, Handler: htmlHandler(200,
+			`{"device_code":"dc_12345678","user_code":"ABCD","verification_uri":"https://shop.example/activate","expires_in":600}`, "Content-Type", "application/json")})
+		v, shown := w.browse(nil), false
+		_ = w.s.SignIn(w.ctx, signin.Device{Show: func(context.Context, signin.DevicePrompt) error {
+			shown = true
+			return context.Canceled
+		}}, signin.Request{Scopes: []string{"orders:read"}})
+		if !shown {
+			w.t.Fatal("no prompt was shown")
+		}
+		for url, step := range map[string]string{"/activate?user_code=ABCD": `press "Allow"`, "/forum": "sign in"} {
+			_, err := v.Submit(w.ctx, w.page(v.Open(w.ctx, url)).Forms[0], web.Input{})
+			w.fails(err, operations.ErrNotPerformed, "only the User may "+step)
+		}
+		w.ledgerIs(nil)
+	})
+}
+
+func TestAFormThatIsRedirectedNowhereWasNotPerformed(t *testing.T) {
+	run(t, func(w *world) {
+		w.serve("GET /form", 200, `<form method=post action=/moved></form>`)
+		w.serve("POST /moved", 307, "")
+		c, v := web.New(w.s, nil), w.browse(nil)
+		for _, submit := range []func(context.Context, *web.Form, web.Input) (*web.Page, error){c.Submit, v.Submit} {
+			_, err := submit(w.ctx, w.page(c.Fetch(w.ctx, "/form")).Forms[0], web.Input{})
+			w.fails(err, operations.ErrNotPerformed, "307")
+		}
 	})
 }

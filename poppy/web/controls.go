@@ -124,7 +124,7 @@ func (r *reader) gatherForms() []*Form {
 	sources := map[*html.Node]*formSource{}
 	for i, n := range r.forms {
 		f := &formSource{page: r.location, index: i, charset: formCharset(attribute(n, "accept-charset"), r.charset)}
-		f.target = r.target(n, "", target{method: http.MethodGet, encoding: urlEncoded, url: r.location})
+		f.target = r.target(n, "", target{method: http.MethodGet, encoding: urlEncoded})
 		if mark, ok := lookup(n, markAttribute); r.marked[n] || ok && mark != string(Submission) {
 			f.step = Interaction
 		} else if ok {
@@ -136,14 +136,18 @@ func (r *reader) gatherForms() []*Form {
 		form *formSource
 		name string
 	}
-	checked := map[group]*control{}
+	checked, markedButton := map[group]*control{}, map[*formSource]bool{}
 	for _, c := range r.controls {
 		owner := c.around
 		if id, ok := lookup(c.node, "form"); ok {
 			owner = r.byID[id]
 		}
 		f := sources[owner]
-		if f == nil || c.disabled || c.kind == "reset" || c.kind == "button" {
+		if f == nil {
+			continue
+		}
+		if c.disabled || c.kind == "reset" || c.kind == "button" {
+			markedButton[f] = markedButton[f] || c.marked && (c.submits() || c.kind == "button")
 			continue
 		}
 		if c.kind == "radio" && c.values != nil {
@@ -157,7 +161,12 @@ func (r *reader) gatherForms() []*Form {
 
 	var forms []*Form
 	for _, n := range r.forms {
-		if f := sources[n]; f.target.method != dialogMethod {
+		f := sources[n]
+		// Sending it with no button would go round the marked one, which a script enables or acts for.
+		if markedButton[f] && len(f.buttons) == 0 {
+			f.step = cmp.Or(f.step, Submission)
+		}
+		if f.target.method != dialogMethod {
 			forms = append(forms, f.describe(label(cmp.Or(attribute(n, "aria-label"), attribute(n, "name"), attribute(n, "id")))))
 		}
 	}
@@ -167,7 +176,7 @@ func (r *reader) gatherForms() []*Form {
 func (r *reader) adopt(f *formSource, c *control) {
 	n := c.node
 	c.node, c.around, c.marked = nil, nil, c.marked || f.step == Interaction
-	if id := attribute(n, "id"); id != "" && !c.submits() {
+	if id := attribute(n, "id"); r.byID[id] == n && !c.submits() {
 		c.label = cmp.Or(c.label, r.labels[id])
 	}
 	c.label = cmp.Or(c.label, label(cmp.Or(attribute(n, "placeholder"), attribute(n, "title"))))
@@ -190,12 +199,10 @@ const dialogMethod = "DIALOG"
 
 // target applies a form's attributes to t, or with the prefix "form" a button's.
 func (r *reader) target(n *html.Node, prefix string, t target) target {
-	if action, ok := lookup(n, prefix+"action"); ok {
-		if t.url = r.location; strings.TrimSpace(action) != "" {
-			t.url = r.resolve(action)
-		}
-	} else if prefix == "" {
-		r.urlBudget -= int64(len(r.location.Path) + len(r.location.RawQuery))
+	if action, ok := lookup(n, prefix+"action"); strings.TrimSpace(action) != "" {
+		t.url = r.resolve(r.base, action)
+	} else if ok || prefix == "" {
+		t.url = r.resolve(r.location, "")
 	}
 	if method, ok := lookup(n, prefix+"method"); ok {
 		if t.method = strings.ToUpper(method); t.method != http.MethodPost && t.method != dialogMethod {

@@ -149,7 +149,10 @@ func (f *filledForm) entries() []entry {
 		switch {
 		case c.submits() && c != f.button:
 		case c.kind == "image":
-			prefix := strings.TrimPrefix(c.name+".", ".")
+			var prefix string
+			if c.name != "" {
+				prefix = crlf.Replace(c.name) + "."
+			}
 			entries = append(entries, entry{Name: prefix + "x", Value: "0"}, entry{Name: prefix + "y", Value: "0"})
 		case c.kind == "hidden" && strings.EqualFold(c.name, "_charset_"):
 			entries = append(entries, entry{Name: c.name, Value: f.charset, Hidden: true})

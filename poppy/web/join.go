@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/outcome"
@@ -176,7 +174,7 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 	if err != nil {
 		return nil, false, v.joinFailed("%w", err)
 	}
-	v.remember(code)
+	v.rememberCode(code)
 
 	signedIn := want.stamp != ""
 	status, err := v.authorize(ctx, code, signedIn)
@@ -203,17 +201,12 @@ func (v *Visit) joinByForm(ctx context.Context, joiner sessions.BrowserJoiner, w
 		return nil, v.session.SID() != want.sid, v.joinFailed("%w", err)
 	}
 	for name := range form {
-		v.remember(session.NewSecret(form.Get(name)))
+		v.rememberCode(session.NewSecret(form.Get(name)))
 	}
 	return v.submitJoin(ctx, &operations.Request{
 		Method: http.MethodPost, URL: v.joinEndpoint(), Body: []byte(form.Encode()),
 		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
 	}, &membership{want, want.stamp != ""})
-}
-
-// remember keeps a join's secret, to hide it wherever the site repeats it.
-func (v *Visit) remember(code session.Secret) {
-	v.codes = append(v.codes[max(len(v.codes)-maxJoins, 0):], code)
 }
 
 // submitJoin submits the form that makes the browser a member.
@@ -284,58 +277,4 @@ func (v *Visit) authorize(ctx context.Context, code session.Secret, signedIn boo
 		return 0, outcome.Cause(err)
 	}
 	return reply.Response.Status, nil
-}
-
-const (
-	hiddenCode = "redacted"
-	// A shorter code cannot be told from a page's own words.
-	shortestHiddenCode = 8
-)
-
-func (v *Visit) hideCodesIn(text string) string {
-	for _, code := range v.codes {
-		if value := code.Reveal(); len(value) >= shortestHiddenCode {
-			text = strings.ReplaceAll(strings.ReplaceAll(text, value, hiddenCode), url.QueryEscape(value), hiddenCode)
-		}
-	}
-	return text
-}
-
-// hideCodes is for a site that repeats a code on a later page. doc may be nil.
-func (v *Visit) hideCodes(doc *Document) *Document {
-	if doc == nil {
-		return nil
-	}
-	clean := *doc
-	clean.URL = v.hideCodesIn(doc.URL)
-	if slices.ContainsFunc(v.codes, func(code session.Secret) bool {
-		return bytes.Contains(doc.Body, []byte(code.Reveal())) || bytes.Contains(doc.Body, []byte(url.QueryEscape(code.Reveal())))
-	}) {
-		clean.Body = []byte(v.hideCodesIn(string(doc.Body)))
-	}
-	return &clean
-}
-
-func (v *Visit) hideCodesInError(err error) error {
-	text := v.hideCodesIn(err.Error())
-	if text == err.Error() {
-		return err
-	}
-	if refusal, ok := errors.AsType[*session.RefusalError](err); ok {
-		refusal.Description = v.hideCodesIn(refusal.Description)
-	}
-	return &reworded{text, err}
-}
-
-// A reworded error matches what its cause does, but never yields that cause's text.
-type reworded struct {
-	text  string
-	cause error
-}
-
-func (e *reworded) Error() string        { return e.text }
-func (e *reworded) Is(target error) bool { return errors.Is(e.cause, target) }
-func (e *reworded) As(target any) bool {
-	refusal, ok := target.(**session.RefusalError)
-	return ok && errors.As(e.cause, refusal)
 }

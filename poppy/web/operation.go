@@ -45,10 +45,13 @@ func (v *Visit) proposeOperation(ctx context.Context, a *action, ref string, una
 	op, err := d.terms(ctx, a, ref)
 	if errors.Is(err, errUnusableRef) && !unasked {
 		var at arrival
-		if at, err = v.send(ctx, a); err == nil && at.ref == "" {
-			return v.withWaiting(v.read(at.doc))
-		} else if err == nil {
+		switch at, err = v.send(ctx, a); {
+		case at.ref != "":
 			op, err = d.terms(ctx, a, at.ref)
+		case err != nil:
+			return nil, err // The site may not have held this one.
+		default:
+			return v.withWaiting(v.read(at.doc))
 		}
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -299,5 +300,34 @@ func TestAStandingPermissionDoesNotApproveASitesSecondOperationForOneAction(t *t
 		if byAgent != 1 {
 			w.t.Errorf("the agent approved %d times", byAgent)
 		}
+	})
+}
+
+func TestAGETFormIsNotRepeatedForAnOperationOnThePageAfterIt(t *testing.T) {
+	run(t, func(w *world) {
+		w.serveEndlessOperations()
+		w.serve("GET /voucher", 200, `<form action=/redeem></form>`)
+		w.serve("GET /redeem", 303, "", "Location", "/renew")
+		w.onTerms(poppy.No)
+		v := w.browse(nil)
+		page := w.page(v.Submit(w.ctx, w.page(v.Open(w.ctx, "/voucher")).Forms[0], web.Input{}))
+		if fmt.Sprint(page.Waiting) != "[GET https://shop.example/renew]" {
+			w.t.Errorf("%v waits", page.Waiting)
+		}
+		w.ledgerIs(map[string]int{"sent": 1})
+	})
+}
+
+func TestALinkThatIsSentAgainAndLostIsNotCalledUnperformed(t *testing.T) {
+	run(t, func(w *world) {
+		w.serveEndlessOperations()
+		w.co.Inject(
+			poppytest.Fault{Kind: poppytest.Replace, Path: endpointPath, Handler: htmlHandler(400, `{"error":"invalid_request"}`, "Content-Type", "application/json")},
+			poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/renew", Skip: 1},
+		)
+		if _, err := w.browse(nil).Open(w.ctx, "/renew"); err == nil || errors.Is(err, operations.ErrNotPerformed) {
+			w.t.Errorf("got %v", err)
+		}
+		w.got(2, "GET", "/renew")
 	})
 }

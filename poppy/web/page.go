@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/net/html"
 	"golang.org/x/net/html/charset"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
@@ -99,8 +98,7 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 		page.Text = strings.TrimSpace(plaintext.Block(string(text)))
 		return page, nil
 	}
-	// Without scripting, what a page shows in <noscript> is part of it.
-	root, err := html.ParseWithOptions(bytes.NewReader(text), html.ParseOptionEnableScripting(false))
+	root, err := parseHTML(text)
 	if err != nil {
 		return nil, fmt.Errorf("the page's HTML cannot be read: %w", err)
 	}

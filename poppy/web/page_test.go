@@ -1,13 +1,17 @@
 package web
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"reflect"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -165,6 +169,8 @@ func TestMarkedStepsAndSecretsAreLeftToTheUser(t *testing.T) {
 		"a control from outside":       {`<form id=f data-poppy-user-step=interaction></form><input form=f name=a>`, set, `fill in the field "a"`},
 		"submission on a control":      {`<form><input name=a data-poppy-user-step=submission></form>`, set, `fill in the field "a"`},
 		"a marked button":              {`<form><button data-poppy-user-step=interaction>Pay</button></form>`, Input{}, `press "Pay"`},
+		"a marked button, disabled":    {`<form><input name=a><button disabled data-poppy-user-step=interaction>Pay</button></form>`, set, "send the form"},
+		"a marked button for a script": {`<form><input name=a><button type=button data-poppy-user-step=interaction>Pay</button></form>`, set, "send the form"},
 		"a marked field is needed":     {`<form><input name=p required data-poppy-user-step=interaction></form>`, Input{}, `fill in the field "p"`},
 		"a password":                   {`<form><input name=a type=password></form>`, set, `fill in the field "a"`},
 		"a login form":                 {`<form><input name=a><input name=p type=password value=x></form>`, set, "send the form"},
@@ -194,6 +200,83 @@ func TestALongBaseURLIsNotMultipliedByManyLinks(t *testing.T) {
 	if _, err := readPage(&Document{URL: "https://shop.example/", ContentType: "text/html", Body: []byte(source)}, 64<<10); !errors.Is(err, bounded.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestALongPageURLIsNotMultipliedByManyForms(t *testing.T) {
+	for _, form := range []string{"<form></form>", `<form action=""></form>`} {
+		doc := &Document{URL: "https://shop.example/" + strings.Repeat("x", 30_000), ContentType: "text/html", Body: []byte(strings.Repeat(form, 100))}
+		if _, err := readPage(doc, 64<<10); !errors.Is(err, bounded.ErrTooLarge) {
+			t.Errorf("%s: got %v", form, err)
+		}
+	}
+}
+
+func TestNoTextIsRepeatedForSeveralControls(t *testing.T) {
+	fields := parse(t, `<form><label for=x>Size</label><select id=x name=a><option>S <div><option>M</select><input id=x name=b></form>`).Forms[0].Fields
+	if got := fmt.Sprintf("%q %q %v", fields[0].Label, fields[1].Label, fields[0].Options); got != `"Size" "" [{S S} {M M}]` {
+		t.Error(got)
+	}
+}
+
+// A server reads from a form exactly the fields that the User confirms.
+func FuzzAFormSendsWhatTheUserIsShown(f *testing.F) {
+	for encoding := range uint8(3) {
+		f.Add(`<input name=a><input type=hidden name='b"&amp;=\' value="1;+%"><textarea name=a>x</textarea>`, "é &c=d\n--", encoding)
+		f.Add(`<select name=s multiple><option selected>1<option selected>2</select><input name=a><input type=image name=.i>`, "#?", encoding)
+	}
+	f.Fuzz(func(t *testing.T, controls, value string, encoding uint8) {
+		tag := []string{"<form>", "<form method=post>", "<form method=post enctype=multipart/form-data>"}[encoding%3]
+		page, err := readPage(&Document{URL: "https://shop.example/", ContentType: "text/html; charset=utf-8", Body: []byte(tag + controls)}, defaultMaxBytes)
+		if err != nil || len(page.Forms) == 0 || !utf8.ValidString(value) {
+			return
+		}
+		filled, err := fill(page.Forms[0], Input{Values: url.Values{"a": {value}}})
+		if err != nil || filled.sendsTo().encoding == plainText {
+			return
+		}
+		request, err := filled.request()
+		if err != nil {
+			return
+		}
+		shown := url.Values{}
+		for _, e := range filled.entries() {
+			if filled.sendsTo().encoding == multipartForm && strings.ContainsFunc(e.Name, unicode.IsControl) {
+				return // A part's header cannot hold that name as it is.
+			}
+			shown.Add(e.Name, e.Value)
+		}
+		req, err := http.NewRequestWithContext(t.Context(), request.Method, request.URL, bytes.NewReader(request.Body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.Header = request.Header
+		_ = req.ParseMultipartForm(1 << 20) // It reads the other encodings too.
+		got := req.PostForm
+		if req.Method == http.MethodGet {
+			got = req.Form
+		}
+		if got.Encode() != shown.Encode() {
+			t.Errorf("the User sees %q, and the server reads %q", shown, got)
+		}
+	})
+}
+
+// A link's URL is given back to Fetch, and has to mean the same then.
+func FuzzALinkLeadsWhereItSays(f *testing.F) {
+	for _, seed := range []string{" a b?c d=100%#e", "//OTHER.example:443/../%2e/", "\\\\other.example", "https:x", "?é\u202e", "/.//a"} {
+		f.Add(seed)
+	}
+	base := &url.URL{Scheme: "https", Host: "shop.example", Path: "/a/b"}
+	f.Fuzz(func(t *testing.T, reference string) {
+		u, err := resolve(base, reference)
+		if err != nil || u.Scheme != "https" || u.Host == "" {
+			return
+		}
+		again, err := resolve(base, printable(u))
+		if err != nil || again.Host != u.Host || again.Path != u.Path || again.RawQuery != u.RawQuery {
+			t.Errorf("%q is shown as %s, which leads to %v (%v)", reference, printable(u), again, err)
+		}
+	})
 }
 
 func FuzzReadPage(f *testing.F) {

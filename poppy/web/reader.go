@@ -65,8 +65,7 @@ func (r *reader) read(page *Page) {
 
 func (r *reader) children(n *html.Node, in setting) {
 	// A disabled fieldset spares its first legend.
-	_, disables := lookup(n, "disabled")
-	disables, spared := disables && n.DataAtom == atom.Fieldset, false
+	disables, spared := n.DataAtom == atom.Fieldset && has(n, "disabled"), false
 	for child := range n.ChildNodes() {
 		inner := in
 		if disables && child.DataAtom == atom.Legend && !spared {
@@ -188,7 +187,7 @@ func (r *reader) addLink(n *html.Node, in setting, start int) {
 	if href = strings.TrimSpace(href); !ok || in.hidden || href == "" || href[0] == '#' {
 		return
 	}
-	u := r.resolve(href)
+	u := r.resolve(r.base, href)
 	if u == nil || u.Scheme != "https" || u.Host == "" || u.User != nil {
 		return
 	}
@@ -202,11 +201,11 @@ func (r *reader) addLink(n *html.Node, in setting, start int) {
 }
 
 // resolve returns nil for what is no URL, and once the budget is spent.
-func (r *reader) resolve(reference string) *url.URL {
-	if r.urlBudget -= int64(len(reference) + len(r.base.Host) + len(r.base.Path) + len(r.base.RawQuery)); r.urlBudget < 0 {
+func (r *reader) resolve(base *url.URL, reference string) *url.URL {
+	if r.urlBudget -= int64(len(reference) + len(base.Host) + len(base.Path) + len(base.RawQuery)); r.urlBudget < 0 {
 		return nil
 	}
-	u, _ := resolve(r.base, reference)
+	u, _ := resolve(base, reference)
 	return u
 }
 
@@ -224,35 +223,4 @@ func isTablePart(n *html.Node) bool {
 		return true
 	}
 	return false
-}
-
-func lookup(n *html.Node, name string) (string, bool) {
-	for _, a := range n.Attr {
-		if a.Key == name {
-			return a.Val, true
-		}
-	}
-	return "", false
-}
-
-func attribute(n *html.Node, name string) string {
-	value, _ := lookup(n, name)
-	return value
-}
-
-func keyword(n *html.Node, name string) string { return strings.ToLower(attribute(n, name)) }
-
-func has(n *html.Node, name string) bool {
-	_, ok := lookup(n, name)
-	return ok
-}
-
-func textOf(n *html.Node) string {
-	var text strings.Builder
-	for child := range n.Descendants() {
-		if child.Type == html.TextNode {
-			text.WriteString(child.Data)
-		}
-	}
-	return text.String()
 }

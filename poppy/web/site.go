@@ -3,7 +3,6 @@ package web
 import (
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -56,10 +55,9 @@ func (s site) admit(u *url.URL) error {
 	return nil
 }
 
-// samePlace compares host and path as loosely as a server might.
 func samePlace(u *url.URL, rawURL string) bool {
 	other, err := guard.ParseHTTPS(rawURL)
-	return err == nil && guard.Authority(u) == guard.Authority(other) && strings.EqualFold(path.Clean("/"+u.Path), path.Clean("/"+other.Path))
+	return err == nil && guard.Place(u) == guard.Place(other)
 }
 
 // isSignInPage reports whether u is the issuer's, whose pages are the User's
@@ -69,13 +67,16 @@ func (s site) isSignInPage(u *url.URL) bool {
 	if issuer == nil {
 		return false
 	}
-	// The metadata does not name Device Sign-In's page, so the issuer's hosts count whole, unless they are the website's.
+	if samePlace(u, issuer.AuthorizationEndpoint) || s.session.IsDevicePage(u) {
+		return true
+	}
+	// The metadata names no other page, so the issuer's hosts count whole, unless they are the website's.
 	host := guard.Authority(u)
 	onHost := func(rawURL string) bool {
 		own, err := guard.ParseHTTPS(rawURL)
 		return err == nil && guard.Authority(own) == host
 	}
-	return samePlace(u, issuer.AuthorizationEndpoint) || host != s.domain() && host != "www."+s.domain() &&
+	return host != s.domain() && host != "www."+s.domain() &&
 		slices.ContainsFunc([]string{issuer.URL, issuer.AuthorizationEndpoint, issuer.DeviceAuthorizationEndpoint}, onHost)
 }
 

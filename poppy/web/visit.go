@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -145,7 +146,7 @@ type arrival struct {
 
 // navigate is for whoever holds the turn.
 func (v *Visit) navigate(ctx context.Context, request *operations.Request) (arrival, error) {
-	ctx, result := v.watch.follow(ctx, request.Method)
+	ctx, result := v.watch.follow(ctx, request)
 	doc, err := v.opts.Browser.Navigate(ctx, request)
 	at := arrival{trip: result()}
 	if err != nil {
@@ -245,12 +246,12 @@ func (v *Visit) Submit(ctx context.Context, form *Form, input Input) (*Page, err
 	if stopped := v.step(ctx, false, func() error { a.SignedIn = v.signedIn(); return nil }); stopped != nil {
 		return nil, stopped
 	}
+	var proposal approvals.Proposal
+	if err == nil {
+		proposal, err = v.confirmation(filled, a)
+	}
 	if err != nil {
 		return nil, outcome.NotPerformed(v.offerControl(ctx, err, filled))
-	}
-	proposal, err := v.confirmation(filled, a)
-	if err != nil {
-		return nil, outcome.NotPerformed(err)
 	}
 	return v.withWaiting((&delivery{site: v.site, visit: v}).propose(ctx, proposal))
 }

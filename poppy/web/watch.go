@@ -46,7 +46,8 @@ type held struct {
 
 // A trip is what came of one of the agent's own requests. watch.mu guards it.
 type trip struct {
-	method string
+	// opens means that it only goes to a URL, so that a redirect is part of it.
+	opens bool
 	// status is that of the answer to the request itself, before any redirect.
 	status int
 	ref    string
@@ -81,7 +82,7 @@ func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
 			own.status = resp.StatusCode
 		}
 		// The page that follows a form is not that form's action.
-		if first || own.method == http.MethodGet {
+		if first || own.opens {
 			own.ref = ref
 			return resp, nil
 		}
@@ -178,10 +179,11 @@ func (w *watch) joined(sid string) {
 }
 
 // follow begins a trip, which leaves the last page and what waited on it.
-func (w *watch) follow(ctx context.Context, method string) (_ context.Context, result func() trip) {
+func (w *watch) follow(ctx context.Context, request *operations.Request) (_ context.Context, result func() trip) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	own := &trip{method: method}
+	// A form, even one that is a GET, names the page that it comes from.
+	own := &trip{opens: request.Method == http.MethodGet && request.Header.Get("Referer") == ""}
 	w.waiting = nil
 	return context.WithValue(ctx, tripKey{}, own), func() trip {
 		w.mu.Lock()

@@ -19,6 +19,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/testenv"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/web"
 	"github.com/poppygo/poppy-go/poppy/web/chromium"
@@ -327,6 +328,25 @@ func TestTheUserTakesAMarkedStepWhileTheAgentCanDoNothing(t *testing.T) {
 	if got := fmt.Sprint(w.co.Performed()[0].Terms); got != "map[controller:user signature:Alice years:5]" {
 		t.Errorf("the Company got %s", got)
 	}
+}
+
+// There the agent writes the join form itself, so it comes from no page.
+func TestChromiumJoinsAtADraftCompany(t *testing.T) {
+	path := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
+	co := poppytest.Start(t, &poppytest.Options{Version: "0.2"})
+	agent := agenttest.New(t, co, func(c *poppy.Config) {
+		c.Plugins = []poppy.Plugin{drafts.Plugin(nil)}
+		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
+	})
+	s := agenttest.Open(t, agent.User("alice"), co, nil)
+	agenttest.SignIn(t, s)
+	visit, err := web.Browse(t.Context(), s, &web.BrowseOptions{Browser: chromium.New(&chromium.Options{Path: path, Settle: 30 * time.Second})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &world{visit: visit}
+	defer func() { _ = visit.Close() }()
+	shows(t, w.open(t, "/orders"), "1001")
 }
 
 func TestAMissingProgramGetsAnErrorThatSaysWhatToDo(t *testing.T) {

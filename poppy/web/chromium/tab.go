@@ -69,8 +69,8 @@ func (b *Browser) Navigate(ctx context.Context, request *operations.Request) (do
 		return nil, outcome.NotPerformed(err)
 	}
 	err = b.inTab(ctx, func(tab context.Context) error {
-		if n.ticket != "" {
-			if err := b.returnTo(tab, request.Header.Get("Referer")); err != nil {
+		if from := request.Header.Get("Referer"); n.ticket != "" && from != "" {
+			if err := b.returnTo(tab, from); err != nil {
 				return err
 			}
 		}
