@@ -86,7 +86,7 @@ func (o *Options) forCalls() mcpconn.Config {
 // concurrent use, and stays usable after any error.
 type Client struct {
 	conn     *mcpconn.Conn
-	company  string
+	session  channel.Session
 	maxPages int
 }
 
@@ -115,13 +115,16 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	config.Client.ResourceListChangedHandler = opts.ResourceListChangedHandler
 	config.Client.ResourceUpdatedHandler = opts.ResourceUpdatedHandler
 	config.Client.ElicitationCompleteHandler = opts.ElicitationCompleteHandler
-	c := &Client{conn: mcpconn.New(channel.Of(s), config), company: company.Domain, maxPages: cmp.Or(opts.MaxPages, 1000)}
+	inside := channel.Of(s)
+	c := &Client{conn: mcpconn.New(inside, config), session: inside, maxPages: cmp.Or(opts.MaxPages, 1000)}
 	if err := c.conn.Connect(ctx); err != nil {
 		c.conn.Close()
 		return nil, outcome.NotPerformed(err)
 	}
 	return c, nil
 }
+
+func (c *Client) domain() string { return c.session.Company().Domain }
 
 // URL returns the server's endpoint.
 func (c *Client) URL() string { return c.conn.URL() }
@@ -158,7 +161,15 @@ func (c *Client) CallTool(ctx context.Context, params *mcp.CallToolParams) (*mcp
 	if err != nil {
 		return nil, err
 	}
-	return c.conn.CallTool(ctx, call)
+	result, err := c.conn.CallTool(ctx, call)
+	if err == nil && result.IsError {
+		for _, content := range result.Content {
+			if block, ok := content.(*mcp.TextContent); ok {
+				channel.RemoveTokens(ctx, c.session, &block.Text) // A ToolError quotes it.
+			}
+		}
+	}
+	return result, err
 }
 
 // read runs one of the SDK's methods that change nothing.

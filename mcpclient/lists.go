@@ -103,10 +103,10 @@ func pages[T any](c *Client, what, first string, page func(cursor string) (items
 				return
 			}
 			if seen[sha256.Sum256([]byte(cursor))] {
-				yield(nil, fmt.Errorf("the list of MCP %s at %s never ends: the server gave the same cursor twice", what, c.company))
+				yield(nil, fmt.Errorf("the list of MCP %s at %s never ends: the server gave the same cursor twice", what, c.domain()))
 				return
 			}
 		}
-		yield(nil, fmt.Errorf("the list of MCP %s at %s is %w of %d pages (Options.MaxPages)", what, c.company, poppy.ErrTooLarge, c.maxPages))
+		yield(nil, fmt.Errorf("the list of MCP %s at %s is %w of %d pages (Options.MaxPages)", what, c.domain(), poppy.ErrTooLarge, c.maxPages))
 	}
 }

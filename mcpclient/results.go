@@ -31,7 +31,7 @@ func Call[T any](ctx context.Context, c *Client, name string, arguments any) (va
 		return value, err
 	}
 	if value, err = Decode[T](result); err != nil {
-		err = fmt.Errorf("%s at %s: %w", plaintext.Quote(name), c.company, err)
+		err = fmt.Errorf("%s at %s: %w", plaintext.Quote(name), c.domain(), err)
 	}
 	return value, err
 }
@@ -66,7 +66,7 @@ func Decode[T any](result *mcp.CallToolResult) (value T, err error) {
 }
 
 // Text returns a result's text blocks, one on each line. It is the Company's
-// text, unchanged.
+// text, and is not made safe for a terminal.
 func Text(result *mcp.CallToolResult) string {
 	if result == nil {
 		return ""

@@ -2,12 +2,14 @@ package mcpclient_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
@@ -72,10 +74,22 @@ func TestAnErrorThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
 		c := w.connect(nil)
 		for _, status := range []int{http.StatusOK, http.StatusBadRequest} {
 			_, token, _ := strings.Cut(w.sent(http.MethodPost)[0].Header.Get("Authorization"), " ")
-			w.answerNext(1, plain(status, "application/json", `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32603,"message":"odd `+token+`"}}`))
-			if _, err := w.try(c, "getCart", nil); err == nil || !strings.Contains(err.Error(), "odd") || strings.Contains(err.Error(), token) {
+			escaped := fmt.Sprintf(`\u%04x%s`, token[0], token[1:])
+			w.answerNext(1, plain(status, "application/json", `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32603,"message":"odd `+token+`","data":["`+escaped+`"]}}`))
+			_, err := w.try(c, "getCart", nil)
+			refusal, ok := errors.AsType[*jsonrpc.Error](err)
+			if !ok || !strings.Contains(err.Error(), "odd") || strings.Contains(err.Error(), token) || string(refusal.Data) != `["[redacted]"]` {
 				w.Errorf("with status %d: %v", status, err)
 			}
+			if failed, ok := errors.AsType[*poppy.StatusError](err); ok && strings.Contains(string(failed.Body), token[1:]) {
+				w.Errorf("the error has the body %s", failed.Body)
+			}
+		}
+
+		_, token, _ := strings.Cut(w.sent(http.MethodPost)[0].Header.Get("Authorization"), " ")
+		w.answerNext(1, plain(http.StatusOK, "application/json", `{"jsonrpc":"2.0","id":$ID,"result":{"isError":true,"content":[{"type":"text","text":"odd `+token+`"}]}}`))
+		if _, err := mcpclient.Call[any](context.Background(), c, "getCart", nil); err == nil || !strings.Contains(err.Error(), "odd [redacted]") {
+			w.Errorf("the tool's own failure: %v", err)
 		}
 	})
 }

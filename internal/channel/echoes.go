@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -24,4 +25,19 @@ func RemoveTokens(ctx context.Context, s Session, texts ...*string) {
 			}
 		}
 	}
+}
+
+// RemoveTokensFromJSON is [RemoveTokens] for a body, whose strings may have
+// escapes. One with no token in it is returned as it is.
+func RemoveTokensFromJSON(ctx context.Context, s Session, data []byte) []byte {
+	text := string(data)
+	if strings.Contains(text, `\`) {
+		text = approvals.Canonical(data)
+	}
+	clean := text
+	// A caller that has just left is still to learn what the Company answered.
+	if RemoveTokens(context.WithoutCancel(ctx), s, &clean); clean == text {
+		return data
+	}
+	return []byte(clean)
 }

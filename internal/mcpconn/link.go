@@ -137,7 +137,9 @@ func (l *link) close() {
 }
 
 func (l *link) warn(message string, err error) {
-	l.conn.session.Logger().Warn(message, "company", l.conn.session.Company().Domain, "error", untrusted{err})
+	text := err.Error()
+	channel.RemoveTokens(l.life, l.conn.session, &text)
+	l.conn.session.Logger().Warn(message, "company", l.conn.session.Company().Domain, "error", untrusted{errors.New(text)})
 }
 
 // findings are what the transport saw of one use of a go-sdk method.
@@ -191,9 +193,6 @@ func (l *link) run(ctx context.Context, read bool, method func(context.Context, 
 		err = mcp.ErrConnectionClosed
 	case found.failure != nil:
 		err = found.failure
-	}
-	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		channel.RemoveTokens(ctx, l.conn.session, &refusal.Message)
 	}
 	return found, err
 }

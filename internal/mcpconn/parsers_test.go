@@ -1,7 +1,11 @@
 package mcpconn
 
 import (
+	"net/http"
+	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
@@ -19,6 +23,23 @@ func FuzzTermsComeOnlyFromAnUnambiguousRefusal(f *testing.F) {
 		}
 		if undeclared, err := readReply(result, false); err != nil || undeclared.Operation != nil || undeclared.Decline != nil {
 			t.Errorf("without Operations: %+v, %v", undeclared, err)
+		}
+	})
+}
+
+func FuzzTheQuickWayFindsAToolCallAsDecodingDoes(f *testing.F) {
+	f.Add(`{"jsonrpc":"2.0","id":12,"method":"tools/call","params":{}}`)
+	f.Add(`{"jsonrpc":"2.0","id":1,"result":{"a":1,"method":"tools/call"}}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(body))
+		id, found := toolCallID(req)
+		// The go-sdk writes each name once.
+		message, err := jsonrpc.DecodeMessage([]byte(body))
+		if !found || err != nil || strictjson.Check([]byte(body)) != nil {
+			return
+		}
+		if call, ok := message.(*jsonrpc.Request); !ok || call.Method != toolsCall || call.ID != id {
+			t.Errorf("%s was taken for the tool call %v", body, id)
 		}
 	})
 }

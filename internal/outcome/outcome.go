@@ -25,6 +25,18 @@ func Refuses(status int) bool {
 	return status/100 == 4 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 }
 
+// RefusesCall reports whether a JSON-RPC error with that code is one that an MCP
+// server gives in place of running a request. Any other may come from the tool itself.
+func RefusesCall(code int64) bool {
+	switch code {
+	case -32700, -32600, -32601, -32602: // unreadable, invalid, unknown method, bad parameters
+	case -32020, -32021, -32022, -32042: // MCP's: headers, capabilities, version, a page to visit first
+	default:
+		return false
+	}
+	return true
+}
+
 // Safe reports whether a request with that method has no action to be in doubt about.
 func Safe(method string) bool {
 	return method == "" || method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions

@@ -3,7 +3,6 @@ package ucp
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 
@@ -39,10 +38,7 @@ func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T,
 	var result *T
 	data, err := c.do(ctx, call)
 	if err == nil {
-		result, err = decode[T, R](c, call, data)
-	}
-	if failure, ok := errors.AsType[*ProtocolError](err); ok {
-		channel.RemoveTokens(ctx, c.session, &failure.Content)
+		result, err = decode[T, R](c, call, channel.RemoveTokensFromJSON(ctx, c.session, data))
 	}
 	if inDoubt && outcome.IsNotPerformed(err) {
 		// The refusal of a resend says nothing of the first send.
@@ -118,7 +114,7 @@ func withoutCredentials(data []byte, hidden secrets) ([]byte, error) {
 		return nil, err
 	}
 	remove(tree, credentialPath)
-	if len(hidden) > 0 {
+	if len(hidden.values) > 0 {
 		hidden.outOfTree(tree, "")
 	}
 	return json.Marshal(tree)

@@ -87,7 +87,7 @@ func (c *Client) do(ctx context.Context, call call) ([]byte, error) {
 		return nil, outcome.NotPerformed(err)
 	}
 	payload, err := c.send(ctx, a, call)
-	if failure, ok := errors.AsType[*ProtocolError](err); ok && failure.Code == codeVersionUnsupported {
+	if failure, ok := errors.AsType[*ProtocolError](err); ok && failure.Code == codeVersionUnsupported && !errors.Is(err, outcome.ErrUnknown) {
 		// The profile may have moved on since it was cached.
 		c.platform.agreements.Invalidate(c.domain())
 		fresh, err := c.agreement(ctx)
@@ -111,8 +111,9 @@ func (c *Client) send(ctx context.Context, a *agreement, call call) ([]byte, err
 		return nil, outcome.NotPerformed(err)
 	}
 	x.http = c.session.Client(pipeline.Options{
-		Endpoint: endpoint, Scopes: a.scopesFor(call.capability), Refusal: x.refusal, OnDoubt: call.onDoubt,
-		Repeat: func(*http.Request, []byte) pipeline.Repeat { return call.repeat },
+		Endpoint: endpoint, Scopes: a.scopesFor(call.capability), OnDoubt: call.onDoubt,
+		Refusal: func(resp *http.Response) *session.RefusalError { return x.refusal(ctx, resp) },
+		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return call.repeat },
 	})
 	if x.service.transport == MCP {
 		return x.overMCP(ctx)
@@ -187,19 +188,4 @@ func (c *Client) malformed(op *operation, cause error) error {
 
 func (x *exchange) broken(err error) error {
 	return x.doubt(fmt.Errorf("%s at %s: %w", x.tool, x.client.domain(), err))
-}
-
-// refusalOf finds a refusal that the request path can mend (UCP §4, §9). UCP's
-// version_unsupported is none: it is not about Poppy's version.
-func refusalOf(e *ProtocolError) *session.RefusalError {
-	refusal := &session.RefusalError{Company: e.Company, Status: e.Status, Code: e.Code, Description: e.Content}
-	switch {
-	case e.Code == session.CodeSessionEnded || e.Code == session.CodeInvalidSession:
-	case e.Status == http.StatusUnauthorized && e.Code == "identity_required",
-		e.Status == http.StatusForbidden && e.Code == session.CodeInsufficientScope:
-		refusal.Code = session.CodeInsufficientScope
-	default:
-		return nil
-	}
-	return refusal
 }

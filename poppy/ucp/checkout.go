@@ -27,6 +27,9 @@ const (
 	StatusCanceled Status = "canceled"
 )
 
+// paying reports whether the order is placed, or is being placed.
+func (s Status) paying() bool { return s == StatusCompleteInProgress || s == StatusCompleted }
+
 // A CheckoutRequest is all of a checkout that the agent sets, but for payment.
 type CheckoutRequest struct {
 	// CartID starts the checkout from a cart, in place of LineItems.
@@ -110,15 +113,12 @@ func (c *Client) UpdateCheckout(ctx context.Context, id string, change func(*Che
 	if current == nil {
 		return nil, outcome.NotPerformed(err)
 	}
-	if s := current.Status; s == StatusCompleteInProgress || s == StatusCompleted || s == StatusCanceled {
+	if current.Status.paying() || current.Status == StatusCanceled {
 		return current, outcome.NotPerformed(&CheckoutError{Company: c.domain(), Checkout: current})
 	}
-	var req CheckoutRequest
-	if err = editable(current, &req); err == nil {
-		err = change(&req)
-	}
+	req, err := edit(current, change)
 	if err != nil {
-		return nil, outcome.NotPerformed(err)
+		return nil, err
 	}
 	return c.writeCheckout(ctx, call{operation: opUpdateCheckout, id: id}, req)
 }

@@ -3,11 +3,9 @@ package ucp
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -30,6 +28,8 @@ type completion struct {
 	Key       string    `json:"key"`
 	Payload   object    `json:"payload"`
 	ExpiresAt time.Time `json:"expires_at"`
+	// Innocent are the strings of what the User approves that look like a credential's.
+	Innocent []string `json:"innocent,omitempty"`
 }
 
 // Complete pays for a checkout and places the order, once the User has approved
@@ -91,11 +91,6 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	return result, err
 }
 
-// completable reports whether c is ready, and is what has that fingerprint.
-func (c *Checkout) completable(approved []byte) bool {
-	return c.Status == StatusReadyForComplete && c.addsUp() && slices.Equal(c.fingerprint(), approved)
-}
-
 // notCompleted explains a checkout that is still to be completed, or is over.
 func (c *Client) notCompleted(current *Checkout, approved []byte) error {
 	changed := current.Status == StatusReadyForComplete && !slices.Equal(current.fingerprint(), approved)
@@ -104,7 +99,7 @@ func (c *Client) notCompleted(current *Checkout, approved []byte) error {
 
 func (c *Client) whyRefused(response *operations.Response, approved []byte) error {
 	current, _ := ReadResponse(response)
-	a, err := readAnswer(response.Body, nil)
+	a, err := readAnswer(response.Body, secrets{})
 	switch {
 	case err == nil && a.failed(current != nil && current.Status == StatusRequiresEscalation):
 		return &Error{Company: c.domain(), Operation: opComplete.tool, Messages: a.Messages, ContinueURL: a.ContinueURL, Checkout: current}
@@ -122,6 +117,11 @@ func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p appro
 	if request.Payload, err = paymentPayload(instruments); err != nil {
 		return p, err
 	}
+	var purchase object
+	if err := recode(checkout.purchase(), &purchase); err != nil {
+		return p, err
+	}
+	request.Innocent = secretsOf(request.Payload, nil).lookalikes(purchase)
 	p = approvals.Proposal{
 		Channel: name, Action: opComplete.tool, Summary: checkout.Text() + paymentText(instruments),
 		// One checkout is one action, however it is paid.
@@ -164,54 +164,6 @@ func checkInstruments(checkout *Checkout, instruments []Instrument) ([]Instrumen
 		}
 	}
 	return instruments, nil
-}
-
-// purchase returns all of a checkout that the User commits to: everything but
-// what a Company may change from one read to the next without changing the deal.
-func (c *Checkout) purchase() *Checkout {
-	p := &Checkout{
-		ID: c.ID, Status: StatusReadyForComplete, LineItems: c.LineItems, Buyer: c.Buyer, Discounts: c.Discounts,
-		Currency: c.Currency, Totals: c.Totals, Links: c.Links, Policies: c.Policies, Extra: maps.Clone(c.Extra),
-		Messages: slices.DeleteFunc(slices.Clone(c.Messages), func(m Message) bool { return m.Type != MessageWarning }),
-	}
-	for _, member := range []string{"payment", "signals", "attribution", "actions"} {
-		delete(p.Extra, member)
-	}
-	if c.Fulfillment != nil {
-		p.Fulfillment = &Fulfillment{}
-		for _, m := range c.Fulfillment.Methods {
-			p.Fulfillment.Methods = append(p.Fulfillment.Methods, m.chosen())
-		}
-	}
-	return p
-}
-
-// chosen returns m with only what is selected. An estimate counts by its day, as
-// it may be worked out from the time of each read.
-func (m FulfillmentMethod) chosen() FulfillmentMethod {
-	m.Destinations = slices.DeleteFunc(slices.Clone(m.Destinations), func(d Destination) bool {
-		return m.SelectedDestinationID != "" && d.ID != m.SelectedDestinationID
-	})
-	m.Groups = slices.Clone(m.Groups)
-	for i := range m.Groups {
-		g := &m.Groups[i]
-		g.Options = slices.DeleteFunc(slices.Clone(g.Options), func(o FulfillmentOption) bool { return g.SelectedOptionID != "" && o.ID != g.SelectedOptionID })
-		for j := range g.Options {
-			o := &g.Options[j]
-			o.Earliest, o.Latest = day(o.Earliest), day(o.Latest)
-		}
-	}
-	return m
-}
-
-func day(t time.Time) time.Time {
-	return time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, t.Location())
-}
-
-func (c *Checkout) fingerprint() []byte {
-	data, _ := json.Marshal(c.purchase()) // One that cannot be encoded matches none that was decoded.
-	sum := sha256.Sum256([]byte(approvals.Canonical(data)))
-	return sum[:]
 }
 
 // ReadResponse returns the checkout that answered a completion that was approved

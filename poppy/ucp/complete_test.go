@@ -305,6 +305,31 @@ func TestCompletionInProgressIsWatchedAndLeftAlone(t *testing.T) {
 	})
 }
 
+func TestApprovalOfACheckoutThatIsBeingPaidElsewhereIsNotReportedAsUnpaid(t *testing.T) {
+	onBothInFakeTime(t, func(t *testing.T, s setup) {
+		r := s.start(t)
+		approval := r.pending(r.ready(), cardToken)
+		r.co.Reconfigure(func(o *poppytest.Options) {
+			o.UCP.EditAnswer = func(_ string, a map[string]any) { a["status"] = "complete_in_progress" }
+		})
+		_, err := r.user.Approve(t.Context(), approval.ID, nil)
+		if wantError(t, err, operations.ErrOutcomeUnknown, "is being completed"); len(r.made("complete_checkout")) > 0 {
+			t.Error("a completion was sent")
+		}
+	})
+}
+
+func TestCredentialThatHoldsWordsOfTheCheckoutDoesNotChangeIt(t *testing.T) {
+	r := setup{session: saysYes()}.start(t)
+	checkout, instrument := r.ready(), card(cardToken)
+	instrument.Credential.Members = session.NewSecret(fmt.Sprintf(`{"email":%q,"binding":{"checkout_id":%q},"cvc":%q}`,
+		checkout.Buyer.Email, checkout.ID, checkout.Messages[0].Content[:3]))
+	if placed := ok(r.Complete(t.Context(), checkout, instrument))(t); placed.ID != checkout.ID || placed.Buyer.Email != checkout.Buyer.Email {
+		t.Errorf("got:\n%s", placed.Text())
+	}
+	r.wantOrders(1)
+}
+
 func TestPollingStopsAtTheCheckoutsExpiry(t *testing.T) {
 	onBothInFakeTime(t, func(t *testing.T, s setup) {
 		s.ucp.CompletionTime = time.Hour

@@ -31,7 +31,7 @@ func sendCompletion(ctx context.Context, s channel.Session, d approvals.Delivery
 // A delivery is one go at an approved completion, by UCP's rules and not those
 // of Operations (UCP §6; UCP's Checkout, Complete Checkout).
 //
-// An error marked as not performed says that this go sent nothing. An earlier
+// An error marked as not performed says that this go did nothing. An earlier
 // doubt stands, and the ledger makes no further go until it is asked to.
 type delivery struct {
 	*Client
@@ -44,7 +44,7 @@ func (c *Client) deliver(ctx context.Context, d approvals.Delivery) (operations.
 	if strictjson.Unmarshal(d.Request, &v.completion) != nil {
 		return operations.Reply{}, outcome.NotPerformed(errors.New("the stored completion cannot be read"))
 	}
-	v.secrets = secretsOf(v.Payload)
+	v.secrets = secretsOf(v.Payload, v.Innocent)
 	if d.InDoubt {
 		return v.settle(ctx)
 	}
@@ -53,11 +53,9 @@ func (c *Client) deliver(ctx context.Context, d approvals.Delivery) (operations.
 	switch {
 	case err != nil:
 		return operations.Reply{}, outcome.NotPerformed(err)
-	case current.Status == StatusCompleted:
+	case current.Status.paying():
 		// The User paid at the Company's page meanwhile, or another approval did.
-		return reply(operations.Performed, current), nil
-	case current.Status == StatusCompleteInProgress:
-		return operations.Reply{}, outcome.NotPerformed(&CheckoutError{Company: c.domain(), Checkout: current})
+		return v.conclude(current)
 	case !current.completable(v.Shown):
 		return reply(operations.NotPerformed, current), nil
 	}
@@ -87,6 +85,13 @@ func (v *delivery) settle(ctx context.Context) (operations.Reply, error) {
 
 func (v *delivery) complete(ctx context.Context) (operations.Reply, error) {
 	current, err := v.checkout(ctx, call{operation: opComplete, id: v.CheckoutID, payload: v.Payload, key: v.Key, secrets: v.secrets})
+	if current == nil && isRefusal(err) {
+		// A refusal can come after the order: from a server that finds fault with its
+		// own result, or to a gateway's second try. The checkout has the last word.
+		if now, _ := v.read(ctx); now != nil && now.Status.paying() {
+			current = now
+		}
+	}
 	if current == nil {
 		if refusal, ok := errors.AsType[*Error](err); ok {
 			return reply(operations.NotPerformed, object{"ucp": object{"status": "error"}, "messages": refusal.Messages, "continue_url": refusal.ContinueURL}), nil
@@ -99,6 +104,13 @@ func (v *delivery) complete(ctx context.Context) (operations.Reply, error) {
 		}
 	}
 	return v.conclude(current)
+}
+
+// isRefusal reports whether err is the Company's word that it did not act.
+func isRefusal(err error) bool {
+	_, business := errors.AsType[*Error](err)
+	_, protocol := errors.AsType[*ProtocolError](err)
+	return (business || protocol) && outcome.IsNotPerformed(err)
 }
 
 // conclude judges a checkout whose state accounts for every send so far.

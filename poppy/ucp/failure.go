@@ -2,10 +2,12 @@ package ucp
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/peek"
@@ -27,12 +29,12 @@ type rpcError struct {
 	Data    json.RawMessage `json:"data"`
 }
 
-// rpcRefusals are the JSON-RPC errors that come before a tool runs: a request
-// that cannot be read, an unknown method, bad arguments, and UCP's discovery failures.
-var rpcRefusals = []int{-32700, -32600, -32601, -32602, -32001}
+// rpcDiscoveryFailed is UCP's code for a profile that it cannot use. MCP's
+// TypeScript SDK gives it to a timeout, which has no code of UCP's with it.
+const rpcDiscoveryFailed = -32001
 
 // readFailure reads what it can of an error in either transport's form.
-func (x *exchange) readFailure(status int, data []byte) *ProtocolError {
+func (x *exchange) readFailure(ctx context.Context, status int, data []byte) *ProtocolError {
 	e := &ProtocolError{Company: x.client.domain(), Operation: x.tool, Status: status}
 	var message struct {
 		Error *rpcError `json:"error"`
@@ -47,12 +49,13 @@ func (x *exchange) readFailure(status int, data []byte) *ProtocolError {
 	}
 	e.Code, e.Content = x.secrets.outOfProse(body.Code), x.secrets.outOfProse(cmp.Or(body.Content, e.Content))
 	e.ContinueURL = httpsOnly(x.secrets.outOfValue(body.ContinueURL))
+	channel.RemoveTokens(ctx, x.client.session, &e.Code, &e.Content, &e.ContinueURL)
 	return e
 }
 
-// refusal implements pipeline.Options.Refusal.
-func (x *exchange) refusal(resp *http.Response) *session.RefusalError {
-	refusal := refusalOf(x.readFailure(resp.StatusCode, peek.Body(resp)))
+// refusal is for pipeline.Options.Refusal.
+func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.RefusalError {
+	refusal := refusalOf(x.readFailure(ctx, resp.StatusCode, peek.Body(resp)))
 	if refusal != nil && refusal.Code == session.CodeInvalidSession {
 		refusal.ClockSkew = clockskew.Of(resp.Header)
 	}
@@ -62,10 +65,27 @@ func (x *exchange) refusal(resp *http.Response) *session.RefusalError {
 // mark says what a failure means for a write. A conflict can mean that an
 // earlier request with the same key is still running.
 func (x *exchange) mark(e *ProtocolError) error {
-	refused := e.Status/100 == 4 && e.Status != http.StatusConflict ||
-		e.Status/100 == 2 && slices.Contains(rpcRefusals, e.RPCCode)
+	refused := outcome.Refuses(e.Status) && e.Status != http.StatusConflict
+	if e.Status/100 == 2 {
+		refused = outcome.RefusesCall(int64(e.RPCCode)) || e.RPCCode == rpcDiscoveryFailed && e.Code != ""
+	}
 	if refused {
 		return outcome.NotPerformed(e)
 	}
 	return x.doubt(e)
+}
+
+// refusalOf finds a refusal that the request path can mend (UCP §4, §9). UCP's
+// version_unsupported is none: it is not about Poppy's version.
+func refusalOf(e *ProtocolError) *session.RefusalError {
+	refusal := &session.RefusalError{Company: e.Company, Status: e.Status, Code: e.Code, Description: e.Content}
+	switch {
+	case e.Code == session.CodeSessionEnded || e.Code == session.CodeInvalidSession:
+	case e.Status == http.StatusUnauthorized && e.Code == "identity_required",
+		e.Status == http.StatusForbidden && e.Code == session.CodeInsufficientScope:
+		refusal.Code = session.CodeInsufficientScope
+	default:
+		return nil
+	}
+	return refusal
 }

@@ -92,10 +92,10 @@ type FulfillmentOption struct {
 
 // filledIn returns a copy of f with its defaults.
 func (f *Fulfillment) filledIn(lines []LineItem) *Fulfillment {
-	all := []string{}
+	all, known := []string{}, map[string]bool{}
 	for _, line := range lines {
 		if line.ID != "" {
-			all = append(all, line.ID)
+			all, known[line.ID] = append(all, line.ID), true
 		}
 	}
 	filled := &Fulfillment{Methods: slices.Clone(f.Methods), Extra: f.Extra}
@@ -105,7 +105,8 @@ func (f *Fulfillment) filledIn(lines []LineItem) *Fulfillment {
 			m.Type = cmp.Or(m.Type, methodShipping)
 		}
 		// A method may not name a line that the update removes.
-		if m.LineItemIDs = common(m.LineItemIDs, all); len(m.LineItemIDs) == 0 && len(f.Methods) == 1 {
+		m.LineItemIDs = slices.DeleteFunc(append([]string{}, m.LineItemIDs...), func(id string) bool { return !known[id] })
+		if len(m.LineItemIDs) == 0 && len(f.Methods) == 1 {
 			m.LineItemIDs = all
 		}
 		if m.Type == methodPickup {
@@ -114,14 +115,6 @@ func (f *Fulfillment) filledIn(lines []LineItem) *Fulfillment {
 		m.nameDestinations()
 	}
 	return filled
-}
-
-func common(some, all []string) []string {
-	known := make(map[string]bool, len(all))
-	for _, id := range all {
-		known[id] = true
-	}
-	return slices.DeleteFunc(append([]string{}, some...), func(id string) bool { return !known[id] })
 }
 
 // nameDestinations gives each new address an ID, and selects it if it is the only

@@ -59,8 +59,24 @@ func FuzzCheckout(f *testing.F) {
 func FuzzEventStream(f *testing.F) {
 	f.Add("data: {\"id\":2,\"result\":{}}\n\ndata: {\"id\":1,\ndata: \"result\":{}}\n\n")
 	f.Fuzz(func(t *testing.T, stream string) {
-		if data, err := answerInStream(strings.NewReader(stream), 1, 1<<10); err == nil && len(data) == 0 {
-			t.Error("an empty answer")
+		data, err := answerInStream(strings.NewReader(stream), 1, 1<<10)
+		var message map[string]json.RawMessage
+		if err != nil {
+			return
+		}
+		if err := strictjson.Unmarshal(data, &message); err != nil || message["error"] == nil && strings.Trim(string(message["id"]), `"`) != "1" {
+			t.Errorf("%s was taken for the answer: %v", data, err)
+		}
+	})
+}
+
+func FuzzNoCredentialIsLeftInAnAnswer(f *testing.F) {
+	const token = "tok_4f9a1c77e2b04d6f"
+	f.Add([]byte(`{"messages":[{"content":"\u0074ok_4f9a1c77e2b04d6f","code":"` + token + `"}],"x":[{"` + token + `":1}]}`))
+	hidden := secretsOf(object{"credential": object{"token": token}}, nil)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if a, err := readAnswer(data, hidden); err == nil && bytes.Contains(a.data, []byte(`"`+token)) {
+			t.Errorf("%s still has the credential", a.data)
 		}
 	})
 }

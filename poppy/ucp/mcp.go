@@ -1,7 +1,6 @@
 package ucp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,14 +10,12 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/sse"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
-
-// mcpVersion is the newest revision of MCP that has a handshake.
-const mcpVersion = "2025-11-25"
 
 type rpcRequest struct {
 	JSONRPC string `json:"jsonrpc"`
@@ -36,22 +33,24 @@ type rpcAnswer struct {
 	plain string
 }
 
-// A handshake is an MCP session. It serves one sid and one sign-in.
-type handshake struct{ owner, sessionID, version string }
-
 // overMCP calls a tool with one POST, which is all that the largest platforms
-// take. Only a server that turns that down gets MCP's handshake.
+// take. Only a server that turns that down gets MCP's handshake. The MCP SDK
+// always begins with one, and would hold a connection that has to be closed.
 func (x *exchange) overMCP(ctx context.Context) ([]byte, error) {
 	s := x.client.session
 	for replaced, greeted := false, false; ; {
 		sid := s.SID()
 		greeting := x.currentHandshake(ctx)
-		answer, err := x.rpc(ctx, greeting, x.newRequest("tools/call", object{"name": x.tool, "arguments": x.arguments()}))
+		params := object{"name": x.tool, "arguments": x.arguments()}
+		if greeting.stateless {
+			params["_meta"] = statelessMeta
+		}
+		answer, err := x.rpc(ctx, greeting, x.newRequest("tools/call", params))
 		if err != nil {
 			return nil, err
 		}
 		if answer.failure == nil {
-			return x.toolPayload(answer.result)
+			return x.toolPayload(ctx, answer.result)
 		}
 
 		// Inside a 200, the request path has not seen the refusal (UCP §9).
@@ -94,70 +93,15 @@ func (x *exchange) newRequest(method string, params object) rpcRequest {
 	return rpcRequest{JSONRPC: "2.0", ID: x.client.lastRPC.Add(1), Method: method, Params: params}
 }
 
-// wantsHandshake goes by the wording, as MCP gives this refusal no code and each
-// SDK has its own.
-func (a rpcAnswer) wantsHandshake(sent handshake) bool {
-	text := strings.ToLower(a.failure.Content + a.plain)
-	switch status := a.failure.Status; {
-	case a.failure.Code != "":
-		return false
-	case status == http.StatusNotFound:
-		return sent.sessionID != ""
-	case status == http.StatusBadRequest:
-		return strings.Contains(text, "initializ") || strings.Contains(text, "session")
-	}
-	const internalError = -32603
-	return a.failure.Status == http.StatusOK && a.failure.RPCCode != internalError && strings.Contains(text, "initializ")
-}
-
-func (x *exchange) handshakeOwner(ctx context.Context) string {
-	stamp, _ := x.client.session.Stamp(ctx) // The request that follows meets the same error.
-	return x.client.session.SID() + " " + stamp
-}
-
-func (x *exchange) currentHandshake(ctx context.Context) handshake {
-	stored, _ := x.client.handshakes.Load(x.service.endpoint)
-	if h, ok := stored.(handshake); ok && h.owner == x.handshakeOwner(ctx) {
-		return h
-	}
-	return handshake{}
-}
-
-func (x *exchange) shakeHands(ctx context.Context) error {
-	// The call's idempotency key is for the call alone.
-	greeter := *x
-	greeter.key = ""
-	answer, err := greeter.rpc(ctx, handshake{}, x.newRequest("initialize", object{
-		"protocolVersion": mcpVersion, "capabilities": object{}, "clientInfo": object{"name": "poppy-go", "version": "1"},
-	}))
-	if err != nil {
-		return err
-	}
-	if answer.failure != nil {
-		return answer.failure
-	}
-	var result struct {
-		Version string `json:"protocolVersion"`
-	}
-	if err := strictjson.Unmarshal(answer.result, &result); err != nil {
-		return x.client.malformed(x.operation, err)
-	}
-	h := handshake{owner: x.handshakeOwner(ctx), sessionID: answer.header.Get("Mcp-Session-Id"), version: cmp.Or(result.Version, mcpVersion)}
-	if answer, err = greeter.rpc(ctx, h, rpcRequest{JSONRPC: "2.0", Method: "notifications/initialized"}); err != nil {
-		return err
-	}
-	if answer.failure != nil {
-		return answer.failure
-	}
-	x.client.handshakes.Store(x.service.endpoint, h)
-	return nil
-}
-
 // rpc posts one JSON-RPC message, and reads its answer from JSON or an event stream.
 func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rpcAnswer, error) {
 	header := http.Header{"Accept": {"application/json, " + sse.MediaType}}
 	if h.version != "" {
 		header.Set("Mcp-Protocol-Version", h.version)
+	}
+	if h.stateless {
+		header.Set("Mcp-Method", request.Method)
+		header.Set("Mcp-Name", x.tool)
 	}
 	if h.sessionID != "" {
 		header.Set("Mcp-Session-Id", h.sessionID)
@@ -177,7 +121,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	}
 	switch {
 	case resp.StatusCode/100 != 2:
-		if answer.failure = x.readFailure(resp.StatusCode, data); !json.Valid(data) {
+		if answer.failure = x.readFailure(ctx, resp.StatusCode, data); !json.Valid(data) {
 			answer.plain = string(data[:min(len(data), 200)])
 		}
 		return answer, nil
@@ -194,7 +138,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	case !message.answers(request.ID):
 		return answer, x.client.malformed(x.operation, errors.New("it is no JSON-RPC response to the request"))
 	case message.Error != nil:
-		answer.failure = x.readFailure(resp.StatusCode, data)
+		answer.failure = x.readFailure(ctx, resp.StatusCode, data)
 	}
 	answer.result = message.Result
 	return answer, nil
@@ -233,7 +177,7 @@ func answerInStream(body io.Reader, id int64, limit int64) ([]byte, error) {
 }
 
 // toolPayload finds UCP's payload in a tool's result. Some servers put it only in the text.
-func (x *exchange) toolPayload(data []byte) ([]byte, error) {
+func (x *exchange) toolPayload(ctx context.Context, data []byte) ([]byte, error) {
 	var result struct {
 		Structured json.RawMessage `json:"structuredContent"`
 		IsError    bool            `json:"isError"`
@@ -257,9 +201,10 @@ func (x *exchange) toolPayload(data []byte) ([]byte, error) {
 	if !result.IsError {
 		return nil, x.client.malformed(x.operation, errors.New("the tool's result holds no JSON object"))
 	}
-	failure := x.readFailure(http.StatusOK, result.Structured)
+	failure := x.readFailure(ctx, http.StatusOK, result.Structured)
 	if failure.Content == "" && len(result.Content) > 0 {
 		failure.Content = x.secrets.outOfProse(result.Content[0].Text)
+		channel.RemoveTokens(ctx, x.client.session, &failure.Content)
 	}
 	return nil, x.mark(failure)
 }

@@ -5,10 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -89,79 +86,4 @@ func (c Credential) reveal() (object, error) {
 		members["token"] = c.Token.Reveal()
 	}
 	return members, nil
-}
-
-// secrets are the values in a completion's credentials, longest first.
-type secrets []string
-
-func secretsOf(payload object) secrets {
-	var found secrets
-	var walk func(value any, member string, secret bool)
-	walk = func(value any, member string, secret bool) {
-		switch value := value.(type) {
-		case object:
-			for key, inner := range value {
-				walk(inner, key, secret || key == "credential")
-			}
-		case []any:
-			for _, inner := range value {
-				walk(inner, member, secret)
-			}
-		case string:
-			if secret && member != "type" && len(value) >= shortestSecret {
-				found = append(found, value)
-			}
-		}
-	}
-	walk(payload, "", false)
-	slices.SortFunc(found, func(a, b string) int { return len(b) - len(a) })
-	return found
-}
-
-const (
-	// shortestSecret is the length of a card's security code.
-	shortestSecret = 3
-	// shortestUnmistakable is the length from which a match is no accident. A
-	// shorter secret is removed from prose alone, so as not to spoil an ID or a date.
-	shortestUnmistakable = 12
-)
-
-// outOfProse drops the whole of a text that repeats part of a secret.
-func (s secrets) outOfProse(text string) string {
-	if text = s.outOf(text, shortestSecret); echo.In(text, shortestUnmistakable, s...) {
-		return session.Secret{}.String()
-	}
-	return text
-}
-
-func (s secrets) outOfValue(text string) string { return s.outOf(text, shortestUnmistakable) }
-
-func (s secrets) outOf(text string, shortest int) string {
-	for _, secret := range s {
-		if len(secret) >= shortest {
-			text = strings.ReplaceAll(text, secret, session.Secret{}.String())
-		}
-	}
-	return text
-}
-
-// outOfTree returns value, which is the member of that name, without the secrets.
-func (s secrets) outOfTree(value any, member string) any {
-	switch value := value.(type) {
-	case object:
-		delete(value, "credential")
-		for key, inner := range value {
-			value[key] = s.outOfTree(inner, key)
-		}
-	case []any:
-		for i, inner := range value {
-			value[i] = s.outOfTree(inner, member)
-		}
-	case string:
-		if member == "content" {
-			return s.outOfProse(value)
-		}
-		return s.outOfValue(value)
-	}
-	return value
 }

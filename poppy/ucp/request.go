@@ -68,13 +68,19 @@ func without(value any, paths ...[]string) (object, error) {
 	return tree, nil
 }
 
-// editable fills request with all of a resource that an update has to send back.
-func editable(resource, request any) error {
+// edit returns all of a resource that an update has to send back, as change leaves it.
+func edit[Request any](resource any, change func(*Request) error) (request Request, err error) {
 	tree, err := without(resource, companySets, []string{"payment_handlers"})
-	if err != nil {
-		return err
+	if err == nil {
+		err = recode(tree, &request)
 	}
-	return recode(tree, request)
+	if err == nil {
+		err = change(&request)
+	}
+	if err != nil {
+		return request, outcome.NotPerformed(err)
+	}
+	return request, nil
 }
 
 // payload checks a cart's or a checkout's request, and returns what is sent of it.

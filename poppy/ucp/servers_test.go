@@ -3,11 +3,13 @@ package ucp_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -71,9 +73,17 @@ func TestARESTEndpointCanHaveATrailingSlashAndAQuery(t *testing.T) {
 }
 
 func TestACheckoutIsCompletedOnceAtAServerMadeOfTheMCPSDKAlone(t *testing.T) {
-	for _, opts := range []mcp.StreamableHTTPOptions{{}, {JSONResponse: true}, {Stateless: true}, {Stateless: true, JSONResponse: true}} {
+	for _, c := range []struct {
+		opts     mcp.StreamableHTTPOptions
+		versions []string
+	}{
+		{}, {opts: mcp.StreamableHTTPOptions{JSONResponse: true}},
+		{opts: mcp.StreamableHTTPOptions{Stateless: true}}, {opts: mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}},
+		{mcp.StreamableHTTPOptions{Stateless: true}, []string{"2026-07-28"}},
+	} {
+		opts := c.opts
 		var orders int
-		server := mcp.NewServer(&mcp.Implementation{Name: "store", Version: "1"}, nil)
+		server := mcp.NewServer(&mcp.Implementation{Name: "store", Version: "1"}, &mcp.ServerOptions{SupportedProtocolVersions: c.versions})
 		for _, name := range []string{"create_checkout", "get_checkout", "complete_checkout"} {
 			server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				if name == "complete_checkout" {
@@ -85,7 +95,7 @@ func TestACheckoutIsCompletedOnceAtAServerMadeOfTheMCPSDKAlone(t *testing.T) {
 		opts.DisableLocalhostProtection = true // The test Network serves a public name from a local address.
 		r := ownStore(t, ucp.MCP, "https://store.shop.example", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &opts))
 		if r.buyTea(); orders != 1 {
-			t.Errorf("with %+v: %d orders", opts, orders)
+			t.Errorf("with %+v: %d orders", c, orders)
 		}
 		for s := range server.Sessions() {
 			_ = s.Close()
@@ -94,15 +104,65 @@ func TestACheckoutIsCompletedOnceAtAServerMadeOfTheMCPSDKAlone(t *testing.T) {
 }
 
 func TestAFailureThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
-	var token string
-	r := ownStore(t, ucp.REST, "https://store.shop.example", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, token, _ = strings.Cut(r.Header.Get("Authorization"), " ")
-		w.WriteHeader(http.StatusBadRequest)
-		fmt.Fprintf(w, `{"code":"bad","content":"odd %s"}`, token)
-	}))
-	agenttest.SignIn(t, r.session)
-	_, err := r.CreateCheckout(t.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}})
-	if wantError(t, err, nil, "odd"); strings.Contains(err.Error(), token) {
-		t.Errorf("got %v", err)
+	const messages = `"messages":[{"type":"error","code":"$T","content":"odd $T"}],"continue_url":"https://shop.example/$T"`
+	for _, c := range []struct {
+		transport ucp.Transport
+		status    int
+		body      string
+	}{
+		{ucp.REST, 400, `{"code":"$T","content":"odd $T","continue_url":"https://shop.example/$T"}`},
+		{ucp.REST, 200, `{"ucp":{"status":"error"},` + messages + `}`},
+		{ucp.REST, 200, `{"id":"k","status":"incomplete","currency":"EUR",` + messages + `}`},
+		{ucp.MCP, 200, `{"id":1,"error":{"code":-32000,"data":{"code":"invalid_session","content":"odd $T"}}}`},
+		{ucp.MCP, 200, `{"id":1,"result":{"isError":true,"content":[{"text":"odd $T"}]}}`},
+	} {
+		var token string
+		r := ownStore(t, c.transport, "https://store.shop.example", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, token, _ = strings.Cut(r.Header.Get("Authorization"), " ")
+			w.WriteHeader(c.status)
+			_, _ = io.WriteString(w, strings.ReplaceAll(c.body, "$T", token))
+		}))
+		agenttest.SignIn(t, r.session)
+		_, err := r.CreateCheckout(t.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}})
+		wantError(t, err, nil, "odd [redacted]")
+		for ; err != nil; err = errors.Unwrap(err) {
+			if fields := ok(json.Marshal(err))(t); strings.Contains(err.Error()+string(fields), token) {
+				t.Errorf("%s gave %s", c.body, fields)
+			}
+		}
+	}
+}
+
+func TestAFailureThatFollowsTheOrderIsNotTakenForARefusal(t *testing.T) {
+	for _, c := range []struct {
+		name, answer string
+		// late means that the order shows only from the second read after it.
+		late bool
+	}{
+		{"a result that the server finds invalid", `"error":{"code":-32602,"message":"Invalid structured content"}`, false},
+		{"a gateway's second try", `"result":{"structuredContent":{"ucp":{"status":"error"},"messages":[{"type":"error","code":"invalid_state"}]}}`, false},
+		{"a gateway's timeout", `"error":{"code":-32001,"message":"Request timed out"}`, true},
+		{"words like a call for the handshake", `"error":{"code":-32000,"message":"Could not initialize the receipt"}`, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var orders, reads int
+			ownStore(t, ucp.MCP, "https://store.shop.example", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				var call struct {
+					ID     int
+					Params struct{ Name string }
+				}
+				_ = json.NewDecoder(r.Body).Decode(&call)
+				if call.Params.Name == "complete_checkout" {
+					orders++
+					fmt.Fprintf(w, `{"id":%d,%s}`, call.ID, c.answer)
+					return
+				}
+				reads += orders
+				fmt.Fprintf(w, `{"id":%d,"result":{"structuredContent":%s}}`, call.ID, sparseCheckout(reads > 1 || reads > 0 && !c.late))
+			})).buyTea()
+			if orders != 1 {
+				t.Errorf("%s: %d completions", c.name, orders)
+			}
+		})
 	}
 }

@@ -1,0 +1,119 @@
+package ucp
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/echo"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// secrets finds a completion's credentials in what the Company says back.
+type secrets struct {
+	// values are the credentials' strings, longest first.
+	values []string
+	// innocent are texts that only look like echoes: see [secrets.lookalikes].
+	innocent map[string]bool
+}
+
+func secretsOf(payload object, innocent []string) secrets {
+	var found []string
+	var walk func(value any, member string, secret bool)
+	walk = func(value any, member string, secret bool) {
+		switch value := value.(type) {
+		case object:
+			for key, inner := range value {
+				walk(inner, key, secret || key == "credential")
+			}
+		case []any:
+			for _, inner := range value {
+				walk(inner, member, secret)
+			}
+		case string:
+			if secret && member != "type" && len(value) >= shortestSecret {
+				found = append(found, value)
+			}
+		}
+	}
+	walk(payload, "", false)
+	slices.SortFunc(found, func(a, b string) int { return len(b) - len(a) })
+	s := secrets{values: found, innocent: map[string]bool{}}
+	for _, text := range innocent {
+		s.innocent[text] = true
+	}
+	return s
+}
+
+// lookalikes returns the strings of a checkout that would be taken for echoes,
+// though it was read before any credential was sent. A credential can hold the
+// buyer's name or the checkout's ID, and a checkout without them has changed.
+func (s secrets) lookalikes(value any) (found []string) {
+	switch value := value.(type) {
+	case object:
+		for key, inner := range value {
+			found = append(append(found, s.lookalikes(key)...), s.lookalikes(inner)...)
+		}
+	case []any:
+		for _, inner := range value {
+			found = append(found, s.lookalikes(inner)...)
+		}
+	case string:
+		if s.outOfProse(value) != value {
+			return []string{value}
+		}
+	}
+	return found
+}
+
+const (
+	// shortestSecret is the length of a card's security code.
+	shortestSecret = 3
+	// shortestUnmistakable is the length from which a match is no accident. A
+	// shorter secret is removed from prose alone, so as not to spoil an ID or a date.
+	shortestUnmistakable = 12
+)
+
+// outOfProse drops the whole of a text that repeats part of a secret.
+func (s secrets) outOfProse(text string) string {
+	if text = s.outOf(text, shortestSecret); !s.innocent[text] && echo.In(text, shortestUnmistakable, s.values...) {
+		return session.Secret{}.String()
+	}
+	return text
+}
+
+func (s secrets) outOfValue(text string) string { return s.outOf(text, shortestUnmistakable) }
+
+func (s secrets) outOf(text string, shortest int) string {
+	if s.innocent[text] {
+		return text
+	}
+	for _, secret := range s.values {
+		if len(secret) >= shortest {
+			text = strings.ReplaceAll(text, secret, session.Secret{}.String())
+		}
+	}
+	return text
+}
+
+// outOfTree returns value, which is the member of that name, without the secrets.
+func (s secrets) outOfTree(value any, member string) any {
+	switch value := value.(type) {
+	case object:
+		delete(value, "credential")
+		for key, inner := range value {
+			if value[key] = s.outOfTree(inner, key); s.outOfValue(key) != key {
+				delete(value, key)
+			}
+		}
+	case []any:
+		for i, inner := range value {
+			value[i] = s.outOfTree(inner, member)
+		}
+	case string:
+		if member == "content" {
+			return s.outOfProse(value)
+		}
+		return s.outOfValue(value)
+	}
+	return value
+}
