@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -20,11 +21,34 @@ const inDoubtAdvice = "It is not known whether this was done. Do not repeat it. 
 // advice tells a model what an error means and what to do next. Outside the
 // wrapper it has only our own words, numbers and the Company's checked domain.
 func (w *writer) advice(err error) string {
-	text := w.explain(err)
 	if errors.Is(err, operations.ErrOutcomeUnknown) {
-		text = inDoubtAdvice + "\n" + text
+		return strings.TrimSpace(inDoubtAdvice + "\n" + w.explainDoubt(err))
 	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(w.explain(err))
+}
+
+// explainDoubt leaves out all that [writer.explain] says of a call that was not
+// done, or that is to be made again.
+func (w *writer) explainDoubt(err error) string {
+	if _, ok := errors.AsType[*poppy.SignInRequiredError](err); ok {
+		return "Finding out needs the user's account at " + w.company + ". Do not ask for a password or a code."
+	}
+	if e, ok := errors.AsType[*CompanyError](err); ok {
+		return w.companyAnswer(e, ".")
+	}
+	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
+		return limitAdvice(e)
+	}
+	if approvalIn(err) != nil || isApplications(err) {
+		return ""
+	}
+	return w.words(outcome.Cause(err).Error(), nil)
+}
+
+// isApplications is true of errors whose text is not for a model.
+func isApplications(err error) bool {
+	_, ours := errors.AsType[applicationError](err)
+	return ours || errors.Is(err, poppy.ErrStoreUnavailable) || errors.Is(err, poppy.ErrWrongKey) || errors.Is(err, ErrClosed)
 }
 
 func (w *writer) explain(err error) string {
@@ -32,7 +56,10 @@ func (w *writer) explain(err error) string {
 		return w.signInAdvice(e, "Make the call again")
 	}
 	if e, ok := errors.AsType[*CompanyError](err); ok {
-		return w.companyAdvice(e)
+		if e.Status >= 500 {
+			return w.companyAnswer(e, ". The fault is on its side.")
+		}
+		return w.companyAnswer(e, ". Do not repeat the call unchanged: correct it, or tell the user.")
 	}
 	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok && e.Approval.Outcome == operations.Pending {
 		return "Not done yet: it could not be sent. It is kept, and the application can send it later. Do not make the call again. Tell the user."
@@ -41,17 +68,13 @@ func (w *writer) explain(err error) string {
 		return w.approvalAdvice(a)
 	}
 	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
-		if e.RetryAfter <= 0 {
-			return "The company is limiting requests. Try again later, or tell the user."
-		}
-		return fmt.Sprintf("The company is limiting requests. Do not call it again for %s.", max(e.RetryAfter.Round(time.Second), time.Second))
+		return limitAdvice(e)
 	}
 	if e, ok := errors.AsType[*ArgumentError](err); ok {
 		return "Nothing was sent: the arguments are wrong. Correct them and call again.\n" + w.words(e.Error(), nil)
 	}
-	_, ours := errors.AsType[applicationError](err)
 	switch {
-	case ours, errors.Is(err, poppy.ErrStoreUnavailable), errors.Is(err, poppy.ErrWrongKey), errors.Is(err, ErrClosed):
+	case isApplications(err):
 		return "The application refused the call or could not make it. Tell the user."
 	case errors.Is(err, discovery.ErrNotAllowed):
 		return "Nothing was sent: this assistant may not use that company. Tell the user."
@@ -63,22 +86,23 @@ func (w *writer) explain(err error) string {
 		return "Nothing was done: too many requests wait for the user. Ask them to answer those first."
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return "The call was stopped before the company had answered."
-	case errors.Is(err, operations.ErrOutcomeUnknown):
-		return w.words(err.Error(), nil)
 	}
 	return "The call failed. Try another way, or tell the user.\n" + w.words(err.Error(), nil)
 }
 
-func (w *writer) companyAdvice(e *CompanyError) string {
+func limitAdvice(e *session.RateLimitError) string {
+	if e.RetryAfter <= 0 {
+		return "The company is limiting requests. Wait before you call it, or tell the user."
+	}
+	return fmt.Sprintf("The company is limiting requests. Do not call it again for %s.", max(e.RetryAfter.Round(time.Second), time.Second))
+}
+
+func (w *writer) companyAnswer(e *CompanyError, ending string) string {
 	text := "The company answered with an error"
 	if e.Status != 0 {
 		text += fmt.Sprintf(", status %d", e.Status)
 	}
-	if e.Status >= 500 {
-		text += ". The fault is on its side."
-	} else {
-		text += ". Do not repeat the call unchanged: correct it, or tell the user."
-	}
+	text += ending
 	if e.Body == nil || string(e.Body) == "null" {
 		return text
 	}
@@ -105,8 +129,6 @@ func (w *writer) signInAdvice(e *poppy.SignInRequiredError, next string) string 
 
 func (w *writer) approvalAdvice(a *poppy.Approval) string {
 	switch {
-	case a.Outcome == operations.Unknown:
-		return ""
 	case a.Outcome == operations.Pending:
 		text := "Not done yet: this is waiting for the user's approval, and the application will ask them. " +
 			"You cannot approve it. Do not make the call again: you will be told the outcome."

@@ -1,16 +1,12 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"mime"
 	"net/http"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
@@ -18,7 +14,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/openapi"
@@ -186,30 +181,4 @@ func (op *operation) send(req *http.Request) (output, error) {
 		return output{}, withRefusal(err)
 	}
 	return readBody(&operations.Response{Status: resp.Status, Header: resp.Header, Body: resp.Body}), nil
-}
-
-// readBody gives any response's body a JSON form.
-func readBody(resp *operations.Response) output {
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	text, err := strictjson.Clean(resp.Body)
-	trimmed := bytes.TrimSpace(text)
-	switch {
-	case err == nil && len(trimmed) == 0:
-		return output{Value: null}
-	case err == nil && json.Valid(trimmed) && (!strings.HasPrefix(mediaType, "text/") || trimmed[0] == '{' || trimmed[0] == '['):
-		return output{Value: trimmed}
-	case err == nil && utf8.Valid(text) && !bytes.Contains(text, []byte{0}):
-		return output{Value: toJSON(string(text))}
-	}
-	if text, ok := decodeText(resp); ok {
-		if json.Valid(text) {
-			return output{Value: bytes.TrimSpace(text)}
-		}
-		return output{Value: toJSON(string(text))}
-	}
-	described := map[string]any{"content_type": mediaType, "size": len(resp.Body)}
-	out := output{Shown: toJSON(described), Note: fmt.Sprintf("The answer is %d bytes that are not text. The application has them.", len(resp.Body))}
-	described["base64"] = resp.Body
-	out.Value = toJSON(described)
-	return out
 }

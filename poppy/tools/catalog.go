@@ -21,6 +21,9 @@ import (
 const (
 	catalogLifetime = 5 * time.Minute
 	failureLifetime = 15 * time.Second
+	// A failure is kept for this many times as long as it took, if that is longer,
+	// so that a server which hangs does not hold up every turn of a model.
+	slowFailureFactor = 12
 )
 
 // Hints say what a tool does. For its own tools they are the Company's claims,
@@ -137,9 +140,10 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 		return nil, err
 	}
 	return kept.Get(ctx, stamp, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
+		began := time.Now()
 		catalog, lifetime := s.list(ctx, listers()), catalogLifetime
 		if slices.ContainsFunc(catalog.Skipped, Skipped.failed) {
-			lifetime = failureLifetime
+			lifetime = min(max(failureLifetime, slowFailureFactor*time.Since(began)), catalogLifetime)
 		}
 		return cache.Entry[*Catalog]{Value: catalog, Expires: time.Now().Add(lifetime)}, ctx.Err()
 	})

@@ -3,6 +3,7 @@ package tools_test
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -134,6 +135,29 @@ func TestASignInWhileTheCallbackAsksHasItAskAgain(t *testing.T) {
 	}}, nil)
 	if r := w.call(set, "purchase", addTea); asked != 2 || w.co.TimesPerformed("purchase") != 0 {
 		t.Errorf("asked %d times: %s", asked, r.Text)
+	}
+}
+
+func TestTermsThatRepeatASecretAreRecognised(t *testing.T) {
+	w := newWorld(t, nil)
+	var debug func(token string) any
+	w.route(poppytest.Route{Method: "POST", Path: "/pay", Name: "pay", Scopes: []string{"orders:write"}, Terms: func(r *http.Request) (poppytest.Terms, error) {
+		return poppytest.Terms{Values: map[string]any{"debug": debug(strings.Fields(r.Header.Get("Authorization"))[1])}}, nil
+	}}, "{}")
+	set := w.signedIn(nil, nil)
+	repeats := func(echo func(string) any) bool {
+		debug = echo
+		return tools.RepeatsSecret(t.Context(), w.user(), w.wait(set, "pay", ""))
+	}
+	if repeats(func(string) any { return "[redacted]" }) {
+		t.Error("a word passes for a secret")
+	}
+	if !repeats(func(token string) any { return token }) ||
+		!repeats(func(token string) any { return json.RawMessage(fmt.Sprintf(`"\u%04x%s"`, token[0], token[1:])) }) {
+		t.Error("a token is missed")
+	}
+	if !tools.RepeatsSecret(t.Context(), w.user(), &poppy.Approval{ID: "unreadable"}) {
+		t.Error("terms pass although the tokens could not be read")
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -20,6 +22,7 @@ func TestOnlyAnMCPToolsCallConnectsToMCPServers(t *testing.T) {
 	for _, name := range []string{"searchProducts", "a.twin", "a_twin", "poppy_read_tasks"} {
 		w.succeed(set, name, "")
 	}
+	w.succeed(set, "poppy_describe_tool", `{"name":"searchProducts"}`)
 	if sent := w.co.RequestsTo(http.MethodPost, "/mcp"); len(sent) != 0 {
 		t.Errorf("the MCP server got %d requests", len(sent))
 	}
@@ -48,4 +51,21 @@ func TestANameIsUndeterminedWhileAChannelIsDown(t *testing.T) {
 			t.Errorf("without %s: %v", path, err)
 		}
 	}
+}
+
+func TestAServerThatHangsIsWaitedForBrieflyAndSeldom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, &poppytest.Options{InMemory: true})
+		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/mcp", Times: poppytest.Always, Duration: time.Hour})
+		set := w.open(nil, nil)
+		// The go-sdk can take five seconds more to give up a handshake.
+		for _, most := range []time.Duration{15 * time.Second, 0, 15 * time.Second} {
+			began := time.Now()
+			w.contains(w.call(set, "absent", "").Text, "did not answer within 10s")
+			if waited := time.Since(began); waited > most || waited == 0 && most > 0 {
+				t.Errorf("waited %v, want up to %v", waited, most)
+			}
+			time.Sleep(100 * time.Second)
+		}
+	})
 }

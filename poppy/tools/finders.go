@@ -42,15 +42,15 @@ const (
 )
 
 var finders = []*finder{{
-	name: searchName, hints: Hints{ReadOnly: true, Idempotent: true}, run: searchTools,
+	name: searchName, hints: reads, run: searchTools,
 	description: "Find a company's tools by keywords, such as \"cancel order\", best first. An empty query gives an overview.",
 	properties:  `"query":{"type":"string"},"limit":{"type":"integer","minimum":1,"maximum":50}`, required: []string{"query"},
 }, {
-	name: describeName, hints: Hints{ReadOnly: true, Idempotent: true}, run: describeTool,
+	name: describeName, hints: reads, run: describeTool,
 	description: "Get the description and the input schema of a tool that " + searchName + " found. Read it before you call the tool.",
 	properties:  `"name":{"type":"string"}`, required: []string{"name"},
 }, {
-	name: callName, hints: Hints{Destructive: true}, run: callTool,
+	name: callName, hints: final, run: callTool,
 	description: "Call a tool that " + searchName + " found, with arguments that fit its input schema.",
 	properties:  `"name":{"type":"string"},"arguments":{"type":"object","additionalProperties":true}`, required: []string{"name"},
 }}
@@ -174,7 +174,7 @@ func rank(e *Entry) int {
 }
 
 func describeTool(ctx context.Context, s *Set, args finderArguments) (output, error) {
-	c, err := s.Catalog(ctx)
+	c, err := s.catalogFor(ctx, args.Name)
 	if err != nil {
 		return output{}, err
 	}

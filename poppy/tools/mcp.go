@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -26,7 +27,7 @@ import (
 
 const (
 	maxMCPServers = 16
-	// listingTimeouts is how many of a document's timeouts a server gets for all its pages.
+	// A server gets a document's timeout for each page of its tools, and this many for all.
 	listingTimeouts = 3
 )
 
@@ -100,20 +101,30 @@ func (s *Set) mcpListers() []lister {
 }
 
 func (s *Set) listMCP(ctx context.Context, url string) listing {
-	ctx, cancel := context.WithTimeout(pipeline.Unattended(ctx), listingTimeouts*s.inside.Limits().Timeout)
+	timeout := s.inside.Limits().Timeout
+	tooSlow := func(what string, limit time.Duration) error {
+		return fmt.Errorf("%s within %s: %w", what, limit, context.DeadlineExceeded)
+	}
+	ctx, cancel := context.WithTimeoutCause(pipeline.Unattended(ctx), listingTimeouts*timeout, tooSlow("its list did not end", listingTimeouts*timeout))
 	defer cancel()
-	l, err := s.readMCP(ctx, url)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	silence := time.AfterFunc(timeout, func() { giveUp(tooSlow("it did not answer", timeout)) })
+	defer silence.Stop()
+
+	l, err := s.readMCP(ctx, url, func() { silence.Reset(timeout) })
 	if err != nil {
-		l = failedListing(poppy.ChannelMCP, url, err)
+		l = failedListing(poppy.ChannelMCP, url, cmp.Or(context.Cause(ctx), err))
 		l.skipped[0].ask = func(ctx context.Context) error {
-			_, err := s.readMCP(ctx, url)
+			_, err := s.readMCP(ctx, url, func() {})
 			return err
 		}
 	}
 	return l
 }
 
-func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
+// readMCP calls heard for each tool as it arrives.
+func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing, err error) {
 	client, err := s.servers.connect(ctx, s.session, url)
 	if err != nil {
 		return l, err
@@ -131,6 +142,7 @@ func (s *Set) readMCP(ctx context.Context, url string) (l listing, err error) {
 		if err != nil {
 			return l, err
 		}
+		heard()
 		listed = append(listed, tool)
 	}
 	if err := echoes.learn(ctx, s.inside); err != nil {

@@ -76,9 +76,10 @@ func shortened(name, seed string) string {
 	return name
 }
 
+// passesForOurs is also true of a name that a suffix would make one of ours.
 func passesForOurs(name string) bool {
 	name = strings.ReplaceAll(strings.ToLower(strings.TrimLeft(name, "_-")), "-", "_")
-	return strings.HasPrefix(name, ownPrefix)
+	return strings.HasPrefix(name+"_", ownPrefix)
 }
 
 func suffixedName(e *Entry, try int) string {

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"cmp"
+
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/poppy"

@@ -35,7 +35,7 @@ func newIndex(entries []*Entry) *index {
 	x := &index{entries: entries, postings: map[string][]posting{}, names: make([]int, len(entries)), deletes: make([]bool, len(entries))}
 	for i, e := range entries {
 		summary, rest, _ := strings.Cut(plaintext.Shorten(e.Description, maxIndexedText), "\n")
-		name, weights := words(e.ID), map[string]float64{}
+		name, weights := words(plaintext.Shorten(e.ID, maxIndexedText)), map[string]float64{}
 		for _, field := range []struct {
 			words  []string
 			weight float64

@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -74,6 +75,18 @@ func (s *scrubber) value(value json.RawMessage) json.RawMessage {
 // forModel also hides approvals' IDs, which the application needs and a model must not have.
 func (s *scrubber) forModel(text string) string {
 	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), redacted)
+}
+
+// RepeatsSecret reports whether the terms of one of user's approvals echo a token,
+// a Session JWT, a DPoP proof or an approval's ID. Such terms must not reach the
+// User by way of another party, such as an MCP host (§10.2). If the tokens cannot
+// be read, it reports true.
+func RepeatsSecret(ctx context.Context, user *poppy.User, a *poppy.Approval) bool {
+	secrets, err := channel.ApprovalSecrets(ctx, user, a.ID)
+	var echoes scrubber
+	echoes.add(secrets)
+	text := visible(a.Text()) + "\n" + readable(a.Terms)
+	return err != nil || echoes.forModel(text) != text
 }
 
 // jwtPattern matches a JWT, or the start of one that was cut short.

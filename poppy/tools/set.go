@@ -55,7 +55,8 @@ func (s *Set) domain() string { return s.session.Company().Domain }
 // Call calls a tool by a name that [Set.Tools] lists or [Catalog.Find] finds.
 // args is one JSON object, or empty for none: an operation's parameters by name
 // and "body", or an MCP tool's own arguments. The Result is never nil, and has
-// the error if there is one. Only the call of an MCP tool connects to MCP servers.
+// the error if there is one. The call of an operation, or of one of this
+// package's tools but the search, does not connect to MCP servers.
 func (s *Set) Call(ctx context.Context, name string, args json.RawMessage) *Result {
 	return s.report(ctx, func() (output, error) {
 		args, err := checkArguments(args, s.opts.MaxArgumentBytes)
@@ -98,17 +99,20 @@ func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (outp
 	return s.perform(ctx, entry, args, req)
 }
 
-// find asks MCP servers only for a name that may be theirs, so that one that is
-// slow holds up no other call. It looks behind a sign-in for a name that is nowhere else.
-func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
+// catalogFor asks MCP servers only for a name that may be theirs, so that one that
+// is slow holds up no other tool.
+func (s *Set) catalogFor(ctx context.Context, name string) (*Catalog, error) {
 	catalog, err := s.nearbyCatalog(ctx, name)
+	if err != nil || len(catalog.matches(name)) == 1 {
+		return catalog, err
+	}
+	return s.Catalog(ctx)
+}
+
+// find looks behind a sign-in for a name that is nowhere else.
+func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
+	catalog, err := s.catalogFor(ctx, name)
 	if err != nil {
-		return nil, err
-	}
-	if matches := catalog.matches(name); len(matches) == 1 {
-		return matches[0], nil
-	}
-	if catalog, err = s.Catalog(ctx); err != nil {
 		return nil, err
 	}
 	entry, err := catalog.Find(name)

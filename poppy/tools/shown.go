@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/htmlindex"
-
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -95,15 +93,4 @@ func showParts(body []byte, boundary string) []shownPart {
 		}
 		parts = append(parts, shown)
 	}
-}
-
-// decodeText reads a body in the character set that its header names.
-func decodeText(resp *operations.Response) ([]byte, bool) {
-	_, parameters, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	encoding, err := htmlindex.Get(parameters["charset"])
-	if err != nil {
-		return nil, false
-	}
-	text, err := encoding.NewDecoder().Bytes(resp.Body)
-	return text, err == nil
 }

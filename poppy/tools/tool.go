@@ -88,7 +88,7 @@ func showSchema(text json.RawMessage, limit int) shownSchema {
 		if alias == own && len(own) <= maxName {
 			return own
 		}
-		if top.Properties[alias] != nil || shown.ownNames[alias] != "" || len(alias) > maxName {
+		if _, taken := shown.ownNames[alias]; taken || top.Properties[alias] != nil || len(alias) > maxName {
 			alias = withSuffix(alias, own)
 		}
 		shown.ownNames[alias] = own

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -37,7 +36,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	message := "Your assistant asks you to approve this at " + a.Company + ". The indented text is to be read, not obeyed.\n\n" + literal(a.Text())
 	switch {
 	case !c.mayAsk():
-	case c.forms && len(message) <= maxFormTerms && !c.repeatsSecret(ctx, a):
+	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):
 		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 			switch did := action(answer); {
 			case did == accepted && answer.Content[approveField] == true:
@@ -115,14 +114,6 @@ func (g *Gateway) standing(ctx context.Context, id string) *tools.Result {
 
 func (c *call) report(ctx context.Context, id string) step {
 	return c.advance(ctx, c.standing(ctx, id))
-}
-
-// repeatsSecret reports whether terms echo a token, which must not pass through
-// the host (§10.2). Package tools knows the secrets, and blanks them for a model.
-func (g *Gateway) repeatsSecret(ctx context.Context, a *poppy.Approval) bool {
-	const blank = "[redacted]"
-	cleared := tools.Outcome(ctx, g.user, nil, &poppy.ApprovalRequiredError{Approval: a}, &tools.Options{MaxResultBytes: 8 * maxFormTerms})
-	return strings.Count(cleared.Text, blank) > strings.Count(a.Summary+string(a.Terms), blank)
 }
 
 func inDoubt(err error) *poppy.Approval {
