@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/channel"
 )
 
 // Limits bound what a Company or a failing store can cost. A zero field has its
@@ -79,4 +81,11 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.Pending = cmp.Or(l.Pending, 100)
 	l.Lease = cmp.Or(l.Lease, 5*time.Second)
 	return l, nil // The other defaults belong to the packages that apply them.
+}
+
+func (l Limits) forChannels() channel.Limits {
+	return channel.Limits{
+		Document: l.DocumentBytes, Response: l.ResponseBytes, Event: l.EventBytes, Request: l.RequestBytes,
+		Timeout: l.DocumentTimeout, ResponseTimeout: l.ResponseTimeout, RetryAfter: l.RetryAfter,
+	}
 }

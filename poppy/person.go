@@ -2,7 +2,6 @@ package poppy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -109,13 +108,4 @@ func (p person) Approve(req *http.Request, kept *operations.Request, terms *oper
 		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
 	}
 	return nil, err
-}
-
-func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-	var request operations.Request
-	if err := json.Unmarshal(d.Request, &request); err != nil {
-		return operations.Reply{}, outcome.NotPerformed(err)
-	}
-	client := s.Client(pipeline.Options{KeepTerms: true, Write: true})
-	return request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: s.Limits().Response, ResponseTimeout: s.Limits().ResponseTimeout})
 }

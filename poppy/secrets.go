@@ -3,16 +3,9 @@ package poppy
 import (
 	"context"
 
-	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/session"
 )
-
-func init() {
-	channel.ApprovalSecrets = func(ctx context.Context, user interface{ Name() string }, id string) ([]session.Secret, error) {
-		return user.(*User).approvalSecrets(ctx, id)
-	}
-}
 
 func (in inside) Secrets(ctx context.Context) ([]session.Secret, error) {
 	view := in.core.View()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -111,4 +112,8 @@ func (a *Agent) spec(domain string, opts *SessionOptions) sessions.Spec {
 		}
 	}
 	return spec
+}
+
+func (u *User) folder(ctx context.Context) (vault.Path, error) {
+	return u.agent.vault.User(ctx, u.name)
 }

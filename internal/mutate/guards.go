@@ -237,7 +237,7 @@ var guards = []guard{
 		"poppy TestTheUserIsAskedAfterARevisionADeclineOrADenial",
 	},
 	{
-		"signed-out approval", "poppy/ledger.go",
+		"signed-out approval", "poppy/approve.go",
 		"ctx = pipeline.SignedOut(ctx)", "_ = pipeline.SignedOut(ctx)",
 		"poppy TestTermsIssuedSignedOutAreApprovedSignedOut",
 	},

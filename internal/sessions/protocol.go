@@ -52,45 +52,6 @@ type BrowserJoiner interface {
 	JoinForm(ctx context.Context) (url.Values, error)
 }
 
-// Standard is the [Protocol] of 1.0 and 0.4.
-type Standard struct{ View *View }
-
-// Resource implements [Protocol].
-func (s Standard) Resource(ctx context.Context, to destination.Destination) (string, error) {
-	return s.View.Site.Resource(ctx, to)
-}
-
-// Credential implements [Protocol].
-func (s Standard) Credential(ctx context.Context, to destination.Destination, signedOut bool, rejected *grants.Credential) (*grants.Credential, error) {
-	v := s.View
-	if v.Account == nil || !to.TakesToken() || signedOut {
-		return nil, nil
-	}
-	state, err := v.Account.State(ctx)
-	if err != nil || !state.SignedIn() {
-		return nil, err
-	}
-	resource, err := v.Resource(ctx, to)
-	if err != nil {
-		return nil, err
-	}
-	return v.Account.Credential(ctx, v, resource, rejected)
-}
-
-// Refusal implements [Protocol].
-func (s Standard) Refusal(_ destination.Destination, resp *http.Response) *session.RefusalError {
-	return session.ReadRefusal(s.View.Company.Domain, resp)
-}
-
-// Issuer implements [Protocol].
-func (Standard) Issuer(*signin.Client) {}
-
-// TokenOwner implements [Protocol].
-func (Standard) TokenOwner() string { return "" }
-
-// Secrets implements [Protocol].
-func (Standard) Secrets() []session.Secret { return nil }
-
 // Resource returns what the token for a destination is requested for.
 func (v *View) Resource(ctx context.Context, to destination.Destination) (string, error) {
 	return v.Protocol.Resource(ctx, to)

@@ -3,11 +3,9 @@ package sessions
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/cache"
-	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -23,26 +21,6 @@ const (
 type signing struct {
 	signer          *session.Signer
 	renewAt, usable time.Time
-}
-
-// Sign gives req the Session headers and, unless credential is nil, its token
-// and proof. Each attempt needs its own.
-func (s Standard) Sign(req *http.Request, credential *grants.Credential) error {
-	v := s.View
-	signer, err := v.signer(req.Context())
-	if err != nil {
-		return err
-	}
-	if credential == nil {
-		return signer.Sign(req, nil)
-	}
-	if err := signer.Sign(req, credential.Token); err != nil || !credential.Token.IsDPoP() {
-		return err
-	}
-	if credential.Key == nil {
-		return fmt.Errorf("%s issued a DPoP token to a sign-in that has no DPoP key; sign in again", v.Company.Domain)
-	}
-	return credential.Key.Sign(req, credential.Token)
 }
 
 func (v *View) signer(ctx context.Context) (*session.Signer, error) {

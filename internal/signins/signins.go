@@ -165,8 +165,11 @@ func (d *Desk) Remove(ctx context.Context, user string, matches func(*Request) b
 		}
 		return slices.DeleteFunc(requests, matches), nil
 	})
+	if err != nil {
+		return 0, err
+	}
 	for _, r := range removed {
-		err = cmp.Or(err, errors.Join(d.void(ctx, r.Link), d.void(ctx, r.State)))
+		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
 	}
 	return len(removed), err
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -17,7 +17,7 @@ const (
 	// Together these give up on a contended record after about five seconds.
 	maxAttempts = 100
 	firstPause  = time.Millisecond
-	maxPause    = 100 * time.Millisecond
+	maxPause    = 70 * time.Millisecond
 )
 
 // timedStore bounds each call to a store, and marks its failures.
@@ -78,18 +78,14 @@ func (s timedStore) below(ctx context.Context, folder string) iter.Seq2[store.Re
 // settle runs write, which ends in a swap, on record and then, for as long as
 // another writer gets in first, on what the record has become.
 func (s timedStore) settle(ctx context.Context, key string, record store.Record, write func(store.Record) error) error {
-	pause := firstPause
-	for range maxAttempts {
+	for attempt := range maxAttempts {
 		err := write(record)
 		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause.For(ctx, pause.Backoff(attempt, firstPause, maxPause)); err != nil {
+			return err
 		}
-		pause = min(2*pause, maxPause)
 		if record, err = s.get(ctx, key); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -70,9 +71,7 @@ func StartSweeper(interval time.Duration, sweep func(context.Context) (int64, er
 			if n, err := sweep(ctx); err == nil && n == SweepBatch {
 				wait = sweepPause
 			}
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
+			if pause.For(ctx, wait) != nil {
 				return
 			}
 		}

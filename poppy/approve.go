@@ -1,0 +1,156 @@
+package poppy
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A Result is an approval that went through.
+type Result struct {
+	// Approval's Outcome is [operations.Performed], or in a conversation or for a
+	// website's form [operations.Sent].
+	Approval *Approval
+	// Response is the Company's answer, and never nil. The ReadResponse of its
+	// channel's package reads it. For a later caller it is
+	// kept for a day, if it is within 1 MiB; otherwise it is marked Incomplete.
+	Response *operations.Response
+}
+
+// ApproveOptions describe the User's yes.
+type ApproveOptions struct {
+	// InputType says how the User gave it, such as "tap", "typed" or "voice".
+	InputType string
+}
+
+// Approve sends the User's approval of the terms with an ID, on the channel that
+// they came from. Call it only for the User's own answer to those terms, taken
+// through the application's interface (Operations §5). opts may be nil.
+//
+// It is safe to call twice, or on two instances at once: one approval is made.
+// For an approval in doubt it is [User.Settle], and for one that has ended it
+// reports how. Unless the action went through, the error is an
+// [*ApprovalRequiredError] with new terms, a [*NotPerformedError] or an
+// [*OutcomeUnknownError]. Any other error says that the ledger could not be read.
+func (u *User) Approve(ctx context.Context, id string, opts *ApproveOptions) (*Result, error) {
+	decision, err := usersDecision(cmp.Or(opts, &ApproveOptions{}).InputType)
+	if err != nil {
+		return nil, err
+	}
+	return u.deliver(ctx, id, decision)
+}
+
+// Settle sends an approval that is in doubt again, exactly as before, which the
+// Company performs at most once (Operations §7). It approves nothing, so it needs
+// no User. A confirmation is not sent again, unless its channel makes that safe:
+// use [User.Resolve]. Errors are those of [User.Approve].
+func (u *User) Settle(ctx context.Context, id string) (*Result, error) {
+	return u.deliver(ctx, id, nil)
+}
+
+func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decision) (*Result, error) {
+	book, err := u.book(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, err := book.Deliver(ctx, id, decision, u.connect)
+	if err == nil {
+		result, err = book.Latest(ctx, result)
+	}
+	if err == nil {
+		err = resultError(result)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Result{Approval: approval(result.Entry), Response: cmp.Or(result.Response, &operations.Response{Incomplete: true})}, nil
+}
+
+// connect opens the Session that an entry came from, and finds its channel.
+func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
+	sender := u.agent.registry.Senders[e.Channel]
+	if sender == nil {
+		return nil, fmt.Errorf("it came by the channel %q, and %w", e.Channel, ErrNoPlugin)
+	}
+	core, err := u.agent.sessions.Open(ctx, u.name, e.Session, false)
+	if err != nil {
+		return nil, err
+	}
+	s := inside{u.agent.newSession(core, &SessionOptions{Origin: e.Origin})}
+	switch {
+	case s.Company().Identifier != e.Identifier:
+		return nil, errors.New("the Company has changed its issuer since these terms")
+	case e.OperationID != "" && !s.Declares(operations.Extension()):
+		// It would ignore the approval, and act on whatever its terms are now.
+		return nil, errors.New("the Company no longer takes approvals")
+	}
+	return s.asIssued(e, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) { return sender(ctx, s, d) }),
+		e.CheckSignIn(ctx, s.Stamp)
+}
+
+// asIssued makes send approve signed out what was issued signed out (Operations
+// §3), and drops from a decline what an agent has to ignore.
+func (s *Session) asIssued(e *approvals.Entry, send approvals.Send) approvals.Send {
+	return func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+		if e.SignedOut {
+			ctx = pipeline.SignedOut(ctx)
+		}
+		send := send
+		if confirmer, ok := s.core.View().Protocol.(channel.Confirmer); ok && d.Approval != nil {
+			send = func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+				return confirmer.Confirm(ctx, inside{s}, e.Channel, d)
+			}
+		}
+		reply, err := send(ctx, d)
+		reply.Decline = usable(reply.Decline, s.Company())
+		return reply, err
+	}
+}
+
+func usable(decline *operations.Decline, company *discovery.Company) *operations.Decline {
+	if decline == nil {
+		return nil
+	}
+	kept := *decline
+	kept.Alternative = kept.Alternative.Usable(company)
+	return &kept
+}
+
+// ask puts an entry to the Session's callback.
+func (s *Session) ask(ctx context.Context, e *approvals.Entry) (*approvals.Decision, error) {
+	answer, err := s.onApproval(ctx, approval(e))
+	switch {
+	case err != nil || !answer.given:
+		return nil, err
+	case !answer.yes:
+		return nil, approvals.ErrDenied
+	}
+	return usersDecision(answer.inputType)
+}
+
+func usersDecision(inputType string) (*approvals.Decision, error) {
+	trial := operations.Approval{OperationID: "any", Revision: "any", Approver: operations.ByUser, InputType: inputType}
+	if err := trial.Validate(); err != nil {
+		return nil, err
+	}
+	return &approvals.Decision{Approver: operations.ByUser, At: time.Now(), InputType: inputType}, nil
+}
+
+func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	var request operations.Request
+	if err := json.Unmarshal(d.Request, &request); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	client := s.Client(pipeline.Options{KeepTerms: true, Write: true})
+	return request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: s.Limits().Response, ResponseTimeout: s.Limits().ResponseTimeout})
+}
