@@ -58,7 +58,7 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 	if s != nil && time.Since(s.checked) < recheckEvery {
 		return s, nil
 	}
-	flight := a.manager.detached(ctx, "read "+a.Key(), func(ctx context.Context) error {
+	flight := a.detached(ctx, "read", func(ctx context.Context) error {
 		_, err := a.Reload(ctx)
 		if err != nil {
 			a.manager.noteTrouble()
@@ -156,7 +156,7 @@ func (a *Account) renewed(ctx context.Context, issuer Issuer, at slot, held, rej
 	// A refresh that this caller merely joins may end with the token that it
 	// rejected, or be overtaken by a sign-in. The next one is its own.
 	for try := range 3 {
-		err := await(ctx, a.manager.detached(ctx, "refresh "+a.Key()+" "+at.key(), func(ctx context.Context) error {
+		err := await(ctx, a.detached(ctx, "refresh "+at.key(), func(ctx context.Context) error {
 			return a.refresh(ctx, issuer.Issuer(), at, rejected)
 		}))
 		if err != nil {

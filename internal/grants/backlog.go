@@ -60,7 +60,7 @@ func (a *Account) flush(ctx context.Context) error {
 	if len(a.waiting()) == 0 {
 		return nil
 	}
-	return await(ctx, a.manager.detached(ctx, "save "+a.Key(), func(ctx context.Context) error {
+	return await(ctx, a.detached(ctx, "save", func(ctx context.Context) error {
 		defer a.schedule()
 		for _, w := range a.waiting() {
 			if err := w.run(ctx); err != nil {

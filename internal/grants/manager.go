@@ -67,10 +67,12 @@ func List(ctx context.Context, user vault.Path, identifier string) iter.Seq2[*St
 	}
 }
 
-// detached runs work once for all who ask under key, and to its end even if
-// they all leave: a refresh that has been sent must not be abandoned.
-func (m *Manager) detached(ctx context.Context, key string, work func(context.Context) error) <-chan singleflight.Result {
-	return m.flights.DoChan(key, func() (_ any, err error) {
+// detached runs a job once for all who ask this Account for it, and to its end even
+// if they all leave: a refresh that has been sent must not be abandoned. Another
+// copy of the account has a state and a backlog of its own, and so jobs of its own.
+func (a *Account) detached(ctx context.Context, job string, work func(context.Context) error) <-chan singleflight.Result {
+	m := a.manager
+	return m.flights.DoChan(fmt.Sprintf("%p %s", a, job), func() (_ any, err error) {
 		done := make(chan struct{})
 		m.mu.Lock()
 		if m.running == nil {
