@@ -148,6 +148,7 @@ func FuzzParse(f *testing.F) {
 func FuzzYAMLIsReadAsJSONIs(f *testing.F) {
 	f.Add(`{"a":[1,-0.5,1e3,true,null,"012","yes",{"<<":{"b":"~"}}]}`)
 	f.Add(`12`)
+	f.Add(`[1e999, -0, 0E0, 123456789012345678901234567890]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		doc, err := ParseJSON([]byte(text))
 		// YAML folds further line breaks inside a string.

@@ -187,7 +187,11 @@ func (r *yamlReader) mapping(y *yaml.Node, depth int) (Node, error) {
 
 // scalar types a value as OpenAPI asks: dates, "yes" and "012" stay text.
 func scalar(y *yaml.Node) Node {
-	switch y.ShortTag() {
+	tag := y.ShortTag()
+	if tag == "!!str" && y.Style == 0 && jsonNumber.MatchString(y.Value) {
+		tag = "!!float" // too large for the parser's float64
+	}
+	switch tag {
 	case "!!null":
 		return Node{kind: Null}
 	case "!!bool":

@@ -138,7 +138,8 @@ var (
 // resolve reads a URL as people write them and browsers accept them.
 func resolve(base *url.URL, reference string) (*url.URL, error) {
 	u, err := url.Parse(escapeStrayPercents(ignoredInURLs.Replace(strings.TrimSpace(reference))))
-	if err != nil {
+	// Where there is no scheme, net/url lets a host have two ports.
+	if err != nil || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[' {
 		return nil, fmt.Errorf("%s is not a URL", plaintext.Quote(withoutQuery(reference)))
 	}
 	u = base.ResolveReference(u)
