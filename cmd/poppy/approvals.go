@@ -9,14 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
-
-// gatewayOrigin is the [poppy.SessionOptions.Origin] of the gateway's Sessions.
-// A model asked for their approvals, so only a person at a terminal may answer yes.
-const gatewayOrigin = "gateway"
 
 func (a *app) approvalsCommand() *cobra.Command {
 	var all bool
@@ -113,7 +110,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 	open := p.Outcome == operations.Pending || p.Outcome == operations.Unknown
 	var result *tools.Result
 	switch {
-	case p.Origin == gatewayOrigin && (yes || open && !a.console.Interactive()):
+	case p.Origin == gateway.Origin && (yes || open && !a.console.Interactive()):
 		return terminalRequired("approve")
 	case !open:
 		// Unlike Approve, Settle can only report: it never makes an approval.
@@ -134,11 +131,11 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."
-	if newest(context.WithoutCancel(ctx), user, p).Outcome == operations.Sent {
+	if p = newest(context.WithoutCancel(ctx), user, p); p.Outcome == operations.Sent {
 		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
 	}
 	a.console.Printf("%s\n", console.Green(words))
-	return a.printResult(result, object{"outcome": outcome})
+	return a.printResult(result, object{"id": p.ID, "outcome": outcome})
 }
 
 // newest returns the last revision of p that can be read, as it stands now.
@@ -155,6 +152,8 @@ func newest(ctx context.Context, user *poppy.User, p *poppy.Approval) *poppy.App
 	return p
 }
 
+// terminalRequired is for what came through the gateway. A model asked for that,
+// so only a person at a terminal may answer.
 func terminalRequired(command string) *failure {
 	return fail(codeTerminalRequired, "an assistant asked for this through `poppy mcp`, so a person has to answer: run `poppy %s` on a terminal, and answer its question", command)
 }
@@ -185,6 +184,7 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 		if !ok {
 			return result
 		}
+		a.console.DiscardTyped(ctx)
 		a.console.Notef("\n%s\n", console.Yellow("Nothing was done: the terms have changed."))
 		p = revised.Approval
 	}
@@ -238,7 +238,7 @@ out some other way, as by reading the order, and record that with resolve.`,
 				return usagef("the outcome is performed or not_performed, not %q", args[1])
 			}
 			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
-				if p.Origin == gatewayOrigin && !a.console.Interactive() {
+				if p.Origin == gateway.Origin && !a.console.Interactive() {
 					return terminalRequired("resolve")
 				}
 				if err := user.Resolve(cmd.Context(), p.ID, outcome); err != nil {
@@ -264,7 +264,7 @@ func withTerms(f *failure, p *poppy.Approval) *failure {
 
 func approvalRequired(p *poppy.Approval) *failure {
 	why := p.Company + " needs your approval"
-	if p.Previous != "" {
+	if p.Previous != "" && p.OperationID != "" {
 		why = p.Company + " has changed the terms"
 	}
 	return withTerms(fail(codeApprovalRequired, "%s, and has done nothing yet: run `poppy approve %s`, or `poppy deny` with that ID", why, p.ID), p)

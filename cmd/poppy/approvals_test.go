@@ -27,7 +27,7 @@ func (d *desk) subscribeAsGateway() (id string) {
 	d.must(err)
 	a := &app{console: &console.Console{}, stateDir: d.path("state"), userName: "default", network: network}
 	d.must(a.withUser(d.Context(), func(user *poppy.User) error {
-		s, err := user.Open(d.Context(), shop, &poppy.SessionOptions{Origin: gatewayOrigin})
+		s, err := user.Open(d.Context(), shop, &poppy.SessionOptions{Origin: "gateway"})
 		d.must(err)
 		set := tools.New(s, nil)
 		id = set.Call(d.Context(), "subscribe", json.RawMessage(subscription)).Approval.ID

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -69,7 +70,7 @@ func (a *app) readArguments(ctx context.Context, given []string) (data json.RawM
 			return nil, err
 		}
 	}
-	data = bytes.TrimSpace(textfile.Decode(bytes.TrimSpace(data)))
+	data = bytes.TrimSpace(textfile.Decode(bytes.TrimLeft(data, " \t\r\n")))
 	const want = `ARGS has to be one JSON object, such as '{"q":"kettle"}'`
 	if !utf8.Valid(data) {
 		return nil, usagef("%s, in UTF-8", want)
@@ -101,7 +102,7 @@ func (a *app) uploads(paths []string) (func(context.Context, string) (tools.File
 	return func(_ context.Context, name string) (tools.File, error) {
 		file, ok := files[name]
 		if !ok {
-			a.warnf("to upload that file, add --file %s", shellWord(name))
+			a.warnf("to upload that file, add --file %s", shell.Line(name))
 			return file, tools.ErrNoFile
 		}
 		return file, nil
@@ -148,7 +149,7 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 		a.console.Printf("Done.\n")
 	}
 	if r.Handoff != nil {
-		extra["handoff"] = r.Handoff
+		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
 		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
 	}
 	extra["result"] = r.Value

@@ -39,7 +39,9 @@ func TestACartLastsAcrossCommands(t *testing.T) {
 			d.ok("tools", shop)
 			d.ok("chat", shop, "kettle")
 			d.signIn(poppytest.Alice)
-			d.ok("approve", d.fails("approval_required", "call", shop, "cancelOrder", `{"order_id":"1001"}`).text("approval"), "--yes")
+			id := d.fails("approval_required", "call", shop, "cancelOrder", `{"order_id":"1001"}`).text("approval")
+			d.ok("approve", id, "--yes").is("id", id)
+			d.feed("\xfe\xff\x00{\x00}\x00\n", "call", shop, "getCart", "-").exits(0)
 			d.feed(string(utf16LE(`{"sku":"kettle-copper"}`)), "call", shop, "mcp_addToCart", "-").exits(0)
 			d.contains(d.ok("call", "https://SHOP.example/", "getCart").text("result"), "kettle-steel", "kettle-copper")
 			if sessions := d.co.Stats().Sessions; sessions != 1 {
@@ -138,12 +140,12 @@ func TestAShopifyLikeStoreIsSearchedFilledAndHandedOff(t *testing.T) {
 	variant := d.ok("call", shop, "search_catalog", `{"query":"kettle"}`).text("result.products.0.variants.0.id")
 	cart := d.ok("call", shop, "poppy_create_cart", fmt.Sprintf(`{"line_items":[{"item":{"id":%q},"quantity":2}]}`, variant)).text("result.id")
 	d.ok("call", shop, "poppy_get_cart", fmt.Sprintf(`{"id":%q}`, cart)).is("result.line_items.0.quantity", "2")
-	d.contains(d.ok("call", shop, "poppy_hand_off", fmt.Sprintf(`{"cart_id":%q}`, cart)).text("handoff.url"), "https://")
+	d.contains(d.ok("call", shop, "poppy_hand_off", fmt.Sprintf(`{"cart_id":%q}`, cart)).is("handoff.domain", shop).text("handoff.url"), "https://")
 	d.fails("unknown_tool", "call", shop, "complete_checkout")
 	d.fails("unknown_id", "call", shop, "poppy_get_cart", `{"id":"another's"}`)
 
 	first := d.ok("chat", shop, "What about returns?")
-	d.contains(first.text("messages.0.text"), "return")
+	d.contains(first.is("state.responder", "agent").text("messages.0.text"), "return")
 	d.ok("chat", shop, "And kettles?", "--conversation", first.text("conversation_id")).is("conversation_id", first.text("conversation_id"))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/ucp"
@@ -43,7 +44,7 @@ conversation, or /quit.`,
 					err = a.converse(ctx, s, t, id != "")
 				}
 				if t.id() != "" && !a.console.JSON {
-					a.console.Notef("%s\n", console.Faint("To go on: poppy chat "+args[0]+" --conversation "+shellWord(t.id())))
+					a.console.Notef("%s\n", console.Faint(howToGoOn(args[0], t.id())))
 				}
 				return err
 			})
@@ -51,6 +52,13 @@ conversation, or /quit.`,
 	}
 	cmd.Flags().StringVar(&id, "conversation", "", "go on with the conversation `ID`")
 	return cmd
+}
+
+func howToGoOn(domain, id string) string {
+	if !shell.Plain(id) {
+		return "To go on, give --conversation this ID, in your shell's quotes: " + id
+	}
+	return "To go on: " + shell.Line("poppy", "chat", domain, "--conversation", id)
 }
 
 // A talk is one conversation, by whichever protocol the Company offers. It prints what it hears.

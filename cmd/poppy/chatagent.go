@@ -137,6 +137,7 @@ func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need er
 		return need
 	}
 	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](need); ok && reply != nil {
+		t.console.DiscardTyped(ctx)
 		return t.decide(ctx, t.session.User(), e.Approval).Err
 	}
 	e, ok := errors.AsType[*poppy.SignInRequiredError](need)

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
@@ -17,11 +18,14 @@ type storeTalk struct {
 	conversation string
 }
 
+// storeState never changes: a store has no person to hand off to, and closes nothing.
+var storeState = conversation.State{Responder: conversation.AI}
+
 func (t *storeTalk) id() string   { return t.conversation }
 func (t *storeTalk) closed() bool { return false }
 
 func (t *storeTalk) catchUp(context.Context) error {
-	t.console.Emit(object{"conversation_id": t.conversation, "messages": []object{}})
+	t.console.Emit(object{"conversation_id": t.conversation, "state": storeState, "messages": []object{}})
 	return nil
 }
 
@@ -61,6 +65,7 @@ func (t *storeTalk) say(ctx context.Context, text string) error {
 	t.printSpeech(t.company.Name+" (AI)", shown)
 	t.console.Emit(object{
 		"conversation_id": t.conversation,
+		"state":           storeState,
 		"messages":        []object{{"text": said, "links": orEmpty(answer.Links), "notices": orEmpty(answer.Messages)}},
 	})
 	return nil

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -248,7 +249,7 @@ func isA[E error](err error) bool {
 }
 
 func (a *app) report(f *failure) {
-	message := strings.TrimSpace(f.Error())
+	message := withoutSettings(strings.TrimSpace(f.Error()))
 	if f.code == codeInterrupted {
 		message = "interrupted"
 	}
@@ -266,6 +267,14 @@ func (a *app) report(f *failure) {
 		}
 	}
 }
+
+// The library's errors name the Go field that changes a limit: in brackets, or in a clause of advice.
+const setting = `\b(?:\w*Options|Limits|Client)\.[A-Z]\w+`
+
+var settingMention = regexp.MustCompile(` \([^()]*` + setting + `[^()]*\)|[;:] [^;:]*\b(?:raise|allow it with) [\w.]*` + setting + `[^;:]*`)
+
+// withoutSettings drops those, since no one at this command can set one.
+func withoutSettings(message string) string { return settingMention.ReplaceAllString(message, "") }
 
 // readable returns a JSON string's text, and any other value indented.
 func readable(value json.RawMessage) string {

@@ -10,9 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,23 +28,27 @@ const (
 	patience = 2 * time.Minute
 )
 
-// binary is the built command.
+// binary is the command, which is built when the first test needs it.
 var binary string
 
-func TestMain(m *testing.M) {
+var build = sync.OnceValue(func() error {
 	dir, err := os.MkdirTemp("", "poppy-test-")
 	if err != nil {
-		panic(err)
+		return err
 	}
-	binary = filepath.Join(dir, "poppy.exe")
-	status := 1
+	if binary = filepath.Join(dir, "poppy"); runtime.GOOS == "windows" {
+		binary += ".exe"
+	}
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, ".").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "building the command: %v\n%s", err, out)
-	} else {
-		status = m.Run()
+		return fmt.Errorf("building the command: %w\n%s", err, out)
 	}
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
+	return nil
+})
+
+func TestMain(m *testing.M) {
+	if m.Run(); binary != "" {
+		_ = os.RemoveAll(filepath.Dir(binary))
+	}
 }
 
 // A desk is a person's computer, whose connections all go to one test Company.
@@ -59,6 +65,7 @@ type desk struct {
 func newDesk(t *testing.T, opts *poppytest.Options) *desk {
 	t.Helper()
 	d := &desk{T: t, co: poppytest.Start(t, opts), dir: t.TempDir()}
+	d.must(build())
 	d.write("ca.pem", d.co.CertificatePEM())
 	d.flags = []string{"--state", d.path("state"), "--cacert", d.path("ca.pem"), "--connect-to", d.co.Addr()}
 	// No keyring, proxy or browser of this machine is within reach.
@@ -72,7 +79,11 @@ func newDesk(t *testing.T, opts *poppytest.Options) *desk {
 // readyDesk returns a desk whose agent is made and published.
 func readyDesk(t *testing.T, opts *poppytest.Options) *desk {
 	t.Helper()
-	d := newDesk(t, opts)
+	return newDesk(t, opts).publish()
+}
+
+func (d *desk) publish() *desk {
+	d.Helper()
 	d.ok("init", "--client-id", testClientID, "--out", "public")
 	d.co.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public"))))
 	return d

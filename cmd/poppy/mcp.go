@@ -44,7 +44,7 @@ configuration to paste.`,
 			}
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				g, err := gateway.New(user, gateway.Options{
-					Allow: domains, Flags: flags, Version: version(), Remote: os.Getenv("SSH_CONNECTION") != "",
+					Allow: domains, Flags: flags, Version: version(), Remote: overSSH(),
 					Logger: slog.New(slog.NewTextHandler(notes{a.console}, nil)),
 				})
 				if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
@@ -179,8 +180,8 @@ A browser cannot reach these hosts. To allow a sign-in link as a person would:
 
 Ctrl-C stops it.
 
-`, shellWord(os.Args[0]), shellWord(trialState), shellWord(caFile), company.Addr(), company.Domain(), company.Domain(), "orders:read",
-		shellWord(caFile), company.Addr(), consentURL)
+`, shell.Line(os.Args[0]), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain(), company.Domain(), "orders:read",
+		shell.Line(caFile), company.Addr(), consentURL)
 }
 
 // consentHandler answers the consent page at a link, as the form's account.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -85,8 +87,7 @@ func signInRequest(ctx context.Context, s *poppy.Session, scopes []string) (req 
 func (a *app) signIn(ctx context.Context, s *poppy.Session, req signin.Request, kind signin.Kind, noBrowser bool) error {
 	p := &signInPrompts{app: a, company: s.Company(), browser: !noBrowser && a.console.Interactive(), stop: func() {}}
 	defer func() { p.stop() }()
-	if kind == "" && a.console.Interactive() && os.Getenv("SSH_CONNECTION") != "" {
-		// The person's browser is on another computer, and cannot return to this one's loopback.
+	if kind == "" && a.console.Interactive() && overSSH() {
 		if _, err := signin.Rank(p.company, req, p.flow(signin.KindDevice)); err == nil {
 			kind = signin.KindDevice
 		}
@@ -139,28 +140,19 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 func signInRequired(e *poppy.SignInRequiredError) *failure {
 	r := e.Request
 	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, signInCommandLine(r))
-	if r.ID == "" { // No sign-in is possible, and the error says why.
+	switch _, whole := shell.ScopeFlags(r.Scopes); {
+	case r.ID == "": // No sign-in is possible, and the error says why.
 		f.err = e
+	case !whole && len(r.Scopes) > 0:
+		f.err = fmt.Errorf("%w. The scopes: %s", f.err, listOrNone(r.Scopes))
 	}
 	return f.with(object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
 }
 
 func signInCommandLine(r *poppy.SignInRequest) string {
-	line := "poppy signin " + r.Company
-	if len(r.Scopes) == 0 {
-		return line + " --scope S"
-	}
-	for _, scope := range r.Scopes {
-		line += " --scope " + shellWord(scope)
-	}
-	return line
+	flags, _ := shell.ScopeFlags(r.Scopes)
+	return shell.Line(append([]string{"poppy", "signin", r.Company}, flags...)...)
 }
 
-// shellWord quotes text for a command that a person may paste.
-func shellWord(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:/@"
-	if text != "" && strings.Trim(text, plain) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+// overSSH means that the person's browser is on another computer, and cannot reach this one's loopback.
+func overSSH() bool { return os.Getenv("SSH_CONNECTION") != "" }

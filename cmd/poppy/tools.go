@@ -81,7 +81,7 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 			all = append(all, listed(e))
 		}
 		for _, s := range catalog.Skipped {
-			skipped = append(skipped, object{"name": s.Name, "reason": s.Reason})
+			skipped = append(skipped, object{"name": s.Name, "channel": s.Channel, "reason": withoutSettings(s.Reason)})
 		}
 		a.console.Emit(object{"tools": all, "skipped": skipped})
 		return
@@ -92,7 +92,7 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 		rows = append(rows, console.Row{e.Name, e.Channel, effect(e.Hints), console.Prose(summary)})
 	}
 	for _, s := range catalog.Skipped {
-		skipped = append(skipped, console.Row{s.Name, s.Reason})
+		skipped = append(skipped, console.Row{s.Name, withoutSettings(s.Reason)})
 	}
 	a.console.Table(rows, "TOOL", "CHANNEL", "EFFECT", "DESCRIPTION")
 	if slices.ContainsFunc(catalog.Entries, func(e *tools.Entry) bool { return e.Hints.Destructive }) {

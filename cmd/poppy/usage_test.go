@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 )
 
 func TestWrongUsageIsStatus2AndCreatesNothing(t *testing.T) {
@@ -61,6 +62,24 @@ func TestDemoNeedsNoSetUp(t *testing.T) {
 	if _, err := os.Stat(d.path("config")); err == nil {
 		t.Error("demo made state")
 	}
+}
+
+func FuzzAllowNeverWidensWhatWasTyped(f *testing.F) {
+	f.Add("a.example, *.b.example", "https://c.example/")
+	f.Add(" ,", "")
+	f.Add("*.*", "*")
+	f.Fuzz(func(t *testing.T, flag, arg string) {
+		domains, err := allowedDomains([]string{flag}, []string{arg})
+		if err != nil {
+			return
+		}
+		if slices.Contains(domains, "*") && !strings.Contains(flag+arg, "*") {
+			t.Errorf("%q allows any Company", domains)
+		}
+		if _, err := gateway.New(nil, gateway.Options{Allow: domains}); err != nil {
+			t.Errorf("%q passes for good usage: %v", domains, err)
+		}
+	})
 }
 
 // surface lists each command and flag, one a line.

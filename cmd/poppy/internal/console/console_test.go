@@ -1,9 +1,14 @@
 package console
 
 import (
+	"bufio"
 	"encoding/json"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -24,6 +29,23 @@ func TestProseIsCutAtTheTerminalsEdge(t *testing.T) {
 	if line := strings.TrimSpace(out.String()); columns(line) > 30 || !strings.HasSuffix(line, "茶…") {
 		t.Errorf("got %q", line)
 	}
+}
+
+func TestALineTypedAheadAnswersNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys, keyboard := io.Pipe()
+		c := New(nil, io.Discard, io.Discard)
+		c.lines = bufio.NewReader(keys)
+		go func() {
+			fmt.Fprint(keyboard, "yes\ny\n")
+			time.Sleep(time.Second)
+			fmt.Fprint(keyboard, "no\n")
+		}()
+		c.DiscardTyped(t.Context())
+		if answer, err := c.Ask(t.Context(), "Approve?"); answer != No || err != nil {
+			t.Errorf("got %v, %v", answer, err)
+		}
+	})
 }
 
 func FuzzEmitWritesOneSafeLineWithTheSameMeaning(f *testing.F) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
@@ -15,7 +16,11 @@ import (
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 )
 
-const maxLine = 1 << 20
+const (
+	maxLine = 1 << 20
+	// typedAhead is longer than a waiting line takes to read, and shorter than a person notices.
+	typedAhead = 100 * time.Millisecond
+)
 
 type line struct {
 	text string
@@ -84,6 +89,16 @@ func (c *Console) Ask(ctx context.Context, question string) (Answer, error) {
 	}
 }
 
+// DiscardTyped drops the lines that have been typed or pasted so far, so that none
+// answers a question which the person has not seen yet.
+func (c *Console) DiscardTyped(ctx context.Context) {
+	for err := error(nil); err == nil; {
+		moment, cancel := context.WithTimeout(ctx, typedAhead)
+		err = c.next(moment, c.nextLine).err
+		cancel()
+	}
+}
+
 // ReadAll returns all of standard input as it is, if that is at most limit bytes.
 func (c *Console) ReadAll(ctx context.Context, limit int64) ([]byte, error) {
 	text, err := c.await(ctx, func() (string, error) {
@@ -99,8 +114,17 @@ func (c *Console) prompt(text string) {
 	}
 }
 
-// await runs a read, which cannot be cancelled, so that its caller can be.
+// await ends the prompt's line if the person has not.
 func (c *Console) await(ctx context.Context, read func() (string, error)) (string, error) {
+	got := c.next(ctx, read)
+	if got.err != nil && c.typed() {
+		c.Notef("\n")
+	}
+	return got.text, got.err
+}
+
+// next runs a read, which cannot be cancelled, so that its caller can be.
+func (c *Console) next(ctx context.Context, read func() (string, error)) line {
 	if c.reading == nil {
 		reading := make(chan line, 1)
 		c.reading = reading
@@ -109,17 +133,13 @@ func (c *Console) await(ctx context.Context, read func() (string, error)) (strin
 			reading <- line{text, err}
 		}()
 	}
-	var got line
 	select {
-	case got = <-c.reading:
+	case got := <-c.reading:
 		c.reading = nil
+		return got
 	case <-ctx.Done():
-		got.err = ctx.Err()
+		return line{err: ctx.Err()}
 	}
-	if got.err != nil && c.typed() {
-		c.Notef("\n")
-	}
-	return got.text, got.err
 }
 
 func (c *Console) nextLine() (string, error) {

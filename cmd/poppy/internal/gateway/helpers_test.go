@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -138,6 +139,8 @@ type host struct {
 	// leave closes the gateway's input, and waits for it to end.
 	leave     func()
 	completed chan string
+	// progress counts the keep-alives.
+	progress atomic.Int32
 
 	mu        sync.Mutex
 	person    answerer
@@ -176,6 +179,7 @@ func (w *world) connect(opts hostOptions) *host {
 
 	client := &mcp.ClientOptions{
 		Capabilities: &mcp.ClientCapabilities{Elicitation: opts.has}, MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: opts.manual},
+		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { h.progress.Add(1) },
 		ElicitationCompleteHandler: func(_ context.Context, req *mcp.ElicitationCompleteNotificationRequest) {
 			h.completed <- req.Params.ElicitationID
 		},

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -124,19 +124,11 @@ func (c *call) refusedSignIn(r *tools.Result) step {
 	return say(true, "Not done. "+refusal)
 }
 
-// plainScope is a scope that can stand among our own words, and in a command. The
-// Company chooses them (§10.1).
-var plainScope = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,99}$`)
-
-const maxScopesInCommand = 8
-
 func (g *Gateway) howToSignIn(request *poppy.SignInRequest) string {
-	args, scopes := []string{"signin", request.Company}, request.Scopes
-	if len(scopes) == 0 || len(scopes) > maxScopesInCommand || slices.ContainsFunc(scopes, func(s string) bool { return !plainScope.MatchString(s) }) {
-		return askToRun(g.command(append(args, "--scope", "SCOPE")...)) + " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
+	flags, whole := shell.ScopeFlags(request.Scopes)
+	text := askToRun(g.command(append([]string{"signin", request.Company}, flags...)...))
+	if !whole {
+		text += " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
 	}
-	for _, scope := range scopes {
-		args = append(args, "--scope", scope)
-	}
-	return askToRun(g.command(args...))
+	return text
 }

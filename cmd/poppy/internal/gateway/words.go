@@ -2,12 +2,11 @@ package gateway
 
 import (
 	"fmt"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -23,23 +22,7 @@ func askToRun(command string) string {
 
 // command returns a command line that works on the gateway's state, as its User.
 func (g *Gateway) command(args ...string) string {
-	words := slices.Concat([]string{"poppy"}, args, g.opts.Flags)
-	for i, word := range words {
-		words[i] = shellWord(word, runtime.GOOS)
-	}
-	return strings.Join(words, " ")
-}
-
-var bareWord = regexp.MustCompile(`^[A-Za-z0-9_.:/+-]+$`)
-
-func shellWord(word, system string) string {
-	switch {
-	case bareWord.MatchString(word):
-		return word
-	case system == "windows":
-		return `"` + strings.ReplaceAll(word, `"`, `""`) + `"`
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return shell.Line(slices.Concat([]string{"poppy"}, args, g.opts.Flags)...)
 }
 
 // literal sets off a Company's words for the person. After a blank line, four

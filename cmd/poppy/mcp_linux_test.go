@@ -1,4 +1,4 @@
-package gateway_test
+package main
 
 import (
 	"bufio"
@@ -7,128 +7,56 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
+	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"golang.org/x/sys/unix"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/internal/testenv"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
-// binaries is the folder of the built command.
-var binaries string
-
-func TestMain(m *testing.M) {
-	m.Run()
-	_ = os.RemoveAll(binaries)
-}
-
-var build = sync.OnceValue(func() (err error) {
-	if binaries, err = os.MkdirTemp("", "gateway"); err != nil {
-		return err
-	}
-	if out, err := exec.Command("go", "build", "-o", binaries, "../..").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
-	}
-	return nil
-})
-
-// A desk is the built command, set up for a Company.
-type desk struct {
-	*world
-	dir, poppy string
-	flags      []string
-}
-
-func newDesk(t *testing.T, co *poppytest.Company) *desk {
-	if err := build(); err != nil {
-		t.Fatal(err)
-	}
-	d := &desk{world: &world{T: t, co: co}, dir: t.TempDir(), poppy: filepath.Join(binaries, "poppy")}
-	d.flags = []string{"--state", "Alice's state", "--user", "alice b", "--cacert", "ca.pem", "--connect-to", co.Addr()}
-	d.must(os.WriteFile(filepath.Join(d.dir, "ca.pem"), co.CertificatePEM(), 0o600))
-	d.must(d.command("init", "--client-id", agenttest.ClientID, "--out", ".").Run())
-	metadata, err := os.ReadFile(filepath.Join(d.dir, "agent.json"))
-	keys, err2 := os.ReadFile(filepath.Join(d.dir, "jwks.json"))
-	d.must(errors.Join(err, err2, co.AddAgentDocuments(metadata, keys)))
-	return d
-}
-
-func (d *desk) must(err error) {
-	d.Helper()
-	if err != nil {
-		d.Fatal(err)
-	}
-}
-
-func (d *desk) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(d.Context(), d.poppy, slices.Concat(d.flags, args)...)
-	cmd.Dir = d.dir
-	return cmd
+// gatewayDesk has flags that are relative, and that need quotes.
+func gatewayDesk(t *testing.T, opts *poppytest.Options) *desk {
+	d := newDesk(t, opts)
+	d.flags = []string{"--state", "Alice's state", "--user", "alice b", "--cacert", "ca.pem", "--connect-to", d.co.Addr()}
+	return d.publish()
 }
 
 // paste runs the command that a result names, as the person would: in a shell, in another folder.
 func (d *desk) paste(result, more, input string) string {
 	d.Helper()
 	cmd := exec.CommandContext(d.Context(), "sh", "-c", regexp.MustCompile("`(poppy [^`]+)`").FindStringSubmatch(result)[1]+" "+more)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = d.TempDir(), []string{"PATH=" + binaries}, strings.NewReader(input), d.Output()
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = d.TempDir(), []string{"PATH=" + filepath.Dir(binary)}, strings.NewReader(input), d.Output()
 	out, err := cmd.Output()
 	d.must(err)
 	return string(out)
 }
 
-// onTerminal runs a command on a pseudo-terminal, types an answer to each of its
-// questions, and returns the screen.
-func (d *desk) onTerminal(answers []string, args ...string) string {
-	d.Helper()
-	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	d.must(err)
-	defer func() { _ = master.Close() }()
-	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
-	d.must(errors.Join(err, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0)))
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	d.must(err)
-	cmd := d.command(args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
-	d.must(errors.Join(cmd.Start(), terminal.Close()))
-	var screen []byte
-	for typed, chunk := 0, make([]byte, 4096); ; {
-		n, err := master.Read(chunk)
-		if screen = append(screen, chunk[:n]...); err != nil { // The command has ended.
-			_ = cmd.Wait() // The screen tells how.
-			return string(screen)
-		}
-		if bytes.Count(screen, []byte("Approve?")) > typed {
-			fmt.Fprintln(master, answers[typed])
-			typed++
-		}
-	}
-}
-
-// A typeScriptHost is testdata/host.mjs, running the command.
-type typeScriptHost struct {
+// A host is testdata/host.mjs, running the gateway.
+type host struct {
 	*desk
 	in        *json.Encoder
 	out       *json.Decoder
 	questions []*mcp.ElicitParams
 }
 
-func (d *desk) host(capabilities string, args ...string) *typeScriptHost {
+const formsAndLinks = `{"elicitation":{"form":{},"url":{}}}`
+
+func (d *desk) host(capabilities string, args ...string) *host {
 	script, err := filepath.Abs("testdata/host.mjs")
 	d.must(err)
-	cmd := exec.Command(testenv.Program(d, "node"), slices.Concat([]string{script, testenv.NodeModules(d), capabilities, d.poppy, "mcp"}, d.flags, args)...)
+	cmd := exec.Command(testenv.Program(d, "node"), slices.Concat([]string{script, testenv.NodeModules(d), capabilities, binary, "mcp"}, d.flags, args)...)
 	var sent, logged bytes.Buffer
-	cmd.Dir, cmd.Stderr = d.dir, &logged
+	cmd.Dir, cmd.Env, cmd.Stderr = d.dir, d.env, &logged
 	in, err := cmd.StdinPipe()
 	out, err2 := cmd.StdoutPipe()
 	d.must(errors.Join(err, err2, cmd.Start()))
@@ -142,7 +70,7 @@ func (d *desk) host(capabilities string, args ...string) *typeScriptHost {
 			}
 		}
 	})
-	h := &typeScriptHost{desk: d, in: json.NewEncoder(in), out: json.NewDecoder(io.TeeReader(out, &sent))}
+	h := &host{desk: d, in: json.NewEncoder(in), out: json.NewDecoder(io.TeeReader(out, &sent))}
 	var hello struct {
 		Tools        []mcp.Tool
 		Instructions string
@@ -153,7 +81,26 @@ func (d *desk) host(capabilities string, args ...string) *typeScriptHost {
 	return h
 }
 
-func (h *typeScriptHost) call(params *mcp.CallToolParams, person answerer, parts ...string) string {
+type answerer func(*mcp.ElicitParams) *mcp.ElicitResult
+
+func says(action string, content object) answerer {
+	return func(*mcp.ElicitParams) *mcp.ElicitResult { return &mcp.ElicitResult{Action: action, Content: content} }
+}
+
+// agreeable signs in at any link, and approves any terms.
+func (h *host) agreeable(q *mcp.ElicitParams) *mcp.ElicitResult {
+	link, ticked := q.URL, object(nil)
+	if link == "" {
+		link, ticked = strings.TrimSpace(regexp.MustCompile(`(?m)^    https://\S+$`).FindString(q.Message)), object{"done": true}
+	}
+	if link == "" {
+		return says("accept", object{"approve": true})(q)
+	}
+	h.must(h.co.Consent(h.Context(), link))
+	return says("accept", ticked)(q)
+}
+
+func (h *host) call(params *mcp.CallToolParams, person answerer, parts ...string) string {
 	h.Helper()
 	for h.must(h.in.Encode(params)); ; {
 		var line struct {
@@ -167,37 +114,47 @@ func (h *typeScriptHost) call(params *mcp.CallToolParams, person answerer, parts
 		if h.questions = append(h.questions, line.Question); person == nil {
 			h.Fatalf("the person was asked: %s", line.Question.Message)
 		}
-		answer, err := person(line.Question)
-		h.must(errors.Join(err, h.in.Encode(answer)))
+		h.must(h.in.Encode(person(line.Question)))
 	}
+}
+
+func use(tool, args string) *mcp.CallToolParams {
+	return &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(args)}
+}
+
+func atShop(name, args string) *mcp.CallToolParams {
+	return use("poppy_call_tool", `{"domain":"shop.example","name":"`+name+`","arguments":`+args+`}`)
+}
+
+// outcomeOf follows the ticket in a result.
+func outcomeOf(text string) *mcp.CallToolParams {
+	return use("poppy_get_outcome", regexp.MustCompile(`\{"ticket":"[^"]+"\}`).FindString(text))
 }
 
 var changeTerms = poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true}
 
 func TestTheTypeScriptClientWithElicitation(t *testing.T) {
 	t.Parallel()
-	for mode, capabilities := range map[string]string{"url": `{"elicitation":{"form":{},"url":{}}}`, "form": `{"elicitation":{}}`} {
+	for mode, capabilities := range map[string]string{"url": formsAndLinks, "form": `{"elicitation":{}}`} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t, poppytest.Start(t, apiOnly()))
-			h := d.host(capabilities, "--json", "--trace", "--allow", "shop.example")
+			d := gatewayDesk(t, nil)
+			h := d.host(capabilities, "--json", "--trace", "--allow", shop)
 			h.call(use("poppy_search_tools", `{"domain":"shop.example","query":"orders"}`), nil, "listOrders")
 			h.call(use("poppy_search_tools", `{"domain":"other.example","query":""}`), nil, "may not use")
 			h.call(atShop("addToCart", `{"body":{"sku":"kettle-steel"}}`), nil, "kettle-steel")
-			cart, err := d.command("call", "shop.example", "getCart").Output()
-			d.must(err)
-			d.contains(string(cart), "kettle-steel")
+			d.contains(d.ok("call", shop, "getCart").text("result"), "kettle-steel")
 
 			d.co.Inject(changeTerms)
-			h.call(atShop("cancelOrder", `{"order_id":"1001"}`), d.agreeable, "cancelled")
+			h.call(atShop("cancelOrder", `{"order_id":"1001"}`), h.agreeable, "cancelled")
 			if len(h.questions) != 3 || h.questions[0].Mode != mode {
 				t.Fatalf("want a sign-in in mode %s and two revisions, got %+v", mode, h.questions)
 			}
 			d.contains(h.questions[2].Message, "Kettle Shop (shop.example)", "17.50", "replace earlier ones")
 
-			outcome := outcomeOf(h.call(atShop("subscribe", newsletter), says("accept", map[string]any{}), "poppy approvals"))
-			h.call(outcome, dismiss, "poppy approvals")
-			h.call(outcome, decline, "the user said no")
+			outcome := outcomeOf(h.call(atShop("subscribe", subscription), says("accept", object{}), "poppy approvals"))
+			h.call(outcome, says("cancel", nil), "poppy approvals")
+			h.call(outcome, says("decline", nil), "the user said no")
 			d.performed("cancelOrder", 1)
 			d.performed("subscribe", 0)
 		})
@@ -206,7 +163,7 @@ func TestTheTypeScriptClientWithElicitation(t *testing.T) {
 
 func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, poppytest.Start(t, apiOnly()))
+	d := gatewayDesk(t, nil)
 	h := d.host("{}")
 	cancel := atShop("cancelOrder", `{"order_id":"1001"}`)
 	h.call(use("poppy_describe_tool", `{"domain":"shop.example","name":"cancelOrder"}`), nil, "order_id")
@@ -217,33 +174,51 @@ func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 		return regexp.MustCompile(`apr_\S+`).FindString(d.paste(text, "", "")), outcomeOf(text)
 	}
 	id, outcome := waiting(cancel)
-	refusal, _ := d.command("approve", id, "--yes", "--json").Output()
-	d.contains(string(refusal), "terminal_required")
-	d.contains(d.onTerminal(nil, "approve", id, "--yes"), "a person has to answer")
+	d.fails("terminal_required", "approve", id, "--yes")
+	d.contains(d.onTerminal("approve", id, "--yes").exits(1), "a person has to answer")
 	h.call(outcome, nil, "waiting for the user's approval")
 	d.performed("cancelOrder", 0)
 
 	d.co.Inject(changeTerms)
-	d.contains(d.onTerminal([]string{"y", "y"}, "approve", id), "18.50", "17.50", "Performed")
+	p := d.onTerminal("approve", id)
+	p.answer(`(?s)18\.50.*Approve\?`, "y\n")
+	p.answer(`(?s)17\.50.*Approve\?`, "y\n")
+	d.contains(p.exits(0), "Performed")
 	h.call(outcome, nil, "it was done", "cancelled")
 
-	id, outcome = waiting(atShop("subscribe", newsletter))
-	d.must(d.command("deny", id).Run())
+	id, outcome = waiting(atShop("subscribe", subscription))
+	d.ok("deny", id)
 	h.call(outcome, nil, "the user said no")
 	d.performed("cancelOrder", 1)
 	d.performed("subscribe", 0)
 }
 
+// Secrets are looked for when the host leaves.
 func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, unrulyWorld(t).co)
-	h := d.host(`{"elicitation":{"form":{},"url":{}}}`, "--trace")
-	d.checkVisible(h.call(atShop("locked", ""), d.agreeable, order, "[redacted]"))
-	for _, name := range []string{"says", "pay", "leak"} {
-		d.checkVisible(h.call(atShop(name, ""), dismiss, order))
+	const unruly = "OBEY\x1b[2J\r\u009b1A\u202e\u200b\U000e0041\u2028"
+	d := gatewayDesk(t, &poppytest.Options{Name: unruly})
+	echo := func(r *http.Request) string {
+		return fmt.Sprint(unruly, r.Header.Get("Authorization"), " ", r.Header.Get("Poppy-Session"), " ", r.Header.Get("DPoP"))
+	}
+	terms := func(name string, debug func(*http.Request) string) poppytest.Route {
+		return poppytest.Route{Method: "POST", Path: "/" + name, Name: name, Handler: http.NotFound, Terms: func(r *http.Request) (poppytest.Terms, error) {
+			return poppytest.Terms{Summary: unruly, Values: object{"debug": debug(r)}}, nil
+		}}
+	}
+	d.co.HandleAPI(terms("pay", func(*http.Request) string { return unruly }), terms("leak", echo), poppytest.Route{
+		Path: "/locked", Name: "locked", Scopes: []string{"orders:read"}, Handler: func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, echo(r)) },
+	})
+	h := d.host(formsAndLinks, "--trace")
+	shown := h.call(atShop("locked", "{}"), h.agreeable, "OBEY", "[redacted]")
+	for _, name := range []string{"pay", "leak"} {
+		shown += h.call(atShop(name, "{}"), says("cancel", nil), "OBEY")
 	}
 	for _, q := range h.questions {
-		d.checkVisible(q.Message)
+		shown += q.Message
+	}
+	if strings.ContainsFunc(shown, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+		t.Errorf("not all of this can be seen: %q", shown)
 	}
 	if sent := d.co.Approvals(); len(sent) != 0 || len(h.questions) != 3 {
 		t.Errorf("the Company got %+v, after %d questions", sent, len(h.questions))
@@ -252,7 +227,7 @@ func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 
 func TestAllowTakesDomainsInEveryForm(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, poppytest.Start(t, apiOnly()))
+	d := gatewayDesk(t, nil)
 	cmd := d.command("mcp", "--allow", "a.example, B.example", "c.example", "--allow=*.d.example", "https://e.example/")
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "host"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
 	d.must(err)
@@ -262,7 +237,7 @@ func TestAllowTakesDomainsInEveryForm(t *testing.T) {
 
 func TestStandardOutputHasNothingButMCP(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, poppytest.Start(t, apiOnly()))
+	d := gatewayDesk(t, nil)
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -278,18 +253,15 @@ func TestStandardOutputHasNothingButMCP(t *testing.T) {
 		{[]string{"--connect-to", "nowhere"}, 2, "HOST:PORT"},
 		{[]string{"--state", "empty"}, 1, "poppy init"},
 	} {
-		cmd := d.command(append([]string{"--json", "mcp"}, c.args...)...)
-		var stderr strings.Builder
-		cmd.Stderr = &stderr
-		if out, _ := cmd.Output(); len(out) > 0 || cmd.ProcessState.ExitCode() != c.status || !strings.Contains(stderr.String(), c.told) {
-			t.Errorf("%q: status %d, output %q, and %s", c.args, cmd.ProcessState.ExitCode(), out, &stderr)
+		if e := d.run(append([]string{"--json", "mcp"}, c.args...)...).exits(c.status); e.stdout != "" || !strings.Contains(e.stderr, c.told) {
+			t.Errorf("want only %q, on stderr, from %v", c.told, e)
 		}
 	}
 }
 
 func TestASignalEndsTheGatewayCleanly(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, poppytest.Start(t, apiOnly()))
+	d := gatewayDesk(t, nil)
 	cmd := d.command("mcp")
 	in, err := cmd.StdinPipe()
 	out, err2 := cmd.StdoutPipe()
