@@ -24,8 +24,9 @@ type Options struct {
 	// ReplyTimeout bounds the wait for the Company to finish one reply. The
 	// default is 2 minutes.
 	ReplyTimeout time.Duration
-	// IdleTimeout is how long a connection can bring nothing before it is replaced.
-	// A long poll asks to be held for half of it. The default is one minute.
+	// IdleTimeout is how long an answer that has begun can bring nothing before its
+	// connection is replaced. A long poll asks to be held for half of it, which should
+	// be less than [poppy.Limits.ResponseHeaderTimeout]. The default is one minute.
 	IdleTimeout time.Duration
 	// MaxFailures is how many reads in a row can fail, or get nowhere, before
 	// [ErrStalled]. The default is 6.
