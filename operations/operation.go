@@ -62,5 +62,9 @@ func Parse(data json.RawMessage) (*Operation, error) {
 	case op.ExpiresAt.IsZero():
 		return nil, fmt.Errorf("%w: expires_at is missing", ErrMalformed)
 	}
+	// Package time reads some offsets that RFC 3339 forbids, and then cannot write them.
+	if _, err := op.ExpiresAt.MarshalText(); err != nil {
+		return nil, fmt.Errorf("%w: expires_at is no time of RFC 3339", ErrMalformed)
+	}
 	return &op, nil
 }

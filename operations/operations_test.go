@@ -46,6 +46,7 @@ func TestParseNamesWhatIsMalformed(t *testing.T) {
 		{`"terms"`, `"other"`, "terms"},
 		{`"terms":`, `"terms":null,"other":`, "terms"},
 		{`"expires_at"`, `"other"`, "expires_at"},
+		{`-07:00`, `+24:00`, "expires_at"},
 		{`2026-12-01T`, `tomorrow `, "tomorrow"},
 		{`"n":`, `"refund":`, "duplicate"},
 		{`"n":`, `"r\u0065fund":`, "duplicate"},

@@ -113,7 +113,7 @@ func approval(e *approvals.Entry) *Approval {
 // that none can pass for one of ours.
 func (a *Approval) Text() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s (%s)\nAction: %s\n", plaintext.Line(a.CompanyName), plaintext.Line(a.Company), plaintext.Line(a.Action))
+	fmt.Fprintf(&text, "%s\nAction: %s\n", PlainCompany(a.CompanyName, a.Company), plaintext.Line(a.Action))
 	if a.Account != "" {
 		fmt.Fprintf(&text, "Account: %s\n", plaintext.Line(a.Account))
 	}

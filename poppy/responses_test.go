@@ -2,7 +2,9 @@ package poppy_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -135,4 +137,32 @@ func TestEveryChannelReportsAStatusAlike(t *testing.T) {
 			t.Errorf("%s gave %v", channel, err)
 		}
 	}
+}
+
+func TestTermsAreReadWhateverEncodingTheCallerAccepts(t *testing.T) {
+	onStage(t, poppytest.Options{}, func(x *stage) {
+		s := x.start().open(nil)
+		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/purchases", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body := io.Writer(w)
+			w.Header().Set("Content-Type", "application/json")
+			if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+				w.Header().Set("Content-Encoding", "gzip")
+				packed := gzip.NewWriter(w)
+				defer func() { _ = packed.Close() }()
+				body = packed
+			}
+			w.WriteHeader(http.StatusForbidden)
+			_, _ = io.WriteString(body, `{"error":"approval_required","operation":{"operation_id":"op","revision":"1","terms":{},"expires_at":"2100-01-01T00:00:00Z"}}`)
+		})})
+		for accepted, want := range map[string]string{"br, gzip": "gzip", "identity": "identity"} {
+			req, err := http.NewRequestWithContext(x.ctx, http.MethodPost, x.co.APIURL("/purchases"), strings.NewReader("{}"))
+			x.must(err)
+			req.Header.Set("Accept-Encoding", accepted)
+			_, err = s.Client().Do(req)
+			_ = errorOfType[*poppy.ApprovalRequiredError](x, err)
+			if got := x.last("/v1/purchases").Header.Get("Accept-Encoding"); got != want {
+				x.Errorf("for %q the Company was sent %q", accepted, got)
+			}
+		}
+	})
 }

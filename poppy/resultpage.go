@@ -19,7 +19,7 @@ func showSignInResult(w http.ResponseWriter, _ *http.Request, result SignInResul
 	switch {
 	case result.Err == nil:
 		status = http.StatusOK
-		text = fmt.Sprintf("You are signed in to %s (%s). You can close this page.", result.Request.CompanyName, result.Request.Company)
+		text = fmt.Sprintf("You are signed in to %s. You can close this page.", PlainCompany(result.Request.CompanyName, result.Request.Company))
 	case errors.Is(result.Err, ErrWrongUser):
 		status = http.StatusForbidden
 		text = "This link works only for the person who asked for it. Log in to your assistant in this browser, and open it again."

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
@@ -64,8 +65,8 @@ type DevicePrompt struct {
 // warning that RFC 10027 §6.1.14 advises. A name or a code that is not plain
 // words is quoted.
 func (p DevicePrompt) String() string {
-	return fmt.Sprintf("To sign in to %s (%s), open %s and use the code %s.\nThis grants: %s. If you did not ask to sign in, do not approve it.",
-		plaintext.Inline(p.CompanyName), p.Company, p.URL, plaintext.Inline(p.UserCode), strings.Join(p.Scopes, ", "))
+	return fmt.Sprintf("To sign in to %s, open %s and use the code %s.\nThis grants: %s. If you did not ask to sign in, do not approve it.",
+		plaintext.Company(p.CompanyName, p.Company), p.URL, plaintext.Inline(p.UserCode), strings.Join(p.Scopes, ", "))
 }
 
 func (d Device) choices() []singleFlow { return []singleFlow{d} }
@@ -188,7 +189,7 @@ type poller struct {
 }
 
 func (t *poller) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := sleep(req.Context(), time.Until(t.notBefore)); err != nil {
+	if err := pause.For(req.Context(), time.Until(t.notBefore)); err != nil {
 		_ = req.Body.Close()
 		return nil, err
 	}
@@ -231,14 +232,4 @@ func (t *poller) stopped(ctx context.Context) error {
 		e.problem += fmt.Sprintf(" (the last poll failed: %v)", t.failure)
 	}
 	return e
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/pause"
 )
 
 var (
@@ -165,7 +166,7 @@ func TestAnUnansweredDeviceCodeExpires(t *testing.T) {
 func TestTokensThatArriveAsTheCodeExpiresAreKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := script(t, deviceAnswer(map[string]any{"expires_in": 6}), func(r *http.Request) (*http.Response, error) {
-			if err := sleep(r.Context(), 3*time.Second); err != nil {
+			if err := pause.For(r.Context(), 3*time.Second); err != nil {
 				return nil, err
 			}
 			return ok(tokens)(r)

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
 // openGrace is how long an Open that is still running may go on after the
@@ -71,7 +73,7 @@ func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 		defer stop()
 		select {
 		case <-r.shown:
-			_ = sleep(waiting, openGrace) // Cut short once Open has returned.
+			_ = pause.For(waiting, openGrace) // Cut short once Open has returned.
 		case <-waiting.Done():
 		}
 	})
@@ -172,7 +174,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func (r *receiver) showOutcome(w http.ResponseWriter) {
-	company := shortLine(r.client.Company.Name) + " (" + r.client.Company.Domain + ")"
+	company := plaintext.Company(r.client.Company.Name, r.client.Company.Domain)
 	switch {
 	case r.err == nil:
 		writePage(w, http.StatusOK, "Signed in", "You are signed in to "+company+". You can close this page.")

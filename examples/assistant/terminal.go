@@ -33,7 +33,7 @@ func (t *terminal) agrees(question string) bool {
 func (t *terminal) approves(a *poppy.Approval) bool { return t.agrees(a.Text() + "\nApprove?") }
 
 func (t *terminal) signIn(ctx context.Context, user *poppy.User, need *poppy.SignInRequest) bool {
-	if !t.agrees(fmt.Sprintf("Sign in to %s (%s), for %q?", need.CompanyName, need.Company, need.Scopes)) {
+	if !t.agrees(fmt.Sprintf("Sign in to %s, for %q?", poppy.PlainCompany(need.CompanyName, need.Company), need.Scopes)) {
 		return false
 	}
 	err := user.SignIn(ctx, need.ID, signin.BestOf(

@@ -97,6 +97,11 @@ func (c *call) sign() (*http.Request, error) {
 	if c.to.Kind == destination.Public {
 		return req, nil
 	}
+	// The transport unpacks only what it asked for itself, and no refusal or terms
+	// may pass unread.
+	if accepted := req.Header["Accept-Encoding"]; len(accepted) != 1 || accepted[0] != "identity" {
+		delete(req.Header, "Accept-Encoding")
+	}
 	if err := c.view.Protocol.Sign(req, c.credential); err != nil {
 		return nil, err
 	}

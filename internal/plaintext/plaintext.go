@@ -53,6 +53,15 @@ func Inline(s string) string {
 	return s
 }
 
+// Company returns a Company's name, which it chooses, beside its domain, which
+// discovery has proved (§10.3).
+func Company(name, domain string) string {
+	if name = Line(name); name == "" || name == domain {
+		return Line(domain)
+	}
+	return Inline(name) + " (" + Line(domain) + ")"
+}
+
 // Shorten cuts s after limit characters, and marks the cut with an ellipsis.
 func Shorten(s string, limit int) string {
 	end := 0

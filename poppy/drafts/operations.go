@@ -93,10 +93,6 @@ func (t translator) route(x *pipeline.Exchange) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.usesOperations {
-		// The transport unpacks only what it asked for itself, and terms must not pass unread.
-		req = without(req, "Accept-Encoding")
-	}
 	resp, err := x.Send(req, x.Body, x.To)
 	if err != nil || !t.usesOperations {
 		return resp, err
@@ -145,19 +141,14 @@ func (t translator) withApprovalHeader(req *http.Request) (*http.Request, error)
 	if err != nil {
 		return nil, err
 	}
-	req = without(req, operations.Header)
+	req = req.Clone(req.Context())
+	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, operations.Header) })
 	// An ID is written alike in JSON and in a header.
 	req.Header.Set(operations.Header, fmt.Sprintf("operation_id=%q, revision=%q", approval.text("operation_id"), approval.text("revision")))
 	return req, nil
 }
 
 // without returns a copy of req that lacks a header, in any letter case.
-func without(req *http.Request, header string) *http.Request {
-	req = req.Clone(req.Context())
-	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, header) })
-	return req
-}
-
 // tool translates a request to an MCP server. A tool's result can come on any of
 // its streams, as after one is resumed.
 func (t translator) tool(x *pipeline.Exchange) (*http.Response, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/sessions"
@@ -42,6 +43,12 @@ type tokenSession struct {
 	// turn is held by whoever asks for a signed-out token.
 	turn chan struct{}
 }
+
+// The life cycle finds these by type assertion, and would go on without them.
+var (
+	_ channel.Confirmer      = (*tokenSession)(nil)
+	_ sessions.BrowserJoiner = (*tokenSession)(nil)
+)
 
 // A record is what is stored for one sid. It never changes, and holds secrets.
 type record struct {

@@ -27,6 +27,8 @@ type translator struct {
 	limits  channel.Limits
 }
 
+var _ pipeline.Translator = translator{}
+
 // Translate implements [pipeline.Translator].
 func (t translator) Translate(x *pipeline.Exchange) (*http.Response, error) {
 	switch to := x.To; {

@@ -103,7 +103,7 @@ type Handoff struct {
 
 // String returns a line to show the User.
 func (h Handoff) String() string {
-	return plaintext.Line(fmt.Sprintf("Continue at %s (%s): %s", h.CompanyName, h.Company, h.URL))
+	return plaintext.Line(fmt.Sprintf("Continue at %s: %s", plaintext.Company(h.CompanyName, h.Company), h.URL))
 }
 
 // Handoff checks the ContinueURL of a cart, a checkout or an error, and names

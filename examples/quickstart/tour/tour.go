@@ -94,7 +94,7 @@ func (t *tour) discover(ctx context.Context) (err error) {
 		return err
 	}
 	company := t.session.Company()
-	t.say("%s (%s) speaks Poppy %s, over TLS on %s", company.Name, company.Domain, company.Version, t.company.Addr())
+	t.say("%s speaks Poppy %s, over TLS on %s", poppy.PlainCompany(company.Name, company.Domain), company.Version, t.company.Addr())
 	t.api, err = openapi.Connect(ctx, t.session, nil)
 	return err
 }
