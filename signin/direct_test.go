@@ -173,7 +173,7 @@ func TestLoopbackWorksHoweverLongOpenTakes(t *testing.T) {
 				}), readOrders))(t)
 				equal(t, "refresh token", g.RefreshToken.Reveal(), newRefresh)
 				equal(t, "time taken", time.Since(start), tc.took)
-				if page := <-pages; !strings.Contains(page, "signed in to &lt;script&gt;Kettles&lt;/script&gt;&#34; (shop.example)") {
+				if page := <-pages; !strings.Contains(page, "signed in to &#34;&lt;script&gt;Kettles&lt;/script&gt;&#34; (shop.example)") {
 					t.Errorf("the page is %s", page)
 				}
 			})
