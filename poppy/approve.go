@@ -112,6 +112,11 @@ func (s *Session) asIssued(e *approvals.Entry, send approvals.Send) approvals.Se
 			}
 		}
 		reply, err := send(ctx, d)
+		if d.Approval == nil && reply.Operation != nil {
+			if stamp, err := (inside{s}).Stamp(context.WithoutCancel(ctx)); err == nil && stamp == "" {
+				d.NoteSignedOut()
+			}
+		}
 		reply.Decline = usable(reply.Decline, s.Company())
 		return reply, err
 	}

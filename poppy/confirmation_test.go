@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/operations"
@@ -76,4 +77,22 @@ func TestAConfirmationDoesNotApproveTheCompanysTerms(t *testing.T) {
 		k.must(k.approve(terms.ID))
 		k.wantBought(1, 1)
 	})
+}
+
+func TestTermsThatAConfirmationDrawsAreApprovedAsTheyWereIssued(t *testing.T) {
+	for _, issuedTo := range []string{"", "alice"} {
+		atTill(t, func(t *testing.T, k *till) {
+			visitor := k.as("visitor", nil)
+			confirmation := k.terms(visitor.confirm(http.MethodPost, "/subscriptions", `{"email":"v@mail.example"}`))
+			if issuedTo != "" {
+				agenttest.SignIn(t, visitor.s)
+			}
+			terms := k.terms(visitor.approve(confirmation.ID))
+			agenttest.SignIn(t, visitor.s)
+			k.must(visitor.approve(terms.ID))
+			if done := k.co.Performed(); len(done) != 1 || done[0].Caller.Account != issuedTo {
+				t.Errorf("terms issued to %q were performed as %+v", issuedTo, done)
+			}
+		})
+	}
 }

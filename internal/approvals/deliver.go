@@ -24,7 +24,13 @@ type Delivery struct {
 	Approval *operations.Approval
 	// InDoubt says that an earlier send may have been acted on.
 	InDoubt bool
+
+	turn *turn
 }
+
+// NoteSignedOut says that the terms which answered a confirmation were issued
+// signed out. The User may have signed in between its showing and its sending.
+func (d Delivery) NoteSignedOut() { d.turn.signedOut = true }
 
 // Send makes one [Delivery]. An error leaves the action in doubt unless package
 // outcome has marked it as not performed.
@@ -53,6 +59,8 @@ type turn struct {
 	request []byte
 	// first means that no earlier turn can have sent it.
 	first bool
+	// signedOut is set by [Delivery.NoteSignedOut].
+	signedOut bool
 }
 
 // Deliver sends an entry's approval, and records the outcome. A pending entry
@@ -106,7 +114,7 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 				return operations.Reply{}, outcome.NotPerformed(err)
 			}
 		}
-		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt})
+		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, turn: t})
 	}, opts)
 	return t.record(after, reply, cause), nil
 }

@@ -44,7 +44,7 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 	if revised {
 		next = t.revised(sent, op)
 		next.succeed(sent)
-		next.AskUser = true
+		next.AskUser, next.SignedOut = true, next.SignedOut || t.signedOut
 		next, result.Cause = t.create(ctx, next, t.request)
 	}
 
