@@ -414,6 +414,21 @@ func TestAConnectThatIsCancelledLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestASilentServerDoesNotHoldACancelledConnect(t *testing.T) {
+	// The go-sdk's notice of the cancellation races with its closing, so try often.
+	for try := range 20 {
+		inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+			w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: try % 2, Times: poppytest.Always, Duration: time.Hour})
+			ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+			defer cancel()
+			began := time.Now()
+			if _, err := mcpclient.Connect(ctx, w.s, nil); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
+				w.Errorf("after %v: %v", time.Since(began), err)
+			}
+		})
+	}
+}
+
 func TestHTTP1ConnectionsAreUsedAgainAfterAStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dials := 0

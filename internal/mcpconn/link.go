@@ -84,10 +84,15 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 		MaxRetries: -1, MaxEventSize: -1,
 	}
 
+	// The go-sdk would otherwise wait to tell a silent server that the caller has left.
+	keepLink := context.AfterFunc(ctx, l.end)
 	_, err := l.run(ctx, true, func(ctx context.Context, _ *mcp.ClientSession) (err error) {
 		l.session, err = client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: cmp.Or(known, config.ProtocolVersion)})
 		return err
 	})
+	if !keepLink() {
+		return ctx.Err()
+	}
 	if err != nil {
 		return err
 	}

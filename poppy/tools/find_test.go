@@ -58,8 +58,7 @@ func TestAServerThatHangsIsWaitedForBrieflyAndSeldom(t *testing.T) {
 		w := newWorld(t, &poppytest.Options{InMemory: true})
 		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/mcp", Times: poppytest.Always, Duration: time.Hour})
 		set := w.open(nil, nil)
-		// The go-sdk can take five seconds more to give up a handshake.
-		for _, most := range []time.Duration{15 * time.Second, 0, 15 * time.Second} {
+		for _, most := range []time.Duration{10 * time.Second, 0, 10 * time.Second} {
 			began := time.Now()
 			w.contains(w.call(set, "absent", "").Text, "did not answer within 10s")
 			if waited := time.Since(began); waited > most || waited == 0 && most > 0 {
