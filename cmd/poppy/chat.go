@@ -104,7 +104,7 @@ func unknownConversation(err error, id string) error {
 func (a *app) converse(ctx context.Context, s *poppy.Session, t talk, resumed bool) (err error) {
 	person := a.console.Interactive()
 	if person {
-		a.console.Notef("Talking with %s (%s). /human asks for a person; Ctrl-D ends.\n", console.Bold(s.Company().Name), s.Company().Domain)
+		a.console.Notef("Talking with %s. /human asks for a person; Ctrl-D ends.\n", boldCompany(s.Company().Name, s.Company().Domain))
 	}
 	if resumed {
 		err = t.catchUp(ctx)

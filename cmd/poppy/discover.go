@@ -114,7 +114,7 @@ func channelsOf(c *discovery.Company) []offeredChannel {
 }
 
 func (a *app) printOffer(o offer) {
-	a.console.Printf("%s (%s)\n\n", console.Bold(o.Name), o.Domain)
+	a.console.Printf("%s\n\n", boldCompany(o.Name, o.Domain))
 	a.console.Table([]console.Row{
 		{"Version", o.Version}, {"Identifier", o.Identifier}, {"Sign-in", listOrNone(o.SignIn)}, {"Extensions", listOrNone(o.Extensions)},
 	})

@@ -101,7 +101,7 @@ func (a *app) printAccount(ctx context.Context, s *poppy.Session) error {
 		return err
 	}
 	c := s.Company()
-	a.console.Printf("%s at %s (%s), with %s.\n", console.Green("Signed in"), c.Name, c.Domain, listOrNone(account.Scopes))
+	a.console.Printf("%s at %s, with %s.\n", console.Green("Signed in"), poppy.PlainCompany(c.Name, c.Domain), listOrNone(account.Scopes))
 	if len(account.Withheld) > 0 {
 		a.console.Printf("Not granted: %s.\n", listOrNone(account.Withheld))
 	}
@@ -120,7 +120,7 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 	if !a.console.Interactive() || r.ID == "" || len(r.Scopes)+len(account.Scopes) == 0 {
 		return need
 	}
-	a.console.Notef("%s (%s) needs your account:\n", console.Bold(r.CompanyName), r.Company)
+	a.console.Notef("%s needs your account:\n", boldCompany(r.CompanyName, r.Company))
 	for _, scope := range r.Scopes {
 		a.console.Notef("  %s  %s\n", scope, console.Faint(s.Company().Scopes[scope].Description))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -46,7 +47,7 @@ func (p *signInPrompts) wait() {
 func (p *signInPrompts) open(_ context.Context, link string) error {
 	p.console.Emit(object{"prompt": signin.KindDirect, "url": link, "domain": p.company.Domain, "name": p.company.Name})
 	if !p.console.JSON || p.console.Interactive() {
-		p.console.Notef("To sign in at %s (%s), open this in a browser on this computer:\n\n  %s\n\n", console.Bold(p.company.Name), p.company.Domain, link)
+		p.console.Notef("To sign in at %s, open this in a browser on this computer:\n\n  %s\n\n", boldCompany(p.company.Name, p.company.Domain), link)
 	}
 	if p.browser {
 		openBrowser(link)
@@ -71,8 +72,8 @@ func (p *signInPrompts) show(_ context.Context, prompt signin.DevicePrompt) erro
 func (p *signInPrompts) credentials(ctx context.Context, prompt signin.CredentialPrompt) (map[string]session.Secret, error) {
 	p.stop()
 	if p.console.Interactive() {
-		p.console.Notef("Sign in at %s (%s), granting %s. What you type is not shown.\n",
-			console.Bold(prompt.CompanyName), prompt.Company, listOrNone(prompt.Scopes))
+		p.console.Notef("Sign in at %s, granting %s. What you type is not shown.\n",
+			boldCompany(prompt.CompanyName, prompt.Company), listOrNone(prompt.Scopes))
 	}
 	values := map[string]session.Secret{}
 	for _, field := range prompt.Fields {
@@ -94,9 +95,9 @@ func (p *signInPrompts) code(ctx context.Context, prompt signin.CodePrompt) (ses
 	case prompt.Attempt > 1:
 		p.console.Notef("That code was wrong.\n")
 	case prompt.SentTo != "":
-		p.console.Notef("%s (%s) sent a one-time code: %s\n", prompt.CompanyName, prompt.Company, prompt.SentTo)
+		p.console.Notef("%s sent a one-time code: %s\n", boldCompany(prompt.CompanyName, prompt.Company), prompt.SentTo)
 	default:
-		p.console.Notef("%s (%s) wants a one-time code.\n", prompt.CompanyName, prompt.Company)
+		p.console.Notef("%s wants a one-time code.\n", boldCompany(prompt.CompanyName, prompt.Company))
 	}
 	value, err := p.readSecret(ctx, "One-time code")
 	if f, ok := errors.AsType[*failure](err); ok && prompt.Attempt > 1 {
@@ -128,4 +129,8 @@ func openBrowser(link string) {
 	if cmd := exec.Command(command[0], append(command[1:], link)...); cmd.Start() == nil {
 		_ = cmd.Process.Release() // The browser outlives the command.
 	}
+}
+
+func boldCompany(name, domain string) console.Styled {
+	return console.Bold(poppy.PlainCompany(name, domain))
 }

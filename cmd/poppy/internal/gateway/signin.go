@@ -93,7 +93,7 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 }
 
 func signInMessage(request *poppy.SignInRequest, scopes []string, code string) string {
-	facts := "Company: " + request.CompanyName + " (" + request.Company + ")\nAccess: " + strings.Join(scopes, ", ")
+	facts := "Company: " + poppy.PlainCompany(request.CompanyName, request.Company) + "\nAccess: " + strings.Join(scopes, ", ")
 	if code != "" {
 		facts += "\nCode: " + code
 	}
