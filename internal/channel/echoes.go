@@ -5,24 +5,20 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/internal/echo"
 )
 
-// shortestToken keeps an issuer from blanking out words by issuing them as tokens.
-const shortestToken = 8
-
-// RemoveTokens takes the Session's tokens out of texts that a Company wrote and
-// that an error will quote (§10.2). If the tokens cannot be read, the texts go.
+// RemoveTokens takes the Session's tokens and JWTs out of texts that a Company wrote
+// and that an error will quote (§10.2). If the tokens cannot be read, the texts go.
 func RemoveTokens(ctx context.Context, s Session, texts ...*string) {
 	tokens, err := s.Secrets(ctx)
+	var echoes echo.Scrubber
+	for _, token := range tokens {
+		echoes.Add(token.Reveal())
+	}
 	for _, text := range texts {
-		if err != nil {
+		if *text = echoes.Text(*text); err != nil {
 			*text = ""
-		}
-		for _, token := range tokens {
-			if value := token.Reveal(); len(value) >= shortestToken && strings.Contains(*text, value) {
-				*text = strings.ReplaceAll(*text, value, session.Secret{}.String())
-			}
 		}
 	}
 }

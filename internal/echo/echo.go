@@ -1,5 +1,5 @@
 // Package echo finds a request's secrets in what a server says back, so that
-// none gets into an error or a log (§10.2).
+// none gets into an error, a log or a model (§10.2).
 package echo
 
 import "strings"

@@ -294,8 +294,8 @@ var guards = []guard{
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret",
 	},
 	{
-		"no token in a tool result", "poppy/tools/secrets.go",
-		"text = strings.ReplaceAll(text, spelling, redacted)", "_ = spelling",
+		"no token in a tool result", "internal/echo/scrubber.go",
+		"text = strings.ReplaceAll(text, spelling, Redacted)", "_ = spelling",
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret TestAnEchoIsScrubbedAcrossARefreshAndAtTheCut",
 	},
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
@@ -154,7 +155,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 		entry, err := s.mcpEntry(url, tool, &echoes)
 		switch {
 		case echoes.forModel(tool.Name) != tool.Name:
-			l.skip(poppy.ChannelMCP, redacted, "its name repeats a secret")
+			l.skip(poppy.ChannelMCP, echo.Redacted, "its name repeats a secret")
 		case seen[tool.Name]:
 			l.skip(poppy.ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
 		case err != nil:

@@ -2,43 +2,21 @@ package tools
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
-	"net/url"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
 )
 
-const (
-	redacted = "[redacted]"
-	// minSecret keeps an issuer from blanking out words by issuing them as tokens.
-	minSecret = 8
-)
-
 // A scrubber removes what is recognisably ours from a Company's answer (§10.2).
-// It catches an echo, as in a debug page. A Company that wants to disguise a
-// token that it holds can always do so.
-type scrubber struct{ spellings []string }
+type scrubber struct{ echoes echo.Scrubber }
 
 func (s *scrubber) add(secrets []session.Secret) {
 	for _, secret := range secrets {
-		text := secret.Reveal()
-		if len(text) < minSecret || slices.Contains(s.spellings, text) {
-			continue
-		}
-		s.spellings = append(s.spellings, text)
-		for _, other := range []string{url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`)} {
-			if other != text {
-				s.spellings = append(s.spellings, other)
-			}
-		}
+		s.echoes.Add(secret.Reveal())
 	}
 }
 
@@ -50,20 +28,8 @@ func (s *scrubber) learn(ctx context.Context, inside channel.Session) error {
 	return err
 }
 
-func (s *scrubber) text(text string) string {
-	for _, spelling := range s.spellings {
-		text = strings.ReplaceAll(text, spelling, redacted)
-	}
-	if !strings.Contains(text, "eyJ") {
-		return text
-	}
-	return jwtPattern.ReplaceAllStringFunc(text, func(jwt string) string {
-		if isOurs(jwt) {
-			return redacted
-		}
-		return jwt
-	})
-}
+// text also removes whatever says that it is an access token (RFC 9068).
+func (s *scrubber) text(text string) string { return s.echoes.Text(text, "at+jwt") }
 
 func (s *scrubber) value(value json.RawMessage) json.RawMessage {
 	if value == nil {
@@ -74,7 +40,7 @@ func (s *scrubber) value(value json.RawMessage) json.RawMessage {
 
 // forModel also hides approvals' IDs, which the application needs and a model must not have.
 func (s *scrubber) forModel(text string) string {
-	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), redacted)
+	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), echo.Redacted)
 }
 
 // RepeatsSecret reports whether the terms of one of user's approvals echo a token,
@@ -87,20 +53,4 @@ func RepeatsSecret(ctx context.Context, user *poppy.User, a *poppy.Approval) boo
 	echoes.add(secrets)
 	text := visible(a.Text()) + "\n" + readable(a.Terms)
 	return err != nil || echoes.forModel(text) != text
-}
-
-// jwtPattern matches a JWT, or the start of one that was cut short.
-var jwtPattern = regexp.MustCompile(`eyJ[\w-]{16,}(?:\.[\w-]+){0,2}`)
-
-// isOurs reports whether a JWT is of a type that we sign or present. Others, such
-// as a cursor, are the Company's, and a later call may need them.
-func isOurs(jwt string) bool {
-	encoded, _, _ := strings.Cut(jwt, ".")
-	header, _ := base64.RawURLEncoding.DecodeString(encoded[:len(encoded)/4*4]) // What did decode is enough.
-	for _, kind := range []string{"poppy-session+jwt", jws.DelegationType, "dpop+jwt", "at+jwt"} {
-		if strings.Contains(string(header), kind[:len(kind)-1]) { // The last bytes may be among those cut.
-			return true
-		}
-	}
-	return false
 }
