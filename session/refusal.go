@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -98,24 +99,11 @@ func ReadRefusal(company string, resp *http.Response) *RefusalError {
 		return nil
 	}
 	refusal.Company, refusal.Status = company, resp.StatusCode
-	refusal.Description = withoutEcho(refusal.Description, resp.Request)
+	refusal.Description = echo.Explanation(refusal.Description, cmp.Or(resp.Request, &http.Request{}).Header)
 	if refusal.Code == CodeInvalidSession || refusal.Code == CodeInvalidDPoPProof {
 		refusal.ClockSkew = clockskew.Of(resp.Header)
 	}
 	return refusal
-}
-
-// withoutEcho shortens description, and drops it if it repeats a secret of req,
-// as "invalid access token: …" does (§10.2).
-func withoutEcho(description string, req *http.Request) string {
-	const maxDescription, echoWidth = 500, 16
-	if description = plaintext.Shorten(description, maxDescription); req != nil {
-		_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-		if echo.In(description, echoWidth, token, req.Header.Get("Poppy-Session"), req.Header.Get(dpopHeader)) {
-			return ""
-		}
-	}
-	return description
 }
 
 func sessionRefusal(resp *http.Response) *RefusalError {

@@ -6,32 +6,16 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/echo"
-	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/session"
 )
 
-const (
-	// echoWidth is the shortest part of a token or a JWT that counts as repeating it.
-	echoWidth = 16
-	// maxDescription is how many characters of a refusal's explanation are kept.
-	maxDescription = 500
-)
-
 // echoes reports whether text repeats a secret of the last attempt.
-func (c *call) echoes(text string) bool {
-	var token string
-	if c.credential != nil {
-		token = c.credential.Token.Value().Reveal()
-	}
-	return echo.In(text, echoWidth, token, c.signed.Get("Poppy-Session"), c.signed.Get("DPoP"))
-}
+func (c *call) echoes(text string) bool { return echo.OfRequest(text, c.signed) }
 
 // removeEchoes drops whatever in a refusal repeats a secret of the request.
 func (c *call) removeEchoes(refusal *session.RefusalError) {
 	for _, text := range []*string{&refusal.Description, &refusal.Extension, &refusal.ResourceMetadata} {
-		if *text = plaintext.Shorten(*text, maxDescription); c.echoes(*text) {
-			*text = ""
-		}
+		*text = echo.Explanation(*text, c.signed)
 	}
 	refusal.Scopes = slices.DeleteFunc(refusal.Scopes, c.echoes)
 }

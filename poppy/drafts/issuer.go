@@ -18,8 +18,6 @@ import (
 const (
 	// maxNonces lets a server change its nonce once more while we answer.
 	maxNonces = 2
-	// echoWidth is the shortest part of a secret that counts as repeating it.
-	echoWidth = 16
 )
 
 // An issuer is the transport beneath package signin at a Company on 0.1 or 0.2.
@@ -214,7 +212,7 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 	}
 	refusal, secrets := parse(peek.Body(resp)), append(secrets, req.Header.Get("DPoP"))
 	for _, name := range []string{"error", "error_description", "extension"} {
-		if echo.In(refusal.text(name), echoWidth, secrets...) {
+		if echo.In(refusal.text(name), echo.Width, secrets...) {
 			refusal.set(name, session.Secret{}.String())
 			restate(resp, resp.StatusCode, encode(refusal))
 		}

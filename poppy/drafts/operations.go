@@ -148,7 +148,6 @@ func (t translator) withApprovalHeader(req *http.Request) (*http.Request, error)
 	return req, nil
 }
 
-// without returns a copy of req that lacks a header, in any letter case.
 // tool translates a request to an MCP server. A tool's result can come on any of
 // its streams, as after one is resumed.
 func (t translator) tool(x *pipeline.Exchange) (*http.Response, error) {
