@@ -23,7 +23,6 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/store/postgres"
 	"github.com/poppygo/poppy-go/poppy/store/sqlite"
-	"github.com/poppygo/poppy-go/session"
 )
 
 func fromSQLite(t *testing.T, folder string) []store.Record {
@@ -61,7 +60,11 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 					w.checkWhatTheUserSees(known)
 					w.checkSessionsAndTokens(known)
 					w.checkOpenApprovals()
-					w.checkWaits()
+					for name, fact := range known.Sides {
+						side := w.as(name)
+						sides[name].check(side, fact)
+						check(w, side.user.Forget(w.Context(), &poppy.ForgetOptions{EvenIfUnrevoked: true})) // It opens the rest.
+					}
 					for _, r := range records {
 						if _, read := w.store.read.Load(r.Key); !read {
 							w.Errorf("nothing read %s", r.Key)
@@ -141,20 +144,17 @@ func (w world) checkSessionsAndTokens(known facts) {
 	}
 }
 
-func (w world) checkWaits() {
-	bob := w.agent.User("bob")
-	_, _, err := agenttest.Do(w.Context(), agenttest.Open(w, bob, w.company, nil), http.MethodGet, w.company.APIURL("/products"), "")
-	if _, waits := errors.AsType[*session.RateLimitError](err); !waits {
-		w.Errorf("Bob does not wait: %v", err)
-	}
-	check(w, bob.Forget(w.Context(), nil)) // It opens the rest of his records.
-}
-
 // checkOpenApprovals sends each, and looks for its stored request at the Company.
 func (w world) checkOpenApprovals() {
 	for _, approval := range agenttest.All(w, w.user.Approvals(w.Context())) {
 		before := len(w.company.Requests())
 		_, err := w.user.Approve(w.Context(), approval.ID, nil)
+		// This Company has ended the sign-in that the confirmations were shown under.
+		if again, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok && approval.OperationID == "" {
+			_, err = w.user.Approve(w.Context(), again.Approval.ID, nil)
+		} else if approval.OperationID == "" {
+			w.Errorf("the confirmation of %s has lost its sign-in", approval.Action)
+		}
 		arrived := slices.ContainsFunc(w.company.Requests()[before:], func(r poppytest.Request) bool {
 			sent := r.Header.Get("Poppy-Approval") + string(r.Body)
 			return r.Method == http.MethodPost && r.Caller != nil && len(r.Body) > 0 && strings.Contains(sent, approval.OperationID)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -36,6 +37,8 @@ type facts struct {
 	Performed string
 	Link      string
 	Export    json.RawMessage
+	// Sides are by the names in sides.
+	Sides map[string]string
 }
 
 type world struct {
@@ -55,7 +58,7 @@ func atTheFixturesTime(t *testing.T, records []store.Record, do func(world)) {
 		w.agent = agenttest.New(t, w.company, func(c *poppy.Config) {
 			c.Keys = []crypto.Signer{must(ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{7}, 32)))}
 			c.Store, c.SealingKeys = w.store, []poppy.SealingKey{must(poppy.ParseSealingKey(strings.Repeat("5a", 32)))}
-			c.Plugins, c.RecentActivity = []poppy.Plugin{tools.Plugin(nil)}, 3
+			c.Plugins, c.RecentActivity = []poppy.Plugin{tools.Plugin(nil), drafts.Plugin(nil)}, 3
 			c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
 			c.Checks = map[string]poppy.Check{"tea": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 				return poppy.CheckResult{}, nil

@@ -114,9 +114,9 @@ func (w world) live() (known facts) {
 	known.OtherSessions = []string{work.ID(), agenttest.Open(w, w.user, co, &poppy.SessionOptions{Anonymous: true}).ID()}
 	known.Link = must(w.user.SignInLink(ctx, must(work.RequestSignIn(ctx, signin.Request{Scopes: []string{"orders:read"}})).ID))
 
-	co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
-	if _, _, err := agenttest.Do(ctx, agenttest.Open(w, w.agent.User("bob"), co, nil), http.MethodGet, co.APIURL("/products"), ""); err == nil {
-		w.Fatal("Bob was not told to wait")
+	known.Sides = map[string]string{}
+	for name, side := range sides {
+		known.Sides[name] = side.write(w.as(name))
 	}
 
 	known.Export = w.export()

@@ -1,6 +1,9 @@
 package state
 
 import (
+	"crypto/ecdsa"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"os"
 	"path/filepath"
@@ -116,6 +119,47 @@ func TestOnlyAFolderOfOursIsClosedToOthers(t *testing.T) {
 		mustInit(t, f)
 		if info, err := os.Stat(f.Path); err != nil || info.Mode().Perm() != want {
 			t.Errorf("with %s: %v, %v; want %o", file, info.Mode(), err, want)
+		}
+	}
+}
+
+// The names and contents here are those of a released folder, and never change.
+func TestAFolderOfFormat1Opens(t *testing.T) {
+	key, err := NewKey()
+	if err != nil {
+		t.Fatal(err)
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const sealingKey = "WlpaWlpaWlpaWlpaWlpaWlpaWlpaWlpaWlpaWlpaWlo="
+	for _, inKeyring := range []bool{false, true} {
+		f, k := newFolder(t)
+		files := map[string]string{
+			"settings.json": `{"client_id": "` + clientID + `", "name": "Errand"}`,
+			"agent-key.pem": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})),
+			"sealing.key":   sealingKey + "\n",
+		}
+		if inKeyring {
+			files["settings.json"] = `{"client_id": "` + clientID + `", "name": "Errand", "keyring_entry": "entry"}`
+			k.secrets["entry"] = sealingKey
+			delete(files, "sealing.key")
+		}
+		for name, content := range files {
+			if err := os.WriteFile(filepath.Join(f.Path, name), []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		id, err := f.Identity()
+		if err != nil || id.ClientID != clientID || id.Name != "Errand" || !key.(*ecdsa.PrivateKey).Equal(id.Key) {
+			t.Fatalf("the identity is %+v: %v", id, err)
+		}
+		if got, err := f.SealingKey(t.Context(), id); err != nil || got.Reveal() != sealingKey {
+			t.Errorf("in the keyring %v: the sealing key is another: %v", inKeyring, err)
+		}
+		if database := filepath.Base(f.DatabasePath()); database != "state.db" || keyringService != "poppy" {
+			t.Errorf("the database is %s, and the keyring's service %s", database, keyringService)
 		}
 	}
 }
