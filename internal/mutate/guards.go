@@ -26,7 +26,7 @@ var guards = []guard{
 	},
 	{
 		"no answer is not no issuer", "discovery/issuer.go",
-		"if !metadata.Exists() && !notFound {", "if !metadata.Exists() && !notFound {\nr.Root.inquiry.failure = nil",
+		"if !metadata.Exists() && !notFound {", "if !metadata.Exists() && !notFound {\nr.inquiry.failure = nil",
 		"discovery TestAKnownIssuerIsDroppedOnlyByASuccessfulDiscovery",
 	},
 	{
@@ -235,6 +235,11 @@ var guards = []guard{
 		"the User is asked after a decline", "internal/approvals/index.go",
 		"case e.Reason == Declined, e.Reason == Denied,", "case e.Reason == Denied,",
 		"poppy TestTheUserIsAskedAfterARevisionADeclineOrADenial",
+	},
+	{
+		"a confirmation's sign-in", "internal/approvals/account.go",
+		"err == nil && now != e.Stamp", "false && now != e.Stamp",
+		"poppy/tools TestAConfirmationIsNotSentUnderAnotherSignIn",
 	},
 	{
 		"signed-out approval", "poppy/approve.go",
