@@ -215,7 +215,7 @@ func TestAnIncompleteDeviceAnswerIsRefused(t *testing.T) {
 }
 
 func FuzzOwnLink(f *testing.F) {
-	for _, seed := range []string{"https://a.shop.example/go?c=A B#x", "https://evil.example\\@shop.example", "https://%65vil.example%2f.shop.example"} {
+	for _, seed := range []string{"https://a.shop.example/go?c=A B#x", "https://evil.example\\@shop.example", "https://%65vil.example%2f.shop.example", "https://>.shop.example/\x80 "} {
 		f.Add(seed)
 	}
 	company := &discovery.Company{Domain: "shop.example", Issuer: &discovery.Issuer{URL: issuerURL}}

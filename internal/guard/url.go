@@ -17,6 +17,10 @@ import (
 // characters take fewer bytes than this.
 const MaxHostBytes = 1024
 
+// inNoHost is what url.Parse lets through in a host, and what could end a link
+// early in a page or a terminal, so that it leads to another.
+const inNoHost = `<>"'!$&()*+,;=~`
+
 // ParseHTTPS parses an absolute HTTPS URL that has a host, and no userinfo or
 // control character (§3). Its errors match [ErrNotHTTPS], and hold neither query
 // nor userinfo.
@@ -46,6 +50,8 @@ func checkHTTPS(u *url.URL) error {
 		fault = errors.New("it has no host")
 	case len(u.Host) > MaxHostBytes:
 		fault = errors.New("its host is too long")
+	case strings.ContainsAny(u.Host, inNoHost):
+		fault = errors.New("its host has punctuation that no name has")
 	case u.User != nil:
 		fault = errors.New("it must not hold a user name or password")
 	case !validPort(u.Port()):

@@ -16,6 +16,8 @@ var unusableURLs = map[string]string{
 	"https://:443/":                      "no host",
 	"https:/alice:" + secret + "@shop.example":         "no host",
 	"https://" + secret + "@shop.example":              "user name",
+	"https://evil.example>.shop.example":               "punctuation",
+	"https://evil.example),.shop.example":              "punctuation",
 	"https://shop.example:65536":                       "port",
 	"https://alice:" + secret + "/":                    "malformed",
 	"https://shop.example/\x1b?key=" + secret:          "malformed",
