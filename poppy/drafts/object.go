@@ -11,15 +11,19 @@ import (
 // translating it loses no digit and no unknown member. Anything else is nil.
 type object map[string]json.RawMessage
 
+// parse also reads text that is not UTF-8, so that a proposal in it is known for
+// one and refused, and does not pass for success.
 func parse(data []byte) (o object) {
-	clean, err := strictjson.Clean(data)
-	if err != nil || json.Unmarshal(clean, &o) != nil {
+	if clean, err := strictjson.Clean(data); err == nil {
+		data = clean
+	}
+	if json.Unmarshal(data, &o) != nil {
 		return nil
 	}
 	return o
 }
 
-// ambiguous reports whether data has a name twice, which parse would hide.
+// ambiguous reports whether data has a name twice, or is not UTF-8, which parse would hide.
 func ambiguous(data []byte) bool {
 	clean, err := strictjson.Clean(data)
 	return err != nil || strictjson.Check(clean) != nil

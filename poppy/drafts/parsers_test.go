@@ -52,6 +52,7 @@ func FuzzAProposalIsNoSuccessAndKeepsItsTerms(f *testing.F) {
 	f.Add(`{"revision":1,"terms":{"total": 12345678901234567890.10,"to":"<a>"},` + rest)
 	f.Add(`{"revision":"r","user_approval_required":false,"terms":null,` + rest)
 	f.Add(`{"revision":2,"terms":{"total":1,"total":9},` + rest)
+	f.Add("{\"revision\":1,\"terms\":{\"to\":\"Caf\xe9\"}," + rest)
 	f.Fuzz(func(t *testing.T, text string) {
 		var sent object
 		if json.Unmarshal([]byte(text), &sent) != nil || sent["operation_id"] == nil || sent.text("state") != stateProposed {
