@@ -138,13 +138,21 @@ var (
 // resolve reads a URL as people write them and browsers accept them.
 func resolve(base *url.URL, reference string) (*url.URL, error) {
 	u, err := url.Parse(escapeStrayPercents(ignoredInURLs.Replace(strings.TrimSpace(reference))))
-	// Where there is no scheme, net/url lets a host have two ports.
-	if err != nil || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[' {
+	if err != nil || !browsersTake(u.Host) {
 		return nil, fmt.Errorf("%s is not a URL", plaintext.Quote(withoutQuery(reference)))
 	}
 	u = base.ResolveReference(u)
 	u.Host, u.Path, u.RawQuery = guard.Authority(u), cmp.Or(u.Path, "/"), escapeQuery(u.RawQuery)
 	return u, nil
+}
+
+// browsersTake refuses what only net/url reads: an IPv6 zone and, where there is
+// no scheme, two ports.
+func browsersTake(host string) bool {
+	if strings.HasPrefix(host, "[") {
+		return !strings.Contains(host, "%")
+	}
+	return strings.Count(host, ":") <= 1
 }
 
 func escapeStrayPercents(s string) string {

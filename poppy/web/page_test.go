@@ -263,7 +263,7 @@ func FuzzAFormSendsWhatTheUserIsShown(f *testing.F) {
 
 // A link's URL is given back to Fetch, and has to mean the same then.
 func FuzzALinkLeadsWhereItSays(f *testing.F) {
-	for _, seed := range []string{" a b?c d=100%#e", "//OTHER.example:443/../%2e/", "\\\\other.example", "https:x", "?é\u202e", "/.//a", "//a::", "//a:443:443", "//[fe80::1%25en0]", "//%C2%85é", "https://a/b/..//c"} {
+	for _, seed := range []string{" a b?c d=100%#e", "//OTHER.example:443/../%2e/", "\\\\other.example", "https:x", "?é\u202e", "/.//a", "//a::", "//a:443:443", "//[fe80::1%25en0]", "//[fe80::1%25\x80]", "//%C2%85é", "https://a/b/..//c"} {
 		f.Add(seed)
 	}
 	base := &url.URL{Scheme: "https", Host: "shop.example", Path: "/a/b"}
