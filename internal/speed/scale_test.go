@@ -99,11 +99,15 @@ func TestAnIdleSessionIsSmallAndHasNoGoroutine(t *testing.T) {
 }
 
 func BenchmarkRequestAmong100000Sessions(b *testing.B) {
+	// One kind's Sessions, if freed while the next is measured, would count against its heap.
+	var kept [][]*poppy.Session
+	defer func() { runtime.KeepAlive(kept) }()
 	for _, kind := range accountKinds {
 		b.Run(kind.name, func(b *testing.B) {
 			r := newRig(b, false)
 			many, bytesEach, goroutines := idleSessions(b, r, 100_000, kind.signedIn)
 			few, _, _ := idleSessions(b, r, 10_000, kind.signedIn)
+			kept = append(kept, many, few)
 			random := rand.New(rand.NewPCG(1, 2))
 			among := func(sessions []*poppy.Session) func() {
 				return func() { search(b, sessions[random.IntN(len(sessions))].Client(), nil) }
