@@ -3,29 +3,22 @@ package poppy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/activity"
-	"github.com/poppygo/poppy-go/internal/allowlist"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/cooldown"
-	"github.com/poppygo/poppy-go/internal/descriptions"
-	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/signins"
 	"github.com/poppygo/poppy-go/internal/vault"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -135,45 +128,6 @@ func register(config Config, hosted hostedSignIn, limits Limits) (r *channel.Reg
 	return r, nil
 }
 
-func openVault(config Config) (*vault.Vault, error) {
-	opts := vault.Options{Unsealed: config.InsecureUnsealedStore, Timeout: config.Limits.StoreTimeout}
-	for _, key := range config.SealingKeys {
-		opts.Keys = append(opts.Keys, key.bytes())
-	}
-	if config.Store == nil {
-		config.Store = store.NewMemory()
-	}
-	return vault.New(config.Store, opts)
-}
-
-// connect sets up all that reaches Companies outside a Session.
-func (a *Agent) connect(config Config) (*destination.Sites, error) {
-	allowed, err := allowlist.Parse(config.Companies)
-	if err != nil {
-		return nil, fmt.Errorf("in Config.Companies: %w", err)
-	}
-	network, private, err := config.Network.guarded(a.limits)
-	if err != nil {
-		return nil, err
-	}
-	a.network, a.documents = network, a.path.PacedDocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
-	anyPort := config.Network.InsecureAllowAnyAddress
-	return &destination.Sites{
-		Network: network,
-		Discovery: &discovery.Cache{Client: &discovery.Client{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "§3"}),
-			Dialects:   a.registry.Dialects,
-			Allow:      allowOnly(allowed),
-			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
-			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
-		}},
-		Descriptions: &descriptions.Cache{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "§7"}),
-			MaxBytes:   a.limits.DescriptionBytes,
-		},
-	}, nil
-}
-
 func (a *Agent) observer(config Config) *activity.Observer {
 	observer := &activity.Observer{Logger: a.logger}
 	if hook := config.OnExchange; hook != nil {
@@ -190,35 +144,6 @@ func (a *Agent) issuer(user string, company *discovery.Company) *signin.Client {
 		Identity: a.registry.Identity, Company: company, HTTPClient: a.path.IssuerClient(a.network, user, company.Domain),
 		MaxBytes: a.limits.DocumentBytes, Timeout: a.limits.DocumentTimeout,
 	}
-}
-
-// Discover returns what the Company at domain offers, under the Agent's network
-// rules and from its cache. It identifies no one. Its errors are those of
-// package discovery.
-func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
-	return a.sessions.Sites.Discovery.Discover(ctx, domain)
-}
-
-// DiscoveryClient returns a client with the Agent's network rules, limits and
-// protocol versions, and without its cache. Use it for the validator, as by
-// [discovery.Client.Check].
-func (a *Agent) DiscoveryClient() *discovery.Client {
-	client := *a.sessions.Sites.Discovery.Client
-	client.HTTPClient, client.Dialects = new(*client.HTTPClient), slices.Clone(client.Dialects)
-	return &client
-}
-
-// Reseal rewrites under the first of [Config.SealingKeys] every record that is
-// under another, and returns how many there were. It is safe beside running
-// instances, and can be run again after an interruption.
-func (a *Agent) Reseal(ctx context.Context) (int, error) { return a.vault.Reseal(ctx) }
-
-// Close waits for refreshes in progress, saves what is not yet saved, and closes
-// idle connections. Call it before the program ends and before closing the
-// store: a refresh that is cut off can cost the User their sign-in.
-func (a *Agent) Close(ctx context.Context) error {
-	defer a.network.Close()
-	return errors.Join(a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
 }
 
 // Format writes the client ID for every verb.

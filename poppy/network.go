@@ -3,7 +3,6 @@ package poppy
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/allowlist"
 	"github.com/poppygo/poppy-go/internal/guard"
 )
 
@@ -55,14 +53,4 @@ func (n Network) guarded(limits Limits) (*guard.Network, map[string][]netip.Pref
 		RootCAs: n.RootCAs, DialContext: n.DialContext, AllowAnyAddress: n.InsecureAllowAnyAddress,
 		Proxy: n.Proxy, PrivateRanges: ranges, VetHost: n.VetHost, ResponseHeaderTimeout: limits.ResponseHeaderTimeout,
 	}), ranges, nil
-}
-
-// allowOnly turns Config.Companies into a test of domains.
-func allowOnly(list allowlist.List) func(domain string) error {
-	return func(domain string) error {
-		if len(list) > 0 && !list.Has(domain) {
-			return errors.New("it is not among the Companies that this agent may use")
-		}
-		return nil
-	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -33,10 +34,11 @@ var Key = sync.OnceValue(func() crypto.Signer {
 	return key
 })
 
-// Config returns the Config of an Agent that reaches co's Network.
+// Config returns the Config of an Agent that reaches co's Network, with a memory store of its own.
 func Config(co *poppytest.Company) poppy.Config {
 	return poppy.Config{
 		ClientID: ClientID, Name: "Errand", Keys: []crypto.Signer{Key()},
+		Store:   store.NewMemory(),
 		Network: poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 	}
 }

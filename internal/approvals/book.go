@@ -9,11 +9,9 @@
 package approvals
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -100,25 +98,6 @@ func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) 
 		return e, e.keptUntil(), nil
 	})
 	return e.asOfNow(), err
-}
-
-// All returns the whole ledger, oldest first.
-func (b *Book) All(ctx context.Context) ([]*Entry, error) {
-	var entries []*Entry
-	for e, err := range vault.List[Entry](ctx, b.folder.Kind("ledger")) {
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e.asOfNow())
-	}
-	return oldestFirst(entries), nil
-}
-
-func oldestFirst(entries []*Entry) []*Entry {
-	slices.SortFunc(entries, func(a, b *Entry) int {
-		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
-	})
-	return entries
 }
 
 // Deny records the User's no to a pending entry. Nothing is sent (Operations §5).

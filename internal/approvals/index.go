@@ -105,30 +105,6 @@ func (b *Book) unlist(ctx context.Context, e *Entry) error {
 	})
 }
 
-// Open returns the entries that are pending or in doubt, oldest first, and frees
-// the slots that a crash left behind.
-func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
-	ix, err := b.readIndex(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var entries []*Entry
-	for id, s := range ix.Slots {
-		e, err := b.lookup(ctx, id)
-		switch {
-		case err != nil:
-			return nil, err
-		case e != nil && e.Open():
-			entries = append(entries, e)
-		case e != nil:
-			b.clearUp(ctx, e, nil)
-		case time.Since(s.ListedAt) > creationTime:
-			b.clearUp(ctx, &Entry{ID: id}, nil)
-		}
-	}
-	return oldestFirst(entries), nil
-}
-
 // claim makes e the one entry for its action that may be sent (Operations §7).
 // It returns the entry that is in the way instead: one being sent, or in doubt.
 // The caller holds e's lease, so that others can tell its claim from a stale one.

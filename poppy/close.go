@@ -1,0 +1,14 @@
+package poppy
+
+import (
+	"context"
+	"errors"
+)
+
+// Close waits for refreshes in progress, saves what is not yet saved, and closes
+// idle connections. Call it before the program ends and before closing the
+// store: a refresh that is cut off can cost the User their sign-in.
+func (a *Agent) Close(ctx context.Context) error {
+	defer a.network.Close()
+	return errors.Join(a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
+}

@@ -1,0 +1,68 @@
+package poppy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/allowlist"
+	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/purpose"
+)
+
+// connect sets up all that reaches Companies outside a Session.
+func (a *Agent) connect(config Config) (*destination.Sites, error) {
+	allowed, err := allowlist.Parse(config.Companies)
+	if err != nil {
+		return nil, fmt.Errorf("in Config.Companies: %w", err)
+	}
+	network, private, err := config.Network.guarded(a.limits)
+	if err != nil {
+		return nil, err
+	}
+	a.network, a.documents = network, a.path.PacedDocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
+	anyPort := config.Network.InsecureAllowAnyAddress
+	return &destination.Sites{
+		Network: network,
+		Discovery: &discovery.Cache{Client: &discovery.Client{
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "§3"}),
+			Dialects:   a.registry.Dialects,
+			Allow:      allowOnly(allowed),
+			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
+			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
+		}},
+		Descriptions: &descriptions.Cache{
+			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "§7"}),
+			MaxBytes:   a.limits.DescriptionBytes,
+		},
+	}, nil
+}
+
+// Discover returns what the Company at domain offers, under the Agent's network
+// rules and from its cache. It identifies no one. Its errors are those of
+// package discovery.
+func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
+	return a.sessions.Sites.Discovery.Discover(ctx, domain)
+}
+
+// DiscoveryClient returns a client with the Agent's network rules, limits and
+// protocol versions, and without its cache. Use it for the validator, as by
+// [discovery.Client.Check].
+func (a *Agent) DiscoveryClient() *discovery.Client {
+	client := *a.sessions.Sites.Discovery.Client
+	client.HTTPClient, client.Dialects = new(*client.HTTPClient), slices.Clone(client.Dialects)
+	return &client
+}
+
+// allowOnly turns Config.Companies into a test of domains.
+func allowOnly(list allowlist.List) func(domain string) error {
+	return func(domain string) error {
+		if len(list) > 0 && !list.Has(domain) {
+			return errors.New("it is not among the Companies that this agent may use")
+		}
+		return nil
+	}
+}
