@@ -6,10 +6,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) signOutCommand() *cobra.Command {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
+	"github.com/poppygo/poppy-go/internal/statedir"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/store/sqlite"
 )
@@ -22,13 +23,13 @@ const (
 )
 
 func (a *app) folder() (state.Folder, error) {
-	f := state.Folder{Path: a.stateDir, Portable: a.stateDir != "", Keyring: state.SystemKeyring()}
-	if f.Path == "" {
+	f := state.Folder{Dir: statedir.Dir(a.stateDir), Portable: a.stateDir != "", Keyring: state.SystemKeyring()}
+	if f.Dir == "" {
 		config, err := os.UserConfigDir()
 		if err != nil {
 			return f, fail(codeStateUnavailable, "there is no config folder (%w): name a folder with --state", err)
 		}
-		f.Path = filepath.Join(config, "poppy")
+		f.Dir = statedir.Dir(filepath.Join(config, "poppy"))
 	}
 	return f, nil
 }
@@ -105,7 +106,7 @@ func (a *app) withSession(ctx context.Context, domain string, work func(*poppy.S
 
 // withNobody runs work with an Agent that has no state, and only reads public documents.
 func (a *app) withNobody(ctx context.Context, work func(*poppy.Agent) error) error {
-	key, err := state.NewKey()
+	key, err := statedir.NewKey()
 	if err != nil {
 		return err
 	}

@@ -10,9 +10,8 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // manyDigits does not fit a float64.

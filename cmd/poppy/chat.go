@@ -6,13 +6,12 @@ import (
 	"io"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/ucp"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) chatCommand() *cobra.Command {

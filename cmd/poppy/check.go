@@ -11,12 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/spf13/cobra"
 )
 
 // maxChecked is well over the validator's limit, which it reports as a finding.

@@ -4,9 +4,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/examples/quickstart/tour"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) demoCommand() *cobra.Command {

@@ -14,13 +14,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/spf13/cobra"
 )
 
 const (
@@ -103,9 +102,9 @@ func (a *app) doctor(ctx context.Context) error {
 }
 
 func (e *examination) checkKey(folder state.Folder) {
-	dir, err := os.Stat(folder.Path)
+	dir, err := os.Stat(string(folder.Dir))
 	if err == nil && runtime.GOOS != "windows" && dir.Mode().Perm()&0o077 != 0 {
-		e.add("key", "warning", "other users can enter the state folder: run chmod 700 %s", folder.Path)
+		e.add("key", "warning", "other users can enter the state folder: run chmod 700 %s", folder.Dir)
 		return
 	}
 	e.add("key", "ok", "%s", folder.KeyPath())

@@ -1,6 +1,8 @@
 package main
 
-import "testing"
+import (
+	"testing"
+)
 
 func TestAMessageNamesNoSettingOfTheLibrary(t *testing.T) {
 	for message, want := range map[string]string{

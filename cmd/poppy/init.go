@@ -12,12 +12,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
+	"github.com/poppygo/poppy-go/internal/statedir"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/spf13/cobra"
 )
 
 // maxDocument is discovery's own limit.
@@ -77,7 +77,7 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 	}
 	var rows []console.Row
 	for _, file := range files {
-		if err := state.WriteFile(file.Path, file.content, 0o644); err != nil {
+		if err := statedir.WriteFile(file.Path, file.content, 0o644); err != nil {
 			return fail(codeUnwritableFile, "cannot write %s: %w", file.Path, err)
 		}
 		rows = append(rows, console.Row{file.Path, file.URL})
@@ -91,20 +91,20 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 	a.console.Printf("Publish these on any static host, each at exactly its URL, with no redirect:\n\n")
 	a.console.Table(rows, "FILE", "URL")
 	a.console.Printf("\nThen run `poppy doctor` to check them.\n")
-	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Path, "new_key": newKey, "files": files})
+	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "files": files})
 	return nil
 }
 
 // checkInit refuses wrong usage before anything is created.
 func (a *app) checkInit(clientID, name, out string, folder state.Folder) error {
-	key, err := state.NewKey()
+	key, err := statedir.NewKey()
 	if err != nil {
 		return err
 	}
 	if _, err := a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, out); err != nil {
 		return usagef("%s", strings.NewReplacer("poppy: ", "", "agent identity: ", "", "ClientID", "--client-id").Replace(err.Error()))
 	}
-	switch rel, err := filepath.Rel(resolved(out), resolved(folder.Path)); {
+	switch rel, err := filepath.Rel(resolved(out), resolved(string(folder.Dir))); {
 	case rel == ".":
 		return usagef("--out is the state folder, which holds the private key: name another")
 	case err == nil && filepath.IsLocal(rel):

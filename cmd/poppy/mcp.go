@@ -9,12 +9,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/spf13/cobra"
 )
 
 const mcpName = "mcp"
@@ -96,7 +95,7 @@ func (a *app) sameStateFlags() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := filepath.Abs(folder.Path)
+	dir, err := filepath.Abs(string(folder.Dir))
 	flags := []string{"--state", dir, "--user", a.userName}
 	if err == nil && a.caFile != "" {
 		var file string

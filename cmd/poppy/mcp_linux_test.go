@@ -17,11 +17,10 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/internal/testenv"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // gatewayDesk has flags that are relative, and that need quotes.

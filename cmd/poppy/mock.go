@@ -10,14 +10,14 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/statedir"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/spf13/cobra"
 )
 
 const (
@@ -93,7 +93,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 		return orCode(codeUnwritableFile, err)
 	}
 	defer func() { a.warnUnsaved(os.RemoveAll(temp)) }()
-	trial := state.Folder{Path: filepath.Join(temp, "state"), Portable: true}
+	trial := state.Folder{Dir: statedir.Dir(filepath.Join(temp, "state")), Portable: true}
 	agents, err := a.mockAgents(ctx, trial, flags.agents)
 	if err != nil {
 		return err
@@ -118,10 +118,10 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	if flags.caOut != "" {
 		caFile = resolved(flags.caOut)
 	}
-	if err := state.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
+	if err := statedir.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
 		return fail(codeUnwritableFile, "cannot write %s: %w", caFile, err)
 	}
-	a.printMock(company, caFile, trial.Path, agents.clientIDs)
+	a.printMock(company, caFile, string(trial.Dir), agents.clientIDs)
 
 	<-ctx.Done()
 	company.Close()

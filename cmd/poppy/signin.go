@@ -7,12 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/signin"
+	"github.com/spf13/cobra"
 )
 
 var flowKinds = []signin.Kind{signin.KindDirect, signin.KindDevice, signin.KindMediated}

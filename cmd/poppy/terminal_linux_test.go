@@ -10,9 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"golang.org/x/sys/unix"
 )
 
 // A terminal is a command on a pseudo-terminal.

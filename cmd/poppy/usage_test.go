@@ -9,11 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func TestWrongUsageIsStatus2AndCreatesNothing(t *testing.T) {

@@ -11,7 +11,7 @@ var levels = [][]string{
 	{"poppy/store", "poppy/store/sqlite", "poppy/store/postgres", "poppy/store/storetest", "poppy/poppytest"},
 	{"discovery", "session", "session/remotesigner", "signin", "operations"},
 	{"poppy"},
-	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/web/chromium", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts"},
+	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/web/chromium", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
 	{"poppy/tools"},
 }
 
@@ -42,7 +42,9 @@ func TestProgramsUseThePublicAPIOnly(t *testing.T) {
 			continue
 		}
 		for _, imported := range p.Imports {
-			if strings.HasPrefix(imported, module+"internal/") {
+			// The command shares the names of its files with poppy/local. They are no part of the API.
+			sharesLayout := strings.HasPrefix(p.short(), "cmd/") && imported == module+"internal/statedir"
+			if strings.HasPrefix(imported, module+"internal/") && !sharesLayout {
 				t.Errorf("%s imports %s", p.short(), imported)
 			}
 		}

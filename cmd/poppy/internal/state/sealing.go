@@ -5,15 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"runtime"
 	"time"
 
-	"github.com/zalando/go-keyring"
-
-	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/zalando/go-keyring"
 )
 
 const (
@@ -60,20 +57,16 @@ func (f Folder) SealingPlace(id *Identity) string {
 	if f.usesKeyring(id) {
 		return "the OS keyring"
 	}
-	return f.file(sealingFile)
+	return f.SealingKeyPath()
 }
 
 func (f Folder) usesKeyring(id *Identity) bool {
-	return id.KeyringEntry != "" && !exists(f.file(sealingFile))
+	return id.KeyringEntry != "" && !exists(f.SealingKeyPath())
 }
 
 // SealingKey reads the key that Init made. It never makes one.
 func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey, error) {
-	var key poppy.SealingKey
-	text, err := f.readSealingKey(ctx, id)
-	if err == nil {
-		key, err = poppy.ParseSealingKey(text)
-	}
+	key, err := f.readSealingKey(ctx, id)
 	if err == nil {
 		return key, nil
 	}
@@ -85,34 +78,37 @@ func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey,
 		ErrNoSealingKey, f.SealingPlace(id), err, mend, f.DatabasePath())
 }
 
-func (f Folder) readSealingKey(ctx context.Context, id *Identity) (string, error) {
+func (f Folder) readSealingKey(ctx context.Context, id *Identity) (poppy.SealingKey, error) {
 	if !f.usesKeyring(id) {
-		data, err := textfile.Read(f.file(sealingFile), maxFile)
-		return string(textfile.Decode(data)), err
+		return f.ReadSealingKey()
 	}
 	if f.Keyring == nil {
-		return "", errors.New("there is no keyring here")
+		return poppy.SealingKey{}, errors.New("there is no keyring here")
 	}
-	return within(ctx, keyringReadTimeout, func() (string, error) { return f.Keyring.Get(id.KeyringEntry) })
+	text, err := within(ctx, keyringReadTimeout, func() (string, error) { return f.Keyring.Get(id.KeyringEntry) })
+	if err != nil {
+		return poppy.SealingKey{}, err
+	}
+	return poppy.ParseSealingKey(text)
 }
 
 // ensureSealingKey makes a key only while there is no database: a new one would
 // lock the owner out of all that the old one sealed.
 func (f Folder) ensureSealingKey(ctx context.Context, id *Identity) error {
 	_, err := f.SealingKey(ctx, id)
-	if _, missing := os.Stat(f.DatabasePath()); err == nil || !errors.Is(missing, fs.ErrNotExist) {
+	if err == nil || f.HasDatabase() {
 		return err
 	}
-	key := poppy.NewSealingKey().Reveal()
-	if f.Keyring != nil && !f.Portable && !exists(f.file(sealingFile)) {
+	key := poppy.NewSealingKey()
+	if f.Keyring != nil && !f.Portable && !exists(f.SealingKeyPath()) {
 		entry := "sealing-key-" + rand.Text()
 		kept, err := within(ctx, keyringWriteTimeout, func() (string, error) {
-			if err := f.Keyring.Set(entry, key); err != nil {
+			if err := f.Keyring.Set(entry, key.Reveal()); err != nil {
 				return "", err
 			}
 			return f.Keyring.Get(entry)
 		})
-		if err == nil && kept == key {
+		if err == nil && kept == key.Reveal() {
 			id.KeyringEntry = entry
 			return nil
 		}
@@ -121,7 +117,7 @@ func (f Folder) ensureSealingKey(ctx context.Context, id *Identity) error {
 		return err
 	}
 	id.KeyringEntry = ""
-	return WriteFile(f.file(sealingFile), []byte(key+"\n"), 0o600)
+	return f.WriteSealingKey(key)
 }
 
 // within gives up on a call that cannot be cancelled.

@@ -6,36 +6,16 @@ import (
 	"cmp"
 	"context"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
-	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/internal/statedir"
 )
 
-const (
-	settingsFile = "settings.json"
-	keyFile      = "agent-key.pem"
-	sealingFile  = "sealing.key"
-	databaseFile = "state.db"
-	lockFile     = "init.lock"
-
-	maxFile = 1 << 20
-)
+const maxSettings = 1 << 20
 
 // Errors to test for with [errors.Is].
 var (
@@ -47,7 +27,7 @@ var (
 
 // A Folder is a state folder, which need not exist yet.
 type Folder struct {
-	Path string
+	statedir.Dir
 	// Keyring is the OS keyring, or nil if there is none.
 	Keyring Keyring
 	// Portable keeps a new sealing key in the folder, so that a copy of it works anywhere.
@@ -63,40 +43,24 @@ type Identity struct {
 	Key          crypto.Signer `json:"-"`
 }
 
-// KeyPath returns the file of the agent's private key.
-func (f Folder) KeyPath() string { return f.file(keyFile) }
-
-// DatabasePath returns the SQLite file.
-func (f Folder) DatabasePath() string { return f.file(databaseFile) }
-
-func (f Folder) file(name string) string { return filepath.Join(f.Path, name) }
-
 // Identity reads the agent's identity, and writes nothing.
 func (f Folder) Identity() (*Identity, error) {
-	data, err := textfile.Read(f.file(settingsFile), maxFile)
+	data, err := textfile.Read(f.SettingsPath(), maxSettings)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s: make one with `poppy init --client-id URL --out DIR`, or try `poppy demo` or `poppy mock`, which need none",
-			ErrNotInitialized, f.Path)
+			ErrNotInitialized, f.Dir)
 	}
 	if err != nil {
 		return nil, err
 	}
 	id := &Identity{}
 	if json.Unmarshal(textfile.Decode(data), id) != nil || id.ClientID == "" {
-		return nil, fmt.Errorf("%w: %s names no client_id; restore it, or delete it and run `poppy init` again", ErrDamaged, f.file(settingsFile))
+		return nil, fmt.Errorf("%w: %s names no client_id; restore it, or delete it and run `poppy init` again", ErrDamaged, f.SettingsPath())
 	}
-	if id.Key, err = f.readKey(); err != nil {
+	if id.Key, err = f.ReadKey(); err != nil {
 		return nil, f.damagedKey(err)
 	}
 	return id, nil
-}
-
-func (f Folder) readKey() (crypto.Signer, error) {
-	data, err := textfile.Read(f.KeyPath(), maxFile)
-	if err != nil {
-		return nil, err
-	}
-	return session.ReadKey(data)
 }
 
 func (f Folder) damagedKey(err error) error {
@@ -107,7 +71,7 @@ func (f Folder) damagedKey(err error) error {
 // client ID. A key that is there is always kept. An empty name keeps the name.
 // If vet refuses the identity, nothing is saved.
 func (f Folder) Init(ctx context.Context, clientID, name string, vet func(*Identity) error) (id *Identity, newKey bool, err error) {
-	unlock, err := f.lock(ctx)
+	unlock, err := f.Lock(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -123,7 +87,7 @@ func (f Folder) Init(ctx context.Context, clientID, name string, vet func(*Ident
 		return nil, false, err
 	case id.ClientID != clientID:
 		return nil, false, fmt.Errorf("%w: %s holds the key of %s. Give that client ID, or another --state folder for a second agent",
-			ErrOtherAgent, f.Path, id.ClientID)
+			ErrOtherAgent, f.Dir, id.ClientID)
 	}
 	id.Name = cmp.Or(name, id.Name)
 	if err := vet(id); err != nil {
@@ -135,22 +99,11 @@ func (f Folder) Init(ctx context.Context, clientID, name string, vet func(*Ident
 	return id, newKey, nil
 }
 
-func (f Folder) lock(ctx context.Context) (unlock func(), err error) {
-	if err := os.MkdirAll(f.Path, 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(f.file(lockFile))
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-		return nil, fmt.Errorf("locking %s: %w", f.Path, err)
-	}
-	return func() { _ = lock.Unlock() }, nil // The lock also ends with the process.
-}
-
 // firstKey takes a key that the owner, or an interrupted Init, has left in the folder.
 func (f Folder) firstKey() (key crypto.Signer, made bool, err error) {
-	switch key, err = f.readKey(); {
-	case errors.Is(err, fs.ErrNotExist):
-		key, err = NewKey()
+	switch key, err = f.ReadKey(); {
+	case errors.Is(err, fs.ErrNotExist) && !f.HasDatabase():
+		key, err = statedir.NewKey()
 		return key, true, err
 	case err != nil:
 		return nil, false, f.damagedKey(err)
@@ -158,20 +111,13 @@ func (f Folder) firstKey() (key crypto.Signer, made bool, err error) {
 	return key, false, nil
 }
 
-// NewKey makes a key for an agent.
-func NewKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
-
 // save writes the settings last, so that whoever finds them finds the rest.
 func (f Folder) save(ctx context.Context, id *Identity, newKey bool) error {
-	if err := f.makePrivate(); err != nil {
+	if err := f.MakePrivate(); err != nil {
 		return err
 	}
 	if newKey {
-		der, err := x509.MarshalPKCS8PrivateKey(id.Key)
-		if err != nil {
-			return err
-		}
-		if err := WriteFile(f.KeyPath(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600); err != nil {
+		if err := f.WriteKey(id.Key); err != nil {
 			return err
 		}
 	}
@@ -182,35 +128,5 @@ func (f Folder) save(ctx context.Context, id *Identity, newKey bool) error {
 	if err != nil {
 		return err
 	}
-	return WriteFile(f.file(settingsFile), append(settings, '\n'), 0o600)
-}
-
-// makePrivate closes the folder to other users, unless it also serves some other
-// purpose. The files are private either way.
-func (f Folder) makePrivate() error {
-	entries, err := os.ReadDir(f.Path)
-	if err != nil || slices.ContainsFunc(entries, isForeign) {
-		return err
-	}
-	return os.Chmod(f.Path, 0o700)
-}
-
-func isForeign(entry fs.DirEntry) bool {
-	return !strings.HasPrefix(entry.Name(), databaseFile) && !slices.Contains([]string{settingsFile, keyFile, sealingFile, lockFile}, entry.Name())
-}
-
-// WriteFile replaces a file in one step: a reader, or a crash, never meets half of it.
-func WriteFile(path string, data []byte, mode fs.FileMode) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // The first error is the one to report.
-	}
-	return err
+	return statedir.WriteFile(f.SettingsPath(), append(settings, '\n'), 0o600)
 }

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"testing"
 	"testing/synctest"
+
+	"github.com/poppygo/poppy-go/internal/statedir"
 )
 
 const clientID = "https://agent.example/agent.json"
@@ -40,7 +42,7 @@ func (k *fakeKeyring) Set(entry, secret string) error {
 
 func newFolder(t *testing.T) (Folder, *fakeKeyring) {
 	k := &fakeKeyring{secrets: map[string]string{}}
-	return Folder{Path: t.TempDir(), Keyring: k}, k
+	return Folder{Dir: statedir.Dir(t.TempDir()), Keyring: k}, k
 }
 
 func accept(*Identity) error { return nil }
@@ -63,7 +65,7 @@ func TestTheSealingKeyGoesInTheKeyringUnlessTheFolderIsPortable(t *testing.T) {
 		f.Portable = portable
 		id := mustInit(t, f)
 		key, err := f.SealingKey(t.Context(), id)
-		if inKeyring := k.secrets[id.KeyringEntry] == key.Reveal(); err != nil || inKeyring == portable || exists(f.file(sealingFile)) != portable {
+		if inKeyring := k.secrets[id.KeyringEntry] == key.Reveal(); err != nil || inKeyring == portable || exists(f.SealingKeyPath()) != portable {
 			t.Errorf("portable %v: in the keyring %v, error %v", portable, inKeyring, err)
 		}
 	}
@@ -81,7 +83,7 @@ func TestAKeyringThatHangsIsPassedOverOrReported(t *testing.T) {
 
 		fresh, other := newFolder(t)
 		other.stuck = k.stuck
-		if _, err := fresh.SealingKey(t.Context(), mustInit(t, fresh)); err != nil || !exists(fresh.file(sealingFile)) {
+		if _, err := fresh.SealingKey(t.Context(), mustInit(t, fresh)); err != nil || !exists(fresh.SealingKeyPath()) {
 			t.Errorf("no key in a file: %v", err)
 		}
 	})
@@ -95,7 +97,7 @@ func TestADatabaseNeverGetsANewSealingKey(t *testing.T) {
 	}
 	clear(k.secrets)
 	for _, f.Keyring = range []Keyring{k, nil} {
-		if _, _, err := f.Init(t.Context(), clientID, "", accept); !errors.Is(err, ErrNoSealingKey) || len(k.secrets) > 0 || exists(f.file(sealingFile)) {
+		if _, _, err := f.Init(t.Context(), clientID, "", accept); !errors.Is(err, ErrNoSealingKey) || len(k.secrets) > 0 || exists(f.SealingKeyPath()) {
 			t.Errorf("Init: %v; the keyring has %d keys", err, len(k.secrets))
 		}
 	}
@@ -111,13 +113,13 @@ func TestOnlyAFolderOfOursIsClosedToOthers(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no modes")
 	}
-	for file, want := range map[string]os.FileMode{lockFile: 0o700, "notes.txt": 0o755} {
+	for file, want := range map[string]os.FileMode{"init.lock": 0o700, "notes.txt": 0o755} {
 		f, _ := newFolder(t)
-		if err := errors.Join(os.Chmod(f.Path, 0o755), os.WriteFile(filepath.Join(f.Path, file), nil, 0o600)); err != nil {
+		if err := errors.Join(os.Chmod(string(f.Dir), 0o755), os.WriteFile(filepath.Join(string(f.Dir), file), nil, 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		mustInit(t, f)
-		if info, err := os.Stat(f.Path); err != nil || info.Mode().Perm() != want {
+		if info, err := os.Stat(string(f.Dir)); err != nil || info.Mode().Perm() != want {
 			t.Errorf("with %s: %v, %v; want %o", file, info.Mode(), err, want)
 		}
 	}
@@ -125,7 +127,7 @@ func TestOnlyAFolderOfOursIsClosedToOthers(t *testing.T) {
 
 // The names and contents here are those of a released folder, and never change.
 func TestAFolderOfFormat1Opens(t *testing.T) {
-	key, err := NewKey()
+	key, err := statedir.NewKey()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +149,7 @@ func TestAFolderOfFormat1Opens(t *testing.T) {
 			delete(files, "sealing.key")
 		}
 		for name, content := range files {
-			if err := os.WriteFile(filepath.Join(f.Path, name), []byte(content), 0o600); err != nil {
+			if err := os.WriteFile(filepath.Join(string(f.Dir), name), []byte(content), 0o600); err != nil {
 				t.Fatal(err)
 			}
 		}
