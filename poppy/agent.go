@@ -1,7 +1,6 @@
 package poppy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -47,7 +46,7 @@ type Agent struct {
 
 // New checks config and returns an Agent. It does no I/O.
 func New(config Config) (*Agent, error) {
-	a, err := newAgent(config)
+	a, err := newAgent(config.contained())
 	if err != nil {
 		return nil, fmt.Errorf("poppy: %w", err)
 	}
@@ -55,7 +54,7 @@ func New(config Config) (*Agent, error) {
 }
 
 func newAgent(config Config) (a *Agent, err error) {
-	a = &Agent{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	a = &Agent{logger: config.Logger}
 	if a.limits, err = config.Limits.withDefaults(); err != nil {
 		return nil, err
 	}
@@ -89,6 +88,7 @@ func newAgent(config Config) (a *Agent, err error) {
 		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter,
 	}
 	a.signIns = &signins.Desk{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
+	a.prompts.OnlyWhileFirstWaits = true
 	return a, nil
 }
 

@@ -53,7 +53,7 @@ func (a *Agent) firstThatWorks(ctx context.Context, view *sessions.View, flows [
 ) (grant *signin.Grant, err error) {
 	for _, flow := range flows {
 		err = a.unlessRefused(ctx, view, kindOf(flow), func() (err error) {
-			grant, err = run(a.notingDevicePage(flow))
+			grant, err = run(a.notingDevicePage(containedFlow(flow)))
 			return err
 		})
 		if !errors.Is(err, signin.ErrFlowRefused) && !errors.Is(err, signin.ErrUnavailable) {

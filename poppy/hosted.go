@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/signins"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
@@ -37,6 +39,28 @@ type SignInResult struct {
 	// Err is nil if the User is signed in. It matches [ErrWrongUser] for a browser
 	// that is someone else's or no one's, and [ErrNotFound] for a stale link.
 	Err error
+}
+
+// contained is as [Config.contained].
+func (h HostedSignIn) contained(logger *slog.Logger) HostedSignIn {
+	if identify := h.IdentifyUser; identify != nil {
+		h.IdentifyUser = func(r *http.Request) (string, error) {
+			return appcode.Call(r.Context(), "HostedSignIn.IdentifyUser", func() (string, error) { return identify(r) })
+		}
+	}
+	if done := h.Done; done != nil {
+		h.Done = func(w http.ResponseWriter, r *http.Request, result SignInResult) {
+			err := appcode.Do(r.Context(), "HostedSignIn.Done", func() error {
+				done(w, r, result)
+				return nil
+			})
+			if err != nil {
+				appcode.LogPanic(r.Context(), logger, err)
+				showSignInResult(w, r, result)
+			}
+		}
+	}
+	return h
 }
 
 type hostedSignIn struct {

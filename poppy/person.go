@@ -2,9 +2,12 @@ package poppy
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/sessions"
@@ -37,14 +40,14 @@ func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.N
 		return required
 	}
 
-	// Nothing is kept: the cache serves only to share one prompt among callers. An
-	// account has one at a time, or each sign-in would drop the other's scopes.
 	wanted := strings.Join(req.Scopes, " ") + "\n" + strings.Join(req.Resources, " ")
 	for {
-		last, err := p.s.agent.prompts.Get(ctx, view.Account.Key(), func(ctx context.Context, _ *cache.Entry[prompted]) (cache.Entry[prompted], error) {
-			return cache.Entry[prompted]{Value: prompted{wanted, p.prompt(ctx, view, need, *required)}}, nil
+		last, err := p.s.agent.sharePrompt(ctx, view.Account.Key(), func(ctx context.Context) prompted {
+			return prompted{wanted, p.prompt(ctx, view, need, *required)}
 		})
 		switch {
+		case errors.Is(err, appcode.ErrReentered), errors.Is(err, errPromptUnanswered):
+			return &SignInRequiredError{Request: required.Request, Err: err}
 		case err != nil:
 			return err
 		case last.wanted != wanted:
@@ -54,6 +57,32 @@ func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.N
 		}
 		return last.err
 	}
+}
+
+// maxPromptWait is how long a caller waits for a prompt that another began.
+const maxPromptWait = 10 * time.Minute
+
+var errPromptUnanswered = errors.New("another call has asked them, and has had no answer yet")
+
+// sharePrompt runs prompt, or waits for the one that the account already has: of
+// two at a time, each sign-in would drop the other's scopes. The cache keeps nothing.
+//
+// A caller that waits may be the prompt's own callback, on a new goroutine and with
+// a new context, which nothing tells from any other. So that wait has a limit, and
+// a prompt takes no more callers once the one that began it has left.
+func (a *Agent) sharePrompt(ctx context.Context, account string, prompt func(context.Context) prompted) (prompted, error) {
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	limit := time.AfterFunc(maxPromptWait, giveUp)
+	defer limit.Stop()
+	last, err := a.prompts.Get(waiting, account, func(shared context.Context, _ *cache.Entry[prompted]) (cache.Entry[prompted], error) {
+		limit.Stop()
+		return cache.Entry[prompted]{Value: prompt(shared)}, nil
+	})
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		return last, errPromptUnanswered
+	}
+	return last, err
 }
 
 // prompted is how a prompt for some access ended.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/signin"
@@ -24,7 +25,9 @@ type Session struct {
 }
 
 func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Session {
-	s := &Session{agent: a, core: core, onSignIn: opts.OnSignIn, onApproval: opts.OnApproval, origin: opts.Origin}
+	s := &Session{agent: a, core: core, origin: opts.Origin}
+	s.onSignIn = appcode.Func("SessionOptions.OnSignIn", opts.OnSignIn)
+	s.onApproval = appcode.Func("SessionOptions.OnApproval", opts.OnApproval)
 	s.transport = pipeline.Transport{Path: a.path, Session: core, Person: person{s}}
 	return s
 }

@@ -7,8 +7,13 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/purpose"
 )
@@ -33,6 +38,8 @@ type Observer struct {
 	Hook   func(context.Context, Exchange) // may be nil
 	Recent *Recent                         // may be nil
 	Logger *slog.Logger
+
+	hooksRunning atomic.Int64
 }
 
 // About says for whom and why a request is sent.
@@ -74,6 +81,53 @@ func (o *Observer) report(ctx context.Context, e Exchange) {
 		o.Recent.add(e)
 	}
 	if o.Hook != nil {
-		o.Hook(ctx, e)
+		o.notify(ctx, e)
 	}
+}
+
+const apiPurpose = "api"
+
+// maxHookWait is how long a request that others may be waiting for waits for the hook.
+const maxHookWait = time.Second
+
+// notify calls the hook, except for a request that the hook itself has made.
+func (o *Observer) notify(ctx context.Context, e Exchange) {
+	switch {
+	case o.hooksRunning.Load() > 0 && calledFromHook():
+	case e.Purpose == apiPurpose && !appcode.Shared(ctx):
+		o.callHook(ctx, e)
+	default:
+		o.callHookAside(ctx, e)
+	}
+}
+
+// callHookAside keeps a hook that waits for this very request, as for a refresh or
+// an MCP handshake, from holding it up for good.
+func (o *Observer) callHookAside(ctx context.Context, e Exchange) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		o.callHook(ctx, e)
+	}()
+	limit := time.NewTimer(maxHookWait)
+	defer limit.Stop()
+	select {
+	case <-done:
+	case <-limit.C:
+	}
+}
+
+func (o *Observer) callHook(ctx context.Context, e Exchange) {
+	o.hooksRunning.Add(1)
+	defer o.hooksRunning.Add(-1)
+	o.Hook(ctx, e)
+}
+
+var callHookEntry = reflect.ValueOf((*Observer).callHook).Pointer()
+
+// calledFromHook looks for callHook on the stack, since the hook may have used any context.
+func calledFromHook() bool {
+	var callers [128]uintptr
+	n := runtime.Callers(0, callers[:])
+	return slices.ContainsFunc(callers[:n], func(pc uintptr) bool { return runtime.FuncForPC(pc).Entry() == callHookEntry })
 }

@@ -7,10 +7,10 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/appcode"
 )
 
 const defaultMaxWeight = 10_000
@@ -22,6 +22,9 @@ type Shared[K comparable, V any] struct {
 	// goes first, and one that is heavier on its own is not kept. The default is
 	// 10,000. Set it before the first use.
 	MaxWeight int64
+	// OnlyWhileFirstWaits has a load take no more callers once the one that started
+	// it has left. It is for loads that have no time limit.
+	OnlyWhileFirstWaits bool
 
 	mu      sync.Mutex
 	items   map[K]*item[K, V]
@@ -61,6 +64,7 @@ type flight[V any] struct {
 // Concurrent callers share one load. Its context keeps the first caller's values,
 // and ends only when every caller has left. stale is the expired or invalidated
 // entry, if still held. Errors are not kept, and a panic in load becomes one.
+// A caller for whom the load is itself waiting gets [appcode.ErrReentered].
 //
 // Get allocates nothing when warm, but a closure passed as load is allocated at
 // each call. A hot path avoids that by trying [Shared.Fresh] first.
@@ -75,9 +79,18 @@ func (s *Shared[K, V]) Get(ctx context.Context, key K, load func(ctx context.Con
 		s.mu.Unlock()
 		return value, err
 	}
-	f := s.flights[key]
-	if f == nil {
-		f = s.start(ctx, key, load)
+	f, joined := s.flights[key]
+	if !joined {
+		f = &flight[V]{done: make(chan struct{}), err: errLoadExited}
+	}
+	_, stopWaiting, err := appcode.Enter(ctx, f)
+	if err != nil {
+		s.mu.Unlock()
+		return value, err
+	}
+	defer stopWaiting()
+	if !joined {
+		s.start(ctx, key, f, load)
 	}
 	f.callers++
 	s.mu.Unlock()
@@ -89,7 +102,7 @@ func (s *Shared[K, V]) Get(ctx context.Context, key K, load func(ctx context.Con
 		}
 		return f.entry.Value, nil
 	case <-ctx.Done():
-		s.leave(key, f)
+		s.leave(key, f, !joined)
 		return value, ctx.Err()
 	}
 }
@@ -121,28 +134,21 @@ func (s *Shared[K, V]) fresh(key K) (value V, ok bool) {
 	return it.Value, true
 }
 
-func (s *Shared[K, V]) start(ctx context.Context, key K, load func(context.Context, *Entry[V]) (Entry[V], error)) *flight[V] {
+func (s *Shared[K, V]) start(ctx context.Context, key K, f *flight[V], load func(context.Context, *Entry[V]) (Entry[V], error)) {
 	var stale *Entry[V]
 	if it := s.items[key]; it != nil {
 		stale = new(it.Entry)
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight[V]{cancel: cancel, done: make(chan struct{}), err: errLoadExited}
+	ctx, f.cancel = context.WithCancel(appcode.Within(context.WithoutCancel(ctx), f))
 	if s.flights == nil {
 		s.flights, s.items = map[K]*flight[V]{}, map[K]*item[K, V]{}
 	}
 	s.flights[key] = f
 	go func() {
-		defer func() {
-			// No caller could recover a panic on this goroutine.
-			if p := recover(); p != nil {
-				f.err = fmt.Errorf("loading a value for the cache panicked: %v\n%s", p, debug.Stack())
-			}
-			s.finish(key, f)
-		}()
+		defer s.finish(key, f)
+		defer appcode.Recover("loading a value for the cache", &f.err) // No caller could, on this goroutine.
 		f.entry, f.err = load(ctx, stale)
 	}()
-	return f
 }
 
 var errLoadExited = errors.New("loading a value for the cache ended its goroutine without a result")
@@ -160,15 +166,16 @@ func (s *Shared[K, V]) finish(key K, f *flight[V]) {
 	close(f.done)
 }
 
-func (s *Shared[K, V]) leave(key K, f *flight[V]) {
+func (s *Shared[K, V]) leave(key K, f *flight[V], first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if f.callers--; f.callers > 0 {
-		return
+	f.callers--
+	if f.callers == 0 {
+		f.cancel()
 	}
-	f.cancel()
 	// A later caller must not join a load that has been cancelled.
-	if s.flights[key] == f {
+	closed := f.callers == 0 || first && s.OnlyWhileFirstWaits
+	if closed && s.flights[key] == f {
 		delete(s.flights, key)
 	}
 }
