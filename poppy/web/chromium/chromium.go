@@ -4,7 +4,8 @@
 // Chromium itself gets no network. Each of its requests goes to a proxy on
 // loopback, and from there through the Agent's own transport, so the address
 // check, the root certificates, the dialer and the rest of [poppy.Network] apply
-// to pages, frames, workers and WebSockets alike. Only HTTPS leaves.
+// to pages, frames, workers and WebSockets alike. Only HTTPS leaves. The proxy
+// takes a random password, which only this Chromium is given.
 package chromium
 
 import (
@@ -49,10 +50,10 @@ type Browser struct {
 	maxBytes int64
 	proxy    *proxy
 	// tab is set once it has started.
-	tab     atomic.Pointer[context.Context]
-	used    atomic.Bool
-	stop    func()
-	dialogs sync.WaitGroup
+	tab       atomic.Pointer[context.Context]
+	used      atomic.Bool
+	stop      func()
+	listeners sync.WaitGroup
 
 	lent       atomic.Bool
 	controller controllerScript
@@ -118,7 +119,7 @@ func (b *Browser) Start(ctx context.Context, config web.BrowserConfig) (err erro
 		quit()
 		kill()
 		b.proxy.close()
-		b.dialogs.Wait()
+		b.listeners.Wait()
 	})
 
 	ctx, cancel := context.WithTimeout(ctx, b.opts.Timeout)
@@ -157,8 +158,11 @@ func (b *Browser) openTab(process context.Context) (context.Context, error) {
 	if _, err := chromedp.Call(tab, network.SetBypassServiceWorker, network.SetBypassServiceWorkerParams{Bypass: true}); err != nil {
 		return nil, err
 	}
+	if err := b.answerProxyChallenges(tab); err != nil {
+		return nil, err
+	}
 	opening := chromedp.Events(tab, page.JavascriptDialogOpening)
-	b.dialogs.Go(func() {
+	b.listeners.Go(func() {
 		for dialog, err := range opening {
 			if err != nil {
 				return

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/poppygo/poppy-go/session"
 )
 
 // A proxy ends Chromium's TLS connections, under a key that only this Chromium
@@ -26,6 +28,7 @@ type proxy struct {
 	transport http.RoundTripper
 	listener  net.Listener
 	keyHash   string
+	password  session.Secret
 	tls       *tls.Config
 	forward   *httputil.ReverseProxy
 	// front takes CONNECT, and back the requests inside each tunnel.
@@ -41,7 +44,7 @@ type proxy struct {
 }
 
 func startProxy(transport http.RoundTripper) (*proxy, error) {
-	p := &proxy{transport: transport}
+	p := &proxy{transport: transport, password: session.NewSecret(rand.Text())}
 	if err := p.makeKey(); err != nil {
 		return nil, err
 	}
@@ -100,6 +103,11 @@ func (p *proxy) close() {
 }
 
 func (p *proxy) connect(w http.ResponseWriter, r *http.Request) {
+	if !p.authenticated(r) {
+		w.Header().Set("Proxy-Authenticate", `Basic realm="The personal agent"`)
+		http.Error(w, "This proxy serves only the agent's browser.", http.StatusProxyAuthRequired)
+		return
+	}
 	if r.Method != http.MethodConnect {
 		http.Error(w, "The agent loads only HTTPS.", http.StatusForbidden)
 		return
