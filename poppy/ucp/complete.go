@@ -30,6 +30,8 @@ type completion struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	// Innocent are the strings of what the User approves that look like a credential's.
 	Innocent []string `json:"innocent,omitempty"`
+	// Bill is what the order is compared with.
+	Bill *bill `json:"bill,omitempty"`
 }
 
 // Complete pays for a checkout and places the order, once the User has approved
@@ -43,7 +45,8 @@ type completion struct {
 // The checkout is read again before the User is asked, and after. If it differs
 // from shown, is not ready, or has totals that don't add up, nothing is paid and
 // the error is a [*CheckoutError]. A declined payment is an [*Error]. A checkout
-// that is completed already is returned as it is.
+// that is completed already is returned as it is. An order that was placed with
+// other totals, items or quantities than shown comes with a [*MismatchError].
 //
 // After a lost answer the checkout is read, and only if it is still open is the
 // same request sent again under the same key. If that settles nothing, the error
@@ -53,12 +56,13 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	if shown == nil {
 		return nil, c.invalid(opComplete, "there is no checkout")
 	}
+	expected := billOf(c.domain(), shown)
 	current, err := c.Checkout(ctx, shown.ID)
 	switch {
 	case current == nil:
 		return nil, outcome.NotPerformed(err)
 	case current.Status == StatusCompleted:
-		return current, nil
+		return current, expected.compare(current)
 	case current.Status == StatusCompleteInProgress:
 		return current, outcome.Unknown(&CheckoutError{Company: c.domain(), Checkout: current})
 	}
@@ -78,17 +82,27 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	if verdict.Response == nil {
 		return nil, err
 	}
-	result, unread := ReadResponse(verdict.Response)
-	if err == nil && unread != nil {
-		// The order is placed, and an error would suggest otherwise.
-		if result, _ = c.Checkout(ctx, shown.ID); result == nil {
-			result, current.Status = current, StatusCompleted
+	result, _ := ReadResponse(verdict.Response)
+	if err == nil {
+		if result == nil {
+			result = c.readPlaced(ctx, current)
 		}
+		return result, expected.compare(result)
 	}
 	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil {
 		refused.Err = c.whyRefused(verdict.Response, approved)
 	}
 	return result, err
+}
+
+// readPlaced reads a checkout whose completion's answer was not kept. If that
+// fails it makes do with ready: the order is placed, and an error would suggest otherwise.
+func (c *Client) readPlaced(ctx context.Context, ready *Checkout) *Checkout {
+	if placed, _ := c.Checkout(ctx, ready.ID); placed != nil {
+		return placed
+	}
+	ready.Status = StatusCompleted
+	return ready
 }
 
 // notCompleted explains a checkout that is still to be completed, or is over.
@@ -113,7 +127,10 @@ func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p appro
 	if instruments, err = checkInstruments(checkout, instruments); err != nil {
 		return p, err
 	}
-	request := completion{CheckoutID: checkout.ID, Shown: checkout.fingerprint(), Key: uuid.NewString(), ExpiresAt: checkout.ExpiresAt}
+	request := completion{
+		CheckoutID: checkout.ID, Shown: checkout.fingerprint(), Bill: billOf(c.domain(), checkout),
+		Key: uuid.NewString(), ExpiresAt: checkout.ExpiresAt,
+	}
 	if request.Payload, err = paymentPayload(instruments); err != nil {
 		return p, err
 	}
@@ -169,6 +186,7 @@ func checkInstruments(checkout *Checkout, instruments []Instrument) ([]Instrumen
 // ReadResponse returns the checkout that answered a completion that was approved
 // later. response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it
 // is no longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
+// An order that differs from what was approved comes with a [*MismatchError].
 func ReadResponse(response *operations.Response) (*Checkout, error) {
 	if response == nil || response.Incomplete {
 		return nil, fmt.Errorf("%w: read the checkout with Client.Checkout", operations.ErrIncomplete)
@@ -177,5 +195,5 @@ func ReadResponse(response *operations.Response) (*Checkout, error) {
 	if err := strictjson.Unmarshal(response.Body, &checkout); err != nil || checkout.ID == "" {
 		return nil, errors.New("the response holds no checkout")
 	}
-	return &checkout, nil
+	return &checkout, attachedBill(response).compare(&checkout)
 }

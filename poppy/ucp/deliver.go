@@ -55,7 +55,7 @@ func (c *Client) deliver(ctx context.Context, d approvals.Delivery) (operations.
 		return operations.Reply{}, outcome.NotPerformed(err)
 	case current.Status.paying():
 		// The User paid at the Company's page meanwhile, or another approval did.
-		return v.conclude(current)
+		return v.conclude(ctx, current)
 	case !current.completable(v.Shown):
 		return reply(operations.NotPerformed, current), nil
 	}
@@ -70,7 +70,7 @@ func (v *delivery) settle(ctx context.Context) (operations.Reply, error) {
 	case err != nil:
 		return operations.Reply{}, outcome.NotPerformed(err)
 	case current.Status != StatusReadyForComplete || accepted:
-		result, err := v.conclude(current)
+		result, err := v.conclude(ctx, current)
 		if err != nil {
 			err = outcome.NotPerformed(err)
 		}
@@ -103,7 +103,7 @@ func (v *delivery) complete(ctx context.Context) (operations.Reply, error) {
 			return operations.Reply{}, outcome.Unknown(err)
 		}
 	}
-	return v.conclude(current)
+	return v.conclude(ctx, current)
 }
 
 // isRefusal reports whether err is the Company's word that it did not act.
@@ -114,10 +114,15 @@ func isRefusal(err error) bool {
 }
 
 // conclude judges a checkout whose state accounts for every send so far.
-func (v *delivery) conclude(current *Checkout) (operations.Reply, error) {
+func (v *delivery) conclude(ctx context.Context, current *Checkout) (operations.Reply, error) {
 	switch {
 	case current.Status == StatusCompleted:
-		return reply(operations.Performed, current), nil
+		placed := reply(operations.Performed, current)
+		if v.Bill.compare(current) != nil {
+			v.session.Logger().WarnContext(ctx, "an order differs from what the User approved", "company", v.domain())
+			v.Bill.attachTo(placed.Response)
+		}
+		return placed, nil
 	case current.Order == nil && slices.Contains([]Status{StatusIncomplete, StatusRequiresEscalation, StatusReadyForComplete, StatusCanceled}, current.Status):
 		refusal := reply(operations.NotPerformed, current)
 		refusal.Conclusive = true
