@@ -42,7 +42,7 @@ var perLoad = regexp.MustCompile(`(?i)csrf|xsrf|nonce|^_?token$|authenticity|ver
 
 // confirmation completes a with the form's request, and returns the proposal
 // that shows the User all of it.
-func (s site) confirmation(f *filledForm, a *action) (_ approvals.Proposal, err error) {
+func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ approvals.Proposal, err error) {
 	to, entries := f.sendsTo(), f.entries()
 	if a.Request, err = f.request(); err != nil {
 		return approvals.Proposal{}, err
@@ -51,9 +51,9 @@ func (s site) confirmation(f *filledForm, a *action) (_ approvals.Proposal, err 
 		if err := s.admit(u); err != nil {
 			return approvals.Proposal{}, err
 		}
-		if s.isSignInPage(u) {
-			return approvals.Proposal{}, f.userStep("sign in")
-		}
+	}
+	if err := s.refuseSignIn(ctx, a); err != nil {
+		return approvals.Proposal{}, err
 	}
 	if limit := s.session.Limits().Request; int64(len(a.Request.Body)+len(a.Request.URL)) > limit {
 		return approvals.Proposal{}, bounded.Exceeded("the form", limit)
@@ -114,10 +114,15 @@ func (d *delivery) send(ctx context.Context, sending approvals.Delivery) (operat
 	if err := json.Unmarshal(sending.Request, &a); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
-	switch d.page = nil; {
-	case sending.Approval != nil:
+	d.page = nil
+	if sending.Approval != nil {
 		return d.sendApproval(ctx, &a, sending)
-	case a.InBrowser:
+	}
+	// A prompt may have named the page since the User was asked.
+	if err := d.refuseSignIn(ctx, &a); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	if a.InBrowser {
 		return d.sendInBrowser(ctx, &a)
 	}
 	return d.sendWithoutBrowser(ctx, &a)
@@ -126,8 +131,8 @@ func (d *delivery) send(ctx context.Context, sending approvals.Delivery) (operat
 // answered returns what a site's answer shows of a form. status is that of the
 // request itself, before any redirect. A site has no signal of success: its 200
 // can be the form again, with a complaint.
-func (d *delivery) answered(a *action, status int, doc *Document) operations.Reply {
-	reply := operations.Reply{Outcome: operations.Sent, Response: d.keep(a, status, doc)}
+func (d *delivery) answered(ctx context.Context, a *action, status int, doc *Document) operations.Reply {
+	reply := operations.Reply{Outcome: operations.Sent, Response: d.keep(ctx, a, status, doc)}
 	switch {
 	case status >= http.StatusInternalServerError:
 		reply.Outcome = operations.Unknown
@@ -138,12 +143,12 @@ func (d *delivery) answered(a *action, status int, doc *Document) operations.Rep
 }
 
 // keep reads doc, which may be nil, and returns it as the ledger holds it.
-func (d *delivery) keep(a *action, status int, doc *Document) *operations.Response {
+func (d *delivery) keep(ctx context.Context, a *action, status int, doc *Document) *operations.Response {
 	response := &operations.Response{Status: status, Incomplete: true}
 	if doc == nil {
 		return response
 	}
-	page, err := d.read(doc)
+	page, err := d.read(ctx, doc)
 	if err != nil {
 		return response // The outcome stands.
 	}

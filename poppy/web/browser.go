@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/publicsuffix"
-
 	"github.com/poppygo/poppy-go/operations"
+	"golang.org/x/net/publicsuffix"
 )
 
 // A Browser is one tab with cookies of its own, which no one but the agent has

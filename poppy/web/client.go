@@ -62,7 +62,7 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
 	}
-	return c.read(doc)
+	return c.read(ctx, doc)
 }
 
 // Submit sends a form once the User has confirmed exactly what it sends, and
@@ -82,7 +82,7 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 	if err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
-	proposal, err := c.confirmation(filled, &action{})
+	proposal, err := c.confirmation(ctx, filled, &action{})
 	if err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
@@ -147,7 +147,7 @@ func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operation
 	if status == 0 {
 		return operations.Reply{}, err
 	}
-	return d.answered(a, status, doc), nil
+	return d.answered(ctx, a, status, doc), nil
 }
 
 // exchange sends a request and follows its redirects. status is that of the

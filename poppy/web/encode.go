@@ -8,10 +8,9 @@ import (
 	"net/url"
 	"strings"
 
-	"golang.org/x/net/html/charset"
-
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/operations"
+	"golang.org/x/net/html/charset"
 )
 
 // The encodings of a form.

@@ -115,7 +115,7 @@ func (v *Visit) checkLink(ctx context.Context, u *url.URL) error {
 	if doc == nil || !strings.Contains(strings.ToLower(string(doc.Body)), markAttribute) {
 		return nil
 	}
-	page, _ := v.read(v.hideCodes(doc))
+	page, _ := v.read(ctx, v.hideCodes(doc))
 	if page == nil {
 		return nil
 	}

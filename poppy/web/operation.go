@@ -51,7 +51,7 @@ func (v *Visit) proposeOperation(ctx context.Context, a *action, ref string, una
 		case err != nil:
 			return nil, err // The site may not have held this one.
 		default:
-			return v.withWaiting(v.read(at.doc))
+			return v.withWaiting(v.read(ctx, at.doc))
 		}
 	}
 	if err != nil {
@@ -72,7 +72,7 @@ func (d *delivery) sendInBrowser(ctx context.Context, a *action) (operations.Rep
 		case at.status == 0:
 			return operations.Reply{}, err
 		case at.ref == "":
-			return d.answered(a, at.status, at.doc), nil
+			return d.answered(ctx, a, at.status, at.doc), nil
 		}
 		op, err := d.terms(ctx, a, at.ref)
 		if err == nil {
@@ -189,7 +189,7 @@ func (d *delivery) finish(ctx context.Context, a *action, r *reference, approval
 	case at.status == 0:
 		return operations.Reply{}, outcome.Unknown(failure)
 	}
-	d.keep(a, at.status, at.doc)
+	d.keep(ctx, a, at.status, at.doc)
 	err := fmt.Errorf("the site answered the repeated request with status %d, and the approval is still unused", at.status)
 	if at.status < http.StatusInternalServerError {
 		return leaveInDoubt(err)
@@ -211,5 +211,5 @@ func (d *delivery) pageAfter(ctx context.Context, a *action, at arrival) *operat
 			at, _ = d.inBrowser(ctx, &action{Request: &operations.Request{Method: http.MethodGet, URL: from.String()}, SignedIn: a.SignedIn})
 		}
 	}
-	return d.keep(a, at.status, at.doc)
+	return d.keep(ctx, a, at.status, at.doc)
 }

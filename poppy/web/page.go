@@ -11,11 +11,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/net/html/charset"
-
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"golang.org/x/net/html/charset"
 )
 
 const defaultMaxBytes = 8 << 20

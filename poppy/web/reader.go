@@ -5,10 +5,9 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/plaintext"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
-
-	"github.com/poppygo/poppy-go/internal/plaintext"
 )
 
 // markAttribute marks a step that is the User's to take (Browser Control §4).

@@ -1,9 +1,9 @@
 package web
 
 import (
+	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -60,28 +60,8 @@ func samePlace(u *url.URL, rawURL string) bool {
 	return err == nil && guard.Place(u) == guard.Place(other)
 }
 
-// isSignInPage reports whether u is the issuer's, whose pages are the User's
-// alone to answer (§5.4).
-func (s site) isSignInPage(u *url.URL) bool {
-	issuer := s.session.Company().Issuer
-	if issuer == nil {
-		return false
-	}
-	if samePlace(u, issuer.AuthorizationEndpoint) || s.session.IsDevicePage(u) {
-		return true
-	}
-	// The metadata names no other page, so the issuer's hosts count whole, unless they are the website's.
-	host := guard.Authority(u)
-	onHost := func(rawURL string) bool {
-		own, err := guard.ParseHTTPS(rawURL)
-		return err == nil && guard.Authority(own) == host
-	}
-	return host != s.domain() && host != "www."+s.domain() &&
-		slices.ContainsFunc([]string{issuer.URL, issuer.AuthorizationEndpoint, issuer.DeviceAuthorizationEndpoint}, onHost)
-}
-
 // read turns a document into a Page that a caller may see.
-func (s site) read(d *Document) (*Page, error) {
+func (s site) read(ctx context.Context, d *Document) (*Page, error) {
 	u, err := url.Parse(d.URL)
 	if err == nil && samePlace(u, s.joinEndpoint()) {
 		return nil, fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
@@ -90,14 +70,6 @@ func (s site) read(d *Document) (*Page, error) {
 	if err != nil {
 		return nil, fmt.Errorf("at %s, %w", s.domain(), err)
 	}
-	if s.isSignInPage(u) {
-		for i, form := range page.Forms {
-			form.source.step = Interaction
-			for _, c := range form.source.controls {
-				c.marked = true
-			}
-			page.Forms[i] = form.source.describe(form.Name)
-		}
-	}
+	s.markSignInForms(ctx, u, page)
 	return page, nil
 }

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/bounded"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
-
-	"github.com/poppygo/poppy-go/internal/bounded"
 )
 
 // maxAttributes bounds those of one tag. Each later tag costs the tokenizer as

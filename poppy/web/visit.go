@@ -195,7 +195,7 @@ func (v *Visit) Open(ctx context.Context, url string) (*Page, error) {
 	case err != nil:
 		return nil, v.offerControl(ctx, err, nil)
 	}
-	return v.withWaiting(v.read(at.doc))
+	return v.withWaiting(v.read(ctx, at.doc))
 }
 
 // Read reads the page that the browser is on, as it is now. After a join, that is
@@ -217,7 +217,7 @@ func (v *Visit) current(ctx context.Context) (*Page, error) {
 	case doc == nil:
 		return nil, fmt.Errorf("the browser at %s is on no page; open one", v.domain())
 	}
-	return v.withWaiting(v.read(v.hideCodes(doc)))
+	return v.withWaiting(v.read(ctx, v.hideCodes(doc)))
 }
 
 func (v *Visit) withWaiting(page *Page, err error) (*Page, error) {
@@ -248,7 +248,7 @@ func (v *Visit) Submit(ctx context.Context, form *Form, input Input) (*Page, err
 	}
 	var proposal approvals.Proposal
 	if err == nil {
-		proposal, err = v.confirmation(filled, a)
+		proposal, err = v.confirmation(ctx, filled, a)
 	}
 	if err != nil {
 		return nil, outcome.NotPerformed(v.offerControl(ctx, err, filled))

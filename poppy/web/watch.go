@@ -11,10 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dunglas/httpsfv"
-
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/dunglas/httpsfv"
 )
 
 const (

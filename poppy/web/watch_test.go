@@ -1,6 +1,8 @@
 package web
 
-import "testing"
+import (
+	"testing"
+)
 
 func FuzzOperationHeader(f *testing.F) {
 	f.Add(`sid="s1", ref="op.1"`)
