@@ -28,12 +28,36 @@ type action struct {
 	SignedIn  bool `json:"signed_in,omitempty"`
 	// HiddenInQuery names the hidden fields that a GET form puts in its URL.
 	HiddenInQuery []string `json:"hidden_in_query,omitempty"`
+
+	// isOperation means that the site has held it. It is sent again only where the
+	// site would still hold it to the approved terms.
+	isOperation bool
 }
 
 // proposal starts a's proposal. identity tells it from other actions at its URL.
 func (a *action) proposal(identity string) approvals.Proposal {
 	stored, _ := json.Marshal(a) // It holds only strings and bytes.
 	return approvals.Proposal{Channel: channelName, Action: a.Request.String(), Request: stored, Identity: a.Request.Method + " " + identity}
+}
+
+// requestProposal starts the proposal for a request that is no form. unasked
+// says that the agent did not make it.
+func (a *action) requestProposal(unasked bool) approvals.Proposal {
+	p := a.proposal(a.Request.URL + "\n" + approvals.Canonical(a.Request.Body))
+	if unasked {
+		p.AskUser = true
+		p.Action += " (sent by the page or the User, not by the agent)"
+	}
+	return p
+}
+
+// encodeTerms leaves characters such as & as they are, for the User to read.
+func encodeTerms(terms any) json.RawMessage {
+	var shown bytes.Buffer
+	encoder := json.NewEncoder(&shown)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(terms) // They hold only strings and bytes.
+	return bytes.TrimSpace(shown.Bytes())
 }
 
 // perLoad matches the names of hidden fields that differ each time a page is
@@ -65,10 +89,6 @@ func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ app
 		SignedIn bool    `json:"signed_in"`
 		Fields   []entry `json:"fields"`
 	}{a.Request.Method, a.Request.URL, a.SignedIn, entries}
-	var shown bytes.Buffer
-	encoder := json.NewEncoder(&shown)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(terms) // It holds only strings.
 
 	place := a.Request.URL
 	if to.method == http.MethodGet {
@@ -81,7 +101,8 @@ func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ app
 	}
 	lasting := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.Hidden && perLoad.MatchString(e.Name) })
 	p := a.proposal(place + "\n" + encodeQuery(lasting))
-	p.Summary, p.Terms = "Send a form from "+withoutQuery(printable(f.page)), bytes.TrimSpace(shown.Bytes())
+	p.Terms = encodeTerms(terms)
+	p.Summary = "Send a form from " + withoutQuery(printable(f.page))
 	if f.button != nil && f.button.label != "" {
 		p.Summary += fmt.Sprintf(", by its button %q", f.button.label)
 	}

@@ -36,7 +36,8 @@ type Browser interface {
 // BrowserConfig is what a [Browser] starts with.
 type BrowserConfig struct {
 	// Transport has to carry all of the Browser's requests. It applies the Agent's
-	// [poppy.Network], watches for operations, and adds nothing to a request.
+	// [poppy.Network], watches for operations, fails a page's own request if that
+	// has to wait for the User, and adds nothing to a request.
 	Transport http.RoundTripper
 	// MaxBytes bounds a Document's Body.
 	MaxBytes int64

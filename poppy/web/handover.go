@@ -90,6 +90,7 @@ func (v *Visit) HandOver(ctx context.Context) error {
 		return errors.Join(err, v.setController(context.WithoutCancel(ctx), ControllerAgent))
 	}
 	v.lent = true
+	v.watch.setLent(true)
 	return nil
 }
 
@@ -105,6 +106,8 @@ func (v *Visit) HandBack(ctx context.Context) (*Page, error) {
 		return nil, err
 	}
 	v.lent = false
+	// Only after the reading, which waits for what their last click sends.
+	defer v.watch.setLent(false)
 	return v.current(ctx)
 }
 

@@ -214,6 +214,10 @@ func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, 
 	// The form is for one of these.
 	v.watch.joined(as.sid)
 	v.watch.joined(v.session.SID())
+	// The page that it lands on runs its scripts before the join returns.
+	if as.signedIn {
+		v.watch.setSignedIn(as.sid)
+	}
 	// If only the page that it lands on fails to load, the cookie is set.
 	switch at, err := v.navigate(ctx, submission); {
 	case at.status == 0:
@@ -224,6 +228,9 @@ func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, 
 		if err := v.opts.Browser.Clear(ctx); err != nil {
 			return nil, false, err
 		}
+	}
+	if !as.signedIn {
+		v.watch.setSignedIn("")
 	}
 	if err := v.setController(ctx, ControllerAgent); err != nil {
 		return nil, false, err

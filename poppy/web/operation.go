@@ -42,6 +42,7 @@ func (s site) remember(ctx context.Context, operationID, revision string, r *ref
 // proposeOperation seeks approval for a request that the site has held.
 func (v *Visit) proposeOperation(ctx context.Context, a *action, ref string, unasked bool) (*Page, error) {
 	d := &delivery{site: v.site, visit: v}
+	a.isOperation = true
 	op, err := d.terms(ctx, a, ref)
 	if errors.Is(err, errUnusableRef) && !unasked {
 		var at arrival
@@ -57,10 +58,8 @@ func (v *Visit) proposeOperation(ctx context.Context, a *action, ref string, una
 	if err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
-	proposal := a.proposal(a.Request.URL + "\n" + approvals.Canonical(a.Request.Body))
-	if proposal.Operation, proposal.AskUser = op, unasked; unasked {
-		proposal.Action += " (sent by the page or the User, not by the agent)"
-	}
+	proposal := a.requestProposal(unasked)
+	proposal.Operation = op
 	return v.withWaiting(d.propose(ctx, proposal))
 }
 
@@ -74,6 +73,7 @@ func (d *delivery) sendInBrowser(ctx context.Context, a *action) (operations.Rep
 		case at.ref == "":
 			return d.answered(ctx, a, at.status, at.doc), nil
 		}
+		a.isOperation = true
 		op, err := d.terms(ctx, a, at.ref)
 		if err == nil {
 			return operations.Reply{Outcome: operations.NotPerformed, Operation: op}, nil
@@ -112,6 +112,7 @@ func (d *delivery) terms(ctx context.Context, a *action, ref string) (*operation
 // the action (Operations §6). Each time it starts from what the Company says, so
 // it can be cut off anywhere and run again on any instance.
 func (d *delivery) sendApproval(ctx context.Context, a *action, sending approvals.Delivery) (operations.Reply, error) {
+	a.isOperation = true
 	approval := sending.Approval
 	r, err := vault.Get[reference](ctx, d.referencePath(approval.OperationID, approval.Revision))
 	if err == nil && r == nil {

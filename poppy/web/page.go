@@ -37,8 +37,8 @@ type Page struct {
 	// Links are the HTTPS links, in order, without repeats.
 	Links []Link  `json:"links,omitempty"`
 	Forms []*Form `json:"forms,omitempty"`
-	// Waiting names requests that the site holds for approval and that the agent
-	// did not make: a script or the User did. See [Visit.Review].
+	// Waiting names requests that the agent did not make, and that have not been
+	// performed because they need the User's yes. See [Visit.Review].
 	Waiting []string `json:"waiting,omitempty"`
 }
 

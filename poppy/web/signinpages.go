@@ -10,11 +10,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/guard"
 )
 
-// devicePages is the part of a Session that knows the stored Device Sign-In pages.
-type devicePages interface {
-	DevicePages(context.Context) (func(*url.URL) bool, error)
-}
-
 // isSignInPage reports whether one of pages is the issuer's, and so the User's
 // alone to answer (§5.4).
 func (s site) isSignInPage(ctx context.Context, pages ...*url.URL) (bool, error) {
@@ -25,7 +20,7 @@ func (s site) isSignInPage(ctx context.Context, pages ...*url.URL) (bool, error)
 	if slices.ContainsFunc(pages, func(u *url.URL) bool { return s.isListedBy(issuer, u) }) {
 		return true, nil
 	}
-	isDevicePage, err := s.session.(devicePages).DevicePages(ctx)
+	isDevicePage, err := s.session.(websiteSession).DevicePages(ctx)
 	if err != nil {
 		return false, fmt.Errorf("looking up the sign-in pages of %s: %w", s.domain(), err)
 	}

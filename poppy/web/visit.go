@@ -128,6 +128,7 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	if v.lent {
 		return outcome.NotPerformed(fmt.Errorf("at %s, %w; wait until they hand it back", v.domain(), ErrUserInControl))
 	}
+	v.review(ctx)
 	if err := v.checkOffered(); err != nil {
 		return outcome.NotPerformed(err)
 	}
@@ -161,6 +162,9 @@ func (v *Visit) send(ctx context.Context, a *action) (at arrival, err error) {
 	err = v.step(ctx, !a.SignedIn, func() error {
 		if a.SignedIn && !v.signedIn() {
 			return outcome.NotPerformed(fmt.Errorf("the browser at %s is no longer signed in; sign it in first", v.domain()))
+		}
+		if a.isOperation && !v.returnsOperations() {
+			return outcome.NotPerformed(fmt.Errorf("%s no longer lists Operations for its website, and would act on terms that the User has not seen", v.domain()))
 		}
 		at, err = v.navigate(ctx, a.Request)
 		at.doc = v.hideCodes(at.doc)
@@ -258,7 +262,7 @@ func (v *Visit) Submit(ctx context.Context, form *Form, input Input) (*Page, err
 
 // Review puts the first of [Page.Waiting] to the User, saying that the agent did
 // not ask for it (Operations §8.2). No standing permission applies. If they
-// approve, the browser sends that request again. Errors are those of
+// approve, the browser sends that request, as a navigation. Errors are those of
 // [poppy.User.Approve], or [poppy.ErrNotFound] if nothing waits.
 func (v *Visit) Review(ctx context.Context) (*Page, error) {
 	a := &action{InBrowser: true}
@@ -269,12 +273,15 @@ func (v *Visit) Review(ctx context.Context) (*Page, error) {
 			return fmt.Errorf("at %s, a request that waits for approval was %w", v.domain(), poppy.ErrNotFound)
 		}
 		first, a.SignedIn = waiting[0], v.signedIn()
-		v.watch.release(first.ref)
+		v.watch.release(first.request)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	a.Request = first.request
+	if first.ref == "" {
+		return v.confirmRequest(ctx, a, true)
+	}
 	return v.proposeOperation(ctx, a, first.ref, true)
 }

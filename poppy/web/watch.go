@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxWaiting bounds the operations kept that the agent did not ask for, and
+	// maxWaiting bounds the requests kept that the agent did not ask for, and
 	// maxWaitingBody the request of each.
 	maxWaiting     = 8
 	maxWaitingBody = 1 << 20
@@ -27,20 +27,23 @@ const (
 var refSyntax = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // A watch is a browser's transport. It is the one source of operations'
-// references: nothing in a page reaches it (Operations §4).
+// references: nothing in a page reaches it (Operations §4). Every request of a
+// page passes it, so it also holds those that have to wait for the User.
 type watch struct {
 	site
 	next http.RoundTripper
 
-	mu      sync.Mutex
-	sids    []string // that this browser was joined to
-	waiting []held
+	mu        sync.Mutex
+	sids      []string // that this browser was joined to
+	waiting   []held
+	authority authority
 }
 
-// A held request is one that the site answered with an operation.
+// A held request is one that waits for the User.
 type held struct {
 	request *operations.Request
-	ref     string
+	// ref is that of the operation with which the site answered, or "" if it was never sent.
+	ref string
 }
 
 // A trip is what came of one of the agent's own requests. watch.mu guards it.
@@ -64,7 +67,15 @@ func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	req, body, whole := w.copyBody(req)
+	if own == nil && isWrite(req) && w.holdsWrites(req.Context()) {
+		return nil, w.withhold(req, body, whole)
+	}
 	resp, err := w.next.RoundTrip(req)
+	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols {
+		if socket, ok := resp.Body.(io.ReadWriteCloser); ok {
+			resp.Body = watchedSocket{socket, func() bool { return w.holdsWrites(req.Context()) }}
+		}
+	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -87,7 +98,7 @@ func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	if ref != "" && whole {
-		w.hold(held{&operations.Request{Method: req.Method, URL: req.URL.String(), Header: pageHeaders(req.Header), Body: body}, ref})
+		w.hold(held{pageRequest(req, body), ref})
 	}
 	return resp, nil
 }
@@ -147,6 +158,10 @@ func parseOperationHeader(header []string) (sid, ref string) {
 	return sid, ref
 }
 
+func pageRequest(req *http.Request, body []byte) *operations.Request {
+	return &operations.Request{Method: req.Method, URL: req.URL.String(), Header: pageHeaders(req.Header), Body: body}
+}
+
 // pageHeaders returns those that a page chose, without those that its browser adds.
 func pageHeaders(all http.Header) http.Header {
 	kept := http.Header{}
@@ -161,7 +176,7 @@ func pageHeaders(all http.Header) http.Header {
 	return kept
 }
 
-// hold keeps the newest reference for each request. The caller holds w.mu.
+// hold keeps the newest of identical requests. The caller holds w.mu.
 func (w *watch) hold(h held) {
 	w.waiting = append(slices.DeleteFunc(w.waiting, func(old held) bool {
 		return old.request.Method == h.request.Method && old.request.URL == h.request.URL && bytes.Equal(old.request.Body, h.request.Body)
@@ -197,8 +212,8 @@ func (w *watch) stillWaiting() []held {
 	return slices.Clone(w.waiting)
 }
 
-func (w *watch) release(ref string) {
+func (w *watch) release(request *operations.Request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiting = slices.DeleteFunc(w.waiting, func(h held) bool { return h.ref == ref })
+	w.waiting = slices.DeleteFunc(w.waiting, func(h held) bool { return h.request == request })
 }
