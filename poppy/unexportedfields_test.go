@@ -71,7 +71,7 @@ func TestSecrets_InAnUnexportedField(t *testing.T) {
 	check(err)
 	// An ed25519.PrivateKey is a slice, which fmt prints wherever the application puts it.
 	external := session.ExternalKey(edKey.Public(), func(_ context.Context, req session.SignRequest) ([]byte, error) {
-		return ed25519.Sign(edKey, req.Message), nil
+		return ed25519.Sign(edKey, []byte(req.Message.Reveal())), nil
 	})
 	config.Operator = &session.OperatorConfig{Key: external, StandbyKeys: keys[:1]}
 	config.SealingKeys = []poppy.SealingKey{sealing}
