@@ -24,7 +24,7 @@ func (a *app) signOutCommand() *cobra.Command {
 				err := user.Disconnect(cmd.Context(), args[0])
 				stop()
 				if errors.Is(err, poppy.ErrNotFound) {
-					return fail(codeNotConnected, "you have not used %s; `poppy status` lists the Companies that you have", args[0])
+					return fail(codeNotConnected, "you have not used %s; `%s` lists the Companies that you have", args[0], a.suggest("status"))
 				}
 				if err != nil {
 					return err
@@ -75,7 +75,7 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 		})
 	}
 	if len(rows) == 0 {
-		a.console.Printf("You have not used any Company yet. Try `poppy tools DOMAIN`.\n")
+		a.console.Printf("You have not used any Company yet. Try `%s`.\n", a.suggest("tools", "DOMAIN"))
 	} else {
 		a.console.Table(rows, "DOMAIN", "NAME", "SIGNED IN", "SCOPES")
 	}
@@ -83,10 +83,10 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	waiting := []object{}
 	for _, r := range signIns {
 		waiting = append(waiting, object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
-		a.console.Printf("\nA call wanted your account: `%s`\n", signInCommandLine(r))
+		a.console.Printf("\nA call wanted your account: `%s`\n", a.suggester().SignIn(r.Company, r.Scopes))
 	}
 	if len(approvals) > 0 {
-		a.console.Printf("\nWaiting or in doubt: %s. See `poppy approvals`.\n", count(len(approvals), "approval"))
+		a.console.Printf("\nWaiting or in doubt: %s. See `%s`.\n", count(len(approvals), "approval"), a.suggest("approvals"))
 	}
 	a.console.Emit(object{"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals)})
 	return nil

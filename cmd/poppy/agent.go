@@ -23,7 +23,7 @@ const (
 )
 
 func (a *app) folder() (state.Folder, error) {
-	f := state.Folder{Dir: statedir.Dir(a.stateDir), Portable: a.stateDir != "", Keyring: state.SystemKeyring()}
+	f := state.Folder{Dir: statedir.Dir(a.stateDir), Portable: a.stateDir != "", Keyring: state.SystemKeyring(), Suggest: a.suggester()}
 	if f.Dir == "" {
 		config, err := os.UserConfigDir()
 		if err != nil {
@@ -41,7 +41,7 @@ func (a *app) identity() (state.Folder, *state.Identity, error) {
 		return folder, nil, err
 	}
 	id, err := folder.Identity()
-	return folder, id, orCode(codeStateUnavailable, err)
+	return folder, id, a.orCode(codeStateUnavailable, err)
 }
 
 // config describes the agent, without a store.
@@ -79,7 +79,7 @@ func (a *app) withUser(ctx context.Context, work func(*poppy.User) error) error 
 	}
 	store, err := sqlite.Open(ctx, folder.DatabasePath(), nil)
 	if err != nil {
-		return orCode(codeStateUnavailable, err)
+		return a.orCode(codeStateUnavailable, err)
 	}
 	defer func() { a.warnUnsaved(store.Close()) }()
 
@@ -116,7 +116,7 @@ func (a *app) withNobody(ctx context.Context, work func(*poppy.Agent) error) err
 func (a *app) withAgent(ctx context.Context, config poppy.Config, work func(*poppy.Agent) error) error {
 	agent, err := poppy.New(config)
 	if err != nil {
-		return orCode(codeStateDamaged, err)
+		return a.orCode(codeStateDamaged, err)
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -57,7 +58,14 @@ func (a *app) printApprovals(approvals []*poppy.Approval) {
 	} else {
 		a.console.Table(rows, "ID", "COMPANY", "STATE", "WHAT")
 	}
+	if slices.ContainsFunc(approvals, isOpen) {
+		a.console.Printf("\nTo see the terms and answer: `%s`\nTo say no: `%s`\n", a.suggest("approve", "ID"), a.suggest("deny", "ID"))
+	}
 	a.console.Emit(object{"approvals": entries})
+}
+
+func isOpen(p *poppy.Approval) bool {
+	return p.Outcome == operations.Pending || p.Outcome == operations.Unknown
 }
 
 func standing(p *poppy.Approval) any {
@@ -96,7 +104,7 @@ func (a *app) withApproval(ctx context.Context, id string, work func(*poppy.User
 	return a.withUser(ctx, func(user *poppy.User) error {
 		p, err := user.Approval(ctx, strings.TrimSpace(id))
 		if errors.Is(err, poppy.ErrNotFound) {
-			return fail(codeUnknownApproval, "there is no approval %q for the user %q; `poppy approvals` lists them", id, user.Name())
+			return fail(codeUnknownApproval, "there is no approval %q for the user %q; `%s` lists them", id, user.Name(), a.suggest("approvals"))
 		}
 		if err != nil {
 			return err
@@ -106,11 +114,11 @@ func (a *app) withApproval(ctx context.Context, id string, work func(*poppy.User
 }
 
 func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, yes bool) error {
-	open := p.Outcome == operations.Pending || p.Outcome == operations.Unknown
+	open := isOpen(p)
 	var result *tools.Result
 	switch {
 	case p.Origin == gateway.Origin && (yes || open && !a.console.Interactive()):
-		return terminalRequired("approve")
+		return a.terminalRequired("approve", p.ID)
 	case !open:
 		// Unlike Approve, Settle can only report: it never makes an approval.
 		done, err := user.Settle(ctx, p.ID)
@@ -153,8 +161,8 @@ func newest(ctx context.Context, user *poppy.User, p *poppy.Approval) *poppy.App
 
 // terminalRequired is for what came through the gateway. A model asked for that,
 // so only a person at a terminal may answer.
-func terminalRequired(command string) *failure {
-	return fail(codeTerminalRequired, "an assistant asked for this through `poppy mcp`, so a person has to answer: run `poppy %s` on a terminal, and answer its question", command)
+func (a *app) terminalRequired(args ...string) *failure {
+	return fail(codeTerminalRequired, "an assistant asked for this through the MCP gateway, so a person has to answer: run `%s` on a terminal", a.suggest(args...))
 }
 
 // decide puts terms to the person at the terminal, and each revision of them, and acts on the answer.
@@ -172,7 +180,7 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 		case answer != console.Yes && p.Outcome == operations.Unknown:
 			return &tools.Result{Err: &poppy.OutcomeUnknownError{Approval: p}}
 		case answer == console.NoAnswer:
-			f := approvalRequired(p)
+			f := a.approvalRequired(p)
 			f.shown = ""
 			return &tools.Result{Err: f}
 		case answer == console.No:
@@ -238,7 +246,7 @@ out some other way, as by reading the order, and record that with resolve.`,
 			}
 			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
 				if p.Origin == gateway.Origin && !a.console.Interactive() {
-					return terminalRequired("resolve")
+					return a.terminalRequired("resolve", p.ID, string(outcome))
 				}
 				if err := user.Resolve(cmd.Context(), p.ID, outcome); err != nil {
 					return err
@@ -261,15 +269,16 @@ func withTerms(f *failure, p *poppy.Approval) *failure {
 	return f.with(object{"approval": p.ID, "operation": operationOf(p)})
 }
 
-func approvalRequired(p *poppy.Approval) *failure {
+func (a *app) approvalRequired(p *poppy.Approval) *failure {
 	why := p.Company + " needs your approval"
 	if p.Previous != "" && p.OperationID != "" {
 		why = p.Company + " has changed the terms"
 	}
-	return withTerms(fail(codeApprovalRequired, "%s, and has done nothing yet: run `poppy approve %s`, or `poppy deny` with that ID", why, p.ID), p)
+	return withTerms(fail(codeApprovalRequired, "%s, and has done nothing yet: run `%s`, or `%s`",
+		why, a.suggest("approve", p.ID), a.suggest("deny", p.ID)), p)
 }
 
-func inDoubt(e *poppy.OutcomeUnknownError) *failure {
+func (a *app) inDoubt(e *poppy.OutcomeUnknownError) *failure {
 	p := e.Approval
 	what := "it is not known whether " + p.Company + " performed " + p.Action
 	if e.Earlier {
@@ -278,21 +287,22 @@ func inDoubt(e *poppy.OutcomeUnknownError) *failure {
 	if e.Err != nil {
 		what += fmt.Sprintf(" (%v)", e.Err)
 	}
-	next := "`poppy approve " + p.ID + "` safely sends the same approval again"
+	next := "`" + a.suggest("approve", p.ID) + "` safely sends the same approval again"
 	if p.OperationID == "" {
-		next = "Check with the Company, and record what you find with `poppy resolve " + p.ID + " performed|not_performed`"
+		next = "Check with the Company, and record what you find with `" + a.suggest("resolve", p.ID, string(operations.Performed)) +
+			"` or `" + a.suggest("resolve", p.ID, string(operations.NotPerformed)) + "`"
 	}
 	return fail(codeOutcomeUnknown, "%s. %s", what, next).with(object{"approval": p.ID})
 }
 
-func notPerformed(e *poppy.NotPerformedError) *failure {
+func (a *app) notPerformed(e *poppy.NotPerformedError) *failure {
 	p := e.Approval
 	f := fail(codeNotPerformed, "%w", e).with(object{"approval": p.ID, "reason": p.Reason})
 	if p.Decline != nil {
 		f.details["decline"] = p.Decline
 	}
 	if p.Outcome == operations.Pending && e.Err != nil {
-		cause := describe(e.Err)
+		cause := a.describe(e.Err)
 		f.err = fmt.Errorf("%s has not taken the approval, which still waits: %w", p.Company, cause)
 		f.details["reason"] = cause.code
 	}

@@ -120,7 +120,7 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments j
 		}
 		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
 		// Only a call that certainly did nothing is made again.
-		if !ok || signIns == maxSignIns || describe(result.Err).code != codeSignInRequired {
+		if !ok || signIns == maxSignIns || a.describe(result.Err).code != codeSignInRequired {
 			return result
 		}
 		if err := a.offerSignIn(ctx, set.Session(), need); err != nil {
@@ -138,9 +138,9 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	// A conversation's answer can come with a need.
 	switch {
 	case r.Approval != nil:
-		return approvalRequired(r.Approval).with(object{"result": r.Value})
+		return a.approvalRequired(r.Approval).with(object{"result": r.Value})
 	case r.SignIn != nil:
-		return signInRequired(&poppy.SignInRequiredError{Request: r.SignIn}).with(object{"result": r.Value})
+		return a.signInRequired(&poppy.SignInRequiredError{Request: r.SignIn}).with(object{"result": r.Value})
 	case r.Incomplete:
 		extra["incomplete"] = true
 		a.warnf("it was done, but the Company's answer is not available. Do not repeat it")

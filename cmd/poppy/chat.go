@@ -43,7 +43,7 @@ conversation, or /quit.`,
 					err = a.converse(ctx, s, t, id != "")
 				}
 				if t.id() != "" && !a.console.JSON {
-					a.console.Notef("%s\n", console.Faint(howToGoOn(args[0], t.id())))
+					a.console.Notef("%s\n", console.Faint(a.howToGoOn(args[0], t.id())))
 				}
 				return err
 			})
@@ -53,11 +53,11 @@ conversation, or /quit.`,
 	return cmd
 }
 
-func howToGoOn(domain, id string) string {
+func (a *app) howToGoOn(domain, id string) string {
 	if !shell.Plain(id) {
-		return "To go on, give --conversation this ID, in your shell's quotes: " + id
+		return "To go on, run `" + a.suggest("chat", domain, "--conversation", "ID") + "` with this ID, in your shell's quotes: " + id
 	}
-	return "To go on: " + shell.Line("poppy", "chat", domain, "--conversation", id)
+	return "To go on: " + a.suggest("chat", domain, "--conversation", id)
 }
 
 // A talk is one conversation, by whichever protocol the Company offers. It prints what it hears.
@@ -113,7 +113,7 @@ func (a *app) converse(ctx context.Context, s *poppy.Session, t talk, resumed bo
 			if !person || ctx.Err() != nil {
 				return err
 			}
-			a.report(describe(err))
+			a.report(a.describe(err))
 		}
 		if t.closed() {
 			return nil

@@ -97,7 +97,7 @@ func (t *agentTalk) readLine(ctx context.Context) (string, error) {
 	}
 	if err := t.turn(ctx, func(context.Context) (*conversation.Reply, error) { return reply, err }); err != nil {
 		t.deaf = true
-		t.report(describe(err))
+		t.report(t.describe(err))
 	}
 	return line, readErr
 }
@@ -123,7 +123,7 @@ func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conve
 			return nil
 		}
 		if err = t.meet(ctx, reply, err); err != nil {
-			return describe(unknownConversation(err, t.id())).with(result)
+			return t.describe(unknownConversation(err, t.id())).with(result)
 		}
 		if reply != nil { // Otherwise the message was refused, and is sent again.
 			read = t.conv.Reply
@@ -133,7 +133,7 @@ func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conve
 
 // meet returns nil if the person at the terminal has given what need asks for.
 func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need error) error {
-	if !t.console.Interactive() || describe(need).code == codeOutcomeUnknown {
+	if !t.console.Interactive() || t.describe(need).code == codeOutcomeUnknown {
 		return need
 	}
 	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](need); ok && reply != nil {

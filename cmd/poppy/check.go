@@ -104,7 +104,7 @@ func (a *app) printReport(report *discovery.Report, err error) error {
 	}
 	a.printFindings(report.Findings)
 	if err != nil {
-		return describe(err).with(object{"findings": report.Findings})
+		return a.describe(err).with(object{"findings": report.Findings})
 	}
 	errorCount := 0
 	for _, f := range report.Findings {

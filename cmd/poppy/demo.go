@@ -21,7 +21,8 @@ order with approval, chats and signs out. It needs no network and keeps nothing.
 			if err := tour.Run(cmd.Context(), io.MultiWriter(a.console.Text(), &transcript)); err != nil {
 				return err
 			}
-			a.console.Printf("\nTo drive it yourself, run `poppy mock`. For real Companies, begin with `poppy init`.\n")
+			a.console.Printf("\nTo drive it yourself, run `%s`. For real Companies, begin with `%s`.\n",
+				a.suggest("mock"), a.suggest("init", "--client-id", "URL", "--out", "DIR"))
 			a.console.Emit(object{"text": transcript.String()})
 			return nil
 		},

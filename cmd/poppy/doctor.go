@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/discovery"
@@ -94,8 +95,8 @@ func (a *app) doctor(ctx context.Context) error {
 	}
 	a.console.Table(rows)
 	if failed > 0 {
-		return fail(codeUnhealthy, "%s failed. `poppy init --client-id %s --out DIR` writes the files to publish again",
-			count(failed, "check"), id.ClientID).with(object{"checks": e.checks})
+		return fail(codeUnhealthy, "%s failed. `%s` writes the files to publish again",
+			count(failed, "check"), a.suggest("init", "--client-id", id.ClientID, "--out", "DIR")).with(object{"checks": e.checks})
 	}
 	a.console.Emit(object{"client_id": id.ClientID, "checks": e.checks})
 	return nil
@@ -104,7 +105,7 @@ func (a *app) doctor(ctx context.Context) error {
 func (e *examination) checkKey(folder state.Folder) {
 	dir, err := os.Stat(string(folder.Dir))
 	if err == nil && runtime.GOOS != "windows" && dir.Mode().Perm()&0o077 != 0 {
-		e.add("key", "warning", "other users can enter the state folder: run chmod 700 %s", folder.Dir)
+		e.add("key", "warning", "other users can enter the state folder: run %s", shell.Line("chmod", "700", absolute(string(folder.Dir))))
 		return
 	}
 	e.add("key", "ok", "%s", folder.KeyPath())

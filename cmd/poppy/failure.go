@@ -120,25 +120,25 @@ func unreadable(path string, err error) *failure {
 }
 
 // orCode gives err a code, unless it has a more exact one. Nil stays nil.
-func orCode(c code, err error) error {
+func (a *app) orCode(c code, err error) error {
 	if err == nil {
 		return nil
 	}
-	f := describe(err)
+	f := a.describe(err)
 	if f.code == codeFailed {
 		f.code = c
 	}
 	return f
 }
 
-func asFailure(err error) error { return orCode(codeFailed, err) }
+func (a *app) asFailure(err error) error { return a.orCode(codeFailed, err) }
 
 // describe gives any error its code, its details and words for a person at this command.
-func describe(err error) *failure {
+func (a *app) describe(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
-	f := describeWait(err)
+	f := a.describeWait(err)
 	if f == nil {
 		f = fail(codeOf(err), "%w", err)
 	}
@@ -158,9 +158,9 @@ func describe(err error) *failure {
 
 // describeWait words the errors about sign-in and approval, or returns nil.
 // Doubt comes first, since it must never pass for anything else.
-func describeWait(err error) *failure {
+func (a *app) describeWait(err error) *failure {
 	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
-		return inDoubt(e)
+		return a.inDoubt(e)
 	}
 	if errors.Is(err, operations.ErrOutcomeUnknown) {
 		if strings.Contains(err.Error(), "check before repeating it") { // The advice is given once.
@@ -169,13 +169,13 @@ func describeWait(err error) *failure {
 		return fail(codeOutcomeUnknown, "it is not known whether this was done, so check before you repeat it: %w", err)
 	}
 	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
-		return approvalRequired(e.Approval)
+		return a.approvalRequired(e.Approval)
 	}
 	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok {
-		return notPerformed(e)
+		return a.notPerformed(e)
 	}
 	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok {
-		return signInRequired(e)
+		return a.signInRequired(e)
 	}
 	return nil
 }

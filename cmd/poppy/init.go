@@ -73,7 +73,7 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 		return checkRoom(files)
 	})
 	if err != nil {
-		return orCode(codeStateUnavailable, err)
+		return a.orCode(codeStateUnavailable, err)
 	}
 	var rows []console.Row
 	for _, file := range files {
@@ -90,7 +90,7 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 	a.console.Printf("%s the agent's private key, %s. Never publish it.\n\n", verb, folder.KeyPath())
 	a.console.Printf("Publish these on any static host, each at exactly its URL, with no redirect:\n\n")
 	a.console.Table(rows, "FILE", "URL")
-	a.console.Printf("\nThen run `poppy doctor` to check them.\n")
+	a.console.Printf("\nThen run `%s` to check them.\n", a.suggest("doctor"))
 	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "files": files})
 	return nil
 }

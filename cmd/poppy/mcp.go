@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 	"unicode"
 
@@ -37,13 +36,16 @@ configuration to paste.`,
 			if err != nil {
 				return err
 			}
-			flags, err := a.sameStateFlags()
+			folder, err := a.folder()
 			if err != nil {
 				return err
 			}
+			// The defaults are spelled out, since a host may start the gateway in another
+			// environment than the person's terminal has.
+			suggester := a.suggesterFor(string(folder.Dir), a.userName)
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				g, err := gateway.New(user, gateway.Options{
-					Allow: domains, Flags: flags, Version: version(), Remote: overSSH(),
+					Allow: domains, Suggest: suggester, Version: version(), Remote: overSSH(),
 					Logger: slog.New(slog.NewTextHandler(notes{a.console}, nil)),
 				})
 				if err != nil {
@@ -85,27 +87,6 @@ func allowedDomains(allow, args []string) (domains []string, err error) {
 		return nil, usagef("--allow names no domain; leave it out to allow any Company")
 	}
 	return domains, nil
-}
-
-// sameStateFlags are those that take another command to this one's state, User and
-// Companies. They spell out the defaults, since a host may start the gateway in
-// another folder and environment than the person's terminal has.
-func (a *app) sameStateFlags() ([]string, error) {
-	folder, err := a.folder()
-	if err != nil {
-		return nil, err
-	}
-	dir, err := filepath.Abs(string(folder.Dir))
-	flags := []string{"--state", dir, "--user", a.userName}
-	if err == nil && a.caFile != "" {
-		var file string
-		file, err = filepath.Abs(a.caFile)
-		flags = append(flags, "--cacert", file)
-	}
-	if a.connectTo != "" {
-		flags = append(flags, "--connect-to", a.connectTo)
-	}
-	return flags, err
 }
 
 // notes writes to standard error.

@@ -30,7 +30,7 @@ const (
 type mockFlags struct {
 	listen, domain, version, caOut string
 	agents                         []string
-	ucpOnly                        bool
+	ucpOnly, noOperations          bool
 }
 
 func (a *app) mockCommand() *cobra.Command {
@@ -59,6 +59,7 @@ command's own agent without that.`,
 	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
 	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy, such as 0.4 (default: 1.0)")
 	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "pose as a hosted store: Poppy 0.4, and UCP over MCP only")
+	cmd.Flags().BoolVar(&flags.noOperations, "no-operations", false, "pose as a Company without Operations, which performs each write as it comes")
 	_ = cmd.MarkFlagDirname("agent") // The flag exists.
 	return cmd
 }
@@ -67,6 +68,9 @@ func (f mockFlags) options() (opts *poppytest.Options, err error) {
 	opts = &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}
 	if f.ucpOnly {
 		opts = poppytest.ShopifyLike()
+	}
+	if f.noOperations {
+		opts.NoOperations = true
 	}
 	if f.version != "" {
 		opts.Version = f.version
@@ -90,7 +94,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	}
 	temp, err := os.MkdirTemp("", "poppy-mock-")
 	if err != nil {
-		return orCode(codeUnwritableFile, err)
+		return a.orCode(codeUnwritableFile, err)
 	}
 	defer func() { a.warnUnsaved(os.RemoveAll(temp)) }()
 	trial := state.Folder{Dir: statedir.Dir(filepath.Join(temp, "state")), Portable: true}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -57,4 +58,16 @@ func TestMockReportsAViolationAtOnceAndInItsStatus(t *testing.T) {
 	d.must(err)
 	mock.next().is("event", "violation", "request", "GET https://api.shop.example/v1/products")
 	d.contains(mock.interrupt().fails("violations").text("message"), "violation")
+}
+
+func TestMock_NoOperations(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, nil)
+	mock, ready, _ := d.startMock("--no-operations")
+	if listed := d.ok("discover", shop).text("extensions"); strings.Contains(listed, "operations") {
+		t.Errorf("it lists %s", listed)
+	}
+	d.ok("call", shop, "subscribe", subscription, "--state", ready.text("state"))
+	mock.next().is("event", "performed", "action", "subscribe")
+	mock.interrupt().exits(0)
 }

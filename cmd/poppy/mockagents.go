@@ -48,11 +48,11 @@ func (a *app) mockAgents(ctx context.Context, trial state.Folder, dirs []string)
 		return err
 	}
 	if _, _, err := trial.Init(ctx, trialClientID, "Poppy trial", add); err != nil {
-		return nil, orCode(codeStateUnavailable, err)
+		return nil, a.orCode(codeStateUnavailable, err)
 	}
 	if _, own, err := a.identity(); err == nil {
 		if err := add(own); err != nil {
-			return nil, orCode(codeStateDamaged, err)
+			return nil, a.orCode(codeStateDamaged, err)
 		}
 	}
 	for _, dir := range dirs {

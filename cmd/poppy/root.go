@@ -64,7 +64,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	if err != nil {
 		a.console.JSON = a.console.JSON && cmd.Name() != mcpName // Its standard output is for MCP alone.
-		return a.exit(cmd, describe(err))
+		return a.exit(cmd, a.describe(err))
 	}
 	if err := a.console.Err(); err != nil {
 		a.console.Notef("poppy: the command succeeded, but its result could not be written: %s\n", err)
@@ -79,7 +79,7 @@ func (a *app) exit(cmd *cobra.Command, f *failure) int {
 		return 1
 	}
 	if !a.console.JSON {
-		a.console.Notef("See `%s --help`.\n", cmd.CommandPath())
+		a.console.Notef("See `%s`.\n", a.suggest(append(strings.Fields(cmd.CommandPath())[1:], "--help")...))
 	}
 	return 2
 }
@@ -110,7 +110,7 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
   poppy init --client-id https://you.example/agent.json --out public
   poppy call shop.example searchProducts '{"q":"kettle"}'`,
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return asFailure(a.checkFlags(cmd.Flags())) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.asFailure(a.checkFlags(cmd.Flags())) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if showVersion {
 				a.console.Printf("poppy %s\n", version())
@@ -127,7 +127,7 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.stateDir, "state", "", "keep the key and sign-ins in `DIR` (default: poppy in your config folder)")
-	flags.StringVar(&a.userName, "user", "default", "act for the user `NAME`, who has their own sign-ins and carts")
+	flags.StringVar(&a.userName, "user", defaultUser, "act for the user `NAME`, who has their own sign-ins and carts")
 	flags.BoolVar(&a.console.JSON, "json", false, "write one JSON object a line; the last is the result or the error")
 	flags.BoolVar(&a.trace, "trace", false, "print each exchange, without secrets, on stderr")
 	flags.StringVar(&a.caFile, "cacert", "", "also trust the certificate authorities in `FILE`")
@@ -142,7 +142,7 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
 		}
 	}
 	addBuiltIns(root)
-	markFailures(root)
+	a.markFailures(root)
 	return root
 }
 
@@ -165,12 +165,12 @@ func addBuiltIns(root *cobra.Command) {
 }
 
 // markFailures tells the errors of commands that ran from cobra's, which are all about usage.
-func markFailures(cmd *cobra.Command) {
+func (a *app) markFailures(cmd *cobra.Command) {
 	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error { return asFailure(run(cmd, args)) }
+		cmd.RunE = func(cmd *cobra.Command, args []string) error { return a.asFailure(run(cmd, args)) }
 	}
 	for _, sub := range cmd.Commands() {
-		markFailures(sub)
+		a.markFailures(sub)
 	}
 }
 

@@ -38,7 +38,7 @@ By default it is the first of those that the Company offers.`,
 			ctx, kind, scopes := cmd.Context(), signin.Kind(strings.ToLower(flow)), strings.Fields(strings.Join(scopes, " "))
 			switch {
 			case len(scopes) == 0:
-				return usagef("signin needs at least one --scope; `poppy discover %s` lists them", args[0])
+				return usagef("signin needs at least one --scope; `%s` lists them", a.suggest("discover", args[0]))
 			case kind != "" && !slices.Contains(flowKinds, kind):
 				return usagef("--flow is direct, device or mediated, not %q", flow)
 			}
@@ -136,9 +136,9 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 	return nil
 }
 
-func signInRequired(e *poppy.SignInRequiredError) *failure {
+func (a *app) signInRequired(e *poppy.SignInRequiredError) *failure {
 	r := e.Request
-	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, signInCommandLine(r))
+	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, a.suggester().SignIn(r.Company, r.Scopes))
 	switch _, whole := shell.ScopeFlags(r.Scopes); {
 	case r.ID == "": // No sign-in is possible, and the error says why.
 		f.err = e
@@ -146,11 +146,6 @@ func signInRequired(e *poppy.SignInRequiredError) *failure {
 		f.err = fmt.Errorf("%w. The scopes: %s", f.err, listOrNone(r.Scopes))
 	}
 	return f.with(object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
-}
-
-func signInCommandLine(r *poppy.SignInRequest) string {
-	flags, _ := shell.ScopeFlags(r.Scopes)
-	return shell.Line(append([]string{"poppy", "signin", r.Company}, flags...)...)
 }
 
 // overSSH means that the person's browser is on another computer, and cannot reach this one's loopback.

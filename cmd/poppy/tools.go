@@ -98,7 +98,7 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 		a.console.Printf("%s\n", console.Faint(noUndo))
 	}
 	a.section(skipped, "SKIPPED", "REASON")
-	a.console.Printf("\nFor a tool's arguments: `poppy tools %s --show TOOL`\n", domain)
+	a.console.Printf("\nFor a tool's arguments: `%s`\n", a.suggest("tools", domain, "--show", "TOOL"))
 }
 
 func (a *app) printTool(catalog *tools.Catalog, name string) error {

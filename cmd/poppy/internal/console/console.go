@@ -12,9 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/term"
-
 	"github.com/poppygo/poppy-go/poppy"
+	"golang.org/x/term"
 )
 
 // A Console writes results to standard output, and all else to standard error.

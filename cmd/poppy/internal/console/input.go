@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 )
 
 const (

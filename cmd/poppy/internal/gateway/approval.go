@@ -5,10 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (

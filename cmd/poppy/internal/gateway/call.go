@@ -6,10 +6,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // maxQuestions keeps a Company from holding the person in one call with ever new

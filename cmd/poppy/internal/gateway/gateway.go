@@ -16,10 +16,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // Origin is the [poppy.Approval.Origin] of all that is raised through the gateway.
@@ -34,8 +34,8 @@ var instructions = "These tools act for the user at companies that speak the Per
 type Options struct {
 	// Allow are the domains that a model may name, as in [tools.CompaniesOptions].
 	Allow []string
-	// Flags are the command's arguments that lead to the same state and User.
-	Flags []string
+	// Suggest writes commands that lead to the same state and User.
+	Suggest shell.Suggester
 	// Version is the command's.
 	Version string
 	// Remote says that the person's browser is on another computer, and cannot reach

@@ -8,12 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 func TestAJourneyInEveryVersionOfMCP(t *testing.T) {

@@ -13,14 +13,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
@@ -159,7 +158,7 @@ func (w *world) connect(opts hostOptions) *host {
 	if opts.Allow == nil {
 		opts.Allow = []string{w.co.Domain()}
 	}
-	opts.Flags = []string{"--state", "/srv/my state", "--user", "alice"}
+	opts.Suggest.Flags = []string{"--state", "/srv/my state", "--user", "alice"}
 	g, err := gateway.New(w.user(), opts.Options)
 	if err != nil {
 		w.Fatal(err)

@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/poppygo/poppy-go/signin"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // signIn takes the person through the sign-in that r waits for.
@@ -125,8 +124,8 @@ func (c *call) refusedSignIn(r *tools.Result) step {
 }
 
 func (g *Gateway) howToSignIn(request *poppy.SignInRequest) string {
-	flags, whole := shell.ScopeFlags(request.Scopes)
-	text := askToRun(g.command(append([]string{"signin", request.Company}, flags...)...))
+	_, whole := shell.ScopeFlags(request.Scopes)
+	text := askToRun(g.opts.Suggest.SignIn(request.Company, request.Scopes))
 	if !whole {
 		text += " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
 	}

@@ -2,11 +2,9 @@ package gateway
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -21,9 +19,7 @@ func askToRun(command string) string {
 }
 
 // command returns a command line that works on the gateway's state, as its User.
-func (g *Gateway) command(args ...string) string {
-	return shell.Line(slices.Concat([]string{"poppy"}, args, g.opts.Flags)...)
-}
+func (g *Gateway) command(args ...string) string { return g.opts.Suggest.Line(args...) }
 
 // literal sets off a Company's words for the person. After a blank line, four
 // spaces make a code block in a host that renders Markdown, so that no link, image

@@ -2,10 +2,13 @@
 package shell
 
 import (
+	"fmt"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxScopes keeps a Company from filling a command with words of its own.
@@ -15,6 +18,24 @@ var (
 	bareWord  = regexp.MustCompile(`^[A-Za-z0-9_.:/+-]+$`)
 	plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,99}$`)
 )
+
+// A Suggester writes the poppy commands that a person is told to run. Nothing else
+// may, since a command without Flags would act for another user or on other state.
+type Suggester struct {
+	// Flags are the global flags that every command needs.
+	Flags []string
+}
+
+// Line returns the command with args.
+func (s Suggester) Line(args ...string) string {
+	return Line(slices.Concat([]string{"poppy"}, args, s.Flags)...)
+}
+
+// SignIn returns the command that signs in at domain. See [ScopeFlags].
+func (s Suggester) SignIn(domain string, scopes []string, more ...string) string {
+	flags, _ := ScopeFlags(scopes)
+	return s.Line(slices.Concat([]string{"signin", domain}, flags, more)...)
+}
 
 // Line joins the person's own words, such as paths, with the quotes that this
 // system's usual shell needs. A Company's word has to be [Plain] first.
@@ -27,11 +48,29 @@ func line(system string, words []string) string {
 		case bareWord.MatchString(word):
 		case system == "windows":
 			words[i] = `"` + strings.ReplaceAll(word, `"`, `""`) + `"`
+		case strings.ContainsFunc(word, needsEscape):
+			words[i] = escaped(word)
 		default:
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+// needsEscape is true of what would not survive being shown and copied.
+func needsEscape(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError }
+
+// escaped writes word in dollar-single-quotes (POSIX.1-2024, Shell §2.2.4).
+func escaped(word string) string {
+	var out strings.Builder
+	for _, b := range []byte(word) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			fmt.Fprintf(&out, `\%03o`, b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return "$'" + out.String() + "'"
 }
 
 // Plain reports whether a Company's word can stand in a command (§10.1). No other

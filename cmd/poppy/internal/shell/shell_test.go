@@ -1,12 +1,16 @@
 package shell
 
-import "testing"
+import (
+	"testing"
+)
 
 func TestACommandCanBePasted(t *testing.T) {
 	for _, c := range [][3]string{
 		{"linux", "orders:read", "orders:read"},
 		{"linux", "/srv/o'brien's $HOME", `'/srv/o'\''brien'\''s $HOME'`},
 		{"linux", "", "''"},
+		{"linux", "José Ñ", "'José Ñ'"},
+		{"linux", "a\tb's c\n", `$'a\011b\047s c\012'`},
 		{"windows", `C:\My State`, `"C:\My State"`},
 	} {
 		if got := line(c[0], []string{c[1]}); got != c[2] {

@@ -74,8 +74,8 @@ func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey,
 	if f.usesKeyring(id) {
 		mend = "unlock the keyring, and run this in the login session that has it"
 	}
-	return key, fmt.Errorf("%w from %s (%w): %s. If it is lost for good, delete %s* and run `poppy init` again, which keeps the agent's key and forgets all sign-ins",
-		ErrNoSealingKey, f.SealingPlace(id), err, mend, f.DatabasePath())
+	return key, fmt.Errorf("%w from %s (%w): %s. If it is lost for good, delete %s* and run `%s` again, which keeps the agent's key and forgets all sign-ins",
+		ErrNoSealingKey, f.SealingPlace(id), err, mend, f.DatabasePath(), f.initLine(id.ClientID))
 }
 
 func (f Folder) readSealingKey(ctx context.Context, id *Identity) (poppy.SealingKey, error) {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/internal/statedir"
 )
@@ -32,6 +33,8 @@ type Folder struct {
 	Keyring Keyring
 	// Portable keeps a new sealing key in the folder, so that a copy of it works anywhere.
 	Portable bool
+	// Suggest writes the commands that errors name.
+	Suggest shell.Suggester
 }
 
 // An Identity is who the agent is.
@@ -47,20 +50,24 @@ type Identity struct {
 func (f Folder) Identity() (*Identity, error) {
 	data, err := textfile.Read(f.SettingsPath(), maxSettings)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w in %s: make one with `poppy init --client-id URL --out DIR`, or try `poppy demo` or `poppy mock`, which need none",
-			ErrNotInitialized, f.Dir)
+		return nil, fmt.Errorf("%w in %s: make one with `%s`, or try `%s` or `%s`, which need none",
+			ErrNotInitialized, f.Dir, f.initLine("URL"), f.Suggest.Line("demo"), f.Suggest.Line("mock"))
 	}
 	if err != nil {
 		return nil, err
 	}
 	id := &Identity{}
 	if json.Unmarshal(textfile.Decode(data), id) != nil || id.ClientID == "" {
-		return nil, fmt.Errorf("%w: %s names no client_id; restore it, or delete it and run `poppy init` again", ErrDamaged, f.SettingsPath())
+		return nil, fmt.Errorf("%w: %s names no client_id; restore it, or delete it and run `%s` again", ErrDamaged, f.SettingsPath(), f.initLine("URL"))
 	}
 	if id.Key, err = f.ReadKey(); err != nil {
 		return nil, f.damagedKey(err)
 	}
 	return id, nil
+}
+
+func (f Folder) initLine(clientID string) string {
+	return f.Suggest.Line("init", "--client-id", clientID, "--out", "DIR")
 }
 
 func (f Folder) damagedKey(err error) error {
