@@ -1,4 +1,5 @@
-// Package ownheaders names the request headers that only a Session sets.
+// Package ownheaders names the request headers that a Session never takes from its
+// caller: those that it sets itself, and those that carry a trace.
 package ownheaders
 
 import (
@@ -10,6 +11,9 @@ import (
 var names = [...]string{
 	"Authorization", "DPoP", "Poppy-Session", "Poppy-Version", "Poppy-Extensions",
 	"Signature", "Signature-Input", "Signature-Agent",
+	// Tracing adds these beneath the application. One trace at two Companies would link a User's visits (§5.1).
+	"Traceparent", "Tracestate", "Baggage", "B3", "X-B3-TraceId", "X-B3-SpanId", "X-B3-ParentSpanId",
+	"Uber-Trace-Id", "Ot-Tracer-TraceId", "X-Amzn-Trace-Id", "X-Cloud-Trace-Context", "X-Datadog-Trace-Id", "X-Datadog-Tags", "Sentry-Trace",
 }
 
 // Has reports whether name, in any letter case, is one of them.
