@@ -28,6 +28,7 @@ type dialer struct {
 	connect  func(ctx context.Context, network, addr string) (net.Conn, error)
 	lookup   lookupFunc
 	private  []netip.Prefix
+	nat64    *nat64Prefixes
 	allowAny bool
 }
 
@@ -65,7 +66,11 @@ func (d *dialer) open(ctx context.Context, a *attempt, network, addr string) (ne
 	if err != nil {
 		return nil, err
 	}
-	allowed := slices.DeleteFunc(slices.Clone(addrs), d.refuses)
+	refuses, err := d.rule(ctx, addrs)
+	if err != nil {
+		return nil, err
+	}
+	allowed := slices.DeleteFunc(slices.Clone(addrs), refuses)
 	if len(allowed) == 0 {
 		return nil, addressRefused(addrs[0])
 	}
@@ -86,7 +91,11 @@ func (d *dialer) checkTarget(ctx context.Context, host string) error {
 	if err != nil {
 		return fmt.Errorf("checking the target's address before using the proxy: %w", err)
 	}
-	if i := slices.IndexFunc(addrs, d.refuses); i >= 0 {
+	refuses, err := d.rule(ctx, addrs)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(addrs, refuses); i >= 0 {
 		return addressRefused(addrs[i])
 	}
 	return nil
@@ -109,6 +118,34 @@ func (d *dialer) resolve(ctx context.Context, host string) ([]netip.Addr, error)
 		addrs[i] = addr.Unmap()
 	}
 	return addrs, nil
+}
+
+// rule returns the test by which each of addrs is refused. It asks for the
+// network's NAT64 prefixes only if they could matter.
+func (d *dialer) rule(ctx context.Context, addrs []netip.Addr) (func(netip.Addr) bool, error) {
+	var prefixes []netip.Prefix
+	if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return addr.Is6() && !d.refuses(addr) }) {
+		var err error
+		prefixes, err = d.nat64.get(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(addr netip.Addr) bool {
+		if wellKnownNAT64.Contains(addr) {
+			return d.refusesInner(addr, wellKnownNAT64)
+		}
+		return d.refuses(addr) || slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(addr) && d.refusesInner(addr, p) })
+	}, nil
+}
+
+// refusesInner tests the IPv4 address inside addr. A private range that takes in
+// the whole NAT64 prefix allows the gateway, and not all that is behind it.
+func (d *dialer) refusesInner(addr netip.Addr, nat64 netip.Prefix) bool {
+	if slices.ContainsFunc(d.private, func(p netip.Prefix) bool { return p.Bits() > nat64.Bits() && p.Contains(addr) }) {
+		return false
+	}
+	return d.refuses(embeddedIPv4(addr, nat64.Bits()))
 }
 
 func (d *dialer) refuses(addr netip.Addr) bool {

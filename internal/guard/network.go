@@ -87,7 +87,7 @@ func newNetwork(config Config, lookup lookupFunc) *Network {
 }
 
 func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Transport {
-	d := &dialer{connect: config.DialContext, lookup: lookup, private: private, allowAny: config.AllowAnyAddress}
+	d := &dialer{connect: config.DialContext, lookup: lookup, private: private, nat64: &nat64Prefixes{lookup: lookup}, allowAny: config.AllowAnyAddress}
 	if d.connect == nil {
 		d.connect = new(net.Dialer).DialContext
 	}
