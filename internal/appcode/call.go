@@ -5,7 +5,6 @@ package appcode
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -25,19 +24,14 @@ func Mark(err error) error {
 	return &Error{err}
 }
 
-var errPanic = errors.New("panicked")
-
 // Recover turns a panic in the code that name describes into *err. It has to be
 // deferred directly. The panic's value is not wrapped: nothing that the SDK does
 // for a returned error, such as a store's conflict, is right for it.
 func Recover(name string, err *error) {
 	if value := recover(); value != nil {
-		*err = Mark(fmt.Errorf("%s %w: %v\n\n%s", name, errPanic, value, debug.Stack()))
+		*err = Mark(fmt.Errorf("%s panicked: %v\n\n%s", name, value, debug.Stack()))
 	}
 }
-
-// Panicked reports whether err comes from a panic.
-func Panicked(err error) bool { return errors.Is(err, errPanic) }
 
 // Call runs f, the application's code for name, which is given ctx. It allocates
 // nothing unless f fails or ctx is that of some work. See [Enter].
@@ -102,12 +96,13 @@ func LogPanic(ctx context.Context, logger *slog.Logger, err error) {
 // f may be one of those callers, by a way that [Enter] cannot see.
 func CallBounded[A, R any](ctx context.Context, name string, f func(context.Context, A) (R, error), arg A) (R, error) {
 	if Shared(ctx) {
-		return callAside(ctx, name, f, arg)
+		return CallAside(ctx, name, f, arg)
 	}
 	return Call(ctx, name, func() (R, error) { return f(ctx, arg) })
 }
 
-func callAside[A, R any](ctx context.Context, name string, f func(context.Context, A) (R, error), arg A) (R, error) {
+// CallAside is [Call] on a goroutine of its own. It returns when ctx ends, even if f has not.
+func CallAside[A, R any](ctx context.Context, name string, f func(context.Context, A) (R, error), arg A) (R, error) {
 	var result, none R
 	err := Mark(fmt.Errorf("%s ended its goroutine without a result", name))
 	done := make(chan struct{})

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -17,6 +16,8 @@ import (
 
 const inDoubtAdvice = "It is not known whether this was done. Do not repeat it. " +
 	"Check by reading (the order or the cart, say), and tell the user what you find."
+
+const completionAdvice = "Nothing was sent: no tool completes a checkout. The user pays on the company's own page."
 
 // advice tells a model what an error means and what to do next. Outside the
 // wrapper it has only our own words, numbers and the Company's checked domain.
@@ -30,64 +31,82 @@ func (w *writer) advice(err error) string {
 // explainDoubt leaves out all that [writer.explain] says of a call that was not
 // done, or that is to be made again.
 func (w *writer) explainDoubt(err error) string {
-	if _, ok := errors.AsType[*poppy.SignInRequiredError](err); ok {
+	if _, ok := ofThisCall[*poppy.SignInRequiredError](err); ok {
 		return "Finding out needs the user's account at " + w.company + ". Do not ask for a password or a code."
 	}
-	if e, ok := errors.AsType[*CompanyError](err); ok {
-		return w.companyAnswer(e, ".")
-	}
-	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
-		return limitAdvice(e)
-	}
-	if approvalIn(err) != nil || isApplications(err) {
-		return ""
-	}
-	return w.words(outcome.Cause(err).Error(), nil)
+	return w.describe(err)
 }
 
-// isApplications is true of errors whose text is not for a model.
-func isApplications(err error) bool {
-	_, ours := errors.AsType[applicationError](err)
-	return ours || errors.Is(err, poppy.ErrStoreUnavailable) || errors.Is(err, poppy.ErrWrongKey) || errors.Is(err, ErrClosed)
+// describe says what went wrong, or nothing if that is not known to be for a model.
+func (w *writer) describe(err error) string {
+	if e := companyRefusal(err); e != nil {
+		return w.companyAnswer(e, ".")
+	}
+	if e, ok := ofThisCall[*session.RateLimitError](err); ok {
+		return limitAdvice(e)
+	}
+	return cause(err)
 }
 
 func (w *writer) explain(err error) string {
-	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok {
+	if e, ok := ofThisCall[*noToolError](err); ok {
+		return w.explainNoTool(e)
+	}
+	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok {
 		return w.signInAdvice(e, "Make the call again")
 	}
-	if e, ok := errors.AsType[*CompanyError](err); ok {
-		if e.Status >= 500 {
-			return w.companyAnswer(e, ". The fault is on its side.")
-		}
-		return w.companyAnswer(e, ". Do not repeat the call unchanged: correct it, or tell the user.")
+	if e, ok := ofThisCall[*CompanyError](err); ok && !isApplications(e.Err) {
+		return w.refusalAdvice(e)
 	}
-	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok && e.Approval.Outcome == operations.Pending {
+	if e, ok := ofThisCall[*poppy.NotPerformedError](err); ok && e.Approval.Outcome == operations.Pending {
 		return "Not done yet: it could not be sent. It is kept, and the application can send it later. Do not make the call again. Tell the user."
 	}
 	if a := approvalIn(err); a != nil {
 		return w.approvalAdvice(a)
 	}
+	if isApplications(err) {
+		return "The application refused the call or could not make it. Tell the user."
+	}
 	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
 		return limitAdvice(e)
 	}
 	if e, ok := errors.AsType[*ArgumentError](err); ok {
-		return "Nothing was sent: the arguments are wrong. Correct them and call again.\n" + w.words(e.Error(), nil)
+		return "Nothing was sent: the arguments are wrong. Correct them and call again.\n" + w.problems(e, err)
+	}
+	if e := companyRefusal(err); e != nil {
+		return w.refusalAdvice(e)
 	}
 	switch {
-	case isApplications(err):
-		return "The application refused the call or could not make it. Tell the user."
 	case errors.Is(err, discovery.ErrNotAllowed):
 		return "Nothing was sent: this assistant may not use that company. Tell the user."
 	case errors.Is(err, errCompletion):
-		return "Nothing was sent: no tool completes a checkout. The user pays on the company's own page."
+		return completionAdvice
 	case errors.Is(err, ErrNoTool):
-		return "Nothing was sent: that name does not pick out a tool. Use a name exactly as it was listed or found.\n" + w.words(err.Error(), nil)
+		return noToolAdvice + " A tool that " + searchName + " found is called through " + callName + "."
 	case errors.Is(err, poppy.ErrTooMany):
 		return "Nothing was done: too many requests wait for the user. Ask them to answer those first."
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return "The call was stopped before the company had answered."
+		return cause(err)
 	}
-	return "The call failed. Try another way, or tell the user.\n" + w.words(err.Error(), nil)
+	return "The call failed. Try another way, or tell the user.\n" + cause(err)
+}
+
+func (w *writer) refusalAdvice(e *CompanyError) string {
+	if e.Status >= 500 {
+		return w.companyAnswer(e, ". The fault is on its side.")
+	}
+	return w.companyAnswer(e, ". Do not repeat the call unchanged: correct it, or tell the user.")
+}
+
+// problems lists those of e, which err holds. What a Company's schema demands
+// has its names, values and patterns, and so goes inside the wrapper.
+func (w *writer) problems(e *ArgumentError, err error) string {
+	text := strings.TrimPrefix(e.Error(), new(ArgumentError).Error())
+	if _, ours := errors.AsType[ownArgumentError](err); !ours {
+		return "What the company's schema finds wrong:\n" + w.words(text, nil)
+	}
+	fitted, _ := fit(w.forModel(visible(text)), w.limit)
+	return fitted
 }
 
 func limitAdvice(e *session.RateLimitError) string {

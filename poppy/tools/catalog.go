@@ -4,13 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/spelling"
@@ -73,7 +72,9 @@ type Skipped struct {
 	// Name is the operation's or tool's, or for a channel its URL.
 	Name    string
 	Channel poppy.Channel
-	Reason  string
+	// Reason is for a programmer, and not for a model: it may hold the text of the
+	// application's own error.
+	Reason string
 	// Err is set for a whole channel. It is a [*poppy.SignInRequiredError] for
 	// one that lists its tools only to a signed-in User.
 	Err error
@@ -145,6 +146,9 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 		if slices.ContainsFunc(catalog.Skipped, Skipped.failed) {
 			lifetime = min(max(failureLifetime, slowFailureFactor*time.Since(began)), catalogLifetime)
 		}
+		if slices.ContainsFunc(catalog.Skipped, func(s Skipped) bool { return errors.Is(s.Err, appcode.ErrReentered) }) {
+			lifetime = 0 // The failure is this caller's alone.
+		}
 		return cache.Entry[*Catalog]{Value: catalog, Expires: time.Now().Add(lifetime)}, ctx.Err()
 	})
 }
@@ -215,39 +219,25 @@ func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
 // Find returns the entry with that Name, or else the only one with that ID, where
 // an MCP tool gives way to an operation. Otherwise the error matches [ErrNoTool],
 // and says what is near. If the name may be on a channel that could not be listed,
-// it matches [discovery.ErrUndetermined] too.
+// it matches [discovery.ErrUndetermined] and that channel's error too.
 func (c *Catalog) Find(name string) (*Entry, error) {
 	matches := c.matches(name)
 	if len(matches) == 1 {
 		return matches[0], nil
 	}
-	failed := func(format string, args ...any) (*Entry, error) {
-		return nil, fmt.Errorf("%w at %s: %s%s", ErrNoTool, c.company, plaintext.Quote(name), fmt.Sprintf(format, args...))
-	}
+	e := &noToolError{company: c.company, name: name}
 	if len(matches) > 1 {
-		return failed(" is the name of several; use %s", either(matches))
+		e.several = matches
+		return nil, e
 	}
 	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Name == name }); i >= 0 {
-		return failed(" is skipped: %s", c.Skipped[i].Reason)
+		e.skipped = &c.Skipped[i]
+		return nil, e
 	}
-	var hint string
-	if near := c.near(name); len(near) > 0 {
-		hint = "; did you mean " + either(near) + "?"
-	}
-	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }); i >= 0 {
-		hint += fmt.Sprintf(" (it may be at %s, which could not be listed: %s)", c.Skipped[i].Name, c.Skipped[i].Reason)
-	}
-	_, err := failed("%s", hint)
-	if slices.ContainsFunc(c.Skipped, Skipped.failed) {
-		err = unlistedError{err}
-	}
-	return nil, err
+	e.near = c.near(name)
+	e.unlisted = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skipped) bool { return s.Err == nil })
+	return nil, e
 }
-
-// An unlistedError is about a name that a channel which is down may have.
-type unlistedError struct{ error }
-
-func (e unlistedError) Unwrap() []error { return []error{e.error, discovery.ErrUndetermined} }
 
 // near returns the entries that name is a slip for, or else those that share its words.
 func (c *Catalog) near(name string) []*Entry {
@@ -281,12 +271,4 @@ func (c *Catalog) matches(name string) []*Entry {
 // knows reports whether name is that of any tool, offered or not.
 func (c *Catalog) knows(name string) bool {
 	return len(c.matches(name)) > 0 || slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Name == name })
-}
-
-func either(entries []*Entry) string {
-	var names []string
-	for _, e := range entries[:min(len(entries), 5)] {
-		names = append(names, e.Name)
-	}
-	return strings.Join(names, " or ")
 }

@@ -108,7 +108,9 @@ func TestMCPSchemasAreSelfContainedOrSkippedWithAReason(t *testing.T) {
 	if entry, err := w.catalog(set).Find("tree"); err != nil || !strings.Contains(string(entry.InputSchema()), `"next"`) {
 		t.Errorf("got %v", err)
 	}
-	w.contains(w.call(set, "broken", "").Text, "is skipped", "points to nothing")
+	skipped := w.call(set, "broken", "")
+	w.contains(skipped.Text, "is skipped")
+	w.contains(skipped.Err.Error(), "is skipped", "points to nothing")
 }
 
 func TestAChannelThatFailsCostsOnlyItsOwnTools(t *testing.T) {

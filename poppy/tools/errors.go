@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/openapi"
@@ -24,8 +25,14 @@ var (
 // An ArgumentError lists all that is wrong with a call's arguments. Nothing was sent.
 type ArgumentError = openapi.ArgumentError
 
+// An ownArgumentError is an [ArgumentError] with none of a Company's words.
+type ownArgumentError struct{ *ArgumentError }
+
+func (e ownArgumentError) Unwrap() error { return e.ArgumentError }
+
+// badArgument takes only our own words, and a model's.
 func badArgument(path, message string) error {
-	return &ArgumentError{Problems: []openapi.Problem{{Path: path, Message: message}}}
+	return ownArgumentError{&ArgumentError{Problems: []openapi.Problem{{Path: path, Message: message}}}}
 }
 
 // A CompanyError is the Company's own answer that a call failed: an API's status
@@ -66,7 +73,7 @@ func (e *CompanyError) Unwrap() error { return e.Err }
 // as a path, is not for a model.
 type applicationError struct{ error }
 
-func (e applicationError) Unwrap() error { return e.error }
+func (e applicationError) Unwrap() error { return appcode.Mark(e.error) }
 
 func (e *CompanyError) forModel() json.RawMessage {
 	if e.shown != nil {

@@ -38,7 +38,9 @@ func TestAMistypedNameGetsTheOneThatWasMeant(t *testing.T) {
 	w := newWorld(t, nil)
 	set := w.open(nil, nil)
 	for typed, meant := range map[string]string{"getOrdr": "getOrder", "chekcstock": "checkStock", "poppy_read_tsaks": "poppy_read_tasks"} {
-		w.contains(w.call(set, typed, "").Text, "did you mean "+meant+"?")
+		r := w.call(set, typed, "")
+		w.contains(r.Text, "did you mean", "\n"+meant+"\n")
+		w.contains(r.Err.Error(), "did you mean "+meant+"?")
 	}
 }
 
@@ -60,7 +62,7 @@ func TestAServerThatHangsIsWaitedForBrieflyAndSeldom(t *testing.T) {
 		set := w.open(nil, nil)
 		for _, most := range []time.Duration{10 * time.Second, 0, 10 * time.Second} {
 			began := time.Now()
-			w.contains(w.call(set, "absent", "").Text, "did not answer within 10s")
+			w.contains(w.call(set, "absent", "").Err.Error(), "did not answer within 10s")
 			if waited := time.Since(began); waited > most || waited == 0 && most > 0 {
 				t.Errorf("waited %v, want up to %v", waited, most)
 			}

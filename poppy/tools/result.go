@@ -18,7 +18,8 @@ import (
 // A Result is what came of a call. Give a model Text, and nothing else of it.
 type Result struct {
 	// Text is the result or the failure for a model: what happened and what to do
-	// next, with the Company's words capped and marked.
+	// next, with the Company's words capped and marked. It never has the text of an
+	// error of the application's.
 	Text string
 	// Value is the result for a program, uncapped and unmarked, or nil if the call
 	// failed. An API's JSON body is as it came, other text is a JSON string, no
@@ -135,7 +136,7 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 // withRefusal puts the Company's own explanation, if there is one, over the
 // error of an approval that it refused.
 func withRefusal(err error) error {
-	e, ok := errors.AsType[*poppy.NotPerformedError](err)
+	e, ok := ofThisCall[*poppy.NotPerformedError](err)
 	if !ok || e.Response == nil || e.Approval.Reason != poppy.ReasonRefused {
 		return err
 	}
@@ -152,13 +153,13 @@ func withRefusal(err error) error {
 
 // approvalIn returns the ledger's entry that err is about, or nil.
 func approvalIn(err error) *poppy.Approval {
-	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
+	if e, ok := ofThisCall[*poppy.ApprovalRequiredError](err); ok {
 		return e.Approval
 	}
-	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok {
+	if e, ok := ofThisCall[*poppy.NotPerformedError](err); ok {
 		return e.Approval
 	}
-	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
+	if e, ok := ofThisCall[*poppy.OutcomeUnknownError](err); ok {
 		return e.Approval
 	}
 	return nil
@@ -166,7 +167,7 @@ func approvalIn(err error) *poppy.Approval {
 
 // signInIn returns the sign-in that err calls for, unless the User is not to be asked.
 func signInIn(err error) *poppy.SignInRequest {
-	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" && !e.Disconnected && !e.Withheld {
+	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" && !e.Disconnected && !e.Withheld {
 		return e.Request
 	}
 	return nil
@@ -213,7 +214,7 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 
 func (w *writer) failure(err error) *Result {
 	r := &Result{Err: err, SignIn: signInIn(err)}
-	if e, ok := errors.AsType[*CompanyError](err); ok {
+	if e, ok := ofThisCall[*CompanyError](err); ok {
 		if e.Body, e.Message = w.value(e.Body), w.text(e.Message); w.blind {
 			e.Body, e.Message = null, ""
 		}

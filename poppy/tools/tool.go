@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/poppy/openapi"
 )
 
 const (
@@ -116,7 +117,7 @@ func (e *Entry) withOwnNames(args json.RawMessage) (json.RawMessage, error) {
 			continue
 		}
 		if members[own] != nil {
-			return nil, badArgument("/"+alias, "is also given as "+plaintext.Quote(own))
+			return nil, &ArgumentError{Problems: []openapi.Problem{{Path: "/" + alias, Message: "is also given as " + plaintext.Quote(own)}}}
 		}
 		members[own] = value
 		delete(members, alias)
