@@ -35,8 +35,10 @@ type Exchange struct {
 // [Config.RecentActivity]. They are kept for 30 days after the newest.
 func (u *User) Activity(ctx context.Context) iter.Seq2[Exchange, error] {
 	return listed(func() ([]activity.Exchange, error) {
-		if err := u.agent.flushActivity(ctx); err != nil {
-			return nil, err
+		if recent := u.agent.path.Observer.Recent; recent != nil {
+			if err := recent.Save(ctx, u.name); err != nil {
+				return nil, err
+			}
 		}
 		folder, err := u.folder(ctx)
 		if err != nil {
@@ -49,9 +51,10 @@ func (u *User) Activity(ctx context.Context) iter.Seq2[Exchange, error] {
 	})
 }
 
+// flushActivity saves every User's activity, and leaves no timer.
 func (a *Agent) flushActivity(ctx context.Context) error {
 	if recent := a.path.Observer.Recent; recent != nil {
-		return recent.Flush(ctx)
+		return recent.Close(ctx)
 	}
 	return nil
 }

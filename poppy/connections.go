@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -14,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
 )
 
 // A Connection is a Company that knows the User by a lasting ID.
@@ -50,7 +52,14 @@ func (u *User) connections(ctx context.Context) ([]*Connection, error) {
 			Company: r.Domains[0], CompanyName: plaintext.Line(r.Name), Domains: r.Domains,
 			Identifier: r.Identifier, UserID: r.UserID, Since: r.Since, Accounts: []Account{},
 		}
-		for _, state := range collect(grants.List(ctx, folder, r.Identifier), &err) {
+		accounts, accountsErr := vault.Collect(grants.List(ctx, folder, r.Identifier))
+		if accountsErr != nil && !vault.Unreadable(accountsErr) {
+			return nil, accountsErr
+		}
+		for _, unreadable := range vault.Split(accountsErr) {
+			err = vault.Join(err, fmt.Errorf("a sign-in at %s: %w", c.Company, unreadable))
+		}
+		for _, state := range accounts {
 			// A sign-in under another client ID serves no longer.
 			if state.ClientID() == r.ClientID {
 				c.Accounts = append(c.Accounts, account(state.Label(), state))
@@ -65,35 +74,53 @@ func (u *User) connections(ctx context.Context) ([]*Connection, error) {
 
 // Disconnect signs the User out of every account at the Company on domain, as
 // [Session.SignOut] does, and ends their pending sign-ins and standing permissions
-// there. The ledger and the User ID stay. It fails with [ErrNotFound] if the
-// User has not dealt with that Company.
+// there. The ledger and the User ID stay. It revokes even at a Company that is no
+// longer in [Config.Companies]. It fails with [ErrNotFound] if the User has not
+// dealt with that Company.
 func (u *User) Disconnect(ctx context.Context, domain string) error {
 	domain, err := discovery.ParseDomain(domain)
 	if err != nil {
 		return err
 	}
-	connections, err := u.connections(ctx)
-	if err != nil {
-		return err
+	found, err := u.connectionsAt(ctx, domain)
+	for _, c := range found {
+		err = errors.Join(err, u.endWhatWaits(ctx, c), u.agent.sessions.SignOut(ctx, u.name, c.Identifier, c.Domains))
+	}
+	return err
+}
+
+// connectionsAt returns those that a typed domain stands for, or an error.
+func (u *User) connectionsAt(ctx context.Context, domain string) ([]*Connection, error) {
+	connections, unreadable := u.connections(ctx)
+	if unreadable != nil && !vault.Unreadable(unreadable) {
+		return nil, unreadable
 	}
 	at := func(domain string) []*Connection {
 		return slices.DeleteFunc(slices.Clone(connections), func(c *Connection) bool { return !slices.Contains(c.Domains, domain) })
 	}
 	found := at(domain)
-	if len(found) == 0 {
-		// The name that the User types may be one that redirects to the Company's.
-		if company, err := u.agent.Discover(ctx, domain); err == nil {
-			found = at(company.Domain)
-		}
+	if len(found) > 0 {
+		return found, nil
 	}
-	if len(found) == 0 {
-		return fmt.Errorf("a connection to %s was %w for this User", domain, ErrNotFound)
+	// The name that the User types may be one that redirects to the Company's.
+	company, err := u.agent.Discover(ctx, domain)
+	switch {
+	case err == nil:
+		found = at(company.Domain)
+	case errors.Is(err, discovery.ErrNotAllowed):
+		// It cannot be asked, but this is the usual redirect.
+		found = slices.Concat(at("www."+domain), at(strings.TrimPrefix(domain, "www.")))
 	}
-	var failures []error
-	for _, c := range found {
-		failures = append(failures, u.endWhatWaits(ctx, c), u.signOutOf(ctx, c))
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case unreadable == nil:
+		return nil, fmt.Errorf("a connection to %s was %w for this User", domain, ErrNotFound)
+	case company == nil:
+		return nil, unreadable
 	}
-	return errors.Join(failures...)
+	// Its own record may be the one that cannot be read. The accounts are found without it.
+	return []*Connection{{Identifier: company.Identifier, Domains: []string{company.Domain}}}, nil
 }
 
 func (u *User) endWhatWaits(ctx context.Context, c *Connection) error {
@@ -101,13 +128,10 @@ func (u *User) endWhatWaits(ctx context.Context, c *Connection) error {
 	for _, p := range collect(u.Permissions(ctx), &err) {
 		if slices.Contains(c.Domains, p.Company) {
 			if revokeErr := u.RevokePermission(ctx, p.ID); !errors.Is(revokeErr, ErrNotFound) {
-				err = errors.Join(err, revokeErr)
+				err = vault.Join(err, revokeErr)
 			}
 		}
 	}
-	return err
-}
-
-func (u *User) signOutOf(ctx context.Context, c *Connection) error {
-	return u.agent.sessions.SignOut(ctx, u.name, c.Identifier, c.Domains)
+	// What is damaged can never take effect.
+	return errors.Join(slices.DeleteFunc(vault.Split(err), func(err error) bool { return errors.Is(err, ErrDamaged) })...)
 }

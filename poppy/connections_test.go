@@ -93,7 +93,7 @@ func TestExportHoldsEverythingButSecrets(t *testing.T) {
 func TestForgetLeavesNothingOfTheUserAndNoLiveGrant(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		k.must(k.alice.Forget(t.Context(), nil))
-		if left := k.storedKeys(""); len(left) != 1 { // the index key
+		if left := k.storedKeys(""); len(left) != 2 { // the index key and the owner
 			t.Fatalf("left in the store: %v", left)
 		}
 		agenttest.SignIn(t, k.as("bob", nil).s)
@@ -131,7 +131,7 @@ func TestForgetErasesNothingUntilTheGrantsAreRevoked(t *testing.T) {
 				k.co.ClearFaults()
 			}
 			k.must(k.alice.Forget(t.Context(), opts))
-			if left, live := k.storedKeys(""), len(k.co.Grants()) > 0; len(left) != 1 || live != (opts != nil) {
+			if left, live := k.storedKeys(""), len(k.co.Grants()) > 0; len(left) != 2 || live != (opts != nil) {
 				t.Errorf("left in the store: %v; a grant is live: %v", left, live)
 			}
 		})
@@ -149,7 +149,7 @@ func TestForgetCanBeFinishedAfterTheStoreFailsAtAnyCall(t *testing.T) {
 			if c.line.mend(); err != nil {
 				k.must(c.alice.Forget(t.Context(), nil))
 			}
-			if struck = reached(); len(k.storedKeys("")) != 1 || len(k.co.Grants()) > 0 {
+			if struck = reached(); len(k.storedKeys("")) != 2 || len(k.co.Grants()) > 0 {
 				t.Fatalf("after call %d failed: %v are stored, and %d grants live", n, k.storedKeys(""), len(k.co.Grants()))
 			}
 		}

@@ -40,6 +40,12 @@ var (
 	// ErrWrongKey means that none of [Config.SealingKeys] opens a record. The
 	// record is left as it is.
 	ErrWrongKey = vault.ErrWrongKey
+	// ErrDamaged means that a stored record can be read with no key. A list yields
+	// it after its sound entries, and [User.Forget] erases the record.
+	ErrDamaged = vault.ErrDamaged
+	// ErrForgotten means that a Session, or a call, began before [User.Forget] and
+	// so can store nothing. [User.Open] starts afresh.
+	ErrForgotten = vault.ErrForgotten
 )
 
 // A SignInRequiredError means that a request needs access that the User has not

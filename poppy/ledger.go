@@ -75,6 +75,9 @@ func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
 
 // Ledger yields all of the User's approvals, oldest first. Terms that no one
 // answered leave it 30 days after they expire; the rest stay until [User.Forget].
+//
+// Like the User's other lists, it yields the sound entries first, and then an
+// error for each record that it cannot read, such as [ErrDamaged].
 func (u *User) Ledger(ctx context.Context) iter.Seq2[*Approval, error] {
 	return fromBook(ctx, u, (*approvals.Book).All, approval)
 }
@@ -103,5 +106,5 @@ func (a *Agent) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 }
 
 func (u *User) book(ctx context.Context) (*approvals.Book, error) {
-	return u.agent.approvals.Book(ctx, u.name)
+	return u.agent.approvals.KnownBook(ctx, u.name)
 }

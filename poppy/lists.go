@@ -5,20 +5,22 @@ import (
 	"iter"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/vault"
 )
 
-// listed yields stored records in their public form, or else one error. It reads
-// them when the iteration begins.
+// listed yields stored records in their public form, and then each error that read
+// has joined. It reads them when the iteration begins.
 func listed[Stored, Public any](read func() ([]Stored, error), convert func(Stored) Public) iter.Seq2[Public, error] {
 	return func(yield func(Public, error) bool) {
 		records, err := read()
-		if err != nil {
-			var none Public
-			yield(none, err)
-			return
-		}
 		for _, record := range records {
 			if !yield(convert(record), nil) {
+				return
+			}
+		}
+		var none Public
+		for _, err := range vault.Split(err) {
+			if !yield(none, err) {
 				return
 			}
 		}
@@ -29,7 +31,7 @@ func fromBook[Stored, Public any](ctx context.Context, u *User,
 	read func(*approvals.Book, context.Context) ([]Stored, error), convert func(Stored) Public,
 ) iter.Seq2[Public, error] {
 	return listed(func() ([]Stored, error) {
-		book, err := u.book(ctx)
+		book, err := u.agent.approvals.Book(ctx, u.name)
 		if err != nil {
 			return nil, err
 		}
@@ -37,17 +39,9 @@ func fromBook[Stored, Public any](ctx context.Context, u *User,
 	}, convert)
 }
 
-// collect gathers a list, and keeps its first error in *failure.
+// collect gathers a list's sound items, and joins its errors to *failure.
 func collect[T any](list iter.Seq2[T, error], failure *error) []T {
-	items := []T{}
-	for item, err := range list {
-		if err != nil {
-			if *failure == nil {
-				*failure = err
-			}
-			break
-		}
-		items = append(items, item)
-	}
-	return items
+	items, err := vault.Collect(list)
+	*failure = vault.Join(*failure, err)
+	return append([]T{}, items...)
 }

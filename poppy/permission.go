@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/vault"
 )
 
 // A Permission is a User's standing instruction to approve some terms without
@@ -71,7 +72,12 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 	if len(p.Params) > 0 && !json.Valid(p.Params) {
 		return nil, errors.New("a permission's Params is not JSON")
 	}
-	book, err := u.book(ctx)
+	// A permission can be the first thing that is kept about a User.
+	folder, err := u.agent.vault.Begin(ctx, u.name)
+	if err != nil {
+		return nil, err
+	}
+	book, err := u.book(vault.Bind(ctx, folder))
 	if err != nil {
 		return nil, err
 	}

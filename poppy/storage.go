@@ -3,12 +3,16 @@ package poppy
 import (
 	"context"
 
+	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
 func openVault(config Config) (*vault.Vault, error) {
-	opts := vault.Options{Unsealed: config.InsecureUnsealedStore, Timeout: config.Limits.StoreTimeout}
+	opts := vault.Options{
+		Unsealed: config.InsecureUnsealedStore, Timeout: config.Limits.StoreTimeout,
+		Owner: vault.Owner{ClientID: config.ClientID, NamedIn: sessions.ClientIDIn},
+	}
 	for _, key := range config.SealingKeys {
 		opts.Keys = append(opts.Keys, key.bytes())
 	}

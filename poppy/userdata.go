@@ -7,19 +7,22 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/grants"
 	"github.com/poppygo/poppy-go/internal/vault"
 )
 
 // Export writes all that is kept about the User as one JSON object, with the
 // members connections, sign_ins, ledger, permissions, activity and records (the
 // channels' own, such as conversations). It holds no token or key.
+//
+// If some records cannot be read, it writes the rest, counts those in the member
+// unreadable, and returns their error, such as [ErrDamaged].
 func (u *User) Export(ctx context.Context, w io.Writer) error {
 	folder, err := u.folder(ctx)
 	if err != nil {
 		return err
 	}
-	export := struct {
+	var export struct {
 		User        string             `json:"user"`
 		Connections []*Connection      `json:"connections"`
 		SignIns     []*SignInRequest   `json:"sign_ins"`
@@ -27,52 +30,109 @@ func (u *User) Export(ctx context.Context, w io.Writer) error {
 		Permissions []*Permission      `json:"permissions"`
 		Activity    []Exchange         `json:"activity"`
 		Records     []*json.RawMessage `json:"records"`
-	}{
-		u.name, collect(u.Connections(ctx), &err), collect(u.SignIns(ctx), &err), collect(u.Ledger(ctx), &err),
-		collect(u.Permissions(ctx), &err), collect(u.Activity(ctx), &err),
-		collect(vault.List[json.RawMessage](ctx, channelRecords(folder)), &err),
+		Unreadable  int                `json:"unreadable,omitempty"`
 	}
-	if err != nil {
-		return err
+	export.User = u.name
+	export.Connections = collect(u.Connections(ctx), &err)
+	export.SignIns = collect(u.SignIns(ctx), &err)
+	export.Ledger = collect(u.Ledger(ctx), &err)
+	export.Permissions = collect(u.Permissions(ctx), &err)
+	export.Activity = collect(u.Activity(ctx), &err)
+	export.Records = collect(vault.List[json.RawMessage](ctx, channelRecords(folder)), &err)
+	for _, failure := range vault.Split(err) {
+		if !vault.Unreadable(failure) {
+			return failure
+		}
+		export.Unreadable++
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(export)
+	if err := encoder.Encode(export); err != nil {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("the export lacks what could not be read: %w", err)
+	}
+	return nil
 }
 
 // ForgetOptions configure [User.Forget].
 type ForgetOptions struct {
-	// EvenIfUnrevoked erases the User although some Company could not be told.
-	// Their grant there then lasts until they remove it themselves.
+	// EvenIfUnrevoked erases the User although some Company could not be told, or
+	// the record of a sign-in is damaged. Their grant there then lasts until they
+	// remove it themselves. A sign-in that only lacks its sealing key is never erased.
 	EvenIfUnrevoked bool
 }
 
-// Forget revokes all of the User's sign-ins, and then erases all that is kept
-// about them. If a revocation fails, they are signed out but nothing is erased,
-// so that it can be tried again. opts may be nil. Stop using the User's Sessions
-// first: one that is used afterwards stores a new beginning.
-func (u *User) Forget(ctx context.Context, opts *ForgetOptions) error {
-	connections, err := u.connections(ctx)
+// forgetAttempts bounds how often Forget starts again for a User who is in use.
+const forgetAttempts = 5
+
+// Forget revokes all of the User's sign-ins, even at a Company that is no longer
+// in [Config.Companies], and then erases all that is kept about them, damaged or
+// not. If a revocation fails, they are signed out but nothing is erased, so that
+// it can be tried again. opts may be nil.
+//
+// Sessions that were open, on any instance, are signed out and store nothing more:
+// what would need to fails with [ErrForgotten]. [User.Open] starts afresh.
+func (u *User) Forget(ctx context.Context, opts *ForgetOptions) (err error) {
+	// It may be called from a Session's callback, and must not see only what that Session does.
+	ctx = vault.Bind(ctx, vault.Path{})
+	force := opts != nil && opts.EvenIfUnrevoked
+	for range forgetAttempts {
+		if err := u.revokeAll(ctx, force); err != nil {
+			return fmt.Errorf("the User was not erased: %w", err)
+		}
+		err = u.erase(ctx, force)
+		if !errors.Is(err, vault.ErrInUse) {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the User was not wholly erased, so call Forget again: %w", err)
+	}
+	return nil
+}
+
+// revokeAll returns nil if the User may now be erased.
+func (u *User) revokeAll(ctx context.Context, force bool) error {
+	folder, err := u.agent.vault.Begin(ctx, u.name)
 	if err != nil {
 		return err
 	}
-	for _, c := range connections {
-		err = errors.Join(err, u.signOutOf(ctx, c))
+	err = u.agent.sessions.SignOutEverywhere(ctx, u.name, folder)
+	switch {
+	case err == nil && force:
+		return nil
+	case err == nil:
+		return vault.CheckUnlocked(ctx, folder)
+	case errors.Is(err, vault.ErrLocked), errors.Is(err, ErrStoreUnavailable), ctx.Err() != nil:
+		return err // No Company is at fault, and the tokens can yet be revoked.
+	case force:
+		u.agent.logger.WarnContext(ctx, "a User is erased with a sign-in that was not revoked", "error", err)
+		return nil
+	case errors.Is(err, ErrDamaged):
+		return fmt.Errorf("%w; ForgetOptions.EvenIfUnrevoked erases it unrevoked", err)
 	}
-	if err != nil && (opts == nil || !opts.EvenIfUnrevoked) {
-		return fmt.Errorf("the User was not erased: %w", err)
-	}
-	book, err := u.book(ctx)
-	if err != nil {
-		return err
-	}
-	_, err = u.agent.signIns.Remove(ctx, u.name, func(*signins.Request) bool { return true })
-	if err = errors.Join(err, book.Forget(ctx), u.agent.flushActivity(ctx)); err != nil {
-		return err
-	}
-	folder, err := u.folder(ctx)
-	if err != nil {
-		return err
-	}
-	return vault.Erase(ctx, folder)
+	return err
+}
+
+func (u *User) erase(ctx context.Context, force bool) error {
+	return u.agent.vault.EraseUser(ctx, u.name, func(folder vault.Path) error {
+		// A sign-in may have been finished since the others were revoked.
+		unrevoked, err := grants.EraseRevoked(ctx, folder)
+		if err != nil {
+			return err
+		}
+		if unrevoked > 0 && !force {
+			return vault.ErrInUse
+		}
+		if recent := u.agent.path.Observer.Recent; recent != nil {
+			recent.Drop(u.name)
+		}
+		book, err := u.agent.approvals.Book(ctx, u.name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(u.agent.signIns.Forget(ctx, u.name), book.Forget(ctx))
+	})
 }

@@ -9,16 +9,14 @@ import (
 	"github.com/poppygo/poppy-go/internal/vault"
 )
 
-// All returns the whole ledger, oldest first.
+// All returns the whole ledger, oldest first. Like [vault.Collect], it returns the
+// sound entries beside the errors of any others.
 func (b *Book) All(ctx context.Context) ([]*Entry, error) {
-	var entries []*Entry
-	for e, err := range vault.List[Entry](ctx, b.folder.Kind("ledger")) {
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e.asOfNow())
+	entries, err := vault.Collect(vault.List[Entry](ctx, b.folder.Kind("ledger")))
+	for i, e := range entries {
+		entries[i] = e.asOfNow()
 	}
-	return oldestFirst(entries), nil
+	return oldestFirst(entries), err
 }
 
 func oldestFirst(entries []*Entry) []*Entry {
@@ -29,16 +27,23 @@ func oldestFirst(entries []*Entry) []*Entry {
 }
 
 // Open returns the entries that are pending or in doubt, oldest first, and frees
-// the slots that a crash left behind.
+// the slots that a crash left behind. Its errors are as for [Book.All].
 func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
 	ix, err := b.readIndex(ctx)
+	if vault.Unreadable(err) {
+		entries, ledgerErr := b.All(ctx)
+		return slices.DeleteFunc(entries, func(e *Entry) bool { return !e.Open() }), vault.Join(err, ledgerErr)
+	}
 	if err != nil {
 		return nil, err
 	}
 	var entries []*Entry
+	var unreadable []error
 	for id, s := range ix.Slots {
 		e, err := b.lookup(ctx, id)
 		switch {
+		case vault.Unreadable(err):
+			unreadable = append(unreadable, err)
 		case err != nil:
 			return nil, err
 		case e != nil && e.Open():
@@ -49,5 +54,5 @@ func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
 			b.clearUp(ctx, &Entry{ID: id}, nil)
 		}
 	}
-	return oldestFirst(entries), nil
+	return oldestFirst(entries), vault.Join(unreadable...)
 }

@@ -74,19 +74,14 @@ func (b *Book) Permit(ctx context.Context, p *Permission) error {
 	return vault.Put(ctx, b.permissionPath(p.ID), p, p.ExpiresAt)
 }
 
-// Permissions returns those that have not expired, oldest first.
+// Permissions returns those that have not expired, oldest first. Its errors are
+// as for [Book.All].
 func (b *Book) Permissions(ctx context.Context) ([]*Permission, error) {
-	var permissions []*Permission
-	for p, err := range vault.List[Permission](ctx, b.folder.Kind("permission")) {
-		if err != nil {
-			return nil, err
-		}
-		permissions = append(permissions, p)
-	}
+	permissions, err := vault.Collect(vault.List[Permission](ctx, b.folder.Kind("permission")))
 	slices.SortFunc(permissions, func(a, b *Permission) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
-	return permissions, nil
+	return permissions, err
 }
 
 // Revoke deletes a permission.

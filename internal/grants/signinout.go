@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -16,6 +18,7 @@ import (
 func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
 	client, g := issuer.Issuer(), newGrant(granted, asked.Resources, issuer.TokenOwner())
 	tries := 0
+	var forgotten atomic.Bool
 	err := a.save(ctx, client, func(ctx context.Context) error {
 		tries++
 		s, err := a.update(ctx, func(r *record) bool {
@@ -34,11 +37,20 @@ func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request
 			r.Ended, r.Withheld, r.AnsweredAt = "", withheld(g.Scopes, asked), g.SignedInAt
 			return true
 		})
+		if errors.Is(err, vault.ErrForgotten) {
+			// It can never be saved, and no one else knows its token.
+			forgotten.Store(true)
+			a.revokeReplaced(ctx, client, []string{g.RefreshToken})
+			return nil
+		}
 		if err == nil {
 			a.revokeReplaced(ctx, client, s.record.Retired)
 		}
 		return err
 	})
+	if forgotten.Load() {
+		return vault.ErrForgotten
+	}
 	if err == nil {
 		a.manager.Logger.InfoContext(ctx, "signed in", "company", client.Company.Domain, "scopes", g.Scopes)
 	}

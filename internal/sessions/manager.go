@@ -49,7 +49,12 @@ func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) 
 	if err != nil {
 		return nil, err
 	}
-	folder, err := m.Vault.User(ctx, user)
+	// A stored Session does not bring back a User who has been forgotten meanwhile.
+	bind := m.Vault.Known
+	if spec.ID == "" {
+		bind = m.Vault.Begin
+	}
+	folder, err := bind(ctx, user)
 	if err != nil {
 		return nil, fmt.Errorf("opening a Session at %s: %w", company.Domain, err)
 	}

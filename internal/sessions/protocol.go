@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -59,7 +60,24 @@ func (v *View) Resource(ctx context.Context, to destination.Destination) (string
 
 // IssuerClient returns the User's client for an issuer, before a [Protocol] adapts it.
 func (s *Session) IssuerClient(company *discovery.Company) *signin.Client {
-	return s.manager.Issuer(s.user, company)
+	return s.manager.issuer(s.user, s.folder, company)
+}
+
+// issuer returns a client whose cool-downs and activity are stored in folder.
+func (m *Manager) issuer(user string, folder vault.Path, company *discovery.Company) *signin.Client {
+	client := m.Issuer(user, company)
+	client.HTTPClient.Transport = scopedTransport{client.HTTPClient.Transport, folder}
+	return client
+}
+
+// A scopedTransport sends each request within the [vault.Scope] of a folder.
+type scopedTransport struct {
+	next   http.RoundTripper
+	folder vault.Path
+}
+
+func (t scopedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return t.next.RoundTrip(req.WithContext(vault.Bind(req.Context(), t.folder)))
 }
 
 // Issuer implements [grants.Issuer].

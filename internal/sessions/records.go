@@ -2,6 +2,8 @@ package sessions
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"iter"
 	"slices"
 	"strconv"
@@ -34,6 +36,16 @@ type Relation struct {
 	AgentIDs map[string]string `json:"agent_ids,omitempty"`
 	// Current holds the ID of the current Session of each kind.
 	Current map[string]string `json:"current,omitempty"`
+}
+
+// UnmarshalJSON refuses a Relation with no domain, which only damage can leave.
+func (r *Relation) UnmarshalJSON(text []byte) error {
+	type plain Relation
+	err := json.Unmarshal(text, (*plain)(r))
+	if err == nil && len(r.Domains) == 0 {
+		return errors.New("it names no domain")
+	}
+	return err
 }
 
 // Relations yields the Companies that a User has dealt with under a lasting ID.
@@ -97,6 +109,10 @@ type record struct {
 	Touched time.Time `json:"touched"`
 }
 
+func relationPath(user vault.Path, identifier string) vault.Path {
+	return user.Kind("company").Named(identifier)
+}
+
 func recordPath(user vault.Path, id string) vault.Path { return user.Kind("session").Named(id) }
 
 // relate returns the User's Relation with company, and fills in spec.ID if it is
@@ -104,7 +120,7 @@ func recordPath(user vault.Path, id string) vault.Path { return user.Kind("sessi
 // Instances that race agree, because one swap decides.
 func relate(ctx context.Context, user vault.Path, company *discovery.Company, clientID string, spec *Spec, declaration string, fresh bool) (*Relation, error) {
 	kind := strconv.Quote(spec.Account) + " " + strconv.Quote(spec.Agent) + " " + declaration
-	relation, err := vault.Update(ctx, user.Kind("company").Named(company.Identifier), func(r *Relation) (*Relation, time.Time, error) {
+	relation, err := vault.Update(ctx, relationPath(user, company.Identifier), func(r *Relation) (*Relation, time.Time, error) {
 		changed := r == nil
 		if r == nil {
 			r = &Relation{Identifier: company.Identifier, Since: time.Now(), UserID: session.NewID()}

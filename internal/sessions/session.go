@@ -2,6 +2,7 @@ package sessions
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -43,7 +44,8 @@ type View struct {
 // User is the application's name for the User.
 func (s *Session) User() string { return s.user }
 
-// Folder holds all that is stored for the User.
+// Folder holds all that is stored for the User. Once they have been forgotten, it
+// stays empty for this Session.
 func (s *Session) Folder() vault.Path { return s.folder }
 
 // View returns the Session as it is now.
@@ -76,7 +78,9 @@ func (s *Session) Reviewed(ctx context.Context) *View {
 		}
 		err = s.move(ctx, v, company, "")
 	}
-	if err != nil {
+	if errors.Is(err, vault.ErrForgotten) {
+		v.reviewAt.Store(now.Add(reviewEvery).UnixNano())
+	} else if err != nil {
 		s.manager.Logger.WarnContext(ctx, "a Session could not be reviewed", "company", v.Company.Domain, "error", err)
 	}
 	return s.View()

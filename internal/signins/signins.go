@@ -121,7 +121,11 @@ func (d *Desk) update(ctx context.Context, user string, change func([]*Request) 
 func (d *Desk) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
 	r.ID, r.CreatedAt = "sin_"+session.NewID(), time.Now()
 	r.ExpiresAt = r.CreatedAt.Add(lifetime)
-	err = d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
+	folder, err := d.Vault.Known(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	err = d.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
 		for _, other := range requests {
 			if stored = other; r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
 				return nil, vault.ErrUnchanged

@@ -35,7 +35,11 @@ func (d *Desk) issue(ctx context.Context, token, user, id string, expires time.T
 	if err != nil {
 		return err
 	}
-	return vault.Put(ctx, path, &Ticket{User: user, ID: id}, expires)
+	folder, err := d.Vault.Known(ctx, user)
+	if err != nil {
+		return err
+	}
+	return vault.Put(ctx, path.For(folder), &Ticket{User: user, ID: id}, expires)
 }
 
 func (d *Desk) void(ctx context.Context, token string) error {
@@ -46,7 +50,29 @@ func (d *Desk) void(ctx context.Context, token string) error {
 	if err != nil {
 		return err
 	}
-	return vault.Delete(ctx, path)
+	return vault.Discard(ctx, path)
+}
+
+// Forget removes the User's tickets, which are outside their folder.
+func (d *Desk) Forget(ctx context.Context, user string) error {
+	requests, err := d.List(ctx, user)
+	if vault.Unreadable(err) {
+		return d.voidBySearch(ctx, user)
+	}
+	for _, r := range requests {
+		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
+	}
+	return err
+}
+
+// voidBySearch looks through every User's tickets, for want of the requests that name them.
+func (d *Desk) voidBySearch(ctx context.Context, user string) error {
+	shared, err := d.Vault.Shared(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = vault.EraseIf(ctx, shared.Kind("ticket"), func(t *Ticket) bool { return t.User == user })
+	return err
 }
 
 // Link returns the token for a request's link, which can be opened more than once.

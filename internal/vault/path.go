@@ -14,8 +14,9 @@ const (
 // A Path names a record, and the folder of those below it. It is small and
 // comparable. Paths come from [Vault.User] and [Vault.Shared].
 type Path struct {
-	vault *Vault
-	key   string
+	vault      *Vault
+	key        string
+	generation generation
 }
 
 // Kind returns the child with a fixed, public name such as "grant", or a random
@@ -25,7 +26,7 @@ func (p Path) Kind(kind string) Path {
 	if !isPublicSegment(kind) {
 		return p.hidden('k', kind)
 	}
-	return Path{p.vault, p.key + "/" + kind}
+	return Path{p.vault, p.key + "/" + kind, p.generation}
 }
 
 // Named returns the child for a name that must not show. Its segment is an HMAC
@@ -43,7 +44,7 @@ func (p Path) hidden(use byte, name string) Path {
 	mac.Write(input)
 	sum := mac.Sum(input[:0])
 	// No public segment holds a '~'.
-	return Path{p.vault, p.key + "/~" + base64.RawURLEncoding.EncodeToString(sum[:hiddenBytes])}
+	return Path{p.vault, p.key + "/~" + base64.RawURLEncoding.EncodeToString(sum[:hiddenBytes]), p.generation}
 }
 
 func isPublicSegment(s string) bool {

@@ -2,6 +2,7 @@ package vault
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,7 +27,11 @@ func Get[T any](ctx context.Context, p Path) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode[T](p.vault, record)
+	text, err := p.open(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](p.key, text)
 }
 
 // Update reads the record at p, calls change, and swaps in the result, all of it
@@ -42,13 +47,17 @@ func Get[T any](ctx context.Context, p Path) (*T, error) {
 func Update[T any](ctx context.Context, p Path, change func(current *T) (next *T, expires time.Time, err error)) (*T, error) {
 	var stored *T
 	err := p.rewrite(ctx, func(record store.Record) error {
-		current, err := decode[T](p.vault, record)
+		text, err := p.open(ctx, record)
+		if err != nil {
+			return err
+		}
+		current, err := decode[T](p.key, text)
 		if err != nil {
 			return err
 		}
 		next, expires, err := change(current)
 		if errors.Is(err, ErrUnchanged) {
-			stored, err = decode[T](p.vault, record) // change may have mutated current
+			stored, err = decode[T](p.key, text) // change may have mutated current
 			return err
 		}
 		if err != nil {
@@ -59,7 +68,7 @@ func Update[T any](ctx context.Context, p Path, change func(current *T) (next *T
 		if err != nil {
 			return err
 		}
-		return p.vault.replace(ctx, p.key, record, value, expires)
+		return p.write(ctx, record, text != nil, value, expires)
 	})
 	if err != nil {
 		return nil, err
@@ -73,12 +82,12 @@ func Put[T any](ctx context.Context, p Path, v *T, expires time.Time) error {
 	if err != nil {
 		return err
 	}
-	return p.rewrite(ctx, p.vault.overwriter(ctx, p.key, value, expires))
+	return p.overwrite(ctx, value, expires)
 }
 
 // Delete removes the record at p, if there is one, provided that it can be opened.
 func Delete(ctx context.Context, p Path) error {
-	return p.rewrite(ctx, p.vault.overwriter(ctx, p.key, nil, time.Time{}))
+	return p.overwrite(ctx, nil, time.Time{})
 }
 
 // List yields every record below p, at any depth, in key order. It yields an
@@ -86,24 +95,22 @@ func Delete(ctx context.Context, p Path) error {
 // ends it. It is no snapshot, and the loop's body may write.
 func List[T any](ctx context.Context, p Path) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
+		if err := p.checkGeneration(ctx); err != nil {
+			if !errors.Is(err, ErrForgotten) {
+				yield(nil, err)
+			}
+			return
+		}
 		for record, err := range p.vault.store.below(ctx, p.key) {
 			var v *T
 			if err == nil {
-				v, err = decode[T](p.vault, record)
+				v, err = read[T](p.vault, record)
 			}
 			if !yield(v, err) {
 				return
 			}
 		}
 	}
-}
-
-// Erase deletes every record below p, but not the one at p. Those that cannot be
-// opened stay, and are reported once the rest are gone.
-func Erase(ctx context.Context, p Path) error {
-	return p.vault.rewriteBelow(ctx, []string{p.key}, func(key string) func(store.Record) error {
-		return p.vault.overwriter(ctx, key, nil, time.Time{})
-	})
 }
 
 func (p Path) rewrite(ctx context.Context, write func(store.Record) error) error {
@@ -124,10 +131,9 @@ func (v *Vault) rewriteBelow(ctx context.Context, folders []string, writer func(
 			if err == nil {
 				err = v.store.settle(ctx, record.Key, record, writer(record.Key))
 			}
-			if errors.Is(err, ErrWrongKey) || errors.Is(err, ErrNewerFormat) {
-				if unopened++; first == nil {
-					first = err
-				}
+			if Unreadable(err) {
+				unopened++
+				first = cmp.Or(first, err)
 			} else if err != nil {
 				return err
 			}
@@ -139,17 +145,44 @@ func (v *Vault) rewriteBelow(ctx context.Context, folders []string, writer func(
 	return nil
 }
 
-// overwriter returns a write that ignores a record's contents, but never destroys
-// what it cannot open.
-func (v *Vault) overwriter(ctx context.Context, key string, value []byte, expires time.Time) func(store.Record) error {
-	return func(record store.Record) error {
-		if record.Version != 0 {
-			if _, err := v.keys.open(key, record.Value); err != nil {
-				return err
-			}
-		}
-		return v.replace(ctx, key, record, value, expires)
+// open returns the plaintext of the record at p. That is nil if it is absent, or
+// belongs to a later generation than p.
+func (p Path) open(ctx context.Context, record store.Record) ([]byte, error) {
+	if record.Version == 0 {
+		return nil, nil
 	}
+	text, err := p.vault.keys.open(p.key, record.Value)
+	if err != nil || p.generation.wrote(text) {
+		return text, err
+	}
+	err = p.checkGeneration(ctx)
+	if errors.Is(err, ErrForgotten) {
+		return nil, nil
+	}
+	return text, err
+}
+
+// overwrite ignores a record's contents, but never destroys what it cannot open.
+func (p Path) overwrite(ctx context.Context, value []byte, expires time.Time) error {
+	return p.rewrite(ctx, func(record store.Record) error {
+		text, err := p.open(ctx, record)
+		if err != nil {
+			return err
+		}
+		return p.write(ctx, record, text != nil, value, expires)
+	})
+}
+
+// write puts value, which may be nil, in the place of old. found is whether
+// [Path.open] gave a plaintext for that.
+func (p Path) write(ctx context.Context, old store.Record, found bool, value []byte, expires time.Time) error {
+	switch {
+	case found:
+		return p.vault.replace(ctx, p.key, old, value, expires)
+	case value == nil:
+		return nil
+	}
+	return p.create(ctx, value, expires)
 }
 
 func (v *Vault) replace(ctx context.Context, key string, old store.Record, value []byte, expires time.Time) error {
@@ -170,13 +203,15 @@ func encode[T any](p Path, v *T) ([]byte, error) {
 	if err := encoder.Encode(v); err != nil {
 		return nil, fmt.Errorf("encoding the record %q: %w", p.key, err)
 	}
+	text.WriteString(p.generation.id)
 	for p.vault.keys.sealed() && text.Len()%padBytes != 0 {
 		text.WriteByte(' ')
 	}
 	return p.vault.keys.seal(p.key, text.Bytes())
 }
 
-func decode[T any](v *Vault, record store.Record) (*T, error) {
+// read returns a record's value, whatever its generation.
+func read[T any](v *Vault, record store.Record) (*T, error) {
 	if record.Version == 0 {
 		return nil, nil
 	}
@@ -184,11 +219,19 @@ func decode[T any](v *Vault, record store.Record) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
+	return decode[T](record.Key, text)
+}
+
+// decode reads the JSON at the start of text, and returns nil for a nil text.
+func decode[T any](key string, text []byte) (*T, error) {
+	if text == nil {
+		return nil, nil
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	value := new(T)
 	if err := decoder.Decode(value); err != nil {
-		return nil, fmt.Errorf("the store's record %q is not a %T: %w", record.Key, *value, err)
+		return nil, damaged("the store's record %q is damaged, as it is not a %T: %w", key, *value, err)
 	}
 	return value, nil
 }

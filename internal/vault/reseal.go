@@ -37,7 +37,7 @@ func (v *Vault) Reseal(ctx context.Context) (int, error) {
 	if err == nil {
 		// Last, so that an instance that drops the old key too soon fails at once,
 		// not at some unlucky User.
-		err = Path{v, indexRecord}.rewrite(ctx, reseal)
+		err = Path{vault: v, key: indexRecord}.rewrite(ctx, reseal)
 	}
 	return count, err
 }

@@ -100,8 +100,9 @@ func (r *keyring) seal(recordKey string, plaintext []byte) ([]byte, error) {
 // open returns the plaintext of the value that was stored under recordKey.
 func (r *keyring) open(recordKey string, value []byte) ([]byte, error) {
 	if len(value) > 0 && value[0] > format && value[0] <= lastFormat {
-		return nil, fmt.Errorf("the store's record %q has format %d, %w (this one reads format %d): upgrade this program",
-			recordKey, value[0], ErrNewerFormat, format)
+		return nil, r.unlessHeaderAltered(recordKey, value, locked(
+			"the store's record %q has format %d, %w (this one reads format %d): upgrade this program",
+			recordKey, value[0], ErrNewerFormat, format))
 	}
 	if len(value) < keyIDOffset || value[0] != format || (value[1] != modePlain && value[1] != modeSealed) {
 		return nil, errAltered(recordKey)
@@ -110,19 +111,20 @@ func (r *keyring) open(recordKey string, value []byte) ([]byte, error) {
 	case plain && !r.sealed():
 		return value[keyIDOffset:], nil
 	case plain && recordKey == indexRecord:
-		return nil, fmt.Errorf("%w: the store was created unsealed and cannot be sealed afterwards, as its secrets have been on disk in the clear: start with an empty store, or go on with InsecureUnsealedStore", ErrWrongKey)
+		return nil, locked("%w: the store was created unsealed and cannot be sealed afterwards, as its secrets have been on disk in the clear: start with an empty store, or go on with InsecureUnsealedStore", ErrWrongKey)
 	case plain:
-		return nil, fmt.Errorf("%w: the store is sealed but its record %q is not, so this agent did not write it", ErrWrongKey, recordKey)
+		return nil, damaged("%w: the store is sealed but its record %q is not, so this agent did not write it", ErrWrongKey, recordKey)
 	case !r.sealed():
-		return nil, fmt.Errorf("%w: the store's record %q is sealed and no key was given: set SealingKeys", ErrWrongKey, recordKey)
+		return nil, locked("%w: the store's record %q is sealed and no key was given: set SealingKeys", ErrWrongKey, recordKey)
 	case len(value) < headerBytes:
 		return nil, errAltered(recordKey)
 	}
 	id := keyID(value[keyIDOffset:])
 	i := slices.IndexFunc(r.keys, func(k sealingKey) bool { return k.id == id })
 	if i < 0 {
-		return nil, fmt.Errorf("%w: the store's record %q is sealed with key %x, and the keys given are %s: add that key to SealingKeys",
-			ErrWrongKey, recordKey, id, r.ids())
+		return nil, r.unlessHeaderAltered(recordKey, value, locked(
+			"%w: the store's record %q is sealed with key %x, and the keys given are %s: add that key to SealingKeys",
+			ErrWrongKey, recordKey, id, r.ids()))
 	}
 	aead, err := r.keys[i].aead(value[saltOffset:headerBytes])
 	if err != nil {
@@ -133,6 +135,21 @@ func (r *keyring) open(recordKey string, value []byte) ([]byte, error) {
 		return nil, errAltered(recordKey)
 	}
 	return plaintext, nil
+}
+
+// unlessHeaderAltered returns err for a value whose header names another format or
+// key, unless it opens under a header of ours, which proves that it is damaged.
+func (r *keyring) unlessHeaderAltered(recordKey string, value []byte, err error) error {
+	if len(value) < headerBytes {
+		return err
+	}
+	for _, key := range r.keys {
+		restored := slices.Concat([]byte{format, modeSealed}, key.id[:], value[saltOffset:])
+		if _, openErr := r.open(recordKey, restored); openErr == nil {
+			return errAltered(recordKey)
+		}
+	}
+	return err
 }
 
 // underFirstKey reports whether a value that has been opened needs no resealing.
@@ -153,5 +170,5 @@ func boundData(header []byte, recordKey string) []byte {
 }
 
 func errAltered(recordKey string) error {
-	return fmt.Errorf("%w, or the store's record %q was damaged, altered or moved: restore it from a backup, or delete it from the store", ErrWrongKey, recordKey)
+	return damaged("%w, or the store's record %q was damaged, altered or moved: restore it from a backup, or delete it from the store", ErrWrongKey, recordKey)
 }

@@ -72,7 +72,6 @@ func TestWhatCannotBeOpenedIsNeverOverwrittenOrDeleted(t *testing.T) {
 			for _, err := range List[note](ctx, user) {
 				listed, errs["List"] = listed+1, errors.Join(errs["List"], err)
 			}
-			errs["Erase"] = Erase(ctx, user)
 			for call, err := range errs {
 				if !errors.Is(err, tc.want) {
 					t.Errorf("%s: got %v, want %v", call, err, tc.want)
@@ -81,8 +80,8 @@ func TestWhatCannotBeOpenedIsNeverOverwrittenOrDeleted(t *testing.T) {
 			if !reflect.DeepEqual(must(s.Get(ctx, p.Key())), before) {
 				t.Error("the record was changed")
 			}
-			if listed != 2 || must(Get[note](ctx, sound)) != nil {
-				t.Error("List or Erase did not go on to the sound record")
+			if listed != 2 {
+				t.Error("List did not go on to the sound record")
 			}
 		})
 	}

@@ -3,7 +3,7 @@
 //
 // A record's key is a path. Its segments are either fixed, public names or HMACs
 // under a random index key, which is itself a sealed record, so that sealing keys
-// can change while paths stay. Nothing is overwritten or deleted unless it was
+// can change while paths stay. Only an erasure overwrites or deletes what was not
 // first opened. Everything here is safe for concurrent use.
 package vault
 
@@ -48,12 +48,15 @@ type Options struct {
 	Unsealed bool
 	// Timeout bounds each call to the store. The default is 5 seconds.
 	Timeout time.Duration
+	// Owner is the agent whose store it has to be.
+	Owner Owner
 }
 
 // A Vault is a store with the keys to it.
 type Vault struct {
 	store    timedStore
 	keys     *keyring
+	owner    Owner
 	indexKey atomic.Pointer[[keyBytes]byte]
 }
 
@@ -79,16 +82,21 @@ func New(s store.Store, opts Options) (*Vault, error) {
 	if !inMemory { // which never waits, and is spared a timer for each call
 		timed.timeout = cmp.Or(opts.Timeout, 5*time.Second)
 	}
-	return &Vault{store: timed, keys: keys}, nil
+	return &Vault{store: timed, keys: keys, owner: opts.Owner}, nil
 }
 
 // User returns the folder of all that is kept for one User. The first call loads
-// or creates the index key.
+// or creates the index key, and checks the store's owner. Outside a [Scope] the
+// folder is bound to no generation: see [Vault.Begin] and [Vault.Known].
 func (v *Vault) User(ctx context.Context, name string) (Path, error) {
 	if err := v.loadIndexKey(ctx); err != nil {
 		return Path{}, err
 	}
-	return Path{v, usersFolder}.Named(name), nil
+	folder := Path{vault: v, key: usersFolder}.Named(name)
+	if bound := Bound(ctx); bound.key == folder.key {
+		return folder.For(bound), nil
+	}
+	return folder, nil
 }
 
 // Shared returns the folder for records of no one User.
@@ -96,7 +104,7 @@ func (v *Vault) Shared(ctx context.Context) (Path, error) {
 	if err := v.loadIndexKey(ctx); err != nil {
 		return Path{}, err
 	}
-	return Path{v, sharedFolder}, nil
+	return Path{vault: v, key: sharedFolder}, nil
 }
 
 // loadIndexKey takes no lock, so that callers do not queue behind a store that is
@@ -118,6 +126,9 @@ func (v *Vault) loadIndexKey(ctx context.Context) error {
 	}
 	if len(key) != keyBytes {
 		return fmt.Errorf("the store's record %q is damaged: restore it from a backup", indexRecord)
+	}
+	if err := v.checkOwner(ctx); err != nil {
+		return err
 	}
 	v.indexKey.Store((*[keyBytes]byte)(key))
 	return nil

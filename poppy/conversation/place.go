@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 )
 
 // An event can be delivered again after a reconnect (§8.5), so the latest IDs are
@@ -23,6 +24,8 @@ type place struct {
 
 	// unanswered means that the latest message is ours. Only the reader uses it.
 	unanswered bool
+	// forgotten means that the place cannot be saved, as the User has been forgotten.
+	forgotten atomic.Bool
 }
 
 func newPlace(s Saved) *place {

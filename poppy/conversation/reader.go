@@ -171,7 +171,9 @@ func (r *reader) wait() time.Duration {
 func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, error) {
 	wait := r.wait()
 	// The answer may be long in coming, so what has been handled is stored first.
-	r.maybeCheckpoint(wait > 0)
+	if err := r.maybeCheckpoint(wait > 0); err != nil {
+		return streamUnsure, err
+	}
 	if early := time.Until(r.notBefore); early > 0 {
 		if err := pause.For(ctx, early); err != nil {
 			return streamUnsure, err
@@ -279,7 +281,8 @@ func passing(err error) bool {
 	_, signIn := errors.AsType[*poppy.SignInRequiredError](err)
 	_, refusal := errors.AsType[*session.RefusalError](err)
 	_, limited := errors.AsType[*session.RateLimitError](err)
-	return !signIn && !refusal && !limited && !guard.Permanent(err) && !errors.Is(err, poppy.ErrNotListed)
+	return !signIn && !refusal && !limited && !guard.Permanent(err) &&
+		!errors.Is(err, poppy.ErrNotListed) && !errors.Is(err, poppy.ErrForgotten)
 }
 
 func (r *reader) takePage(ctx context.Context, p *page) error {
@@ -345,8 +348,7 @@ func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
 	if err := r.emit(event); err != nil {
 		return nil, err
 	}
-	r.maybeCheckpoint(false)
-	return event, nil
+	return event, r.maybeCheckpoint(false)
 }
 
 const anEvent = "an event (Limits.EventBytes)"
@@ -380,10 +382,15 @@ func (r *reader) emit(e Event) error {
 	return nil
 }
 
-// maybeCheckpoint costs nothing if the place has not moved.
-func (r *reader) maybeCheckpoint(now bool) {
+// maybeCheckpoint costs nothing if the place has not moved. It fails only once the
+// User has been forgotten, as no one is then left to read for.
+func (r *reader) maybeCheckpoint(now bool) error {
 	if r.checkpoint != nil && (now || time.Since(r.checkpointedAt) >= checkpointEvery) {
 		r.checkpoint()
 		r.checkpointedAt = time.Now()
 	}
+	if r.place.forgotten.Load() {
+		return poppy.ErrForgotten
+	}
+	return nil
 }

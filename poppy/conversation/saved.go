@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -147,19 +148,15 @@ func (c *Client) List(ctx context.Context) iter.Seq2[Saved, error] {
 
 func listOpen(ctx context.Context, folder vault.Path, wanted func(*Saved) bool) iter.Seq2[Saved, error] {
 	return func(yield func(Saved, error) bool) {
-		var open []Saved
-		for saved, err := range vault.List[Saved](ctx, folder) {
-			if err != nil {
-				yield(Saved{}, fmt.Errorf("listing conversations: %w", err))
+		all, err := vault.Collect(vault.List[Saved](ctx, folder))
+		slices.SortFunc(all, func(a, b *Saved) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
+		for _, saved := range all {
+			if !saved.State.Closed && wanted(saved) && !yield(*saved, nil) {
 				return
 			}
-			if !saved.State.Closed && wanted(saved) {
-				open = append(open, *saved)
-			}
 		}
-		slices.SortFunc(open, func(a, b Saved) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
-		for _, saved := range open {
-			if !yield(saved, nil) {
+		for _, err := range vault.Split(err) {
+			if !yield(Saved{}, fmt.Errorf("listing conversations: %w", err)) {
 				return
 			}
 		}
@@ -207,7 +204,9 @@ func (c *Conversation) save(ctx context.Context) {
 	if err == nil && closing && c.parentID == "" {
 		err = c.closeDirects(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, poppy.ErrForgotten) {
+		c.place.forgotten.Store(true)
+	} else if err != nil {
 		c.client.session.Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
 		return
 	}

@@ -95,7 +95,9 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 		select {
 		case f, open = <-frames:
 		case <-flush:
-			r.maybeCheckpoint(true)
+			if err := r.maybeCheckpoint(true); err != nil {
+				return heard, false, err
+			}
 			flush = nil
 			continue
 		case <-silence.C:
