@@ -16,14 +16,8 @@ import (
 // by POPPY_TEST_POSTGRES. The schema is dropped when the test ends.
 func Postgres(tb testing.TB) string {
 	tb.Helper()
-	server := os.Getenv("POPPY_TEST_POSTGRES")
-	if server == "" {
-		missing(tb, "PostgreSQL: export POPPY_TEST_POSTGRES=$(.ci/postgres start)")
-	}
-	u, err := url.Parse(server)
-	if err != nil || u.Scheme == "" {
-		tb.Fatal("POPPY_TEST_POSTGRES is not a postgres:// URL")
-	}
+	u := postgresServer(tb)
+	server := u.String()
 	schema := "test_" + strings.ToLower(rand.Text())
 	execute(tb, server, "CREATE SCHEMA "+schema)
 	tb.Cleanup(func() { execute(tb, server, "DROP SCHEMA "+schema+" CASCADE") })
@@ -32,6 +26,32 @@ func Postgres(tb testing.TB) string {
 	query.Set("search_path", schema)
 	u.RawQuery = query.Encode()
 	return u.String()
+}
+
+// PostgresDatabase is like [Postgres], for a test that changes a database's settings
+// or ends its connections: the whole database is new.
+func PostgresDatabase(tb testing.TB) string {
+	tb.Helper()
+	u := postgresServer(tb)
+	server := u.String()
+	database := "test_" + strings.ToLower(rand.Text())
+	execute(tb, server, "CREATE DATABASE "+database)
+	tb.Cleanup(func() { execute(tb, server, "DROP DATABASE "+database+" WITH (FORCE)") })
+	u.Path = "/" + database
+	return u.String()
+}
+
+func postgresServer(tb testing.TB) *url.URL {
+	tb.Helper()
+	server := os.Getenv("POPPY_TEST_POSTGRES")
+	if server == "" {
+		missing(tb, "PostgreSQL: export POPPY_TEST_POSTGRES=$(.ci/postgres start)")
+	}
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme == "" {
+		tb.Fatal("POPPY_TEST_POSTGRES is not a postgres:// URL")
+	}
+	return u
 }
 
 func execute(tb testing.TB, server, statement string) {

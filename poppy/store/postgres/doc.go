@@ -6,6 +6,10 @@
 // both, and INSERT, UPDATE and DELETE on the first. The server's clock judges
 // expiry, so that every instance agrees.
 //
+// It works behind PgBouncer in transaction mode, as it leaves nothing on a
+// connection between transactions. A call that finds its connection dead or
+// read-only resets the pool and is tried once more.
+//
 // Connect to the primary, never a replica. A commit is as durable as the server
 // is set to make it: one that is lost in a failover can take with it the only
 // copy of a refresh token, and that User must sign in again.

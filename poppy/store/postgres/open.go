@@ -16,6 +16,9 @@ import (
 // migrationLock is the advisory lock held while tables change: "poppy-go".
 const migrationLock int64 = 0x706f7070792d676f
 
+// unprepared keeps a statement from outliving its transaction, as PgBouncer needs.
+const unprepared = pgx.QueryExecModeExec
+
 // migrations[n] takes a database from format n to format n+1.
 var migrations = []string{`
 	CREATE TABLE poppy_format (version integer NOT NULL);
@@ -41,17 +44,21 @@ type Options struct {
 
 // Open connects to the database at url, and is otherwise like [New]. The url is a
 // postgres:// URL or keyword=value pairs, as [pgxpool.ParseConfig] reads them. No
-// error repeats it, or its password.
+// error repeats it, or its password. Its search_path chooses the tables' schema,
+// behind PgBouncer too.
 func Open(ctx context.Context, url string, opts *Options) (*Store, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, explain(err)
 	}
+	// PgBouncer refuses a connection that asks for a search_path.
+	searchPath := config.ConnConfig.RuntimeParams["search_path"]
+	delete(config.ConnConfig.RuntimeParams, "search_path")
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return nil, explain(err)
 	}
-	s, err := New(ctx, pool, opts)
+	s, err := newStore(ctx, pool, searchPath, opts)
 	if err != nil {
 		pool.Close()
 		return nil, err
@@ -65,6 +72,11 @@ func Open(ctx context.Context, url string, opts *Options) (*Store, error) {
 // newer format are left as they are, with an error that matches
 // [store.ErrNewerFormat]. Opts may be nil. The context covers only the opening.
 func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error) {
+	return newStore(ctx, pool, "", opts)
+}
+
+// newStore looks for the tables on searchPath, or on the pool's own if that is "".
+func newStore(ctx context.Context, pool *pgxpool.Pool, searchPath string, opts *Options) (*Store, error) {
 	if pool == nil {
 		return nil, explain(errors.New("the pool is nil"))
 	}
@@ -75,18 +87,33 @@ func New(ctx context.Context, pool *pgxpool.Pool, opts *Options) (*Store, error)
 	if err != nil {
 		return nil, explain(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timing.Timeout)
-	defer cancel()
-	// Whatever the server's default, a statement must see what was committed while we waited for the lock.
-	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return migrate(ctx, tx)
+	s := &Store{pool: pool, timeout: timing.Timeout}
+	err = s.withConnection(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		// Whatever the server's default, a statement must see what was committed while we waited for the lock.
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+			return s.findTables(ctx, tx, searchPath)
+		})
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
-	s := &Store{pool: pool, timeout: timing.Timeout}
 	s.stopSweeper = durable.StartSweeper(timing.SweepInterval, s.sweep)
 	return s, nil
+}
+
+// findTables brings the tables up to date and notes their schema, so that no later
+// statement depends on a connection's settings.
+func (s *Store) findTables(ctx context.Context, tx pgx.Tx, searchPath string) error {
+	if searchPath != "" {
+		if _, err := tx.Exec(ctx, "SELECT set_config('search_path', $1, true)", unprepared, searchPath); err != nil {
+			return fmt.Errorf("setting the search_path: %w", err)
+		}
+	}
+	if err := migrate(ctx, tx); err != nil {
+		return err
+	}
+	return tx.QueryRow(ctx, `SELECT format('%s.%I', relnamespace::regnamespace, relname)
+		FROM pg_catalog.pg_class WHERE oid = 'poppy_records'::regclass`, unprepared).Scan(&s.table)
 }
 
 func migrate(ctx context.Context, tx pgx.Tx) error {
@@ -94,7 +121,7 @@ func migrate(ctx context.Context, tx pgx.Tx) error {
 	if err != nil || format == len(migrations) {
 		return err
 	}
-	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", migrationLock); err != nil {
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", unprepared, migrationLock); err != nil {
 		return fmt.Errorf("waiting for another instance to create the tables: %w", err)
 	}
 	if format, err = readFormat(ctx, tx); err != nil || format == len(migrations) {
@@ -112,12 +139,12 @@ func readFormat(ctx context.Context, tx pgx.Tx) (int, error) {
 	// Not to_regclass, whose cache can miss a table made while we waited for the lock.
 	var exists bool
 	err := tx.QueryRow(ctx, `SELECT EXISTS (
-		SELECT FROM pg_catalog.pg_tables WHERE tablename = 'poppy_format' AND schemaname = ANY (current_schemas(false)))`).Scan(&exists)
+		SELECT FROM pg_catalog.pg_tables WHERE tablename = 'poppy_format' AND schemaname = ANY (current_schemas(false)))`, unprepared).Scan(&exists)
 	if err != nil || !exists {
 		return 0, err
 	}
 	var format int
-	if err := tx.QueryRow(ctx, "SELECT version FROM poppy_format WHERE version > 0").Scan(&format); err != nil {
+	if err := tx.QueryRow(ctx, "SELECT version FROM poppy_format WHERE version > 0", unprepared).Scan(&format); err != nil {
 		return 0, fmt.Errorf("reading the version in poppy_format: %w", err)
 	}
 	return format, durable.CheckFormat(format, len(migrations))

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +15,9 @@ import (
 )
 
 const (
+	// recordsTable gets its schema when a statement is sent.
+	recordsTable = "poppy_records"
+
 	live = "(expires IS NULL OR expires > clock_timestamp())"
 
 	getRecord = "SELECT key, version, expires, value FROM poppy_records WHERE key = $1 AND " + live
@@ -44,14 +46,13 @@ const (
 	sweepRecords = `
 		DELETE FROM poppy_records WHERE key = ANY (ARRAY(
 			SELECT key FROM poppy_records WHERE expires <= now() ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))`
-
-	serializationFailure = "40001"
 )
 
 // A Store is a [store.Store] in PostgreSQL. It is safe for concurrent use.
 type Store struct {
 	pool        *pgxpool.Pool
 	ownsPool    bool
+	table       string // with its schema
 	timeout     time.Duration
 	stopSweeper func()
 }
@@ -70,13 +71,11 @@ func (s *Store) Close() error {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, key string) (store.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	record, err := scan(s.pool.QueryRow(ctx, getRecord, []byte(key)))
-	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
-		return store.Record{}, explain(err)
+	records, err := s.query(ctx, statement{getRecord, []any{[]byte(key)}})
+	if len(records) == 0 {
+		return store.Record{}, err
 	}
-	return record, nil
+	return records[0], nil
 }
 
 // Swap implements [store.Store].
@@ -85,76 +84,92 @@ func (s *Store) Swap(ctx context.Context, key string, old store.Version, value [
 		return 0, err
 	}
 	var (
-		next    store.Version
-		matched int64
-		err     error
-		expiry  = pgtype.Timestamptz{Time: durable.Clamp(expires), Valid: !expires.IsZero()}
+		next   store.Version
+		swap   statement
+		expiry = pgtype.Timestamptz{Time: durable.Clamp(expires), Valid: !expires.IsZero()}
 	)
 	switch {
 	case len(value) == 0 && old == 0:
-		matched, err = s.exec(ctx, recordAbsent, []byte(key))
+		swap = statement{recordAbsent, []any{[]byte(key)}}
 	case len(value) == 0:
-		matched, err = s.exec(ctx, deleteRecord, []byte(key), int64(old))
+		swap = statement{deleteRecord, []any{[]byte(key), int64(old)}}
 	case old == 0:
 		next = durable.NewVersion()
-		matched, err = s.exec(ctx, createRecord, []byte(key), int64(next), expiry, value)
+		swap = statement{createRecord, []any{[]byte(key), int64(next), expiry, value}}
 	default:
 		next = durable.NewVersion()
-		matched, err = s.exec(ctx, updateRecord, []byte(key), int64(next), expiry, value, int64(old))
+		swap = statement{updateRecord, []any{[]byte(key), int64(next), expiry, value, int64(old)}}
 	}
+	matched, unanswered, err := s.exec(ctx, swap)
+	switch {
+	case matched > 0:
+		return next, nil
 	// Where the server's default isolation is stricter, this is how it says that another writer won.
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == serializationFailure {
-		return 0, store.ErrConflict
-	}
-	if err != nil {
+	case err != nil && !hasCode(err, serializationFailure):
 		return 0, err
-	}
-	if matched == 0 {
+	case unanswered == nil:
 		return 0, store.ErrConflict
 	}
-	return next, nil
+	// The writer that won may be this one, on the connection that died.
+	record, err := s.Get(ctx, key)
+	if err == nil && next != 0 && record.Version == next {
+		return next, nil
+	}
+	return 0, explain(unanswered)
 }
 
 // List implements [store.Store].
 func (s *Store) List(ctx context.Context, prefix, after string, limit int) ([]store.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
 	from, to := durable.KeyRange(prefix, after)
-	var page []store.Record
-	var batch pgx.Batch
-	batch.Queue(walkTheIndex)
-	batch.Queue(listRecords, from, to, max(limit, 0), store.PageBytes).Query(func(rows pgx.Rows) (err error) {
-		page, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (store.Record, error) { return scan(row) })
-		return err
-	})
-	if err := s.pool.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, explain(err)
-	}
-	return page, nil
+	return s.query(ctx, statement{sql: walkTheIndex}, statement{listRecords, []any{from, to, int64(max(limit, 0)), int64(store.PageBytes)}})
 }
 
 func (s *Store) sweep(ctx context.Context) (int64, error) {
-	return s.exec(ctx, sweepRecords, durable.SweepBatch)
+	rows, _, err := s.exec(ctx, statement{sweepRecords, []any{int64(durable.SweepBatch)}})
+	return rows, err
 }
 
-func (s *Store) exec(ctx context.Context, statement string, args ...any) (rows int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	tag, err := s.pool.Exec(ctx, statement, args...)
-	if err != nil {
-		return 0, explain(err)
+// exec returns how many rows st counted. unanswered is the error of a try whose
+// connection died, and which may have taken effect.
+func (s *Store) exec(ctx context.Context, st statement) (rows int64, unanswered, err error) {
+	err = s.withConnection(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		result, err := s.send(ctx, conn, st)
+		if err == nil {
+			rows = result.CommandTag.RowsAffected()
+		} else if conn.IsClosed() {
+			unanswered = err
+		}
+		return err
+	})
+	return rows, unanswered, err
+}
+
+// query returns the records that the last of statements selects.
+func (s *Store) query(ctx context.Context, statements ...statement) (records []store.Record, err error) {
+	err = s.withConnection(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		result, err := s.send(ctx, conn, statements...)
+		if err == nil {
+			records, err = scan(conn.TypeMap(), result)
+		}
+		return err
+	})
+	return records, err
+}
+
+func scan(types *pgtype.Map, result *pgconn.Result) ([]store.Record, error) {
+	records := make([]store.Record, 0, len(result.Rows))
+	for _, row := range result.Rows {
+		var (
+			key, value []byte
+			version    int64
+			expires    pgtype.Timestamptz
+		)
+		if err := pgx.ScanRow(types, result.FieldDescriptions, row, &key, &version, &expires, &value); err != nil {
+			return nil, err
+		}
+		records = append(records, store.Record{Key: string(key), Value: value, Version: store.Version(version), Expires: expires.Time})
 	}
-	return tag.RowsAffected(), nil
-}
-
-func scan(row pgx.Row) (store.Record, error) {
-	var (
-		key, value []byte
-		version    int64
-		expires    pgtype.Timestamptz
-	)
-	err := row.Scan(&key, &version, &expires, &value)
-	return store.Record{Key: string(key), Value: value, Version: store.Version(version), Expires: expires.Time}, err
+	return records, nil
 }
 
 func explain(err error) error { return fmt.Errorf("postgres store: %w", err) }

@@ -42,8 +42,15 @@ func open(tb testing.TB, url string) *Store {
 	return s
 }
 
+// connect returns a connection of the test's own.
+func connect(t *testing.T, url string) *pgx.Conn {
+	conn := must(pgx.Connect(t.Context(), url))
+	t.Cleanup(func() { check(conn.Close(context.Background())) })
+	return conn
+}
+
 func count(t *testing.T, s *Store) (n int) {
-	check(s.pool.QueryRow(t.Context(), "SELECT count(*) FROM poppy_records").Scan(&n))
+	check(s.pool.QueryRow(t.Context(), "SELECT count(*) FROM "+s.table).Scan(&n))
 	return n
 }
 
@@ -54,9 +61,6 @@ func TestPostgresKeepsTheContract(t *testing.T) {
 // An application's pool may be set up for PgBouncer, or for stricter isolation.
 func TestApplicationsOwnPoolKeepsTheContractAndStaysOpen(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store {
-		if strings.HasSuffix(t.Name(), "TheLargestValueIsKept") {
-			t.Skip("slow as text, and checked on the default pool")
-		}
 		pool := must(pgxpool.New(t.Context(), testenv.Postgres(t)+"&default_query_exec_mode=exec&default_transaction_isolation=repeatable%20read"))
 		s := must(New(t.Context(), pool, patient))
 		t.Cleanup(func() {
@@ -77,7 +81,7 @@ func TestManyInstancesCreateTheTablesAtOnce(t *testing.T) {
 		}
 		wg.Wait()
 		var rows int
-		check(open(t, url).pool.QueryRow(t.Context(), "SELECT count(*) FROM poppy_format").Scan(&rows))
+		check(connect(t, url).QueryRow(t.Context(), "SELECT count(*) FROM poppy_format").Scan(&rows))
 		if rows != 1 {
 			t.Errorf("poppy_format has %d rows", rows)
 		}
@@ -89,12 +93,12 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	s := open(t, url)
 	s.stopSweeper()
 	must(s.Swap(t.Context(), "key", 0, []byte("expired, as this format sees it"), time.Unix(1, 0)))
-	must(s.pool.Exec(t.Context(), "UPDATE poppy_format SET version = 7"))
+	must(connect(t, url).Exec(t.Context(), "UPDATE poppy_format SET version = 7"))
 	if _, err := Open(t.Context(), url, patient); !errors.Is(err, store.ErrNewerFormat) || !strings.Contains(err.Error(), "format 7") {
 		t.Errorf("got %v", err)
 	}
 	var format int
-	check(s.pool.QueryRow(t.Context(), "SELECT version FROM poppy_format").Scan(&format))
+	check(connect(t, url).QueryRow(t.Context(), "SELECT version FROM poppy_format").Scan(&format))
 	if format != 7 || count(t, s) != 1 {
 		t.Error("the tables were changed")
 	}
@@ -122,7 +126,7 @@ func TestFormat1IsStillRead(t *testing.T) {
 func TestLockedTableFailsInBoundedTime(t *testing.T) {
 	url := testenv.Postgres(t)
 	s := open(t, url)
-	holder := must(open(t, url).pool.Begin(t.Context()))
+	holder := must(connect(t, url).Begin(t.Context()))
 	must(holder.Exec(t.Context(), "LOCK poppy_records"))
 	hasty := *s
 	hasty.timeout = 100 * time.Millisecond
@@ -138,7 +142,7 @@ func TestExpiredRecordsAreDeletedInBatches(t *testing.T) {
 	s := open(t, url)
 	s.stopSweeper()
 	must(s.Swap(t.Context(), "for ever", 0, []byte("value"), time.Unix(1<<62, 0)))
-	must(s.pool.Exec(t.Context(), "INSERT INTO poppy_records SELECT i::text::bytea, i, '2001-01-01Z', 'value' FROM generate_series(1, 1000) i"))
+	must(s.pool.Exec(t.Context(), "INSERT INTO "+s.table+" SELECT i::text::bytea, i, '2001-01-01Z', 'value' FROM generate_series(1, 1000) i"))
 	if n := must(s.sweep(t.Context())); n != durable.SweepBatch {
 		t.Errorf("one sweep deleted %d", n)
 	}
@@ -154,14 +158,14 @@ func TestExpiredRecordsAreDeletedInBatches(t *testing.T) {
 func TestListReadsOnlyItsPageAndLeavesNoSettingBehind(t *testing.T) {
 	s := open(t, testenv.Postgres(t)+"&pool_max_conns=1")
 	s.stopSweeper()
-	must(s.pool.Exec(t.Context(), "INSERT INTO poppy_records SELECT ('user/' || md5(i::text))::bytea, i, NULL, 'value' FROM generate_series(1, 20000) i"))
+	must(s.pool.Exec(t.Context(), "INSERT INTO "+s.table+" SELECT ('user/' || md5(i::text))::bytea, i, NULL, 'value' FROM generate_series(1, 20000) i"))
 	must(s.List(t.Context(), "user/", "", 256))
 	must(s.pool.Exec(t.Context(), "SELECT pg_stat_force_next_flush()"))
 	var read int
 	var sorting string
 	check(s.pool.QueryRow(t.Context(), `
 		SELECT seq_tup_read + idx_tup_fetch, current_setting('enable_sort')
-		FROM pg_stat_user_tables WHERE relid = 'poppy_records'::regclass`).Scan(&read, &sorting))
+		FROM pg_stat_user_tables WHERE relid = $1::text::regclass`, s.table).Scan(&read, &sorting))
 	if read < 256 || read > 300 || sorting != "on" {
 		t.Errorf("a page of 256 read %d rows, and enable_sort is %s", read, sorting)
 	}
