@@ -41,8 +41,8 @@ type DelegationOptions struct {
 // A Delegation is a short-lived key for one User ID, and the agent's signed
 // statement that the key speaks for it (§5.2). It is safe for concurrent use.
 type Delegation struct {
-	clientID, userID string
-	expires, renewAt int64
+	clientID, userID         string
+	issued, expires, renewAt int64
 	// encoder's header holds the signed statement. One copy serves every Session.
 	encoder *jws.Encoder
 }
@@ -111,11 +111,15 @@ func (id *Identity) newDelegation(userID string, private *ecdsa.PrivateKey, toke
 	// by the key spares the signer a rush, and every instance gets the same time.
 	quarter := max((claims.Expires-claims.IssuedAt)/4, 1)
 	renewAt := claims.Expires - quarter - int64(crc32.ChecksumIEEE([]byte(kid)))%quarter
-	return &Delegation{clientID: id.ClientID(), userID: userID, expires: claims.Expires, renewAt: renewAt, encoder: encoder}, nil
+	return &Delegation{clientID: id.ClientID(), userID: userID, issued: claims.IssuedAt, expires: claims.Expires, renewAt: renewAt, encoder: encoder}, nil
 }
 
 // UserID returns the only User ID that the key may serve.
 func (d *Delegation) UserID() string { return d.userID }
+
+// IssuedAt returns its iat, before which Companies refuse it. That is ahead only
+// in one that was made by a faster clock, and imported.
+func (d *Delegation) IssuedAt() time.Time { return time.Unix(d.issued, 0) }
 
 // ExpiresAt returns when the key can sign no more.
 func (d *Delegation) ExpiresAt() time.Time { return time.Unix(d.expires, 0) }

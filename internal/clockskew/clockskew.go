@@ -1,4 +1,4 @@
-// Package clockskew tells whether this machine's clock could explain a refusal.
+// Package clockskew compares this machine's clock with others'.
 package clockskew
 
 import (
@@ -8,6 +8,10 @@ import (
 
 // tolerable is half of the minute that Companies commonly allow for iat.
 const tolerable = 30 * time.Second
+
+// Ahead reports whether a stored time that should have passed is so far in the
+// future that a faster clock than this one wrote it.
+func Ahead(t time.Time) bool { return time.Until(t) >= tolerable }
 
 // Of returns how far this machine's clock is ahead of the Date in a response that
 // has just arrived. It returns zero for too little to get a signature refused.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/internal/vault"
 )
@@ -46,12 +47,21 @@ type Table struct {
 }
 
 type waits struct {
-	users map[string]time.Time
+	users map[string]wait
 	// longest holds the crowd Users who wait longest, longest first.
 	longest []string
 }
 
-// Remaining returns how long user still has to leave server alone.
+// A wait keeps a User's requests back until a time.
+type wait struct {
+	until time.Time
+	// asked is the server's Retry-After, which until follows up to
+	// [retryafter.LongestHold]. It is zero if it was not stored.
+	asked time.Duration
+}
+
+// Remaining returns zero if user may send to server. Otherwise it returns what is
+// left of the wait that the server asked for.
 func (t *Table) Remaining(server Server, user string) time.Duration {
 	if latest := t.latest.Load(); latest == nil || time.Until(*latest) <= 0 {
 		return 0
@@ -62,11 +72,14 @@ func (t *Table) Remaining(server Server, user string) time.Duration {
 	if s == nil {
 		return 0
 	}
-	wait := time.Until(s.users[user])
-	if len(s.longest) == crowd {
-		wait = max(wait, time.Until(s.users[s.longest[crowd-1]]))
+	left := time.Until(s.users[user].until)
+	if left > 0 {
+		left += max(s.users[user].asked-retryafter.LongestHold, 0)
 	}
-	return max(wait, 0)
+	if len(s.longest) == crowd {
+		left = max(left, time.Until(s.users[s.longest[crowd-1]].until))
+	}
+	return max(left, 0)
 }
 
 // Note remembers the wait that resp asks of user, if it is a 429.
@@ -74,37 +87,40 @@ func (t *Table) Note(ctx context.Context, server Server, user string, resp *http
 	if resp.StatusCode != http.StatusTooManyRequests {
 		return
 	}
-	wait, _ := retryafter.Read(resp.Header)
-	if wait <= 0 {
+	asked, _ := retryafter.Read(resp.Header)
+	if asked <= 0 {
 		return
 	}
-	until := time.Now().Add(wait)
+	w := wait{until: time.Now().Add(min(asked, retryafter.LongestHold)), asked: asked}
 	// Requests that are refused together would otherwise each write.
-	if earlier := t.hold(server, user, until); until.Sub(earlier) > time.Second {
-		t.save(ctx, server, user, until)
+	if earlier := t.hold(server, user, w); w.until.Sub(earlier) > time.Second {
+		// By the server's clock, so that a fast one here holds no other instance longer.
+		w.until = w.until.Add(-max(clockskew.Of(resp.Header), 0))
+		t.save(ctx, server, user, w)
 	}
 }
 
-// hold makes user wait until then at least, and returns when their wait ended before.
-func (t *Table) hold(server Server, user string, until time.Time) (earlier time.Time) {
+// hold makes user wait as long as w at least, and returns when their wait ended before.
+func (t *Table) hold(server Server, user string, w wait) (earlier time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweep()
 	s := t.servers[server]
 	if s == nil {
-		s = &waits{users: map[string]time.Time{}}
+		s = &waits{users: map[string]wait{}}
 		t.servers[server] = s
 	}
-	if earlier = s.users[user]; until.After(earlier) {
-		s.users[user] = until
+	earlier = s.users[user].until
+	if w.until.After(earlier) {
+		s.users[user] = w
 	}
 	if !slices.Contains(s.longest, user) {
 		s.longest = append(s.longest, user)
 	}
-	slices.SortFunc(s.longest, func(a, b string) int { return s.users[b].Compare(s.users[a]) })
+	slices.SortFunc(s.longest, func(a, b string) int { return s.users[b].until.Compare(s.users[a].until) })
 	s.longest = s.longest[:min(len(s.longest), crowd)]
-	if latest := t.latest.Load(); latest == nil || until.After(*latest) {
-		t.latest.Store(&until)
+	if latest := t.latest.Load(); latest == nil || w.until.After(*latest) {
+		t.latest.Store(&w.until)
 	}
 	return earlier
 }
@@ -120,7 +136,7 @@ func (t *Table) sweep() {
 	}
 	t.swept = now
 	maps.DeleteFunc(t.servers, func(_ Server, s *waits) bool {
-		maps.DeleteFunc(s.users, func(_ string, until time.Time) bool { return until.Before(now) })
+		maps.DeleteFunc(s.users, func(_ string, w wait) bool { return w.until.Before(now) })
 		return len(s.users) == 0
 	})
 }

@@ -9,12 +9,15 @@ import (
 	"time"
 )
 
-// longest keeps an absurd wait from overflowing, or from shutting a User out
-// for years.
-const longest = 24 * time.Hour
+// LongestHold bounds how long a wait keeps back other requests than the one that
+// drew it. An absurd one would otherwise shut Users out for years.
+const LongestHold = 24 * time.Hour
 
-// Read returns a response's Retry-After, in seconds or as an HTTP date, up to 24
-// hours. It reports false if there is none that it can read.
+// longest keeps a wait from overflowing.
+const longest = 100 * 365 * 24 * time.Hour
+
+// Read returns a response's Retry-After, in seconds or as an HTTP date. It reports
+// false if there is none that it can read.
 func Read(header http.Header) (time.Duration, bool) {
 	value := strings.TrimSpace(header.Get("Retry-After"))
 	if value == "" {
@@ -35,11 +38,12 @@ func Read(header http.Header) (time.Duration, bool) {
 	return min(max(until.Sub(now), 0), longest), true
 }
 
-// Asked returns the wait of a 429 or a 503, and zero for any other status.
+// Asked returns the wait of a 429 or a 503, up to [LongestHold], and zero for any
+// other status.
 func Asked(status int, header http.Header) time.Duration {
 	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
 		return 0
 	}
 	wait, _ := Read(header)
-	return wait
+	return min(wait, LongestHold)
 }

@@ -16,14 +16,14 @@ func TestRetryAfterIsReadAsSecondsOrADateWithinADay(t *testing.T) {
 		}{
 			{" 120 ", "", 2 * time.Minute},
 			{"0", "", 0},
-			{"86401", "", 24 * time.Hour},
-			{"99999999999999999999999", "", 24 * time.Hour},
+			{"2592000", "", 30 * 24 * time.Hour},
+			{"99999999999999999999999", "", longest},
 			{"Sat, 01 Jan 2000 00:01:00 GMT", "", time.Minute},
 			{"Saturday, 01-Jan-00 00:01:00 GMT", "", time.Minute},
 			{"Sat Jan  1 00:01:00 2000", "", time.Minute},
 			{"Sat, 01 Jan 2000 05:00:30 GMT", "Sat, 01 Jan 2000 05:00:00 GMT", 30 * time.Second},
 			{"Fri, 31 Dec 1999 00:00:00 GMT", "", 0},
-			{"Fri, 31 Dec 9999 00:00:00 GMT", "", 24 * time.Hour},
+			{"Fri, 31 Dec 9999 00:00:00 GMT", "", longest},
 			{"", "", unreadable},
 			{"-5", "", unreadable},
 			{"soon", "", unreadable},
@@ -40,7 +40,7 @@ func FuzzRetryAfter(f *testing.F) {
 	f.Add("18446744073709551616", "")
 	f.Add("Fri, 31 Dec 9999 00:00:00 GMT", "Mon, 01 Jan 0001 00:00:00 GMT")
 	f.Fuzz(func(t *testing.T, value, date string) {
-		if got, _ := Read(http.Header{"Retry-After": {value}, "Date": {date}}); got < 0 || got > 24*time.Hour {
+		if got, _ := Read(http.Header{"Retry-After": {value}, "Date": {date}}); got < 0 || got > longest {
 			t.Errorf("got %v", got)
 		}
 	})

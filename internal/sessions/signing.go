@@ -81,7 +81,9 @@ func (v *View) delegate(ctx context.Context) (*session.Delegation, error) {
 	stored, storeErr := vault.Get[storedDelegation](ctx, path)
 	if stored != nil {
 		d, err := m.Identity.ImportDelegation(session.NewSecret(stored.Delegation))
-		if err == nil && d.UserID() == v.wire.UserID && time.Now().Before(d.RenewAt()) {
+		// One that an instance with a fast clock made is not valid yet.
+		now := time.Now()
+		if err == nil && d.UserID() == v.wire.UserID && !now.Before(d.IssuedAt()) && now.Before(d.RenewAt()) {
 			return d, nil
 		}
 	}

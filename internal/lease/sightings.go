@@ -1,0 +1,46 @@
+package lease
+
+import (
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	// The table is swept of sightings older than keptFor each time that it has grown
+	// by sweepEvery. A lease that is dropped is only watched for a term again.
+	keptFor    = time.Hour
+	sweepEvery = 1024
+)
+
+// A sighting is when this process first read a lease with one Until.
+type sighting struct{ until, at time.Time }
+
+// A sightingTable holds, by holder, the leases that were read while they ended
+// further ahead than their term allows.
+type sightingTable struct {
+	mu       sync.Mutex
+	byHolder map[string]sighting
+}
+
+// sightings is the process's, as is the clock that dates them.
+var sightings = sightingTable{byHolder: map[string]sighting{}}
+
+// first returns when l was first read as it now is, and whether it was ahead of
+// this clock then.
+func (t *sightingTable) first(l *Lease) (at time.Time, ahead bool) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s, ok := t.byHolder[l.Holder]; ok && s.until.Equal(l.Until) && !s.at.After(now) {
+		return s.at, true
+	}
+	if l.Until.Sub(now) <= l.term() {
+		return now, false
+	}
+	t.byHolder[l.Holder] = sighting{until: l.Until, at: now}
+	if len(t.byHolder)%sweepEvery == 0 {
+		maps.DeleteFunc(t.byHolder, func(_ string, s sighting) bool { return now.Sub(s.at) > keptFor })
+	}
+	return now, true
+}
