@@ -8,6 +8,9 @@ import (
 // Close waits for refreshes in progress, saves what is not yet saved, and closes
 // idle connections. Call it before the program ends and before closing the
 // store: a refresh that is cut off can cost the User their sign-in.
+//
+// While the store is unavailable, Close keeps trying to save a new token until ctx
+// ends, so give ctx a deadline. It leaves no timer running.
 func (a *Agent) Close(ctx context.Context) error {
 	defer a.network.Close()
 	return errors.Join(a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))

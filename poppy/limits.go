@@ -14,7 +14,8 @@ type Limits struct {
 	// DocumentBytes bounds poppy.json, OAuth metadata and token responses. The
 	// default is 1 MiB.
 	DocumentBytes int64
-	// DocumentTimeout bounds fetching each of those. The default is 10 seconds.
+	// DocumentTimeout bounds fetching each of those. An answer that may hold a new
+	// refresh token is read for a minute more. The default is 10 seconds.
 	DocumentTimeout time.Duration
 	// Redirects bounds the redirects to a discovery document. The default is 10.
 	Redirects int
@@ -51,8 +52,7 @@ type Limits struct {
 	StoreTimeout time.Duration
 	// Lease is how long an instance can be silent before another takes over its
 	// refresh or approval. A refresh that was sent gets a grace period of twice
-	// as long on top. Instances' clocks have to agree to well within it. The
-	// default is 5 seconds.
+	// as long on top. The default is 5 seconds.
 	Lease time.Duration
 	// Delegation is the lifetime of a delegated key, from 5 minutes to 24 hours.
 	// It cannot be recalled (§10.7). The default is 4 hours.

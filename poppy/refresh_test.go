@@ -108,7 +108,6 @@ func TestANewTokenIsNotDroppedWhenItsWriteFails(t *testing.T) {
 		x.co.ExpireTokens()
 		a.store.rig(x.onceRefreshed(failEveryCall))
 		x.is(x.try(s, "/orders"), poppy.ErrStoreUnavailable, "could not be saved", "shop.example")
-		x.is(a.Close(x.ctx), poppy.ErrStoreUnavailable)
 
 		// The outage outlasts lease and grace, and ends while the other is waiting on it.
 		time.Sleep(time.Minute + 100*time.Millisecond)
@@ -152,7 +151,7 @@ func TestAnIssuerThatFailsLeavesTheAccountSignedIn(t *testing.T) {
 	onStage(t, poppytest.Options{}, func(x *stage) {
 		s := x.start().signedIn()
 		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/token"})
+		x.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/token", Times: 2})
 		x.answer("*/token", 1, http.StatusInternalServerError, `{"error":"invalid_grant"}`)
 		x.answer("*/token", 1, http.StatusUnauthorized, `{"error":"invalid_client"}`)
 		x.answer("*/token", 1, http.StatusOK, `<html>`)

@@ -29,7 +29,9 @@ type Client struct {
 	HTTPClient *http.Client
 	// MaxBytes limits each answer of the issuer. The default is 1 MiB.
 	MaxBytes int64
-	// Timeout limits each request to the issuer. The default is 10 seconds.
+	// Timeout limits each request to the issuer. The default is 10 seconds. One that
+	// can complete a sign-in spends a code, so its answer is read for a minute more,
+	// and for up to 3 seconds after its context has ended.
 	Timeout time.Duration
 	// DirectLifetime is how long the User has to finish a Direct Sign-In. The
 	// default is 15 minutes.

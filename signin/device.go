@@ -157,8 +157,7 @@ func (c *Client) FinishDevice(ctx context.Context, d Device, p *Pending) (*Grant
 // at which it would give up. waiting is ctx, ending when the code expires.
 func (c *Client) poll(ctx, waiting context.Context, p *Pending) (*Grant, error) {
 	// A poll under way at the deadline may still bring tokens, so it gets ctx.
-	t := &poller{exchange: c.newExchange(ctx, stepSignIn, "§4.3", p.key), pending: p}
-	t.extra = p.asked.tokenParams()
+	t := &poller{exchange: c.newCompletion(ctx, "§4.3", p), pending: p}
 	for {
 		// With no scopes in the config, x/oauth2 adds none to the polls.
 		issued, err := c.config().DeviceAccessToken(through(waiting, t), &oauth2.DeviceAuthResponse{

@@ -109,7 +109,7 @@ func TestDevicePollingKeepsItsPace(t *testing.T) {
 		"slower for good":           {nil, []reply{refuses("slow_down"), pending, refuses("slow_down")}, "[5 15 25 40]"},
 		"counted from the answer":   {nil, []reply{slow, pending}, "[5 17 22]"},
 		"through network errors":    {nil, []reply{fails(io.EOF), fails(io.EOF), pending}, "[5 15 35 40]"},
-		"through a timeout":         {nil, []reply{hangs}, "[5 25]"},
+		"through a timeout":         {nil, []reply{hangs}, "[5 85]"},
 		"through server errors":     {nil, []reply{answers(502, "<html>"), answers(503, "", "Retry-After", "90")}, "[5 15 105]"},
 		"through rate limits":       {nil, []reply{answers(429, "", "Retry-After", "33"), pending}, "[5 38 43]"},
 		"through a nonce":           {nil, []reply{refuses("use_dpop_nonce", "DPoP-Nonce", "n"), pending}, "[5 5 10]"},

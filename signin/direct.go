@@ -146,7 +146,7 @@ func (c *Client) FinishDirect(ctx context.Context, p *Pending, callback url.Valu
 	if err := c.resume(p, KindDirect); err != nil {
 		return nil, err
 	}
-	x := c.newExchange(ctx, stepSignIn, "§4.2", p.key)
+	x := c.newCompletion(ctx, "§4.2", p)
 	x.secrets.add(p.state.Reveal(), p.code.Reveal())
 	x.secrets.add(callback["code"]...)
 	switch iss := callback["iss"]; {
@@ -163,7 +163,6 @@ func (c *Client) FinishDirect(ctx context.Context, p *Pending, callback url.Valu
 	}
 	config := c.config()
 	config.RedirectURL = p.redirectURI
-	x.extra = p.asked.tokenParams()
 	issued, err := config.Exchange(through(x.ctx, x), callback.Get("code"), oauth2.VerifierOption(p.code.Reveal()))
 	return x.grant(p, issued, err)
 }

@@ -3,6 +3,7 @@ package signin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/internal/retryafter"
 	"github.com/poppygo/poppy-go/session"
@@ -25,6 +27,11 @@ const (
 	assertionType = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 	// maxNonceRetries lets an issuer change its nonce once more while we answer.
 	maxNonceRetries = 2
+
+	// An answer that completes a sign-in is read for lateAnswerTime past the timeout,
+	// and for abandonedAnswerTime past the end of its context.
+	lateAnswerTime      = time.Minute
+	abandonedAnswerTime = 3 * time.Second
 )
 
 // An exchange is one call to the issuer. It is also the transport beneath
@@ -41,6 +48,9 @@ type exchange struct {
 	// lifetime and maxLifetime are the default and the limit of expires_in.
 	lifetime, maxLifetime time.Duration
 
+	// completes means that the answer may hold the only copy of a new grant.
+	completes bool
+
 	secrets secrets
 	last    *answer // nil if the last attempt got none
 }
@@ -51,6 +61,14 @@ func (c *Client) newExchange(ctx context.Context, s step, section string, key *s
 		ctx:      guard.WithCompany(purpose.With(ctx, s.in(section)), c.Company.Domain),
 		lifetime: defaultTokenLifetime, maxLifetime: maxTokenLifetime,
 	}
+}
+
+// newCompletion returns the exchange for a request that can complete p.
+func (c *Client) newCompletion(ctx context.Context, section string, p *Pending) *exchange {
+	x := c.newExchange(ctx, stepSignIn, section, p.key)
+	x.extra = p.asked.tokenParams()
+	x.completes = true
+	return x
 }
 
 // config describes the issuer to x/oauth2.
@@ -142,6 +160,11 @@ func (x *exchange) attempt(endpoint string, form url.Values) (newNonce bool, err
 	if err != nil {
 		return false, x.fail("nothing was sent, as the request could not be signed").because(guard.MarkNotSent(err))
 	}
+	if x.completes && ctx.Err() == nil {
+		answering, stop := x.answerContext()
+		defer stop()
+		req = req.WithContext(answering)
+	}
 	resp, err := guard.Client(c.HTTPClient).Do(req)
 	if err != nil {
 		return false, x.networkError(err)
@@ -159,6 +182,21 @@ func (x *exchange) attempt(endpoint string, form url.Values) (newNonce bool, err
 		return false, x.fail("raise Client.MaxBytes (Limits.DocumentBytes in package poppy) if this is to be expected").because(err)
 	}
 	return false, x.networkError(err)
+}
+
+// answerContext returns the context of a request that can complete a sign-in. To
+// drop its answer would cost the User that sign-in, and leave a grant that no one
+// can revoke.
+func (x *exchange) answerContext() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), positive(x.client.Timeout, defaultTimeout)+lateAnswerTime)
+	stop := context.AfterFunc(x.ctx, func() {
+		_ = pause.For(ctx, abandonedAnswerTime) // Cut short once the answer is in.
+		cancel()
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 func (x *exchange) sign(ctx context.Context, endpoint string, form url.Values) (*http.Request, error) {
@@ -211,6 +249,10 @@ func (x *exchange) networkError(cause error) *Error {
 	}
 	if cause = guard.WithoutURL(cause); !guard.NotSent(cause) && x.secrets.quotedBy(cause) {
 		cause = x.ctx.Err()
+	}
+	// An answerContext is only cancelled, however the caller's own context ended.
+	if ended := x.ctx.Err(); ended != nil && !errors.Is(cause, ended) && errors.Is(cause, context.Canceled) {
+		cause = fmt.Errorf("%w: %w", ended, cause)
 	}
 	return e.because(cause)
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -144,7 +145,11 @@ func TestASilentIssuerTimesOut(t *testing.T) {
 	forEachCall(t, func(t *testing.T, call func(*scripted) error) {
 		start := time.Now()
 		wantError(t, call(script(t, hangs)), context.DeadlineExceeded)
-		equal(t, "wait", time.Since(start), 10*time.Second)
+		want := 10 * time.Second
+		if name := path.Base(t.Name()); name == "mediated" || name == "code_exchange" {
+			want += time.Minute // These can complete a sign-in.
+		}
+		equal(t, "wait", time.Since(start), want)
 	})
 }
 

@@ -242,10 +242,9 @@ func (c *Client) oneTimeCode(ctx context.Context, m Mediated, p *Pending) (strin
 // mediate sends one step. If the issuer wants a code, it updates p and returns
 // neither a Grant nor an error.
 func (c *Client) mediate(ctx context.Context, p *Pending, section string, scopes []string, form url.Values, hidden []string) (*Grant, error) {
-	x := c.newExchange(ctx, stepSignIn, "Mediated Sign-In "+section, p.key)
+	x := c.newCompletion(ctx, "Mediated Sign-In "+section, p)
 	x.secrets.credentials = true
 	x.secrets.add(hidden...)
-	x.extra = p.asked.tokenParams()
 	form.Set("grant_type", mediatedGrant)
 	issued, err := x.token(scopes, form)
 	a := x.last

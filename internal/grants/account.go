@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -26,6 +27,8 @@ type Account struct {
 
 	state   atomic.Pointer[State]
 	backlog backlog
+	// askedAt is when the refresh that awaits the issuer's answer was sent, or nil.
+	askedAt atomic.Pointer[time.Time]
 }
 
 // An Issuer is the way to an account's issuer.
@@ -94,7 +97,23 @@ func (a *Account) Reload(ctx context.Context) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r != nil && clockskew.Ahead(r.AnsweredAt) {
+		// A failure leaves it to the next reading.
+		if s, err := a.update(ctx, (*record).redateAnswer); err == nil {
+			return s, nil
+		}
+	}
 	return a.publish(r, before, started)
+}
+
+// redateAnswer moves an answer that a fast clock dated to now. Until its date, it
+// would keep the User from being asked, and outrank a sign-in that is saved late.
+func (r *record) redateAnswer() bool {
+	ahead := clockskew.Ahead(r.AnsweredAt)
+	if ahead {
+		r.AnsweredAt = time.Now()
+	}
+	return ahead
 }
 
 // update changes the record, which is blank if there is none. change reports
@@ -153,13 +172,15 @@ func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string
 }
 
 func (a *Account) renewed(ctx context.Context, issuer Issuer, at slot, held, rejected *Credential) (*Credential, error) {
+	a.manager.resumeRetries()
+	client := issuer.Issuer()
 	// A refresh that this caller merely joins may end with the token that it
 	// rejected, or be overtaken by a sign-in. The next one is its own.
 	for try := range 3 {
-		err := await(ctx, a.detached(ctx, "refresh "+at.key(), func(ctx context.Context) error {
-			return a.refresh(ctx, issuer.Issuer(), at, rejected)
-		}))
-		if err != nil {
+		flight := a.detached(ctx, "refresh "+at.key(), func(ctx context.Context) error {
+			return a.refresh(ctx, client, at, rejected)
+		})
+		if err := a.awaitRefresh(ctx, flight, client, held); err != nil {
 			if _, unsaved := errors.AsType[*unsavedError](err); held == nil || unsaved || ctx.Err() != nil || !time.Now().Before(held.expires) {
 				return nil, err
 			}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -15,7 +17,6 @@ import (
 type backlog struct {
 	mu     sync.Mutex
 	writes []*write
-	retry  *time.Timer
 }
 
 // A write must do no harm when it runs twice: a store can lose its answer.
@@ -35,8 +36,14 @@ func (e *unsavedError) Error() string {
 
 func (e *unsavedError) Unwrap() error { return e.err }
 
-// save runs a write after any that are waiting.
+// save is saveInOrder for a new sign-in, which shows that the Agent is still in use.
 func (a *Account) save(ctx context.Context, client *signin.Client, run func(context.Context) error) error {
+	a.manager.resumeRetries()
+	return a.saveInOrder(ctx, client, run)
+}
+
+// saveInOrder runs a write after any that are waiting.
+func (a *Account) saveInOrder(ctx context.Context, client *signin.Client, run func(context.Context) error) error {
 	w := &write{company: client.Company.Domain, run: run}
 	a.backlog.mu.Lock()
 	a.backlog.writes = append(a.backlog.writes, w)
@@ -60,7 +67,11 @@ func (a *Account) flush(ctx context.Context) error {
 	if len(a.waiting()) == 0 {
 		return nil
 	}
-	return await(ctx, a.detached(ctx, "save", func(ctx context.Context) error {
+	return await(ctx, a.startFlush(ctx))
+}
+
+func (a *Account) startFlush(ctx context.Context) <-chan singleflight.Result {
+	return a.detached(ctx, "save", func(ctx context.Context) error {
 		defer a.schedule()
 		for _, w := range a.waiting() {
 			if err := w.run(ctx); err != nil {
@@ -71,7 +82,7 @@ func (a *Account) flush(ctx context.Context) error {
 			a.backlog.mu.Unlock()
 		}
 		return nil
-	}))
+	})
 }
 
 func (a *Account) schedule() {
@@ -80,18 +91,21 @@ func (a *Account) schedule() {
 	defer b.mu.Unlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if b.retry != nil {
-		b.retry.Stop()
+	if retry := m.unsaved[a]; retry != nil {
+		retry.Stop()
 	}
 	if len(b.writes) == 0 {
-		b.retry = nil
 		delete(m.unsaved, a)
 		return
 	}
 	if m.unsaved == nil {
-		m.unsaved = map[*Account]bool{}
+		m.unsaved = map[*Account]*time.Timer{}
 	}
-	m.unsaved[a] = true
-	// Well within the moment that a successor allows after an outage.
-	b.retry = time.AfterFunc(m.Lease/10, func() { _ = a.flush(context.Background()) })
+	m.unsaved[a] = time.AfterFunc(m.retryInterval(), func() { _ = a.flush(context.Background()) })
+	if m.drained {
+		m.unsaved[a].Stop()
+	}
 }
+
+// retryInterval is well within the moment that a successor allows after an outage.
+func (m *Manager) retryInterval() time.Duration { return m.Lease / 10 }

@@ -5,12 +5,9 @@ package grants
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +34,10 @@ type Manager struct {
 
 	mu      sync.Mutex
 	running map[chan struct{}]bool
-	unsaved map[*Account]bool
+	// unsaved holds the accounts that have a backlog, each with the timer of its next try.
+	unsaved map[*Account]*time.Timer
+	// drained keeps those timers stopped.
+	drained bool
 }
 
 // Account returns the account with the application's label at a Company.
@@ -101,29 +101,6 @@ func await(ctx context.Context, flight <-chan singleflight.Result) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// Drain waits for refreshes in progress, and tries once more to save tokens that
-// the store has not taken.
-func (m *Manager) Drain(ctx context.Context) error {
-	m.mu.Lock()
-	running := slices.Collect(maps.Keys(m.running))
-	m.mu.Unlock()
-	for _, done := range running {
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return fmt.Errorf("a refresh is still in progress: %w", ctx.Err())
-		}
-	}
-	m.mu.Lock()
-	unsaved := slices.Collect(maps.Keys(m.unsaved))
-	m.mu.Unlock()
-	var failures []error
-	for _, a := range unsaved {
-		failures = append(failures, a.flush(ctx))
-	}
-	return errors.Join(failures...)
 }
 
 func (m *Manager) noteTrouble() {

@@ -1,7 +1,6 @@
 package grants
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,19 +56,23 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, r
 // acquire takes the lease, and leaves t.grant nil if no refresh is needed by then.
 func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 	term := t.account.manager.Lease
-	var began time.Time // when the store first answered
+	// The lease has been seen to end at until since the time unchangedSince.
+	var until, unchangedSince time.Time
 	for looks := 0; ; looks++ {
 		var busy bool
 		s, err := t.account.update(ctx, func(r *record) bool {
-			t.grant, busy, began = nil, false, cmp.Or(began, time.Now())
+			t.grant, busy = nil, false
 			g := r.grantFor(t.resource)
 			if g == nil || g.serves(t.slot, rejected) {
 				return false
 			}
-			// After an outage of the store the grace period is long over, but the
-			// holder may be alive and about to save. It gets a moment more.
+			if r.Lease != nil && !r.Lease.Until.Equal(until) {
+				until, unchangedSince = r.Lease.Until, time.Now()
+			}
+			// After an outage of the store, or by a fast clock here, the grace period is
+			// long over though the holder is alive. It gets time for one more heartbeat.
 			busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&
-				(time.Since(r.Lease.Until) < 2*term || time.Since(began) < term/2)
+				(time.Since(r.Lease.End()) < 2*term || time.Since(unchangedSince) < term/2)
 			if !busy {
 				t.grant, r.Lease = g, lease.New(t.holder, term)
 			}
@@ -101,12 +104,7 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 	stop := lease.Heartbeat(ctx, a.manager.Lease, func(ctx context.Context) { _ = t.extend(ctx, false) })
 	defer stop()
 
-	marking := *client
-	marking.HTTPClient = &http.Client{Transport: markingTransport{t, client.HTTPClient.Transport}}
-	answer, err := marking.Refresh(ctx, &signin.Grant{
-		Issuer: a.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.dpopKey,
-	}, signin.RefreshRequest{Resource: t.resource})
-
+	answer, err := t.ask(ctx, client)
 	if answer != nil {
 		if saveErr := t.commit(ctx, client, answer); saveErr != nil {
 			return false, saveErr
@@ -142,6 +140,24 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 	return saveErr == nil, saveErr
 }
 
+// ask sends the refresh, and once more at once if its answer is lost: an issuer
+// that takes a rotated token again does so only for some seconds. At any other,
+// the stored token would be refused whenever it was next sent.
+func (t *turn) ask(ctx context.Context, client *signin.Client) (*signin.Grant, error) {
+	defer t.account.askedAt.Store(nil)
+	transport := &refreshTransport{turn: t, next: client.HTTPClient.Transport, timeout: client.Timeout + lateAnswerTime}
+	marking := *client
+	marking.HTTPClient = &http.Client{Transport: transport}
+	stored := &signin.Grant{
+		Issuer: t.account.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.dpopKey,
+	}
+	answer, err := marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
+	if answer == nil && transport.answerLost {
+		return marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
+	}
+	return answer, err
+}
+
 // extend renews the lease, if it is still this turn's and its token still the
 // stored one.
 func (t *turn) extend(ctx context.Context, sending bool) error {
@@ -172,7 +188,7 @@ func (t *turn) release(r *record) bool {
 // still the one that was sent. The lease may have passed on by now.
 func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
 	a, successor := t.account, answer.RefreshToken.Reveal()
-	return a.save(ctx, client, func(ctx context.Context) error {
+	return a.saveInOrder(ctx, client, func(ctx context.Context) error {
 		var orphaned bool
 		_, err := a.update(ctx, func(r *record) bool {
 			held := t.release(r)
@@ -194,20 +210,4 @@ func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin
 		}
 		return err
 	})
-}
-
-// markingTransport marks the lease after the assertion is signed, which can be
-// slow, and before the token leaves.
-type markingTransport struct {
-	turn *turn
-	next http.RoundTripper
-}
-
-func (m markingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := m.turn.extend(req.Context(), true); err != nil {
-		m.turn.lost = errors.Is(err, errLeaseLost)
-		_ = req.Body.Close()
-		return nil, err
-	}
-	return m.next.RoundTrip(req)
 }

@@ -1,8 +1,10 @@
 package drafts
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -200,6 +202,14 @@ func newPost(ctx context.Context, endpoint, contentType, body string) (*http.Req
 	return req, nil
 }
 
+// buffer reads resp's body into memory, up to one byte more than limit.
+func buffer(resp *http.Response, limit int64) error {
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
+	resp.Body = io.NopCloser(bytes.NewReader(data))
+	return err
+}
+
 // send follows no redirect, and keeps a refusal, of any status, from repeating the
 // secrets that were added here.
 func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...string) (*http.Response, error) {
@@ -209,6 +219,12 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 	}
 	if key != nil {
 		key.Observe(req.URL, resp.Header)
+	}
+	if resp.StatusCode/100 == 2 {
+		// It may hold the only copy of a token, so it gets more time than peek allows.
+		if err := buffer(resp, is.client.MaxBytes); err != nil {
+			return nil, err
+		}
 	}
 	refusal, secrets := parse(peek.Body(resp)), append(secrets, req.Header.Get("DPoP"))
 	for _, name := range []string{"error", "error_description", "extension"} {
