@@ -9,9 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/mcpclient"
@@ -19,6 +16,8 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 var order = args{"order_id": "1001"}
@@ -388,7 +387,7 @@ func TestAConfirmationIsSentOnlyOnceApproved(t *testing.T) {
 		}
 		approved, err := w.user.Approve(w.Context(), id, nil)
 		if result, _ := mcpclient.ReadResponse(approved.Response); err != nil || !strings.Contains(mcpclient.Text(result), "ettle") ||
-			string(approved.Approval.Terms) != `{"tool":"searchProducts","arguments":{"q":"kettle"}}` {
+			string(approved.Approval.Terms) != `{"server":"https://mcp.shop.example/mcp","tool":"searchProducts","arguments":{"q":"kettle"}}` {
 			w.Fatalf("approving: %+v, %v", approved, err)
 		}
 

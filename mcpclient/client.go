@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // Errors to test for with [errors.Is].
@@ -25,7 +24,8 @@ var (
 	ErrUnsupportedVersion = mcpconn.ErrUnsupportedVersion
 )
 
-// Options configure a [Client].
+// Options configure a [Client]. Where one that [PluginOptions] also has is zero,
+// the plugin's is used.
 type Options struct {
 	// URL picks one of the Company's MCP servers, as poppy.json writes it. The
 	// default is the first.
@@ -116,7 +116,7 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	config.Client.ResourceUpdatedHandler = opts.ResourceUpdatedHandler
 	config.Client.ElicitationCompleteHandler = opts.ElicitationCompleteHandler
 	inside := channel.Of(s)
-	c := &Client{conn: mcpconn.New(inside, config), session: inside, maxPages: cmp.Or(opts.MaxPages, 1000)}
+	c := &Client{conn: mcpconn.New(inside, config), session: inside, maxPages: cmp.Or(opts.MaxPages, mcpconn.DefaultMaxPages)}
 	if err := c.conn.Connect(ctx); err != nil {
 		c.conn.Close()
 		return nil, outcome.NotPerformed(err)
@@ -148,6 +148,9 @@ func (c *Client) Close() error {
 // which the Company performs at most once. So an error matches
 // [operations.ErrOutcomeUnknown] if the tool may have run, and
 // [operations.ErrNotPerformed] if it did not.
+//
+// At a Company without Operations, a signed-in call waits for the User's
+// confirmation, unless the server lists the tool as read-only.
 //
 // Terms are never returned as a result. They go to a standing permission or the
 // Session's callback, or come back in a [*poppy.ApprovalRequiredError]. An

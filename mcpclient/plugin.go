@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// PluginOptions configure the connection that [Plugin] makes for a call. Each is
-// as in [Options].
+// PluginOptions configure every MCP connection of the Agent, but for what a Client's
+// own [Options] set. Each is as there.
 type PluginOptions struct {
 	ProtocolVersion             string
 	Implementation              *mcp.Implementation
@@ -31,12 +30,13 @@ func Plugin(opts *PluginOptions) poppy.Plugin {
 		ProgressNotificationHandler: opts.ProgressNotificationHandler,
 		ElicitationHandler:          opts.ElicitationHandler, URLElicitation: opts.URLElicitation,
 	}
-	return plugin{mcpconn.Sender(connection.forCalls())}
+	return plugin{connection.forCalls()}
 }
 
-type plugin struct{ sender channel.Sender }
+type plugin struct{ config mcpconn.Config }
 
 func (p plugin) Register(r *channel.Registry) error {
-	r.Senders[mcpconn.Channel] = p.sender
+	r.Senders[mcpconn.Channel] = mcpconn.Send
+	r.Provide(mcpconn.Channel, p.config)
 	return nil
 }

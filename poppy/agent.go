@@ -30,6 +30,7 @@ type Agent struct {
 	hosted   hostedSignIn
 	limits   Limits
 	logger   *slog.Logger
+	hasStore bool
 
 	network   *guard.Network
 	vault     *vault.Vault
@@ -54,7 +55,7 @@ func New(config Config) (*Agent, error) {
 }
 
 func newAgent(config Config) (a *Agent, err error) {
-	a = &Agent{logger: config.Logger}
+	a = &Agent{logger: config.Logger, hasStore: config.Store != nil}
 	if a.limits, err = config.Limits.withDefaults(); err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func register(config Config, hosted hostedSignIn, limits Limits) (r *channel.Reg
 			ClientID: config.ClientID, Name: config.Name, LogoURI: config.LogoURI,
 			Keys: config.Keys, PublishedKeys: config.PublishedKeys, RedirectURIs: hosted.redirectURIs(config.RedirectURIs),
 		},
-		Senders:  map[string]channel.Sender{channel.API: sendToAPI},
+		Senders:  map[string]channel.Sender{channel.API: channel.SendRequest},
 		Versions: map[string]sessions.Version{},
 		Limits:   limits.forChannels(),
 	}

@@ -35,8 +35,12 @@ type Approval struct {
 	// confirmation, which the agent asks for by itself before it sends a request.
 	OperationID string `json:"operation_id,omitempty"`
 	Revision    string `json:"revision,omitempty"`
-	// Summary states the terms in prose, and may be empty.
+	// Summary states the terms in prose, and may be empty. That of a Repeat begins
+	// with a warning.
 	Summary string `json:"summary,omitempty"`
+	// Repeat means that the same action was waiting already, had just been
+	// performed, or may have been. Approving this does it once more.
+	Repeat bool `json:"repeat,omitempty"`
 	// Terms is a JSON object: the Company's, or a confirmation's exact request.
 	Terms     json.RawMessage `json:"terms"`
 	CreatedAt time.Time       `json:"created_at"`
@@ -101,6 +105,10 @@ func approval(e *approvals.Entry) *Approval {
 		OperationID: e.OperationID, Revision: e.Revision, Summary: plaintext.Block(e.Summary), Terms: bytes.Clone(e.Terms),
 		CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
+	}
+	if e.Repeat != approvals.NoRepeat {
+		a.Repeat = true
+		a.Summary = strings.TrimSpace(e.Repeat.Warning() + "\n" + a.Summary)
 	}
 	if d := e.Decision; d != nil {
 		a.Approver, a.ApprovedAt, a.InputType, a.PermissionID, a.Instruction = d.Approver, d.At, d.InputType, d.PermissionID, d.Instruction

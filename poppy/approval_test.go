@@ -334,13 +334,13 @@ func TestAnAccountsTermsWaitForItsSignIn(t *testing.T) {
 	})
 }
 
-func TestWithoutOperationsTheCompanyActsAtOnce(t *testing.T) {
+func TestWithoutOperationsNoApprovalIsSent(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
 		a := k.terms(k.buy("a"))
 		k.must(k.as("alice", &poppy.SessionOptions{NoOperations: true}).buy("b"))
 		k.co.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
 		later := k.instance(t)
-		k.must(later.buy("c"))
+		k.must(later.approve(later.confirmation(later.buy("c")).ID))
 		// The Company would now ignore the approval, and act on any terms.
 		_ = verdictAs[*poppy.NotPerformedError](t, later.approve(a.ID))
 		k.wantBought(2, 0)

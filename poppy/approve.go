@@ -3,16 +3,10 @@ package poppy
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/outcome"
-	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -86,49 +80,7 @@ func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send,
 	if err != nil {
 		return nil, err
 	}
-	s := inside{u.agent.newSession(core, &SessionOptions{Origin: e.Origin})}
-	switch {
-	case s.Company().Identifier != e.Identifier:
-		return nil, errors.New("the Company has changed its issuer since these terms")
-	case e.OperationID != "" && !s.Declares(operations.Extension()):
-		// It would ignore the approval, and act on whatever its terms are now.
-		return nil, errors.New("the Company no longer takes approvals")
-	}
-	return s.asIssued(e, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) { return sender(ctx, s, d) }),
-		e.CheckSignIn(ctx, s.Stamp)
-}
-
-// asIssued makes send approve signed out what was issued signed out (Operations
-// §3), and drops from a decline what an agent has to ignore.
-func (s *Session) asIssued(e *approvals.Entry, send approvals.Send) approvals.Send {
-	return func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-		if e.SignedOut {
-			ctx = pipeline.SignedOut(ctx)
-		}
-		send := send
-		if confirmer, ok := s.core.View().Protocol.(channel.Confirmer); ok && d.Approval != nil {
-			send = func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-				return confirmer.Confirm(ctx, inside{s}, e.Channel, d)
-			}
-		}
-		reply, err := send(ctx, d)
-		if d.Approval == nil && reply.Operation != nil {
-			if stamp, err := (inside{s}).Stamp(context.WithoutCancel(ctx)); err == nil && stamp == "" {
-				d.NoteSignedOut()
-			}
-		}
-		reply.Decline = usable(reply.Decline, s.Company())
-		return reply, err
-	}
-}
-
-func usable(decline *operations.Decline, company *discovery.Company) *operations.Decline {
-	if decline == nil {
-		return nil
-	}
-	kept := *decline
-	kept.Alternative = kept.Alternative.Usable(company)
-	return &kept
+	return u.agent.newSession(core, &SessionOptions{Origin: e.Origin}).sendBy(ctx, sender, e)
 }
 
 // ask puts an entry to the Session's callback.
@@ -149,13 +101,4 @@ func usersDecision(inputType string) (*approvals.Decision, error) {
 		return nil, err
 	}
 	return &approvals.Decision{Approver: operations.ByUser, At: time.Now(), InputType: inputType}, nil
-}
-
-func sendToAPI(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-	var request operations.Request
-	if err := json.Unmarshal(d.Request, &request); err != nil {
-		return operations.Reply{}, outcome.NotPerformed(err)
-	}
-	client := s.Client(pipeline.Options{KeepTerms: true, Write: true})
-	return request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: s.Limits().Response, ResponseTimeout: s.Limits().ResponseTimeout})
 }

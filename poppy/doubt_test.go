@@ -99,7 +99,7 @@ func TestADoubtIsListedAndSettledAfterARestart(t *testing.T) {
 
 func TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser(t *testing.T) {
 	atTill(t, func(t *testing.T, k *till) {
-		twin := k.terms(k.buy("a"))
+		twin := k.terms(k.as("alice", &poppy.SessionOptions{Origin: "another thread"}).buy("a"))
 		a := k.doubtful("a", poppytest.LoseAnswer)
 		k.permit(nil)
 		var asked []*poppy.Approval

@@ -1,15 +1,19 @@
 package poppy
 
 import (
-	"context"
 	"errors"
 	"net/http"
+	"regexp"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/operations"
 )
+
+func (in inside) Gated() bool { return in.transport.Confirmed == nil && pipeline.Gated(in.core.View()) }
 
 // Approve implements [pipeline.Person].
 func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
@@ -18,15 +22,33 @@ func (p person) Approve(req *http.Request, kept *operations.Request, terms *oper
 		return nil, outcome.NotPerformed(err)
 	}
 	proposal.Operation = terms
-	verdict, err := inside{p.s}.Propose(req.Context(), proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-		return sendToAPI(ctx, inside{p.s}, d)
-	})
-	// The API's own refusal passes through, as it would have without an approval.
-	if verdict.Response != nil && (err == nil || verdict.Reason == approvals.Refused && verdict.Response.Status != http.StatusForbidden) {
-		return verdict.Response.HTTP(req), nil
+	if terms == nil {
+		proposal.Summary = channel.Summary(p.s.Company().Domain, true)
+		proposal.Terms = channel.ShowRequest(withoutCredentials(*kept), "")
 	}
-	if err == nil {
+	verdict, err := inside{p.s}.ProposeVia(req.Context(), proposal, channel.SendRequest)
+	switch response := verdict.Response; {
+	case response != nil && err == nil:
+		return response.HTTP(req), nil
+	case response != nil && verdict.Reason == approvals.Refused && (terms == nil || response.Status != http.StatusForbidden):
+		// The API's own refusal passes through, as it would have without an approval.
+		return response.HTTP(req), nil
+	case err == nil:
 		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
 	}
 	return nil, err
+}
+
+var credentialHeader = regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|key`)
+
+// withoutCredentials hides the application's own, such as an API key, which would
+// otherwise be shown to the User and stay in the ledger.
+func withoutCredentials(r operations.Request) *operations.Request {
+	r.Header = r.Header.Clone()
+	for name := range r.Header {
+		if credentialHeader.MatchString(name) {
+			r.Header[name] = []string{echo.Redacted}
+		}
+	}
+	return &r
 }

@@ -11,12 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"pgregory.net/rapid"
 )
 
 // An auditor holds one User's ledger against what the Company really did. Their
@@ -104,7 +103,7 @@ func TestNoOutcomeIsFalseWhicheverStoreCallFails(t *testing.T) {
 		t.Run(story.by+" "+string(story.fault), func(t *testing.T) {
 			atTill(t, func(t *testing.T, k *till) {
 				healthy := k.instance(t)
-				// A failure that never ends is, to the others, a crash.
+				// A failure that lasts to the end of the call is, to the others, a crash.
 				for _, count := range []int{1, math.MaxInt} {
 					for _, committed := range []bool{false, true} {
 						for n := 1; ; n++ {
@@ -128,10 +127,8 @@ func TestNoOutcomeIsFalseWhicheverStoreCallFails(t *testing.T) {
 							}
 							c.line.mend()
 							k.co.ClearFaults()
+							time.Sleep(time.Second) // An outcome that the store refused is saved meanwhile.
 							a.afterFailure(err)
-							if count > 1 { // An instance that dies takes with it what it heard.
-								k.co.TakeViolations(poppytest.ApprovalAfterDecline)
-							}
 							if v := k.co.TakeViolations(); len(v) > 0 {
 								a.fatalf("%v", v)
 							}
@@ -251,12 +248,9 @@ func TestApprovalsOnTwoInstancesStayTrueUnderRandomFaults(t *testing.T) {
 				}
 				c.line.mend()
 				k.co.ClearFaults()
-				time.Sleep(time.Millisecond) // The ledger is in order of time.
+				time.Sleep(time.Second) // An outcome that the store refused is saved meanwhile.
 			}
 			a.settleAll()
-			if slices.ContainsFunc(plan, func(s step) bool { return s.Fails > 1 }) {
-				k.co.TakeViolations(poppytest.ApprovalAfterDecline) // The decline could not be saved.
-			}
 			for _, v := range k.co.TakeViolations() {
 				a.fatalf("%v", v)
 			}

@@ -11,6 +11,12 @@ import (
 )
 
 func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (channel.Verdict, error) {
+	return in.ProposeVia(ctx, p, func(ctx context.Context, _ channel.Session, d approvals.Delivery) (operations.Reply, error) {
+		return send(ctx, d)
+	})
+}
+
+func (in inside) ProposeVia(ctx context.Context, p approvals.Proposal, send channel.Sender) (channel.Verdict, error) {
 	book, entry, err := in.record(ctx, p, (*approvals.Book).Propose)
 	if err != nil {
 		return failedProposal(err)
@@ -20,7 +26,7 @@ func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approva
 		ask = in.ask
 	}
 	result, err := book.Decide(ctx, entry, ask, func(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
-		return in.asIssued(e, send), e.CheckSignIn(ctx, in.Stamp)
+		return in.sendBy(ctx, send, e)
 	})
 	if err != nil {
 		// Another caller may be sending it, so only the ledger can tell.
@@ -59,6 +65,9 @@ func (in inside) NoteDecline(ctx context.Context, scope string, decline *operati
 func (in inside) record(ctx context.Context, p approvals.Proposal,
 	enter func(*approvals.Book, context.Context, approvals.Proposal, approvals.Place) (*approvals.Entry, error),
 ) (*approvals.Book, *approvals.Entry, error) {
+	if err := in.agent.needStore("asking for the User's approval at " + in.Company().Domain); err != nil {
+		return nil, nil, err
+	}
 	book, err := in.User().book(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -70,7 +79,7 @@ func (in inside) record(ctx context.Context, p approvals.Proposal,
 	view := in.core.View()
 	entry, err := enter(book, ctx, p, approvals.Place{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
-		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin, Stamp: stamp,
+		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin, Stamp: stamp, Carrier: carrierIn(view),
 	})
 	return book, entry, err
 }

@@ -18,6 +18,7 @@ import (
 	"os"
 
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -58,7 +59,7 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 		return fmt.Errorf("%s: %w", *keyFile, err)
 	}
 
-	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network, Plugins: []poppy.Plugin{tools.Plugin(nil)}})
+	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Store: store.NewMemory(), Network: network, Plugins: []poppy.Plugin{tools.Plugin(nil)}})
 	if err != nil {
 		return err
 	}

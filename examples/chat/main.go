@@ -27,6 +27,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -101,6 +102,7 @@ func demo(ctx context.Context, chat poppytest.ConversationOptions, in io.Reader,
 func newAgent(clientID string, key crypto.Signer, network poppy.Network) (*poppy.Agent, error) {
 	return poppy.New(poppy.Config{
 		ClientID: clientID, Name: "Chat", Keys: []crypto.Signer{key}, Network: network,
+		Store:   store.NewMemory(),
 		Plugins: []poppy.Plugin{conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true, ShowsDisclosures: true})},
 	})
 }

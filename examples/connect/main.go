@@ -24,6 +24,7 @@ import (
 
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/openapi"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -51,7 +52,7 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	if err != nil {
 		return err
 	}
-	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network})
+	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Store: store.NewMemory(), Network: network})
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/poppygo/poppy-go/examples/generated/shop"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -115,6 +116,7 @@ func newAgent(company *poppytest.Company) (*poppy.Agent, error) {
 		ClientID: clientID,
 		Name:     "Errand",
 		Keys:     []crypto.Signer{key},
+		Store:    store.NewMemory(),
 		Network:  poppy.Network{RootCAs: company.RootCAs(), DialContext: company.DialContext, InsecureAllowAnyAddress: true},
 	})
 	if err != nil {

@@ -41,7 +41,7 @@ func (t *turn) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
 	next.ID, next.CreatedAt, next.Stamp, next.Lease, next.Sends = newID(), t.nextMoment(), string(now), nil, 0
 	next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
 	next.succeed(t.entry)
-	if next, err = t.create(ctx, next, stored.Request); err == nil {
+	if next, err = t.create(ctx, next, stored.Request, nil); err == nil {
 		err = t.replace(ctx, next)
 	}
 	return t.withdraw(ctx, err)

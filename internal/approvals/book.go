@@ -31,6 +31,8 @@ type Desk struct {
 	Checks map[string]Check
 
 	lastMoment atomic.Int64
+	sending    sendCount
+	unsaved    unsavedOutcomes
 }
 
 // nextMoment is the time, but later at each call, so that records keep their

@@ -28,9 +28,12 @@ type Delivery struct {
 	turn *turn
 }
 
-// NoteSignedOut says that the terms which answered a confirmation were issued
-// signed out. The User may have signed in between its showing and its sending.
-func (d Delivery) NoteSignedOut() { d.turn.signedOut = true }
+// NoteTerms says how the terms that answered a confirmation were issued. The
+// sign-in and the version may have changed between its showing and its sending.
+func (d Delivery) NoteTerms(signedOut bool, carrier Carrier) {
+	d.turn.signedOut = signedOut
+	d.turn.carrier = carrier
+}
 
 // Send makes one [Delivery]. An error leaves the action in doubt unless package
 // outcome has marked it as not performed.
@@ -59,14 +62,20 @@ type turn struct {
 	request []byte
 	// first means that no earlier turn can have sent it.
 	first bool
-	// signedOut is set by [Delivery.NoteSignedOut].
+	// signedOut and carrier are set by [Delivery.NoteTerms].
 	signedOut bool
+	carrier   Carrier
 }
 
 // Deliver sends an entry's approval, and records the outcome. A pending entry
 // needs decision; one in doubt is resent as it was decided. While another turn
 // is sending, it waits, and reports what that found.
 func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
+	defer b.sending.begin()()
+	// What this instance knows and has not saved may be a decline (Operations §6).
+	if err := b.unsaved.save(ctx, b.entryPath(id).Key()); err != nil {
+		return Result{}, err
+	}
 	t := &turn{Book: b, holder: session.NewID()}
 	held, err := t.acquire(ctx, id, decision != nil)
 	if err != nil {

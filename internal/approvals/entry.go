@@ -53,6 +53,8 @@ type Entry struct {
 	ExpiresAt   time.Time `json:"expires_at"`
 	// AskUser keeps standing permissions from applying.
 	AskUser bool `json:"ask_user,omitempty"`
+	// Repeat is what was known of the same action when this entry was made.
+	Repeat Repeat `json:"repeat,omitempty"`
 
 	Decision *Decision `json:"decision,omitempty"`
 	// Sends counts the turns in which the approval may have left.
@@ -79,6 +81,8 @@ type Place struct {
 	Origin      string        `json:"origin,omitempty"`
 	// Stamp is that of the sign-in under which a confirmation was shown, if any.
 	Stamp string `json:"stamp,omitempty"`
+	// Carrier is that of the version in which terms came. It can be missing.
+	Carrier Carrier `json:"carrier,omitempty"`
 }
 
 // A Decision is a yes.
@@ -173,7 +177,8 @@ func (e *Entry) asOfNow() *Entry {
 // succeed makes e the revision after previous, in the ledger's order too, even if
 // the clock has not moved on or is another instance's.
 func (e *Entry) succeed(previous *Entry) {
-	e.Previous, e.AskUser = previous.ID, e.AskUser || previous.AskUser
+	e.Previous = previous.ID
+	e.AskUser = e.AskUser || previous.AskUser
 	if !e.CreatedAt.After(previous.CreatedAt) {
 		e.CreatedAt = previous.CreatedAt.Add(time.Nanosecond)
 	}

@@ -25,6 +25,8 @@ type index struct {
 	Slots map[string]slot `json:"slots"`
 	// Ask holds the keys of actions that only the User may approve, until a time.
 	Ask map[string]time.Time `json:"ask"`
+	// Recent are the latest actions that went through, oldest first.
+	Recent []recentAction `json:"recent,omitempty"`
 }
 
 type slot struct {
@@ -51,8 +53,12 @@ func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error
 		now := time.Now()
 		maps.DeleteFunc(ix.Slots, func(_ string, s slot) bool { return !s.Claimed && now.After(s.ExpiresAt) })
 		maps.DeleteFunc(ix.Ask, func(_ string, until time.Time) bool { return now.After(until) })
-		if err := change(ix); err != nil || len(ix.Slots)+len(ix.Ask) == 0 {
+		ix.Recent = slices.DeleteFunc(ix.Recent, recentAction.lapsed)
+		switch err := change(ix); {
+		case err != nil || len(ix.Slots)+len(ix.Ask)+len(ix.Recent) == 0:
 			return nil, time.Time{}, err
+		case len(ix.Slots)+len(ix.Ask) == 0:
+			return ix, now.Add(repeatWindow), nil
 		}
 		return ix, time.Time{}, nil
 	})
@@ -82,11 +88,16 @@ func (ix *index) noteEnd(e *Entry) {
 	}
 }
 
-// list gives e a slot. A new revision is about to free its predecessor's.
-func (b *Book) list(ctx context.Context, e *Entry) error {
+// list gives e a slot. A new revision is about to free its predecessor's. seen, if
+// not nil, is the index that e was compared with: the same action must not have
+// been listed since.
+func (b *Book) list(ctx context.Context, e *Entry, seen *index) error {
 	return b.updateIndex(ctx, func(ix *index) error {
 		if _, listed := ix.Slots[e.ID]; listed {
 			return vault.ErrUnchanged
+		}
+		if seen != nil && ix.gained(seen, e.Keys) {
+			return errBeingProposed
 		}
 		if len(ix.Slots) >= b.MaxOpen && e.Previous == "" {
 			return recorderr.TooMany("open approvals", b.MaxOpen)
@@ -96,11 +107,22 @@ func (b *Book) list(ctx context.Context, e *Entry) error {
 	})
 }
 
+// gained reports whether ix has a slot for an action that earlier lacked.
+func (ix *index) gained(earlier *index, k keys) bool {
+	for id, s := range ix.Slots {
+		if _, known := earlier.Slots[id]; !known && s.Keys.sameAction(k) {
+			return true
+		}
+	}
+	return false
+}
+
 // unlist frees the slot of a closed entry.
 func (b *Book) unlist(ctx context.Context, e *Entry) error {
 	return b.updateIndex(ctx, func(ix *index) error {
 		delete(ix.Slots, e.ID)
 		ix.noteEnd(e)
+		ix.noteRecent(e)
 		return nil
 	})
 }

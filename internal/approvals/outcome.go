@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,85 +28,117 @@ func (b *Book) Report(ctx context.Context, e *Entry) Result {
 	return result
 }
 
+// A finding is what a turn's sends came to.
+type finding struct {
+	outcome operations.Outcome
+	decline *operations.Decline
+	// unheard means that the Company never weighed the approval.
+	unheard bool
+	// revised means that it answered with new terms, which next names if they are stored.
+	revised bool
+	next    string
+}
+
 // record writes what a turn's sends came to.
 func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) Result {
-	sent, decision := t.entry, t.entry.Decision
+	sent := t.entry
 	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
-	acted := reply.Outcome == operations.Performed || reply.Outcome == operations.Sent
-
-	// A reply that names the revision just approved is the Company's fault (Operations §6).
-	op := reply.Operation
-	revised := cause == nil && !acted && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision)
-
+	found := finding{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
 	if cause == nil {
 		t.keepResponse(ctx, reply.Response)
 	}
-	var next *Entry
-	if revised {
-		next = t.revised(sent, op)
-		next.succeed(sent)
-		next.AskUser, next.SignedOut = true, next.SignedOut || t.signedOut
-		next, result.Cause = t.create(ctx, next, t.request)
+	// A reply that names the revision just approved is the Company's fault (Operations §6).
+	op := reply.Operation
+	found.revised = cause == nil && !acted(reply.Outcome) && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision)
+	if found.revised {
+		found.next, result.Cause = t.storeRevision(ctx, op)
 	}
 
+	e, err := t.save(ctx, found)
+	if errors.Is(err, vault.ErrUnavailable) && pause.For(ctx, t.Lease/10) == nil {
+		e, err = t.save(ctx, found)
+	}
+	if err != nil {
+		return t.unrecorded(ctx, result, found, err)
+	}
+	result.Entry = e
+	return result
+}
+
+func acted(o operations.Outcome) bool { return o == operations.Performed || o == operations.Sent }
+
+// storeRevision stores the terms that answered the turn's send, and returns their ID.
+func (t *turn) storeRevision(ctx context.Context, op *operations.Operation) (string, error) {
+	next := t.revised(t.entry, op)
+	next.succeed(t.entry)
+	next.AskUser = true
+	next.SignedOut = next.SignedOut || t.signedOut
+	next.Carrier = cmp.Or(t.carrier, next.Carrier)
+	next, err := t.create(ctx, next, t.request, nil)
+	if err != nil {
+		return "", err
+	}
+	return next.ID, nil
+}
+
+// save puts a finding in the turn's entry, and clears up after it.
+func (t *turn) save(ctx context.Context, found finding) (*Entry, error) {
+	sent := t.entry
 	var settled bool
-	e, err := t.insist(ctx, func(e *Entry) bool {
+	e, err := t.update(ctx, sent.ID, func(e *Entry) bool {
 		released := t.release(e)
 		// A refusal speaks only of this turn's sends. If this turn stalled and
 		// another has sent since, the doubt stays.
 		alone := e.Outcome == operations.Unknown && e.Sends == sent.Sends
 		settled = true
 		switch {
-		case reply.Outcome == operations.Performed && e.Outcome != operations.Performed,
-			reply.Outcome == operations.Sent && e.Outcome == operations.Unknown:
-			e.end(reply.Outcome, "")
-		case reply.Outcome != operations.NotPerformed || !alone:
+		case found.outcome == operations.Performed && e.Outcome != operations.Performed,
+			found.outcome == operations.Sent && e.Outcome == operations.Unknown:
+			e.end(found.outcome, "")
+		case found.outcome != operations.NotPerformed || !alone:
 			settled = false
-		case cause != nil:
-			// The Company never weighed it, so it can be approved again.
+		case found.unheard:
+			// It can be approved again.
 			e.Outcome, e.Decision, e.Lease = operations.Pending, nil, nil
-		case reply.Decline != nil:
+		case found.decline != nil:
 			e.end(operations.NotPerformed, Declined)
-			e.Decline = reply.Decline
-		case revised:
-			if e.end(operations.NotPerformed, NewTerms); next != nil {
-				e.Next = next.ID
-			}
+			e.Decline = found.decline
+		case found.revised:
+			e.end(operations.NotPerformed, NewTerms)
+			e.Next = found.next
 		default:
 			e.end(operations.NotPerformed, Refused)
 		}
 		return settled || released
 	})
 	if err != nil {
-		return t.unrecorded(ctx, result, reply.Outcome, err)
+		return nil, err
 	}
-	if result.Entry = e; settled {
-		t.clearUp(ctx, e, decision)
+	if settled {
+		t.clearUp(ctx, e, sent.Decision)
 	} else if !e.Open() {
 		t.clearUp(ctx, e, nil)
 	}
 	t.Logger.InfoContext(ctx, "approval sent", "company", e.Session.Domain, "channel", e.Channel,
-		"approver", decision.Approver, "outcome", e.Outcome, "reason", e.Reason)
-	return result
+		"approver", sent.Decision.Approver, "outcome", e.Outcome, "reason", e.Reason)
+	return e, nil
 }
 
-// insist tries an update twice. An outcome that is not saved stays in doubt, and
-// settling that would send even a declined approval again (Operations §6).
-func (t *turn) insist(ctx context.Context, change func(*Entry) bool) (*Entry, error) {
-	e, err := t.update(ctx, t.entry.ID, change)
-	if errors.Is(err, vault.ErrUnavailable) && pause.For(ctx, t.Lease/10) == nil {
-		return t.update(ctx, t.entry.ID, change)
+// unrecorded reports an outcome that the store did not take, and keeps it to be
+// saved later. Until then the ledger says unknown, and another instance that settles
+// it sends the approval again: so what was performed stays performed, but a refusal
+// is not the last word.
+func (t *turn) unrecorded(ctx context.Context, result Result, found finding, err error) Result {
+	t.Logger.WarnContext(ctx, "an approval's outcome is not saved yet", "company", t.entry.Session.Domain, "outcome", found.outcome, "error", err)
+	if found.outcome != operations.Unknown && errors.Is(err, vault.ErrUnavailable) {
+		t.unsaved.keep(t.entryPath(t.entry.ID).Key(), t.Lease/10, func(ctx context.Context) error {
+			_, err := t.save(ctx, found)
+			return err
+		})
 	}
-	return e, err
-}
-
-// unrecorded reports an outcome that the store did not take. The ledger still
-// says unknown, and settling it will send the approval again: so what was
-// performed stays performed, but a refusal is not the last word.
-func (t *turn) unrecorded(ctx context.Context, result Result, found operations.Outcome, err error) Result {
-	t.Logger.WarnContext(ctx, "an approval's outcome was not saved", "company", t.entry.Session.Domain, "outcome", found, "error", err)
-	if found == operations.Performed || found == operations.Sent {
-		result.Entry.end(found, "")
+	if acted(found.outcome) {
+		result.Entry = new(*t.entry)
+		result.Entry.end(found.outcome, "")
 		return result
 	}
 	result.Cause = errors.Join(result.Cause, fmt.Errorf("saving the outcome: %w", err))

@@ -1,7 +1,6 @@
 package approvals
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -50,6 +49,8 @@ type Proposal struct {
 	Scope string
 	// AskUser keeps standing permissions from applying.
 	AskUser bool
+	// Repeat is what the caller knows of the same action, beyond the ledger.
+	Repeat Repeat
 }
 
 type storedRequest struct {
@@ -64,6 +65,9 @@ func (*DoubtError) Error() string { return "an earlier approval of this action i
 
 // errBeingSent means that an earlier approval of an action is on its way.
 var errBeingSent = errors.New("an earlier approval of this action is being sent")
+
+// errBeingProposed means that another caller is storing an entry for the same action.
+var errBeingProposed = errors.New("the same action is being proposed")
 
 // Propose stores p and returns its entry, or the one that stands for it already.
 // It first waits for an approval of the same action that is being sent: no one
@@ -88,7 +92,19 @@ func (b *Book) Record(ctx context.Context, p Proposal, at Place) (*Entry, error)
 
 // propose returns errBeingSent, with that entry, only if patient is set.
 func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) (*Entry, error) {
-	e := b.newEntry(p, at)
+	for looks := 0; ; looks++ {
+		e, err := b.enter(ctx, b.newEntry(p, at), p.Request, patient)
+		if !errors.Is(err, errBeingProposed) {
+			return e, err
+		}
+		if err := lease.Await(ctx, looks); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// enter stores e, unless an entry stands for it already.
+func (b *Book) enter(ctx context.Context, e *Entry, request []byte, patient bool) (*Entry, error) {
 	if e.Scope != "" {
 		if known, err := b.lookup(ctx, e.ID); known != nil || err != nil {
 			return known, err
@@ -98,39 +114,91 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 	if err != nil {
 		return nil, err
 	}
+	alike, err := b.alike(ctx, ix, e)
+	if err != nil {
+		return nil, err
+	}
 	e.AskUser = e.AskUser || ix.mustAsk(e.Keys)
+	if ix.justDone(e.Keys) {
+		e.Repeat = max(e.Repeat, RepeatsPerformed)
+	}
 
+	var pending []*Entry
+	for _, other := range alike {
+		switch {
+		case other.Outcome == operations.Pending:
+			pending = append(pending, other)
+		case other.Outcome != operations.Unknown:
+		case !other.Lease.Live():
+			return nil, &DoubtError{other}
+		case other.Keys.sameProposal(e.Keys) && e.Scope != "":
+			// A reader has seen the answer to an approval before its sender has.
+			e.succeed(other)
+			e.AskUser = true
+		case patient:
+			return other, errBeingSent
+		case other.Keys.repeats(e.Keys):
+			e.Repeat = RepeatsUnknown
+		}
+	}
+	if standing := b.standingFor(ctx, e, pending); standing != nil {
+		standing.AskUser = standing.AskUser || e.AskUser
+		return standing, nil
+	}
+
+	if e, err = b.create(ctx, e, request, ix); err != nil || e.Previous == "" {
+		return e, err
+	}
+	return e, b.replace(ctx, e)
+}
+
+// alike returns the listed entries for e's action, oldest first. It notes in ix
+// those that have gone through, and are yet to be unlisted.
+func (b *Book) alike(ctx context.Context, ix *index, e *Entry) ([]*Entry, error) {
+	var entries []*Entry
 	for id, s := range ix.Slots {
-		sameProposal := s.Keys.sameProposal(e.Keys)
-		if !sameProposal && (!s.Claimed || !s.Keys.sameAction(e.Keys)) {
+		if id == e.ID || !s.Keys.sameAction(e.Keys) {
 			continue
 		}
 		other, err := b.lookup(ctx, id)
 		switch {
 		case err != nil:
 			return nil, err
-		case other == nil || !other.Open():
-		case other.Outcome == operations.Unknown && !other.Lease.Live():
-			return nil, &DoubtError{other}
-		case sameProposal && other.Outcome == operations.Unknown && e.Scope != "":
-			// A reader has seen the answer to an approval before its sender has.
-			e.succeed(other)
-			e.AskUser = true
-		case other.Outcome == operations.Unknown && patient:
-			return other, errBeingSent
-		case sameProposal && other.Outcome == operations.Pending && other.Origin == e.Origin && other.Session.ID == e.Session.ID:
-			if other.Revision == e.Revision && bytes.Equal(other.Terms, e.Terms) && other.Keys == e.Keys && other.SignedOut == e.SignedOut && other.Stamp == e.Stamp {
-				other.AskUser = other.AskUser || e.AskUser
-				return other, nil
-			}
-			e.succeed(other)
+		case other != nil:
+			ix.noteRecent(other)
+			entries = append(entries, other)
+		case time.Since(s.ListedAt).Abs() < b.Lease:
+			return nil, errBeingProposed
 		}
 	}
+	return oldestFirst(entries), nil
+}
 
-	if e, err = b.create(ctx, e, p.Request); err != nil || e.Previous == "" {
-		return e, err
+// standingFor returns the pending entry that asks the User all that e would. If
+// there is none, it makes e the next revision of one, or marks it as their repeat.
+func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Entry {
+	if len(pending) == 0 {
+		return nil
 	}
-	return e, b.replace(ctx, e)
+	// Calls at the same moment that a permission covers put no question to merge.
+	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.covered(ctx, e)
+	for _, other := range pending {
+		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)
+		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == ""
+		if mergeable && e.showsSame(other) && other.Repeat >= e.Repeat {
+			return other
+		}
+	}
+	for _, other := range pending {
+		switch {
+		case e.samePlace(other) && other.Keys.sameProposal(e.Keys):
+			e.succeed(other)
+		case other.Keys.repeats(e.Keys):
+			e.Repeat = max(e.Repeat, RepeatsPending)
+			e.AskUser = e.AskUser || !permitted
+		}
+	}
+	return nil
 }
 
 // replace ends the revision before e, if that is still pending.
@@ -150,7 +218,7 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 	// Two accounts, or an account and no account, never share an action.
 	who := digest(at.Identifier, at.Session.Account)
 	e := &Entry{
-		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope,
+		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
 		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
 	}
 	if p.Operation != nil {
@@ -165,7 +233,7 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
 	e := &Entry{
 		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
-		Scope: from.Scope, AskUser: from.AskUser || op.UserApprovalRequired, Keys: from.Keys,
+		Scope: from.Scope, AskUser: from.AskUser || op.UserApprovalRequired, Keys: from.Keys, Repeat: from.Repeat,
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
 		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}
@@ -199,12 +267,12 @@ func (b *Book) scopedID(identifier, scope, operationID, revision string) string 
 }
 
 // create stores e after its slot and its request, so that whoever finds the
-// entry finds those too.
-func (b *Book) create(ctx context.Context, e *Entry, request []byte) (*Entry, error) {
-	err := b.list(ctx, e)
+// entry finds those too. seen is that of [Book.list].
+func (b *Book) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
+	err := b.list(ctx, e, seen)
 	if errors.Is(err, recorderr.ErrTooMany) {
 		if _, err = b.Open(ctx); err == nil {
-			err = b.list(ctx, e)
+			err = b.list(ctx, e, seen)
 		}
 	}
 	if err != nil {

@@ -85,11 +85,16 @@ type Session interface {
 	// the stored grant does not count.
 	RequireSignIn(ctx context.Context, url string, scopes []string, anew bool, opts pipeline.Options) error
 
-	// Propose stores an action that needs a yes, and takes it as far as it can go
-	// now: by a standing permission, else by the callback. send is used meanwhile;
-	// later, the [Registry]'s sender for the proposal's channel is. Unless the
-	// outcome is Performed or Sent, the error is one of poppy's three about
-	// approvals, and the Verdict says what is known.
+	// Gated reports whether a write that is sent signed in now waits for the User's
+	// confirmation, unless its scopes are [pipeline.Reversible].
+	Gated() bool
+	// ProposeVia stores an action that needs a yes, and takes it as far as it can go
+	// now: by a standing permission, else by the callback. send is the channel's one
+	// sender, which its plugin puts in the [Registry] for a yes that comes later.
+	// Unless the outcome is Performed or Sent, the error is one of poppy's three
+	// about approvals, and the Verdict says what is known.
+	ProposeVia(ctx context.Context, p approvals.Proposal, send Sender) (Verdict, error)
+	// Propose is ProposeVia for a sender that has a Session of its own.
 	Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (Verdict, error)
 	// Record only stores it, for a channel that reports terms and leaves the
 	// answer to the application. The Verdict may be that of an earlier proposal.

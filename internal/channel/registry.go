@@ -15,8 +15,9 @@ import (
 // [operations.Request]. Its sender is built in.
 const API = "api"
 
-// A Sender sends an approved request on a Session that was opened for it,
-// perhaps on another instance, hours later. See [approvals.Send].
+// A Sender sends an approved request, within the call that proposed it or on
+// another instance, hours later. Writes through s pass the gate, for as long as
+// the yes holds. See [approvals.Send].
 type Sender func(ctx context.Context, s Session, d approvals.Delivery) (operations.Reply, error)
 
 // A Confirmer is a sessions.Protocol that takes the approval of an operation in a

@@ -128,8 +128,8 @@ func TestRelativeServersFollowARedirect(t *testing.T) {
 			t.Fatal(err)
 		}
 		u, _ := d.URL.Parse("a")
-		if server, _ := d.Routes.Match(http.MethodGet, u); server != "https://cdn.example/v2/" {
-			t.Errorf("the server is %q", server)
+		if route, _ := d.Routes.Match(http.MethodGet, u); route.Server != "https://cdn.example/v2/" {
+			t.Errorf("the server is %q", route.Server)
 		}
 	})
 }

@@ -46,6 +46,10 @@ type Destination struct {
 	Service string
 	// Listing is the URL by which poppy.json lists the endpoint, or a Route's description.
 	Listing string
+	// Effect is what a Route's description says that it may do.
+	Effect routes.Effect
+	// NoAction means that a request to an Endpoint does nothing in the User's name.
+	NoAction bool
 	// Unsure is why a Page may really be a Route: a description could not be read.
 	Unsure error
 }
@@ -75,9 +79,9 @@ func (s *Site) Find(ctx context.Context, method string, u *url.URL, learned *Lis
 				return listed.Destination, nil
 			}
 		}
-		server, listing, unsure := s.route(ctx, method, u)
-		if server != "" {
-			return Destination{Kind: Route, Purpose: api, Service: server, Listing: listing}, nil
+		route, listing, unsure := s.route(ctx, method, u)
+		if listing != "" {
+			return Destination{Kind: Route, Purpose: api, Service: route.Server, Listing: listing, Effect: route.Effect}, nil
 		}
 		if unsure != nil && (host != s.Company.Domain || ctx.Err() != nil) {
 			return Destination{}, fmt.Errorf("cannot tell whether %s is an API of %s: %w", show(u), s.Company.Domain, unsure)
@@ -134,18 +138,24 @@ func (s *Site) checkForm(u *url.URL) error {
 	return nil
 }
 
-// route returns the server and the description of the operation that a request is
-// for. It returns an error only if there is none and some description was unreadable.
-func (s *Site) route(ctx context.Context, method string, u *url.URL) (server, listing string, unsure error) {
+// route returns the operation that a request is for, and its description. It
+// returns an error only if there is none and some description was unreadable.
+func (s *Site) route(ctx context.Context, method string, u *url.URL) (route routes.Route, listing string, unsure error) {
 	for _, location := range s.descriptions {
 		description, err := s.sites.Descriptions.Get(ctx, s.Company.Domain, location)
 		if err != nil {
 			unsure = err
-		} else if server, ok := description.Routes.Match(method, u); ok {
-			return server, location, nil
+		} else if route, ok := description.Routes.Match(method, u); ok {
+			return route, location, nil
 		}
 	}
-	return "", "", unsure
+	return routes.Route{}, "", unsure
+}
+
+// Consequential reports whether a description that can be read marks a request so.
+func (s *Site) Consequential(ctx context.Context, method string, u *url.URL) bool {
+	route, _, _ := s.route(ctx, method, u)
+	return route.Consequential
 }
 
 // Resource returns what the token for d is requested for.

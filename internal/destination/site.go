@@ -83,7 +83,7 @@ func (s *Sites) build(company *discovery.Company) *Site {
 	}
 	if company.Web != nil {
 		if join, err := guard.ParseHTTPS(company.Web.BrowserSessionEndpoint); err == nil {
-			endpoint(join.JoinPath("authorize").String(), "browser join", "§6", Destination{}, nil)
+			endpoint(join.JoinPath("authorize").String(), "browser join", "§6", Destination{NoAction: true}, nil)
 		}
 	}
 	if entry, ok := company.Extension(operations.Extension()); ok {

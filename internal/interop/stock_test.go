@@ -24,6 +24,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/testenv"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -112,6 +113,7 @@ func newStockCompany(t *testing.T) *stockCompany {
 func (c *stockCompany) newAgent(edits ...func(*poppy.Config)) *poppy.Agent {
 	config := poppy.Config{
 		ClientID: agenttest.ClientID, Name: "Errand", Keys: []crypto.Signer{agenttest.Key()},
+		Store:   store.NewMemory(),
 		Network: poppy.Network{RootCAs: c.network.RootCAs(), DialContext: c.network.DialContext, InsecureAllowAnyAddress: true},
 	}
 	for _, edit := range edits {

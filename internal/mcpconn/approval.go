@@ -8,9 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -19,6 +16,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // Channel names the ledger's entries for calls to a listed MCP server.
@@ -42,16 +41,17 @@ func Servers(company *discovery.Company) (urls []string) {
 
 // Propose starts the proposal of a call to the listed server at url, without
 // sending anything. As it is, it is a confirmation whose Terms are the call's
-// name and arguments. [Sender] sends it.
+// server, name and arguments. [Send] sends it.
 func Propose(url string, call *Call) (approvals.Proposal, error) {
 	request, err := encode(storedCall{url, *call})
 	if err != nil {
 		return approvals.Proposal{}, outcome.NotPerformed(err)
 	}
-	terms, _ := encode(struct { // They are a part of request, so they encode.
+	terms := plaintext.SpelledOut(struct {
+		Server    string          `json:"server"`
 		Tool      string          `json:"tool"`
 		Arguments json.RawMessage `json:"arguments"`
-	}{call.Name, call.Arguments})
+	}{url, call.Name, call.Arguments})
 	return approvals.Proposal{
 		Channel: Channel, Action: call.Name, Request: request, Terms: terms,
 		// _meta may differ between two calls for one action (Operations §6).
@@ -59,38 +59,45 @@ func Propose(url string, call *Call) (approvals.Proposal, error) {
 	}, nil
 }
 
-// Deliver is the approvals.Send of a proposal from [Propose], over c.
-func (c *Conn) Deliver(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+// Send is the channel's sender, for a yes that comes later. It connects for the one call.
+func Send(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	return send(ctx, s, d, nil)
+}
+
+// send delivers a proposal from [Propose], over open unless that is nil.
+func send(ctx context.Context, s channel.Session, d approvals.Delivery, open *Conn) (operations.Reply, error) {
 	var stored storedCall
 	if err := json.Unmarshal(d.Request, &stored); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
-	return c.Send(ctx, &stored.Call, d.Approval)
+	if !slices.Contains(Servers(s.Company()), stored.URL) {
+		return operations.Reply{}, outcome.NotPerformed(fmt.Errorf("%s no longer lists the MCP server %s", s.Company().Domain, plaintext.Quote(stored.URL)))
+	}
+	if open == nil {
+		open = New(s, Config{URL: stored.URL})
+		defer open.Close()
+	}
+	return open.deliver(ctx, callerPath(s, false), &stored.Call, d.Approval)
 }
 
-// Sender returns the sender for [Channel]. It connects for each delivery, by
-// config with the proposal's URL.
-func Sender(config Config) channel.Sender {
+// Sender returns the channel's sender, over c. The server may keep what the call
+// refers to, such as a cart, in c's MCP session.
+func (c *Conn) Sender() channel.Sender {
 	return func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-		var stored storedCall
-		if err := json.Unmarshal(d.Request, &stored); err != nil {
-			return operations.Reply{}, outcome.NotPerformed(err)
-		}
-		if !slices.Contains(Servers(s.Company()), stored.URL) {
-			return operations.Reply{}, outcome.NotPerformed(fmt.Errorf("%s no longer lists the MCP server %s", s.Company().Domain, plaintext.Quote(stored.URL)))
-		}
-		config := config
-		config.URL = stored.URL
-		c := New(s, config)
-		defer c.Close()
-		return c.Send(ctx, &stored.Call, d.Approval)
+		return send(ctx, s, d, c)
 	}
 }
 
-// CallTool sends a call to a listed server, and takes any terms that come back
+// CallTool sends a call to a listed server, and takes a confirmation or any terms
 // as far as they can go now.
 func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, error) {
-	answer, err := c.Call(ctx, call)
+	answer, _, err := c.call(ctx, c.attended, call, nil)
+	if channel.Held(err) && c.isReadOnly(ctx, call.Name) {
+		answer, _, err = c.call(ctx, c.readOnlyPath, call, nil)
+	}
+	if channel.Held(err) {
+		return c.propose(ctx, call, nil)
+	}
 	if err != nil || !answer.Result.IsError {
 		return answer.Result, err
 	}
@@ -101,17 +108,23 @@ func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, e
 	if reply.Operation == nil {
 		return answer.Result, nil
 	}
+	return c.propose(ctx, call, reply.Operation)
+}
+
+// propose puts a call to the User: with the Company's terms, or else as a confirmation.
+func (c *Conn) propose(ctx context.Context, call *Call, terms *operations.Operation) (*mcp.CallToolResult, error) {
 	proposal, err := Propose(c.config.URL, call)
 	if err != nil {
 		return nil, err
 	}
-	proposal.Operation, proposal.Terms = reply.Operation, nil
-	return Conclude(c.session.Propose(ctx, proposal, c.Deliver))
+	proposal.Operation = terms
+	proposal.Summary = channel.Summary(c.session.Company().Domain, true)
+	return conclude(c.session.ProposeVia(ctx, proposal, c.Sender()))
 }
 
-// Conclude turns the verdict on a proposed call into that call's result. The
+// conclude turns the verdict on a proposed call into that call's result. The
 // tool's own error passes through, as it would have without an approval.
-func Conclude(verdict channel.Verdict, err error) (*mcp.CallToolResult, error) {
+func conclude(verdict channel.Verdict, err error) (*mcp.CallToolResult, error) {
 	if err != nil && verdict.Reason != approvals.Refused {
 		return nil, err
 	}
@@ -125,7 +138,7 @@ func Conclude(verdict channel.Verdict, err error) (*mcp.CallToolResult, error) {
 	return nil, fmt.Errorf("the action was performed, but %w", unreadable)
 }
 
-// ToolResult reads the result in a Response from [Conn.Send].
+// ToolResult reads the result in a Response from [Send].
 func ToolResult(response *operations.Response) (*mcp.CallToolResult, error) {
 	switch {
 	case response == nil || response.Incomplete:

@@ -6,16 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A Call is a tool call in a form that can be stored, and sent again unchanged.
@@ -108,16 +108,11 @@ type Answer struct {
 	Raw json.RawMessage
 }
 
-// Call sends a call once, with no approval, and leaves terms in its answer to
-// the caller: see [ReadReply]. Its error is marked by package outcome, and holds
-// a [*poppy.StatusError] or a *jsonrpc.Error if the server answered with one.
-func (c *Conn) Call(ctx context.Context, call *Call) (Answer, error) {
-	answer, _, err := c.call(ctx, call, nil)
-	return answer, err
-}
-
-func (c *Conn) call(ctx context.Context, call *Call, approval *operations.Approval) (answer Answer, found findings, err error) {
-	found, err = c.do(ctx, false, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
+// call sends a call once by path, and leaves terms in its answer to the caller. Its
+// error is marked by package outcome, and holds a [*poppy.StatusError] or a
+// *jsonrpc.Error if the server answered with one.
+func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, approval *operations.Approval) (answer Answer, found findings, err error) {
+	found, err = c.do(ctx, path, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
 		answer.Result, err = cs.CallTool(ctx, call.params(approval))
 		return err
 	})
@@ -133,10 +128,9 @@ func (c *Conn) call(ctx context.Context, call *Call, approval *operations.Approv
 	return Answer{}, found, outcome.NotPerformed(err)
 }
 
-// Send is one delivery of an approved call, for an approvals.Send. approval is
-// nil for a confirmation.
-func (c *Conn) Send(ctx context.Context, call *Call, approval *operations.Approval) (operations.Reply, error) {
-	_, found, err := c.call(ctx, call, approval)
+// deliver sends an approved call once. approval is nil for a confirmation.
+func (c *Conn) deliver(ctx context.Context, path http.RoundTripper, call *Call, approval *operations.Approval) (operations.Reply, error) {
+	_, found, err := c.call(ctx, path, call, approval)
 	// A result tells the outcome even if the go-sdk cannot decode its content.
 	if reply, malformed := c.ReadReply(found.result); reply.Outcome != operations.Unknown {
 		// Only of an approval is it promised that a failure is no doubt in disguise

@@ -8,6 +8,7 @@
 package mcpconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // Config describes a [Conn].
@@ -42,6 +43,9 @@ type Conn struct {
 	config  Config
 	// attended may prompt the User. unattended is for what no caller waits on.
 	attended, unattended http.RoundTripper
+	// readOnlyPath is attended for a tool that changes nothing, and so passes the gate.
+	readOnlyPath http.RoundTripper
+	readOnly     cache.Shared[standing, map[string]bool]
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -56,12 +60,37 @@ type Conn struct {
 	subscriptions map[string]bool
 }
 
+// orPlugin fills in what config leaves out from the options of the Agent's plugin.
+func (config Config) orPlugin(s channel.Session) Config {
+	plugin, ok := s.Plugin(Channel).(Config)
+	if !ok {
+		return config
+	}
+	config.Implementation = cmp.Or(config.Implementation, plugin.Implementation)
+	config.ProtocolVersion = cmp.Or(config.ProtocolVersion, plugin.ProtocolVersion)
+	if config.Client.ProgressNotificationHandler == nil {
+		config.Client.ProgressNotificationHandler = plugin.Client.ProgressNotificationHandler
+	}
+	if config.Client.ElicitationHandler == nil {
+		config.Client.ElicitationHandler = plugin.Client.ElicitationHandler
+		config.Client.Capabilities = plugin.Client.Capabilities
+	}
+	return config
+}
+
+// callerPath returns the request path for what a caller waits on.
+func callerPath(s channel.Session, readOnly bool) http.RoundTripper {
+	return s.Client(pipeline.Options{Repeat: repeat, Streams: true, Confirms: true, NoAction: readOnly}).Transport
+}
+
 // New returns a Conn, without any I/O. The caller closes it.
 func New(s channel.Session, config Config) *Conn {
-	c := &Conn{session: s, config: config, dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
+	c := &Conn{session: s, config: config.orPlugin(s), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.attended = s.Client(pipeline.Options{Repeat: repeat, Streams: true}).Transport
-	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Streams: true, Unattended: true}).Transport
+	c.attended = callerPath(s, false)
+	c.readOnlyPath = callerPath(s, true)
+	c.readOnly.MaxWeight = 1
+	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Streams: true, Unattended: true, NoAction: true}).Transport
 	return c
 }
 
@@ -97,7 +126,7 @@ func (c *Conn) Close() {
 
 // Read makes a request that changes nothing. what names it in errors.
 func Read[R any](ctx context.Context, c *Conn, what string, read func(context.Context, *mcp.ClientSession) (R, error)) (result R, err error) {
-	_, err = c.do(ctx, true, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
+	_, err = c.do(ctx, nil, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
 		result, err = read(ctx, cs)
 		return err
 	})
@@ -149,16 +178,17 @@ func (c *Conn) Unsubscribe(ctx context.Context, params *mcp.UnsubscribeParams) e
 }
 
 // do runs one of the go-sdk's methods. If the server refuses it on a link that
-// turns out to be out of date, it is run once more on a new one.
-func (c *Conn) do(ctx context.Context, read bool, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
+// turns out to be out of date, it is run once more on a new one. toolPath is
+// that of a tool call, and nil for a read.
+func (c *Conn) do(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
 	for again := true; ; again = false {
 		l, err := c.acquire(ctx)
 		if err != nil {
 			return findings{}, err
 		}
-		found, err := l.run(ctx, read, method)
+		found, err := l.run(ctx, toolPath, method)
 		// A sign-in during a read must not leave its result in the old link's cache.
-		found.outdated = (err != nil || read) && c.outdated(ctx, l)
+		found.outdated = (err != nil || toolPath == nil) && c.outdated(ctx, l)
 		c.release(l)
 		if err == nil || !again || !found.outdated || !found.refused || found.inDoubt {
 			return found, err

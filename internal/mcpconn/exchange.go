@@ -8,13 +8,12 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/poppygo/poppy-go/internal/bounded"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/sse"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 // maxRequests bounds one method. To mend a call's headers, the go-sdk pages
@@ -46,11 +45,12 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	x.doubtBefore = before.inDoubt
 
 	ctx, release := either(x.request.Context(), x.life)
-	sendCtx, write := ctx, x.isTool() && !x.trail.read
+	sendCtx, path := ctx, x.path
+	write := x.isTool()
 	if write {
-		sendCtx = context.WithValue(ctx, writeKey{}, true)
+		sendCtx, path = context.WithValue(ctx, writeKey{}, true), x.trail.toolPath
 	}
-	resp, err := x.path.RoundTrip(with(sendCtx, x.request, body))
+	resp, err := path.RoundTrip(with(sendCtx, x.request, body))
 	if write && !outcome.IsNotPerformed(err) {
 		x.trail.note(func(f *findings) { f.inDoubt, f.id = true, x.id })
 	}

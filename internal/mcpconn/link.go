@@ -12,12 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // MCP versions are dates, so they sort as text.
@@ -86,7 +85,7 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 
 	// The go-sdk would otherwise wait to tell a silent server that the caller has left.
 	keepLink := context.AfterFunc(ctx, l.end)
-	_, err := l.run(ctx, true, func(ctx context.Context, _ *mcp.ClientSession) (err error) {
+	_, err := l.run(ctx, nil, func(ctx context.Context, _ *mcp.ClientSession) (err error) {
 		l.session, err = client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: cmp.Or(known, config.ProtocolVersion)})
 		return err
 	})
@@ -169,8 +168,9 @@ type findings struct {
 
 // A trail collects findings. It travels in the method's context.
 type trail struct {
-	read bool
-	mu   sync.Mutex
+	// toolPath carries the method's tool call. It is nil for a read.
+	toolPath http.RoundTripper
+	mu       sync.Mutex
 	findings
 }
 
@@ -183,8 +183,8 @@ func (t *trail) note(change func(*findings)) findings {
 	return t.findings
 }
 
-func (l *link) run(ctx context.Context, read bool, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
-	t := &trail{read: read}
+func (l *link) run(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
+	t := &trail{toolPath: toolPath}
 	err := method(context.WithValue(ctx, trailKey{}, t), l.session)
 	gaveUp := err != nil && cmp.Or(ctx.Err(), l.life.Err()) != nil
 	found := t.note(func(f *findings) {

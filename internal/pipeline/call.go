@@ -57,6 +57,9 @@ func (c *call) Value(key any) any {
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := &call{Context: req.Context(), Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
 	resp, err := c.run()
+	if errors.Is(err, ErrHeld) && !c.inDoubt && !t.Options.Confirms {
+		return t.Person.Approve(req, c.kept(), nil)
+	}
 	if err != nil {
 		return nil, c.mark(err)
 	}
@@ -77,8 +80,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.mark(c.named(err))
 	}
-	kept := &operations.Request{Method: c.method, URL: req.URL.String(), Header: ownheaders.Without(req.Header), Body: c.body}
-	return t.Person.Approve(req, kept, reply.Operation)
+	return t.Person.Approve(req, c.kept(), reply.Operation)
+}
+
+func (c *call) kept() *operations.Request {
+	return &operations.Request{Method: c.method, URL: c.request.URL.String(), Header: ownheaders.Without(c.request.Header), Body: c.body}
 }
 
 func (c *call) run() (*http.Response, error) {
@@ -99,6 +105,15 @@ func (c *call) rounds() (*http.Response, error) {
 		if err := c.address(); err != nil {
 			return nil, err
 		}
+		if c.repeat != Read {
+			moved, err := c.Session.Recheck(c.Context, c.view, operations.Extension())
+			if err != nil {
+				return nil, err
+			}
+			if moved {
+				continue
+			}
+		}
 		if translator, ok := c.view.Protocol.(Translator); ok && c.translatedFor == "" {
 			resp, err := c.translate(translator)
 			if errors.Is(err, errRetranslate) && spend(&c.versions, 1) {
@@ -113,6 +128,9 @@ func (c *call) rounds() (*http.Response, error) {
 			if err = c.mend(err, nil); err == nil {
 				continue
 			}
+			return nil, err
+		}
+		if err := c.admit(); err != nil {
 			return nil, err
 		}
 		resp, err := c.sendWithRetries()
@@ -157,8 +175,9 @@ func (c *call) address() (err error) {
 	switch {
 	case c.translatedFor != "":
 		if c.translatedFor != c.view.Company.Version {
-			err = errRetranslate
+			return errRetranslate
 		}
+		return nil
 	case c.request.Response != nil:
 		c.to, err = c.redirectTarget()
 	case c.Options.Pages:
@@ -166,7 +185,13 @@ func (c *call) address() (err error) {
 	default:
 		c.to, err = c.view.Find(c.Context, c.method, c.request.URL, c.Options.Endpoint)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if c.to.Effect.Consequential && c.repeat == Read {
+		c.repeat = ByMethod
+	}
+	return c.admitPage()
 }
 
 // authorize picks the token that the destination gets, if any.

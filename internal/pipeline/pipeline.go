@@ -3,9 +3,10 @@
 //  1. Destination: what the URL is to the Company decides what is sent. A
 //     version that differs from 1.0 then translates the request and its answer.
 //  2. Recovery: a refusal that can be mended is, a bounded number of times.
-//  3. Retry: only what is safe to repeat.
-//  4. Sign: anew for every attempt, and so beneath every layer that resends.
-//  5. Send once, through package guard.
+//  3. Gate: a write that needs the User's confirmation goes no further.
+//  4. Retry: only what is safe to repeat.
+//  5. Sign: anew for every attempt, and so beneath every layer that resends.
+//  6. Send once, through package guard.
 package pipeline
 
 import (
@@ -13,14 +14,13 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/hashicorp/go-retryablehttp"
-
 	"github.com/poppygo/poppy-go/internal/activity"
 	"github.com/poppygo/poppy-go/internal/cooldown"
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
+	"github.com/hashicorp/go-retryablehttp"
 )
 
 // Config is what all of an Agent's requests share.
@@ -52,8 +52,8 @@ func New(config Config) *Path {
 type Person interface {
 	// SignIn returns nil once the need is met.
 	SignIn(ctx context.Context, view *sessions.View, need Need) error
-	// Approve takes over a request that an API has answered with terms. req is
-	// the caller's own, and its body has been read.
+	// Approve takes over a request that an API has answered with terms or, if terms
+	// is nil, that the gate holds. req is the caller's own, and its body has been read.
 	Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error)
 }
 
@@ -89,6 +89,12 @@ type Options struct {
 	Repeat func(req *http.Request, body []byte) Repeat
 	// Write makes every request a write, even a GET, as a confirmed one is.
 	Write bool
+	// Confirms returns [ErrHeld] for a write that the gate holds, for the channel to
+	// propose in its own form. Otherwise it is proposed as an HTTP request.
+	Confirms bool
+	// NoAction lets requests pass the gate that do nothing in the User's name, or
+	// that the User has made themselves.
+	NoAction bool
 	// Refusal, if set, reads a protocol refusal that comes in the channel's own
 	// form, from a 4xx that has none in the usual one. See package peek.
 	Refusal func(resp *http.Response) *session.RefusalError
@@ -133,6 +139,9 @@ type Transport struct {
 	Options Options
 	// Timed holds responses to Config.ResponseTimeout, as this module reads them.
 	Timed bool
+	// Confirmed is set while the ledger sends what the User has said yes to. It
+	// stands in for the gate, and says whether the yes holds in an attempt's View.
+	Confirmed func(*sessions.View) error
 }
 
 // Client returns a new client over t.

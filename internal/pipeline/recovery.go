@@ -19,6 +19,8 @@ type recovery struct {
 	refreshes, nonces, replacements, versions, waits int
 	covered                                          bool
 	asked                                            [][]string
+	// challenged are all the scopes that the service has said the request needs.
+	challenged []string
 }
 
 // spend reports whether a remedy may be tried once more.
@@ -116,6 +118,7 @@ func (c *call) signIn(refusal *session.RefusalError) (err error) {
 	if len(need.Scopes) == 0 {
 		need.Scopes = c.Options.Scopes
 	}
+	c.challenged = append(c.challenged, refusal.Scopes...)
 	if account := c.view.Account; account != nil && !c.signedOut() {
 		if need.Resource, err = c.view.Resource(c.Context, c.to); err != nil {
 			return err

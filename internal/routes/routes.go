@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
@@ -39,6 +38,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 	t := &Table{hosts: map[string]*node{}}
 	// Lists that are equal share a tree, even if each operation has its own copy.
 	byList, byURLs := map[*apidoc.ServerList]*node{}, map[string]*node{}
+	scopes := map[*apidoc.Node][]string{} // Many operations can share one long list.
 	for _, e := range endpoints {
 		if e.Err != nil {
 			continue
@@ -57,9 +57,14 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 		for _, segment := range e.Segments {
 			paths = paths.child(segment)
 		}
-		paths.methods |= methodBit(e.Method)
+		requirements := doc.Requirements(&e)
+		if _, read := scopes[requirements]; !read {
+			scopes[requirements] = scopesOf(requirements)
+		}
+		effect := Effect{Scopes: scopes[requirements], Consequential: e.Consequential().True()}
+		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
-			paths.methods |= methodBit(http.MethodHead)
+			paths.add(http.MethodHead, effect)
 		}
 	}
 	return t, nil
@@ -81,33 +86,36 @@ func (t *Table) mount(servers []apidoc.Server) *node {
 	return paths
 }
 
-// Match reports whether the description lists the request, and if so under
-// which "servers" URL (§4.5). HEAD is listed wherever GET is. Of several routes
-// that fit, the one with the longest literal start wins.
-func (t *Table) Match(method string, u *url.URL) (server string, ok bool) {
+// A Route is the operation that a request is for.
+type Route struct {
+	// Server is the "servers" URL that it is listed under (§4.5).
+	Server string
+	Effect
+}
+
+// Match reports whether the description lists the request. HEAD is listed wherever
+// GET is. Of several routes that fit, the one with the longest literal start wins.
+func (t *Table) Match(method string, u *url.URL) (route Route, ok bool) {
 	// Lower-casing could turn a look-alike letter into the real one.
 	if u.Scheme != "https" || !apidoc.IsASCII(u.Host) || !Plain(u) {
-		return "", false
+		return Route{}, false
 	}
-	bit := methodBit(cmp.Or(method, http.MethodGet))
+	method = cmp.Or(method, http.MethodGet)
 	best := noMatch
 	n, rest := t.hosts[guard.Authority(u)], pathOf(u)
 	for depth := 0; n != nil && !rest.done(); depth++ {
 		for _, m := range n.mounts {
-			if literal := m.paths.match(rest, bit); literal != noMatch && depth+literal > best {
-				server, best = m.server, depth+literal
+			switch literal, effect := m.paths.match(rest, method); {
+			case literal == noMatch:
+			case depth+literal > best:
+				route, best = Route{m.server, effect}, depth+literal
+			case depth+literal == best:
+				route.Effect = route.or(effect)
 			}
 		}
 		var segment string
 		segment, rest = rest.next()
 		n = n.literals[segment]
 	}
-	return server, best != noMatch
-}
-
-func methodBit(method string) uint8 {
-	if i := slices.Index(apidoc.Methods[:], method); i >= 0 {
-		return 1 << i
-	}
-	return 0
+	return route, best != noMatch
 }

@@ -33,8 +33,8 @@ func check(t *testing.T, routes *Table, want map[string]string) {
 	t.Helper()
 	for request, wantServer := range want {
 		method, raw, _ := strings.Cut(request, " ")
-		if server, ok := routes.Match(method, parseURL(t, raw)); server != wantServer || ok != (wantServer != "") {
-			t.Errorf("%s: got %q, %v; want %q", request, server, ok, wantServer)
+		if route, ok := routes.Match(method, parseURL(t, raw)); route.Server != wantServer || ok != (wantServer != "") {
+			t.Errorf("%s: got %q, %v; want %q", request, route.Server, ok, wantServer)
 		}
 	}
 }

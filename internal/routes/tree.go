@@ -11,11 +11,11 @@ const noMatch = -1
 
 // A node is a place in a tree of path segments.
 type node struct {
-	literals  map[string]*node
-	templates []*template
-	byShape   map[string]*node // the templates' nodes, by their literal parts
-	methods   uint8
-	mounts    []mount
+	literals   map[string]*node
+	templates  []*template
+	byShape    map[string]*node // the templates' nodes, by their literal parts
+	operations []operation
+	mounts     []mount
 }
 
 // A template is a segment with variables, as the literal text before, between
@@ -61,25 +61,34 @@ func (n *node) child(segment []apidoc.Part) *node {
 }
 
 // match returns how many leading segments of the matching route are literal, or noMatch.
-func (n *node) match(p path, method uint8) int {
+func (n *node) match(p path, method string) (literal int, effect Effect) {
 	if p.done() {
-		if n.methods&method == 0 {
-			return noMatch
+		if effect, listed := n.effect(method); listed {
+			return 0, effect
 		}
-		return 0
+		return noMatch, Effect{}
 	}
 	segment, rest := p.next()
 	if next := n.literals[segment]; next != nil {
-		if literal := next.match(rest, method); literal != noMatch {
-			return 1 + literal
+		if literal, effect := next.match(rest, method); literal != noMatch {
+			return 1 + literal, effect
 		}
 	}
+	// A server may take any template that fits: "7:cancel" fits {id} and {id}:cancel.
+	literal = noMatch
 	for _, t := range n.templates {
-		if t.fits(segment) && t.next.match(rest, method) != noMatch {
-			return 0
+		if !t.fits(segment) {
+			continue
+		}
+		switch found, other := t.next.match(rest, method); {
+		case found == noMatch:
+		case literal == noMatch:
+			literal, effect = 0, other
+		default:
+			effect = effect.or(other)
 		}
 	}
-	return noMatch
+	return literal, effect
 }
 
 // fits reports whether segment is the template with something in each variable.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/operations"
@@ -43,7 +44,7 @@ func (c *Conversation) noteTerms(ctx context.Context, m *Message) error {
 	}
 	verdict, err := s.Record(ctx, c.proposal(m))
 	switch {
-	case errors.Is(err, operations.ErrOutcomeUnknown):
+	case errors.Is(err, operations.ErrOutcomeUnknown), errors.Is(err, poppy.ErrNoStore):
 		m.TermsErr = err
 	case err != nil:
 		return fmt.Errorf("recording terms: %w", outcome.Cause(err))
@@ -92,8 +93,8 @@ func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool
 	case !act:
 		return false, &poppy.ApprovalRequiredError{Approval: entry}
 	}
-	verdict, err := g.client.session.Propose(ctx, g.proposal(m), func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-		reply, err := g.client.approve(ctx, d)
+	verdict, err := g.client.session.ProposeVia(ctx, g.proposal(m), func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+		reply, err := g.client.opts.send(ctx, s, d)
 		sent = sent || err == nil
 		return reply, err
 	})

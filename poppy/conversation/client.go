@@ -142,11 +142,15 @@ func (c *Client) Resend(ctx context.Context, req *Request) (*Conversation, error
 // open sends a request that starts a conversation. The Company may answer with
 // one that is known already (§8.3, §8.10).
 func (c *Client) open(ctx context.Context, req *Request) (*Conversation, error) {
-	id, err := c.deliver(ctx, req)
+	id, err := c.submit(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	// It has started, so a failing store must not lose it.
+	return c.opened(ctx, req, id), nil
+}
+
+// opened stores the conversation that req has started. A failing store does not lose it.
+func (c *Client) opened(ctx context.Context, req *Request, id string) *Conversation {
 	ctx = context.WithoutCancel(ctx)
 	conv, err := c.resumeOrAdopt(ctx, req.Endpoint, id, req.ParentID)
 	if err != nil {
@@ -154,5 +158,5 @@ func (c *Client) open(ctx context.Context, req *Request) (*Conversation, error) 
 	}
 	conv.place.unanswered = conv.place.cursor == ""
 	conv.save(ctx)
-	return conv, nil
+	return conv
 }

@@ -53,6 +53,9 @@ func (c *Conversation) Format(f fmt.State, _ rune) {
 //
 // The error is an [*UnconfirmedError] if the Company may have the message. Any
 // other means that it has not, and matches [operations.ErrNotPerformed].
+//
+// At a Company without Operations, a message that an AI wrote waits for the User's
+// confirmation before it is sent signed in. The errors are then poppy's three about approvals.
 func (c *Conversation) Send(ctx context.Context, m Outgoing) (messageID string, err error) {
 	req, err := c.client.messageRequest(c.request(actionMessage), m, c.place.at())
 	if err != nil {
@@ -122,7 +125,7 @@ func (c *Conversation) command(ctx context.Context, action string) error {
 }
 
 func (c *Conversation) post(ctx context.Context, req *Request) error {
-	_, err := c.client.deliver(ctx, req)
+	_, err := c.client.submit(ctx, req)
 	if err == nil && req.Action == actionClose || errors.Is(err, ErrClosed) {
 		c.place.setState(State{Responder: c.State().Responder, Closed: true})
 		c.save(ctx)

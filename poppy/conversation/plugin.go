@@ -7,7 +7,6 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -16,7 +15,8 @@ import (
 const channelName = "conversation"
 
 // Action is the [poppy.Approval.Action] of all terms that come in a conversation,
-// for a [poppy.Permission] to name. Its check has only the terms to go by.
+// for a [poppy.Permission] to name, and of a message's confirmation. A permission's
+// check has only the terms to go by.
 const Action = "conversation"
 
 // Links returns the extension by which messages carry a [Link]. Declare it, with
@@ -55,12 +55,15 @@ func (p plugin) Register(r *channel.Registry) error {
 	if p.ShowsDisclosures {
 		r.Extensions = append(r.Extensions, Disclosures())
 	}
-	r.Senders[channelName] = func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-		client, err := newClient(s, nil)
-		if err != nil {
-			return operations.Reply{}, outcome.NotPerformed(err)
-		}
-		return client.approve(ctx, d)
-	}
+	r.Senders[channelName] = opts.send
 	return nil
+}
+
+// send is the channel's [channel.Sender].
+func (o Options) send(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	c := &Client{session: s, opts: o}
+	if d.Approval == nil {
+		return c.sendConfirmed(ctx, d)
+	}
+	return c.approve(ctx, d)
 }

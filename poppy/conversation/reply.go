@@ -20,6 +20,9 @@ const maxRounds = 10
 
 // A Reply is what the Company has said since the conversation was last read.
 type Reply struct {
+	// ConversationID is set by [ReadResponse] for a confirmed message, which may have
+	// started the conversation. [Client.Resume] takes it.
+	ConversationID string `json:"conversation_id,omitempty"`
 	// Messages are the Company's, in order.
 	Messages []*Message `json:"messages"`
 	State    State      `json:"state"`
@@ -70,7 +73,8 @@ func (r *Reply) add(event Event) {
 // response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it is
 // no longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
 // Unless it was [operations.Performed], as in the drafts 0.1 and 0.2, the
-// conversation's next read has the same messages.
+// conversation's next read has the same messages. For a confirmed message the reply
+// is Incomplete, and names the conversation to read.
 func ReadResponse(response *operations.Response) (*Reply, error) {
 	if response == nil || len(response.Body) == 0 {
 		return nil, operations.ErrIncomplete
@@ -206,11 +210,18 @@ func (g *gathering) meetNeed(ctx context.Context, act bool) bool {
 // OnSignIn, or else fails with a [*poppy.SignInRequiredError]: call it again once
 // the User has signed in. The message that drew the need is never sent again
 // (§8.11). If the Company does not go on by itself, it is told [Options.AfterSignIn].
+//
+// At a Company without Operations, what an AI wrote signed out may now be acted on.
+// So the User is first asked to confirm that, as in [Conversation.Send].
 func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error {
 	if need == nil {
 		return nil
 	}
 	s := c.client.session
+	unconfirmed, err := c.client.noteNeed(ctx, c.id, need.Scopes)
+	if err != nil {
+		return err
+	}
 	var heard bool
 	ahead := c.reader(newPlace(c.Saved()), func(e Event) bool {
 		_, message := e.(*Message)
@@ -225,6 +236,9 @@ func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error
 	if err := s.RequireSignIn(ctx, c.endpoint, need.Scopes, anew, pipeline.Options{}); err != nil {
 		return err
 	}
+	if unconfirmed {
+		return c.sayToGoOn(ctx, false)
+	}
 	heard = false
 	if err := ahead.catchUp(ctx); err != nil {
 		return err
@@ -232,8 +246,16 @@ func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error
 	if heard || ahead.closed || ahead.working && !s.Company().Traits.WorkingIncludesBackground {
 		return nil
 	}
-	_, err := c.Send(ctx, FromAgent(c.client.opts.AfterSignIn))
-	if errors.Is(err, operations.ErrNotPerformed) {
+	return c.sayToGoOn(ctx, true)
+}
+
+func (c *Conversation) sayToGoOn(ctx context.Context, followsUp bool) error {
+	req, err := c.client.messageRequest(c.request(actionMessage), FromAgent(c.client.opts.AfterSignIn), c.place.at())
+	if err == nil {
+		req.followsUp = followsUp
+		err = c.post(ctx, req)
+	}
+	if followsUp && errors.Is(err, operations.ErrNotPerformed) {
 		return outcome.Cause(err) // The mark would seem to speak of the caller's message.
 	}
 	return err

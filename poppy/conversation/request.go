@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type Request struct {
 	Body           string `json:"body"`
 
 	inDoubt bool
+	// followsUp marks a message that only takes up what the User has seen already.
+	followsUp bool
 }
 
 func (r *Request) check() error {
@@ -77,7 +80,7 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	}
 	post.Header.Set("Content-Type", "application/json")
 	post.Header.Set("Accept", "application/json")
-	resp, retryAfter, err := c.do(post, repeat)
+	resp, retryAfter, err := c.roundTrip(post, pipeline.Options{Repeat: always(repeat), Confirms: true, NoAction: !req.needsConfirming()})
 	if err != nil {
 		return "", retryAfter, err
 	}
@@ -100,14 +103,25 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	return id, 0, nil
 }
 
-// do returns a successful response, or an error and the wait that came with it.
+func always(repeat pipeline.Repeat) func(*http.Request, []byte) pipeline.Repeat {
+	return func(*http.Request, []byte) pipeline.Repeat { return repeat }
+}
+
+// do reads a conversation's events.
 func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, time.Duration, error) {
+	ctx, err := c.withholdAccount(req.Context(), path.Base(path.Dir(req.URL.Path)))
+	if err != nil {
+		return nil, 0, err
+	}
+	return c.roundTrip(req.WithContext(ctx), pipeline.Options{Repeat: always(repeat)})
+}
+
+// roundTrip returns a successful response, or an error and the wait that came with it.
+func (c *Client) roundTrip(req *http.Request, opts pipeline.Options) (*http.Response, time.Duration, error) {
 	var inDoubt bool
-	resp, err := c.session.Client(pipeline.Options{
-		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return repeat },
-		OnDoubt: func() { inDoubt = true },
-		Streams: req.Header.Get("Accept") == "text/event-stream",
-	}).Do(req)
+	opts.OnDoubt = func() { inDoubt = true }
+	opts.Streams = req.Header.Get("Accept") == "text/event-stream"
+	resp, err := c.session.Client(opts).Do(req)
 	if err != nil {
 		return nil, 0, guard.WithoutURL(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 )
 
 func ExamplePlugin() {
@@ -27,6 +28,7 @@ func ExamplePlugin() {
 	agent, err := poppy.New(poppy.Config{
 		ClientID: "https://agent.example/agent.json",
 		Keys:     []crypto.Signer{key},
+		Store:    store.NewMemory(),
 		Plugins:  []poppy.Plugin{drafts.Plugin(nil)},
 		Network:  poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 	})

@@ -160,11 +160,9 @@ func (c *Client) Do(req *http.Request) (*Response, error) {
 type consequentialKey struct{}
 
 func (c *Client) send(req *http.Request) (*Response, error) {
-	client, write := c.http, !outcome.Safe(req.Method)
-	if consequential, _ := req.Context().Value(consequentialKey{}).(bool); consequential {
-		client, write = c.writes, true
-	}
-	answer, err := client.Do(req)
+	consequential, _ := req.Context().Value(consequentialKey{}).(bool)
+	write := consequential || !outcome.Safe(req.Method)
+	answer, err := c.http.Do(req)
 	if err != nil {
 		return nil, err
 	}

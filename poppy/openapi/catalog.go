@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -99,9 +98,9 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 		r.spend(1)
 		op.Tags = append(op.Tags, label(tag.Text()))
 	}
-	op.Scopes, op.NeedsSignIn = r.security(cmp.Or(e.Operation.Get("security"), r.doc.Root.Get("security")))
+	op.Scopes, op.NeedsSignIn = r.security(r.doc.Requirements(e))
 
-	consequential := e.Operation.Get("x-openai-isConsequential")
+	consequential := e.Consequential()
 	op.ReadOnly = outcome.Safe(e.Method) && !consequential.True()
 	op.Idempotent = op.ReadOnly || e.Method == http.MethodPut || e.Method == http.MethodDelete
 	op.Destructive = !op.ReadOnly && consequential.Text() != "false"
@@ -115,7 +114,6 @@ func (r *reader) security(requirements *apidoc.Node) (scopes []string, needsSign
 	needsSignIn = requirements.Is(apidoc.Array) && requirements.Len() > 0
 	for requirement := range requirements.Items() {
 		r.spend(1)
-		var named []string
 		needsToken := false
 		for name, list := range requirement.Members() {
 			r.spend(1 + list.Len())
@@ -123,14 +121,11 @@ func (r *reader) security(requirements *apidoc.Node) (scopes []string, needsSign
 			kind, httpScheme := scheme.Get("type").Text(), scheme.Get("scheme").Text()
 			needsToken = needsToken || list.Len() > 0 || kind == "oauth2" || kind == "openIdConnect" ||
 				strings.EqualFold(httpScheme, "Bearer") || strings.EqualFold(httpScheme, "DPoP")
-			for scope := range list.Items() {
-				named = append(named, label(scope.Text()))
-			}
 		}
-		if needsSignIn = needsSignIn && needsToken; scopes == nil {
-			slices.Sort(named)
-			scopes = slices.Compact(named)
-		}
+		needsSignIn = needsSignIn && needsToken
+	}
+	for _, scope := range apidoc.Scopes(requirements) {
+		scopes = append(scopes, label(scope))
 	}
 	return scopes, needsSignIn
 }

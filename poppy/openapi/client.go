@@ -13,7 +13,6 @@ import (
 type Client struct {
 	company     string
 	http        *http.Client
-	writes      *http.Client // takes any method for a write
 	maxResponse int64
 	index       *index
 	unread      []Skipped // the descriptions that failed to load

@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 )
 
 func must[T any](value T, err error) T {
@@ -31,6 +32,7 @@ func newAgent(company *poppytest.Company, limits poppy.Limits) *poppy.Agent {
 		ClientID: clientID,
 		Name:     "Errand",
 		Keys:     []crypto.Signer{must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))},
+		Store:    store.NewMemory(),
 		Network:  poppy.Network{RootCAs: company.RootCAs(), DialContext: company.DialContext, InsecureAllowAnyAddress: true},
 		Limits:   limits,
 	}))

@@ -56,7 +56,7 @@ func open(ctx context.Context, s *poppy.Session, urls []string) (*Client, error)
 	inside := channel.Of(s)
 	c := &Client{
 		company: s.Company().Domain, maxResponse: inside.Limits().Response,
-		http: inside.Client(pipeline.Options{}), writes: inside.Client(pipeline.Options{Write: true}),
+		http: inside.Client(pipeline.Options{}),
 	}
 	err := c.load(ctx, urls, func(ctx context.Context, url string) (*descriptions.Description, error) {
 		return inside.Description(ctx, discovery.API{Type: discovery.TypeOpenAPI, URL: url})

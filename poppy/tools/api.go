@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/destination"
+	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/operations"
@@ -81,11 +83,7 @@ func (op *operation) reversible() bool {
 	if len(op.Scopes) == 0 {
 		return !op.Destructive
 	}
-	scopes := op.set.session.Company().Scopes
-	return !slices.ContainsFunc(op.Scopes, func(name string) bool {
-		hints := scopes[name].Hints
-		return hints == nil || hints.Changes == discovery.ChangesIrreversible
-	})
+	return pipeline.Reversible(op.set.session.Company(), op.Scopes)
 }
 
 func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*request, error) {
@@ -116,21 +114,17 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 	}
 
 	r := &request{
-		// Headers are left out: a new Idempotency-Key makes a write no less a repeat.
-		identity: kept.Method + " " + kept.URL + "\n" + approvals.Canonical(kept.Body),
-		send:     func(context.Context) (output, error) { return op.send(req) },
-		propose: func(ctx context.Context) (approvals.Proposal, approvals.Send, error) {
+		identity: channel.RequestIdentity(kept),
+		send:     func(ctx context.Context) (output, error) { return op.send(ctx, kept) },
+		propose: func(ctx context.Context) (approvals.Proposal, error) {
 			if err := op.signInFirst(ctx, kept.URL); err != nil {
-				return approvals.Proposal{}, nil, err
+				return approvals.Proposal{}, err
 			}
 			proposal, err := channel.ProposeRequest(kept)
-			proposal.Terms = showRequest(kept, files)
-			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-				client := op.set.inside.Client(pipeline.Options{KeepTerms: true})
-				limits := op.set.inside.Limits()
-				return kept.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: limits.Response, ResponseTimeout: limits.ResponseTimeout})
-			}, err
+			proposal.Terms = channel.ShowRequest(kept, wholeBody(files, kept.Body))
+			return proposal, err
 		},
+		sender: channel.SendRequest,
 	}
 	for _, file := range files {
 		if !file.Picked {
@@ -165,7 +159,20 @@ func (op *operation) signInFirst(ctx context.Context, url string) error {
 	return err
 }
 
-func (op *operation) send(req *http.Request) (output, error) {
+// wholeBody returns the name of the file that is all of body, or "".
+func wholeBody(files []File, body []byte) string {
+	if len(files) == 1 && bytes.Equal(files[0].Data, body) {
+		return files[0].Name
+	}
+	return ""
+}
+
+func (op *operation) send(ctx context.Context, kept *operations.Request) (output, error) {
+	req, err := http.NewRequestWithContext(ctx, kept.Method, kept.URL, bytes.NewReader(kept.Body))
+	if err != nil {
+		return output{}, outcome.NotPerformed(err)
+	}
+	req.Header = kept.Header
 	resp, err := op.client.Do(req)
 	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
 		refusal := failure(op.set.domain(), &operations.Response{Status: e.Status, Header: e.Header, Body: e.Body})

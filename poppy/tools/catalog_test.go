@@ -8,13 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/poppygo/poppy-go/signin"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 func TestEveryChannelBecomesToolsWithHints(t *testing.T) {
@@ -28,7 +27,7 @@ func TestEveryChannelBecomesToolsWithHints(t *testing.T) {
 	read, final := tools.Hints{ReadOnly: true, Idempotent: true}, tools.Hints{Destructive: true}
 	for name, want := range map[string]tools.Hints{
 		"searchProducts": read, "cancelOrder": final, "addToCart": final,
-		"checkStock": read, "mcp_cancelOrder": final, "mcp_addToCart": {},
+		"checkStock": read, "mcp_cancelOrder": final, "mcp_addToCart": final,
 		"poppy_send_message": final, "poppy_read_tasks": read, "poppy_read_skill": read, "poppy_send_feedback": {}, "poppy_read_page": read,
 	} {
 		if got, ok := hints[name]; !ok || got != want {

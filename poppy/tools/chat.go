@@ -79,7 +79,7 @@ func readStoredReply(resp *operations.Response) output {
 	if err != nil {
 		reply = &conversation.Reply{Incomplete: true}
 	}
-	return replyOutput("", reply, nil)
+	return replyOutput(reply.ConversationID, reply, nil)
 }
 
 // A shownReply is a [conversation.Reply] without the IDs of approvals.

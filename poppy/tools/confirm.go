@@ -6,17 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A Policy decides whether a call waits for the User, who is then shown exactly
 // what will be sent. It runs before each call, reads included, once the arguments
-// have passed their checks. An error refuses the call.
+// have passed their checks. An error refuses the call. It can add to what every
+// client asks about, and cannot take from that.
 //
 // A call that waits is an approval like any other: it goes to
 // [poppy.SessionOptions.OnApproval], or else comes back in [Result.Approval].
@@ -45,8 +47,9 @@ func DefaultPolicy(_ context.Context, a *Action) (wait bool, err error) {
 	return a.Tool.Hints.Destructive && !a.CompanyAsks || len(a.UnpickedFiles) > 0 || a.Repeat, nil
 }
 
-// NeverConfirm has no call wait. It suits calls that a person has typed out. The
-// Company's own terms still need the User's approval.
+// NeverConfirm adds no question to those that any client asks: about the Company's
+// own terms, and about a signed-in write at a Company without Operations. It suits
+// calls that a person has typed out.
 func NeverConfirm(context.Context, *Action) (wait bool, err error) { return false, nil }
 
 // A request is a call whose arguments have been checked, ready to go either way.
@@ -56,26 +59,27 @@ type request struct {
 	unpicked []string
 	// send makes the call at once.
 	send func(context.Context) (output, error)
-	// propose returns it as a confirmation, and the way to send that.
-	propose func(context.Context) (approvals.Proposal, approvals.Send, error)
+	// propose returns it as a confirmation, which its channel's sender sends.
+	propose func(context.Context) (approvals.Proposal, error)
+	sender  channel.Sender
 }
 
 // perform takes a request through the policy and, if it is a write, notes what came of it.
 func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *request) (output, error) {
-	action := &Action{
-		Company: s.domain(), Tool: e, Arguments: slices.Clone(args), UnpickedFiles: req.unpicked,
+	action := Action{
+		Company: s.domain(), Tool: e, Arguments: args, UnpickedFiles: req.unpicked,
 		// UCP has no operations (UCP §6).
 		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != poppy.ChannelUCP,
 	}
 	if e.Hints.ReadOnly {
-		return s.decide(ctx, action, req, noRepeat)
+		return s.decide(ctx, action, req, approvals.NoRepeat)
 	}
 	turn, err := s.takeTurn(ctx, string(e.Channel)+" "+req.identity)
 	if err != nil {
 		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
 	}
 	defer turn.stop()
-	action.Repeat = turn.earlier != noRepeat
+	action.Repeat = turn.earlier != approvals.NoRepeat
 	out, err := s.decide(ctx, action, req, turn.earlier)
 	if err != nil && !errors.Is(err, operations.ErrOutcomeUnknown) && !errors.Is(err, operations.ErrNotPerformed) {
 		err = outcome.Unknown(err)
@@ -84,41 +88,46 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 	return out, err
 }
 
-func (s *Set) decide(ctx context.Context, action *Action, req *request, earlier repeat) (output, error) {
-	summary := action.summary(earlier) // before the policy can change it
-	wait, err := s.opts.Confirm(ctx, action)
-	if err != nil {
+func (s *Set) decide(ctx context.Context, action Action, req *request, earlier approvals.Repeat) (output, error) {
+	shown := action // The policy may change its copy.
+	shown.Arguments = slices.Clone(action.Arguments)
+	wait, err := s.opts.Confirm(ctx, &shown)
+	switch {
+	case err != nil:
 		return output{}, outcome.NotPerformed(applicationError{err})
-	}
-	if !wait {
+	case wait:
+		return s.confirm(ctx, req, action.summary(), earlier)
+	case !action.CompanyAsks:
 		return req.send(ctx)
 	}
-	proposal, send, err := req.propose(ctx)
+	out, err := req.send(pipeline.NeedOperations(ctx, s.session.ID()))
+	if errors.Is(err, pipeline.ErrNoOperations) && outcome.IsNotPerformed(err) && approvalIn(err) == nil {
+		// The policy counted on the Company, which has stopped asking.
+		action.CompanyAsks = false
+		return s.decide(ctx, action, req, earlier)
+	}
+	return out, err
+}
+
+func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier approvals.Repeat) (output, error) {
+	proposal, err := req.propose(ctx)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
 	proposal.Summary = summary
-	verdict, err := s.inside.Propose(ctx, proposal, send)
+	proposal.Repeat = earlier
+	verdict, err := s.inside.ProposeVia(ctx, proposal, req.sender)
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
 	return readAnswer(s.domain(), poppy.Channel(proposal.Channel), verdict.Response)
 }
 
-// summary tells the User why they are asked. It has none of the Company's words.
-func (a *Action) summary(earlier repeat) string {
-	lines := []string{"Your assistant wants to send this to " + a.Company + ", exactly as shown."}
-	if a.Tool.Hints.Destructive && !a.CompanyAsks {
-		lines = append(lines, "It may take effect at once, and nothing says that it can be undone.")
-	}
+// summary tells the User why they are asked.
+func (a *Action) summary() string {
+	summary := channel.Summary(a.Company, a.Tool.Hints.Destructive && !a.CompanyAsks)
 	if len(a.UnpickedFiles) > 0 {
-		lines = append(lines, "It uploads a file that you did not pick.")
+		summary += "\nIt uploads a file that you did not pick."
 	}
-	switch earlier {
-	case repeatsPerformed:
-		lines = append(lines, "The same was just done. This would do it again.")
-	case repeatsUnknown:
-		lines = append(lines, "The same was sent before, and may have been done. This could do it again.")
-	}
-	return strings.Join(lines, "\n")
+	return summary
 }

@@ -14,13 +14,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 var (
@@ -172,7 +171,6 @@ func TestAWriteThatCanBeUndoneDoesNotWait(t *testing.T) {
 	set := w.open(nil, nil)
 	agenttest.SignIn(t, set.Session(), "lists", "vague", "orders:write")
 	w.succeed(set, "hinted", "")
-	w.succeed(set, "mcp_addToCart", `{"sku":"tea-green"}`)
 	for _, name := range []string{"mixed", "unhinted", "silent"} {
 		w.wait(set, name, "")
 	}
@@ -180,9 +178,12 @@ func TestAWriteThatCanBeUndoneDoesNotWait(t *testing.T) {
 
 func TestNeverConfirmStillLeavesTheCompanysTerms(t *testing.T) {
 	w := newWorld(t, &noOperations)
-	set := w.signedIn(nil, &neverConfirm)
-	w.succeed(set, "purchase", addTea)
-	w.succeed(set, "purchase", addTea)
+	set := w.open(nil, &neverConfirm)
+	w.succeed(set, "addToCart", addTea)
+	w.succeed(set, "addToCart", addTea)
+	if a := w.wait(w.signedIn(nil, &neverConfirm), "purchase", addTea); a.OperationID != "" {
+		t.Errorf("got %+v, want the gate's confirmation", a)
+	}
 
 	w = newWorld(t, nil)
 	if a := w.wait(w.signedIn(nil, &neverConfirm), "purchase", addTea); a.OperationID == "" {

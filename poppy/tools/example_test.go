@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
@@ -22,6 +23,7 @@ func exampleUser() (user *poppy.User, stop func()) {
 	agent, err := poppy.New(poppy.Config{
 		ClientID: "https://agent.example/agent.json",
 		Keys:     []crypto.Signer{agenttest.Key()},
+		Store:    store.NewMemory(),
 		Network:  poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 		Plugins:  []poppy.Plugin{tools.Plugin(nil)},
 	})

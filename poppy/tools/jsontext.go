@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"unicode/utf16"
 )
 
@@ -55,18 +54,4 @@ func escape(r rune) string {
 		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
 	}
 	return fmt.Sprintf(`\u%04x`, r)
-}
-
-// spelledOut returns the same JSON value with every invisible character escaped,
-// so that a person who is shown it misses nothing that will be sent.
-func spelledOut(value any) json.RawMessage {
-	var out strings.Builder
-	for _, r := range string(toJSON(value)) {
-		if invisible(r) {
-			out.WriteString(escape(r))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return json.RawMessage(out.String())
 }

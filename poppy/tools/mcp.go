@@ -11,10 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/echo"
 	"github.com/poppygo/poppy-go/internal/mcpconn"
 	"github.com/poppygo/poppy-go/internal/outcome"
@@ -24,6 +22,8 @@ import (
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
@@ -34,51 +34,34 @@ const (
 
 // servers are a Set's connections to MCP servers, made when first needed.
 type servers struct {
-	mu      sync.Mutex
-	clients map[string]*mcpclient.Client
-	closed  bool
+	mu     sync.Mutex
+	conns  map[string]*mcpconn.Conn
+	closed bool
 }
 
-func (all *servers) connect(ctx context.Context, s *poppy.Session, url string) (*mcpclient.Client, error) {
+func (all *servers) conn(s channel.Session, url string) (*mcpconn.Conn, error) {
 	all.mu.Lock()
-	client := all.clients[url]
-	all.mu.Unlock()
-	if client != nil {
-		return client, nil
-	}
-	client, err := mcpclient.Connect(ctx, s, &mcpclient.Options{URL: url})
-	if err != nil {
-		return nil, err
-	}
-
-	all.mu.Lock()
-	if all.clients == nil {
-		all.clients = map[string]*mcpclient.Client{}
-	}
-	if !all.closed && all.clients[url] == nil {
-		all.clients[url] = client
-	}
-	kept := all.clients[url]
-	all.mu.Unlock()
-	if kept != client {
-		_ = client.Close() // It never fails.
-	}
-	if kept == nil {
+	defer all.mu.Unlock()
+	if all.closed {
 		return nil, outcome.NotPerformed(ErrClosed)
 	}
-	return kept, nil
+	if all.conns == nil {
+		all.conns = map[string]*mcpconn.Conn{}
+	}
+	if all.conns[url] == nil {
+		all.conns[url] = mcpconn.New(s, mcpconn.Config{URL: url})
+	}
+	return all.conns[url], nil
 }
 
-func (all *servers) close() error {
+func (all *servers) close() {
 	all.mu.Lock()
-	clients := all.clients
-	all.clients, all.closed = nil, true
+	conns := all.conns
+	all.conns, all.closed = nil, true
 	all.mu.Unlock()
-	var failures []error
-	for _, client := range clients {
-		failures = append(failures, client.Close())
+	for _, conn := range conns {
+		conn.Close()
 	}
-	return errors.Join(failures...)
 }
 
 func (s *Set) mcpListers() []lister {
@@ -126,11 +109,14 @@ func (s *Set) listMCP(ctx context.Context, url string) listing {
 
 // readMCP calls heard for each tool as it arrives.
 func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing, err error) {
-	client, err := s.servers.connect(ctx, s.session, url)
+	conn, err := s.servers.conn(s.inside, url)
 	if err != nil {
 		return l, err
 	}
-	if hello := client.InitializeResult(); hello != nil && hello.Capabilities != nil && hello.Capabilities.Tools == nil {
+	if err := conn.Connect(ctx); err != nil {
+		return l, outcome.NotPerformed(err)
+	}
+	if hello := conn.InitializeResult(); hello != nil && hello.Capabilities != nil && hello.Capabilities.Tools == nil {
 		return l, nil
 	}
 	// Unlike a description, this list answers a request that has the Session's secrets.
@@ -139,7 +125,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 		return l, err
 	}
 	var listed []*mcp.Tool
-	for tool, err := range client.Tools(ctx, nil) {
+	for tool, err := range conn.Tools(ctx, mcp.ListToolsParams{}, mcpconn.DefaultMaxPages) {
 		if err != nil {
 			return l, err
 		}
@@ -193,7 +179,9 @@ func (s *Set) mcpEntry(url string, tool *mcp.Tool, echoes *scrubber) (*Entry, er
 		ID: tool.Name, Channel: poppy.ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
 		Hints: Hints{
 			ReadOnly: notes.ReadOnlyHint, Idempotent: notes.ReadOnlyHint || notes.IdempotentHint,
-			Destructive: !notes.ReadOnlyHint && (notes.DestructiveHint == nil || *notes.DestructiveHint),
+			// MCP cannot say that a write can be undone. Its destructiveHint is false of
+			// whatever only adds, as a purchase does.
+			Destructive: !notes.ReadOnlyHint,
 		},
 		origin: url, keywords: plaintext.Shorten(title, maxSummary),
 		schema: func() json.RawMessage { return inputSchema },
@@ -215,26 +203,21 @@ func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, erro
 	if err != nil {
 		return nil, err
 	}
+	conn, err := s.servers.conn(s.inside, url)
+	if err != nil {
+		return nil, err
+	}
 	return &request{
 		identity: proposal.Identity,
 		send: func(ctx context.Context) (output, error) {
-			client, err := s.servers.connect(ctx, s.session, url)
-			if err != nil {
-				return output{}, err
-			}
-			result, err := client.CallTool(ctx, params)
+			result, err := conn.CallTool(ctx, call)
 			return readMCPResult(s.domain(), result, err)
 		},
-		propose: func(context.Context) (approvals.Proposal, approvals.Send, error) {
-			proposal.Action, proposal.Terms = plaintext.Line(proposal.Action), spelledOut(struct {
-				Server    string          `json:"server"`
-				Tool      string          `json:"tool"`
-				Arguments json.RawMessage `json:"arguments"`
-			}{url, call.Name, call.Arguments})
-			return proposal, func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
-				return mcpconn.Sender(mcpconn.Config{})(ctx, s.inside, d)
-			}, nil
+		propose: func(context.Context) (approvals.Proposal, error) {
+			proposal.Action = plaintext.Line(proposal.Action)
+			return proposal, nil
 		},
+		sender: conn.Sender(),
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/schema"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -100,12 +101,10 @@ func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
 	return &request{
 		identity: identity,
 		send:     func(ctx context.Context) (output, error) { return t.run(ctx, s, args) },
-		propose: func(context.Context) (approvals.Proposal, approvals.Send, error) {
-			proposal := approvals.Proposal{Channel: ownChannel, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: spelledOut(call)}
-			return proposal, func(ctx context.Context, _ approvals.Delivery) (operations.Reply, error) {
-				return t.deliver(ctx, s, args)
-			}, nil
+		propose: func(context.Context) (approvals.Proposal, error) {
+			return approvals.Proposal{Channel: ownChannel, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: plaintext.SpelledOut(call)}, nil
 		},
+		sender: sendOwn,
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/lease"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
@@ -21,15 +22,6 @@ const (
 	approvalsKept = 31 * 24 * time.Hour
 	// maxRevisions bounds the walk from an approval to its newest terms.
 	maxRevisions = 100
-)
-
-// A repeat says what is known of the same write before this one.
-type repeat int
-
-const (
-	noRepeat repeat = iota
-	repeatsPerformed
-	repeatsUnknown
 )
 
 // A history is stored for each distinct write, under a keyed hash of it.
@@ -50,7 +42,7 @@ type turn struct {
 	set     *Set
 	path    vault.Path
 	holder  string
-	earlier repeat
+	earlier approvals.Repeat
 	// spent are approvals that can no longer make a repeat.
 	spent []string
 	stop  func()
@@ -105,9 +97,9 @@ func (t *turn) review(ctx context.Context, h *history) error {
 	window := t.set.opts.RepeatWindow
 	switch {
 	case time.Since(h.DoubtedAt) < max(window, doubtWindow):
-		t.earlier = repeatsUnknown
+		t.earlier = approvals.RepeatsUnknown
 	case time.Since(h.PerformedAt) < window:
-		t.earlier = repeatsPerformed
+		t.earlier = approvals.RepeatsPerformed
 	}
 	for _, id := range h.Approvals {
 		a, err := newestRevision(ctx, t.set.session.User(), id)
@@ -118,9 +110,9 @@ func (t *turn) review(ctx context.Context, h *history) error {
 			return err
 		case a.Outcome == operations.Pending:
 		case a.Outcome == operations.Unknown:
-			t.earlier = repeatsUnknown
+			t.earlier = approvals.RepeatsUnknown
 		case a.Outcome != operations.NotPerformed && time.Since(a.SettledAt) < window:
-			t.earlier = max(t.earlier, repeatsPerformed)
+			t.earlier = max(t.earlier, approvals.RepeatsPerformed)
 		default:
 			t.spent = append(t.spent, id)
 		}

@@ -47,7 +47,8 @@ func (s *Set) Session() *poppy.Session { return s.session }
 // The Session goes on, and so do the approvals that wait.
 func (s *Set) Close() error {
 	s.closed.Store(true)
-	return s.servers.close()
+	s.servers.close()
+	return nil
 }
 
 func (s *Set) domain() string { return s.session.Company().Domain }

@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/poppygo/poppy-go/internal/plaintext"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -42,7 +43,7 @@ func FuzzRewritingStringsKeepsAJSONValue(f *testing.F) {
 		if json.Unmarshal([]byte(text), &want) != nil || !utf8.ValidString(text) {
 			return
 		}
-		for _, data := range []json.RawMessage{respelled, spelledOut(json.RawMessage(text))} {
+		for _, data := range []json.RawMessage{respelled, plaintext.SpelledOut(json.RawMessage(text))} {
 			var got any
 			if err := json.Unmarshal(data, &got); err != nil || !reflect.DeepEqual(got, want) || string(kept) != text {
 				t.Errorf("got %s and %s", kept, data)

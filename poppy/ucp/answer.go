@@ -37,6 +37,9 @@ func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T,
 	call.onDoubt = func() { inDoubt = true }
 	var result *T
 	data, err := c.do(ctx, call)
+	if channel.Held(err) && !inDoubt {
+		return confirm[T](ctx, c, call)
+	}
 	if err == nil {
 		result, err = decode[T, R](c, call, channel.RemoveTokensFromJSON(ctx, c.session, data))
 	}
@@ -66,6 +69,11 @@ func decode[T any, R resource[T]](c *Client, call call, data []byte) (*T, error)
 	case err != nil:
 		return nil, c.malformed(call.operation, err)
 	}
+	return withFailure((*T)(result), a, failure)
+}
+
+// withFailure returns failure beside result, if the answer reports a business error.
+func withFailure[T any](result *T, a *answer, failure *Error) (*T, error) {
 	failure.Cart, _ = any(result).(*Cart)
 	failure.Checkout, _ = any(result).(*Checkout)
 	if a.failed(failure.Checkout != nil && failure.Checkout.Status == StatusRequiresEscalation) {

@@ -12,14 +12,13 @@ import (
 	"net/url"
 	"regexp"
 
-	"github.com/dunglas/httpsfv"
-	"github.com/google/uuid"
-
 	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/purpose"
 	"github.com/poppygo/poppy-go/session"
+	"github.com/dunglas/httpsfv"
+	"github.com/google/uuid"
 )
 
 // An operation is one of UCP's calls, on both transports.
@@ -65,6 +64,8 @@ type call struct {
 	secrets secrets
 	// onDoubt is told of an attempt that may have been acted on, and was repeated.
 	onDoubt func()
+	// once leaves any resending to the ledger, which has to see every doubt.
+	once bool
 }
 
 // An exchange is a call on its way to one service.
@@ -110,10 +111,15 @@ func (c *Client) send(ctx context.Context, a *agreement, call call) ([]byte, err
 	if err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
+	endpoint.Effect.Scopes = a.ownScopes(call.capability)
+	repeat := call.repeat
+	if call.once {
+		repeat = pipeline.ByMethod
+	}
 	x.http = c.session.Client(pipeline.Options{
-		Endpoint: endpoint, Scopes: a.scopesFor(call.capability), OnDoubt: call.onDoubt,
+		Confirms: true, Endpoint: endpoint, Scopes: a.scopesFor(call.capability), OnDoubt: call.onDoubt,
 		Refusal: func(resp *http.Response) *session.RefusalError { return x.refusal(ctx, resp) },
-		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return call.repeat },
+		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return repeat },
 	})
 	if x.service.transport == MCP {
 		return x.overMCP(ctx)

@@ -141,11 +141,16 @@ func (a *agreement) has(c Capability) bool {
 
 // scopesFor returns what to sign in for when a challenge names nothing (UCP §4).
 func (a *agreement) scopesFor(c Capability) []string {
-	own := slices.DeleteFunc(slices.Clone(a.scopes), func(scope string) bool { return !strings.HasPrefix(scope, string(c)+":") })
+	own := a.ownScopes(c)
 	if len(own) == 0 {
 		return a.scopes
 	}
 	return own
+}
+
+// ownScopes returns those that the Company names for a capability.
+func (a *agreement) ownScopes(c Capability) []string {
+	return slices.DeleteFunc(slices.Clone(a.scopes), func(scope string) bool { return !strings.HasPrefix(scope, string(c)+":") })
 }
 
 // ownsName reports whether a schema's host, reversed, is a reverse-domain name

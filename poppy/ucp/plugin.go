@@ -101,7 +101,7 @@ func (p plugin) register(r *channel.Registry) error {
 		shared.editions, shared.profileURLs[e.version] = append(shared.editions, e), location
 	}
 	r.Extensions = append(r.Extensions, Extension())
-	r.Senders[name] = sendCompletion
+	r.Senders[name] = send
 	r.Provide(name, shared)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/web"
 )
 
@@ -28,6 +29,7 @@ func openShop(ctx context.Context) (s *poppy.Session, stop func()) {
 	const clientID = "https://agent.example/agent.json"
 	agent, err := poppy.New(poppy.Config{
 		ClientID: clientID, Keys: []crypto.Signer{key}, Plugins: []poppy.Plugin{web.Plugin(nil)},
+		Store:   store.NewMemory(),
 		Network: poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true},
 	})
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -47,6 +48,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 		ClientID: clientID,
 		Name:     "Errand",
 		Keys:     []crypto.Signer{key},
+		Store:    store.NewMemory(),
 		// A real agent leaves Network out, and serves its Handler at its client ID.
 		Network: poppy.Network{RootCAs: company.RootCAs(), DialContext: company.DialContext, InsecureAllowAnyAddress: true},
 	})

@@ -1,4 +1,4 @@
-package tools
+package channel
 
 import (
 	"bytes"
@@ -12,11 +12,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
 
-// A shownRequest is the terms of a confirmation: all that the arguments put in an
+// A shownRequest is the terms of a confirmation: all that the caller put in an
 // HTTP request. It is read back from the request itself, so the two cannot differ.
 type shownRequest struct {
 	Method  string            `json:"method"`
@@ -45,30 +46,38 @@ func showFile(name string, data []byte) *shownFile {
 	return &shownFile{Name: name, Size: len(data), SHA256: fmt.Sprintf("%x", sha256.Sum256(data))}
 }
 
-func showRequest(r *operations.Request, files []File) json.RawMessage {
+// maxShownBody is the longest body that is shown as it is. It is past what a model
+// can write by default, so a longer one is a file of the application's.
+const maxShownBody = 2 << 20
+
+// ShowRequest returns the terms of an HTTP request's confirmation. fileName is set
+// if the whole body is a file.
+func ShowRequest(r *operations.Request, fileName string) json.RawMessage {
 	shown := shownRequest{Method: r.Method, URL: r.URL, Headers: map[string]string{}}
 	for name, values := range r.Header {
 		shown.Headers[name] = strings.Join(values, ", ")
 	}
 	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if len(files) == 1 && bytes.Equal(files[0].Data, r.Body) {
-		shown.File = showFile(files[0].Name, r.Body)
-		return spelledOut(shown)
+	if fileName != "" {
+		shown.File = showFile(fileName, r.Body)
+		return plaintext.SpelledOut(shown)
 	}
 	if strings.HasPrefix(mediaType, "multipart/") {
 		shown.Parts = showParts(r.Body, parameters["boundary"])
 	}
 	switch {
 	case shown.Parts != nil, len(r.Body) == 0:
-	case !utf8.Valid(r.Body):
+	case !isShownText(r.Body):
 		shown.File = showFile("", r.Body)
 	case strings.HasSuffix(mediaType, "json") && strictjson.Check(r.Body) == nil:
 		shown.Body = r.Body
 	default:
-		shown.Body = toJSON(string(r.Body))
+		shown.Body = plaintext.SpelledOut(string(r.Body))
 	}
-	return spelledOut(shown)
+	return plaintext.SpelledOut(shown)
 }
+
+func isShownText(data []byte) bool { return len(data) <= maxShownBody && utf8.Valid(data) }
 
 // showParts returns nil unless it can read all of the body.
 func showParts(body []byte, boundary string) []shownPart {
@@ -86,7 +95,7 @@ func showParts(body []byte, boundary string) []shownPart {
 			return nil
 		}
 		shown := shownPart{Name: part.FormName(), ContentType: part.Header.Get("Content-Type")}
-		if part.FileName() != "" {
+		if part.FileName() != "" || !isShownText(data) {
 			shown.File = showFile(part.FileName(), data)
 		} else {
 			shown.Text = new(string(data))

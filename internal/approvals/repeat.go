@@ -1,0 +1,91 @@
+package approvals
+
+import (
+	"bytes"
+	"context"
+	"path"
+	"slices"
+	"time"
+)
+
+const (
+	// repeatWindow is how long after an action the same one is marked as a repeat.
+	repeatWindow = 10 * time.Minute
+	// maxRecent bounds the actions that an index remembers for that.
+	maxRecent = 32
+)
+
+// A Repeat says what is known of the same action before an entry. A greater one
+// is the graver. It is stored.
+type Repeat int
+
+// The kinds of repeat.
+const (
+	NoRepeat Repeat = iota
+	RepeatsPending
+	RepeatsPerformed
+	RepeatsUnknown
+)
+
+// Warning returns what the User is told of r.
+func (r Repeat) Warning() string {
+	switch r {
+	case RepeatsPending:
+		return "This is a repeat. The same is already waiting for your answer, and approving both would do it twice."
+	case RepeatsPerformed:
+		return "This is a repeat. The same was just done. This would do it again."
+	case RepeatsUnknown:
+		return "This is a repeat. The same was sent before, and may have been done. This could do it again."
+	}
+	return ""
+}
+
+// repeats reports whether approving both entries would do one thing twice. A
+// Company performs one operation once, however many entries it has.
+func (k keys) repeats(other keys) bool {
+	return k.sameAction(other) && (k.Operation == "" || k.Operation != other.Operation)
+}
+
+// A recentAction is one that went through within the repeatWindow.
+type recentAction struct {
+	Keys keys      `json:"keys"`
+	At   time.Time `json:"at"`
+}
+
+func (r recentAction) lapsed() bool { return time.Since(r.At).Abs() > repeatWindow }
+
+// noteRecent remembers the action of a closed entry, if it went through.
+func (ix *index) noteRecent(e *Entry) {
+	done := recentAction{e.Keys, e.SettledAt}
+	if !acted(e.Outcome) || done.lapsed() {
+		return
+	}
+	ix.Recent = slices.DeleteFunc(ix.Recent, func(r recentAction) bool { return r.Keys == e.Keys })
+	ix.Recent = append(ix.Recent, done)
+	ix.Recent = ix.Recent[max(len(ix.Recent)-maxRecent, 0):]
+}
+
+func (ix *index) justDone(k keys) bool {
+	return slices.ContainsFunc(ix.Recent, func(r recentAction) bool { return !r.lapsed() && r.Keys.repeats(k) })
+}
+
+// samePlace reports whether one yes could be meant for either entry.
+func (e *Entry) samePlace(other *Entry) bool {
+	return e.Origin == other.Origin && e.Session.ID == other.Session.ID
+}
+
+// showsSame reports whether a User could not tell two entries for one request apart.
+func (e *Entry) showsSame(other *Entry) bool {
+	return e.samePlace(other) && e.Keys.Request == other.Keys.Request && e.Channel == other.Channel && e.Scope == other.Scope &&
+		bytes.Equal(e.Terms, other.Terms) && e.Summary == other.Summary && e.SignedOut == other.SignedOut && e.Stamp == other.Stamp &&
+		e.Carrier == other.Carrier && (e.OperationID == "") == (other.OperationID == "")
+}
+
+// covered reports whether a standing permission names e's action.
+func (b *Book) covered(ctx context.Context, e *Entry) bool {
+	permissions, _ := b.Permissions(ctx) // One that cannot be read covers nothing.
+	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool {
+		matches, _ := path.Match(p.Action, e.Action)
+		return p.Domain == e.Session.Domain && p.Account == e.Session.Account && (matches || p.Action == e.Action)
+	})
+}

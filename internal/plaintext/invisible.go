@@ -1,0 +1,46 @@
+package plaintext
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Invisible is true of controls, format and tag characters, variation selectors,
+// fillers and private use.
+func Invisible(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' && r != '\n' && r != '\t' || r == 0x7f
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co, unicode.Zl, unicode.Zp,
+		unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point, unicode.Noncharacter_Code_Point)
+}
+
+// Escape spells a character as JSON does.
+func Escape(r rune) string {
+	if high, low := utf16.EncodeRune(r); r > 0xffff {
+		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
+	}
+	return fmt.Sprintf(`\u%04x`, r)
+}
+
+// SpelledOut returns the JSON of a value that is known to have one, with every
+// invisible character escaped, so that a person who is shown it misses nothing.
+func SpelledOut(value any) json.RawMessage {
+	var text, out bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	for _, r := range strings.TrimSuffix(text.String(), "\n") {
+		if Invisible(r) {
+			out.WriteString(Escape(r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.Bytes()
+}

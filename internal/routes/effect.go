@@ -1,0 +1,62 @@
+package routes
+
+import (
+	"slices"
+
+	"github.com/poppygo/poppy-go/internal/apidoc"
+)
+
+// An Effect is what a description says that an operation may do.
+type Effect struct {
+	// Scopes are those that it needs. They are shared, and must not be changed.
+	Scopes []string
+	// Consequential means that the Company marks it so, whatever its method.
+	Consequential bool
+}
+
+// maxScopes keeps the work of comparing lists small.
+const maxScopes = 64
+
+// scopesOf takes a longer list for one that says nothing.
+func scopesOf(requirements *apidoc.Node) []string {
+	if scopes := apidoc.Scopes(requirements); len(scopes) <= maxScopes {
+		return scopes
+	}
+	return nil
+}
+
+// or returns the effect of a request that may be for either operation. Where
+// their scopes differ, neither list vouches for it.
+func (e Effect) or(other Effect) Effect {
+	e.Consequential = e.Consequential || other.Consequential
+	if !slices.Equal(e.Scopes, other.Scopes) {
+		e.Scopes = nil
+	}
+	return e
+}
+
+// An operation is one method of a path.
+type operation struct {
+	method string
+	Effect
+}
+
+// add lists a method at n. A description can list one twice, told apart by a query.
+func (n *node) add(method string, effect Effect) {
+	for i := range n.operations {
+		if listed := &n.operations[i]; listed.method == method {
+			listed.Effect = listed.or(effect)
+			return
+		}
+	}
+	n.operations = append(n.operations, operation{method, effect})
+}
+
+func (n *node) effect(method string) (_ Effect, listed bool) {
+	for _, op := range n.operations {
+		if op.method == method {
+			return op.Effect, true
+		}
+	}
+	return Effect{}, false
+}

@@ -1,0 +1,32 @@
+package sessions
+
+import (
+	"context"
+	"time"
+
+	"github.com/poppygo/poppy-go/discovery"
+)
+
+// Recheck is for a request that is safe only while the Company lists e. If the
+// documents of v have expired, it reads them again, and moves the Session on if e
+// is gone. It reports whether it did. Documents that cannot be read prove nothing.
+func (s *Session) Recheck(ctx context.Context, v *View, e discovery.Extension) (moved bool, err error) {
+	if time.Now().Before(v.Company.ExpiresAt) || !v.Declares(e) {
+		return false, nil
+	}
+	company := s.latest(ctx, v)
+	if _, listed := company.Extension(e); listed {
+		return false, nil
+	}
+	return true, s.move(ctx, v, company, "")
+}
+
+func (s *Session) latest(ctx context.Context, v *View) *discovery.Company {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	company, err := s.manager.Sites.Discovery.Discover(ctx, v.Company.Domain)
+	if err != nil {
+		return v.Company
+	}
+	return company
+}
