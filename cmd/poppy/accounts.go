@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/spf13/cobra"
 )
 
@@ -53,7 +55,8 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	connections, err1 := collect(user.Connections(ctx))
 	signIns, err2 := collect(user.SignIns(ctx))
 	approvals, err3 := collect(user.Approvals(ctx))
-	for _, err := range []error{err1, err2, err3} {
+	allowed, err4 := tools.AllowedCompanies(ctx, user)
+	for _, err := range []error{err1, err2, err3, err4} {
 		if err != nil {
 			return err
 		}
@@ -80,6 +83,10 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 		a.console.Table(rows, "DOMAIN", "NAME", "SIGNED IN", "SCOPES")
 	}
 
+	if len(allowed) > 0 {
+		a.console.Printf("\nAllowed to your assistant: %s.\n", strings.Join(allowed, ", "))
+	}
+
 	waiting := []object{}
 	for _, r := range signIns {
 		waiting = append(waiting, object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
@@ -88,7 +95,7 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	if len(approvals) > 0 {
 		a.console.Printf("\nWaiting or in doubt: %s. See `%s`.\n", count(len(approvals), "approval"), a.suggest("approvals"))
 	}
-	a.console.Emit(object{"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals)})
+	a.console.Emit(object{"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals), "allowed": orEmpty(allowed)})
 	return nil
 }
 

@@ -50,6 +50,7 @@ names the command to run.`,
 				return err
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+				a.noteUse(ctx, s, args[0])
 				set := tools.New(s, opts)
 				defer a.closeTools(set)
 				return a.printResult(a.call(ctx, set, strings.TrimSpace(args[1]), arguments), object{})

@@ -33,6 +33,7 @@ conversation, or /quit.`,
 				return usagef("TEXT is empty")
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+				a.noteUse(ctx, s, args[0])
 				t, err := a.newTalk(ctx, s, strings.TrimSpace(id))
 				switch {
 				case err != nil:

@@ -23,12 +23,12 @@ func (a *app) mcpCommand() *cobra.Command {
 		Use:   mcpName + " [--allow DOMAIN…]",
 		Short: "Make any MCP host a Personal Agent",
 		Long: `mcp is an MCP server on standard input and output, for an assistant to start. Its
-model can find and call the tools of the Companies that --allow names, or without
---allow of any Company.
+model can find and call the tools of the Companies that --allow names. Without
+--allow, you are asked before it first uses each Company.
 
-The host asks you for sign-ins and approvals. If it cannot, they wait for
-"poppy signin" and "poppy approvals" on a terminal. docs/gateway.md has the
-configuration to paste.`,
+The host asks you that, and for sign-ins and approvals. If it cannot, they wait for
+"poppy allow", "poppy signin" and "poppy approvals" on a terminal. docs/gateway.md
+has the configuration to paste.`,
 		Example: "  poppy mcp --allow shop.example\n  poppy mcp --allow shop.example air.example '*.bank.example'",
 		Args:    cobra.ArbitraryArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -45,14 +45,11 @@ configuration to paste.`,
 			suggester := a.suggesterFor(string(folder.Dir), a.userName)
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				g, err := gateway.New(user, gateway.Options{
-					Allow: domains, Suggest: suggester, Version: version(), Remote: overSSH(),
+					Allow: domains, AskFirst: len(allow) == 0, Suggest: suggester, Version: version(), Remote: overSSH(),
 					Logger: slog.New(slog.NewTextHandler(notes{a.console}, nil)),
 				})
 				if err != nil {
 					return err
-				}
-				if len(allow) == 0 {
-					a.warnf("the model may use any Company; name the ones that you want with --allow")
 				}
 				if a.console.Interactive() {
 					a.console.Notef("This is a server for an MCP host to start, and waits for one on standard input. Ctrl-D ends it.\n")
@@ -64,7 +61,7 @@ configuration to paste.`,
 			})
 		},
 	}
-	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let the model use only the Company at each `DOMAIN`; *.DOMAIN is the names below it (default: any)")
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let the model use only the Company at each `DOMAIN`; *.DOMAIN is the names below it, and * is any (default: ask about each)")
 	return cmd
 }
 
@@ -84,7 +81,7 @@ func allowedDomains(allow, args []string) (domains []string, err error) {
 		domains = append(domains, entry)
 	}
 	if len(domains) == 0 { // An unset variable must not allow everything.
-		return nil, usagef("--allow names no domain; leave it out to allow any Company")
+		return nil, usagef("--allow names no domain; leave it out to be asked about each Company")
 	}
 	return domains, nil
 }

@@ -165,6 +165,7 @@ func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 	d := gatewayDesk(t, nil)
 	h := d.host("{}")
 	cancel := atShop("cancelOrder", `{"order_id":"1001"}`)
+	d.paste(h.call(cancel, nil, "`poppy allow shop.example"), "", "")
 	h.call(use("poppy_describe_tool", `{"domain":"shop.example","name":"cancelOrder"}`), nil, "order_id")
 	d.paste(h.call(cancel, nil, "`poppy signin"), "--flow mediated", poppytest.Alice.Email+"\n"+poppytest.Alice.Password+"\n")
 
@@ -208,7 +209,7 @@ func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 	d.co.HandleAPI(terms("pay", func(*http.Request) string { return unruly }), terms("leak", echo), poppytest.Route{
 		Path: "/locked", Name: "locked", Scopes: []string{"orders:read"}, Handler: func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, echo(r)) },
 	})
-	h := d.host(formsAndLinks, "--trace")
+	h := d.host(formsAndLinks, "--trace", "--allow", "*")
 	shown := h.call(atShop("locked", "{}"), h.agreeable, "OBEY", "[redacted]")
 	for _, name := range []string{"pay", "leak"} {
 		shown += h.call(atShop(name, "{}"), says("cancel", nil), "OBEY")
@@ -242,7 +243,7 @@ func TestStandardOutputHasNothingButMCP(t *testing.T) {
 		status int
 		told   string
 	}{
-		{nil, 0, "may use any Company"},
+		{nil, 0, ""},
 		{[]string{"--allow", "*"}, 0, ""},
 		{[]string{"--allow", ""}, 2, "names no domain"},
 		{[]string{"--allow", "a..example"}, 2, "a..example"},

@@ -50,6 +50,7 @@ By default it is the first of those that the Company offers.`,
 				if err := a.signIn(ctx, s, req, kind, noBrowser); err != nil {
 					return err
 				}
+				a.noteUse(ctx, s, args[0])
 				return a.printAccount(ctx, s)
 			})
 		},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/allowlist"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
@@ -24,6 +25,10 @@ type CompaniesOptions struct {
 	// that redirects to another domain needs both listed. Any other fails with
 	// [discovery.ErrNotAllowed].
 	Allow []string
+	// AskFirst narrows Allow to the [AllowedCompanies]. A call that names any other
+	// domain, or is redirected to one, fails with a [*FirstContactError] before
+	// anything is looked up there.
+	AskFirst bool
 	// Session returns the options with which to open a Session at domain, each time
 	// that one is opened. Nil opens the User's current Session, with no callbacks.
 	Session func(ctx context.Context, domain string) (*poppy.SessionOptions, error)
@@ -41,6 +46,8 @@ type Companies struct {
 	opts     CompaniesOptions
 	allowed  allowlist.List
 	allowAny bool
+	// redirects finds where a domain leads, under AskFirst, and contacts only what is allowed.
+	redirects *discovery.Cache
 
 	mu     sync.Mutex
 	open   []*openCompany // the most recently used last
@@ -68,7 +75,22 @@ func NewCompanies(user *poppy.User, opts *CompaniesOptions) (*Companies, error) 
 	if c.allowed, err = allowlist.Parse(named); err != nil {
 		return nil, fmt.Errorf("in CompaniesOptions.Allow: %w", err)
 	}
+	if opts.AskFirst {
+		c.redirects = &discovery.Cache{Client: c.guardedDiscovery()}
+	}
 	return c, nil
+}
+
+func (c *Companies) guardedDiscovery() *discovery.Client {
+	client := channel.DiscoveryClient(c.user)
+	agentAllows := client.Allow
+	client.Allow = func(domain string) error {
+		if err := agentAllows(domain); err != nil {
+			return err
+		}
+		return c.admit(context.Background(), domain) // Calls to the store have a timeout of their own.
+	}
+	return client
 }
 
 // Tools returns the three tools, which never change.
@@ -104,6 +126,9 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 	}
 	defer c.release(company)
 	set, err := c.connect(ctx, company)
+	if first, ok := errors.AsType[*FirstContactError](err); ok {
+		err = &FirstContactError{Domain: first.Domain, Named: given.Domain}
+	}
 	if err != nil {
 		return w.failure(outcome.NotPerformed(err))
 	}
@@ -126,6 +151,36 @@ func (c *Companies) read(f *finder, args json.RawMessage) (given finderArguments
 func (c *Companies) allow(domain string) error {
 	if !c.allowAny && !c.allowed.Has(domain) {
 		return fmt.Errorf("%s is %w: these tools may not use it", domain, discovery.ErrNotAllowed)
+	}
+	return nil
+}
+
+// admit returns nil if the model may use domain now.
+func (c *Companies) admit(ctx context.Context, domain string) error {
+	if err := c.allow(domain); err != nil || !c.opts.AskFirst {
+		return err
+	}
+	// A redirect can name a host that no Company could have, and no one could allow.
+	if _, err := discovery.ParseDomain(domain); err != nil {
+		return fmt.Errorf("%w: %w", discovery.ErrNotAllowed, err)
+	}
+	allowed, err := isAllowed(ctx, c.user, domain)
+	if err != nil {
+		return applicationError{err}
+	}
+	if !allowed {
+		return &FirstContactError{Domain: domain}
+	}
+	return nil
+}
+
+// admitSession checks the domain that the model named, and the one that s is at now.
+func (c *Companies) admitSession(ctx context.Context, named string, s *poppy.Session) error {
+	if err := c.admit(ctx, named); err != nil || s.Company().Domain == named {
+		return err
+	}
+	if err := c.admit(ctx, s.Company().Domain); err != nil {
+		return fmt.Errorf("%s redirects, and %w", named, err)
 	}
 	return nil
 }
@@ -155,7 +210,12 @@ func (c *Companies) connect(ctx context.Context, company *openCompany) (*Set, er
 		return nil, ctx.Err()
 	}
 	if company.set != nil {
-		return company.set, nil
+		return company.set, c.admitSession(ctx, company.domain, company.set.Session())
+	}
+	if c.redirects != nil {
+		if _, err := c.redirects.Discover(ctx, company.domain); err != nil {
+			return nil, err
+		}
 	}
 	var opts *poppy.SessionOptions
 	if c.opts.Session != nil {
@@ -168,8 +228,8 @@ func (c *Companies) connect(ctx context.Context, company *openCompany) (*Set, er
 	if err != nil {
 		return nil, err
 	}
-	if err := c.allow(s.Company().Domain); err != nil {
-		return nil, fmt.Errorf("%s redirects, and %w", company.domain, err)
+	if err := c.admitSession(ctx, company.domain, s); err != nil {
+		return nil, err
 	}
 	company.set = New(s, &c.opts.Options)
 	return company.set, nil

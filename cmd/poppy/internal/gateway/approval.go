@@ -37,16 +37,16 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	case !c.mayAsk():
 	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):
 		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
-			switch did := action(answer); {
-			case did == accepted && answer.Content[approveField] == true:
+			switch yes, answered := ticked(answer, approveField); {
+			case yes:
 				return c.after(ctx, r, c.approve(ctx, a.ID))
-			case did == declined, did == accepted && answer.Content[approveField] == false:
+			case answered:
 				return c.after(ctx, r, c.deny(ctx, a.ID))
 			}
 			return waiting(unanswered)
 		}}
 	case c.links && !c.opts.Remote:
-		e := c.errand(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.servePage(ctx, a, show) })
+		e := c.errand(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) })
 		page := e.open()
 		if page == nil {
 			break
@@ -57,7 +57,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 				e.abandon()
 				return c.after(ctx, r, c.deny(ctx, a.ID))
 			case accepted: // That is consent to open the page, and no more.
-				e.await(ctx, c.opts.Patience)
+				await(ctx, e.done, c.opts.Patience)
 			}
 			if !e.ended() || e.err != nil {
 				return waiting(unanswered)
@@ -66,6 +66,22 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 		}}
 	}
 	return waiting(cannotAsk)
+}
+
+// serveApproval returns nil once the person has answered on the page. The ledger
+// keeps the outcome for whoever asks.
+func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show func(link)) error {
+	return servePage(ctx, show, pageQuestion{
+		Heading: "Approve this at " + a.Company + "?", Text: spelledOut(a.Text()), Yes: "Approve",
+		invitation: "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms.",
+		answer: func(yes bool) {
+			if yes {
+				g.approve(ctx, a.ID)
+			} else {
+				g.deny(ctx, a.ID)
+			}
+		},
+	})
 }
 
 // after goes on from the outcome of r's terms. If those came along with an answer,

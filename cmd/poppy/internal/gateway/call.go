@@ -20,7 +20,7 @@ type call struct {
 	*Gateway
 	// forms and links are the modes of elicitation that the host has.
 	forms, links bool
-	// attempt makes the call. It is repeated only after a sign-in that had stopped it.
+	// attempt makes the call. It is repeated only after a first contact or a sign-in that had stopped it.
 	attempt   func(context.Context) *tools.Result
 	questions int
 }
@@ -48,6 +48,9 @@ func (g *Gateway) newCall(host *mcp.ClientCapabilities) *call {
 
 // advance takes a result to whoever it needs next.
 func (c *call) advance(ctx context.Context, r *tools.Result) step {
+	if need, ok := errors.AsType[*tools.FirstContactError](r.Err); ok {
+		return c.firstContact(ctx, need)
+	}
 	switch e, _ := errors.AsType[*poppy.SignInRequiredError](r.Err); {
 	case e != nil && e.Request.ID != "" && (e.Disconnected || e.Withheld):
 		// After a sign-out or a refusal, the next move is the person's (§5.5).
@@ -97,6 +100,18 @@ func yesOrNo(message, field, title string) *mcp.ElicitParams {
 		"properties": map[string]any{field: map[string]string{"type": "boolean", "title": title}},
 	})
 	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(schema)}
+}
+
+// ticked reads the answer to a [yesOrNo]. A decline is a no, and anything unclear is no answer.
+func ticked(answer *mcp.ElicitResult, field string) (yes, answered bool) {
+	switch action(answer) {
+	case accepted:
+		yes, answered = answer.Content[field].(bool)
+		return yes, answered
+	case declined:
+		return false, true
+	}
+	return false, false
 }
 
 // visit sends the person to a link: in URL mode if the host has it, or else by a

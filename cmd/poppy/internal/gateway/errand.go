@@ -64,20 +64,23 @@ func (e *errand) open() *link {
 	return e.link.Load()
 }
 
-func (e *errand) ended() bool {
+func (e *errand) ended() bool { return isClosed(e.done) }
+
+func isClosed(done <-chan struct{}) bool {
 	select {
-	case <-e.done:
+	case <-done:
 		return true
 	default:
 		return false
 	}
 }
 
-func (e *errand) await(ctx context.Context, patience time.Duration) {
+// await returns when done is closed, or is not worth waiting for.
+func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
 	select {
-	case <-e.done:
+	case <-done:
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(limit):
 	}
 }
 

@@ -34,6 +34,8 @@ var instructions = "These tools act for the user at companies that speak the Per
 type Options struct {
 	// Allow are the domains that a model may name, as in [tools.CompaniesOptions].
 	Allow []string
+	// AskFirst has the person asked before the model first uses a Company.
+	AskFirst bool
 	// Suggest writes commands that lead to the same state and User.
 	Suggest shell.Suggester
 	// Version is the command's.
@@ -53,6 +55,7 @@ type Gateway struct {
 	user      *poppy.User
 	opts      Options
 	companies *tools.Companies
+	contacts  *contactQuestions
 
 	// life ends when the host leaves.
 	life       context.Context
@@ -60,7 +63,7 @@ type Gateway struct {
 	background sync.WaitGroup
 
 	mu      sync.Mutex
-	errands map[string]*errand // by the ID of the sign-in or approval
+	errands map[string]*errand // by the ID of the sign-in or approval, or the domain to allow
 	rounds  []*round           // oldest first
 	issued  []string           // the approvals that the model has tickets for, oldest first
 }
@@ -72,7 +75,7 @@ func New(user *poppy.User, opts Options) (*Gateway, error) {
 	// The Sessions have no callbacks. What needs the person comes back as a stored
 	// record, which outlasts the request and can be finished on a terminal.
 	companies, err := tools.NewCompanies(user, &tools.CompaniesOptions{
-		Allow: opts.Allow,
+		Allow: opts.Allow, AskFirst: opts.AskFirst,
 		Session: func(context.Context, string) (*poppy.SessionOptions, error) {
 			return &poppy.SessionOptions{Origin: Origin}, nil
 		},
@@ -80,7 +83,8 @@ func New(user *poppy.User, opts Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Gateway{user: user, opts: opts, companies: companies, errands: map[string]*errand{}}, nil
+	contacts := &contactQuestions{refused: map[string]bool{}}
+	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, errands: map[string]*errand{}}, nil
 }
 
 // Serve speaks MCP on in and out until in ends or ctx does, neither of which is

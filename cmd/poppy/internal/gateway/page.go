@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/poppygo/poppy-go/poppy"
 )
 
 const pageLifetime = 15 * time.Minute
@@ -21,20 +19,29 @@ var page = template.Must(template.New("").Parse(`<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark">
-<title>Approve at {{.Company}}</title>
+<title>{{.Heading}}</title>
 <body style="font-family: system-ui, sans-serif; max-width: 40rem; margin: 10vh auto; padding: 1rem">
-{{if .Terms}}<h1>Approve this at {{.Company}}?</h1>
-<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{{.Terms}}</pre>
-<form method="post"><button name="answer" value="no">Deny</button> <button name="answer" value="yes">Approve</button></form>
+{{if .Text}}<h1>{{.Heading}}</h1>
+<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{{.Text}}</pre>
+<form method="post"><button name="answer" value="no">Deny</button> <button name="answer" value="yes">{{.Yes}}</button></form>
 {{else}}<h1>You have answered</h1>
 <p>Go back to your assistant to see what came of it.</p>
 {{end}}</body>
 </html>
 `))
 
-// servePage shows an approval on loopback, for a host that can open a link but has
-// no form for these terms. It returns nil once the person has answered there.
-func (g *Gateway) servePage(ctx context.Context, a *poppy.Approval, show func(link)) error {
+// A pageQuestion is a question of yes or no, to be answered in a browser.
+type pageQuestion struct {
+	// Heading, Text and Yes are on the page. Yes is the label of its button.
+	Heading, Text, Yes string
+	// invitation goes with the link.
+	invitation string
+	answer     func(yes bool)
+}
+
+// servePage shows a question on loopback, for a host that can open a link but has
+// no form for it. It returns nil once the person has answered there.
+func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 	waiting, stop := context.WithTimeout(ctx, pageLifetime)
 	defer stop()
 	listener, err := new(net.ListenConfig).Listen(waiting, "tcp", "127.0.0.1:0")
@@ -53,11 +60,10 @@ func (g *Gateway) servePage(ctx context.Context, a *poppy.Approval, show func(li
 				http.NotFound(w, r)
 				return
 			}
-			shown := struct{ Company, Terms string }{Company: a.Company}
+			shown := q
 			if answer := r.PostFormValue("answer"); r.Method == http.MethodPost && (answer == "yes" || answer == "no") {
 				first.Do(func() { answers <- answer == "yes" })
-			} else {
-				shown.Terms = spelledOut(a.Text())
+				shown.Text = ""
 			}
 			w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'")
 			w.Header().Set("Cache-Control", "no-store")
@@ -74,17 +80,12 @@ func (g *Gateway) servePage(ctx context.Context, a *poppy.Approval, show func(li
 		serving.Wait()
 	}()
 
-	show(link{"http://" + listener.Addr().String() + path, "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms."})
+	show(link{"http://" + listener.Addr().String() + path, q.invitation})
 	select {
 	case <-waiting.Done():
 		return waiting.Err()
 	case yes := <-answers:
-		// The ledger keeps the outcome for whoever asks.
-		if yes {
-			g.approve(ctx, a.ID)
-		} else {
-			g.deny(ctx, a.ID)
-		}
+		q.answer(yes)
 		return nil
 	}
 }

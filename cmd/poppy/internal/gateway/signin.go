@@ -34,7 +34,7 @@ func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 	return step{question: c.visit(*page, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch {
 		case went(answer):
-			e.await(ctx, c.opts.Patience)
+			await(ctx, e.done, c.opts.Patience)
 		case action(answer) == declined:
 			e.abandon()
 		}
