@@ -23,7 +23,10 @@ const (
 )
 
 func (a *app) folder() (state.Folder, error) {
-	f := state.Folder{Dir: statedir.Dir(a.stateDir), Portable: a.stateDir != "", Keyring: state.SystemKeyring(), Suggest: a.suggester()}
+	f := state.Folder{
+		Dir: statedir.Dir(a.stateDir), Portable: a.stateDir != "", Keyring: state.SystemKeyring(),
+		GivenSealingKey: os.Getenv(state.SealingKeyVariable), Suggest: a.suggester(),
+	}
 	if f.Dir == "" {
 		config, err := os.UserConfigDir()
 		if err != nil {

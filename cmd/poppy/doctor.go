@@ -76,6 +76,7 @@ func (a *app) doctor(ctx context.Context) error {
 	} else {
 		e.add("store", "ok", "%s opens with the key in %s", folder.DatabasePath(), folder.SealingPlace(id))
 	}
+	e.checkSealingKey(folder)
 	stop()
 	if err != nil {
 		return err
@@ -109,6 +110,17 @@ func (e *examination) checkKey(folder state.Folder) {
 		return
 	}
 	e.add("key", "ok", "%s", folder.KeyPath())
+}
+
+// checkSealingKey warns unless the person chose a folder that holds everything.
+func (e *examination) checkSealingKey(folder state.Folder) {
+	switch {
+	case !folder.HoldsSealingKey():
+	case folder.Portable:
+		e.add("sealing", "ok", "%s", sealingKeyRisk(folder))
+	default:
+		e.add("sealing", "warning", "%s", sealingKeyRisk(folder))
+	}
 }
 
 func (e *examination) checkPublished(ctx context.Context, agent *poppy.Agent, clientID string) {

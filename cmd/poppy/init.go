@@ -87,12 +87,25 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 	if newKey {
 		verb = "Made"
 	}
-	a.console.Printf("%s the agent's private key, %s. Never publish it.\n\n", verb, folder.KeyPath())
+	a.console.Printf("%s the agent's private key, %s. Never publish it.\n", verb, folder.KeyPath())
+	a.console.Printf("Your sign-ins are sealed with the key in %s.\n\n", folder.SealingPlace(id))
+	if folder.HoldsSealingKey() {
+		a.warnf("%s", sealingKeyRisk(folder))
+	}
 	a.console.Printf("Publish these on any static host, each at exactly its URL, with no redirect:\n\n")
 	a.console.Table(rows, "FILE", "URL")
 	a.console.Printf("\nThen run `%s` to check them.\n", a.suggest("doctor"))
-	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "files": files})
+	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "sealing_key": folder.SealingPlace(id), "files": files})
 	return nil
+}
+
+func sealingKeyRisk(folder state.Folder) string {
+	why := "as no keyring took it"
+	if folder.Portable {
+		why = "so that a --state folder can be moved"
+	}
+	return "the sealing key is beside the database, " + why + ". Whoever can read the folder, or a backup of it, can act in your accounts. " +
+		"To keep it apart, give the text of " + folder.SealingKeyPath() + " in " + state.SealingKeyVariable + ", and delete that file"
 }
 
 // checkInit refuses wrong usage before anything is created.

@@ -134,3 +134,41 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	d.write("state/state.db", []byte(strings.Repeat("no database ", 100)))
 	finds("not a SQLite database")
 }
+
+func TestSealingKey_BesideTheDatabase(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux can a test keep the real keyring out of reach")
+	}
+	t.Parallel()
+	d := newDesk(t, nil)
+	d.contains(d.run("init", "--client-id", testClientID, "--out", "portable").exits(0).stderr, "beside the database", "can be moved")
+	d.flags = d.flags[2:]
+	d.contains(d.run("init", "--client-id", testClientID, "--out", "public").exits(0).stderr, "beside the database", "no keyring")
+	d.publish().signIn(poppytest.Alice)
+	d.contains(d.ok("doctor").text("checks"), "name:sealing status:warning")
+
+	key := strings.TrimSpace(string(d.read("config/poppy/sealing.key")))
+	d.must(os.Remove(d.path("config/poppy/sealing.key")))
+	d.contains(d.fails("state_locked", "status").text("message"), "POPPY_SEALING_KEY")
+	d.env = append(d.env, "POPPY_SEALING_KEY="+key)
+	d.ok("call", shop, "listOrders")
+	if report := d.run("doctor").exits(0).stdout; strings.Contains(report, "warning") || strings.Contains(report, key) {
+		t.Errorf("with the key apart:\n%s", report)
+	}
+}
+
+func TestSealingKey_FromTheEnvironment(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.ok("status")
+	second := []string{"init", "--client-id", testClientID, "--out", "second-public", "--state", "second"}
+	d.env = append(d.env, "POPPY_SEALING_KEY=a password")
+	d.contains(d.fails("state_locked", second...).text("message"), "POPPY_SEALING_KEY", "not a password")
+	d.env = append(d.env, "POPPY_SEALING_KEY="+strings.Repeat("0123456789abcdef", 4))
+	d.ok(second...).is("sealing_key", "the variable POPPY_SEALING_KEY")
+	d.ok("status", "--state", "second")
+	if _, err := os.Stat(d.path("second/sealing.key")); err == nil {
+		t.Error("the key was written beside the database")
+	}
+	d.ok("status") // This folder keeps to its own key.
+}

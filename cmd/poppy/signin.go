@@ -85,13 +85,8 @@ func signInRequest(ctx context.Context, s *poppy.Session, scopes []string) (req 
 }
 
 func (a *app) signIn(ctx context.Context, s *poppy.Session, req signin.Request, kind signin.Kind, noBrowser bool) error {
-	p := &signInPrompts{app: a, company: s.Company(), browser: !noBrowser && a.console.Interactive(), stop: func() {}}
+	p := &signInPrompts{app: a, company: s.Company(), scopes: req.Scopes, browser: !noBrowser && a.console.Interactive(), stop: func() {}}
 	defer func() { p.stop() }()
-	if kind == "" && a.console.Interactive() && overSSH() {
-		if _, err := signin.Rank(p.company, req, p.flow(signin.KindDevice)); err == nil {
-			kind = signin.KindDevice
-		}
-	}
 	return s.SignIn(ctx, p.flow(kind), req)
 }
 

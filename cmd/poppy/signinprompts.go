@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -21,7 +22,10 @@ import (
 type signInPrompts struct {
 	*app
 	company *discovery.Company
+	scopes  []string
 	browser bool
+	// port is where a Direct Sign-In waits for the browser.
+	port string
 	// stop ends the spinner.
 	stop func()
 }
@@ -30,7 +34,7 @@ type signInPrompts struct {
 func (p *signInPrompts) flow(kind signin.Kind) signin.Flow {
 	switch kind {
 	case signin.KindDirect:
-		return signin.Direct{Open: p.open}
+		return signin.Direct{Open: p.open, Listen: tunnel.Listen(&p.port)}
 	case signin.KindDevice:
 		return signin.Device{Show: p.show}
 	case signin.KindMediated:
@@ -47,13 +51,26 @@ func (p *signInPrompts) wait() {
 func (p *signInPrompts) open(_ context.Context, link string) error {
 	p.console.Emit(object{"prompt": signin.KindDirect, "url": link, "domain": p.company.Domain, "name": p.company.Name})
 	if !p.console.JSON || p.console.Interactive() {
-		p.console.Notef("To sign in at %s, open this in a browser on this computer:\n\n  %s\n\n", boldCompany(p.company.Name, p.company.Domain), link)
+		p.printLink(link)
 	}
 	if p.browser {
 		openBrowser(link)
 	}
 	p.wait()
 	return nil
+}
+
+func (p *signInPrompts) printLink(link string) {
+	company := boldCompany(p.company.Name, p.company.Domain)
+	if !overSSH() {
+		p.console.Notef("To sign in at %s, open this in a browser on this computer:\n\n  %s\n\n", company, link)
+		return
+	}
+	p.console.Notef("To sign in at %s, run this on your own computer, with the HOST that you log in to:\n\n  %s\n\nThen open this in a browser there:\n\n  %s\n\n",
+		company, tunnel.Command(p.port), link)
+	if _, err := signin.Rank(p.company, signin.Request{Scopes: p.scopes}, p.flow(signin.KindDevice)); err == nil {
+		p.console.Notef("Or sign in with a code instead: `%s`\n\n", p.suggester().SignIn(p.company.Domain, p.scopes, "--flow", string(signin.KindDevice)))
+	}
 }
 
 func (p *signInPrompts) show(_ context.Context, prompt signin.DevicePrompt) error {

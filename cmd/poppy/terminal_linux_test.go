@@ -216,3 +216,16 @@ func TestOnATerminalChatListensAndAsks(t *testing.T) {
 	d.contains(p.exits(0), "--conversation "+d.co.Conversations()[0].ID())
 	d.performed("cancelOrder", 1)
 }
+
+func TestSignIn_OverSSH(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	d.env = append(d.env, "SSH_CONNECTION=127.0.0.1 50000 127.0.0.1 22")
+	p := d.onTerminal("signin", shop, "--scope", "orders:write", "--no-browser")
+	link := p.expect(`(https://id\S+)\s`)
+	if !regexp.MustCompile(`ssh -N -L [1-9]\d+:127.0.0.1:[1-9]\d+ HOST`).MatchString(p.screen) || strings.Contains(link, "user_code") {
+		t.Fatalf("want Direct Sign-In, and the port to forward:\n%s", p.screen)
+	}
+	d.must(d.co.Consent(t.Context(), link))
+	d.contains(p.exits(0), "--scope orders:write --flow device --state", "Signed in")
+}

@@ -53,8 +53,7 @@ func (c *call) advance(ctx context.Context, r *tools.Result) step {
 	}
 	switch e, _ := errors.AsType[*poppy.SignInRequiredError](r.Err); {
 	case e != nil && e.Request.ID != "" && (e.Disconnected || e.Withheld):
-		// After a sign-out or a refusal, the next move is the person's (§5.5).
-		return c.signInElsewhere(r, e.Request, "Only if the user wants to sign in: ")
+		return c.signInIfAsked(r, e.Request)
 	case r.SignIn != nil:
 		return c.signIn(ctx, r)
 	case r.Approval != nil:

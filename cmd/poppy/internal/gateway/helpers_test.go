@@ -58,7 +58,11 @@ func newWorld(t *testing.T, opts *poppytest.Options) *world {
 
 // user returns Alice as another process has her.
 func (w *world) user() *poppy.User {
-	return agenttest.New(w, w.co, func(c *poppy.Config) { c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin(nil)} }).User("alice")
+	return agenttest.New(w, w.co, func(c *poppy.Config) {
+		c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin(nil)}
+		_, inMemory := w.store.(*store.Memory)
+		c.InsecureUnsealedStore = !inMemory
+	}).User("alice")
 }
 
 func (w *world) signIn() { agenttest.SignIn(w, agenttest.Open(w, w.user(), w.co, nil)) }

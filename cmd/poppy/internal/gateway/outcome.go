@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,13 +22,13 @@ const (
 var outcomeDescription = tools.Tool{
 	Name: outcomeTool,
 	Description: "Learn what became of a call that waited for the user's approval, and get its result. It approves nothing, and never causes the action again. " +
-		"If the terms still wait, the user is asked again where that is possible. Without a ticket it lists the latest tickets, as after a call that timed out.",
+		"If the terms still wait, or the ticket is a sign-in's, the user is asked again where that is possible. Without a ticket it lists the latest tickets, as after a call that timed out.",
 	InputSchema: json.RawMessage(`{"type":"object","properties":{"ticket":{"type":"string","description":"From the result of the call that waited."}},"additionalProperties":false}`),
 	Hints:       tools.Hints{Idempotent: true},
 }
 
-// ticket is the model's name for an approval. No command takes it, and the ID
-// cannot be worked out from it. It needs no storing, so it survives a restart.
+// ticket is the model's name for an approval or a sign-in. No command takes it, and
+// the ID cannot be worked out from it. It needs no storing, so it survives a restart.
 func ticket(id string) string {
 	sum := sha256.Sum256([]byte("gateway ticket " + id))
 	return fmt.Sprintf("ticket-%x", sum[:8])
@@ -40,7 +41,11 @@ func (g *Gateway) howToFollow(a *poppy.Approval) string {
 	if !slices.Contains(g.issued, a.ID) {
 		g.issued = append(slices.Delete(g.issued, 0, max(len(g.issued)+1-maxListed, 0)), a.ID)
 	}
-	return fmt.Sprintf(`call %s with {"ticket":%q}.`, outcomeTool, ticket(a.ID))
+	return followTicket(a.ID)
+}
+
+func followTicket(id string) string {
+	return fmt.Sprintf(`call %s with {"ticket":%q}.`, outcomeTool, ticket(id))
 }
 
 func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
@@ -51,13 +56,21 @@ func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
 	if given.Ticket = strings.TrimSpace(given.Ticket); given.Ticket == "" {
 		return c.listTickets(ctx)
 	}
+	var unread error // One damaged record must not hide the others.
 	for a, err := range c.user.Ledger(ctx) {
-		if err != nil {
-			return c.finish(tools.Outcome(ctx, c.user, nil, err, nil))
-		}
-		if a.Origin == Origin && ticket(a.ID) == given.Ticket {
+		unread = errors.Join(unread, err)
+		if err == nil && a.Origin == Origin && ticket(a.ID) == given.Ticket {
 			return c.report(ctx, a.ID)
 		}
+	}
+	for request, err := range c.user.SignIns(ctx) {
+		unread = errors.Join(unread, err)
+		if err == nil && ticket(request.ID) == given.Ticket {
+			return c.signIn(ctx, &tools.Result{SignIn: request, Text: "A call that needed this sign-in can be made again once the user has signed in."})
+		}
+	}
+	if unread != nil {
+		return c.finish(tools.Outcome(ctx, c.user, nil, unread, nil))
 	}
 	return say(true, "No call has that ticket. Give it exactly as you got it, or leave it out to list the latest.")
 }

@@ -3,11 +3,10 @@ package gateway
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -17,13 +16,20 @@ import (
 
 // signIn takes the person through the sign-in that r waits for.
 func (c *call) signIn(ctx context.Context, r *tools.Result) step {
+	switch {
+	case !c.mayAsk():
+		return c.signInElsewhere(r, r.SignIn, cannotAsk)
+	case len(r.SignIn.Scopes) == 0:
+		return c.signInWithoutScopes(ctx, r)
+	}
+	return c.signInFor(ctx, r, r.SignIn.Scopes)
+}
+
+func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) step {
 	request := r.SignIn
 	onTerminal := func(lead string) step { return c.signInElsewhere(r, request, lead) }
-	if !c.mayAsk() {
-		return onTerminal(cannotAsk)
-	}
-
-	e := c.errand(ctx, request.ID, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, show) })
+	key := request.ID + " " + strings.Join(scopes, " ")
+	e := c.errand(ctx, key, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, scopes, show) })
 	page := e.open()
 	switch {
 	case page == nil && e.ended() && e.err == nil: // They have just finished, for another call.
@@ -42,10 +48,9 @@ func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 		case ended && e.err == nil:
 			return c.afterSignIn(ctx, r)
 		case action(answer) == declined, ended && errors.Is(e.err, signin.ErrDenied):
-			_ = c.user.CancelSignIn(ctx, request.ID) // Left alone, it expires.
-			return c.refusedSignIn(r)
+			return c.refusedSignIn(ctx, r)
 		case ended:
-			return onTerminal("The sign-in failed. ")
+			return onTerminal(signInFailed)
 		case went(answer):
 			return onTerminal("The user has the link, and has not finished yet. Only if it does not work for them: ")
 		}
@@ -54,7 +59,21 @@ func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 }
 
 func (c *call) signInElsewhere(r *tools.Result, request *poppy.SignInRequest, lead string) step {
-	notes := []string{lead + c.howToSignIn(request)}
+	return c.awaitingSignIn(r, lead+c.howToSignIn(request))
+}
+
+// signInIfAsked follows a sign-out, a sign-in that has ended, or a refusal. The
+// next move is then the person's (§5.5), so they get no link until they want one.
+func (c *call) signInIfAsked(r *tools.Result, request *poppy.SignInRequest) step {
+	const lead = "Only if the user wants to sign in: "
+	if !c.mayAsk() {
+		return c.signInElsewhere(r, request, lead)
+	}
+	return c.awaitingSignIn(r, lead+followTicket(request.ID)+" That gives them the link. Or else: "+c.howToSignIn(request))
+}
+
+func (c *call) awaitingSignIn(r *tools.Result, how string) step {
+	notes := []string{how}
 	if r.Approval != nil {
 		notes = append(notes, "Once they have signed in, "+c.howToFollow(r.Approval))
 	}
@@ -63,32 +82,36 @@ func (c *call) signInElsewhere(r *tools.Result, request *poppy.SignInRequest, le
 
 // runSignIn offers no Mediated Sign-In, which would take credentials through the
 // host. It leaves the stored request free for a terminal to finish.
-func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, show func(link)) (err error) {
+func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, scopes []string, show func(link)) (err error) {
 	defer func() {
 		if err != nil && ctx.Err() == nil {
 			g.opts.Logger.WarnContext(ctx, "a sign-in through the host did not succeed", "company", request.Company, "error", err)
 		}
 	}()
-	s, err := g.user.Open(ctx, request.Company, &poppy.SessionOptions{Account: request.Account, Origin: Origin})
+	s, err := g.openToSignIn(ctx, request)
 	if err != nil {
 		return err
 	}
-	wanted := signin.Request{Scopes: request.Scopes, Resources: request.Resources}
-	if len(wanted.Scopes) == 0 { // The service named none. The person sees these, and can refuse.
-		wanted.Scopes = slices.Sorted(maps.Keys(s.Company().Scopes))
-	}
-	direct := signin.Direct{Open: func(_ context.Context, url string) error {
-		show(link{url, signInMessage(request, wanted.Scopes, "")})
+	var port string
+	direct := signin.Direct{Listen: tunnel.Listen(&port), Open: func(_ context.Context, url string) error {
+		message := signInMessage(request, scopes, "")
+		if g.opts.Remote {
+			message += "\n\nThis runs on another computer. Unless your host forwards ports, first run this on yours, with the HOST that you log in to:\n\n" +
+				literal(tunnel.Command(port)) + "\n\nOr, if the company offers it, sign in with a code on a terminal of that HOST:\n\n" +
+				literal(g.opts.Suggest.SignIn(request.Company, scopes, "--flow", string(signin.KindDevice)))
+		}
+		show(link{url, message})
 		return nil
 	}}
 	device := signin.Device{Show: func(_ context.Context, prompt signin.DevicePrompt) error {
 		show(link{prompt.URL, signInMessage(request, prompt.Scopes, prompt.UserCode)})
 		return nil
 	}}
-	if _, unavailable := signin.Rank(s.Company(), wanted, device); g.opts.Remote && unavailable == nil {
-		return s.SignIn(ctx, device, wanted)
-	}
-	return s.SignIn(ctx, signin.BestOf(direct, device), wanted)
+	return s.SignIn(ctx, signin.BestOf(direct, device), signin.Request{Scopes: scopes, Resources: request.Resources})
+}
+
+func (g *Gateway) openToSignIn(ctx context.Context, request *poppy.SignInRequest) (*poppy.Session, error) {
+	return g.user.Open(ctx, request.Company, &poppy.SessionOptions{Account: request.Account, Origin: Origin})
 }
 
 func signInMessage(request *poppy.SignInRequest, scopes []string, code string) string {
@@ -115,7 +138,8 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	return c.advance(ctx, &rest)
 }
 
-func (c *call) refusedSignIn(r *tools.Result) step {
+func (c *call) refusedSignIn(ctx context.Context, r *tools.Result) step {
+	_ = c.user.CancelSignIn(ctx, r.SignIn.ID) // Left alone, it expires.
 	refusal := "The user chose not to sign in at " + r.SignIn.Company + ". Do not try again unless they ask."
 	if r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
 		return c.finish(r, refusal)

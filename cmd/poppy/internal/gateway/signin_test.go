@@ -3,6 +3,8 @@ package gateway_test
 import (
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,9 +39,8 @@ func TestASignInUsesURLModeWhereTheHostHasIt(t *testing.T) {
 
 func TestADeviceCodeGoesToThePerson(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		remote := version == withRounds // Each is a reason for Device Sign-In.
-		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect = !remote }))
-		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable, Options: gateway.Options{Remote: remote}})
+		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect = true }))
+		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable})
 		h.succeeds(atShop("listOrders", ""), "1001")
 		q := h.asked(1)[0]
 		link, _ := url.Parse(q.URL)
@@ -118,4 +119,55 @@ func TestAServiceThatNamesNoScopeCanBeSignedInTo(t *testing.T) {
 	}})
 	w.connect(hostOptions{}).fails(atShop("me", ""), "--scope SCOPE", "`poppy discover shop.example")
 	w.connect(hostOptions{has: both, person: w.agreeable}).succeeds(atShop("me", ""), "alice")
+}
+
+func TestSignIn_RemotePrefersDirect(t *testing.T) {
+	w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.PAR = poppytest.PAROff }))
+	h := w.connect(hostOptions{has: both, person: w.agreeable, Options: gateway.Options{Remote: true}})
+	h.succeeds(orders, "1001")
+	q := h.asked(1)[0]
+	link, _ := url.Parse(q.URL)
+	back, _ := url.Parse(link.Query().Get("redirect_uri"))
+	w.contains(q.Message, "ssh -N -L "+back.Port()+":"+back.Host+" HOST", "--flow device --state")
+}
+
+func TestSignIn_AgainAfterItWasLost(t *testing.T) {
+	eachWay(t, func(t *testing.T, version string) {
+		w := newWorld(t, apiOnly())
+		w.signIn()
+		w.co.Disconnect(poppytest.Alice.Name)
+		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable})
+		again := outcomeOf(h.fails(orders, "Only if the user wants to sign in"))
+		h.asked(0)
+		h.succeeds(again, "has now signed in")
+		h.succeeds(orders, "1001")
+		h.fails(again, "No call has that ticket")
+		h.asked(1)
+	})
+}
+
+func TestSignIn_NoScopeNamed(t *testing.T) {
+	eachWay(t, func(t *testing.T, version string) {
+		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Scopes = map[string]string{"admin": "Run\nthe account", "wallet": "Pay"} }))
+		w.co.HandleAPI(poppytest.Route{Path: "/wallet", Name: "wallet", Handler: func(rw http.ResponseWriter, r *http.Request) {
+			if poppytest.RequireScopes(rw, r) && !slices.Contains(poppytest.CallerOf(r).Scopes, "wallet") {
+				rw.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope"`)
+				rw.WriteHeader(http.StatusForbidden)
+			}
+		}})
+		h := w.connect(hostOptions{version: version, has: both, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+			if choice := regexp.MustCompile(`Access (\d): wallet`).FindStringSubmatch(q.Message); choice != nil {
+				return says("accept", map[string]any{"scope01": false, "scope0" + choice[1]: true})(q)
+			}
+			return w.agreeable(q)
+		}})
+		h.succeeds(atShop("wallet", ""))
+		q := h.asked(3)
+		w.contains(q[0].Message, "Access: orders:read\n")
+		w.contains(q[1].Message, "    Access 1: admin  Run the account\n")
+		account, err := agenttest.Open(t, w.user(), w.co, nil).Account(t.Context())
+		if err != nil || !slices.Equal(account.Scopes, []string{"orders:read", "wallet"}) {
+			t.Errorf("the agent holds %q: %v", account.Scopes, err)
+		}
+	})
 }

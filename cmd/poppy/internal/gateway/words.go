@@ -10,8 +10,9 @@ import (
 
 // Why a model is sent to the terminal.
 const (
-	cannotAsk  = "This host cannot put it to the user. "
-	unanswered = "The user has not answered here. "
+	cannotAsk    = "This host cannot put it to the user. "
+	unanswered   = "The user has not answered here. "
+	signInFailed = "The sign-in failed. "
 )
 
 func askToRun(command string) string {

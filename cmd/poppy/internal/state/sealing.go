@@ -13,6 +13,10 @@ import (
 	"github.com/zalando/go-keyring"
 )
 
+// SealingKeyVariable is the environment variable that can hold the sealing key, so
+// that it is apart from the database where there is no keyring.
+const SealingKeyVariable = "POPPY_SEALING_KEY"
+
 const (
 	keyringService = "poppy"
 	// A keyring that is this slow to take a key is passed over. Reading may wait
@@ -57,11 +61,23 @@ func (f Folder) SealingPlace(id *Identity) string {
 	if f.usesKeyring(id) {
 		return "the OS keyring"
 	}
+	if f.usesVariable(id) {
+		return "the variable " + SealingKeyVariable
+	}
 	return f.SealingKeyPath()
 }
 
+// HoldsSealingKey reports whether the sealing key lies beside the database.
+func (f Folder) HoldsSealingKey() bool { return exists(f.SealingKeyPath()) }
+
+// usesVariable is false of a folder that has a key of its own, which the variable
+// must not replace.
+func (f Folder) usesVariable(id *Identity) bool {
+	return f.GivenSealingKey != "" && id.KeyringEntry == "" && !f.HoldsSealingKey()
+}
+
 func (f Folder) usesKeyring(id *Identity) bool {
-	return id.KeyringEntry != "" && !exists(f.SealingKeyPath())
+	return id.KeyringEntry != "" && !f.HoldsSealingKey()
 }
 
 // SealingKey reads the key that Init made. It never makes one.
@@ -70,7 +86,10 @@ func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey,
 	if err == nil {
 		return key, nil
 	}
-	mend := "restore it"
+	if f.usesVariable(id) {
+		return key, fmt.Errorf("%w from %s: %w", ErrNoSealingKey, f.SealingPlace(id), err)
+	}
+	mend := "restore it, or give it in " + SealingKeyVariable
 	if f.usesKeyring(id) {
 		mend = "unlock the keyring, and run this in the login session that has it"
 	}
@@ -79,6 +98,9 @@ func (f Folder) SealingKey(ctx context.Context, id *Identity) (poppy.SealingKey,
 }
 
 func (f Folder) readSealingKey(ctx context.Context, id *Identity) (poppy.SealingKey, error) {
+	if f.usesVariable(id) {
+		return poppy.ParseSealingKey(f.GivenSealingKey)
+	}
 	if !f.usesKeyring(id) {
 		return f.ReadSealingKey()
 	}
@@ -96,11 +118,11 @@ func (f Folder) readSealingKey(ctx context.Context, id *Identity) (poppy.Sealing
 // lock the owner out of all that the old one sealed.
 func (f Folder) ensureSealingKey(ctx context.Context, id *Identity) error {
 	_, err := f.SealingKey(ctx, id)
-	if err == nil || f.HasDatabase() {
+	if err == nil || f.HasDatabase() || f.usesVariable(id) {
 		return err
 	}
 	key := poppy.NewSealingKey()
-	if f.Keyring != nil && !f.Portable && !exists(f.SealingKeyPath()) {
+	if f.Keyring != nil && !f.Portable && !f.HoldsSealingKey() {
 		entry := "sealing-key-" + rand.Text()
 		kept, err := within(ctx, keyringWriteTimeout, func() (string, error) {
 			if err := f.Keyring.Set(entry, key.Reveal()); err != nil {

@@ -33,6 +33,8 @@ type Folder struct {
 	Keyring Keyring
 	// Portable keeps a new sealing key in the folder, so that a copy of it works anywhere.
 	Portable bool
+	// GivenSealingKey is the value of [SealingKeyVariable].
+	GivenSealingKey string
 	// Suggest writes the commands that errors name.
 	Suggest shell.Suggester
 }
