@@ -66,6 +66,10 @@ func (c *call) advance(ctx context.Context, r *tools.Result) step {
 
 // finish gives the model a result, and notes of our own after it.
 func (c *call) finish(r *tools.Result, notes ...string) step {
+	if errors.Is(r.Err, poppy.ErrStoreUnavailable) || errors.Is(r.Err, poppy.ErrWrongKey) {
+		// The model is told no more than that the call failed, and the error can name an approval.
+		c.opts.Logger.Error("a call could not use the state folder", "run", c.command("doctor"))
+	}
 	if a := inDoubt(r.Err); a != nil {
 		notes = append(notes, "To try to find out, which cannot do it twice, "+c.howToFollow(a))
 	}

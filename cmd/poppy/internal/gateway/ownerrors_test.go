@@ -60,6 +60,7 @@ func TestOwnErrors_NeverReachTheHost(t *testing.T) {
 	failures := 0
 	for failed := true; failed; failures++ {
 		t.Run("", func(t *testing.T) {
+			failed = false
 			failing := &failingStore{Store: store.NewMemory()}
 			w := &world{t, co, failing}
 			h := w.connect(hostOptions{has: forms, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {

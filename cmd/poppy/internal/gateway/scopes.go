@@ -31,7 +31,9 @@ func (c *call) signInWithoutScopes(ctx context.Context, r *tools.Result) step {
 	if err != nil {
 		return c.signInElsewhere(r, r.SignIn, signInFailed)
 	}
-	listed := s.Company().Scopes
+	listed := maps.Clone(s.Company().Scopes)
+	delete(listed, "poppy:browser-sign-in") // It serves no API, and can give all of the account (§4.7).
+	delete(listed, "offline_access")        // It gives no access, and is added where an issuer needs it.
 	unheld := slices.DeleteFunc(slices.Sorted(maps.Keys(listed)), func(scope string) bool { return slices.Contains(account.Scopes, scope) })
 	readOnly := slices.DeleteFunc(slices.Clone(unheld), func(scope string) bool {
 		return listed[scope].Hints == nil || listed[scope].Hints.Changes != discovery.ChangesNone
