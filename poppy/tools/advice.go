@@ -52,6 +52,9 @@ func (w *writer) explain(err error) string {
 	if e, ok := ofThisCall[*noToolError](err); ok {
 		return w.explainNoTool(e)
 	}
+	if errors.Is(err, poppy.ErrNoStore) {
+		return "Not done: this needs the user's sign-in or approval, and the application is not set up to ask for either. Do not try again. Tell the user."
+	}
 	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok {
 		return w.signInAdvice(e, "Make the call again")
 	}

@@ -28,7 +28,7 @@ import (
 
 // setupErrors are the application's to mend, though its code did not return them.
 var setupErrors = []error{
-	poppy.ErrStoreUnavailable, poppy.ErrWrongKey, poppy.ErrNoPlugin, store.ErrNewerFormat,
+	poppy.ErrStoreUnavailable, poppy.ErrWrongKey, poppy.ErrNoPlugin, poppy.ErrNoStore, store.ErrNewerFormat,
 	session.ErrDelegationExpired, appcode.ErrReentered, ErrClosed,
 }
 

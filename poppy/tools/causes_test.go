@@ -87,12 +87,12 @@ func TestApplicationError_Config(t *testing.T) {
 						})
 					}).User("alice")
 					set := tools.New(agenttest.Open(t, user, co, nil), nil)
-					defer set.Close()
+					t.Cleanup(func() { _ = set.Close() })
 					companies, err := tools.NewCompanies(user, &tools.CompaniesOptions{Allow: []string{"*"}})
 					if err != nil {
 						t.Fatal(err)
 					}
-					defer companies.Close()
+					t.Cleanup(func() { _ = companies.Close() })
 					if _, err := set.Catalog(t.Context()); err != nil {
 						t.Fatal(err)
 					}
@@ -146,6 +146,17 @@ func TestApplicationError_AboutAnotherCall(t *testing.T) {
 	set := w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return false, other }})
 	if r := w.call(set, "searchProducts", ""); r.SignIn != nil || !strings.Contains(r.Text, "The application refused") {
 		t.Errorf("got %v\n%s", r.SignIn, r.Text)
+	}
+}
+
+func TestApplicationError_NoStore(t *testing.T) {
+	w := newWorld(t, nil)
+	user := agenttest.New(t, w.co, func(c *poppy.Config) { c.Store = nil }).User("alice")
+	set := tools.New(agenttest.Open(t, user, w.co, nil), &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return true, nil }})
+	t.Cleanup(func() { _ = set.Close() })
+	r := w.call(set, "addToCart", addTea)
+	if !errors.Is(r.Err, poppy.ErrNoStore) || !strings.Contains(r.Text, "the application is not set up") || strings.Contains(r.Text, "Config.Store") {
+		t.Errorf("got %v\n%s", r.Err, r.Text)
 	}
 }
 
