@@ -39,7 +39,7 @@ func printedInAField(v any) string {
 // printedForms returns how fmt would show the middle of a secret.
 func printedForms(secret []byte) []string {
 	part := secret[len(secret)/4:][:min(len(secret)/2, 16)]
-	return []string{string(part), fmt.Sprintf("%x", part), strings.Trim(fmt.Sprint(part), "[]")}
+	return []string{string(part), fmt.Sprintf("%x", part), strings.Trim(fmt.Sprintf("%d", part), "[]")}
 }
 
 // printedNumber returns how fmt would show a secret number, or a word of it.

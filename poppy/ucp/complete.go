@@ -75,7 +75,7 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 		return nil, c.invalid(opComplete, "%v", err)
 	}
 
-	verdict, err := c.session.Propose(ctx, proposal, c.deliver)
+	verdict, err := c.session.ProposeVia(ctx, proposal, send)
 	if verdict.Outcome == operations.Performed && verdict.Response == nil {
 		verdict.Response = &operations.Response{Incomplete: true}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/pause"
 	"github.com/poppygo/poppy-go/internal/strictjson"
@@ -18,15 +17,6 @@ import (
 // readsBeforeResend is how often a checkout is found still open before a
 // completion in doubt is sent again.
 const readsBeforeResend = 3
-
-// sendCompletion is the channel's [channel.Sender].
-func sendCompletion(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-	c, err := connect(ctx, s, &Options{})
-	if err != nil {
-		return operations.Reply{}, outcome.NotPerformed(err)
-	}
-	return c.deliver(ctx, d)
-}
 
 // A delivery is one go at an approved completion, by UCP's rules and not those
 // of Operations (UCP §6; UCP's Checkout, Complete Checkout).

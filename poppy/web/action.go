@@ -13,6 +13,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -120,7 +121,7 @@ type delivery struct {
 // propose takes p as far as it can go now. The Page is the site's last answer,
 // which can come with an error.
 func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, error) {
-	verdict, err := d.session.Propose(ctx, p, d.send)
+	verdict, err := d.session.ProposeVia(ctx, p, d.send)
 	if d.page == nil && verdict.Response != nil {
 		d.page, _ = ReadResponse(verdict.Response) // Another caller sent it, and its page may be gone.
 	}
@@ -130,7 +131,10 @@ func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, er
 	return d.page, err
 }
 
-func (d *delivery) send(ctx context.Context, sending approvals.Delivery) (operations.Reply, error) {
+// send is the channel's one [channel.Sender]. It goes through s, which checks at
+// each attempt that the yes still holds.
+func (d *delivery) send(ctx context.Context, s channel.Session, sending approvals.Delivery) (operations.Reply, error) {
+	d.session = s
 	var a action
 	if err := json.Unmarshal(sending.Request, &a); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)

@@ -97,14 +97,16 @@ func (s site) client(signed, confirmed bool) *http.Client {
 		if err := keepOnSite(req, s.domain()); err != nil {
 			return nil, err
 		}
+		write := confirmed && !followsAnswer(req)
 		switch {
 		case samePlace(req.URL, s.joinEndpoint()):
 			return nil, fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
+		case !write && s.isMarkedAction(req):
+			return nil, s.errMarkedAction()
 		case !signed || guard.Authority(req.URL) != s.domain():
 			resp, err := unsigned.RoundTrip(req)
 			return resp, markUnsent(err)
 		}
-		write := confirmed && !followsAnswer(req)
 		first := *req
 		first.Response = nil
 		return s.session.Client(pipeline.Options{Pages: true, Write: write}).Transport.RoundTrip(&first)

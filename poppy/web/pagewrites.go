@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -27,6 +28,12 @@ type authority struct {
 	wasLent bool
 }
 
+func (w *watch) currentAuthority() authority {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.authority
+}
+
 func (w *watch) setSignedIn(sid string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -40,13 +47,34 @@ func (w *watch) setLent(lent bool) {
 	w.authority.wasLent = w.authority.wasLent || lent
 }
 
+// holds reports whether req has to wait for the User. own is its trip, or nil if
+// a page made it.
+func (w *watch) holds(req *http.Request, own *trip) bool {
+	if own != nil {
+		// A form has been confirmed. A link has not, nor has the page that follows a form.
+		return (own.opens || followsAnswer(req)) && w.isMarkedAction(req)
+	}
+	if w.currentAuthority().lent {
+		return false
+	}
+	return isWrite(req) && w.holdsWrites(req.Context()) || w.isMarkedAction(req)
+}
+
+// isMarkedAction reports whether req is for an operation that the Company marks
+// as consequential, whatever its method, and about which the site will not ask.
+func (s site) isMarkedAction(req *http.Request) bool {
+	return s.wantsOperations() && !s.returnsOperations() && s.session.(websiteSession).Consequential(req.Context(), req.Method, req.URL)
+}
+
+func (s site) errMarkedAction() error {
+	return fmt.Errorf("%s marks that URL as an action, so it is not read as a page: call the operation, and the User will be asked", s.domain())
+}
+
 // holdsWrites reports whether a write that a page makes by itself has to wait
 // for the User: it may be signed in, and the site will not ask. A page's request
 // names no scopes, so no hint can show it to be reversible.
 func (w *watch) holdsWrites(ctx context.Context) bool {
-	w.mu.Lock()
-	now := w.authority
-	w.mu.Unlock()
+	now := w.currentAuthority()
 	if now.lent || !w.wantsOperations() {
 		return false
 	}
@@ -94,7 +122,7 @@ func (w *watch) withhold(req *http.Request, body []byte, whole bool) error {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}
-	reviewable := whole && !isUpgrade(req) && w.admit(req.URL) == nil
+	reviewable := whole && !isUpgrade(req) && !onlyOpens(req.Method, req.Header) && w.admit(req.URL) == nil
 	w.session.Logger().InfoContext(req.Context(), "a page's request was not sent", "company", w.domain(), "host", req.URL.Host, "waiting", reviewable)
 	if reviewable {
 		w.mu.Lock()
@@ -118,16 +146,16 @@ func (s watchedSocket) Write(p []byte) (int, error) {
 	return s.ReadWriteCloser.Write(p)
 }
 
-// confirmRequest asks the User about a request that is no form, and sends it once.
-func (v *Visit) confirmRequest(ctx context.Context, a *action, unasked bool) (*Page, error) {
+// confirmRequest asks the User about a page's own request, and sends it once.
+func (v *Visit) confirmRequest(ctx context.Context, a *action) (*Page, error) {
 	if err := v.refuseSignIn(ctx, a); err != nil {
 		return nil, outcome.NotPerformed(err)
 	}
-	return v.withWaiting((&delivery{site: v.site, visit: v}).propose(ctx, a.requestConfirmation(unasked)))
+	return v.withWaiting((&delivery{site: v.site, visit: v}).propose(ctx, a.requestConfirmation()))
 }
 
 // requestConfirmation returns the proposal that shows the User a's request with all of its body.
-func (a *action) requestConfirmation(unasked bool) approvals.Proposal {
+func (a *action) requestConfirmation() approvals.Proposal {
 	terms := struct {
 		Method      string `json:"method"`
 		URL         string `json:"url"`
@@ -141,11 +169,8 @@ func (a *action) requestConfirmation(unasked bool) approvals.Proposal {
 	} else {
 		terms.BodyBase64 = a.Request.Body
 	}
-	p := a.requestProposal(unasked)
+	p := a.requestProposal(true)
 	p.Terms = encodeTerms(terms)
-	p.Summary = "Send a request to " + withoutQuery(a.Request.URL) + "."
-	if unasked {
-		p.Summary += " A page made it by itself. The agent did not ask for it."
-	}
+	p.Summary = "Send a request to " + withoutQuery(a.Request.URL) + ". A page made it by itself, and the agent did not ask for it."
 	return p
 }

@@ -214,7 +214,7 @@ func TestPageWrites_SignInPage(t *testing.T) {
 		v, b := w.browseScripted()
 		b.sends(w.t, "POST", saveURL, "{}")
 		_, err := v.Review(w.ctx)
-		as[*web.UserStepError](w.t, err)
+		w.fails(err, operations.ErrNotPerformed, "only the User may")
 		w.ledgerIs(nil)
 	})
 }

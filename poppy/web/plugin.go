@@ -59,7 +59,7 @@ func (p plugin) Register(r *channel.Registry) error {
 		if d.visit != nil {
 			d.maxBytes = d.visit.maxBytes
 		}
-		return d.send(ctx, sending)
+		return d.send(ctx, s, sending)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/web"
@@ -61,7 +62,7 @@ func TestDevicePages_NamedAfterTheQuestion(t *testing.T) {
 		waiting := as[*poppy.ApprovalRequiredError](w.t, w.submitElsewhere("/activate"))
 		w.showDevicePrompt("/activate", "/activate")
 		_, err := w.user.Approve(w.ctx, waiting.Approval.ID, nil)
-		as[*web.UserStepError](w.t, err)
+		w.fails(err, operations.ErrNotPerformed, "only the User may")
 		w.got(0, "POST", "/allow")
 	})
 }
@@ -85,6 +86,6 @@ func TestDevicePages_Bounded(t *testing.T) {
 		if grown := stored() - before; grown > 10<<10 {
 			w.t.Errorf("the store grew by %d bytes", grown)
 		}
-		as[*web.UserStepError](w.t, w.submitElsewhere("/activate"))
+		w.fails(w.submitElsewhere("/activate"), operations.ErrNotPerformed, "only the User may")
 	})
 }

@@ -22,6 +22,7 @@ type site struct {
 type websiteSession interface {
 	DevicePages(context.Context) (func(*url.URL) bool, error)
 	Review(context.Context)
+	Consequential(ctx context.Context, method string, u *url.URL) bool
 }
 
 func (s site) review(ctx context.Context) { s.session.(websiteSession).Review(ctx) }

@@ -281,7 +281,7 @@ func (v *Visit) Review(ctx context.Context) (*Page, error) {
 	}
 	a.Request = first.request
 	if first.ref == "" {
-		return v.confirmRequest(ctx, a, true)
+		return v.confirmRequest(ctx, a)
 	}
 	return v.proposeOperation(ctx, a, first.ref, true)
 }

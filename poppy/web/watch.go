@@ -67,8 +67,11 @@ func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	req, body, whole := w.copyBody(req)
-	if own == nil && isWrite(req) && w.holdsWrites(req.Context()) {
+	switch held := w.holds(req, own); {
+	case held && own == nil:
 		return nil, w.withhold(req, body, whole)
+	case held:
+		return nil, w.errMarkedAction()
 	}
 	resp, err := w.next.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols {
@@ -192,12 +195,17 @@ func (w *watch) joined(sid string) {
 	}
 }
 
+// onlyOpens reports whether a request only goes to a URL. A form, even one that is
+// a GET, names the page that it comes from.
+func onlyOpens(method string, header http.Header) bool {
+	return method == http.MethodGet && header.Get("Referer") == ""
+}
+
 // follow begins a trip, which leaves the last page and what waited on it.
 func (w *watch) follow(ctx context.Context, request *operations.Request) (_ context.Context, result func() trip) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// A form, even one that is a GET, names the page that it comes from.
-	own := &trip{opens: request.Method == http.MethodGet && request.Header.Get("Referer") == ""}
+	own := &trip{opens: onlyOpens(request.Method, request.Header)}
 	w.waiting = nil
 	return context.WithValue(ctx, tripKey{}, own), func() trip {
 		w.mu.Lock()
