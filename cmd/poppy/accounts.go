@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -56,10 +57,8 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	signIns, err2 := collect(user.SignIns(ctx))
 	approvals, err3 := collect(user.Approvals(ctx))
 	allowed, err4 := tools.AllowedCompanies(ctx, user)
-	for _, err := range []error{err1, err2, err3, err4} {
-		if err != nil {
-			return err
-		}
+	if err := a.unlessDamaged(err1, err2, err3, err4); err != nil {
+		return err
 	}
 
 	companies, rows := []object{}, []console.Row{}
@@ -142,14 +141,32 @@ func (a *app) printLog(exchanges []poppy.Exchange) {
 
 func shortTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
 
-func collect[T any](items iter.Seq2[T, error]) (all []T, err error) {
+// collect returns the items that could be read, and the last error.
+func collect[T any](items iter.Seq2[T, error]) (all []T, failure error) {
 	for item, err := range items {
 		if err != nil {
-			return nil, err
+			failure = err
+		} else {
+			all = append(all, item)
 		}
-		all = append(all, item)
 	}
-	return all, nil
+	return all, failure
+}
+
+// unlessDamaged returns the first error of some lists. A damaged record gets only
+// a warning, so that it does not hide the sound ones.
+func (a *app) unlessDamaged(errs ...error) error {
+	var damage error
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, poppy.ErrDamaged) {
+			return err
+		}
+		damage = cmp.Or(damage, err)
+	}
+	if damage != nil {
+		a.warnf("something is left out: %v", damage)
+	}
+	return nil
 }
 
 // orEmpty has a list with nothing in it written as [], not null.

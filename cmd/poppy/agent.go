@@ -18,8 +18,8 @@ import (
 
 const (
 	recentActivity = 100
-	// closeTimeout outlasts a refresh that is on its way.
-	closeTimeout = 20 * time.Second
+	// closeTimeout outlasts a slow refresh, whose answer is read for up to a minute.
+	closeTimeout = 75 * time.Second
 )
 
 func (a *app) folder() (state.Folder, error) {

@@ -29,10 +29,11 @@ func (a *app) approvalsCommand() *cobra.Command {
 					list = user.Ledger
 				}
 				approvals, err := collect(list(cmd.Context()))
-				if err == nil {
-					a.printApprovals(approvals)
+				if err := a.unlessDamaged(err); err != nil {
+					return err
 				}
-				return err
+				a.printApprovals(approvals)
+				return nil
 			})
 		},
 	}
@@ -271,7 +272,10 @@ func withTerms(f *failure, p *poppy.Approval) *failure {
 
 func (a *app) approvalRequired(p *poppy.Approval) *failure {
 	why := p.Company + " needs your approval"
-	if p.Previous != "" && p.OperationID != "" {
+	switch {
+	case p.OperationID == "":
+		why = p.Company + " is not sent this until you confirm it"
+	case p.Previous != "":
 		why = p.Company + " has changed the terms"
 	}
 	return withTerms(fail(codeApprovalRequired, "%s, and has done nothing yet: run `%s`, or `%s`",

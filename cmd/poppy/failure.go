@@ -189,7 +189,7 @@ var kinds = []struct {
 	{is(discovery.ErrBadDomain), codeUsage},
 	{is(state.ErrNotInitialized), codeNotInitialized},
 	{is(state.ErrOtherAgent), codeAlreadyInitialized},
-	{is(state.ErrDamaged), codeStateDamaged},
+	{is(state.ErrDamaged, poppy.ErrDamaged), codeStateDamaged},
 	{is(state.ErrNoSealingKey, poppy.ErrWrongKey), codeStateLocked},
 	{is(poppy.ErrStoreUnavailable), codeStateUnavailable},
 	{is(discovery.ErrNotFound), codeNotFound},
