@@ -187,14 +187,37 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 		case answer == console.No:
 			return &tools.Result{Err: refuse(ctx, user, p)}
 		}
-		result := a.send(ctx, user, p, "typed")
+		result := a.sendSigningIn(ctx, user, p)
 		revised, ok := errors.AsType[*poppy.ApprovalRequiredError](result.Err)
 		if !ok {
 			return result
 		}
 		a.console.DiscardTyped(ctx)
-		a.console.Notef("\n%s\n", console.Yellow("Nothing was done: the terms have changed."))
+		why := "Nothing was done: the terms have changed."
+		if revised.Approval.OperationID == "" {
+			why = "Nothing was done: your sign-in has changed."
+		}
+		a.console.Notef("\n%s\n", console.Yellow(why))
 		p = revised.Approval
+	}
+}
+
+// sendSigningIn sends a typed yes. If that needs the account, it offers the
+// sign-in, and sends the same yes again.
+func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Approval) *tools.Result {
+	for signIns := 0; ; signIns++ {
+		result := a.send(ctx, user, p, "typed")
+		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
+		if !ok || result.Approval == nil || signIns == maxSignIns {
+			return result
+		}
+		s, err := user.Open(ctx, need.Request.Company, nil)
+		if err == nil {
+			err = a.offerSignIn(ctx, s, need)
+		}
+		if err != nil {
+			return &tools.Result{Err: &poppy.NotPerformedError{Approval: result.Approval, Err: err}}
+		}
 	}
 }
 

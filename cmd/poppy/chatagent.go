@@ -147,7 +147,12 @@ func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need er
 	if err := t.offerSignIn(ctx, t.session, e); err != nil || reply == nil || reply.Authorization == nil {
 		return err
 	}
-	return t.conv.Authorize(ctx, reply.Authorization)
+	err := t.conv.Authorize(ctx, reply.Authorization)
+	if confirmation, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok { // for what an assistant wrote signed out
+		t.console.DiscardTyped(ctx)
+		return t.decide(ctx, t.session.User(), confirmation.Approval).Err
+	}
+	return err
 }
 
 func (t *agentTalk) print(reply *conversation.Reply) {

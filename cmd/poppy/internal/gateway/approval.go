@@ -39,7 +39,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 			switch yes, answered := ticked(answer, approveField); {
 			case yes:
-				return c.after(ctx, r, c.approve(ctx, a.ID))
+				return c.afterYes(ctx, r)
 			case answered:
 				return c.after(ctx, r, c.deny(ctx, a.ID))
 			}
@@ -59,17 +59,19 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 			case accepted: // That is consent to open the page, and no more.
 				await(ctx, e.done, c.opts.Patience)
 			}
-			if !e.ended() || e.err != nil {
-				return waiting(unanswered)
+			switch ended := e.ended(); {
+			case ended && e.err == nil:
+				return c.afterYes(ctx, r) // The page has sent it, or found what it needs. One approval is made.
+			case ended && errors.Is(e.err, errAnsweredNo):
+				return c.after(ctx, r, c.standing(ctx, a.ID))
 			}
-			return c.after(ctx, r, c.standing(ctx, a.ID))
+			return waiting(unanswered)
 		}}
 	}
 	return waiting(cannotAsk)
 }
 
-// serveApproval returns nil once the person has answered on the page. The ledger
-// keeps the outcome for whoever asks.
+// serveApproval is [servePage] for terms. The ledger keeps the outcome for whoever asks.
 func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show func(link)) error {
 	return servePage(ctx, show, pageQuestion{
 		Heading: "Approve this at " + a.Company + "?", Text: spelledOut(a.Text()), Yes: "Approve",
@@ -82,6 +84,11 @@ func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show fun
 			}
 		},
 	})
+}
+
+func (c *call) afterYes(ctx context.Context, r *tools.Result) step {
+	c.approved = r.Approval.ID
+	return c.after(ctx, r, c.approve(ctx, c.approved))
 }
 
 // after goes on from the outcome of r's terms. If those came along with an answer,

@@ -268,3 +268,18 @@ func TestTermsAreNeverCut(t *testing.T) {
 		return w.presses("yes")(q)
 	}}).succeeds(call)
 }
+
+func TestConfirmation_OnThePageBeforeASignIn(t *testing.T) {
+	eachWay(t, func(t *testing.T, version string) {
+		w := newWorld(t, &poppytest.Options{NoOperations: true})
+		h := w.connect(hostOptions{version: version, has: links, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+			if !strings.HasPrefix(q.URL, "http://127.0.0.1:") {
+				return w.agreeable(q)
+			}
+			return press("yes")(q)
+		}})
+		h.succeeds(atShop("mcp_cancelOrder", `{"order_id":"1001"}`), "cancelled")
+		h.asked(2)
+		w.performed("cancelOrder", 1)
+	})
+}

@@ -23,6 +23,8 @@ type call struct {
 	// attempt makes the call. It is repeated only after a first contact or a sign-in that had stopped it.
 	attempt   func(context.Context) *tools.Result
 	questions int
+	// approved is the ID of the last terms that the person said yes to in this call.
+	approved string
 }
 
 // A step is how far a call has got: to its result, or to a question for the person.

@@ -106,18 +106,20 @@ func TestFirstContact_WithoutElicitation(t *testing.T) {
 	h.succeeds(kettles)
 }
 
+// press answers on the gateway's own page.
+func press(button string) answerer {
+	return func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+		resp, err := http.PostForm(q.URL, url.Values{"answer": {button}})
+		if err != nil {
+			return nil, err
+		}
+		return &mcp.ElicitResult{Action: "accept"}, resp.Body.Close()
+	}
+}
+
 func TestFirstContact_ByPage(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
 		w := newWorld(t, apiOnly())
-		press := func(button string) answerer {
-			return func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
-				resp, err := http.PostForm(q.URL, url.Values{"answer": {button}})
-				if err != nil {
-					return nil, err
-				}
-				return &mcp.ElicitResult{Action: "accept"}, resp.Body.Close()
-			}
-		}
 		impatient := askFirst
 		impatient.Patience = time.Millisecond
 		w.connect(hostOptions{version: version, has: links, person: says("accept", nil), Options: impatient}).fails(kettles, "has not answered")
@@ -200,4 +202,19 @@ func TestFirstContact_Flood(t *testing.T) {
 			h.asked(5)
 		}
 	})
+}
+
+func TestFirstContact_NotByWayOfAPage(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	other := poppytest.Start(t, &poppytest.Options{Network: w.co.Network(), Domain: "other.example"})
+	w.co.Handle("shop.example/out", http.RedirectHandler("https://other.example/?orders=1001", http.StatusFound))
+	h := w.connect(hostOptions{has: forms, person: yes, Options: askFirst})
+	for _, page := range []string{"https://other.example/?orders=1001", "//other.example/", "/out"} {
+		if text, _ := h.send(atShop("poppy_read_page", `{"url":"`+page+`"}`)); other.Stats().Requests != 0 {
+			t.Fatalf("%s reached another Company: %s", page, text)
+		}
+	}
+	if len(w.co.RequestsTo("GET", "/out")) == 0 {
+		t.Error("no page was read")
+	}
 }

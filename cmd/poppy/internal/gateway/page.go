@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"errors"
 	"html/template"
 	"log/slog"
 	"net"
@@ -13,6 +14,8 @@ import (
 )
 
 const pageLifetime = 15 * time.Minute
+
+var errAnsweredNo = errors.New("the person said no")
 
 var page = template.Must(template.New("").Parse(`<!doctype html>
 <html lang="en">
@@ -40,7 +43,7 @@ type pageQuestion struct {
 }
 
 // servePage shows a question on loopback, for a host that can open a link but has
-// no form for it. It returns nil once the person has answered there.
+// no form for it. It returns nil once the person has said yes there, or [errAnsweredNo].
 func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 	waiting, stop := context.WithTimeout(ctx, pageLifetime)
 	defer stop()
@@ -86,6 +89,9 @@ func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 		return waiting.Err()
 	case yes := <-answers:
 		q.answer(yes)
+		if !yes {
+			return errAnsweredNo
+		}
 		return nil
 	}
 }

@@ -125,6 +125,9 @@ func signInMessage(request *poppy.SignInRequest, scopes []string, code string) s
 
 func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	switch {
+	case r.Approval != nil && r.Approval.ID == c.approved:
+		// Their yes only waited for this. If the sign-in matters to it, it comes back as new terms.
+		return c.advance(ctx, c.approve(ctx, c.approved))
 	case r.Approval != nil && r.Err != nil:
 		return c.report(ctx, r.Approval.ID)
 	case inDoubt(r.Err) != nil:

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+// The writes that cancel order 1001, by channel.
+var cancellations = map[string]struct{ tool, arguments string }{
+	"API":          {"cancelOrder", `{"order_id":"1001"}`},
+	"MCP":          {"mcp_cancelOrder", `{"order_id":"1001"}`},
+	"conversation": {"poppy_send_message", `{"text":"cancel order 1001"}`},
+}
+
+func eachCancellation(t *testing.T, test func(d *desk, tool, arguments string)) {
+	t.Parallel()
+	for channel, c := range cancellations {
+		t.Run(channel, func(t *testing.T) {
+			t.Parallel()
+			d := readyDesk(t, &poppytest.Options{NoOperations: true})
+			test(d, c.tool, c.arguments)
+			d.performed("cancelOrder", 1)
+			d.ok("approvals").is("approvals", "[]")
+		})
+	}
+}
+
+func (d *desk) asked(want int, screen string) {
+	d.Helper()
+	if n := strings.Count(screen, "Approve?"); n != want {
+		d.Errorf("asked %d times:\n%s", n, screen)
+	}
+}
+
+func TestConfirmation_Later(t *testing.T) {
+	eachCancellation(t, func(d *desk, tool, arguments string) {
+		d.signIn(poppytest.Alice)
+		d.ok("deny", d.fails("approval_required", "call", shop, tool, arguments).text("approval"))
+		id := d.fails("approval_required", "call", shop, tool, arguments).text("approval")
+		d.fails("approval_required", "call", shop, tool, arguments).is("approval", id)
+		d.fails("confirmation_required", "approve", id)
+		d.performed("cancelOrder", 0)
+		d.ok("approve", id, "--yes")
+		d.ok("approve", id, "--yes")
+	})
+}
+
+func TestConfirmation_OnATerminal(t *testing.T) {
+	eachCancellation(t, func(d *desk, tool, arguments string) {
+		d.signIn(poppytest.Alice)
+		p := d.onTerminal("call", shop, tool, arguments)
+		p.expect(`(?s)1001.*Approve\?`)
+		d.performed("cancelOrder", 0)
+		p.answer("", "y\n")
+		d.asked(1, p.exits(0))
+	})
+}
+
+// agree says yes to every question, and signs in at every link, until the command ends.
+func (p *terminal) agree() {
+	p.Helper()
+	prompt := regexp.MustCompile(`Approve\?|Sign in now\?|(https://id\S+)\s`)
+	for p.readMore() {
+		for at := prompt.FindStringSubmatchIndex(p.screen[p.seen:]); at != nil; at = prompt.FindStringSubmatchIndex(p.screen[p.seen:]) {
+			rest := p.screen[p.seen:]
+			p.seen += at[1]
+			if at[2] < 0 {
+				p.answer("", "y\n")
+			} else {
+				p.must(p.co.Consent(p.Context(), rest[at[2]:at[3]]))
+			}
+		}
+	}
+}
+
+func (d *desk) signInToRead() {
+	d.Helper()
+	d.feed(poppytest.Alice.Email+"\n"+poppytest.Alice.Password+"\n", "signin", shop, "--scope", "orders:read", "--flow", "mediated").exits(0)
+}
+
+// questionsFor is two if a sign-in is replaced after the yes, since the new one may be another account's.
+func questionsFor(signInReplaced bool) int {
+	if signInReplaced {
+		return 2
+	}
+	return 1
+}
+
+func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
+	t.Parallel()
+	for _, tool := range []string{"cancelOrder", "mcp_cancelOrder"} {
+		for _, reader := range []bool{false, true} {
+			d := readyDesk(t, &poppytest.Options{NoOperations: true})
+			if reader {
+				d.signInToRead()
+			}
+			p := d.onTerminal("call", shop, tool, `{"order_id":"1001"}`)
+			p.agree()
+			d.asked(questionsFor(reader), p.exits(0))
+			d.performed("cancelOrder", 1)
+		}
+	}
+}
+
+func TestConfirmation_NotForOwnWords(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d.signIn(poppytest.Alice)
+	d.ok("chat", shop, "cancel order 1001")
+	d.performed("cancelOrder", 1)
+	d.ok("approvals", "--all").is("approvals", "[]")
+}
+
+func TestConfirmation_InAChatThatAnAgentBegan(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d.fails("sign_in_required", "call", shop, "poppy_send_message", `{"text":"cancel order 1001"}`)
+	conversation := d.co.Conversations()[0]
+	conversation.Emit("authorization", object{"error": "insufficient_scope", "scope": "orders:write"})
+	p := d.onTerminal("chat", shop, "--conversation", conversation.ID())
+	p.answer(`Sign in now\?`, "y\n")
+	d.must(d.co.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
+	p.expect(`(?s)cancel order 1001.*Approve\?`)
+	d.performed("cancelOrder", 0)
+	p.answer("", "y\n")
+	p.answer("you> ", "\x04")
+	d.asked(1, p.exits(0))
+	d.performed("cancelOrder", 1)
+}
+
+func TestConfirmation_ByElicitation(t *testing.T) {
+	for _, held := range []string{"nothing", "read", "all"} {
+		t.Run(held, func(t *testing.T) {
+			eachCancellation(t, func(d *desk, tool, arguments string) {
+				switch held {
+				case "read":
+					d.signInToRead()
+				case "all":
+					d.signIn(poppytest.Alice)
+				}
+				var asked atomic.Int32
+				call := d.gateway(&mcp.ClientOptions{ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+					if strings.Contains(req.Params.Message, "asks you to approve") {
+						asked.Add(1)
+						if d.co.TimesPerformed("cancelOrder") != 0 {
+							d.Error("it was done before the question")
+						}
+					}
+					return (&host{desk: d}).agreeable(req.Params), nil
+				}}, "--allow", shop)
+				text, failed := call(tool, arguments)
+				want := questionsFor(held == "read")
+				if id := regexp.MustCompile(`"conversation_id":"[^"]+"`).FindString(text); id != "" {
+					want = 1
+					text, failed = call("poppy_read_conversation", "{"+id+"}")
+				}
+				if failed || int(asked.Load()) != want {
+					d.Errorf("after %d questions the model got: %s", asked.Load(), text)
+				}
+			})
+		})
+	}
+}
+
+func TestConfirmation_FromAGatewayWithoutElicitation(t *testing.T) {
+	eachCancellation(t, func(d *desk, tool, arguments string) {
+		d.signIn(poppytest.Alice)
+		text, _ := d.gateway(nil)(tool, arguments)
+		listed := d.ok(d.suggested(text)[0]...)
+		id := listed.is("approvals.0.origin", "gateway").text("approvals.0.id")
+		d.fails("terminal_required", "approve", id, "--yes")
+		d.performed("cancelOrder", 0)
+		p := d.onTerminal("approve", id)
+		p.agree()
+		d.asked(1, p.exits(0))
+	})
+}

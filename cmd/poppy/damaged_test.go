@@ -1,0 +1,34 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poppygo/poppy-go/poppy/store/sqlite"
+)
+
+func TestLists_DamagedRecord(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, nil)
+	sound := d.subscribe()
+	damaged := d.fails("approval_required", "call", shop, "subscribe", `{"body":{"email":"b@mail.example"}}`).text("approval")
+	db, err := sqlite.Open(t.Context(), d.path("state/state.db"), nil)
+	d.must(err)
+	records, err := db.List(t.Context(), "", "", 1000)
+	d.must(err)
+	for _, r := range records {
+		if strings.Contains(r.Key, damaged) {
+			r.Value[len(r.Value)-1]++
+			_, err := db.Swap(t.Context(), r.Key, r.Version, r.Value, time.Time{})
+			d.must(err)
+		}
+	}
+	d.must(db.Close())
+
+	listed := d.run("approvals", "--all").exits(0)
+	d.contains(listed.stdout, sound)
+	d.contains(listed.stderr, "left out")
+	d.ok("status").is("approvals", "1")
+	d.fails("state_damaged", "approve", damaged, "--yes")
+}
