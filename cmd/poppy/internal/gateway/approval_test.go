@@ -37,7 +37,8 @@ func TestOnlyAnExplicitYesApproves(t *testing.T) {
 		} {
 			h.answers(c.person)
 			before := len(w.pending())
-			h.fails(atShop("subscribe", newsletter), c.told)
+			// Identical calls would share one approval.
+			h.fails(atShop("subscribe", `{"body":{"email":"`+strings.ReplaceAll(name, " ", ".")+`@mail.example"}}`), c.told)
 			if n := len(w.pending()) - before; n != c.pending || len(w.co.Approvals()) != 0 {
 				t.Errorf("%s left %d pending, and sent %v", name, n, w.co.Approvals())
 			}
