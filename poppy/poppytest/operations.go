@@ -218,7 +218,11 @@ func (x *exchange) decide(act *action, approval *Approval) verdict {
 
 func (x *exchange) decideUndeclared(act *action, approval *Approval) verdict {
 	if approval != nil {
-		return verdict{refusal: x.rejectUnlessStale(BadApproval, badRequest("invalid_request", "an approval came in a Session that does not use Operations"))}
+		f := badRequest("invalid_request", "an approval came in a Session that does not use Operations")
+		if x.edition().draft { // From 0.4 on, readVersions has seen to it.
+			f = x.rejectUnlessStale(UndeclaredApproval, f)
+		}
+		return verdict{refusal: f}
 	}
 	if x.opts.RequireOperations && !x.opts.NoOperations {
 		return verdict{refusal: &refusal{status: http.StatusForbidden, code: "extension_required", extra: map[string]any{"extension": "operations"}}}

@@ -318,6 +318,9 @@ func (x *exchange) readVersions(caller *Caller) *refusal {
 			x.violate(BadExtensions, "poppy.json does not list version %q of %q", version, name)
 		}
 	}
+	if caller.Extensions["operations"] == "" && x.carriesApproval() {
+		x.violate(UndeclaredApproval, "a Company may ignore it, and act on any terms (Operations §2)")
+	}
 	return nil
 }
 

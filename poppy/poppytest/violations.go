@@ -50,6 +50,8 @@ const (
 	TooSoon Rule = "too soon"
 	// BadApproval: an approval is malformed, or is not for this request, User or channel.
 	BadApproval Rule = "bad approval"
+	// UndeclaredApproval: an approval came in a Session that does not declare Operations.
+	UndeclaredApproval Rule = "approval without Operations"
 	// ApprovalAfterDecline: a declined approval came again (Operations §6).
 	ApprovalAfterDecline Rule = "approval resent after a decline"
 	// UserNotAsked: the agent approved by itself where it has to ask the User (Operations §5).
