@@ -229,7 +229,9 @@ func TestGate_ConversationStaysSignedOutUntilConfirmed(t *testing.T) {
 		co, ctx := startShop(t, withoutOperations), t.Context()
 		client, _ := conversation.New(agenttest.Open(t, co.instance(), co.Company, nil), nil)
 		conv, reply, err := client.Ask(ctx, conversation.FromAgent("Please buy tea-green."))
-		_ = verdictAs[*poppy.SignInRequiredError](t, err)
+		if _, ok := errors.AsType[*poppy.SignInRequiredError](err); !ok {
+			t.Fatal(err)
+		}
 
 		elsewhere := co.signedIn(nil)
 		client, _ = conversation.New(elsewhere, nil)

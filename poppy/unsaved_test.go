@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,4 +85,31 @@ func TestClose_FromACallbackOfTheApprovalInFlight(t *testing.T) {
 			t.Errorf("Close waited for itself for %v", time.Since(began))
 		}
 	})
+}
+
+func TestSend_CallbackCannotWaitForItsOwnSend(t *testing.T) {
+	for _, call := range []string{"Approve", "the same request"} {
+		t.Run(call, func(t *testing.T) {
+			atTill(t, func(t *testing.T, k *till) {
+				a := k.terms(k.buy("a"))
+				var inner error
+				var called atomic.Bool
+				c := k.instance(t, func(config *poppy.Config) {
+					config.OnExchange = func(_ context.Context, e poppy.Exchange) {
+						switch {
+						case e.Path != "/v1/purchases" || called.Swap(true):
+						case call == "Approve":
+							inner = k.approve(a.ID)
+						default:
+							inner = k.buy("a")
+						}
+					}
+				})
+				if k.must(c.approve(a.ID)); inner == nil {
+					t.Error("the callback's own call went through")
+				}
+				k.wantBought(1, 1)
+			})
+		})
+	}
 }

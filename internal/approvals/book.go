@@ -31,7 +31,7 @@ type Desk struct {
 	Checks map[string]Check
 
 	lastMoment atomic.Int64
-	sending    sendCount
+	sending    sendsInFlight
 	unsaved    unsavedOutcomes
 }
 

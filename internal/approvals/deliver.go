@@ -71,7 +71,11 @@ type turn struct {
 // needs decision; one in doubt is resent as it was decided. While another turn
 // is sending, it waits, and reports what that found.
 func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
-	defer b.sending.begin()()
+	ctx, end, err := b.sending.begin(ctx, id)
+	if err != nil {
+		return Result{}, err
+	}
+	defer end()
 	// What this instance knows and has not saved may be a decline (Operations §6).
 	if err := b.unsaved.save(ctx, b.entryPath(id).Key()); err != nil {
 		return Result{}, err
@@ -192,7 +196,7 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 		if rival.Outcome == operations.Unknown && !rival.Lease.Live() {
 			return &DoubtError{rival}
 		}
-		if err := lease.Await(ctx, looks); err != nil {
+		if err := awaitSend(ctx, rival.ID, looks); err != nil {
 			return err
 		}
 	}

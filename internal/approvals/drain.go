@@ -4,48 +4,76 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
+	"github.com/poppygo/poppy-go/internal/lease"
 	"github.com/poppygo/poppy-go/internal/pause"
 )
 
-// A sendCount counts the approvals that this instance is sending.
-type sendCount struct {
-	mu   sync.Mutex
-	n    int
-	none chan struct{} // closed when n returns to zero
+// sendOf names the sending of the entry with an ID, for [appcode.Enter]: a callback
+// that runs in the course of it cannot wait for it.
+type sendOf string
+
+// awaitSend pauses before another look at an entry that is being sent.
+func awaitSend(ctx context.Context, id string, looks int) error {
+	_, leave, err := appcode.Enter(ctx, sendOf(id))
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return lease.Await(ctx, looks)
 }
 
-func (c *sendCount) begin() (end func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.n == 0 {
-		c.none = make(chan struct{})
+// sendsInFlight are those of this instance. Each channel is closed when its send ends.
+type sendsInFlight struct {
+	mu    sync.Mutex
+	sends map[chan struct{}]sendOf
+}
+
+// begin returns the context for sending an entry, until end is called.
+func (s *sendsInFlight) begin(ctx context.Context, id string) (_ context.Context, end func(), err error) {
+	ctx, leave, err := appcode.Enter(ctx, sendOf(id))
+	if err != nil {
+		return nil, nil, err
 	}
-	c.n++
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.n--
-		if c.n == 0 {
-			close(c.none)
+	done := make(chan struct{})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sends == nil {
+		s.sends = map[chan struct{}]sendOf{}
+	}
+	s.sends[done] = sendOf(id)
+	return ctx, func() {
+		leave()
+		close(done)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.sends, done)
+	}, nil
+}
+
+func (s *sendsInFlight) wait(ctx context.Context) error {
+	s.mu.Lock()
+	sends := maps.Clone(s.sends)
+	s.mu.Unlock()
+	for done, send := range sends {
+		_, leave, err := appcode.Enter(ctx, send)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			err = fmt.Errorf("an approval is still being sent: %w", ctx.Err())
+		}
+		leave()
+		if err != nil {
+			return err
 		}
 	}
-}
-
-func (c *sendCount) wait(ctx context.Context) error {
-	c.mu.Lock()
-	busy, none := c.n > 0, c.none
-	c.mu.Unlock()
-	if !busy {
-		return nil
-	}
-	select {
-	case <-none:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("an approval is still being sent: %w", ctx.Err())
-	}
+	return nil
 }
 
 // Drain waits for the approvals that are being sent, and saves the outcomes that

@@ -78,7 +78,7 @@ func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error
 		if !errors.Is(err, errBeingSent) {
 			return e, err
 		}
-		if lease.Await(ctx, looks) != nil {
+		if awaitSend(ctx, e.ID, looks) != nil {
 			return nil, &DoubtError{e}
 		}
 	}

@@ -1,8 +1,10 @@
 package crashtest
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"maps"
 	"math/rand/v2"
@@ -27,17 +29,24 @@ const (
 )
 
 func TestKilledProcessesDoNothingTwiceOnSQLite(t *testing.T) {
-	run(t, filepath.Join(t.TempDir(), "agent.db"))
+	run(t, filepath.Join(t.TempDir(), "agent.db"), false)
 }
 
-func TestKilledProcessesDoNothingTwiceOnPostgreSQL(t *testing.T) { run(t, testenv.Postgres(t)) }
+func TestKilledProcessesDoNothingTwiceOnPostgreSQL(t *testing.T) { run(t, testenv.Postgres(t), false) }
 
-func run(t *testing.T, database string) {
+func TestKilledProcesses_ConfirmationsOnSQLite(t *testing.T) {
+	run(t, filepath.Join(t.TempDir(), "agent.db"), true)
+}
+
+func TestKilledProcesses_ConfirmationsOnPostgreSQL(t *testing.T) { run(t, testenv.Postgres(t), true) }
+
+// run takes every purchase through a confirmation if noOperations is set, and through terms otherwise.
+func run(t *testing.T, database string, noOperations bool) {
 	if testing.Short() {
 		t.Skip("it takes some seconds")
 	}
 	f := &fleet{t: t, dir: t.TempDir(), answered: make(chan answer), refreshes: map[string][]poppytest.Request{}}
-	co := poppytest.Start(t, &poppytest.Options{OnRequest: f.onRequest, Issuer: poppytest.IssuerOptions{TokenLifetime: time.Second}})
+	co := poppytest.Start(t, &poppytest.Options{NoOperations: noOperations, OnRequest: f.onRequest, Issuer: poppytest.IssuerOptions{TokenLifetime: time.Second}})
 	key, err := x509.MarshalPKCS8PrivateKey(agenttest.Key())
 	must(t, err)
 	f.setup = setup{
@@ -62,8 +71,8 @@ func run(t *testing.T, database string) {
 	}
 
 	co.Inject(
-		poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Probability: 0.05, Seed: seed},
-		poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true, Probability: 0.1, Seed: seed},
+		poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "*/purchases", OnlyApproved: !noOperations, Probability: 0.05, Seed: seed},
+		poppytest.Fault{Kind: poppytest.Conflict, Path: "*/purchases", OnlyApproved: !noOperations, Probability: 0.1, Seed: seed},
 	)
 	f.havoc()
 	co.ClearFaults()
@@ -81,8 +90,12 @@ func run(t *testing.T, database string) {
 			}
 		}
 	}
-	checkLedgers(f, own, co, true)
-	t.Logf("%d kills, %d refreshes, %d purchases, %d doubts settled at the end, %d sign-ins lost",
+	// A confirmation is never sent again, so its doubt stays.
+	checkLedgers(f, own, co, !noOperations)
+	if noOperations && len(doubts) == 0 {
+		t.Error("no kill left a confirmation in doubt")
+	}
+	t.Logf("%d kills, %d refreshes, %d purchases, %d doubts at the end, %d sign-ins lost",
 		len(f.journals)-1, co.Stats().Refreshes, co.TimesPerformed("purchase"), len(doubts), len(lost))
 }
 
@@ -119,9 +132,16 @@ func (f *fleet) havoc() {
 func checkLedgers(f *fleet, own *instance, co *poppytest.Company, settled bool) {
 	t := f.t
 	outcomes := map[string]operations.Outcome{}
+	// The Company never hears of a confirmation, so its purchase is known by its note.
+	confirmed := map[any]string{}
 	for i := range users {
 		for _, a := range agenttest.All(t, own.agent.User(userName(i)).Ledger(t.Context())) {
 			outcomes[a.ID] = a.Outcome
+			var request struct{ Body struct{ Note string } }
+			must(t, json.Unmarshal(a.Terms, &request))
+			if a.OperationID == "" && a.Approver != "" {
+				confirmed[request.Body.Note] = a.ID
+			}
 		}
 	}
 	notes, performed, byAgent := map[any]int{}, map[string]bool{}, map[string]int{}
@@ -129,10 +149,12 @@ func checkLedgers(f *fleet, own *instance, co *poppytest.Company, settled bool) 
 		if notes[p.Terms["note"]]++; notes[p.Terms["note"]] > 1 {
 			t.Errorf("purchase %v was performed twice", p.Terms["note"])
 		}
-		if performed[p.Approval.Reference] = true; outcomes[p.Approval.Reference] == "" {
+		approval := cmp.Or(p.Approval, &poppytest.Approval{Reference: confirmed[p.Terms["note"]]})
+		performed[approval.Reference] = true
+		if outcomes[approval.Reference] == "" {
 			t.Errorf("purchase %v is in no ledger", p.Terms["note"])
 		}
-		if p.Approval.Approver == "agent" {
+		if approval.Approver == "agent" {
 			if byAgent[p.Caller.UserID]++; byAgent[p.Caller.UserID] > teaCap {
 				t.Errorf("purchase %v is over its permission's cap", p.Terms["note"])
 			}

@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
@@ -58,7 +57,7 @@ func isRefresh(r poppytest.Request) bool { return form(r).Get("grant_type") == "
 func isGrantedRefresh(r poppytest.Request) bool { return r.Status == http.StatusOK && isRefresh(r) }
 
 func isPurchase(r poppytest.Request) bool {
-	return r.Status == http.StatusOK && r.Header.Get(operations.Header) != ""
+	return r.Status == http.StatusOK && bytes.Contains(r.Body, []byte(`"note":"`))
 }
 
 // buyerOf returns the number of the instance that first asked for a purchase.

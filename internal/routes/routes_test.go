@@ -3,6 +3,7 @@ package routes
 import (
 	"fmt"
 	"net/url"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -287,4 +288,29 @@ func FuzzATemplateMatchesAsItsPatternDoes(f *testing.F) {
 			t.Errorf("%s under %s: listed is %v", path, template, listed)
 		}
 	})
+}
+
+func TestMatch_Effect(t *testing.T) {
+	table, err := Parse([]byte(`{"openapi":"3.1.0","servers":[{"url":"https://api.example"}],"security":[{"o":["all"]}],"paths":{
+		"/lists/{id}":        {"post":{"security":[{},{"o":["lists"]},{"o":["all"]}]}, "delete":{}},
+		"/lists/{id}:buy":    {"post":{"security":[{"o":["orders"]}]}},
+		"/lists/default":     {"post":{"security":[]}},
+		"/points":            {"get":{}},
+		"/points?op=redeem":  {"get":{"x-openai-isConsequential":true}}}}`), parseURL(t, "https://api.example/openapi.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for request, want := range map[string]Effect{
+		"POST /lists/7":       {Scopes: []string{"lists"}},
+		"DELETE /lists/7":     {Scopes: []string{"all"}},
+		"POST /lists/7:buy":   {},
+		"POST /lists/default": {},
+		"GET /points":         {Scopes: []string{"all"}, Consequential: true},
+		"HEAD /points":        {Scopes: []string{"all"}, Consequential: true},
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		if route, ok := table.Match(method, parseURL(t, "https://api.example"+path)); !ok || !reflect.DeepEqual(route.Effect, want) {
+			t.Errorf("%s: got %+v, want %+v", request, route.Effect, want)
+		}
+	}
 }

@@ -143,7 +143,8 @@ func serve(s settings, in *json.Decoder, out *json.Encoder) error {
 	for i := range s.Companies {
 		co, err := poppytest.New(&poppytest.Options{
 			Network: network, Domain: domain(i), Accounts: accounts[i], MaxLog: -1,
-			Issuer: poppytest.IssuerOptions{TokenLifetime: s.TokenLifetime, DPoP: poppytest.DPoPMode(i % 3)},
+			NoOperations: i%2 == 1, // There each purchase is a confirmation.
+			Issuer:       poppytest.IssuerOptions{TokenLifetime: s.TokenLifetime, DPoP: poppytest.DPoPMode(i % 3)},
 			OnPerformed: func(p poppytest.Performed) {
 				mu.Lock()
 				defer mu.Unlock()

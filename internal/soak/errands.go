@@ -80,14 +80,14 @@ func (s *seat) ask(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	talk, _, err := client.Ask(ctx, conversation.FromAgent("What does a teapot cost?"))
+	talk, _, err := client.Ask(ctx, conversation.FromUser("What does a teapot cost?"))
 	if err != nil {
 		return err
 	}
 	return talk.Close(ctx)
 }
 
-// approve says yes to the terms that a purchase drew, and to up to two revisions,
+// approve says yes to a purchase's terms or its confirmation, and to up to two revisions,
 // and writes down what it was told in the end.
 func (f *fleet) approve(ctx context.Context, s *seat, note string, err error) error {
 	user := s.session().User()

@@ -5,6 +5,8 @@
 //	go run ./internal/soak
 //	go run ./internal/soak -duration 30s -users 200 -rate 50
 //
+// Every second Company lacks Operations, so that confirmations are tried too.
+//
 // What it measures is a process with two instances of an agent and nothing else.
 // The Companies run in a second process. The ledger grows by design, so the store
 // is SQLite, and what each call was told goes to a file: both are checked at the

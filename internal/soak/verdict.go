@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,12 +76,16 @@ func (f *fleet) readLedgers(ctx context.Context) (outcomes, error) {
 			if err != nil {
 				return nil, err
 			}
-			var terms struct{ Note string }
+			// The Company's terms have the note at the top, and a confirmation in its request.
+			var terms struct {
+				Note            string
+				Body, Arguments struct{ Note string }
+			}
 			if err := json.Unmarshal(a.Terms, &terms); err != nil {
 				return nil, err
 			}
 			if a.Next == "" {
-				recorded[terms.Note] = a.Outcome
+				recorded[cmp.Or(terms.Note, terms.Body.Note, terms.Arguments.Note)] = a.Outcome
 			}
 		}
 	}
