@@ -51,7 +51,7 @@ func (in inside) Client(opts pipeline.Options) *http.Client {
 }
 
 func (in inside) Unsigned() http.RoundTripper {
-	return in.agent.path.BrowserTransport(in.agent.network, in.core.User(), in.Company().Domain)
+	return in.core.Scoped(in.agent.path.BrowserTransport(in.agent.network, in.core.User(), in.Company().Domain))
 }
 
 func (in inside) Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -29,7 +30,7 @@ func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.N
 		return err
 	}
 	req.Resources = state.ResourcesToName(need.Resource)
-	stored, err := p.s.agent.signIns.Add(ctx, p.s.core.User(), newSignIn(view, req))
+	stored, err := p.s.agent.signIns.Add(vault.Bind(ctx, p.s.core.Folder()), p.s.core.User(), newSignIn(view, req))
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -55,7 +56,7 @@ func (in inside) Record(ctx context.Context, p approvals.Proposal) (channel.Verd
 }
 
 func (in inside) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
-	book, err := in.User().book(ctx)
+	book, err := in.User().book(vault.Bind(ctx, in.core.Folder()))
 	if err != nil {
 		return err
 	}
@@ -68,7 +69,7 @@ func (in inside) record(ctx context.Context, p approvals.Proposal,
 	if err := in.agent.needStore("asking for the User's approval at " + in.Company().Domain); err != nil {
 		return nil, nil, err
 	}
-	book, err := in.User().book(ctx)
+	book, err := in.User().book(vault.Bind(ctx, in.core.Folder()))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -106,8 +106,8 @@ func TestRequestsThatAreRefusedTogetherStoreOneWait(t *testing.T) {
 			return nil
 		})
 		x.sent("/v1/products", 20)
-		if calls := a.store.calls.Load() - before; calls != 2 {
-			x.Errorf("%d calls to the store, want one read and one write", calls)
+		if calls := a.store.calls.Load() - before; calls != 4 {
+			x.Errorf("%d calls to the store, want one read, one write, and a check of the generation on each side of it", calls)
 		}
 	})
 }

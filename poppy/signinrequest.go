@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/recorderr"
 	"github.com/poppygo/poppy-go/internal/sessions"
 	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -56,7 +57,7 @@ func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignI
 	if _, err := signin.Rank(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
 		return nil, err
 	}
-	stored, err := s.agent.signIns.Add(ctx, s.core.User(), newSignIn(view, req))
+	stored, err := s.agent.signIns.Add(vault.Bind(ctx, s.core.Folder()), s.core.User(), newSignIn(view, req))
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +106,12 @@ func (u *User) SignIn(ctx context.Context, id string, flow signin.Flow) error {
 }
 
 func (u *User) openToSignIn(ctx context.Context, request *signins.Request) (*Session, error) {
-	s, err := u.Open(ctx, request.Domain, &SessionOptions{Account: request.Account})
+	// A stored request does not bring back a User who has been forgotten meanwhile.
+	folder, err := u.agent.vault.Known(ctx, u.name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := u.Open(vault.Bind(ctx, folder), request.Domain, &SessionOptions{Account: request.Account})
 	if err == nil && s.Company().Identifier != request.Identifier {
 		err = fmt.Errorf("%s has changed its issuer since this sign-in was requested; request another", request.Domain)
 	}

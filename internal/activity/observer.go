@@ -78,7 +78,7 @@ func (o *Observer) report(ctx context.Context, e Exchange) {
 		slog.String("host", e.Host), slog.String("path", e.Path), slog.Int("status", e.Status),
 		slog.String("error", e.Error), slog.Duration("duration", e.Duration))
 	if o.Recent != nil && e.User != "" {
-		o.Recent.add(e)
+		o.Recent.add(ctx, e)
 	}
 	if o.Hook != nil {
 		o.notify(ctx, e)

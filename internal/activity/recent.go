@@ -59,8 +59,8 @@ type history struct {
 	Exchanges []entry `json:"exchanges"`
 }
 
-func (r *Recent) add(e Exchange) {
-	added := entry{Exchange: e, ID: rand.Uint64()}
+func (r *Recent) add(ctx context.Context, e Exchange) {
+	added := entry{Exchange: e, ID: rand.Uint64(), folder: vault.Bound(ctx)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	entries := r.unsaved[e.User]

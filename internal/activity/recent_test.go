@@ -27,7 +27,7 @@ func TestRecent_OutageCostsBoundedMemory(t *testing.T) {
 		}
 		r := NewRecent(v, 100, slog.New(slog.DiscardHandler))
 		for i := range 2 * maxUnsaved {
-			r.add(Exchange{User: strconv.Itoa(i / 150)})
+			r.add(t.Context(), Exchange{User: strconv.Itoa(i / 150)})
 		}
 		time.Sleep(10 * batchDelay)
 		if err := r.Close(t.Context()); !errors.Is(err, vault.ErrUnavailable) {

@@ -67,7 +67,7 @@ func (t *Table) save(ctx context.Context, server Server, user string, w wait) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), savePatience)
 	defer cancel()
-	folder, err := t.Vault.User(ctx, user)
+	folder, err := t.Vault.Known(ctx, user)
 	if err == nil {
 		_, err = vault.Update(ctx, recordPath(folder, server.Company), func(r *record) (*record, time.Time, error) {
 			own, issuer := r.waits()

@@ -122,7 +122,7 @@ var guards = []guard{
 	},
 	{
 		"a User ID for each Company", "internal/sessions/records.go",
-		`user.Kind("company").Named(company.Identifier)`, `user.Kind("company").Named("all")`,
+		`user.Kind("company").Named(identifier)`, `user.Kind("company").Named("all")`,
 		"poppy TestNoCompanySeesANameOrAnothersIDs",
 	},
 	{

@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/ownheaders"
 	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -24,6 +25,7 @@ type call struct {
 	method  string
 	body    []byte
 	repeat  Repeat
+	scope   vault.Scope // is the Context, and here to save an allocation
 
 	// For the present round of recovery:
 	view       *sessions.View
@@ -55,7 +57,9 @@ func (c *call) Value(key any) any {
 
 // RoundTrip sends req in the Session.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := &call{Context: req.Context(), Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
+	c := &call{Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
+	c.scope = vault.Scope{Context: req.Context(), Folder: t.Session.Folder()}
+	c.Context = &c.scope
 	resp, err := c.run()
 	if errors.Is(err, ErrHeld) && !c.inDoubt && !t.Options.Confirms {
 		return t.Person.Approve(req, c.kept(), nil)

@@ -70,6 +70,11 @@ func (m *Manager) issuer(user string, folder vault.Path, company *discovery.Comp
 	return client
 }
 
+// Scoped returns next, made to store cool-downs and activity in the Session's folder.
+func (s *Session) Scoped(next http.RoundTripper) http.RoundTripper {
+	return scopedTransport{next, s.folder}
+}
+
 // A scopedTransport sends each request within the [vault.Scope] of a folder.
 type scopedTransport struct {
 	next   http.RoundTripper
