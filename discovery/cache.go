@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/cache"
+	"github.com/poppygo/poppy-go/internal/retryafter"
 )
 
 const (
@@ -68,7 +69,7 @@ type hold struct {
 
 func holdOf(err error) hold {
 	if undetermined, ok := errors.AsType[*UndeterminedError](err); ok {
-		return hold{err, time.Now().Add(undetermined.RetryAfter)}
+		return hold{err, time.Now().Add(min(undetermined.RetryAfter, retryafter.LongestHold))}
 	}
 	return hold{}
 }

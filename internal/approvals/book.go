@@ -79,6 +79,19 @@ func (b *Book) lookup(ctx context.Context, id string) (*Entry, error) {
 	return e.asOfNow(), err
 }
 
+// lookupWatched is lookup for a caller that judges the entry's lease only once.
+func (b *Book) lookupWatched(ctx context.Context, id string) (*Entry, error) {
+	e, err := b.lookup(ctx, id)
+	if e == nil || !e.Open() {
+		return e, err
+	}
+	readAgain, err := e.Lease.Watch(ctx)
+	if err != nil || !readAgain {
+		return e, err
+	}
+	return b.lookup(ctx, id)
+}
+
 // Get returns an entry.
 func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
 	e, err := b.lookup(ctx, id)
@@ -118,6 +131,9 @@ func (b *Book) Deny(ctx context.Context, id string) (*Entry, error) {
 // and not being sent, or that was only known to have been sent. Any other entry
 // is returned as it is.
 func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcome) (*Entry, error) {
+	if _, err := b.lookupWatched(ctx, id); err != nil {
+		return nil, err
+	}
 	return b.conclude(ctx, id, func(e *Entry) bool {
 		if e.Outcome != operations.Sent && (e.Outcome != operations.Unknown || e.Lease.Live()) {
 			return false

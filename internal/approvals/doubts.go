@@ -55,7 +55,7 @@ func (d *Desk) follow(ctx context.Context, pointer *doubt) (Doubt, error) {
 	if err != nil {
 		return Doubt{}, err
 	}
-	e, err := b.lookup(ctx, pointer.ID)
+	e, err := b.lookupWatched(ctx, pointer.ID)
 	switch {
 	case err != nil:
 		return Doubt{}, err

@@ -105,7 +105,7 @@ var guards = []guard{
 	},
 	{
 		"a wait outlasts its process", "internal/cooldown/cooldown.go",
-		"t.save(ctx, server, user, until)", "",
+		"t.save(ctx, server, user, w)", "",
 		"poppy TestARetryAfterOutlastsTheProcessThatGotIt",
 	},
 	{

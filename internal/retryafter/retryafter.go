@@ -38,12 +38,11 @@ func Read(header http.Header) (time.Duration, bool) {
 	return min(max(until.Sub(now), 0), longest), true
 }
 
-// Asked returns the wait of a 429 or a 503, up to [LongestHold], and zero for any
-// other status.
+// Asked returns the wait of a 429 or a 503, and zero for any other status.
 func Asked(status int, header http.Header) time.Duration {
 	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
 		return 0
 	}
 	wait, _ := Read(header)
-	return min(wait, LongestHold)
+	return wait
 }

@@ -78,7 +78,7 @@ func (t *turn) acquire(ctx context.Context) (*history, error) {
 				return false
 			}
 			if h.Lease != nil {
-				h.DoubtedAt = h.Lease.Until
+				h.DoubtedAt = h.Lease.End()
 			}
 			h.Lease = lease.New(t.holder, turnLease)
 			return true
