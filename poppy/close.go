@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// Close waits for refreshes in progress, saves what is not yet saved, and closes
+// Close waits for approvals and refreshes in progress, saves what is not yet saved, and closes
 // idle connections. Call it before the program ends and before closing the
 // store: a refresh that is cut off can cost the User their sign-in.
 //
@@ -13,5 +13,6 @@ import (
 // ends, so give ctx a deadline. It leaves no timer running.
 func (a *Agent) Close(ctx context.Context) error {
 	defer a.network.Close()
-	return errors.Join(a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
+	// Approvals come first, since one may refresh a token.
+	return errors.Join(a.approvals.Drain(ctx), a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
 }

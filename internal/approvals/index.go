@@ -53,6 +53,11 @@ func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error
 		now := time.Now()
 		maps.DeleteFunc(ix.Slots, func(_ string, s slot) bool { return !s.Claimed && now.After(s.ExpiresAt) })
 		maps.DeleteFunc(ix.Ask, func(_ string, until time.Time) bool { return now.After(until) })
+		for key, until := range ix.Ask {
+			if until.After(now.Add(askFor)) { // A fast clock stored it.
+				ix.Ask[key] = now.Add(askFor)
+			}
+		}
 		ix.Recent = slices.DeleteFunc(ix.Recent, recentAction.lapsed)
 		switch err := change(ix); {
 		case err != nil || len(ix.Slots)+len(ix.Ask)+len(ix.Recent) == 0:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/lease"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/operations"
@@ -80,6 +81,11 @@ func (t *turn) acquire(ctx context.Context) (*history, error) {
 			if h.Lease != nil {
 				h.DoubtedAt = h.Lease.End()
 			}
+			for _, at := range []*time.Time{&h.PerformedAt, &h.DoubtedAt} {
+				if clockskew.Ahead(*at) {
+					*at = time.Now()
+				}
+			}
 			h.Lease = lease.New(t.holder, turnLease)
 			return true
 		})
@@ -111,7 +117,7 @@ func (t *turn) review(ctx context.Context, h *history) error {
 		case a.Outcome == operations.Pending:
 		case a.Outcome == operations.Unknown:
 			t.earlier = approvals.RepeatsUnknown
-		case a.Outcome != operations.NotPerformed && time.Since(a.SettledAt) < window:
+		case a.Outcome != operations.NotPerformed && time.Since(a.SettledAt).Abs() < window:
 			t.earlier = max(t.earlier, approvals.RepeatsPerformed)
 		default:
 			t.spent = append(t.spent, id)
