@@ -55,7 +55,7 @@ func (s *Session) Account(ctx context.Context) (Account, error) {
 // every instance. Errors are those of package signin.
 func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Request) error {
 	view := s.core.View()
-	asked, err := withHeldScopes(ctx, view, req)
+	asked, err := s.withHeldScopes(ctx, view, req)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *Session) SignOut(ctx context.Context) error {
 }
 
 // canSignIn returns nil if a sign-in can be started in view.
-func canSignIn(view *sessions.View) error {
+func (s *Session) canSignIn(view *sessions.View) error {
 	var why string
 	switch {
 	case view.Spec.Anonymous:
@@ -92,14 +92,14 @@ func canSignIn(view *sessions.View) error {
 	case view.Account == nil || view.Company.SignInDisabled:
 		why = "it offers agents no sign-in"
 	default:
-		return nil
+		return s.agent.needStore("signing in at " + view.Company.Domain)
 	}
 	return fmt.Errorf("%w at %s: %s", signin.ErrUnavailable, view.Company.Domain, why)
 }
 
 // withHeldScopes returns req with the scopes of the grant that it will replace.
-func withHeldScopes(ctx context.Context, view *sessions.View, req signin.Request) (signin.Request, error) {
-	if err := canSignIn(view); err != nil {
+func (s *Session) withHeldScopes(ctx context.Context, view *sessions.View, req signin.Request) (signin.Request, error) {
+	if err := s.canSignIn(view); err != nil {
 		return req, err
 	}
 	state, err := view.Account.Reload(ctx)

@@ -42,7 +42,6 @@ type Agent struct {
 
 	prompts      cache.Shared[string, prompted] // by account
 	refusedFlows cache.Shared[refusedFlow, struct{}]
-	devicePages  cache.Shared[devicePage, struct{}]
 }
 
 // New checks config and returns an Agent. It does no I/O.

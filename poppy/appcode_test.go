@@ -279,8 +279,11 @@ var reentries = map[string]func(given context.Context, call appHook){
 const reentryLimit = time.Hour
 
 func TestReentry_Config(t *testing.T) {
-	for _, name := range []string{"OnExchange", "Signer", "ContextSigner", "Proxy", "VetHost", "DialContext"} {
+	for name := range configHooks {
 		for way, reenter := range reentries {
+			if way == "a new goroutine" && (name == "Store" || name == "Logger") {
+				continue // These two are always waited for.
+			}
 			for _, phase := range []string{"discovery", "delegation", "refresh"} {
 				t.Run(name+"/"+way+"/"+phase, func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) { testConfigReentry(t, configHooks[name], reenter, phase) })

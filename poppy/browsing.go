@@ -3,13 +3,16 @@ package poppy
 import (
 	"context"
 	"net/url"
+
+	"github.com/poppygo/poppy-go/operations"
 )
 
-// Review looks at the Company again if that is due. Each request of the Session
-// does so by itself, but a browser's do not.
-func (in inside) Review(ctx context.Context) { in.core.Reviewed(ctx) }
+func (in inside) Review(ctx context.Context) {
+	if _, err := in.core.Recheck(ctx, in.core.Reviewed(ctx), operations.Extension()); err != nil {
+		in.agent.logger.WarnContext(ctx, "a Session could not be reviewed", "company", in.Company().Domain, "error", err)
+	}
+}
 
-// Consequential reports whether one of the Company's API descriptions marks a request so.
 func (in inside) Consequential(ctx context.Context, method string, u *url.URL) bool {
 	return in.core.View().Consequential(ctx, method, u)
 }

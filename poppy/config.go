@@ -12,7 +12,8 @@ import (
 	"github.com/poppygo/poppy-go/session"
 )
 
-// Config describes an [Agent]. Only ClientID and Keys are required. It prints,
+// Config describes an [Agent]. ClientID and Keys are required, and a Store for more
+// than signed-out use. It prints,
 // logs and marshals without its keys.
 type Config struct {
 	// ClientID is the HTTPS URL at which Companies fetch the agent's description
@@ -38,7 +39,9 @@ type Config struct {
 	// HostedSignIn is for an agent that runs on a server. See [User.SignInLink].
 	HostedSignIn HostedSignIn
 
-	// Store keeps all state. Nil keeps it in memory, and never evicts it.
+	// Store keeps all state, for this one ClientID. Without it the Agent serves only
+	// signed-out use, and a sign-in or an approval fails with [ErrNoStore]. Package
+	// local sets one up in a folder. [store.NewMemory] suits a test.
 	Store store.Store
 	// SealingKeys encrypt what is stored. The first seals, and all open. Any store
 	// but the memory one needs them.

@@ -22,7 +22,7 @@ func (c *clerk) confirm(method, path, body string) error {
 	p, err := channel.ProposeRequest(&operations.Request{Method: method, URL: c.shop.APIURL(path), Body: []byte(body)})
 	c.must(err)
 	p.Terms = json.RawMessage(`{"total":{"amount":"0.00"}}`)
-	_, err = channel.Of(c.s).ProposeVia(c.t.Context(), p, func(context.Context, channel.Session, approvals.Delivery) (operations.Reply, error) {
+	_, err = channel.Of(c.s).Propose(c.t.Context(), p, func(context.Context, channel.Session, approvals.Delivery) (operations.Reply, error) {
 		c.t.Error("a confirmation was sent without the User's answer")
 		return operations.Reply{}, errors.ErrUnsupported
 	})

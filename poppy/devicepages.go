@@ -104,8 +104,6 @@ func (a *Agent) storeDevicePages(ctx context.Context, prompt signin.DevicePrompt
 	return err
 }
 
-// DevicePages returns a test for the pages to which any instance has sent any
-// User for a Device Sign-In at the Company. No metadata names them.
 func (in inside) DevicePages(ctx context.Context) (func(*url.URL) bool, error) {
 	at, err := in.agent.devicePagesPath(ctx, in.Company().Domain)
 	if err != nil {
@@ -116,10 +114,4 @@ func (in inside) DevicePages(ctx context.Context) (func(*url.URL) bool, error) {
 		return nil, err
 	}
 	return list.has, nil
-}
-
-// IsDevicePage is DevicePages for one URL. It is true if the store cannot tell.
-func (in inside) IsDevicePage(u *url.URL) bool {
-	isDevicePage, err := in.DevicePages(context.Background())
-	return err != nil || isDevicePage(u)
 }

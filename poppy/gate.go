@@ -26,7 +26,7 @@ func (p person) Approve(req *http.Request, kept *operations.Request, terms *oper
 		proposal.Summary = channel.Summary(p.s.Company().Domain, true)
 		proposal.Terms = channel.ShowRequest(withoutCredentials(*kept), "")
 	}
-	verdict, err := inside{p.s}.ProposeVia(req.Context(), proposal, channel.SendRequest)
+	verdict, err := inside{p.s}.Propose(req.Context(), proposal, channel.SendRequest)
 	switch response := verdict.Response; {
 	case response != nil && err == nil:
 		return response.HTTP(req), nil

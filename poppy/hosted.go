@@ -132,7 +132,7 @@ func (u *User) SignInLink(ctx context.Context, id string) (string, error) {
 func (a *Agent) serveSignInStart(w http.ResponseWriter, r *http.Request) {
 	a.serveSignIn(w, r, a.signIns.Follow, "link", func(s *Session, request *signins.Request) (string, error) {
 		ctx, view, state := r.Context(), s.core.View(), session.NewID()
-		asked, err := withHeldScopes(ctx, view, request.Wanted.Request())
+		asked, err := s.withHeldScopes(ctx, view, request.Wanted.Request())
 		if err != nil {
 			return "", err
 		}

@@ -65,6 +65,9 @@ type CheckResult struct {
 
 // Permit stores a standing permission, and returns it with its ID.
 func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
+	if err := u.agent.needStore("a standing permission"); err != nil {
+		return nil, err
+	}
 	domain, err := discovery.ParseDomain(p.Company)
 	if err != nil {
 		return nil, err

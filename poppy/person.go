@@ -22,7 +22,7 @@ type person struct{ s *Session }
 // SignIn implements [pipeline.Person].
 func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
 	req := signin.Request{Scopes: need.Scopes}
-	if err := canSignIn(view); err != nil {
+	if err := p.s.canSignIn(view); err != nil {
 		return &SignInRequiredError{Request: signInRequest(newSignIn(view, req)), Err: err}
 	}
 	state, err := view.Account.State(ctx)

@@ -11,13 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/operations"
 )
 
-func (in inside) Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (channel.Verdict, error) {
-	return in.ProposeVia(ctx, p, func(ctx context.Context, _ channel.Session, d approvals.Delivery) (operations.Reply, error) {
-		return send(ctx, d)
-	})
-}
-
-func (in inside) ProposeVia(ctx context.Context, p approvals.Proposal, send channel.Sender) (channel.Verdict, error) {
+func (in inside) Propose(ctx context.Context, p approvals.Proposal, send channel.Sender) (channel.Verdict, error) {
 	book, entry, err := in.record(ctx, p, (*approvals.Book).Propose)
 	if err != nil {
 		return failedProposal(err)

@@ -41,6 +41,10 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 // opens. The Session sets Authorization, DPoP and the Poppy and Signature headers
 // itself, and drops the caller's. Only redirects from pages are followed.
 //
+// At a Company without Operations, a write that is sent signed in waits for the
+// User's confirmation, unless all its scopes are hinted as reversible. So does any
+// request that the Company marks as consequential.
+//
 // Reads are retried. A write is sent again only if it was refused on grounds
 // that could be mended, or carries an approval. A refusal that stands comes back
 // as an error: a [*SignInRequiredError], one of the three about approvals, a

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/recorderr"
 	"github.com/poppygo/poppy-go/internal/sessions"
@@ -51,7 +52,7 @@ func newSignIn(view *sessions.View, req signin.Request) *signins.Request {
 // that needs the account does. It waits for a day.
 func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignInRequest, error) {
 	view := s.core.View()
-	if err := canSignIn(view); err != nil {
+	if err := s.canSignIn(view); err != nil {
 		return nil, err
 	}
 	if _, err := signin.Rank(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
@@ -83,6 +84,11 @@ func (u *User) CancelSignIn(ctx context.Context, id string) error {
 // or another, it goes on from there. So a [signin.Mediated] whose Code returns
 // an error can be finished when the User has the code.
 func (u *User) SignIn(ctx context.Context, id string, flow signin.Flow) error {
+	ctx, leave, err := appcode.Enter(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	request, release, err := u.agent.signIns.Hold(ctx, u.name, id)
 	if err != nil {
 		return err
@@ -93,7 +99,7 @@ func (u *User) SignIn(ctx context.Context, id string, flow signin.Flow) error {
 		return err
 	}
 	view := s.core.View()
-	asked, err := withHeldScopes(ctx, view, request.Wanted.Request())
+	asked, err := s.withHeldScopes(ctx, view, request.Wanted.Request())
 	if err != nil {
 		return err
 	}

@@ -51,18 +51,20 @@ type SessionOptions struct {
 	// those of the plugins. A declaration cannot change, so each set has its own
 	// current Session (§3.4).
 	Extensions []discovery.Extension
-	// NoOperations leaves Operations undeclared. The Company then acts on a
-	// request as it comes, or asks for approval in some way of its own.
+	// NoOperations leaves Operations undeclared, and has no write wait for a
+	// confirmation in its place. The Company then acts on a request as it comes, or
+	// asks for approval in some way of its own.
 	NoOperations bool
 
 	// OnSignIn is called when a request needs more access than the User has given.
 	// It returns the flow by which to sign in, after which the request goes on;
 	// or nil, to have the call return a [*SignInRequiredError]. It may edit the
 	// request's Scopes. Calls that need the same thing share one sign-in. It is
-	// not called in the cases that [SignInRequiredError] lists.
+	// not called in the cases that [SignInRequiredError] lists. A call waits ten
+	// minutes at most for a prompt that another began.
 	OnSignIn func(context.Context, *SignInRequest) (signin.Flow, error)
-	// OnApproval is called when terms need the User's answer, and again for each
-	// new revision. It shows them with the Company's name and domain, and takes
+	// OnApproval is called when terms or a confirmation need the User's answer, and
+	// again for each new revision. It shows them with the Company's name and domain, and takes
 	// the answer through the application's own interface (Operations §5).
 	OnApproval func(context.Context, *Approval) (Answer, error)
 	// Origin is the application's label for what opened the Session. It is

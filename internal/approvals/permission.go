@@ -114,9 +114,20 @@ func (b *Book) standing(ctx context.Context, e *Entry) *Decision {
 	return nil
 }
 
-func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, error) {
+// names reports whether p is about e's action, whatever its terms.
+func (p *Permission) names(e *Entry) bool {
 	matches, _ := path.Match(p.Action, e.Action)
-	if p.Domain != e.Session.Domain || p.Account != e.Session.Account || !matches && p.Action != e.Action {
+	return p.Domain == e.Session.Domain && p.Account == e.Session.Account && (matches || p.Action == e.Action)
+}
+
+// mayCover reports whether a standing permission could approve e.
+func (b *Book) mayCover(ctx context.Context, e *Entry) bool {
+	permissions, _ := b.Permissions(ctx) // One that cannot be read covers nothing.
+	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool { return p.names(e) })
+}
+
+func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, error) {
+	if !p.names(e) {
 		return nil, nil
 	}
 	check := b.Checks[p.Check]

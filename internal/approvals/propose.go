@@ -181,7 +181,7 @@ func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Ent
 		return nil
 	}
 	// Calls at the same moment that a permission covers put no question to merge.
-	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.covered(ctx, e)
+	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.mayCover(ctx, e)
 	for _, other := range pending {
 		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)
 		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == ""

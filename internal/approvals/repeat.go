@@ -2,8 +2,6 @@ package approvals
 
 import (
 	"bytes"
-	"context"
-	"path"
 	"slices"
 	"time"
 )
@@ -79,13 +77,4 @@ func (e *Entry) showsSame(other *Entry) bool {
 	return e.samePlace(other) && e.Keys.Request == other.Keys.Request && e.Channel == other.Channel && e.Scope == other.Scope &&
 		bytes.Equal(e.Terms, other.Terms) && e.Summary == other.Summary && e.SignedOut == other.SignedOut && e.Stamp == other.Stamp &&
 		e.Carrier == other.Carrier && (e.OperationID == "") == (other.OperationID == "")
-}
-
-// covered reports whether a standing permission names e's action.
-func (b *Book) covered(ctx context.Context, e *Entry) bool {
-	permissions, _ := b.Permissions(ctx) // One that cannot be read covers nothing.
-	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool {
-		matches, _ := path.Match(p.Action, e.Action)
-		return p.Domain == e.Session.Domain && p.Account == e.Session.Account && (matches || p.Action == e.Action)
-	})
 }

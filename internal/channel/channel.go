@@ -76,9 +76,14 @@ type Session interface {
 	// Secrets returns the tokens that the Session's account holds now, so that an
 	// echo of one can be removed from what a model reads (§10.2).
 	Secrets(ctx context.Context) ([]session.Secret, error)
-	// IsDevicePage reports whether this instance has sent any User to u for a
-	// Device Sign-In at the Company. No metadata names that page.
-	IsDevicePage(u *url.URL) bool
+	// DevicePages returns a test for the pages to which any instance has sent any
+	// User for a Device Sign-In at the Company. No metadata names them.
+	DevicePages(ctx context.Context) (func(*url.URL) bool, error)
+	// Review looks at the Company again if that is due. Each write of the Session
+	// does so by itself, but a browser's do not.
+	Review(ctx context.Context)
+	// Consequential reports whether one of the Company's API descriptions marks a request so.
+	Consequential(ctx context.Context, method string, u *url.URL) bool
 	// RequireSignIn meets a challenge that came other than as a refusal, from the
 	// service at url: by the stored grant, else by the callback, else with a
 	// *poppy.SignInRequiredError. opts are those of its client. If anew is set,
@@ -88,14 +93,12 @@ type Session interface {
 	// Gated reports whether a write that is sent signed in now waits for the User's
 	// confirmation, unless its scopes are [pipeline.Reversible].
 	Gated() bool
-	// ProposeVia stores an action that needs a yes, and takes it as far as it can go
+	// Propose stores an action that needs a yes, and takes it as far as it can go
 	// now: by a standing permission, else by the callback. send is the channel's one
 	// sender, which its plugin puts in the [Registry] for a yes that comes later.
 	// Unless the outcome is Performed or Sent, the error is one of poppy's three
 	// about approvals, and the Verdict says what is known.
-	ProposeVia(ctx context.Context, p approvals.Proposal, send Sender) (Verdict, error)
-	// Propose is ProposeVia for a sender that has a Session of its own.
-	Propose(ctx context.Context, p approvals.Proposal, send approvals.Send) (Verdict, error)
+	Propose(ctx context.Context, p approvals.Proposal, send Sender) (Verdict, error)
 	// Record only stores it, for a channel that reports terms and leaves the
 	// answer to the application. The Verdict may be that of an earlier proposal.
 	Record(ctx context.Context, p approvals.Proposal) (Verdict, error)

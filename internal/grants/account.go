@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/clockskew"
 	"github.com/poppygo/poppy-go/internal/vault"
 	"github.com/poppygo/poppy-go/signin"
@@ -60,6 +61,13 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 	s := a.state.Load()
 	if s != nil && time.Since(s.checked) < recheckEvery {
 		return s, nil
+	}
+	if s == nil { // Otherwise the wait below has a limit.
+		_, leave, err := appcode.Enter(ctx, a.jobKey("read"))
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
 	}
 	flight := a.detached(ctx, "read", func(ctx context.Context) error {
 		_, err := a.Reload(ctx)
@@ -174,6 +182,11 @@ func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string
 func (a *Account) renewed(ctx context.Context, issuer Issuer, at slot, held, rejected *Credential) (*Credential, error) {
 	a.manager.resumeRetries()
 	client := issuer.Issuer()
+	ctx, leave, err := appcode.Enter(ctx, a.jobKey("refresh "+at.key()))
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	// A refresh that this caller merely joins may end with the token that it
 	// rejected, or be overtaken by a sign-in. The next one is its own.
 	for try := range 3 {

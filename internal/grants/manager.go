@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/vault"
+	"golang.org/x/sync/singleflight"
 )
 
 // A Manager holds the accounts of one Agent.
@@ -72,7 +72,7 @@ func List(ctx context.Context, user vault.Path, identifier string) iter.Seq2[*St
 // copy of the account has a state and a backlog of its own, and so jobs of its own.
 func (a *Account) detached(ctx context.Context, job string, work func(context.Context) error) <-chan singleflight.Result {
 	m := a.manager
-	return m.flights.DoChan(fmt.Sprintf("%p %s", a, job), func() (_ any, err error) {
+	return m.flights.DoChan(a.jobKey(job), func() (_ any, err error) {
 		done := make(chan struct{})
 		m.mu.Lock()
 		if m.running == nil {
@@ -90,9 +90,11 @@ func (a *Account) detached(ctx context.Context, job string, work func(context.Co
 				err = fmt.Errorf("panic while keeping a sign-in: %v", p)
 			}
 		}()
-		return nil, work(context.WithoutCancel(ctx))
+		return nil, work(appcode.Within(context.WithoutCancel(ctx), a.jobKey(job)))
 	})
 }
+
+func (a *Account) jobKey(job string) string { return fmt.Sprintf("%p %s", a, job) }
 
 func await(ctx context.Context, flight <-chan singleflight.Result) error {
 	select {

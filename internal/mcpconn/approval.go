@@ -119,7 +119,7 @@ func (c *Conn) propose(ctx context.Context, call *Call, terms *operations.Operat
 	}
 	proposal.Operation = terms
 	proposal.Summary = channel.Summary(c.session.Company().Domain, true)
-	return conclude(c.session.ProposeVia(ctx, proposal, c.Sender()))
+	return conclude(c.session.Propose(ctx, proposal, c.Sender()))
 }
 
 // conclude turns the verdict on a proposed call into that call's result. The

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/cache"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
@@ -85,7 +86,7 @@ func callerPath(s channel.Session, readOnly bool) http.RoundTripper {
 
 // New returns a Conn, without any I/O. The caller closes it.
 func New(s channel.Session, config Config) *Conn {
-	c := &Conn{session: s, config: config.orPlugin(s), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
+	c := &Conn{session: s, config: config.orPlugin(s).contained(s.Logger()), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.attended = callerPath(s, false)
 	c.readOnlyPath = callerPath(s, true)
@@ -225,6 +226,11 @@ func (c *Conn) acquire(ctx context.Context) (*link, error) {
 	if l, _, err := c.existing(ctx); l != nil || err != nil {
 		return l, err
 	}
+	ctx, leave, err := appcode.Enter(ctx, c.dialing)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	select {
 	case c.dialing <- struct{}{}:
 		defer func() { <-c.dialing }()

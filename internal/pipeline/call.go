@@ -195,7 +195,7 @@ func (c *call) address() (err error) {
 	if c.to.Effect.Consequential && c.repeat == Read {
 		c.repeat = ByMethod
 	}
-	return c.admitPage()
+	return c.admitRedirect()
 }
 
 // authorize picks the token that the destination gets, if any.

@@ -100,12 +100,11 @@ func (c *call) isMCPHousekeeping() bool {
 	return c.method == http.MethodDelete || unreadable == nil && message.Method != "" && message.Method != "tools/call"
 }
 
-// admitPage keeps a page's request from an operation that the Company marks as
-// consequential. A link or a redirect can lead there, and neither can be confirmed.
-func (c *call) admitPage() error {
-	unclassified := c.Options.Pages || c.request.Response != nil
-	if !unclassified || c.repeat != Read || c.Confirmed != nil || !Gated(c.view) || !c.view.Consequential(c.Context, c.method, c.request.URL) {
+// admitRedirect keeps a page from leading to an operation that the Company marks
+// as consequential, which would arrive as a read.
+func (c *call) admitRedirect() error {
+	if c.request.Response == nil || !Gated(c.view) || !c.view.Consequential(c.Context, c.method, c.request.URL) {
 		return nil
 	}
-	return fmt.Errorf("%s marks that URL as an action, so it is not read as a page: call the operation, and the User will be asked", c.view.Company.Domain)
+	return fmt.Errorf("%s redirected to a URL that it marks as an action: call that operation, and the User will be asked", c.view.Company.Domain)
 }

@@ -93,7 +93,7 @@ func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool
 	case !act:
 		return false, &poppy.ApprovalRequiredError{Approval: entry}
 	}
-	verdict, err := g.client.session.ProposeVia(ctx, g.proposal(m), func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	verdict, err := g.client.session.Propose(ctx, g.proposal(m), func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
 		reply, err := g.client.opts.send(ctx, s, d)
 		sent = sent || err == nil
 		return reply, err

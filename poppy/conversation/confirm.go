@@ -89,7 +89,7 @@ func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
 		summary += "\nThe earlier messages were sent signed out. This lets the Company act on them in your account."
 	}
 	stored, _ := json.Marshal(req) // Strings always encode.
-	verdict, err := c.session.ProposeVia(ctx, approvals.Proposal{
+	verdict, err := c.session.Propose(ctx, approvals.Proposal{
 		Channel: channelName, Action: Action, Request: stored, Summary: summary, Terms: plaintext.SpelledOut(terms),
 		Identity: strings.Join([]string{channelName, req.Endpoint, req.ConversationID, req.ParentID, string(plaintext.SpelledOut(terms.Message))}, "\n"),
 		// The Company acts once on a request's ID (§8.3).

@@ -174,7 +174,7 @@ func (op *operation) send(ctx context.Context, kept *operations.Request) (output
 	}
 	req.Header = kept.Header
 	resp, err := op.client.Do(req)
-	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
+	if e, ok := ofThisCall[*poppy.StatusError](err); ok {
 		refusal := failure(op.set.domain(), &operations.Response{Status: e.Status, Header: e.Header, Body: e.Body})
 		if !op.ReadOnly {
 			refusal.Err = err

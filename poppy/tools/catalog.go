@@ -30,8 +30,8 @@ const (
 type Hints struct {
 	// ReadOnly means that it changes nothing.
 	ReadOnly bool
-	// Destructive is true of every write, unless its MCP annotations or the hints
-	// of all its scopes (§4.7) say that it can be undone.
+	// Destructive is true of every write, unless the Company says that it can be
+	// undone, as by the hints of all its scopes (§4.7). MCP has no way to say so.
 	Destructive bool
 	// Idempotent means that a repeat changes nothing more.
 	Idempotent bool

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/guard"
@@ -20,6 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 // No error's text is shown to a model, since any may hold the application's. A
@@ -28,7 +27,7 @@ import (
 
 // setupErrors are the application's to mend, though its code did not return them.
 var setupErrors = []error{
-	poppy.ErrStoreUnavailable, poppy.ErrWrongKey, poppy.ErrNoPlugin, poppy.ErrNoStore, store.ErrNewerFormat,
+	poppy.ErrStoreUnavailable, poppy.ErrWrongKey, poppy.ErrNoPlugin, poppy.ErrNoStore, poppy.ErrDamaged, poppy.ErrForgotten, store.ErrNewerFormat,
 	session.ErrDelegationExpired, appcode.ErrReentered, ErrClosed,
 }
 

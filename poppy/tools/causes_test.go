@@ -54,6 +54,9 @@ var failingParts = map[string]func(c *poppy.Config, fail func() error){
 var failures = map[string]func() error{
 	"error": func() error { return errPrivate },
 	"panic": func() error { panic(errPrivate) },
+	"another service's answer": func() error {
+		return fmt.Errorf("%w: %w", errPrivate, &poppy.StatusError{Status: http.StatusForbidden, Body: []byte(privateDetail)})
+	},
 }
 
 func checkHidden(t *testing.T, what string, r *tools.Result, panicked bool) {
@@ -196,5 +199,13 @@ func TestCompanyError_ReachesTheModel(t *testing.T) {
 		if !strings.Contains(text, "status 422") || !strings.Contains(inside, "Closed for stocktaking") {
 			t.Errorf("%s:\n%s", call[0], text)
 		}
+	}
+}
+
+func TestAdvice_ShoppingArguments(t *testing.T) {
+	w := newWorld(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
+	result := w.open(nil, nil).Call(t.Context(), "poppy_create_checkout", nil)
+	if !strings.Contains(result.Text, "neither a cart_id nor line_items") || strings.Contains(result.Text, "<company-data") {
+		t.Errorf("the model is told: %s", result.Text)
 	}
 }

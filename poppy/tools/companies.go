@@ -12,6 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/allowlist"
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -71,6 +72,7 @@ func NewCompanies(user *poppy.User, opts *CompaniesOptions) (*Companies, error) 
 	c.opts.Options, c.opts.MaxOpen = opts.withDefaults(), cmp.Or(max(opts.MaxOpen, 0), 16)
 	named := slices.DeleteFunc(slices.Clone(opts.Allow), func(domain string) bool { return strings.TrimSpace(domain) == "*" })
 	c.allowAny = len(named) < len(opts.Allow)
+	c.opts.Session = appcode.Func("CompaniesOptions.Session", opts.Session)
 	var err error
 	if c.allowed, err = allowlist.Parse(named); err != nil {
 		return nil, fmt.Errorf("in CompaniesOptions.Allow: %w", err)
@@ -203,6 +205,11 @@ func (c *Companies) hold(domain string) (*openCompany, error) {
 }
 
 func (c *Companies) connect(ctx context.Context, company *openCompany) (*Set, error) {
+	ctx, leave, err := appcode.Enter(ctx, company)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	select {
 	case company.busy <- struct{}{}:
 		defer func() { <-company.busy }()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/appcode"
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
@@ -74,6 +75,11 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 	if e.Hints.ReadOnly {
 		return s.decide(ctx, action, req, approvals.NoRepeat)
 	}
+	ctx, leave, err := appcode.Enter(ctx, s.inside.Records("write").Named(string(e.Channel)+" "+req.identity).Key())
+	if err != nil {
+		return output{}, outcome.NotPerformed(err)
+	}
+	defer leave()
 	turn, err := s.takeTurn(ctx, string(e.Channel)+" "+req.identity)
 	if err != nil {
 		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
@@ -116,7 +122,7 @@ func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier
 	}
 	proposal.Summary = summary
 	proposal.Repeat = earlier
-	verdict, err := s.inside.ProposeVia(ctx, proposal, req.sender)
+	verdict, err := s.inside.Propose(ctx, proposal, req.sender)
 	if err != nil {
 		return output{}, withRefusal(err)
 	}

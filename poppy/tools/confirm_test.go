@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -372,11 +373,12 @@ func TestOfIdenticalCallsAtOnceOnlyOneIsSent(t *testing.T) {
 func TestAWriteWhoseInstanceDiedCountsAsInDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, &poppytest.Options{InMemory: true})
-		dying := w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { panic("killed") }})
-		func() {
-			defer func() { _ = recover() }()
-			w.call(dying, "addToCart", addTea)
-		}()
+		dying := w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) {
+			runtime.Goexit()
+			return false, nil
+		}})
+		go w.call(dying, "addToCart", addTea)
+		synctest.Wait()
 		w.contains(w.wait(w.open(nil, nil), "addToCart", addTea).Summary, "may have been done")
 	})
 }

@@ -3,8 +3,6 @@ package tools
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"unicode/utf16"
 )
 
 // toJSON encodes a value that is known to have a JSON form.
@@ -46,12 +44,4 @@ func mapStrings(data []byte, respell bool, edit func(string) string) json.RawMes
 		}
 		out, data = append(append(out, data[:start]...), literal...), data[end+1:]
 	}
-}
-
-// escape spells a character as JSON does.
-func escape(r rune) string {
-	if high, low := utf16.EncodeRune(r); r > 0xffff {
-		return fmt.Sprintf(`\u%04x\u%04x`, high, low)
-	}
-	return fmt.Sprintf(`\u%04x`, r)
 }

@@ -234,12 +234,12 @@ func readMCPResult(company string, result *mcp.CallToolResult, err error) (outpu
 	if approvalIn(err) != nil {
 		return output{}, withRefusal(err)
 	}
-	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
+	if e, ok := ofThisCall[*poppy.StatusError](err); ok {
 		refusal := failure(company, &operations.Response{Status: e.Status, Body: e.Body})
 		refusal.Err = err
 		return output{}, refusal
 	}
-	if e, ok := errors.AsType[*jsonrpc.Error](err); ok {
+	if e, ok := ofThisCall[*jsonrpc.Error](err); ok {
 		return output{}, &CompanyError{Company: company, Body: toJSON(e), Message: e.Message, Err: err}
 	}
 	if err != nil {

@@ -127,7 +127,7 @@ func (t *ownTool) check(args json.RawMessage) error {
 		problems = append(problems, openapi.Problem{Path: strings.Join(append([]string{""}, p.Path...), "/"), Message: p.Message})
 	}
 	if problems != nil {
-		return &ArgumentError{Problems: problems}
+		return ownArgumentError{&ArgumentError{Problems: problems}}
 	}
 	return nil
 }

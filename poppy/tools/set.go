@@ -34,7 +34,7 @@ type Set struct {
 // New returns the tools of the Session's Company, and sends nothing. opts may be
 // nil. The Agent needs [Plugin] for a call that is approved later.
 func New(s *poppy.Session, opts *Options) *Set {
-	set := &Set{session: s, inside: channel.Of(s), opts: opts.withDefaults()}
+	set := &Set{session: s, inside: channel.Of(s), opts: opts.withDefaults().contained()}
 	set.catalogs.MaxWeight, set.apiCatalogs.MaxWeight, set.ownCatalogs.MaxWeight = 1, 1, 1
 	set.tasks = sync.OnceValues(func() (*tasks.Client, error) { return tasks.New(s, nil) })
 	return set

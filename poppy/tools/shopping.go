@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -134,7 +135,7 @@ func shop[A, R any](method func(*ucp.Client, context.Context, A) (*R, error)) ru
 			return output{}, outcome.NotPerformed(err)
 		}
 		result, err := method(client, ctx, args)
-		_, business := errors.AsType[*ucp.Error](err)
+		_, business := ofThisCall[*ucp.Error](err)
 		if err != nil && (result == nil || !business) {
 			return output{}, shoppingError(s.domain(), err)
 		}
@@ -165,15 +166,18 @@ func update[Q, R any](method func(*ucp.Client, context.Context, string, func(*Q)
 
 // shoppingError gives what the Company said the form of a [CompanyError].
 func shoppingError(company string, err error) error {
+	if problem, ok := ofThisCall[channel.InvalidError](err); ok {
+		return outcome.NotPerformed(badArgument("", "cannot be sent: "+string(problem)))
+	}
 	refusal := &CompanyError{Company: company, Err: err}
-	if e, ok := errors.AsType[*ucp.Error](err); ok {
+	if e, ok := ofThisCall[*ucp.Error](err); ok {
 		refusal.Body = toJSON(map[string]any{"messages": e.Messages, "continue_url": e.ContinueURL})
-	} else if e, ok := errors.AsType[*ucp.ProtocolError](err); ok {
+	} else if e, ok := ofThisCall[*ucp.ProtocolError](err); ok {
 		refusal.Body = toJSON(map[string]any{"code": e.Code, "content": e.Content, "continue_url": e.ContinueURL})
 		if e.Status != http.StatusOK {
 			refusal.Status = e.Status
 		}
-	} else if e, ok := errors.AsType[*ucp.CheckoutError](err); ok {
+	} else if e, ok := ofThisCall[*ucp.CheckoutError](err); ok {
 		refusal.Body, refusal.Message = toJSON(e.Checkout), "the checkout is "+string(e.Checkout.Status)
 	} else {
 		return err

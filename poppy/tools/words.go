@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/plaintext"
@@ -51,7 +50,7 @@ func fit(text string, limit int) (fitted string, used int) {
 	for i, r := range text {
 		piece := string(r)
 		if opensTag(r) {
-			piece = escape(r)
+			piece = plaintext.Escape(r)
 		}
 		if out.Len()+len(piece) > limit && i > 0 {
 			return out.String(), i
@@ -71,21 +70,11 @@ func opensTag(r rune) bool {
 // visible removes what a model would read and a person would not see.
 func visible(text string) string {
 	return strings.Map(func(r rune) rune {
-		if invisible(r) {
+		if plaintext.Invisible(r) {
 			return -1
 		}
 		return r
 	}, plaintext.Block(text))
-}
-
-// invisible is true of controls, format and tag characters, variation selectors,
-// fillers and private use.
-func invisible(r rune) bool {
-	if r < utf8.RuneSelf {
-		return r < ' ' && r != '\n' && r != '\t' || r == 0x7f
-	}
-	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co, unicode.Zl, unicode.Zp,
-		unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point, unicode.Noncharacter_Code_Point)
 }
 
 // readable returns JSON as a model reads it best: a string as its text, and
@@ -109,7 +98,7 @@ func inSchema(text string) string {
 	var out strings.Builder
 	for i, r := range text {
 		if opensTag(r) && !compares(text[i+utf8.RuneLen(r):]) {
-			out.WriteString(escape(r))
+			out.WriteString(plaintext.Escape(r))
 		} else {
 			out.WriteRune(r)
 		}

@@ -27,7 +27,7 @@ func FuzzTextCannotLeaveItsWrapper(f *testing.F) {
 		limit = max(limit%1000, 0)
 		w := &writer{company: "shop.example", limit: limit}
 		out := w.words(readable(json.RawMessage(text)), nil)
-		if strings.Count(out, "<") != 2 || strings.ContainsFunc(out, invisible) || !utf8.ValidString(out) || len(out) > limit+300 {
+		if strings.Count(out, "<") != 2 || strings.ContainsFunc(out, plaintext.Invisible) || !utf8.ValidString(out) || len(out) > limit+300 {
 			t.Errorf("got %q", out)
 		}
 	})

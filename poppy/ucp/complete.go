@@ -10,14 +10,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/plaintext"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/google/uuid"
 )
 
 // A completion is the request that the ledger keeps, sealed, until its outcome is known.
@@ -75,7 +74,7 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 		return nil, c.invalid(opComplete, "%v", err)
 	}
 
-	verdict, err := c.session.ProposeVia(ctx, proposal, send)
+	verdict, err := c.session.Propose(ctx, proposal, send)
 	if verdict.Outcome == operations.Performed && verdict.Response == nil {
 		verdict.Response = &operations.Response{Incomplete: true}
 	}

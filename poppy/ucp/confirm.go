@@ -46,7 +46,7 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 		return nil, outcome.NotPerformed(err)
 	}
 	terms := plaintext.SpelledOut(shown)
-	verdict, err := c.session.ProposeVia(ctx, approvals.Proposal{
+	verdict, err := c.session.Propose(ctx, approvals.Proposal{
 		Channel: name, Action: call.tool, Request: request, Identity: name + " " + string(terms),
 		Summary: channel.Summary(c.domain(), true), Terms: terms, Repeatable: true,
 	}, send)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/outcome"
 	"github.com/poppygo/poppy-go/internal/strictjson"
 )
@@ -117,5 +118,5 @@ const maxQuantity = 1<<53 - 1
 
 // invalid is the error for a request that is not worth sending.
 func (c *Client) invalid(op *operation, format string, args ...any) error {
-	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %s", op.tool, c.domain(), fmt.Sprintf(format, args...)))
+	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %w", op.tool, c.domain(), channel.InvalidError(fmt.Sprintf(format, args...))))
 }

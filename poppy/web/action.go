@@ -121,7 +121,7 @@ type delivery struct {
 // propose takes p as far as it can go now. The Page is the site's last answer,
 // which can come with an error.
 func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, error) {
-	verdict, err := d.session.ProposeVia(ctx, p, d.send)
+	verdict, err := d.session.Propose(ctx, p, d.send)
 	if d.page == nil && verdict.Response != nil {
 		d.page, _ = ReadResponse(verdict.Response) // Another caller sent it, and its page may be gone.
 	}

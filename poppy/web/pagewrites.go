@@ -63,7 +63,7 @@ func (w *watch) holds(req *http.Request, own *trip) bool {
 // isMarkedAction reports whether req is for an operation that the Company marks
 // as consequential, whatever its method, and about which the site will not ask.
 func (s site) isMarkedAction(req *http.Request) bool {
-	return s.wantsOperations() && !s.returnsOperations() && s.session.(websiteSession).Consequential(req.Context(), req.Method, req.URL)
+	return s.wantsOperations() && !s.returnsOperations() && s.session.Consequential(req.Context(), req.Method, req.URL)
 }
 
 func (s site) errMarkedAction() error {
@@ -82,7 +82,7 @@ func (w *watch) holdsWrites(ctx context.Context) bool {
 		// A login of the browser's own gets no operations (Operations §4).
 		return now.wasLent || w.followsSignIn(ctx)
 	}
-	w.review(ctx)
+	w.session.Review(ctx)
 	// A browser declares what its join did, and one sid keeps one declaration (§3.4).
 	return !w.returnsOperations() || now.sid != w.session.SID()
 }

@@ -18,15 +18,6 @@ type site struct {
 	maxBytes int64
 }
 
-// websiteSession is what a Session offers to this package alone.
-type websiteSession interface {
-	DevicePages(context.Context) (func(*url.URL) bool, error)
-	Review(context.Context)
-	Consequential(ctx context.Context, method string, u *url.URL) bool
-}
-
-func (s site) review(ctx context.Context) { s.session.(websiteSession).Review(ctx) }
-
 func (s site) domain() string { return s.session.Company().Domain }
 
 // joinEndpoint is "" if the Company lists none.

@@ -59,7 +59,7 @@ type Visit struct {
 //
 // The Visit outlives ctx. The caller closes it.
 func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
-	v := &Visit{outer: s, opts: *cmp.Or(opts, &BrowseOptions{}), turn: make(chan struct{}, 1)}
+	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), turn: make(chan struct{}, 1)}
 	v.site = site{channel.Of(s), cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
 	v.watch = &watch{site: v.site, next: v.session.Unsigned()}
 	if v.opts.Browser == nil {
@@ -128,7 +128,7 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	if v.lent {
 		return outcome.NotPerformed(fmt.Errorf("at %s, %w; wait until they hand it back", v.domain(), ErrUserInControl))
 	}
-	v.review(ctx)
+	v.session.Review(ctx)
 	if err := v.checkOffered(); err != nil {
 		return outcome.NotPerformed(err)
 	}
