@@ -128,13 +128,20 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 	}
 	defer c.release(company)
 	set, err := c.connect(ctx, company)
-	if first, ok := errors.AsType[*FirstContactError](err); ok {
-		err = &FirstContactError{Domain: first.Domain, Named: given.Domain}
-	}
 	if err != nil {
-		return w.failure(outcome.NotPerformed(err))
+		return w.failure(outcome.NotPerformed(withNamed(err, given.Domain)))
 	}
-	return set.report(ctx, func() (output, error) { return f.run(ctx, set, given) })
+	// An open redirect on a Company's site would carry a model's URL to any other.
+	guarded := channel.GuardOffSite(ctx, func(domain string) error { return withNamed(c.admit(ctx, domain), given.Domain) })
+	return set.report(ctx, func() (output, error) { return f.run(guarded, set, given) })
+}
+
+// withNamed tells a first contact which domain the model named.
+func withNamed(err error, named string) error {
+	if first, ok := errors.AsType[*FirstContactError](err); ok {
+		return &FirstContactError{Domain: first.Domain, Named: named}
+	}
+	return err
 }
 
 func (c *Companies) read(f *finder, args json.RawMessage) (given finderArguments, err error) {

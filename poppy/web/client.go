@@ -135,8 +135,11 @@ func markUnsent(err error) error {
 // keepOnSite refuses a redirect that would take a form's content to someone
 // whom the User was not shown.
 func keepOnSite(req *http.Request, domain string) error {
-	if req.Response == nil || req.Method == http.MethodGet || guard.Within(req.URL.Host, domain) {
+	if req.Response == nil || guard.Within(req.URL.Host, domain) {
 		return nil
+	}
+	if req.Method == http.MethodGet {
+		return channel.AdmitOffSite(req.Context(), guard.Authority(req.URL))
 	}
 	if req.Body != nil {
 		_ = req.Body.Close()

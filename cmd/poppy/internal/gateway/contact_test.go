@@ -217,3 +217,19 @@ func TestFirstContact_NotByWayOfAPage(t *testing.T) {
 		t.Error("no page was read")
 	}
 }
+
+func TestFirstContact_PageRedirect(t *testing.T) {
+	w := newWorld(t, apiOnly())
+	other := poppytest.Start(t, &poppytest.Options{Network: w.co.Network(), Domain: "other.example"})
+	w.co.Handle("shop.example/out", http.RedirectHandler("https://other.example/?orders=1001", http.StatusFound))
+	out := atShop("poppy_read_page", `{"url":"/out"}`)
+	w.signIn()
+	w.connect(hostOptions{}).fails(out, "may not use")
+	h := w.connect(hostOptions{has: forms, person: dismiss, Options: askFirst})
+	h.fails(out, "`poppy allow other.example")
+	if n := other.Stats().Requests; n != 0 {
+		t.Errorf("the other Company got %d requests", n)
+	}
+	h.answers(yes)
+	h.succeeds(out, "https://other.example/")
+}
