@@ -110,3 +110,17 @@ func TestUndeclaredApproval_FromTheApplication(t *testing.T) {
 		}
 	})
 }
+
+func TestSession_StaysAtItsCompany(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		co := startShop(t, poppytest.Options{})
+		other := poppytest.Start(t, &poppytest.Options{Network: co.Network(), Domain: "other.example"})
+		s := co.signedIn(nil)
+		co.Handle("GET shop.example/.well-known/poppy.json", http.RedirectHandler("https://other.example/.well-known/poppy.json", http.StatusMovedPermanently))
+		time.Sleep(2 * time.Hour)
+		_, _, _ = agenttest.Do(t.Context(), s, http.MethodGet, other.APIURL("/products"), "")
+		if s.Company().Domain != co.Domain() || len(other.RequestsTo("", "*/products")) != 0 {
+			t.Errorf("the Session is at %s", s.Company().Domain)
+		}
+	})
+}

@@ -53,7 +53,8 @@ type Config struct {
 	// Companies, if not empty, are the only domains at which Sessions are opened.
 	// "*.shop.example" stands for the names below shop.example. A Company that
 	// redirects to another domain needs both listed. Listing a domain with a
-	// port allows that port (§3.1).
+	// port allows that port (§3.1). [User.Disconnect] and [User.Forget] still revoke
+	// at a Company that has been taken off.
 	Companies []string
 	// Network says how Companies are reached. Its zero value is safe.
 	Network Network
@@ -67,10 +68,11 @@ type Config struct {
 	Plugins []Plugin
 
 	// Logger gets each exchange at level Debug, sign-ins and approvals at Info, and
-	// trouble that was ridden out at Warn. No secret is logged. Nil is silent.
+	// trouble that was ridden out at Warn, and a panic in the application's code at
+	// Error. No secret is logged. Nil is silent.
 	Logger *slog.Logger
-	// OnExchange is called after each request to a Company, on that request's
-	// goroutine, so it has to be quick.
+	// OnExchange is called after each request to a Company, except those that it
+	// makes itself. The request waits for it, so it has to be quick.
 	OnExchange func(context.Context, Exchange)
 	// RecentActivity is how many exchanges to store for each User, for
 	// [User.Activity]. They are written in batches. Zero stores none.

@@ -1,9 +1,12 @@
 package poppy
 
 import (
+	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"regexp"
+	"slices"
 
 	"github.com/poppygo/poppy-go/internal/approvals"
 	"github.com/poppygo/poppy-go/internal/channel"
@@ -15,6 +18,35 @@ import (
 
 func (in inside) Gated() bool { return in.transport.Confirmed == nil && pipeline.Gated(in.core.View()) }
 
+func (in inside) StepUp(ctx context.Context, request *operations.Request) error {
+	stamp, err := in.Stamp(ctx)
+	if stamp == "" {
+		return err
+	}
+	u, err := url.Parse(request.URL)
+	if err != nil {
+		return err
+	}
+	view := in.core.View()
+	to, err := view.Find(ctx, request.Method, u, nil)
+	if err != nil {
+		return err
+	}
+	unknown := func(scope string) bool {
+		_, offered := view.Company.Scopes[scope]
+		return !offered
+	}
+	scopes := to.Effect.Scopes
+	if !to.Effect.Required || len(scopes) == 0 || slices.ContainsFunc(scopes, unknown) {
+		return nil
+	}
+	err = in.requireSignIn(ctx, to, pipeline.Need{Scopes: scopes}, false)
+	if required, ok := errors.AsType[*SignInRequiredError](err); ok && (required.Withheld || required.Request.ID == "") {
+		return nil // A description can ask for too much, so the Company has the last word.
+	}
+	return err
+}
+
 // Approve implements [pipeline.Person].
 func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
 	proposal, err := channel.ProposeRequest(kept)
@@ -23,6 +55,9 @@ func (p person) Approve(req *http.Request, kept *operations.Request, terms *oper
 	}
 	proposal.Operation = terms
 	if terms == nil {
+		if err := (inside{p.s}).StepUp(req.Context(), kept); err != nil {
+			return nil, outcome.NotPerformed(err)
+		}
 		proposal.Summary = channel.Summary(p.s.Company().Domain, true)
 		proposal.Terms = channel.ShowRequest(withoutCredentials(*kept), "")
 	}

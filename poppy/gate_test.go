@@ -107,6 +107,23 @@ func TestGate_SignInOnTheWay(t *testing.T) {
 	}
 }
 
+func TestGate_StepUpComesBeforeTheQuestion(t *testing.T) {
+	for _, name := range []string{"Session.Client", "tool of an API"} {
+		inBubble(t, name, func(t *testing.T) {
+			co := startShop(t, withoutOperations)
+			s := agenttest.Open(t, co.instance(), co.Company, nil)
+			agenttest.SignIn(t, s, "orders:read")
+			needed := verdictAs[*poppy.SignInRequiredError](t, routes[name].write(t.Context(), s))
+			if err := s.User().SignIn(t.Context(), needed.Request.ID, agenttest.Flow(poppytest.Alice)); err != nil {
+				t.Fatal(err)
+			}
+			if asked, err := approveAll(t.Context(), s.User(), routes[name].write(t.Context(), s)); err != nil || asked != 1 || co.TimesPerformed("purchase") != 1 {
+				t.Errorf("asked %d times: %v", asked, err)
+			}
+		})
+	}
+}
+
 func TestGate_NoOperationsSession(t *testing.T) {
 	for _, name := range []string{"Session.Client", "consequential GET", "mcpclient", "conversation", "UCP cart"} {
 		inBubble(t, name, func(t *testing.T) {
@@ -131,7 +148,7 @@ func TestGate_CallbacksGetNoPass(t *testing.T) {
 		s = agenttest.Open(t, co.instance(), co.Company, opts)
 		agenttest.SignIn(t, s, "orders:read")
 		// The purchase is confirmed, and then steps up while it is being sent.
-		if err := routes["Session.Client"].write(t.Context(), s); err != nil || len(asked) != 2 {
+		if err := routes["mcpclient"].write(t.Context(), s); err != nil || len(asked) != 2 {
 			t.Errorf("asked %+v: %v", asked, err)
 		}
 	})

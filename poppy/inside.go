@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/channel"
 	"github.com/poppygo/poppy-go/internal/descriptions"
+	"github.com/poppygo/poppy-go/internal/destination"
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/internal/pipeline"
 	"github.com/poppygo/poppy-go/internal/sessions"
@@ -83,16 +84,19 @@ func (in inside) Stamp(ctx context.Context) (string, error) {
 }
 
 func (in inside) RequireSignIn(ctx context.Context, url string, scopes []string, anew bool, opts pipeline.Options) error {
-	view := in.core.View()
 	u, err := guard.ParseHTTPS(url)
 	if err != nil {
 		return err
 	}
-	to, err := view.Find(ctx, http.MethodPost, u, opts.Endpoint)
+	to, err := in.core.View().Find(ctx, http.MethodPost, u, opts.Endpoint)
 	if err != nil {
 		return err
 	}
-	need := pipeline.Need{Scopes: scopes, Unattended: opts.Unattended}
+	return in.requireSignIn(ctx, to, pipeline.Need{Scopes: scopes, Unattended: opts.Unattended}, anew)
+}
+
+func (in inside) requireSignIn(ctx context.Context, to destination.Destination, need pipeline.Need, anew bool) (err error) {
+	view := in.core.View()
 	if need.Stamp, err = in.Stamp(ctx); err != nil {
 		return err
 	}
@@ -101,7 +105,7 @@ func (in inside) RequireSignIn(ctx context.Context, url string, scopes []string,
 			return err
 		}
 		if !anew {
-			if covered, err := view.Account.Cover(ctx, view, need.Resource, scopes, nil); covered || err != nil {
+			if covered, err := view.Account.Cover(ctx, view, need.Resource, need.Scopes, nil); covered || err != nil {
 				return err
 			}
 		}

@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // The writes that cancel order 1001, by channel.
@@ -85,9 +84,10 @@ func (d *desk) signInToRead() {
 	d.feed(poppytest.Alice.Email+"\n"+poppytest.Alice.Password+"\n", "signin", shop, "--scope", "orders:read", "--flow", "mediated").exits(0)
 }
 
-// questionsFor is two if a sign-in is replaced after the yes, since the new one may be another account's.
-func questionsFor(signInReplaced bool) int {
-	if signInReplaced {
+// questionsFor is two if a sign-in is replaced after the yes, since the new one may be
+// another account's. An API's description lets the sign-in come first.
+func questionsFor(tool string, stepsUp bool) int {
+	if stepsUp && tool != "cancelOrder" {
 		return 2
 	}
 	return 1
@@ -103,7 +103,7 @@ func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
 			}
 			p := d.onTerminal("call", shop, tool, `{"order_id":"1001"}`)
 			p.agree()
-			d.asked(questionsFor(reader), p.exits(0))
+			d.asked(questionsFor(tool, reader), p.exits(0))
 			d.performed("cancelOrder", 1)
 		}
 	}
@@ -156,7 +156,7 @@ func TestConfirmation_ByElicitation(t *testing.T) {
 					return (&host{desk: d}).agreeable(req.Params), nil
 				}}, "--allow", shop)
 				text, failed := call(tool, arguments)
-				want := questionsFor(held == "read")
+				want := questionsFor(tool, held == "read")
 				if id := regexp.MustCompile(`"conversation_id":"[^"]+"`).FindString(text); id != "" {
 					want = 1
 					text, failed = call("poppy_read_conversation", "{"+id+"}")

@@ -90,6 +90,11 @@ type Session interface {
 	// the stored grant does not count.
 	RequireSignIn(ctx context.Context, url string, scopes []string, anew bool, opts pipeline.Options) error
 
+	// StepUp is RequireSignIn for the scopes that a request's operation cannot do
+	// without, if the User is signed in. It comes before a confirmation, which holds
+	// for one sign-in and would otherwise be asked for again.
+	StepUp(ctx context.Context, request *operations.Request) error
+
 	// Gated reports whether a write that is sent signed in now waits for the User's
 	// confirmation, unless its scopes are [pipeline.Reversible].
 	Gated() bool

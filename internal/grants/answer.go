@@ -8,11 +8,10 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/poppygo/poppy-go/internal/guard"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
+	"golang.org/x/sync/singleflight"
 )
 
 // lateAnswerTime is how long a refresh's answer is still read once its callers
@@ -38,7 +37,7 @@ func (a *Account) awaitRefresh(ctx context.Context, flight <-chan singleflight.R
 			left -= time.Since(*asked)
 		}
 		if left <= 0 || held != nil && time.Now().Before(held.expires) {
-			return fmt.Errorf("refresh at %s: the issuer has not answered in %v, and its answer is still awaited, so try again soon: %w",
+			return fmt.Errorf("refresh at %s: the issuer has not answered within the time limit of %v, and its answer is still awaited, so try again soon: %w",
 				client.Company.Domain, client.Timeout, context.DeadlineExceeded)
 		}
 		timer.Reset(left)

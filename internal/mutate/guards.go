@@ -203,7 +203,7 @@ var guards = []guard{
 	// Approvals.
 	{
 		"an action in doubt is not put to the User", "internal/approvals/propose.go",
-		"case other.Outcome == operations.Unknown && !other.Lease.Live():\n\t\t\treturn nil, &DoubtError{other}", "case other.Outcome == operations.Unknown && !other.Lease.Live():",
+		"case !other.Lease.Live():\n\t\t\treturn nil, &DoubtError{other}", "case !other.Lease.Live():",
 		"poppy TestTheUserIsNotAskedAboutAnActionInDoubt",
 	},
 	{
@@ -242,9 +242,51 @@ var guards = []guard{
 		"poppy/tools TestAConfirmationIsNotSentUnderAnotherSignIn",
 	},
 	{
-		"signed-out approval", "poppy/approve.go",
+		"signed-out approval", "poppy/send.go",
 		"ctx = pipeline.SignedOut(ctx)", "_ = pipeline.SignedOut(ctx)",
 		"poppy TestTermsIssuedSignedOutAreApprovedSignedOut",
+	},
+
+	// The gate.
+	{
+		"a signed-in write waits", "internal/pipeline/gate.go",
+		"if signedIn {", "if signedIn && false {",
+		"poppy TestGate_EveryRoute",
+	},
+	{
+		"what is marked consequential waits", "internal/pipeline/gate.go",
+		"case c.to.Effect.Consequential:", "case false:",
+		"poppy TestGate_WhichRequestsWait",
+	},
+	{
+		"a consequential GET is not retried", "internal/pipeline/call.go",
+		"if c.to.Effect.Consequential && c.repeat == Read {", "if false {",
+		"poppy TestGate_EveryRoute",
+	},
+	{
+		"expired documents are read again before a write", "internal/sessions/recheck.go",
+		"time.Now().Before(v.Company.ExpiresAt) ||", "true ||",
+		"poppy TestCompanyDropsOperations_WriteWaits",
+	},
+	{
+		"no approval goes undeclared", "poppy/send.go",
+		"case hasTerms && !view.Declares(operations.Extension()):", "case false:",
+		"poppy TestCompanyDropsOperations_NoApprovalIsSent",
+	},
+	{
+		"an approval stays in its version", "poppy/send.go",
+		"case hasTerms && carrierIn(view) != carrier:", "case carrier == \"\":",
+		"poppy/drafts TestUpgrade_ApprovalStaysInItsVersion",
+	},
+	{
+		"two calls at once give one plain card", "internal/approvals/propose.go",
+		"e.Repeat = max(e.Repeat, RepeatsPending)", "",
+		"poppy TestRepeat_EveryRoute",
+	},
+	{
+		"an unconfirmed message meets no token", "poppy/conversation/unconfirmed.go",
+		"if len(waiting.Messages) > 0 && !waiting.Reversible {", "if len(waiting.Messages) < 0 {",
+		"poppy TestGate_ConversationStaysSignedOutUntilConfirmed",
 	},
 
 	// Channels.
@@ -295,7 +337,7 @@ var guards = []guard{
 	},
 	{
 		"no bracket inside the wrapper", "poppy/tools/words.go",
-		"piece = escape(r)", "",
+		"piece = plaintext.Escape(r)", "",
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret",
 	},
 	{

@@ -52,8 +52,8 @@ var expectations = map[string]expectation{
 	"dripping/mcp-approved":    {says: "may have been performed.*time limit", within: fourWaits},
 	"keep-alives/mcp-approved": {says: "may have been performed.*time limit", within: fourWaits},
 	"keep-alives/events":       {says: "a stream that brings nothing", within: oneWait},
-	// The first poll spent the code, so the second is refused.
-	"dripping/token": {says: "the issuer refused", within: oneWait},
+	// The first poll spent the code, so the second is refused. Each is read for 70 seconds.
+	"dripping/token": {says: "the issuer refused", within: 150 * time.Second},
 	"progress":       {says: tooSlow, within: 21 * time.Minute},
 	"silent":         {says: tooSlow + "|timeout awaiting response", within: fourWaits},
 
@@ -79,7 +79,7 @@ var expectations = map[string]expectation{
 	"has-more/events": {says: "keeps saying that there are more"}, "has-more-and-more": {says: tooLarge},
 	"in-progress": {says: "may have been performed.*is being completed", within: oneWait},
 
-	"retry-after": {says: "24h0m0s"}, "retry-after-overflow": {says: "24h0m0s"},
+	"retry-after": {says: "87600h0m0s"}, "retry-after-overflow": {says: "876000h0m0s"},
 	"retry-after-date": {says: "503"}, "retry-at-once": {says: "503"},
 	"expires-never": {says: harmless}, "expires-before": {says: harmless},
 	// A User may take a day to answer.

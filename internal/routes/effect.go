@@ -10,6 +10,8 @@ import (
 type Effect struct {
 	// Scopes are those that it needs. They are shared, and must not be changed.
 	Scopes []string
+	// Required means that the description offers no other way than those Scopes.
+	Required bool
 	// Consequential means that the Company marks it so, whatever its method.
 	Consequential bool
 }
@@ -29,6 +31,7 @@ func scopesOf(requirements *apidoc.Node) []string {
 // their scopes differ, neither list vouches for it.
 func (e Effect) or(other Effect) Effect {
 	e.Consequential = e.Consequential || other.Consequential
+	e.Required = e.Required && other.Required
 	if !slices.Equal(e.Scopes, other.Scopes) {
 		e.Scopes = nil
 	}

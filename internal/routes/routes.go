@@ -61,7 +61,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 		if _, read := scopes[requirements]; !read {
 			scopes[requirements] = scopesOf(requirements)
 		}
-		effect := Effect{Scopes: scopes[requirements], Consequential: e.Consequential().True()}
+		effect := Effect{Scopes: scopes[requirements], Required: requirements.Len() == 1, Consequential: e.Consequential().True()}
 		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)

@@ -302,11 +302,11 @@ func TestMatch_Effect(t *testing.T) {
 	}
 	for request, want := range map[string]Effect{
 		"POST /lists/7":       {Scopes: []string{"lists"}},
-		"DELETE /lists/7":     {Scopes: []string{"all"}},
+		"DELETE /lists/7":     {Scopes: []string{"all"}, Required: true},
 		"POST /lists/7:buy":   {},
 		"POST /lists/default": {},
-		"GET /points":         {Scopes: []string{"all"}, Consequential: true},
-		"HEAD /points":        {Scopes: []string{"all"}, Consequential: true},
+		"GET /points":         {Scopes: []string{"all"}, Required: true, Consequential: true},
+		"HEAD /points":        {Scopes: []string{"all"}, Required: true, Consequential: true},
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		if route, ok := table.Match(method, parseURL(t, "https://api.example"+path)); !ok || !reflect.DeepEqual(route.Effect, want) {

@@ -118,6 +118,10 @@ func (s *Session) Rediscover(ctx context.Context, v *View) (bool, error) {
 
 // move makes a new View, unless another caller has already replaced from.
 func (s *Session) move(ctx context.Context, from *View, company *discovery.Company, ended string) error {
+	// The application chose the Company, and may not want the one that it redirects to now.
+	if company.Domain != from.Company.Domain && company.Identifier != from.Company.Identifier {
+		return fmt.Errorf("%s now redirects to another Company, %s: open a new Session to use that", from.Company.Domain, company.Domain)
+	}
 	to, err := s.look(ctx, company, from.Spec, false, ended)
 	if err != nil {
 		return err

@@ -117,6 +117,9 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 		identity: channel.RequestIdentity(kept),
 		send:     func(ctx context.Context) (output, error) { return op.send(ctx, kept) },
 		propose: func(ctx context.Context) (approvals.Proposal, error) {
+			if err := op.set.inside.StepUp(ctx, kept); err != nil {
+				return approvals.Proposal{}, err
+			}
 			if err := op.signInFirst(ctx, kept.URL); err != nil {
 				return approvals.Proposal{}, err
 			}
