@@ -93,7 +93,9 @@ func TestSecrets_InAnUnexportedField(t *testing.T) {
 	check(err)
 	var forms []string
 	for _, secret := range append(co.Secrets(), card, string(scalar), string(sealingBytes), string(edKey.Seed()), dpop.Export().Reveal()) {
-		forms = append(forms, printedForms([]byte(secret))...)
+		if len(secret) >= 16 { // Part of a shorter one can turn up in an address.
+			forms = append(forms, printedForms([]byte(secret))...)
+		}
 	}
 	for _, n := range []*big.Int{new(big.Int).SetBytes(scalar), rsaKey.D, rsaKey.Primes[0]} {
 		forms = append(forms, printedNumber(n)...)

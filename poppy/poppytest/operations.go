@@ -220,7 +220,7 @@ func (x *exchange) decideUndeclared(act *action, approval *Approval) verdict {
 	if approval != nil {
 		f := badRequest("invalid_request", "an approval came in a Session that does not use Operations")
 		if x.edition().draft { // From 0.4 on, readVersions has seen to it.
-			f = x.rejectUnlessStale(UndeclaredApproval, f)
+			f = x.rejectUnlessStale(BadApproval, f)
 		}
 		return verdict{refusal: f}
 	}

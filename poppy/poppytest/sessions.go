@@ -319,7 +319,7 @@ func (x *exchange) readVersions(caller *Caller) *refusal {
 		}
 	}
 	if caller.Extensions["operations"] == "" && x.carriesApproval() {
-		x.violate(UndeclaredApproval, "a Company may ignore it, and act on any terms (Operations §2)")
+		x.violate(BadApproval, "an approval came in a Session that does not declare Operations, where a Company may ignore it and act")
 	}
 	return nil
 }

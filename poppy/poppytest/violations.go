@@ -48,10 +48,9 @@ const (
 	BadOperatorSignature Rule = "bad operator signature"
 	// TooSoon: a request came before Retry-After or the polling interval was over.
 	TooSoon Rule = "too soon"
-	// BadApproval: an approval is malformed, or is not for this request, User or channel.
+	// BadApproval: an approval is malformed, is not for this request, User or channel, or
+	// came in a Session that does not declare Operations.
 	BadApproval Rule = "bad approval"
-	// UndeclaredApproval: an approval came in a Session that does not declare Operations.
-	UndeclaredApproval Rule = "approval without Operations"
 	// ApprovalAfterDecline: a declined approval came again (Operations §6).
 	ApprovalAfterDecline Rule = "approval resent after a decline"
 	// UserNotAsked: the agent approved by itself where it has to ask the User (Operations §5).

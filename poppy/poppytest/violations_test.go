@@ -325,6 +325,12 @@ func TestBadApprovalsAreRecorded(t *testing.T) {
 			c.signIn()
 			c.want(c.approve("/subscriptions", `{"email":"a@b"}`, terms, byUser), 403, "approval_required")
 		},
+		"undeclared, once the Company has dropped Operations": func(c *client) {
+			terms := c.propose()
+			c.co.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
+			c.sid, c.extensions = rand.Text(), ""
+			c.want(c.buy(terms), 400, "invalid_request")
+		},
 		"undeclared": func(c *client) {
 			terms := c.propose()
 			c.sid, c.extensions = rand.Text(), ""
