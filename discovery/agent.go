@@ -13,9 +13,9 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"golang.org/x/net/publicsuffix"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 const minRSABits = 2048

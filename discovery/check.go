@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 // Kind is what sort of document was checked.

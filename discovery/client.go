@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 const (

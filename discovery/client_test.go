@@ -15,8 +15,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 func TestDiscoverReadsEveryMember(t *testing.T) {

@@ -3,8 +3,8 @@ package discovery
 import (
 	"context"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 // A Dialect reads the documents of one protocol version, for discovery and the

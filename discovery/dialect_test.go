@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 // invented is a version unlike 1.0: a document may be served from anywhere and

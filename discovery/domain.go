@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // hostNames maps names as browsers do, which allows "r3--a.example".

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // Why a discovery gave no Company. An error matches exactly one of these with [errors.Is].

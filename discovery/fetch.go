@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/cache"
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/reading"
-	"github.com/poppygo/poppy-go/internal/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
+	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 )
 
 // maxURLBytes is about what servers accept (RFC 9110 §4.1). Findings and the cache keep URLs.

@@ -3,8 +3,8 @@ package discovery
 import (
 	"fmt"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 // Severity tells a broken MUST from a broken SHOULD.

@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/reading"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 const (

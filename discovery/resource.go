@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/cache"
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 // A service is keyed with its Company, whose network settings fetched its metadata.

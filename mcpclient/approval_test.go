@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/mcpconn"
+	"github.com/poppygo/poppy-go/internal/client/mcpconn"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"

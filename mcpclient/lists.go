@@ -5,7 +5,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/poppygo/poppy-go/internal/mcpconn"
+	"github.com/poppygo/poppy-go/internal/client/mcpconn"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 

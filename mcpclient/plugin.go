@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/mcpconn"
+	"github.com/poppygo/poppy-go/internal/client/mcpconn"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )

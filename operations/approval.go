@@ -8,8 +8,8 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/poppygo/poppy-go/internal/ids"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/ids"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // Where an approval travels (§6).

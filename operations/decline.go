@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // A Decline is a Company's refusal of a valid approval (§6). The action was not

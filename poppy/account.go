@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/grants"
-	"github.com/poppygo/poppy-go/internal/sessions"
-	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
 	"github.com/poppygo/poppy-go/signin"
 )
 

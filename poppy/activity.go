@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/activity"
+	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 )
 
 // An Exchange is one HTTP request to a Company and the start of its answer. It

@@ -12,8 +12,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/appcode"
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 )
 

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/grants"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/sessions"
-	"github.com/poppygo/poppy-go/internal/signins"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A Connection is a Company that knows the User by a lasting ID.

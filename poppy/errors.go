@@ -4,12 +4,12 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/destination"
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/recorderr"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // Errors to test for with [errors.Is], which reaches them through [net/url.Error].

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/cache"
-	"github.com/poppygo/poppy-go/internal/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/signin"
 )
 

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/appcode"
-	"github.com/poppygo/poppy-go/internal/signins"
+	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )

@@ -6,13 +6,13 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/descriptions"
-	"github.com/poppygo/poppy-go/internal/destination"
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/sessions"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/session"
 )
 

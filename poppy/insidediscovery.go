@@ -2,7 +2,7 @@ package poppy
 
 import (
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 )
 
 func init() {

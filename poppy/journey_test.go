@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"

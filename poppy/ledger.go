@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 )
 

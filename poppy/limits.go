@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 )
 
 // Limits bound what a Company or a failing store can cost. A zero field has its

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 )
 
 // listed yields stored records in their public form, and then each error that read

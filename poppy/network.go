@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 // Network says how Companies are reached. A Company chooses the URLs, so by

@@ -3,7 +3,7 @@ package poppy
 import (
 	"context"
 
-	"github.com/poppygo/poppy-go/internal/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/session"
 )
 

@@ -7,7 +7,7 @@ import (
 	"log"
 	"net/http"
 
-	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/signin"

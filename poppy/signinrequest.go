@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/appcode"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/recorderr"
-	"github.com/poppygo/poppy-go/internal/sessions"
-	"github.com/poppygo/poppy-go/internal/signins"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/signin"
 )
 

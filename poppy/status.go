@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A StatusError is a Company's own answer with an HTTP status outside 2xx, as the

@@ -1,6 +1,6 @@
 package poppy
 
-import "github.com/poppygo/poppy-go/internal/plaintext"
+import "github.com/poppygo/poppy-go/internal/wire/plaintext"
 
 // PlainText returns a Company's words without the characters that could move a
 // terminal's cursor or reorder its text. Line breaks and tabs stay. In a web page,

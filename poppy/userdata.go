@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/poppygo/poppy-go/internal/grants"
-	"github.com/poppygo/poppy-go/internal/vault"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 )
 
 // Export writes all that is kept about the User as one JSON object, with the

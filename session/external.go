@@ -6,7 +6,7 @@ import (
 	"crypto/rsa"
 	"io"
 
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
 // A ContextSigner is a key that is held elsewhere, as in a KMS or by a remote

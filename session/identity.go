@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
 // assertionLifetime is well within the five minutes of §4.1.

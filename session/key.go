@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
 var (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // maxKeyFile is far more than any key needs, with its certificates.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
 const (

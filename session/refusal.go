@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/challenge"
-	"github.com/poppygo/poppy-go/internal/clockskew"
-	"github.com/poppygo/poppy-go/internal/echo"
-	"github.com/poppygo/poppy-go/internal/peek"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/challenge"
+	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // The codes with which an API or a protocol endpoint refuses a request (§7).

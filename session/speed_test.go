@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/bench"
-	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/bench"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/session"
 )
 

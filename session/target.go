@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
 // targetOf returns a request's method and URL as its server will see them, which

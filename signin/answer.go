@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // An answer is what an OAuth endpoint sent back. Its body never reaches an error.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 // ownLink returns link, ready to show, if it is HTTPS and leads to the issuer's

@@ -15,9 +15,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/pause"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // openGrace is how long an Open that is still running may go on after the

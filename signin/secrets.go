@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/echo"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 const (

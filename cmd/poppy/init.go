@@ -15,7 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
-	"github.com/poppygo/poppy-go/internal/statedir"
+	"github.com/poppygo/poppy-go/internal/client/statedir"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/spf13/cobra"
 )

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/agenttest"
-	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )

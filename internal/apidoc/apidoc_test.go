@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 )
 
 var location = &url.URL{Scheme: "https", Host: "shop.example", Path: "/openapi.yaml"}

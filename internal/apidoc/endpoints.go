@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A description's URLs, with every variable and reference expanded, may come

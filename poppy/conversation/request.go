@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/ids"
-	"github.com/poppygo/poppy-go/internal/outcome"
-	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/retryafter"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/ids"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 )
 
 // A Request is a message, handoff, cancel or close exactly as it was sent. It is

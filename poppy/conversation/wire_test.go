@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/ids"
+	"github.com/poppygo/poppy-go/internal/wire/ids"
 	"github.com/poppygo/poppy-go/operations"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/jws"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/session"
 )
 

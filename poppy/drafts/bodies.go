@@ -6,9 +6,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/peek"
-	"github.com/poppygo/poppy-go/internal/sse"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/sse"
 )
 
 // restate gives resp another status and body. It keeps the headers, such as Retry-After.

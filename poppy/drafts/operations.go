@@ -13,10 +13,10 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/poppygo/poppy-go/internal/ids"
-	"github.com/poppygo/poppy-go/internal/peek"
-	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/sse"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/ids"
+	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 	"github.com/poppygo/poppy-go/operations"
 )
 

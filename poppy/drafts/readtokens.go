@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/reading"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/reading"
 )
 
 // standardScopes are those that 0.1 and 0.2 define (§4.4).

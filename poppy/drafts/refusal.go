@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/challenge"
-	"github.com/poppygo/poppy-go/internal/clockskew"
-	"github.com/poppygo/poppy-go/internal/destination"
-	"github.com/poppygo/poppy-go/internal/peek"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/wire/challenge"
+	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/peek"
 	"github.com/poppygo/poppy-go/session"
 )
 

@@ -6,11 +6,11 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/destination"
-	"github.com/poppygo/poppy-go/internal/pipeline"
-	"github.com/poppygo/poppy-go/internal/sse"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/sse"
 )
 
 // The purposes of the endpoints whose requests are translated.

@@ -23,7 +23,7 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/statedir"
+	"github.com/poppygo/poppy-go/internal/client/statedir"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/store/sqlite"
 )

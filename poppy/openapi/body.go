@@ -10,8 +10,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A bodyKind is a way to send a body. Of those that an operation takes, the earliest is used.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 )
 
 func TestOperationsCarryScopesAndHints(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A Client calls a Company's operations within one Session. It is safe for

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // content writes the body. It notes problems in b, and its result counts only if there are none.

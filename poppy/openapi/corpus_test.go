@@ -12,8 +12,8 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/poppygo/poppy-go/internal/schema"
-	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 )
 
 func gitHubFile(tb testing.TB) string {

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/descriptions"
-	"github.com/poppygo/poppy-go/internal/routes"
+	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/apidoc/routes"
 )
 
 const origin = "https://shop.example"

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/poppygo/poppy-go/internal/descriptions"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/spelling"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/spelling"
 )
 
 // maxName is the longest name of an operation, a parameter, a tag or a scope.

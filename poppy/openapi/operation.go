@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
-	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 )
 
 // An Operation is one thing that a Company's API can do. It is shared among

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
-	"github.com/poppygo/poppy-go/internal/ownheaders"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 const (

@@ -18,10 +18,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/routes"
-	"github.com/poppygo/poppy-go/internal/schema"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/apidoc/routes"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // A builder turns one call's arguments into a request, and gathers every problem on the way.

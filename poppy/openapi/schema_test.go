@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/schema"
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 )
 
 // withBody has the operation post_a, whose body is the component Body.

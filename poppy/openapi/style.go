@@ -14,7 +14,7 @@ import (
 	"github.com/oapi-codegen/runtime"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // An encoding is how a parameter, or a field of a form, is written.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/go-jose/go-jose/v4"
 	"go.uber.org/goleak"

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/memnet"
+	"github.com/poppygo/poppy-go/internal/testing/memnet"
 )
 
 // maxBody is the largest request body that the Network reads.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 )
 
 // Sizes that every Store accepts, and that no caller exceeds.

@@ -1,7 +1,7 @@
 package tools
 
 import (
-	"github.com/poppygo/poppy-go/internal/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 )
 
 // contained returns o with the application's functions made to run through package

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A finder is one of the three tools that stand for a whole catalog.

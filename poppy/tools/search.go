@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // An index ranks entries by BM25, with a word counting for more in a name than in prose.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // Instructions returns what to add to a model's system prompt, which tells it how

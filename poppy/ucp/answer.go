@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/channel"
-	"github.com/poppygo/poppy-go/internal/outcome"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // An answer is a UCP payload, read as far as all of them agree.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
 // A CartRequest is all of a cart that the agent sets.

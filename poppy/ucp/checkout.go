@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
 // A Status says what a checkout needs next.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/echo"
+	"github.com/poppygo/poppy-go/internal/wire/echo"
 	"github.com/poppygo/poppy-go/session"
 )
 

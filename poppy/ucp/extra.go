@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // Extra holds the members of a JSON object that its type has no field for. They

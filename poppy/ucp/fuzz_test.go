@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 func FuzzProfile(f *testing.F) {

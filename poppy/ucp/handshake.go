@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/outcome"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 const (

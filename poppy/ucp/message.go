@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // A MessageType says how much a [Message] matters.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // Money is an amount in a currency's minor unit: 1999 is 19.99 EUR, 1999 JPY or 1.999 KWD.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/pipeline"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/poppy"
 )
 

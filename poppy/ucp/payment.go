@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
 

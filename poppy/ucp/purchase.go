@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 )
 
 // purchase returns all of a checkout that the User commits to: everything but

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A sheet is text for a terminal. Whatever a Company wrote stays on its own line,

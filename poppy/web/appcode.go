@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/poppygo/poppy-go/internal/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/operations"
 )
 

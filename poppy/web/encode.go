@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/operations"
 	"golang.org/x/net/html/charset"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // An entry is one name and value that a form sends.

@@ -3,7 +3,7 @@ package web
 import (
 	"net/url"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A Form is a form of a [Page]. Its hidden fields are kept out of sight, and are

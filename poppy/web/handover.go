@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/outcome"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 var browserControl = discovery.Extension{Name: "browser-control", Version: "1"}

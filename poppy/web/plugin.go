@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/poppygo/poppy-go/internal/approvals"
-	"github.com/poppygo/poppy-go/internal/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )

@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 // isSignInPage reports whether one of pages is the issuer's, and so the User's

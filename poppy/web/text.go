@@ -4,7 +4,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // maxLabel is how many characters of a link's, label's or button's text are kept.

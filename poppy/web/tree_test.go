@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 )
 
 func numbered(format string, count int) string {

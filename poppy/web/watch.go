@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/dunglas/httpsfv"
 )

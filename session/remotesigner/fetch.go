@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/poppygo/poppy-go/internal/guard"
-	"github.com/poppygo/poppy-go/internal/jws"
-	"github.com/poppygo/poppy-go/internal/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/jws"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 // FetchKeys returns the P-256 and RSA keys at the agent's jwks_uri, so that

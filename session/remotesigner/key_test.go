@@ -21,7 +21,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
-	"github.com/poppygo/poppy-go/internal/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/session/remotesigner"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/poppygo/poppy-go/internal/guard"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/operations"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
-	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
-	"github.com/poppygo/poppy-go/internal/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
-	"github.com/poppygo/poppy-go/internal/statedir"
+	"github.com/poppygo/poppy-go/internal/client/statedir"
 )
 
 const maxSettings = 1 << 20

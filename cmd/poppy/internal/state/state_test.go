@@ -11,7 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/poppygo/poppy-go/internal/statedir"
+	"github.com/poppygo/poppy-go/internal/client/statedir"
 )
 
 const clientID = "https://agent.example/agent.json"

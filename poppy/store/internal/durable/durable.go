@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/pause"
+	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 )
 
 var roomy = Limits{Bytes: 1 << 20, Entries: 100}

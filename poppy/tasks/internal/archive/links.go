@@ -7,8 +7,8 @@ import (
 	"path"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // finish picks the skill's folder, and replaces each link with what it leads to.

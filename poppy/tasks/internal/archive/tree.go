@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/poppygo/poppy-go/internal/bounded"
-	"github.com/poppygo/poppy-go/internal/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // maxPath is the longest path or link, in bytes, that Linux takes.

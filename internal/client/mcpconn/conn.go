@@ -1,0 +1,318 @@
+// Package mcpconn keeps a connection to an MCP server on a Session's request
+// path (§7), and carries approvals over it (Operations §6).
+//
+// The go-sdk speaks the protocol. But it ends a whole session, with every call
+// in flight, over one bad response, and does not say whether a failed call was
+// sent. So it is handed only well-formed answers: all else stops in a link's
+// RoundTrip, which fails the one call and notes what is known about it.
+package mcpconn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// Config describes a [Conn].
+type Config struct {
+	// URL is the endpoint of a listed server.
+	URL string
+	// Implementation names the client. The default names this module.
+	Implementation *mcp.Implementation
+	// Client holds the go-sdk's handlers. Nil Capabilities mean none beyond theirs.
+	Client mcp.ClientOptions
+	// ProtocolVersion is the newest to offer. The default is the go-sdk's.
+	ProtocolVersion string
+}
+
+// A Conn is a connection to one MCP server, made when first needed and again
+// whenever it is out of date. It is safe for concurrent use.
+type Conn struct {
+	session channel.Session
+	config  Config
+	// attended may prompt the User. unattended is for what no caller waits on.
+	attended, unattended http.RoundTripper
+	// readOnlyPath is attended for a tool that changes nothing, and so passes the gate.
+	readOnlyPath http.RoundTripper
+	readOnly     cache.Shared[standing, map[string]bool]
+
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	dialing chan struct{} // held while a link is made
+	links   sync.WaitGroup
+
+	mu      sync.Mutex
+	current *link
+	hello   *mcp.InitializeResult // of the newest link
+	// legacy is the version of a server that is known to need initialize.
+	legacy        string
+	subscriptions map[string]bool
+}
+
+// orPlugin fills in what config leaves out from the options of the Agent's plugin.
+func (config Config) orPlugin(s channel.Session) Config {
+	plugin, ok := s.Plugin(Channel).(Config)
+	if !ok {
+		return config
+	}
+	config.Implementation = cmp.Or(config.Implementation, plugin.Implementation)
+	config.ProtocolVersion = cmp.Or(config.ProtocolVersion, plugin.ProtocolVersion)
+	if config.Client.ProgressNotificationHandler == nil {
+		config.Client.ProgressNotificationHandler = plugin.Client.ProgressNotificationHandler
+	}
+	if config.Client.ElicitationHandler == nil {
+		config.Client.ElicitationHandler = plugin.Client.ElicitationHandler
+		config.Client.Capabilities = plugin.Client.Capabilities
+	}
+	return config
+}
+
+// callerPath returns the request path for what a caller waits on.
+func callerPath(s channel.Session, readOnly bool) http.RoundTripper {
+	return s.Client(pipeline.Options{Repeat: repeat, Streams: true, Confirms: true, NoAction: readOnly}).Transport
+}
+
+// New returns a Conn, without any I/O. The caller closes it.
+func New(s channel.Session, config Config) *Conn {
+	c := &Conn{session: s, config: config.orPlugin(s).contained(s.Logger()), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.attended = callerPath(s, false)
+	c.readOnlyPath = callerPath(s, true)
+	c.readOnly.MaxWeight = 1
+	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Streams: true, Unattended: true, NoAction: true}).Transport
+	return c
+}
+
+// URL returns the server's endpoint.
+func (c *Conn) URL() string { return c.config.URL }
+
+// Connect connects now, unless c is connected.
+func (c *Conn) Connect(ctx context.Context) error {
+	l, err := c.acquire(ctx)
+	if err != nil {
+		return c.explain("connecting to the MCP server", err)
+	}
+	c.release(l)
+	return nil
+}
+
+// InitializeResult returns what the server last said of itself, or nil if c has
+// never connected.
+func (c *Conn) InitializeResult() *mcp.InitializeResult {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hello
+}
+
+// Close ends the calls in flight and the MCP session, and waits for them.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	c.end()
+	c.retire(c.current)
+	c.mu.Unlock()
+	c.links.Wait()
+}
+
+// Read makes a request that changes nothing. what names it in errors.
+func Read[R any](ctx context.Context, c *Conn, what string, read func(context.Context, *mcp.ClientSession) (R, error)) (result R, err error) {
+	_, err = c.do(ctx, nil, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
+		result, err = read(ctx, cs)
+		return err
+	})
+	if err != nil {
+		err = c.explain(what, err)
+	}
+	return result, err
+}
+
+// Ping checks that the server answers. Versions without a session have no ping.
+func (c *Conn) Ping(ctx context.Context, params *mcp.PingParams) error {
+	_, err := Read(ctx, c, "pinging the MCP server", func(ctx context.Context, cs *mcp.ClientSession) (*mcp.DiscoverResult, error) {
+		if cs.InitializeResult().ProtocolVersion >= statelessVersion {
+			return cs.Discover(ctx, nil)
+		}
+		return nil, cs.Ping(ctx, params)
+	})
+	return err
+}
+
+// Subscribe asks for updates of a resource, on this link and on later ones.
+func (c *Conn) Subscribe(ctx context.Context, params *mcp.SubscribeParams) error {
+	if params == nil || params.URI == "" {
+		return errors.New("a subscription needs the resource's URI")
+	}
+	_, err := Read(ctx, c, "subscribing to an MCP resource", func(ctx context.Context, cs *mcp.ClientSession) (struct{}, error) {
+		return struct{}{}, cs.Subscribe(ctx, params)
+	})
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.subscriptions[params.URI] = true
+	}
+	return err
+}
+
+// Unsubscribe undoes [Conn.Subscribe].
+func (c *Conn) Unsubscribe(ctx context.Context, params *mcp.UnsubscribeParams) error {
+	if params == nil || params.URI == "" {
+		return errors.New("ending a subscription needs the resource's URI")
+	}
+	c.mu.Lock()
+	delete(c.subscriptions, params.URI)
+	c.mu.Unlock()
+	_, err := Read(ctx, c, "unsubscribing from an MCP resource", func(ctx context.Context, cs *mcp.ClientSession) (struct{}, error) {
+		return struct{}{}, cs.Unsubscribe(ctx, params)
+	})
+	return err
+}
+
+// do runs one of the go-sdk's methods. If the server refuses it on a link that
+// turns out to be out of date, it is run once more on a new one. toolPath is
+// that of a tool call, and nil for a read.
+func (c *Conn) do(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
+	for again := true; ; again = false {
+		l, err := c.acquire(ctx)
+		if err != nil {
+			return findings{}, err
+		}
+		found, err := l.run(ctx, toolPath, method)
+		// A sign-in during a read must not leave its result in the old link's cache.
+		found.outdated = (err != nil || toolPath == nil) && c.outdated(ctx, l)
+		c.release(l)
+		if err == nil || !again || !found.outdated || !found.refused || found.inDoubt {
+			return found, err
+		}
+	}
+}
+
+// outdated retires l if a new call would no longer use it.
+func (c *Conn) outdated(ctx context.Context, l *link) bool {
+	now, err := c.standing(ctx)
+	if err == nil && l.suits(now) {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.retire(l)
+	return true
+}
+
+// A standing is who the server takes the caller for. Servers tie sessions and
+// lists to it, and the go-sdk caches lists for each session.
+type standing struct{ sid, stamp string }
+
+func (c *Conn) standing(ctx context.Context) (now standing, err error) {
+	now.sid = c.session.SID()
+	if !pipeline.IsSignedOut(ctx) {
+		now.stamp, err = c.session.Stamp(ctx)
+	}
+	return now, err
+}
+
+// acquire returns a link that is up to date, to be released.
+func (c *Conn) acquire(ctx context.Context) (*link, error) {
+	if l, _, err := c.existing(ctx); l != nil || err != nil {
+		return l, err
+	}
+	ctx, leave, err := appcode.Enter(ctx, c.dialing)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	select {
+	case c.dialing <- struct{}{}:
+		defer func() { <-c.dialing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	l, now, err := c.existing(ctx)
+	if l != nil || err != nil {
+		return l, err
+	}
+
+	c.mu.Lock()
+	if c.life.Err() != nil {
+		c.mu.Unlock()
+		return nil, mcp.ErrConnectionClosed
+	}
+	c.links.Add(1)
+	version, subscriptions := c.legacy, slices.Sorted(maps.Keys(c.subscriptions))
+	c.mu.Unlock()
+
+	l = c.newLink(ctx, now)
+	err = l.dial(ctx, version, subscriptions)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.legacy = ""; err == nil && c.life.Err() != nil {
+		err = mcp.ErrConnectionClosed
+	}
+	if err != nil {
+		c.retire(l)
+		return nil, err
+	}
+	l.users++
+	c.current, c.hello = l, l.session.InitializeResult()
+	if c.hello.ProtocolVersion < statelessVersion {
+		c.legacy = c.hello.ProtocolVersion
+	}
+	return l, nil
+}
+
+// existing acquires the current link, or returns nil if it will not do.
+func (c *Conn) existing(ctx context.Context) (*link, standing, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, standing{}, err
+	}
+	now, err := c.standing(ctx)
+	if err != nil {
+		return nil, now, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.current; l != nil && l.suits(now) {
+		l.users++
+		return l, now, nil
+	}
+	c.retire(c.current)
+	return nil, now, nil
+}
+
+func (c *Conn) release(l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.users--; l.users == 0 && l.retired {
+		go l.close()
+	}
+}
+
+// retire keeps new calls from l, and closes it once those in flight are done.
+// The caller holds c.mu.
+func (c *Conn) retire(l *link) {
+	if l == nil || l.retired {
+		return
+	}
+	if l.retired = true; c.current == l {
+		c.current = nil
+	}
+	if l.users == 0 {
+		go l.close()
+	}
+}
+
+// explain says what failed and where. It drops err's mark.
+func (c *Conn) explain(what string, err error) error {
+	return fmt.Errorf("%s at %s: %w", what, c.session.Company().Domain, untrusted{outcome.Cause(err)})
+}

@@ -1,0 +1,196 @@
+// Package approvals keeps each User's ledger, and takes an action from its terms
+// to its outcome, so that any instance can die at any step and nothing is done
+// twice or misreported.
+//
+// An [Entry] is the truth about one revision. Beside it are the exact request
+// while the entry is open, the Company's response for a while afterwards, and
+// the User's index of open entries, whose swaps bound their number and let only
+// one entry for an action be in doubt.
+package approvals
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A Desk holds what the ledgers of one Agent share.
+type Desk struct {
+	Vault   *vault.Vault
+	Logger  *slog.Logger
+	Lease   time.Duration
+	MaxOpen int
+	MaxWait time.Duration
+	// Checks are the application's tests of terms, by name.
+	Checks map[string]Check
+
+	lastMoment atomic.Int64
+	sending    sendsInFlight
+	unsaved    unsavedOutcomes
+}
+
+// nextMoment is the time, but later at each call, so that records keep their
+// order under a coarse clock or a test's.
+func (d *Desk) nextMoment() time.Time {
+	for {
+		last := d.lastMoment.Load()
+		if next := max(time.Now().UnixNano(), last+1); d.lastMoment.CompareAndSwap(last, next) {
+			return time.Unix(0, next)
+		}
+	}
+}
+
+// A Book is one User's ledger.
+type Book struct {
+	*Desk
+	user           string
+	folder, shared vault.Path
+}
+
+// Book returns the ledger of the named User.
+func (d *Desk) Book(ctx context.Context, user string) (*Book, error) {
+	folder, err := d.Vault.User(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	shared, err := d.Vault.Shared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Book{Desk: d, user: user, folder: folder, shared: shared}, nil
+}
+
+// The Company learns an entry's ID as the approval's reference, so keys hide it.
+func (b *Book) entryPath(id string) vault.Path    { return b.folder.Kind("ledger").Named(id) }
+func (b *Book) requestPath(id string) vault.Path  { return b.folder.Kind("request").Named(id) }
+func (b *Book) responsePath(id string) vault.Path { return b.folder.Kind("response").Named(id) }
+func (b *Book) doubtPath(id string) vault.Path    { return b.doubts().Named(id) }
+func (b *Book) doubts() vault.Path                { return b.shared.Kind("doubt").Named(b.user) }
+
+// lookup returns an entry, or nil if there is none.
+func (b *Book) lookup(ctx context.Context, id string) (*Entry, error) {
+	e, err := vault.Get[Entry](ctx, b.entryPath(id))
+	return e.asOfNow(), err
+}
+
+// lookupWatched is lookup for a caller that judges the entry's lease only once.
+func (b *Book) lookupWatched(ctx context.Context, id string) (*Entry, error) {
+	e, err := b.lookup(ctx, id)
+	if e == nil || !e.Open() {
+		return e, err
+	}
+	readAgain, err := e.Lease.Watch(ctx)
+	if err != nil || !readAgain {
+		return e, err
+	}
+	return b.lookup(ctx, id)
+}
+
+// Get returns an entry.
+func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
+	e, err := b.lookup(ctx, id)
+	if e == nil && err == nil {
+		err = recorderr.NotFound("approval", id)
+	}
+	return e, err
+}
+
+// update changes an entry. change reports whether it did, and may run again.
+func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	e, err := vault.Update(ctx, b.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
+		switch {
+		case e == nil:
+			return nil, time.Time{}, recorderr.NotFound("approval", id)
+		case !change(e.asOfNow()):
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return e, e.keptUntil(), nil
+	})
+	return e.asOfNow(), err
+}
+
+// Deny records the User's no to a pending entry. Nothing is sent (Operations §5).
+// Any other entry is returned as it is.
+func (b *Book) Deny(ctx context.Context, id string) (*Entry, error) {
+	return b.conclude(ctx, id, func(e *Entry) bool {
+		if e.Outcome != operations.Pending {
+			return false
+		}
+		e.end(operations.NotPerformed, Denied)
+		return true
+	})
+}
+
+// Resolve records what was found out elsewhere about an entry that is in doubt,
+// and not being sent, or that was only known to have been sent. Any other entry
+// is returned as it is.
+func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcome) (*Entry, error) {
+	if _, err := b.lookupWatched(ctx, id); err != nil {
+		return nil, err
+	}
+	return b.conclude(ctx, id, func(e *Entry) bool {
+		if e.Outcome != operations.Sent && (e.Outcome != operations.Unknown || e.Lease.Live()) {
+			return false
+		}
+		e.end(outcome, Checked)
+		return true
+	})
+}
+
+// NoteDecline records a decline that arrived after its approval was reported as
+// sent. identifier is the Company's, and scope that of the [Proposal].
+func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, decline *operations.Decline) error {
+	_, err := b.conclude(ctx, b.scopedID(identifier, scope, decline.OperationID, decline.Revision), func(e *Entry) bool {
+		if e.Outcome != operations.Sent && e.Outcome != operations.Unknown {
+			return false
+		}
+		e.end(operations.NotPerformed, Declined)
+		e.Decline = decline
+		return true
+	})
+	if errors.Is(err, recorderr.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// conclude applies a change that ends an entry, and clears up after it.
+func (b *Book) conclude(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	var changed bool
+	e, err := b.update(ctx, id, func(e *Entry) bool {
+		changed = change(e)
+		return changed
+	})
+	if err == nil && changed {
+		b.clearUp(context.WithoutCancel(ctx), e, e.Decision)
+	}
+	return e, err
+}
+
+// clearUp follows the swap that ended e's doubt or closed it. The entry is
+// already right, so a failure here costs no more than room in the store or
+// under a cap.
+func (b *Book) clearUp(ctx context.Context, e *Entry, decision *Decision) {
+	var failures []error
+	// One that is pending again keeps its claim and its doubt: its next sender may
+	// be relying on them already. The slot goes last, as it leads to the rest.
+	if !e.Open() {
+		err := errors.Join(vault.Delete(ctx, b.requestPath(e.ID)), vault.Delete(ctx, b.doubtPath(e.ID)))
+		if err == nil {
+			err = b.unlist(ctx, e)
+		}
+		failures = append(failures, err)
+	}
+	if e.Outcome == operations.NotPerformed || e.Outcome == operations.Pending {
+		failures = append(failures, b.refund(ctx, decision))
+	}
+	if err := errors.Join(failures...); err != nil {
+		b.Logger.WarnContext(ctx, "an approval's records were not all cleared up", "company", e.Session.Domain, "error", err)
+	}
+}

@@ -1,0 +1,264 @@
+package approvals
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// A Delivery is one send of an approved request.
+type Delivery struct {
+	// ID is the entry's. It is the same for every resend, so a channel can derive
+	// a request ID from it.
+	ID string
+	// Request is the [Proposal]'s.
+	Request []byte
+	// Approval is nil for a confirmation.
+	Approval *operations.Approval
+	// InDoubt says that an earlier send may have been acted on.
+	InDoubt bool
+
+	turn *turn
+}
+
+// NoteTerms says how the terms that answered a confirmation were issued. The
+// sign-in and the version may have changed between its showing and its sending.
+func (d Delivery) NoteTerms(signedOut bool, carrier Carrier) {
+	d.turn.signedOut = signedOut
+	d.turn.carrier = carrier
+}
+
+// Send makes one [Delivery]. An error leaves the action in doubt unless package
+// outcome has marked it as not performed.
+type Send func(context.Context, Delivery) (operations.Reply, error)
+
+// Connect prepares to send an entry's approval. It sends none.
+type Connect func(context.Context, *Entry) (Send, error)
+
+// A Result is where an entry stands.
+type Result struct {
+	Entry *Entry
+	// Response is the Company's last answer, if there is one and it is still kept.
+	Response *operations.Response
+	// Cause is what kept the entry pending or in doubt.
+	Cause error
+
+	// spent means that the entry has, or may have, the caller's decision.
+	spent bool
+}
+
+// A turn is one holder's go at sending an entry's approval.
+type turn struct {
+	*Book
+	holder  string
+	entry   *Entry
+	request []byte
+	// first means that no earlier turn can have sent it.
+	first bool
+	// signedOut and carrier are set by [Delivery.NoteTerms].
+	signedOut bool
+	carrier   Carrier
+}
+
+// Deliver sends an entry's approval, and records the outcome. A pending entry
+// needs decision; one in doubt is resent as it was decided. While another turn
+// is sending, it waits, and reports what that found.
+func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
+	ctx, end, err := b.sending.begin(ctx, id)
+	if err != nil {
+		return Result{}, err
+	}
+	defer end()
+	// What this instance knows and has not saved may be a decline (Operations §6).
+	if err := b.unsaved.save(ctx, b.entryPath(id).Key()); err != nil {
+		return Result{}, err
+	}
+	t := &turn{Book: b, holder: session.NewID()}
+	held, err := t.acquire(ctx, id, decision != nil)
+	if err != nil {
+		return Result{}, err
+	}
+	if !held {
+		return b.Report(ctx, t.entry), nil
+	}
+	// The outcome is recorded even if the caller has left by then.
+	after := context.WithoutCancel(ctx)
+	stop := lease.Heartbeat(after, b.Lease, func(ctx context.Context) {
+		_, _ = b.update(ctx, id, func(e *Entry) bool { return t.extend(e) }) // The next beat tries again.
+	})
+	defer stop()
+
+	send, err := connect(ctx, t.entry)
+	if now, ok := errors.AsType[otherSignIn](err); ok {
+		stop()
+		return t.askAgain(after, now)
+	}
+	if err == nil {
+		err = t.prepare(ctx, decision)
+	}
+	var marked bool
+	if err == nil {
+		if marked, err = t.mark(after, decision); err != nil {
+			stop()
+			return t.unmark(after, err), nil
+		}
+	}
+	if !marked {
+		stop()
+		return t.withdraw(after, err)
+	}
+
+	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: b.MaxWait}
+	if !t.entry.Repeatable {
+		opts.MaxAttempts = 1
+	}
+	var attempts int
+	reply, cause := operations.Settle(ctx, func(ctx context.Context, inDoubt bool) (operations.Reply, error) {
+		// The User can withdraw an instruction while a Retry-After is waited out.
+		if attempts++; attempts > 1 && !inDoubt {
+			if err := t.stillPermitted(ctx, decision); err != nil {
+				return operations.Reply{}, outcome.NotPerformed(err)
+			}
+		}
+		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, turn: t})
+	}, opts)
+	return t.record(after, reply, cause), nil
+}
+
+// acquire takes the entry's lease if there is anything to send.
+func (t *turn) acquire(ctx context.Context, id string, decided bool) (held bool, err error) {
+	for looks := 0; ; looks++ {
+		var busy bool
+		t.entry, err = t.update(ctx, id, func(e *Entry) bool {
+			busy = e.Open() && e.Lease.Live()
+			held = !busy && (e.Outcome == operations.Pending && decided || e.Outcome == operations.Unknown && e.Repeatable)
+			if held {
+				e.Lease = lease.New(t.holder, t.Lease)
+			}
+			return held
+		})
+		if err != nil {
+			return false, err
+		}
+		if !busy {
+			t.first = t.entry.Outcome == operations.Pending
+			return held, nil
+		}
+		if err := lease.Await(ctx, looks); err != nil {
+			return false, fmt.Errorf("waiting for another caller that is sending this approval: %w", err)
+		}
+	}
+}
+
+func (t *turn) extend(e *Entry) bool {
+	held := e.Lease.HeldBy(t.holder)
+	if held {
+		e.Lease.Extend(t.Lease)
+	}
+	return held
+}
+
+func (t *turn) release(e *Entry) bool {
+	held := e.Lease.HeldBy(t.holder)
+	if held {
+		e.Lease = nil
+	}
+	return held
+}
+
+// prepare does all that has to be done before a first send can be in doubt.
+func (t *turn) prepare(ctx context.Context, decision *Decision) error {
+	stored, err := vault.Get[storedRequest](ctx, t.requestPath(t.entry.ID))
+	if err != nil {
+		return err
+	}
+	if stored == nil {
+		return errors.New("its request is no longer stored")
+	}
+	if t.request = stored.Request; !t.first {
+		return nil
+	}
+	for looks := 0; ; looks++ {
+		rival, err := t.claim(ctx, t.entry, decision)
+		if err != nil {
+			return err
+		}
+		if rival == nil {
+			break
+		}
+		if rival.Outcome == operations.Unknown && !rival.Lease.Live() {
+			return &DoubtError{rival}
+		}
+		if err := awaitSend(ctx, rival.ID, looks); err != nil {
+			return err
+		}
+	}
+	// The request must now outlast the terms: only resending it can settle a doubt.
+	if err := vault.Put(ctx, t.requestPath(t.entry.ID), stored, time.Time{}); err != nil {
+		return err
+	}
+	if err := vault.Put(ctx, t.doubtPath(t.entry.ID), &doubt{User: t.user, ID: t.entry.ID}, time.Time{}); err != nil {
+		return err
+	}
+	return t.stillPermitted(ctx, decision)
+}
+
+// mark puts the entry in doubt before it is sent. It reports false if the entry
+// has been denied, has expired or has passed to another holder meanwhile.
+func (t *turn) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
+	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
+		expired := t.first && time.Now().After(e.ExpiresAt)
+		if marked = e.Outcome == t.entry.Outcome && !expired && t.extend(e); marked {
+			if e.Sends++; t.first {
+				e.Outcome, e.Decision = operations.Unknown, decision
+			}
+		}
+		return marked
+	})
+	if err != nil {
+		return false, err
+	}
+	t.entry = e
+	return marked, nil
+}
+
+// unmark follows a mark that the store may or may not have taken. Nothing has
+// been sent, but an entry left in doubt can be sent by whoever settles it.
+func (t *turn) unmark(ctx context.Context, cause error) Result {
+	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
+		held := t.release(e)
+		if held && t.first && e.Outcome == operations.Unknown {
+			e.Outcome, e.Decision = operations.Pending, nil
+		}
+		return held
+	})
+	if err != nil || e.Outcome != operations.Pending {
+		t.entry.Outcome = operations.Unknown
+		return Result{Entry: t.entry, Cause: cause, spent: t.first}
+	}
+	return Result{Entry: e, Cause: cause}
+}
+
+// withdraw gives the lease back with nothing sent.
+func (t *turn) withdraw(ctx context.Context, cause error) (Result, error) {
+	e, err := t.update(ctx, t.entry.ID, t.release)
+	switch {
+	case err != nil && t.entry.Lease.HeldBy(t.holder) && t.entry.Lease.Live():
+		return Result{Entry: t.entry, Cause: errors.Join(cause, err)}, nil
+	case err != nil:
+		return Result{}, err // Another holder may have sent it by now.
+	case !e.Open():
+		t.clearUp(ctx, e, nil)
+		return t.Report(ctx, e), nil
+	case cause == nil:
+		cause = errors.New("another caller took over the approval")
+	}
+	return Result{Entry: e, Cause: outcome.Cause(cause)}, nil
+}

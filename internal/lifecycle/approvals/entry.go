@@ -1,0 +1,197 @@
+package approvals
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+const (
+	// longestPending bounds an absurd expires_at.
+	longestPending = 30 * 24 * time.Hour
+	// unansweredKept is how long the ledger shows terms that no one answered.
+	unansweredKept = 30 * 24 * time.Hour
+)
+
+// A Reason says why an action was not performed.
+type Reason string
+
+// The reasons.
+const (
+	Denied   Reason = "denied"
+	Expired  Reason = "expired"
+	Declined Reason = "declined"
+	Refused  Reason = "refused"
+	NewTerms Reason = "new_terms"
+	Checked  Reason = "checked"
+)
+
+// An Entry is a line of the ledger: one revision of one action's terms, who
+// approved it and what came of it. It is stored.
+type Entry struct {
+	ID string `json:"id"`
+	Place
+	Channel    string `json:"channel"`
+	Action     string `json:"action"`
+	Repeatable bool   `json:"repeatable,omitempty"`
+	Scope      string `json:"scope,omitempty"`
+	Keys       keys   `json:"keys"`
+
+	// OperationID and Revision are empty for a confirmation of our own.
+	OperationID string    `json:"operation_id,omitempty"`
+	Revision    string    `json:"revision,omitempty"`
+	Summary     string    `json:"summary,omitempty"`
+	Terms       []byte    `json:"terms"` // not a RawMessage, which encoding would alter
+	CreatedAt   time.Time `json:"created_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	// AskUser keeps standing permissions from applying.
+	AskUser bool `json:"ask_user,omitempty"`
+	// Repeat is what was known of the same action when this entry was made.
+	Repeat Repeat `json:"repeat,omitempty"`
+
+	Decision *Decision `json:"decision,omitempty"`
+	// Sends counts the turns in which the approval may have left.
+	Sends int          `json:"sends,omitempty"`
+	Lease *lease.Lease `json:"lease,omitempty"`
+
+	// Outcome becomes Unknown before anything is sent, so that it is true
+	// whenever the sender dies.
+	Outcome   operations.Outcome  `json:"outcome"`
+	Reason    Reason              `json:"reason,omitempty"`
+	Decline   *operations.Decline `json:"decline,omitempty"`
+	SettledAt time.Time           `json:"settled_at,omitzero"`
+	// Previous and Next link the revisions of one action.
+	Previous string `json:"previous,omitempty"`
+	Next     string `json:"next,omitempty"`
+}
+
+// A Place is where terms were received, and so where their approval goes.
+type Place struct {
+	Session     sessions.Spec `json:"session"`
+	Identifier  string        `json:"identifier"`
+	CompanyName string        `json:"company_name"`
+	SignedOut   bool          `json:"signed_out,omitempty"`
+	Origin      string        `json:"origin,omitempty"`
+	// Stamp is that of the sign-in under which a confirmation was shown, if any.
+	Stamp string `json:"stamp,omitempty"`
+	// Carrier is that of the version in which terms came. It can be missing.
+	Carrier Carrier `json:"carrier,omitempty"`
+}
+
+// A Decision is a yes.
+type Decision struct {
+	Approver  operations.Approver `json:"approver"`
+	At        time.Time           `json:"at"`
+	InputType string              `json:"input_type,omitempty"`
+	// The rest is for a standing permission, with what was reserved of its cap.
+	PermissionID string `json:"permission_id,omitempty"`
+	Instruction  string `json:"instruction,omitempty"`
+	Amount       int64  `json:"amount,omitempty"`
+}
+
+// keys are digests by which one action is recognised in another entry.
+type keys struct {
+	Channel   string `json:"channel"`
+	Action    string `json:"action"`
+	Request   string `json:"request"`
+	Operation string `json:"operation,omitempty"`
+	Terms     string `json:"terms,omitempty"`
+}
+
+// sameAction errs towards yes: it only ever holds back an action that is like
+// one in doubt. On one channel, equal terms can belong to opposite actions, which
+// their names tell apart.
+func (k keys) sameAction(other keys) bool {
+	return k.Request == other.Request ||
+		k.Operation != "" && k.Operation == other.Operation ||
+		k.Terms != "" && k.Terms == other.Terms && (k.Channel != other.Channel || k.Action == other.Action)
+}
+
+// sameProposal reports whether one entry takes the other's place.
+func (k keys) sameProposal(other keys) bool {
+	if k.Operation != "" {
+		return k.Operation == other.Operation && k.Channel == other.Channel
+	}
+	return other.Operation == "" && k.Request == other.Request
+}
+
+func digest(parts ...string) string {
+	h := sha256.New()
+	for _, part := range parts {
+		h.Write([]byte(strconv.Itoa(len(part)) + ":"))
+		h.Write([]byte(part))
+	}
+	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:18])
+}
+
+// Canonical returns JSON without its spacing and member order, and anything
+// else unchanged.
+func Canonical(data []byte) string {
+	if !json.Valid(data) {
+		return string(data)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var value any
+	if decoder.Decode(&value) != nil {
+		return string(data)
+	}
+	canonical, _ := json.Marshal(value) // It was decoded, so it encodes.
+	return string(canonical)
+}
+
+// approval returns what goes to the Company, which is nil for a confirmation.
+func (e *Entry) approval() *operations.Approval {
+	if e.OperationID == "" {
+		return nil
+	}
+	return &operations.Approval{
+		OperationID: e.OperationID, Revision: e.Revision, Approver: e.Decision.Approver,
+		ApprovedAt: e.Decision.At, InputType: e.Decision.InputType, Reference: e.ID,
+	}
+}
+
+func (d *Decision) byAgent() bool { return d != nil && d.Approver == operations.ByAgent }
+
+// Open reports whether the entry still needs someone: it is pending or in doubt.
+func (e *Entry) Open() bool {
+	return e.Outcome == operations.Pending || e.Outcome == operations.Unknown
+}
+
+// asOfNow applies an expiry, which needs no write to take effect. It waits for a
+// lease to end, whose holder may be putting e in doubt this moment. e may be nil.
+func (e *Entry) asOfNow() *Entry {
+	if e != nil && e.Outcome == operations.Pending && time.Now().After(e.ExpiresAt) && !e.Lease.Live() {
+		e.Outcome, e.Reason, e.SettledAt = operations.NotPerformed, Expired, e.ExpiresAt
+	}
+	return e
+}
+
+// succeed makes e the revision after previous, in the ledger's order too, even if
+// the clock has not moved on or is another instance's.
+func (e *Entry) succeed(previous *Entry) {
+	e.Previous = previous.ID
+	e.AskUser = e.AskUser || previous.AskUser
+	if !e.CreatedAt.After(previous.CreatedAt) {
+		e.CreatedAt = previous.CreatedAt.Add(time.Nanosecond)
+	}
+}
+
+func (e *Entry) end(outcome operations.Outcome, reason Reason) {
+	e.Outcome, e.Reason, e.SettledAt = outcome, reason, time.Now()
+}
+
+// keptUntil is the record's expiry. What someone decided is kept for good.
+func (e *Entry) keptUntil() time.Time {
+	if e.Decision != nil || e.Reason == Denied {
+		return time.Time{}
+	}
+	return e.ExpiresAt.Add(unansweredKept)
+}

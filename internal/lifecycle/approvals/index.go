@@ -1,0 +1,180 @@
+package approvals
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+const (
+	// askFor is how long an action that was declined, denied or revised goes to
+	// the User whatever the standing permissions say (Operations §5, §6).
+	askFor = 24 * time.Hour
+	// creationTime is far longer than passes between listing an entry and storing it.
+	creationTime = time.Minute
+)
+
+// An index lists a User's open entries, and perhaps a few that a crash left on it.
+type index struct {
+	Slots map[string]slot `json:"slots"`
+	// Ask holds the keys of actions that only the User may approve, until a time.
+	Ask map[string]time.Time `json:"ask"`
+	// Recent are the latest actions that went through, oldest first.
+	Recent []recentAction `json:"recent,omitempty"`
+}
+
+type slot struct {
+	Keys      keys      `json:"keys"`
+	ListedAt  time.Time `json:"listed_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	// Claimed is set from just before the approval is sent until it is settled.
+	Claimed bool `json:"claimed,omitempty"`
+}
+
+func (b *Book) readIndex(ctx context.Context) (*index, error) {
+	ix, err := vault.Get[index](ctx, b.folder.Kind("open"))
+	if ix == nil {
+		ix = &index{}
+	}
+	return ix, err
+}
+
+func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error {
+	_, err := vault.Update(ctx, b.folder.Kind("open"), func(ix *index) (*index, time.Time, error) {
+		if ix == nil {
+			ix = &index{Slots: map[string]slot{}, Ask: map[string]time.Time{}}
+		}
+		now := time.Now()
+		maps.DeleteFunc(ix.Slots, func(_ string, s slot) bool { return !s.Claimed && now.After(s.ExpiresAt) })
+		maps.DeleteFunc(ix.Ask, func(_ string, until time.Time) bool { return now.After(until) })
+		for key, until := range ix.Ask {
+			if until.After(now.Add(askFor)) { // A fast clock stored it.
+				ix.Ask[key] = now.Add(askFor)
+			}
+		}
+		ix.Recent = slices.DeleteFunc(ix.Recent, recentAction.lapsed)
+		switch err := change(ix); {
+		case err != nil || len(ix.Slots)+len(ix.Ask)+len(ix.Recent) == 0:
+			return nil, time.Time{}, err
+		case len(ix.Slots)+len(ix.Ask) == 0:
+			return ix, now.Add(repeatWindow), nil
+		}
+		return ix, time.Time{}, nil
+	})
+	return err
+}
+
+func (ix *index) mustAsk(k keys) bool {
+	return slices.ContainsFunc([]string{k.Request, k.Operation, k.Terms}, func(key string) bool { return time.Now().Before(ix.Ask[key]) })
+}
+
+// noteEnd keeps the action of a closed entry for the User, if its end calls for that.
+func (ix *index) noteEnd(e *Entry) {
+	// What had to be checked may have been answered with new terms, too.
+	revised := e.Reason == NewTerms || e.Reason == Checked && e.Outcome == operations.NotPerformed
+	var marks []string
+	switch {
+	case e.Reason == Declined, e.Reason == Denied, revised && e.Decision.byAgent():
+		marks = []string{e.Keys.Request, e.Keys.Operation, e.Keys.Terms}
+	case e.Outcome == operations.Sent && e.Decision.byAgent(), !ix.Ask[e.Keys.Request].IsZero():
+		// In a conversation, new terms for the operation can still follow.
+		marks = []string{e.Keys.Operation}
+	}
+	for _, key := range marks {
+		if until := e.SettledAt.Add(askFor); key != "" && until.After(ix.Ask[key]) {
+			ix.Ask[key] = until
+		}
+	}
+}
+
+// list gives e a slot. A new revision is about to free its predecessor's. seen, if
+// not nil, is the index that e was compared with: the same action must not have
+// been listed since.
+func (b *Book) list(ctx context.Context, e *Entry, seen *index) error {
+	return b.updateIndex(ctx, func(ix *index) error {
+		if _, listed := ix.Slots[e.ID]; listed {
+			return vault.ErrUnchanged
+		}
+		if seen != nil && ix.gained(seen, e.Keys) {
+			return errBeingProposed
+		}
+		if len(ix.Slots) >= b.MaxOpen && e.Previous == "" {
+			return recorderr.TooMany("open approvals", b.MaxOpen)
+		}
+		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt}
+		return nil
+	})
+}
+
+// gained reports whether ix has a slot for an action that earlier lacked.
+func (ix *index) gained(earlier *index, k keys) bool {
+	for id, s := range ix.Slots {
+		if _, known := earlier.Slots[id]; !known && s.Keys.sameAction(k) {
+			return true
+		}
+	}
+	return false
+}
+
+// unlist frees the slot of a closed entry.
+func (b *Book) unlist(ctx context.Context, e *Entry) error {
+	return b.updateIndex(ctx, func(ix *index) error {
+		delete(ix.Slots, e.ID)
+		ix.noteEnd(e)
+		ix.noteRecent(e)
+		return nil
+	})
+}
+
+// claim makes e the one entry for its action that may be sent (Operations §7).
+// It returns the entry that is in the way instead: one being sent, or in doubt.
+// The caller holds e's lease, so that others can tell its claim from a stale one.
+//
+// Whether only the User may approve is settled here too, where no other entry's
+// end can be missed, whatever became of the clearing up after it.
+func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
+	err = b.updateIndex(ctx, func(ix *index) error {
+		rival = nil
+		for id, s := range ix.Slots {
+			if id == e.ID || !s.Keys.sameAction(e.Keys) || !s.Claimed && !decision.byAgent() {
+				continue
+			}
+			other, err := b.update(ctx, id, dropLapsedLease)
+			switch {
+			case errors.Is(err, recorderr.ErrNotFound):
+			case err != nil:
+				return err
+			case !other.Open():
+				ix.noteEnd(other)
+			case other.Outcome == operations.Unknown, s.Claimed && other.Lease != nil:
+				rival = other
+				return vault.ErrUnchanged
+			default:
+				s.Claimed = false
+				ix.Slots[id] = s
+			}
+		}
+		if decision.byAgent() && ix.mustAsk(e.Keys) {
+			return errAskUser
+		}
+		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true}
+		return nil
+	})
+	return rival, err
+}
+
+// dropLapsedLease keeps a holder that stalled before sending from waking up and
+// sending on a claim that has passed to another entry.
+func dropLapsedLease(e *Entry) bool {
+	lapsed := e.Outcome == operations.Pending && e.Lease != nil && !e.Lease.Live()
+	if lapsed {
+		e.Lease = nil
+	}
+	return lapsed
+}

@@ -1,0 +1,159 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A response is kept for a while, for whoever asks about the entry next.
+const (
+	responseKept    = 24 * time.Hour
+	maxKeptResponse = 1 << 20
+)
+
+// Report returns where e stands, without sending anything.
+func (b *Book) Report(ctx context.Context, e *Entry) Result {
+	result := Result{Entry: e}
+	if e.Decision != nil && !e.Open() {
+		result.Response, _ = vault.Get[operations.Response](ctx, b.responsePath(e.ID)) // The outcome stands without it.
+	}
+	return result
+}
+
+// A finding is what a turn's sends came to.
+type finding struct {
+	outcome operations.Outcome
+	decline *operations.Decline
+	// unheard means that the Company never weighed the approval.
+	unheard bool
+	// revised means that it answered with new terms, which next names if they are stored.
+	revised bool
+	next    string
+}
+
+// record writes what a turn's sends came to.
+func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) Result {
+	sent := t.entry
+	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
+	found := finding{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
+	if cause == nil {
+		t.keepResponse(ctx, reply.Response)
+	}
+	// A reply that names the revision just approved is the Company's fault (Operations §6).
+	op := reply.Operation
+	found.revised = cause == nil && !acted(reply.Outcome) && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision)
+	if found.revised {
+		found.next, result.Cause = t.storeRevision(ctx, op)
+	}
+
+	e, err := t.save(ctx, found)
+	if errors.Is(err, vault.ErrUnavailable) && pause.For(ctx, t.Lease/10) == nil {
+		e, err = t.save(ctx, found)
+	}
+	if err != nil {
+		return t.unrecorded(ctx, result, found, err)
+	}
+	result.Entry = e
+	return result
+}
+
+func acted(o operations.Outcome) bool { return o == operations.Performed || o == operations.Sent }
+
+// storeRevision stores the terms that answered the turn's send, and returns their ID.
+func (t *turn) storeRevision(ctx context.Context, op *operations.Operation) (string, error) {
+	next := t.revised(t.entry, op)
+	next.succeed(t.entry)
+	next.AskUser = true
+	next.SignedOut = next.SignedOut || t.signedOut
+	next.Carrier = cmp.Or(t.carrier, next.Carrier)
+	next, err := t.create(ctx, next, t.request, nil)
+	if err != nil {
+		return "", err
+	}
+	return next.ID, nil
+}
+
+// save puts a finding in the turn's entry, and clears up after it.
+func (t *turn) save(ctx context.Context, found finding) (*Entry, error) {
+	sent := t.entry
+	var settled bool
+	e, err := t.update(ctx, sent.ID, func(e *Entry) bool {
+		released := t.release(e)
+		// A refusal speaks only of this turn's sends. If this turn stalled and
+		// another has sent since, the doubt stays.
+		alone := e.Outcome == operations.Unknown && e.Sends == sent.Sends
+		settled = true
+		switch {
+		case found.outcome == operations.Performed && e.Outcome != operations.Performed,
+			found.outcome == operations.Sent && e.Outcome == operations.Unknown:
+			e.end(found.outcome, "")
+		case found.outcome != operations.NotPerformed || !alone:
+			settled = false
+		case found.unheard:
+			// It can be approved again.
+			e.Outcome, e.Decision, e.Lease = operations.Pending, nil, nil
+		case found.decline != nil:
+			e.end(operations.NotPerformed, Declined)
+			e.Decline = found.decline
+		case found.revised:
+			e.end(operations.NotPerformed, NewTerms)
+			e.Next = found.next
+		default:
+			e.end(operations.NotPerformed, Refused)
+		}
+		return settled || released
+	})
+	if err != nil {
+		return nil, err
+	}
+	if settled {
+		t.clearUp(ctx, e, sent.Decision)
+	} else if !e.Open() {
+		t.clearUp(ctx, e, nil)
+	}
+	t.Logger.InfoContext(ctx, "approval sent", "company", e.Session.Domain, "channel", e.Channel,
+		"approver", sent.Decision.Approver, "outcome", e.Outcome, "reason", e.Reason)
+	return e, nil
+}
+
+// unrecorded reports an outcome that the store did not take, and keeps it to be
+// saved later. Until then the ledger says unknown, and another instance that settles
+// it sends the approval again: so what was performed stays performed, but a refusal
+// is not the last word.
+func (t *turn) unrecorded(ctx context.Context, result Result, found finding, err error) Result {
+	t.Logger.WarnContext(ctx, "an approval's outcome is not saved yet", "company", t.entry.Session.Domain, "outcome", found.outcome, "error", err)
+	if found.outcome != operations.Unknown && errors.Is(err, vault.ErrUnavailable) {
+		t.unsaved.keep(t.entryPath(t.entry.ID).Key(), t.Lease/10, func(ctx context.Context) error {
+			_, err := t.save(ctx, found)
+			return err
+		})
+	}
+	if acted(found.outcome) {
+		result.Entry = new(*t.entry)
+		result.Entry.end(found.outcome, "")
+		return result
+	}
+	result.Cause = errors.Join(result.Cause, fmt.Errorf("saving the outcome: %w", err))
+	return result
+}
+
+func (t *turn) keepResponse(ctx context.Context, response *operations.Response) {
+	if response == nil {
+		return
+	}
+	kept := *response
+	if len(kept.Body) > maxKeptResponse {
+		kept.Body, kept.Incomplete = nil, true
+	}
+	if err := vault.Put(ctx, t.responsePath(t.entry.ID), &kept, time.Now().Add(responseKept)); err != nil {
+		t.Logger.WarnContext(ctx, "a response was not saved", "company", t.entry.Session.Domain, "error", err)
+	}
+}

@@ -1,0 +1,191 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// A Permission is a User's instruction to approve without asking (Operations §5).
+// It is stored.
+type Permission struct {
+	ID          string    `json:"id"`
+	Instruction string    `json:"instruction"`
+	Domain      string    `json:"domain"`
+	Account     string    `json:"account,omitempty"`
+	Action      string    `json:"action"`
+	Check       string    `json:"check"`
+	Params      []byte    `json:"params,omitempty"`
+	CreatedAt   time.Time `json:"created_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	MaxCount    int       `json:"max_count,omitempty"`
+	MaxAmount   int64     `json:"max_amount,omitempty"`
+	Currency    string    `json:"currency,omitempty"`
+	// Count and Amount include what is reserved for approvals still in doubt.
+	Count  int   `json:"count"`
+	Amount int64 `json:"amount"`
+}
+
+// A Check tests an entry's terms against a permission.
+type Check func(context.Context, *Entry, *Permission) (Coverage, error)
+
+// Coverage is a [Check]'s answer.
+type Coverage struct {
+	Covered  bool
+	Amount   int64
+	Currency string
+}
+
+// errAskUser stops an approval whose standing permission no longer applies.
+var errAskUser = errors.New("the standing permission no longer applies")
+
+func (b *Book) permissionPath(id string) vault.Path { return b.folder.Kind("permission").Named(id) }
+
+// Permit stores p, and gives it its ID.
+func (b *Book) Permit(ctx context.Context, p *Permission) error {
+	_, patternErr := path.Match(p.Action, "")
+	switch {
+	case strings.TrimSpace(p.Instruction) == "":
+		return errors.New("a permission needs the Instruction that the User gave")
+	case p.Action == "" || patternErr != nil:
+		return fmt.Errorf("a permission's Action %s is not an action's name or a pattern for one", plaintext.Quote(p.Action))
+	case b.Checks[p.Check] == nil:
+		return fmt.Errorf("a permission's Check %s is not in Config.Checks", plaintext.Quote(p.Check))
+	case !p.ExpiresAt.After(time.Now()):
+		return errors.New("a permission needs an ExpiresAt in the future")
+	case p.MaxCount < 0 || p.MaxAmount < 0:
+		return errors.New("a permission's caps cannot be negative")
+	case p.MaxAmount > 0 && p.Currency == "":
+		return errors.New("a permission with a MaxAmount needs a Currency")
+	}
+	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), b.nextMoment(), 0, 0
+	return vault.Put(ctx, b.permissionPath(p.ID), p, p.ExpiresAt)
+}
+
+// Permissions returns those that have not expired, oldest first. Its errors are
+// as for [Book.All].
+func (b *Book) Permissions(ctx context.Context) ([]*Permission, error) {
+	permissions, err := vault.Collect(vault.List[Permission](ctx, b.folder.Kind("permission")))
+	slices.SortFunc(permissions, func(a, b *Permission) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
+	return permissions, err
+}
+
+// Revoke deletes a permission.
+func (b *Book) Revoke(ctx context.Context, id string) error {
+	_, err := vault.Update(ctx, b.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
+		if p == nil {
+			return nil, time.Time{}, recorderr.NotFound("permission", id)
+		}
+		return nil, time.Time{}, nil
+	})
+	return err
+}
+
+// standing returns the decision of a permission that covers e, with its share
+// of the caps reserved. Whatever keeps it from telling leaves e to the User.
+func (b *Book) standing(ctx context.Context, e *Entry) *Decision {
+	if e.AskUser {
+		return nil
+	}
+	permissions, err := b.Permissions(ctx)
+	for _, p := range permissions {
+		decision, tryErr := b.try(ctx, e, p)
+		if err = errors.Join(err, tryErr); decision != nil {
+			return decision
+		}
+	}
+	if err != nil {
+		b.Logger.WarnContext(ctx, "standing permissions could not tell; asking the User", "company", e.Session.Domain, "error", err)
+	}
+	return nil
+}
+
+// names reports whether p is about e's action, whatever its terms.
+func (p *Permission) names(e *Entry) bool {
+	matches, _ := path.Match(p.Action, e.Action)
+	return p.Domain == e.Session.Domain && p.Account == e.Session.Account && (matches || p.Action == e.Action)
+}
+
+// mayCover reports whether a standing permission could approve e.
+func (b *Book) mayCover(ctx context.Context, e *Entry) bool {
+	permissions, _ := b.Permissions(ctx) // One that cannot be read covers nothing.
+	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool { return p.names(e) })
+}
+
+func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, error) {
+	if !p.names(e) {
+		return nil, nil
+	}
+	check := b.Checks[p.Check]
+	if check == nil {
+		return nil, fmt.Errorf("the check %s is not in Config.Checks", plaintext.Quote(p.Check))
+	}
+	coverage, err := check(ctx, e, p)
+	if err != nil || !coverage.Covered || coverage.Amount < 0 || p.MaxAmount > 0 && !strings.EqualFold(coverage.Currency, p.Currency) {
+		return nil, err
+	}
+
+	var reserved bool
+	err = b.adjust(ctx, p.ID, func(p *Permission) bool {
+		reserved = time.Now().Before(p.ExpiresAt) && (p.MaxCount == 0 || p.Count < p.MaxCount) &&
+			coverage.Amount <= cmp.Or(p.MaxAmount, math.MaxInt64)-p.Amount
+		if reserved {
+			p.Count, p.Amount = p.Count+1, p.Amount+coverage.Amount
+		}
+		return reserved
+	})
+	if err != nil || !reserved {
+		return nil, err
+	}
+	return &Decision{Approver: operations.ByAgent, At: time.Now(), PermissionID: p.ID, Instruction: p.Instruction, Amount: coverage.Amount}, nil
+}
+
+// refund returns what decision, which may be nil, reserved. Only the one caller
+// whose swap ended the reservation calls it, so a crash can lose room under a
+// cap but never make any.
+func (b *Book) refund(ctx context.Context, decision *Decision) error {
+	if decision == nil || decision.PermissionID == "" {
+		return nil
+	}
+	return b.adjust(ctx, decision.PermissionID, func(p *Permission) bool {
+		p.Count, p.Amount = p.Count-1, p.Amount-decision.Amount
+		return true
+	})
+}
+
+func (b *Book) adjust(ctx context.Context, id string, change func(*Permission) bool) error {
+	_, err := vault.Update(ctx, b.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
+		if p == nil || !change(p) {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return p, p.ExpiresAt, nil
+	})
+	return err
+}
+
+// stillPermitted fails if decision rests on a permission that has since been
+// withdrawn (Operations §5).
+func (b *Book) stillPermitted(ctx context.Context, decision *Decision) error {
+	if decision.PermissionID == "" {
+		return nil
+	}
+	p, err := vault.Get[Permission](ctx, b.permissionPath(decision.PermissionID))
+	if p == nil && err == nil {
+		return errAskUser
+	}
+	return err
+}

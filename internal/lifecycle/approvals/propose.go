@@ -1,0 +1,300 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/session"
+)
+
+// confirmationLifetime is how long a confirmation waits, unless it says.
+const confirmationLifetime = 24 * time.Hour
+
+// A Proposal is an action that waits for a yes.
+type Proposal struct {
+	// Channel names the sender that can resend Request on any instance.
+	Channel string
+	// Action names the action for people and for standing permissions, such as
+	// "POST https://api.shop.example/orders/7/cancel" or a tool's name.
+	Action string
+	// Request is all that the sender needs to send it again. It is stored sealed,
+	// shown to no one, and deleted once the outcome is known.
+	Request []byte
+	// Identity is equal for two requests for the same action. The default is Request.
+	Identity string
+
+	// Operation holds the Company's terms. If it is nil, the proposal is a
+	// confirmation of our own: the Company hears of it only by the request itself.
+	Operation *operations.Operation
+	// Summary and Terms show a confirmation to the User, exactly as it will be
+	// sent. Terms is a JSON object.
+	Summary string
+	Terms   json.RawMessage
+	// ExpiresAt ends a confirmation. The default is a day from now.
+	ExpiresAt time.Time
+	// Repeatable says that a confirmation's sender can settle a lost answer. By
+	// default, such a request is sent once and never again.
+	Repeatable bool
+
+	// Scope, if set, makes an operation and revision one entry however often it is
+	// proposed there, as when a conversation is read again. It need not be secret.
+	Scope string
+	// AskUser keeps standing permissions from applying.
+	AskUser bool
+	// Repeat is what the caller knows of the same action, beyond the ledger.
+	Repeat Repeat
+}
+
+type storedRequest struct {
+	Request []byte `json:"request"`
+}
+
+// A DoubtError holds an action back, because an earlier approval of it may have
+// been performed (Operations §7).
+type DoubtError struct{ Earlier *Entry }
+
+func (*DoubtError) Error() string { return "an earlier approval of this action is in doubt" }
+
+// errBeingSent means that an earlier approval of an action is on its way.
+var errBeingSent = errors.New("an earlier approval of this action is being sent")
+
+// errBeingProposed means that another caller is storing an entry for the same action.
+var errBeingProposed = errors.New("the same action is being proposed")
+
+// Propose stores p and returns its entry, or the one that stands for it already.
+// It first waits for an approval of the same action that is being sent: no one
+// is to be asked until its outcome is known (Operations §7).
+func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+	for looks := 0; ; looks++ {
+		e, err := b.propose(ctx, p, at, true)
+		if !errors.Is(err, errBeingSent) {
+			return e, err
+		}
+		if awaitSend(ctx, e.ID, looks) != nil {
+			return nil, &DoubtError{e}
+		}
+	}
+}
+
+// Record is Propose without the wait, for terms that can arrive in the course of
+// that very sending.
+func (b *Book) Record(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+	return b.propose(ctx, p, at, false)
+}
+
+// propose returns errBeingSent, with that entry, only if patient is set.
+func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) (*Entry, error) {
+	for looks := 0; ; looks++ {
+		e, err := b.enter(ctx, b.newEntry(p, at), p.Request, patient)
+		if !errors.Is(err, errBeingProposed) {
+			return e, err
+		}
+		if err := lease.Await(ctx, looks); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// enter stores e, unless an entry stands for it already.
+func (b *Book) enter(ctx context.Context, e *Entry, request []byte, patient bool) (*Entry, error) {
+	if e.Scope != "" {
+		if known, err := b.lookup(ctx, e.ID); known != nil || err != nil {
+			return known, err
+		}
+	}
+	ix, err := b.readIndex(ctx)
+	if err != nil {
+		return nil, err
+	}
+	alike, err := b.alike(ctx, ix, e)
+	if err != nil {
+		return nil, err
+	}
+	e.AskUser = e.AskUser || ix.mustAsk(e.Keys)
+	if ix.justDone(e.Keys) {
+		e.Repeat = max(e.Repeat, RepeatsPerformed)
+	}
+
+	var pending []*Entry
+	for _, other := range alike {
+		switch {
+		case other.Outcome == operations.Pending:
+			pending = append(pending, other)
+		case other.Outcome != operations.Unknown:
+		case !other.Lease.Live():
+			return nil, &DoubtError{other}
+		case other.Keys.sameProposal(e.Keys) && e.Scope != "":
+			// A reader has seen the answer to an approval before its sender has.
+			e.succeed(other)
+			e.AskUser = true
+		case patient:
+			return other, errBeingSent
+		case other.Keys.repeats(e.Keys):
+			e.Repeat = RepeatsUnknown
+		}
+	}
+	if standing := b.standingFor(ctx, e, pending); standing != nil {
+		standing.AskUser = standing.AskUser || e.AskUser
+		return standing, nil
+	}
+
+	if e, err = b.create(ctx, e, request, ix); err != nil || e.Previous == "" {
+		return e, err
+	}
+	return e, b.replace(ctx, e)
+}
+
+// alike returns the listed entries for e's action, oldest first. It notes in ix
+// those that have gone through, and are yet to be unlisted.
+func (b *Book) alike(ctx context.Context, ix *index, e *Entry) ([]*Entry, error) {
+	var entries []*Entry
+	for id, s := range ix.Slots {
+		if id == e.ID || !s.Keys.sameAction(e.Keys) {
+			continue
+		}
+		other, err := b.lookup(ctx, id)
+		switch {
+		case err != nil:
+			return nil, err
+		case other != nil:
+			ix.noteRecent(other)
+			entries = append(entries, other)
+		case time.Since(s.ListedAt).Abs() < b.Lease:
+			return nil, errBeingProposed
+		}
+	}
+	return oldestFirst(entries), nil
+}
+
+// standingFor returns the pending entry that asks the User all that e would. If
+// there is none, it makes e the next revision of one, or marks it as their repeat.
+func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Entry {
+	if len(pending) == 0 {
+		return nil
+	}
+	// Calls at the same moment that a permission covers put no question to merge.
+	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.mayCover(ctx, e)
+	for _, other := range pending {
+		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)
+		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == ""
+		if mergeable && e.showsSame(other) && other.Repeat >= e.Repeat {
+			return other
+		}
+	}
+	for _, other := range pending {
+		switch {
+		case e.samePlace(other) && other.Keys.sameProposal(e.Keys):
+			e.succeed(other)
+		case other.Keys.repeats(e.Keys):
+			e.Repeat = max(e.Repeat, RepeatsPending)
+			e.AskUser = e.AskUser || !permitted
+		}
+	}
+	return nil
+}
+
+// replace ends the revision before e, if that is still pending.
+func (b *Book) replace(ctx context.Context, e *Entry) error {
+	_, err := b.conclude(ctx, e.Previous, func(old *Entry) bool {
+		if old.Outcome != operations.Pending {
+			return false
+		}
+		old.end(operations.NotPerformed, NewTerms)
+		old.Next = e.ID
+		return true
+	})
+	return err
+}
+
+func (b *Book) newEntry(p Proposal, at Place) *Entry {
+	// Two accounts, or an account and no account, never share an action.
+	who := digest(at.Identifier, at.Session.Account)
+	e := &Entry{
+		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
+		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
+	}
+	if p.Operation != nil {
+		return b.revised(e, p.Operation)
+	}
+	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, b.nextMoment(), true, ""
+	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
+	return e
+}
+
+// revised returns a pending entry for from's action under op's terms.
+func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
+	e := &Entry{
+		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
+		Scope: from.Scope, AskUser: from.AskUser || op.UserApprovalRequired, Keys: from.Keys, Repeat: from.Repeat,
+		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
+		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
+	}
+	e.Stamp = ""
+	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
+		e.ExpiresAt = latest
+	}
+	if e.Scope != "" {
+		e.ID = b.scopedID(e.Identifier, e.Scope, op.ID, op.Revision)
+	}
+	e.Keys.Operation, e.Keys.Terms = digest(e.Identifier, op.ID), ""
+	if terms := Canonical(op.Terms); terms != "{}" {
+		e.Keys.Terms = digest(e.Identifier, e.Session.Account, terms)
+	}
+	return e
+}
+
+// An ID starts with a letter, so that no command line takes it for a flag.
+const idPrefix = "apr_"
+
+// IDPattern matches the ID of any entry, which a Company knows as an approval's
+// reference and may repeat.
+var IDPattern = regexp.MustCompile(idPrefix + `(?:[A-Z2-7]{26}|[A-Za-z0-9_-]{24})`)
+
+func newID() string { return idPrefix + session.NewID() }
+
+// scopedID is the same on every instance, and cannot be worked out without the
+// store's index key. Two Companies never share one (Operations §6), even at one provider.
+func (b *Book) scopedID(identifier, scope, operationID, revision string) string {
+	return idPrefix + digest(b.folder.Named(digest(identifier, scope, operationID, revision)).Key())
+}
+
+// create stores e after its slot and its request, so that whoever finds the
+// entry finds those too. seen is that of [Book.list].
+func (b *Book) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
+	err := b.list(ctx, e, seen)
+	if errors.Is(err, recorderr.ErrTooMany) {
+		if _, err = b.Open(ctx); err == nil {
+			err = b.list(ctx, e, seen)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = vault.Update(ctx, b.requestPath(e.ID), func(stored *storedRequest) (*storedRequest, time.Time, error) {
+		if stored != nil {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return &storedRequest{request}, e.ExpiresAt.Add(time.Minute), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	stored, err := vault.Update(ctx, b.entryPath(e.ID), func(stored *Entry) (*Entry, time.Time, error) {
+		if stored != nil {
+			return nil, time.Time{}, vault.ErrUnchanged
+		}
+		return e, e.keptUntil(), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(stored, e).asOfNow(), nil
+}

@@ -1,0 +1,25 @@
+package grants
+
+import (
+	"context"
+	"iter"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+)
+
+// ListAll is [List] for every Company.
+func ListAll(ctx context.Context, user vault.Path) iter.Seq2[*State, error] {
+	return func(yield func(*State, error) bool) {
+		for r, err := range vault.List[record](ctx, user.Kind("account")) {
+			if !yield(&State{record: r}, err) {
+				return
+			}
+		}
+	}
+}
+
+// EraseRevoked deletes the User's accounts that have no token left to revoke, and
+// counts those that have one.
+func EraseRevoked(ctx context.Context, user vault.Path) (unrevoked int, err error) {
+	return vault.EraseIf(ctx, user.Kind("account"), func(r *record) bool { return !(&State{record: r}).Unrevoked() })
+}

@@ -1,0 +1,155 @@
+package grants
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A record is all that is stored for one account. Its strings hold secrets.
+type record struct {
+	Identifier string `json:"identifier"`
+	Label      string `json:"label"`
+	ClientID   string `json:"client_id,omitempty"`
+	// Revision counts the writes.
+	Revision uint64 `json:"revision"`
+	// Grants are newest first. There are several only where an issuer wants a
+	// sign-in for each service.
+	Grants []*grant `json:"grants,omitempty"`
+	// Retired are refresh tokens, out of use, that have yet to be revoked.
+	Retired []string `json:"retired,omitempty"`
+	// RevokesTogether means that the issuer has refused a grant that was AtRisk.
+	RevokesTogether bool `json:"revokes_together,omitempty"`
+	// Ended says why there is no grant, if there has been one.
+	Ended Ending `json:"ended,omitempty"`
+	// Withheld are scopes that the User did not grant when they were last asked.
+	Withheld []string `json:"withheld,omitempty"`
+	// AnsweredAt is when the User last signed in, declined to, or signed out.
+	AnsweredAt time.Time    `json:"answered_at,omitzero"`
+	Lease      *lease.Lease `json:"lease,omitempty"`
+}
+
+// An Ending says how a sign-in came to an end.
+type Ending string
+
+// The endings.
+const (
+	SignedOut Ending = "signed_out"
+	Refused   Ending = "refused"
+)
+
+// A grant is the result of one sign-in.
+type grant struct {
+	ID           string    `json:"id"`
+	SignedInAt   time.Time `json:"signed_in_at"`
+	RefreshToken string    `json:"refresh_token"`
+	DPoPKey      string    `json:"dpop_key,omitempty"`
+	Scopes       []string  `json:"scopes"`
+	// Resources are those that the sign-in named. None means every service.
+	Resources []string `json:"resources,omitempty"`
+	// Unserved are the resources for which the issuer answered invalid_target.
+	Unserved []string `json:"unserved,omitempty"`
+	// AtRisk means that another token was revoked since this one last worked.
+	AtRisk bool `json:"at_risk,omitempty"`
+	// Tokens are by the keys of their slots, with "" for the default token.
+	Tokens map[string]token `json:"tokens,omitempty"`
+}
+
+type token struct {
+	Type    string    `json:"type"`
+	Value   string    `json:"value"`
+	Scopes  []string  `json:"scopes,omitempty"`
+	RenewAt time.Time `json:"renew_at"`
+	Expires time.Time `json:"expires"`
+	// Owned means that it serves one Session.
+	Owned bool `json:"owned,omitempty"`
+}
+
+// grantFor returns the grant whose token goes to resource, or nil if that
+// service is used signed out.
+func (r *record) grantFor(resource string) *grant {
+	var best *grant
+	for _, g := range r.Grants {
+		switch {
+		case slices.Contains(g.Unserved, resource):
+		case slices.Contains(g.Resources, resource):
+			return g
+		case best == nil || len(best.Resources) > 0 && len(g.Resources) == 0:
+			best = g
+		}
+	}
+	return best
+}
+
+func (r *record) grantByID(id string) *grant {
+	if i := slices.IndexFunc(r.Grants, func(g *grant) bool { return g.ID == id }); i >= 0 {
+		return r.Grants[i]
+	}
+	return nil
+}
+
+// retire takes the grants that match out of use, and queues them for revocation.
+func (r *record) retire(matches func(*grant) bool) {
+	r.Grants = slices.DeleteFunc(r.Grants, func(g *grant) bool {
+		if !matches(g) {
+			return false
+		}
+		r.Retired = append(r.Retired, g.RefreshToken)
+		return true
+	})
+}
+
+// retireToken queues a refresh token for revocation, unless it is queued or in use.
+func (r *record) retireToken(token string) {
+	if !slices.Contains(r.Retired, token) && !slices.ContainsFunc(r.Grants, func(g *grant) bool { return g.RefreshToken == token }) {
+		r.Retired = append(r.Retired, token)
+	}
+}
+
+// replacedBy reports whether a sign-in that names resources takes g's place.
+func (g *grant) replacedBy(resources []string) bool {
+	return len(resources) == 0 || slices.ContainsFunc(g.Resources, func(r string) bool { return slices.Contains(resources, r) })
+}
+
+// keep stores an access token, unless one that lasts longer is there already.
+func (g *grant) keep(t *signin.Token, owner string, force bool) {
+	if t == nil {
+		return
+	}
+	key := slot{t.Resource, owner}.key()
+	if !force && g.Tokens[key].Expires.After(t.ExpiresAt) {
+		return
+	}
+	// Sessions come and go, and their tokens must not pile up.
+	maps.DeleteFunc(g.Tokens, func(_ string, old token) bool { return old.Owned && time.Now().After(old.Expires) })
+	if g.Tokens == nil {
+		g.Tokens = map[string]token{}
+	}
+	// Renewed a little early, so that it is still valid when it arrives.
+	margin := min(time.Until(t.ExpiresAt)/5, 30*time.Second)
+	g.Tokens[key] = token{
+		Type: t.Access.Type(), Value: t.Access.Value().Reveal(), Scopes: t.Scopes,
+		RenewAt: t.ExpiresAt.Add(-margin), Expires: t.ExpiresAt, Owned: owner != "",
+	}
+}
+
+func newGrant(from *signin.Grant, resources []string, owner string) *grant {
+	g := &grant{
+		ID: session.NewID(), SignedInAt: time.Now(), RefreshToken: from.RefreshToken.Reveal(),
+		Scopes: from.Scopes, Resources: resources,
+	}
+	if from.DPoPKey != nil {
+		g.DPoPKey = from.DPoPKey.Export().Reveal()
+	}
+	g.keep(from.Token, owner, true)
+	return g
+}
+
+// missing returns those of wanted that held lacks.
+func missing(held, wanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(wanted), func(scope string) bool { return slices.Contains(held, scope) })
+}

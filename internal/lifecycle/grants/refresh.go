@@ -1,0 +1,213 @@
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// A swap protects the store, not the issuer: if a slow holder and its successor
+// both send one refresh token, the issuer takes it for theft and revokes the
+// grant. So the lease is marked as sent just before the token leaves, and a
+// successor gives a holder that has sent a grace period to save its answer.
+
+var errLeaseLost = errors.New("another instance took over the refresh")
+
+// A turn is one holder's go at refreshing one token.
+type turn struct {
+	account *Account
+	holder  string
+	slot
+	grant   *grant // as it was when the lease was taken
+	dpopKey *session.DPoPKey
+	lost    bool
+}
+
+// refresh returns once the account has a usable token for a slot, whoever got
+// it, or is signed out there.
+func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, rejected *Credential) error {
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	// Long enough to outwait several holders that die in turn.
+	waiting, cancel := context.WithTimeout(ctx, 12*a.manager.Lease)
+	defer cancel()
+	for {
+		t := &turn{account: a, holder: session.NewID(), slot: at}
+		if err := t.acquire(waiting, rejected); err != nil {
+			return fmt.Errorf("refreshing the sign-in at %s: %w", client.Company.Domain, err)
+		}
+		if t.grant == nil {
+			return nil
+		}
+		if again, err := t.run(ctx, client); !again {
+			return err
+		}
+	}
+}
+
+// acquire takes the lease, and leaves t.grant nil if no refresh is needed by then.
+func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
+	term := t.account.manager.Lease
+	// The lease has been seen to end at until since the time unchangedSince.
+	var until, unchangedSince time.Time
+	for looks := 0; ; looks++ {
+		var busy bool
+		s, err := t.account.update(ctx, func(r *record) bool {
+			t.grant, busy = nil, false
+			g := r.grantFor(t.resource)
+			if g == nil || g.serves(t.slot, rejected) {
+				return false
+			}
+			if r.Lease != nil && !r.Lease.Until.Equal(until) {
+				until, unchangedSince = r.Lease.Until, time.Now()
+			}
+			// After an outage of the store, or by a fast clock here, the grace period is
+			// long over though the holder is alive. It gets time for one more heartbeat.
+			busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&
+				(time.Since(r.Lease.End()) < 2*term || time.Since(unchangedSince) < term/2)
+			if !busy {
+				t.grant, r.Lease = g, lease.New(t.holder, term)
+			}
+			return !busy
+		})
+		if err != nil {
+			return err
+		}
+		if !busy {
+			if t.grant != nil {
+				t.dpopKey = s.keys[t.grant.ID]
+			}
+			return nil
+		}
+		if lease.Await(ctx, looks) != nil {
+			return errors.New("other instances have held the refresh for too long; try again")
+		}
+	}
+}
+
+func (g *grant) serves(at slot, rejected *Credential) bool {
+	t, ok := g.Tokens[at.key()]
+	return ok && time.Now().Before(t.RenewAt) && (rejected == nil || rejected.Token.Value().Reveal() != t.Value)
+}
+
+// run refreshes and saves. It reports whether the account has to be looked at again.
+func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err error) {
+	a := t.account
+	stop := lease.Heartbeat(ctx, a.manager.Lease, func(ctx context.Context) { _ = t.extend(ctx, false) })
+	defer stop()
+
+	answer, err := t.ask(ctx, client)
+	if answer != nil {
+		if saveErr := t.commit(ctx, client, answer); saveErr != nil {
+			return false, saveErr
+		}
+		return false, err
+	}
+	dead, unserved := errors.Is(err, signin.ErrInvalidGrant), errors.Is(err, signin.ErrInvalidTarget)
+	s, saveErr := a.update(ctx, func(r *record) bool {
+		released := t.release(r)
+		g := r.grantByID(t.grant.ID)
+		switch {
+		case g == nil:
+			return released
+		case unserved:
+			g.Unserved = append(g.Unserved, t.resource)
+			return true
+		case dead && g.RefreshToken == t.grant.RefreshToken: // Otherwise the store has a newer, good one.
+			r.RevokesTogether = r.RevokesTogether || g.AtRisk
+			if r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g }); len(r.Grants) == 0 {
+				r.Ended = Refused
+			}
+			return true
+		}
+		return released
+	})
+	if !dead && !unserved && !t.lost {
+		return false, err
+	}
+	a.manager.Logger.InfoContext(ctx, "a refresh was not granted", "company", client.Company.Domain, "error", err)
+	if saveErr == nil && dead && !s.SignedIn() {
+		a.revokeReplaced(ctx, client, s.record.Retired)
+	}
+	return saveErr == nil, saveErr
+}
+
+// ask sends the refresh, and once more at once if its answer is lost: an issuer
+// that takes a rotated token again does so only for some seconds. At any other,
+// the stored token would be refused whenever it was next sent.
+func (t *turn) ask(ctx context.Context, client *signin.Client) (*signin.Grant, error) {
+	defer t.account.askedAt.Store(nil)
+	transport := &refreshTransport{turn: t, next: client.HTTPClient.Transport, timeout: client.Timeout + lateAnswerTime}
+	marking := *client
+	marking.HTTPClient = &http.Client{Transport: transport}
+	stored := &signin.Grant{
+		Issuer: t.account.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.dpopKey,
+	}
+	answer, err := marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
+	if answer == nil && transport.answerLost {
+		return marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
+	}
+	return answer, err
+}
+
+// extend renews the lease, if it is still this turn's and its token still the
+// stored one.
+func (t *turn) extend(ctx context.Context, sending bool) error {
+	var held bool
+	_, err := t.account.update(ctx, func(r *record) bool {
+		g := r.grantByID(t.grant.ID)
+		if held = r.Lease.HeldBy(t.holder) && g != nil && g.RefreshToken == t.grant.RefreshToken; held {
+			r.Lease.Extend(t.account.manager.Lease)
+			r.Lease.Sent = r.Lease.Sent || sending
+		}
+		return held
+	})
+	if err == nil && !held {
+		return errLeaseLost
+	}
+	return err
+}
+
+func (t *turn) release(r *record) bool {
+	held := r.Lease.HeldBy(t.holder)
+	if held {
+		r.Lease = nil
+	}
+	return held
+}
+
+// commit saves the issuer's answer, provided that the stored refresh token is
+// still the one that was sent. The lease may have passed on by now.
+func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
+	a, successor := t.account, answer.RefreshToken.Reveal()
+	return a.saveInOrder(ctx, client, func(ctx context.Context) error {
+		var orphaned bool
+		_, err := a.update(ctx, func(r *record) bool {
+			held := t.release(r)
+			g := r.grantByID(t.grant.ID)
+			if orphaned = g == nil && successor != t.grant.RefreshToken; orphaned && (len(r.Grants) > 0 || r.Ended != "") {
+				r.retireToken(successor)
+				return true
+			}
+			if g == nil || g.RefreshToken != t.grant.RefreshToken {
+				return held
+			}
+			g.RefreshToken, g.Scopes, g.AtRisk = successor, answer.Scopes, false
+			g.keep(answer.Token, t.owner, held)
+			return true
+		})
+		if err == nil && orphaned {
+			// The User signed out or in meanwhile, and no one else knows this token.
+			a.revokeReplaced(ctx, client, []string{successor})
+		}
+		return err
+	})
+}

@@ -1,0 +1,233 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// A call is one request on its way along the path. It is also the context of
+// its retries, which is how the retry layer's callbacks find it.
+type call struct {
+	context.Context
+	*Transport
+	request *http.Request // the caller's, never changed
+	method  string
+	body    []byte
+	repeat  Repeat
+	scope   vault.Scope // is the Context, and here to save an allocation
+
+	// For the present round of recovery:
+	view       *sessions.View
+	to         destination.Destination
+	credential *grants.Credential
+	stamp      string
+	attempts   int
+	signed     http.Header // of the last attempt
+
+	// translatedFor is the version that a [Translator] wrote the request for, and
+	// chose its destination in.
+	translatedFor string
+
+	// inDoubt means that some attempt may have been acted on.
+	inDoubt bool
+	recovery
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// RoundTrip sends req in the Session.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := &call{Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
+	c.scope = vault.Scope{Context: req.Context(), Folder: t.Session.Folder()}
+	c.Context = &c.scope
+	resp, err := c.run()
+	if errors.Is(err, ErrHeld) && !c.inDoubt && !t.Options.Confirms {
+		return t.Person.Approve(req, c.kept(), nil)
+	}
+	if err != nil {
+		return nil, c.mark(err)
+	}
+	if c.inDoubt && t.Options.OnDoubt != nil {
+		t.Options.OnDoubt()
+	}
+	// The request that was sent holds the token.
+	resp.Request = c.origin(resp)
+	if resp.StatusCode != http.StatusForbidden || !c.takesTerms() {
+		return resp, nil
+	}
+
+	reply, err := operations.ReadReply(resp)
+	if err == nil && reply.Operation == nil {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	if err != nil {
+		return nil, c.mark(c.named(err))
+	}
+	return t.Person.Approve(req, c.kept(), reply.Operation)
+}
+
+func (c *call) kept() *operations.Request {
+	return &operations.Request{Method: c.method, URL: c.request.URL.String(), Header: ownheaders.Without(c.request.Header), Body: c.body}
+}
+
+func (c *call) run() (*http.Response, error) {
+	if err := c.keepBody(); err != nil {
+		return nil, err
+	}
+	if c.request.URL == nil {
+		return nil, errors.New("the request has no URL")
+	}
+	c.classify()
+	c.view = c.Session.Reviewed(c.Context)
+	return c.rounds()
+}
+
+// rounds sends the request until it is answered, or refused beyond mending.
+func (c *call) rounds() (*http.Response, error) {
+	for ; ; c.view = c.Session.View() {
+		if err := c.address(); err != nil {
+			return nil, err
+		}
+		if c.repeat != Read {
+			moved, err := c.Session.Recheck(c.Context, c.view, operations.Extension())
+			if err != nil {
+				return nil, err
+			}
+			if moved {
+				continue
+			}
+		}
+		if translator, ok := c.view.Protocol.(Translator); ok && c.translatedFor == "" {
+			resp, err := c.translate(translator)
+			if errors.Is(err, errRetranslate) && spend(&c.versions, 1) {
+				continue
+			}
+			return resp, err
+		}
+		if err := c.authorize(); err != nil {
+			if c.waitOutIssuer(err) {
+				continue
+			}
+			if err = c.mend(err, nil); err == nil {
+				continue
+			}
+			return nil, err
+		}
+		if err := c.admit(); err != nil {
+			return nil, err
+		}
+		resp, err := c.sendWithRetries()
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode < http.StatusBadRequest {
+			return resp, nil
+		}
+		refusal := c.readRefusal(resp)
+		if refusal == nil {
+			return resp, nil
+		}
+		_ = resp.Body.Close()
+		if err := c.mend(refusal, resp.Header); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// keepBody reads the body, since recovery and approval both send it again.
+func (c *call) keepBody() (err error) {
+	if c.request.Body != nil && c.request.Body != http.NoBody {
+		c.body, err = bounded.Request(c.request, c.Path.MaxBody)
+	}
+	return err
+}
+
+func (c *call) classify() {
+	if c.Options.Repeat != nil {
+		c.repeat = c.Options.Repeat(c.request, c.body)
+	}
+	// Whoever sends an approval resends it too, and has to see every doubt.
+	if c.repeat == ByMethod && outcome.Safe(c.method) && !c.Options.Write && !c.carriesApproval() {
+		c.repeat = Read
+	}
+}
+
+func (c *call) carriesApproval() bool { return len(c.request.Header[operations.Header]) > 0 }
+
+func (c *call) address() (err error) {
+	switch {
+	case c.translatedFor != "":
+		if c.translatedFor != c.view.Company.Version {
+			return errRetranslate
+		}
+		return nil
+	case c.request.Response != nil:
+		c.to, err = c.redirectTarget()
+	case c.Options.Pages:
+		c.to, err = c.view.FindPage(c.request.URL)
+	default:
+		c.to, err = c.view.Find(c.Context, c.method, c.request.URL, c.Options.Endpoint)
+	}
+	if err != nil {
+		return err
+	}
+	if c.to.Effect.Consequential && c.repeat == Read {
+		c.repeat = ByMethod
+	}
+	return c.admitRedirect()
+}
+
+// authorize picks the token that the destination gets, if any.
+func (c *call) authorize() (err error) {
+	c.credential, c.stamp = nil, ""
+	signedOut := c.signedOut()
+	if account := c.view.Account; account != nil && c.to.TakesToken() && !signedOut {
+		state, err := account.State(c.Context)
+		if err != nil {
+			return err
+		}
+		c.stamp = state.Stamp()
+	}
+	if c.credential, err = c.view.Protocol.Credential(c.Context, c.to, signedOut, c.rejected); err == nil {
+		c.rejected = nil
+	}
+	return err
+}
+
+func (c *call) signedOut() bool { return IsSignedOut(c.Context) }
+
+func (c *call) takesTerms() bool {
+	return c.to.Kind == destination.Route && !c.Options.KeepTerms && !c.carriesApproval() && c.view.Declares(operations.Extension())
+}
+
+// mark says what err means for the action. A read has none to be in doubt about.
+func (c *call) mark(err error) error {
+	switch {
+	case !c.inDoubt:
+		return outcome.NotPerformed(err)
+	case c.repeat == Read:
+		return err
+	}
+	return outcome.Unknown(err)
+}

@@ -1,0 +1,26 @@
+// Package recorderr holds the errors that every kind of a User's records shares.
+package recorderr
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+)
+
+var (
+	// ErrNotFound means that the User has no record with an ID.
+	ErrNotFound = errors.New("not found")
+	// ErrTooMany means that the User has as many open records as are allowed.
+	ErrTooMany = errors.New("too many are waiting")
+)
+
+// NotFound returns the error for an ID that names no record of a kind.
+func NotFound(kind, id string) error {
+	return fmt.Errorf("%s %s was %w: it is not this User's, or has ended or expired", kind, plaintext.Quote(id), ErrNotFound)
+}
+
+// TooMany returns the error for a User who has limit open records of a kind.
+func TooMany(kinds string, limit int) error {
+	return fmt.Errorf("%w: this User has reached the limit of %d %s; end some first", ErrTooMany, limit, kinds)
+}

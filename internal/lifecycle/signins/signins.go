@@ -1,0 +1,217 @@
+// Package signins keeps the sign-ins that wait for a User, so that any instance
+// can finish them.
+package signins
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// lifetime is how long a sign-in waits for its User.
+const lifetime = 24 * time.Hour
+
+// A Request is a sign-in that waits. It is stored, and its last fields are secret.
+type Request struct {
+	ID          string    `json:"id"`
+	Domain      string    `json:"domain"`
+	Identifier  string    `json:"identifier"`
+	CompanyName string    `json:"company_name"`
+	Account     string    `json:"account,omitempty"`
+	Wanted      Wanted    `json:"wanted"`
+	CreatedAt   time.Time `json:"created_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+
+	// Link and State are the tickets by which a browser finds the request.
+	Link  string `json:"link,omitempty"`
+	State string `json:"state,omitempty"`
+	// Pending is the exported flow in progress, and Asked what it asked for.
+	Pending string       `json:"pending,omitempty"`
+	Asked   Wanted       `json:"asked,omitzero"`
+	Lease   *lease.Lease `json:"lease,omitempty"`
+}
+
+// Wanted is a [signin.Request] in its stored form.
+type Wanted struct {
+	Scopes          []string `json:"scopes"`
+	Resources       []string `json:"resources,omitempty"`
+	NoOfflineAccess bool     `json:"no_offline_access,omitempty"`
+	NoDPoP          bool     `json:"no_dpop,omitempty"`
+}
+
+// Request returns w as package signin takes it.
+func (w Wanted) Request() signin.Request {
+	return signin.Request{Scopes: w.Scopes, Resources: w.Resources, NoOfflineAccess: w.NoOfflineAccess, NoDPoP: w.NoDPoP}
+}
+
+// Want returns req in its stored form.
+func Want(req signin.Request) Wanted {
+	return Wanted{Scopes: req.Scopes, Resources: req.Resources, NoOfflineAccess: req.NoOfflineAccess, NoDPoP: req.NoDPoP}
+}
+
+func (r *Request) like(other *Request) bool {
+	return r.Domain == other.Domain && r.Identifier == other.Identifier && r.Account == other.Account &&
+		slices.Equal(r.Wanted.Scopes, other.Wanted.Scopes) && slices.Equal(r.Wanted.Resources, other.Wanted.Resources) &&
+		r.Wanted.NoOfflineAccess == other.Wanted.NoOfflineAccess && r.Wanted.NoDPoP == other.Wanted.NoDPoP
+}
+
+// A Desk holds the waiting sign-ins of one Agent.
+type Desk struct {
+	Vault   *vault.Vault
+	Lease   time.Duration
+	MaxOpen int
+}
+
+// All of a User's requests are one record, so that one swap bounds their number.
+type record struct {
+	Requests []*Request `json:"requests"`
+}
+
+func (d *Desk) path(ctx context.Context, user string) (vault.Path, error) {
+	folder, err := d.Vault.User(ctx, user)
+	if err != nil {
+		return vault.Path{}, err
+	}
+	return folder.Kind("signins"), nil
+}
+
+// live returns the requests of r, which may be nil, that have not expired.
+func (r *record) live() []*Request {
+	if r == nil {
+		return nil
+	}
+	return slices.DeleteFunc(r.Requests, func(q *Request) bool { return time.Now().After(q.ExpiresAt) })
+}
+
+// List returns a User's requests, oldest first.
+func (d *Desk) List(ctx context.Context, user string) ([]*Request, error) {
+	path, err := d.path(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	r, err := vault.Get[record](ctx, path)
+	return r.live(), err
+}
+
+func (d *Desk) update(ctx context.Context, user string, change func([]*Request) ([]*Request, error)) error {
+	path, err := d.path(ctx, user)
+	if err != nil {
+		return err
+	}
+	_, err = vault.Update(ctx, path, func(r *record) (*record, time.Time, error) {
+		requests, err := change(r.live())
+		if err != nil || len(requests) == 0 {
+			return nil, time.Time{}, err
+		}
+		last := slices.MaxFunc(requests, func(a, b *Request) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
+		return &record{requests}, last.ExpiresAt, nil
+	})
+	return err
+}
+
+// Add stores r and returns it, or returns one like it that has a while left.
+func (d *Desk) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
+	r.ID, r.CreatedAt = "sin_"+session.NewID(), time.Now()
+	r.ExpiresAt = r.CreatedAt.Add(lifetime)
+	folder, err := d.Vault.Known(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	err = d.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
+		for _, other := range requests {
+			if stored = other; r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
+				return nil, vault.ErrUnchanged
+			}
+		}
+		if stored = r; len(requests) >= d.MaxOpen {
+			return nil, recorderr.TooMany("pending sign-ins", d.MaxOpen)
+		}
+		return append(requests, r), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// Change applies change to one request, and returns it. change may return
+// [vault.ErrUnchanged], and may run again.
+func (d *Desk) Change(ctx context.Context, user, id string, change func(*Request) error) (changed *Request, err error) {
+	err = d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
+		i := slices.IndexFunc(requests, func(r *Request) bool { return r.ID == id })
+		if i < 0 {
+			return nil, recorderr.NotFound("sign-in", id)
+		}
+		changed = requests[i]
+		return requests, change(changed)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return changed, nil
+}
+
+// Remove deletes the requests that match, with their tickets, and counts them.
+func (d *Desk) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
+	var removed []*Request
+	err := d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
+		removed = slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return !matches(r) })
+		if len(removed) == 0 {
+			return nil, vault.ErrUnchanged
+		}
+		return slices.DeleteFunc(requests, matches), nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range removed {
+		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
+	}
+	return len(removed), err
+}
+
+// Hold makes the caller the only one who is finishing a request, until release.
+// An issuer takes a device code that is redeemed twice for a stolen one.
+func (d *Desk) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
+	holder := session.NewID()
+	for looks := 0; ; looks++ {
+		r, err = d.Change(ctx, user, id, func(r *Request) error {
+			if r.Lease.Live() {
+				return vault.ErrUnchanged
+			}
+			r.Lease = lease.New(holder, d.Lease)
+			return nil
+		})
+		if err == nil && r.Lease.HeldBy(holder) {
+			break
+		}
+		if err = cmp.Or(err, lease.Await(ctx, looks)); err != nil {
+			return nil, nil, err
+		}
+	}
+	// A write that fails here only lets the lease run out.
+	whileHeld := func(ctx context.Context, change func(*Request)) {
+		_, _ = d.Change(ctx, user, id, func(r *Request) error {
+			if !r.Lease.HeldBy(holder) {
+				return vault.ErrUnchanged
+			}
+			change(r)
+			return nil
+		})
+	}
+	stop := lease.Heartbeat(ctx, d.Lease, func(ctx context.Context) {
+		whileHeld(ctx, func(r *Request) { r.Lease.Extend(d.Lease) })
+	})
+	return r, func() {
+		stop()
+		whileHeld(context.WithoutCancel(ctx), func(r *Request) { r.Lease = nil })
+	}, nil
+}

@@ -1,0 +1,171 @@
+package signins
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/session"
+	"github.com/poppygo/poppy-go/signin"
+)
+
+// ErrNoTicket means that a link or a state leads to no waiting sign-in.
+var ErrNoTicket = fmt.Errorf("the sign-in was %w: it is finished or has expired", recorderr.ErrNotFound)
+
+// A Ticket leads from a random string in a URL to a User's request. The string
+// says nothing of the User, since the Company sees it.
+type Ticket struct {
+	User string `json:"user"`
+	ID   string `json:"id"`
+}
+
+func (d *Desk) ticketPath(ctx context.Context, token string) (vault.Path, error) {
+	shared, err := d.Vault.Shared(ctx)
+	if err != nil {
+		return vault.Path{}, err
+	}
+	return shared.Kind("ticket").Named(token), nil
+}
+
+func (d *Desk) issue(ctx context.Context, token, user, id string, expires time.Time) error {
+	path, err := d.ticketPath(ctx, token)
+	if err != nil {
+		return err
+	}
+	folder, err := d.Vault.Known(ctx, user)
+	if err != nil {
+		return err
+	}
+	return vault.Put(ctx, path.For(folder), &Ticket{User: user, ID: id}, expires)
+}
+
+func (d *Desk) void(ctx context.Context, token string) error {
+	if token == "" {
+		return nil
+	}
+	path, err := d.ticketPath(ctx, token)
+	if err != nil {
+		return err
+	}
+	return vault.Discard(ctx, path)
+}
+
+// Forget removes the User's tickets, which are outside their folder.
+func (d *Desk) Forget(ctx context.Context, user string) error {
+	requests, err := d.List(ctx, user)
+	if vault.Unreadable(err) {
+		return d.voidBySearch(ctx, user)
+	}
+	for _, r := range requests {
+		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
+	}
+	return err
+}
+
+// voidBySearch looks through every User's tickets, for want of the requests that name them.
+func (d *Desk) voidBySearch(ctx context.Context, user string) error {
+	shared, err := d.Vault.Shared(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = vault.EraseIf(ctx, shared.Kind("ticket"), func(t *Ticket) bool { return t.User == user })
+	return err
+}
+
+// Link returns the token for a request's link, which can be opened more than once.
+func (d *Desk) Link(ctx context.Context, user, id string) (string, error) {
+	r, err := d.Change(ctx, user, id, func(r *Request) error {
+		if r.Link != "" {
+			return vault.ErrUnchanged
+		}
+		r.Link = session.NewID()
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return r.Link, d.issue(ctx, r.Link, user, id, r.ExpiresAt)
+}
+
+// Save stores a flow in progress, in place of any earlier one. state is a
+// Direct Sign-In's, and otherwise "". A nil pending clears it.
+func (d *Desk) Save(ctx context.Context, user, id string, asked signin.Request, pending *signin.Pending, state string) error {
+	var earlier string
+	_, err := d.Change(ctx, user, id, func(r *Request) error {
+		earlier, r.State, r.Pending, r.Asked = r.State, state, "", Want(asked)
+		if pending != nil {
+			r.Pending = pending.Export().Reveal()
+		}
+		return nil
+	})
+	if err == nil && state != "" {
+		err = d.issue(ctx, state, user, id, pending.ExpiresAt())
+	}
+	if err != nil {
+		return err
+	}
+	return d.void(ctx, earlier)
+}
+
+// Follow returns the request that a link leads to, and its User.
+func (d *Desk) Follow(ctx context.Context, link string) (string, *Request, error) {
+	return d.redeem(ctx, link, func(r *Request) error {
+		if r.Link != link {
+			return ErrNoTicket
+		}
+		return vault.ErrUnchanged
+	})
+}
+
+// Take returns the request that a callback's state leads to, with its flow in
+// progress and its User. Each state is good once, on whichever instance.
+func (d *Desk) Take(ctx context.Context, state string) (string, *Request, error) {
+	var taken Request
+	user, _, err := d.redeem(ctx, state, func(r *Request) error {
+		if r.State != state {
+			return ErrNoTicket
+		}
+		taken = *r
+		r.State, r.Pending = "", ""
+		return nil
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	_ = d.void(ctx, state) // It leads nowhere now, and expires by itself.
+	return user, &taken, nil
+}
+
+func (d *Desk) redeem(ctx context.Context, token string, change func(*Request) error) (string, *Request, error) {
+	path, err := d.ticketPath(ctx, token)
+	if err != nil {
+		return "", nil, err
+	}
+	ticket, err := vault.Get[Ticket](ctx, path)
+	if err != nil {
+		return "", nil, err
+	}
+	if ticket == nil {
+		return "", nil, ErrNoTicket
+	}
+	r, err := d.Change(ctx, ticket.User, ticket.ID, change)
+	if errors.Is(err, recorderr.ErrNotFound) {
+		err = ErrNoTicket
+	}
+	return ticket.User, r, err
+}
+
+// Resumable returns r's flow in progress if it is of this kind and has time left.
+func (r *Request) Resumable(kind signin.Kind) *signin.Pending {
+	if r.Pending == "" {
+		return nil
+	}
+	pending, err := signin.ImportPending(session.NewSecret(r.Pending))
+	if err != nil || pending.Kind() != kind || time.Now().After(pending.ExpiresAt()) {
+		return nil
+	}
+	return pending
+}

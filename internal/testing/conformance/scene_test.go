@@ -1,0 +1,46 @@
+package conformance
+
+import (
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+// A scene is Alice's Session at a Company, in memory and in fake time.
+type scene struct {
+	*testing.T
+	co *poppytest.Company
+	s  *poppy.Session
+}
+
+func inScene(t *testing.T, opts poppytest.Options, test func(scene), plugins ...poppy.Plugin) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		opts.InMemory = true
+		co := poppytest.Start(t, &opts)
+		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = plugins })
+		test(scene{t, co, agenttest.Open(t, agent.User("alice"), co, nil)})
+	})
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// caller returns who the Company at co takes s for.
+func (x scene) caller(s *poppy.Session, co *poppytest.Company) *poppytest.Caller {
+	x.Helper()
+	agenttest.Get(x, s, co.APIURL("/cart"))
+	requests := co.RequestsTo(http.MethodGet, "/v1/cart")
+	return requests[len(requests)-1].Caller
+}

@@ -1,0 +1,194 @@
+// Package guard is the last step of every request. It sends only HTTPS, only to
+// addresses that have been checked (§3), and only once: net/http is kept from
+// resending a request by itself, so that no server sees one jti twice (§5.3).
+package guard
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+)
+
+const (
+	dialTimeout                  = 15 * time.Second // resolving included
+	handshakeTimeout             = 10 * time.Second
+	defaultResponseHeaderTimeout = 2 * time.Minute
+	idleTimeout                  = 90 * time.Second
+	pingAfter                    = 30 * time.Second // of silence on an HTTP/2 connection
+	pingTimeout                  = 15 * time.Second
+	maxIdle                      = 4096
+	maxIdlePerHost               = 256
+	maxResponseHeaderBytes       = 256 << 10
+	writeBufferBytes             = 8 << 10 // all of a request's signatures in one write
+)
+
+// Config sets up a Network. Its zero value is safe.
+type Config struct {
+	// RootCAs are the trusted certificate authorities. The default is the system's.
+	RootCAs *x509.CertPool
+	// DialContext opens connections, as in http.Transport. It is handed IP
+	// addresses that have been checked already, or a proxy's own address.
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
+	// AllowAnyAddress turns the address check off. DialContext then gets the
+	// unresolved host and port.
+	AllowAnyAddress bool
+	// Proxy chooses a proxy, as in http.Transport. The default is none, whatever
+	// the environment says. A target is resolved and checked before each tunnel is
+	// opened, but the proxy resolves it again, so it needs a policy of its own
+	// against a name whose answer changes in between.
+	Proxy func(*http.Request) (*url.URL, error)
+	// PrivateRanges are further addresses allowed, by Company domain. Such a Company
+	// gets its own pool, so that no other can ride its connections.
+	PrivateRanges map[string][]netip.Prefix
+	// VetHost is asked before each request to a host that is not the Company's
+	// domain or below it. Both are as Authority gives them; company is "" for a
+	// request that names none.
+	VetHost func(ctx context.Context, company, host string) error
+	// ResponseHeaderTimeout bounds the wait for an answer to begin. The default is
+	// 2 minutes, since a long poll can take one. Negative means no bound.
+	ResponseHeaderTimeout time.Duration
+}
+
+// A Network sends requests for all Users. It is safe for concurrent use.
+type Network struct {
+	vetHost  func(ctx context.Context, company, host string) error
+	public   *http.Transport
+	private  map[string]*http.Transport // by Company domain
+	watchdog watchdog
+}
+
+// New returns a Network. It does no I/O.
+func New(config Config) *Network { return newNetwork(config, net.DefaultResolver.LookupNetIP) }
+
+func newNetwork(config Config, lookup lookupFunc) *Network {
+	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
+	n.watchdog.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
+	ranges := map[string][]netip.Prefix{}
+	for domain, prefixes := range config.PrivateRanges {
+		if domain = authority(strings.TrimSpace(domain)); domain != "" {
+			ranges[domain] = append(ranges[domain], prefixes...)
+		}
+	}
+	for domain, prefixes := range ranges {
+		n.private[domain] = newPool(config, lookup, prefixes)
+	}
+	return n
+}
+
+func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Transport {
+	d := &dialer{connect: config.DialContext, lookup: lookup, private: private, nat64: &nat64Prefixes{lookup: lookup}, allowAny: config.AllowAnyAddress}
+	if d.connect == nil {
+		d.connect = new(net.Dialer).DialContext
+	}
+	return &http.Transport{
+		DialContext: d.dial,
+		Proxy: func(req *http.Request) (*url.URL, error) {
+			return attemptOf(req.Context()).route(config.Proxy)
+		},
+		// No ClientSessionCache: a resumed TLS session would link one visit to the next.
+		TLSClientConfig:        &tls.Config{RootCAs: config.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    handshakeTimeout,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
+		MaxIdleConns:           maxIdle,
+		MaxIdleConnsPerHost:    maxIdlePerHost,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
+		WriteBufferSize:        writeBufferBytes,
+	}
+}
+
+type companyKey struct{}
+
+// WithCompany names the Company for which requests with this context are sent.
+func WithCompany(ctx context.Context, domain string) context.Context {
+	return context.WithValue(ctx, companyKey{}, domain)
+}
+
+// RoundTrip sends req once, for the Company named by [WithCompany].
+func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
+	return n.sender(CompanyOf(req.Context())).RoundTrip(req)
+}
+
+// CompanyOf returns the Company named by [WithCompany], or "".
+func CompanyOf(ctx context.Context) string {
+	company, _ := ctx.Value(companyKey{}).(string)
+	return company
+}
+
+// For returns a RoundTripper that sends for one Company, whatever a request's
+// context says. It has no CloseIdleConnections, so that no layer above can empty
+// the pool that all Users share.
+func (n *Network) For(company string) http.RoundTripper { return n.sender(company) }
+
+// Close closes idle connections. The Network can still be used.
+func (n *Network) Close() {
+	n.public.CloseIdleConnections()
+	for _, pool := range n.private {
+		pool.CloseIdleConnections()
+	}
+}
+
+type sender struct {
+	network *Network
+	company string
+}
+
+func (n *Network) sender(company string) sender { return sender{n, authority(company)} }
+
+func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := s.admit(req); err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, sendFailed(req.URL, errNotSent, err)
+	}
+	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), &s.network.watchdog, req)
+}
+
+// admit holds the checks that a pooled connection must not let a request skip.
+func (s sender) admit(req *http.Request) error {
+	if err := checkHTTPS(req.URL); err != nil {
+		return err
+	}
+	// Over HTTP/2, net/http takes a connection before it looks at the context.
+	if err := req.Context().Err(); err != nil {
+		return err
+	}
+	host := Authority(req.URL)
+	if req.Host != "" && authority(req.Host) != host {
+		return fmt.Errorf("%w: the Host header %s differs from the URL's host", ErrHostRefused, plaintext.Quote(req.Host))
+	}
+	if vet := s.network.vetHost; vet != nil && !Within(host, s.company) {
+		if err := vet(req.Context(), s.company, host); err != nil {
+			return fmt.Errorf("%w: %w", ErrHostRefused, err)
+		}
+	}
+	return nil
+}
+
+var defaultNetwork = sync.OnceValue(func() *Network { return New(Config{}) })
+
+// Client returns a copy of c that follows no redirect (§3) and has no cookie jar.
+// If c or its Transport is nil, the copy uses a shared Network with the zero Config.
+func Client(c *http.Client) *http.Client {
+	guarded := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	if c != nil {
+		guarded.Transport, guarded.Timeout = c.Transport, c.Timeout
+	}
+	if guarded.Transport == nil {
+		guarded.Transport = defaultNetwork()
+	}
+	return guarded
+}

@@ -1,0 +1,86 @@
+// Package peek reads the body of an error response, and leaves it for the
+// caller to read again: most such responses are the API's own.
+package peek
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+)
+
+const (
+	// maxBytes is far more than the terms of any operation.
+	maxBytes = 4 << 20
+	// maxTime ends a body that drips.
+	maxTime = 10 * time.Second
+)
+
+// Body returns resp's body, or nil if it is a web page, is too long to be a
+// protocol message, or broke off.
+func Body(resp *http.Response) []byte {
+	if seen, ok := resp.Body.(*replay); ok {
+		return seen.whole
+	}
+	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	if mediaType == "text/html" || resp.ContentLength > maxBytes {
+		return nil
+	}
+	body := resp.Body
+	timer := time.AfterFunc(maxTime, func() { _ = body.Close() })
+	data, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
+	if !timer.Stop() {
+		err = fmt.Errorf("the body of an error response is over the time limit of %v", maxTime)
+	}
+
+	seen := &replay{Reader: io.MultiReader(bytes.NewReader(data), body), Closer: body}
+	switch {
+	case err != nil:
+		seen.Reader = Broken(data, err)
+	case len(data) <= maxBytes:
+		seen.Reader, seen.whole = bytes.NewReader(data), data
+	}
+	resp.Body = seen
+	return seen.whole
+}
+
+// Discard drops resp's body. A short one is read first, if it comes promptly, so
+// that its connection can be used again.
+func Discard(resp *http.Response) {
+	body := resp.Body
+	timer := time.AfterFunc(time.Second, func() { _ = body.Close() })
+	defer timer.Stop()
+	_, _ = io.CopyN(io.Discard, body, 4<<10)
+	_ = body.Close()
+	resp.Body = http.NoBody
+}
+
+// Code returns the "error" member of a JSON body, or "" if it has none.
+func Code(resp *http.Response) string {
+	var body struct {
+		Error string `json:"error"`
+	}
+	if strictjson.Unmarshal(Body(resp), &body) != nil {
+		return ""
+	}
+	return body.Error
+}
+
+// Broken returns a reader that gives data and then fails with err.
+func Broken(data []byte, err error) io.Reader {
+	return io.MultiReader(bytes.NewReader(data), failing{err})
+}
+
+type replay struct {
+	io.Reader
+	io.Closer
+	whole []byte
+}
+
+type failing struct{ err error }
+
+func (f failing) Read([]byte) (int, error) { return 0, f.err }
