@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/cache"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
 const (
@@ -69,7 +69,7 @@ type hold struct {
 
 func holdOf(err error) hold {
 	if undetermined, ok := errors.AsType[*UndeterminedError](err); ok {
-		return hold{err, time.Now().Add(min(undetermined.RetryAfter, retryafter.LongestHold))}
+		return hold{err, time.Now().Add(min(undetermined.RetryAfter, headers.LongestHold))}
 	}
 	return hold{}
 }

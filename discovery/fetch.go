@@ -14,8 +14,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/reading"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 )
 
 // maxURLBytes is about what servers accept (RFC 9110 §4.1). Findings and the cache keep URLs.
@@ -166,7 +166,7 @@ func (q *inquiry) allow(domain string) bool {
 }
 
 func (q *inquiry) undetermined(doc *guard.Document) {
-	q.giveUp(&UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status, RetryAfter: retryafter.Asked(doc.Status, doc.Header)})
+	q.giveUp(&UndeterminedError{Domain: q.requested, URL: doc.URL.String(), Status: doc.Status, RetryAfter: headers.AskedWait(doc.Status, doc.Header)})
 }
 
 // fetchObject is [reader.Fetch].

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dunglas/httpsfv"
 
-	"github.com/poppygo/poppy-go/internal/wire/ids"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -49,15 +48,15 @@ type Approval struct {
 // Validate reports what keeps a from being sent.
 func (a Approval) Validate() error {
 	switch {
-	case !ids.Valid(a.OperationID) || !ids.Valid(a.Revision):
+	case !plaintext.IsID(a.OperationID) || !plaintext.IsID(a.Revision):
 		return errors.New("an approval needs the ID and the revision of its operation")
 	case a.Approver != ByUser && a.Approver != ByAgent:
 		return fmt.Errorf("an approver is %q or %q, not %s", ByUser, ByAgent, plaintext.Quote(string(a.Approver)))
 	case a.InputType != "" && a.Approver != ByUser:
 		return errors.New("only the User's own approval has an input type")
-	case a.InputType != "" && !ids.Valid(a.InputType):
+	case a.InputType != "" && !plaintext.IsID(a.InputType):
 		return fmt.Errorf(`input type %s is not one short word, such as "tap"`, plaintext.Quote(a.InputType))
-	case a.Reference != "" && !ids.Valid(a.Reference):
+	case a.Reference != "" && !plaintext.IsID(a.Reference):
 		return fmt.Errorf("reference %s is not an ID", plaintext.Quote(a.Reference))
 	}
 	return nil

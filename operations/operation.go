@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
+
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
@@ -53,9 +53,9 @@ func Parse(data json.RawMessage) (*Operation, error) {
 		return nil, fmt.Errorf("%w: %s", ErrMalformed, plaintext.Shorten(plaintext.Line(err.Error()), 200))
 	}
 	switch {
-	case !ids.Valid(op.ID):
+	case !plaintext.IsID(op.ID):
 		return nil, fmt.Errorf("%w: operation_id %s is not an ID", ErrMalformed, plaintext.Quote(op.ID))
-	case !ids.Valid(op.Revision):
+	case !plaintext.IsID(op.Revision):
 		return nil, fmt.Errorf("%w: revision %s is not an ID", ErrMalformed, plaintext.Quote(op.Revision))
 	case !bytes.HasPrefix(op.Terms, []byte("{")):
 		return nil, fmt.Errorf("%w: terms is not a JSON object", ErrMalformed)

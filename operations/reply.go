@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -88,7 +88,7 @@ func (r *Response) HTTP(req *http.Request) *http.Response {
 		resp.Header = http.Header{}
 	}
 	if r.Incomplete {
-		resp.Body, resp.ContentLength = io.NopCloser(peek.Broken(r.Body, ErrIncomplete)), -1
+		resp.Body, resp.ContentLength = io.NopCloser(bounded.Broken(r.Body, ErrIncomplete)), -1
 	}
 	return resp
 }
@@ -98,14 +98,14 @@ func (r *Response) HTTP(req *http.Request) *http.Response {
 // only error is [ErrMalformed].
 func ReadReply(resp *http.Response) (Reply, error) {
 	reply := Reply{Outcome: outcomeOf(resp.StatusCode)}
-	reply.RetryAfter, _ = retryafter.Read(resp.Header)
+	reply.RetryAfter, _ = headers.RetryAfter(resp.Header)
 	if resp.StatusCode != http.StatusForbidden {
 		return reply, nil
 	}
 
 	// Lenient on purpose: a body with duplicate names has to be reported as a
 	// malformed operation, not mistaken for the API's own error.
-	body, _ := strictjson.Clean(peek.Body(resp))
+	body, _ := strictjson.Clean(bounded.Peek(resp))
 	var wire struct {
 		Error     string          `json:"error"`
 		Operation json.RawMessage `json:"operation"`

@@ -17,8 +17,8 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
 )
 
 const (
@@ -39,7 +39,7 @@ type Request struct {
 // Keep copies req, less its tokens and signatures, and leaves req ready to be
 // sent. It refuses a body of more than maxBytes; zero means 32 MiB.
 func Keep(req *http.Request, maxBytes int64) (*Request, error) {
-	kept := &Request{Method: cmp.Or(req.Method, http.MethodGet), URL: req.URL.String(), Header: ownheaders.Without(req.Header)}
+	kept := &Request{Method: cmp.Or(req.Method, http.MethodGet), URL: req.URL.String(), Header: headers.WithoutOwn(req.Header)}
 	kept.Header.Del(Header)
 	if req.Body == nil || req.Body == http.NoBody {
 		return kept, nil
@@ -118,7 +118,7 @@ func (r *Request) build(ctx context.Context, approval *Approval) (*http.Request,
 	if err != nil {
 		return nil, err
 	}
-	req.Header = ownheaders.Without(r.Header)
+	req.Header = headers.WithoutOwn(r.Header)
 	if approval == nil {
 		return req, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -62,9 +62,9 @@ func Settle(ctx context.Context, send func(ctx context.Context, inDoubt bool) (R
 			inDoubt, again = true, true
 		}
 
-		wait := max(pause.AtLeast(reply.RetryAfter), pause.Backoff(attempt, 200*time.Millisecond, 5*time.Second))
-		again = again && attempt+1 < cmp.Or(opts.MaxAttempts, 4) && pause.Fits(ctx, reply.RetryAfter, cmp.Or(opts.MaxWait, 30*time.Second))
-		if again && pause.For(ctx, wait) == nil {
+		wait := max(clock.AtLeast(reply.RetryAfter), clock.Backoff(attempt, 200*time.Millisecond, 5*time.Second))
+		again = again && attempt+1 < cmp.Or(opts.MaxAttempts, 4) && clock.Fits(ctx, reply.RetryAfter, cmp.Or(opts.MaxWait, 30*time.Second))
+		if again && clock.Pause(ctx, wait) == nil {
 			continue
 		}
 		if !inDoubt {

@@ -8,14 +8,14 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
-	"github.com/poppygo/poppy-go/internal/lifecycle/allowlist"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 // connect sets up all that reaches Companies outside a Session.
 func (a *Agent) connect(config Config) (*destination.Sites, error) {
-	allowed, err := allowlist.Parse(config.Companies)
+	allowed, err := destination.ParseAllowList(config.Companies)
 	if err != nil {
 		return nil, fmt.Errorf("in Config.Companies: %w", err)
 	}
@@ -23,19 +23,19 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.network, a.documents = network, a.path.PacedDocumentClient(network, purpose.Info{Name: "document", Section: "§3"})
+	a.network, a.documents = network, a.path.PacedDocumentClient(network, guard.Purpose{Name: "document", Section: "§3"})
 	anyPort := config.Network.InsecureAllowAnyAddress
 	return &destination.Sites{
 		Network: network,
 		Discovery: &discovery.Cache{Client: &discovery.Client{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "discovery", Section: "§3"}),
+			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"}),
 			Dialects:   a.registry.Dialects,
 			Allow:      allowOnly(allowed),
 			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
 		}},
 		Descriptions: &descriptions.Cache{
-			HTTPClient: a.path.DocumentClient(network, purpose.Info{Name: "description", Section: "§7"}),
+			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "description", Section: "§7"}),
 			MaxBytes:   a.limits.DescriptionBytes,
 		},
 	}, nil
@@ -58,7 +58,7 @@ func (a *Agent) DiscoveryClient() *discovery.Client {
 }
 
 // allowOnly turns Config.Companies into a test of domains.
-func allowOnly(list allowlist.List) func(domain string) error {
+func allowOnly(list destination.AllowList) func(domain string) error {
 	return func(domain string) error {
 		if len(list) > 0 && !list.Has(domain) {
 			return errors.New("it is not among the Companies that this agent may use")

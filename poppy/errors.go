@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -24,9 +24,9 @@ var (
 	// ErrTooLarge means that something is over one of the [Limits] on size.
 	ErrTooLarge = bounded.ErrTooLarge
 	// ErrTooMany means that a User has reached [Limits.Pending].
-	ErrTooMany = recorderr.ErrTooMany
+	ErrTooMany = vault.ErrTooMany
 	// ErrNotFound means that the User has nothing with an ID, or no longer.
-	ErrNotFound = recorderr.ErrNotFound
+	ErrNotFound = vault.ErrNotFound
 	// ErrTooLate means that an approval is past being denied or resolved.
 	ErrTooLate = errors.New("cannot be changed")
 	// ErrNoPlugin means that a channel's Plugin is not in [Config.Plugins], and is

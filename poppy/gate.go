@@ -11,8 +11,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/wire/echo"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -82,7 +82,7 @@ func withoutCredentials(r operations.Request) *operations.Request {
 	r.Header = r.Header.Clone()
 	for name := range r.Header {
 		if credentialHeader.MatchString(name) {
-			r.Header[name] = []string{echo.Redacted}
+			r.Header[name] = []string{redact.Redacted}
 		}
 	}
 	return &r

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -74,7 +73,7 @@ func (u *User) SignIns(ctx context.Context) iter.Seq2[*SignInRequest, error] {
 func (u *User) CancelSignIn(ctx context.Context, id string) error {
 	removed, err := u.agent.signIns.Remove(ctx, u.name, func(r *signins.Request) bool { return r.ID == id })
 	if err == nil && removed == 0 {
-		err = recorderr.NotFound("sign-in", id)
+		err = vault.NotFound("sign-in", id)
 	}
 	return err
 }

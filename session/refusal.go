@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/challenge"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
-	"github.com/poppygo/poppy-go/internal/wire/echo"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -99,15 +99,15 @@ func ReadRefusal(company string, resp *http.Response) *RefusalError {
 		return nil
 	}
 	refusal.Company, refusal.Status = company, resp.StatusCode
-	refusal.Description = echo.Explanation(refusal.Description, cmp.Or(resp.Request, &http.Request{}).Header)
+	refusal.Description = redact.Explanation(refusal.Description, cmp.Or(resp.Request, &http.Request{}).Header)
 	if refusal.Code == CodeInvalidSession || refusal.Code == CodeInvalidDPoPProof {
-		refusal.ClockSkew = clockskew.Of(resp.Header)
+		refusal.ClockSkew = clock.Skew(resp.Header)
 	}
 	return refusal
 }
 
 func sessionRefusal(resp *http.Response) *RefusalError {
-	code := peek.Code(resp)
+	code := bounded.PeekCode(resp)
 	switch code {
 	case CodeInvalidSession, CodeSessionEnded, CodeVersionUnsupported, CodeExtensionRequired:
 	default:
@@ -117,7 +117,7 @@ func sessionRefusal(resp *http.Response) *RefusalError {
 		Description string `json:"error_description"`
 		Extension   string `json:"extension"`
 	}
-	_ = strictjson.Unmarshal(peek.Body(resp), &body) // The code stands without its details.
+	_ = strictjson.Unmarshal(bounded.Peek(resp), &body) // The code stands without its details.
 	return &RefusalError{Code: code, Description: body.Description, Extension: body.Extension}
 }
 
@@ -125,7 +125,7 @@ func sessionRefusal(resp *http.Response) *RefusalError {
 // service accepts, and only the one for the scheme used may have the error.
 func tokenRefusal(resp *http.Response) *RefusalError {
 	var found *RefusalError
-	for _, params := range challenge.ForTokens(resp.Header) {
+	for _, params := range headers.TokenChallenges(resp.Header) {
 		if found == nil {
 			found = &RefusalError{}
 		}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/poppygo/poppy-go/internal/wire/ids"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // Claims are what stays the same on every request of a Session (§3.4, §5.2).
@@ -43,7 +43,7 @@ func (d *Delegation) Signer(claims Claims) (*Signer, error) {
 	switch {
 	case claims.Audience == "":
 		return nil, errors.New("a Session needs the Company identifier as its Audience")
-	case !ids.Valid(claims.SID):
+	case !plaintext.IsID(claims.SID):
 		return nil, errors.New("a Session's SID must be 1 to 256 letters, digits, hyphens or underscores: make one with NewID")
 	case !utf8.ValidString(claims.Audience) || !utf8.ValidString(claims.AgentID):
 		return nil, errors.New("a Session's Audience and AgentID must be UTF-8")

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -188,7 +188,7 @@ type poller struct {
 }
 
 func (t *poller) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := pause.For(req.Context(), time.Until(t.notBefore)); err != nil {
+	if err := clock.Pause(req.Context(), time.Until(t.notBefore)); err != nil {
 		_ = req.Body.Close()
 		return nil, err
 	}
@@ -218,7 +218,7 @@ func (t *poller) backOff(err error) bool {
 	t.backoff = min(2*max(t.backoff, t.pending.interval), maxBackoff)
 	wait := max(t.backoff, t.pending.interval)
 	if t.last != nil {
-		asked, _ := retryafter.Read(t.last.header)
+		asked, _ := headers.RetryAfter(t.last.header)
 		wait = max(wait, asked)
 	}
 	t.notBefore = time.Now().Add(wait)

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 )
 
 var (
@@ -166,7 +166,7 @@ func TestAnUnansweredDeviceCodeExpires(t *testing.T) {
 func TestTokensThatArriveAsTheCodeExpiresAreKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := script(t, deviceAnswer(map[string]any{"expires_in": 6}), func(r *http.Request) (*http.Response, error) {
-			if err := pause.For(r.Context(), 3*time.Second); err != nil {
+			if err := clock.Pause(r.Context(), 3*time.Second); err != nil {
 				return nil, err
 			}
 			return ok(tokens)(r)

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -117,8 +117,8 @@ const (
 	stepRevocation step = "revocation"
 )
 
-func (s step) in(section string) purpose.Info {
-	return purpose.Info{Name: string(s), Section: section}
+func (s step) in(section string) guard.Purpose {
+	return guard.Purpose{Name: string(s), Section: section}
 }
 
 func newError(company *discovery.Company, s step, kind error, format string, args ...any) *Error {

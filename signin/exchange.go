@@ -15,11 +15,11 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -58,7 +58,7 @@ type exchange struct {
 func (c *Client) newExchange(ctx context.Context, s step, section string, key *session.DPoPKey) *exchange {
 	return &exchange{
 		client: c, step: s, key: key,
-		ctx:      guard.WithCompany(purpose.With(ctx, s.in(section)), c.Company.Domain),
+		ctx:      guard.WithCompany(guard.WithPurpose(ctx, s.in(section)), c.Company.Domain),
 		lifetime: defaultTokenLifetime, maxLifetime: maxTokenLifetime,
 	}
 }
@@ -138,7 +138,7 @@ func (x *exchange) post(endpoint string, form url.Values) (*answer, error) {
 		a := x.last
 		switch {
 		case a.status == http.StatusTooManyRequests:
-			wait, _ := retryafter.Read(a.header)
+			wait, _ := headers.RetryAfter(a.header)
 			return nil, &session.RateLimitError{Company: x.client.Company.Domain, RetryAfter: wait}
 		case a.status/100 == 3:
 			return nil, x.fail("the issuer answered with a redirect (HTTP %d), which no secret may follow (§3): report it to the Company", a.status)
@@ -190,7 +190,7 @@ func (x *exchange) attempt(endpoint string, form url.Values) (newNonce bool, err
 func (x *exchange) answerContext() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.ctx), positive(x.client.Timeout, defaultTimeout)+lateAnswerTime)
 	stop := context.AfterFunc(x.ctx, func() {
-		_ = pause.For(ctx, abandonedAnswerTime) // Cut short once the answer is in.
+		_ = clock.Pause(ctx, abandonedAnswerTime) // Cut short once the answer is in.
 		cancel()
 	})
 	return ctx, func() {
@@ -269,9 +269,9 @@ func (x *exchange) malformed() *Error {
 func (x *exchange) refusal() *Error {
 	a := x.last
 	e := x.client.refused(x.step, a.status, a.text("error"), a.text("error_description"), &x.secrets)
-	e.RetryAfter, _ = retryafter.Read(a.header)
+	e.RetryAfter, _ = headers.RetryAfter(a.header)
 	if e.Code == "invalid_client" || e.Code == "invalid_dpop_proof" {
-		e.ClockSkew = clockskew.Of(a.header)
+		e.ClockSkew = clock.Skew(a.header)
 	}
 	return e
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -172,7 +172,7 @@ func TestEveryResponseBodyIsClosed(t *testing.T) {
 }
 
 func TestRequestsSayWhatTheyAreFor(t *testing.T) {
-	for name, want := range map[string]purpose.Info{
+	for name, want := range map[string]guard.Purpose{
 		"code exchange":        {Name: "sign-in", Section: "§4.2"},
 		"pushed request":       {Name: "sign-in", Section: "§4.2"},
 		"device authorization": {Name: "sign-in", Section: "§4.3"},

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -51,7 +51,7 @@ type sent struct {
 	form    url.Values
 	header  http.Header
 	at      time.Time
-	purpose purpose.Info
+	purpose guard.Purpose
 }
 
 // A reply answers one request.
@@ -114,7 +114,7 @@ func (s *scripted) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	s.mu.Lock()
 	n := len(s.sent)
-	s.sent = append(s.sent, sent{req.URL, req.PostForm, req.Header, time.Now(), purpose.From(req.Context())})
+	s.sent = append(s.sent, sent{req.URL, req.PostForm, req.Header, time.Now(), guard.PurposeOf(req.Context())})
 	s.mu.Unlock()
 	if len(s.replies) == 0 {
 		s.t.Errorf("a request was sent to %s", req.URL)

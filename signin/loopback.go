@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -73,7 +73,7 @@ func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 		defer stop()
 		select {
 		case <-r.shown:
-			_ = pause.For(waiting, openGrace) // Cut short once Open has returned.
+			_ = clock.Pause(waiting, openGrace) // Cut short once Open has returned.
 		case <-waiting.Done():
 		}
 	})

@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/wire/echo"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
 
 const (
@@ -58,7 +58,7 @@ func (s *secrets) quotedBy(err error) bool {
 // secret, whole or in part.
 func (s *secrets) echoedIn(text string) bool {
 	text = strings.ToLower(plaintext.Shorten(plaintext.Line(text), maxIssuerText+echoLength))
-	return echo.In(text, echoLength, s.values...)
+	return redact.In(text, echoLength, s.values...)
 }
 
 func shortLine(text string) string {

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/ids"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
@@ -96,7 +95,7 @@ func (c *Conversation) StartDirect(ctx context.Context, m Outgoing) (*Conversati
 // speaks first: read that with [Conversation.Await] or [Conversation.Events].
 // Accepting an invitation again returns the same conversation.
 func (c *Conversation) Accept(ctx context.Context, invitation *Invitation) (*Conversation, error) {
-	if invitation == nil || !ids.Valid(invitation.EventID) {
+	if invitation == nil || !plaintext.IsID(invitation.EventID) {
 		return nil, outcome.NotPerformed(errors.New("there is no invitation to accept: use StartDirect"))
 	}
 	req := &Request{ID: newRequestID(), Endpoint: c.endpoint, ParentID: c.id}
@@ -107,7 +106,7 @@ func (c *Conversation) Accept(ctx context.Context, invitation *Invitation) (*Con
 // Direct returns this conversation's Direct Conversation with an ID, as from
 // [DirectOpened] or [Error], even if the store does not have it.
 func (c *Conversation) Direct(ctx context.Context, id string) (*Conversation, error) {
-	if !ids.Valid(id) {
+	if !plaintext.IsID(id) {
 		return nil, fmt.Errorf("%s is not the ID of a conversation", plaintext.Quote(id))
 	}
 	return c.client.resumeOrAdopt(ctx, c.endpoint, id, c.id)

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
+
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
@@ -127,7 +127,7 @@ func (m Outgoing) wire(company *discovery.Company) (message *sentMessage, err er
 	switch {
 	case m.Author != AI && m.Author != Human:
 		return nil, errors.New("it has to say who wrote it: make it with FromAgent or FromUser")
-	case m.ID != "" && !ids.Valid(m.ID):
+	case m.ID != "" && !plaintext.IsID(m.ID):
 		return nil, fmt.Errorf("its ID %s is not 1 to 256 letters, digits, hyphens and underscores", plaintext.Quote(m.ID))
 	}
 	message = &sentMessage{Author: Author{Type: m.Author}, Text: m.Text, Extensions: map[string]any{}}

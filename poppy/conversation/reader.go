@@ -11,9 +11,9 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -120,7 +120,7 @@ func (r *reader) follow(ctx context.Context) error {
 				streaming = false
 				r.client.session.Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
 			}
-			if err := pause.For(ctx, pause.Backoff(barren-1, 100*time.Millisecond, time.Second)); err != nil {
+			if err := clock.Pause(ctx, clock.Backoff(barren-1, 100*time.Millisecond, time.Second)); err != nil {
 				return err
 			}
 		}
@@ -153,7 +153,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	if r.failures++; r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
 		return end, fmt.Errorf("the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
 	}
-	return end, pause.For(ctx, max(pause.AtLeast(set.retryAfter), pause.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
+	return end, clock.Pause(ctx, max(clock.AtLeast(set.retryAfter), clock.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
 }
 
 // wait returns how long the next read may be held.
@@ -175,7 +175,7 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 		return streamUnsure, err
 	}
 	if early := time.Until(r.notBefore); early > 0 {
-		if err := pause.For(ctx, early); err != nil {
+		if err := clock.Pause(ctx, early); err != nil {
 			return streamUnsure, err
 		}
 	}
@@ -239,7 +239,7 @@ func (r *reader) pace(news bool, asked time.Time) {
 		r.idlePolls = 0 // The reply has probably just ended.
 	default:
 		if r.idlePolls++; r.idlePolls > 1 {
-			r.notBefore = asked.Add(pause.Backoff(r.idlePolls-2, 100*time.Millisecond, longestWorkingWait))
+			r.notBefore = asked.Add(clock.Backoff(r.idlePolls-2, 100*time.Millisecond, longestWorkingWait))
 		}
 	}
 }

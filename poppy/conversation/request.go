@@ -14,9 +14,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A Request is a message, handoff, cancel or close exactly as it was sent. It is
@@ -39,7 +39,7 @@ type Request struct {
 
 func (r *Request) check() error {
 	actions := []string{actionMessage, actionHandoff, actionCancelHandoff, actionClose}
-	if r == nil || r.Endpoint == "" || r.Body == "" || r.ConversationID != "" && (!ids.Valid(r.ConversationID) || !slices.Contains(actions, r.Action)) {
+	if r == nil || r.Endpoint == "" || r.Body == "" || r.ConversationID != "" && (!plaintext.IsID(r.ConversationID) || !slices.Contains(actions, r.Action)) {
 		return errors.New("only the Request of an UnconfirmedError can be resent, unchanged")
 	}
 	return nil
@@ -129,7 +129,7 @@ func (c *Client) roundTrip(req *http.Request, opts pipeline.Options) (*http.Resp
 		return resp, 0, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	retryAfter, _ := retryafter.Read(resp.Header)
+	retryAfter, _ := headers.RetryAfter(resp.Header)
 	refused := decodeRefusal(c.domain(), resp)
 	channel.RemoveTokens(req.Context(), c.session, &refused.Code, &refused.Description, &refused.ProtocolVersion)
 	// The refusal of a resend says nothing of the first send.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
+
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -67,9 +67,9 @@ func (c *Conversation) snapshot() snapshot {
 // which only the ID is required. It does no I/O.
 func (c *Client) Restore(saved Saved) (*Conversation, error) {
 	switch {
-	case !ids.Valid(saved.ID):
+	case !plaintext.IsID(saved.ID):
 		return nil, fmt.Errorf("%s is not the ID of a conversation", plaintext.Quote(saved.ID))
-	case saved.Cursor != "" && !ids.Valid(saved.Cursor):
+	case saved.Cursor != "" && !plaintext.IsID(saved.Cursor):
 		return nil, fmt.Errorf("the cursor %s of conversation %s is not an event's ID", plaintext.Quote(saved.Cursor), saved.ID)
 	case saved.Endpoint == "" && saved.Company != "" && saved.Company != c.domain():
 		return nil, fmt.Errorf("conversation %s is with %s, not %s", saved.ID, plaintext.Quote(saved.Company), c.domain())
@@ -94,7 +94,7 @@ func (c *Client) Resume(ctx context.Context, id string) (*Conversation, error) {
 	case err != nil:
 		return nil, err
 	case saved == nil:
-		return nil, recorderr.NotFound("conversation", id)
+		return nil, vault.NotFound("conversation", id)
 	}
 	return c.Restore(*saved)
 }

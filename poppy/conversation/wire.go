@@ -16,8 +16,8 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
@@ -93,7 +93,7 @@ func decodeAccepted(body []byte) (conversationID string, err error) {
 	if err := strictjson.Unmarshal(body, &wire); err != nil {
 		return "", err
 	}
-	if !ids.Valid(wire.ID) {
+	if !plaintext.IsID(wire.ID) {
 		return "", fmt.Errorf("conversation_id %s is not an ID", plaintext.Quote(wire.ID))
 	}
 	return wire.ID, nil
@@ -106,12 +106,12 @@ func decodeRefusal(company string, resp *http.Response) *Error {
 		DirectID    string `json:"conversation_id"`
 		Version     string `json:"protocol_version"`
 	}
-	_ = strictjson.Unmarshal(peek.Body(resp), &wire) // The status is enough (§8.13).
+	_ = strictjson.Unmarshal(bounded.Peek(resp), &wire) // The status is enough (§8.13).
 	refused := &Error{
 		Company: company, Status: resp.StatusCode, Code: plaintext.Line(wire.Code),
 		Description: plaintext.Line(wire.Description), ProtocolVersion: plaintext.Line(wire.Version),
 	}
-	if wire.Code == CodeDirectOpen && ids.Valid(wire.DirectID) {
+	if wire.Code == CodeDirectOpen && plaintext.IsID(wire.DirectID) {
 		refused.DirectID = wire.DirectID
 	}
 	return refused
@@ -155,7 +155,7 @@ func decodePage(body []byte) (*page, error) {
 	if json.Unmarshal(body, p) != nil || p.Working == nil {
 		return nil, errors.New("it is not a JSON object with the conversation's events and state")
 	}
-	if !ids.Valid(p.Cursor) {
+	if !plaintext.IsID(p.Cursor) {
 		p.Cursor = ""
 	}
 	return p, nil
@@ -177,7 +177,7 @@ func decodeDelta(data []byte) *Delta {
 		MessageID string `json:"message_id"`
 		Text      string `json:"text"`
 	}
-	if json.Unmarshal(data, &wire) != nil || !ids.Valid(wire.MessageID) {
+	if json.Unmarshal(data, &wire) != nil || !plaintext.IsID(wire.MessageID) {
 		return nil
 	}
 	return &Delta{MessageID: wire.MessageID, Text: plaintext.Block(wire.Text)}
@@ -270,7 +270,7 @@ func decodeEvent(data []byte, uses extensions) (id string, event Event, err erro
 	}
 	decode := recordedTypes[head.Type]
 	switch {
-	case !ids.Valid(head.ID):
+	case !plaintext.IsID(head.ID):
 		return "", nil, errors.New("an event is not a JSON object with an ID")
 	case decode == nil:
 		return head.ID, nil, nil

@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -65,7 +65,7 @@ func FuzzEventsAreSafeToShow(f *testing.F) {
 	f.Add(`{"message_id":"m","text":"\u001b"}`)
 	f.Fuzz(func(t *testing.T, data string) {
 		id, event, err := decodeEvent([]byte(data), allExtensions{})
-		if err == nil && !ids.Valid(id) {
+		if err == nil && !plaintext.IsID(id) {
 			t.Errorf("ID %q", id)
 		}
 		if text := unsafeText(reflect.ValueOf(event)) + unsafeText(reflect.ValueOf(decodeDelta([]byte(data)))); text != "" {
@@ -99,7 +99,7 @@ func FuzzAnswersGiveOnlySoundIDs(f *testing.F) {
 	f.Add(`{"conversation_id":"c","working":true,"cursor":"e1"}`)
 	f.Fuzz(func(t *testing.T, data string) {
 		refused := decodeRefusal("shop.example", &http.Response{Body: io.NopCloser(strings.NewReader(data))})
-		if text := unsafeText(reflect.ValueOf(refused)); text != "" || refused.DirectID != "" && !ids.Valid(refused.DirectID) {
+		if text := unsafeText(reflect.ValueOf(refused)); text != "" || refused.DirectID != "" && !plaintext.IsID(refused.DirectID) {
 			t.Errorf("the refusal is %#v", refused)
 		}
 		if id, err := decodeAccepted([]byte(data)); err == nil {
@@ -108,7 +108,7 @@ func FuzzAnswersGiveOnlySoundIDs(f *testing.F) {
 			}
 		}
 		if p, err := decodePage([]byte(data)); err == nil {
-			if active, ok := decodeWorking([]byte(data)); p.Cursor != "" && !ids.Valid(p.Cursor) || ok && active != *p.Working {
+			if active, ok := decodeWorking([]byte(data)); p.Cursor != "" && !plaintext.IsID(p.Cursor) || ok && active != *p.Working {
 				t.Errorf("the page is %+v", p)
 			}
 		}

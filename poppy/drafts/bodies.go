@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 )
 
@@ -39,7 +39,7 @@ type deferred struct {
 func (d *deferred) Read(p []byte) (int, error) {
 	if d.out == nil {
 		if data, err := bounded.ReadAll(d.source, d.limit, "the answer (Limits.ResponseBytes)"); err != nil {
-			d.out = peek.Broken(nil, err)
+			d.out = bounded.Broken(nil, err)
 		} else {
 			d.out = bytes.NewReader(d.change(data))
 		}

@@ -14,10 +14,10 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -40,7 +40,7 @@ func (s *tokenSession) Confirm(ctx context.Context, session channel.Session, cha
 		return operations.Reply{}, outcome.NotPerformed(lacks(s.company, "take the approval of terms from another version", "ask for the action again"))
 	}
 	endpoint, err := destination.List(s.operationsEndpoint, destination.Destination{
-		Kind: destination.Endpoint, Listing: s.operationsEndpoint, Purpose: purpose.Info{Name: "operation", Section: "Operations 1 §5"},
+		Kind: destination.Endpoint, Listing: s.operationsEndpoint, Purpose: guard.Purpose{Name: "operation", Section: "Operations 1 §5"},
 	}, operationRoutes)
 	if err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
@@ -82,11 +82,11 @@ func (s *tokenSession) Confirm(ctx context.Context, session channel.Session, cha
 func (c confirmation) track(ctx context.Context, op object, wait time.Duration) (operations.Reply, error) {
 	deadline := time.Now().Add(c.limits.RetryAfter)
 	for polls := 0; op.text("state") == stateInProgress; polls++ {
-		wait = max(wait, pause.Backoff(polls, 200*time.Millisecond, 5*time.Second))
-		if !pause.Fits(ctx, wait, time.Until(deadline)) {
+		wait = max(wait, clock.Backoff(polls, 200*time.Millisecond, 5*time.Second))
+		if !clock.Fits(ctx, wait, time.Until(deadline)) {
 			return operations.Reply{RetryAfter: wait}, outcome.Unknown(fmt.Errorf("%s is still performing it", c.company.Domain))
 		}
-		if err := pause.For(ctx, pause.AtLeast(wait)); err != nil {
+		if err := clock.Pause(ctx, clock.AtLeast(wait)); err != nil {
 			return operations.Reply{}, outcome.Unknown(err)
 		}
 		reply, err := (&operations.Request{Method: http.MethodGet, URL: c.url.String()}).Send(ctx, nil, c.options)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -162,8 +162,8 @@ func (t translator) message(message object) object {
 
 // restateConflict renames the one error of conversations that 1.0 calls otherwise.
 func restateConflict(to destination.Destination, resp *http.Response) {
-	if resp.StatusCode == http.StatusConflict && to.Purpose.Name == forConversation && peek.Code(resp) == "message_id_conflict" {
-		refusal := parse(peek.Body(resp))
+	if resp.StatusCode == http.StatusConflict && to.Purpose.Name == forConversation && bounded.PeekCode(resp) == "message_id_conflict" {
+		refusal := parse(bounded.Peek(resp))
 		refusal.set("error", "request_id_conflict")
 		restate(resp, resp.StatusCode, encode(refusal)) //nolint:bodyclose // It is resp, which the caller closes.
 	}

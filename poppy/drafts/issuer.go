@@ -9,10 +9,10 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -62,7 +62,7 @@ func (is *issuer) RoundTrip(req *http.Request) (*http.Response, error) {
 // postOutsideSession asks for a device code or a revocation, with no proof.
 func (is *issuer) postOutsideSession(ctx context.Context, endpoint *url.URL, form url.Values) (*http.Response, error) {
 	resp, err := is.post(ctx, endpoint.String(), endpoint.String(), form, nil)
-	if err != nil || !is.endpointAudience || peek.Code(resp) != "invalid_client" {
+	if err != nil || !is.endpointAudience || bounded.PeekCode(resp) != "invalid_client" {
 		return resp, err
 	}
 	// 0.1 leaves the audience open, and some Companies want their token endpoint.
@@ -83,7 +83,7 @@ func (is *issuer) refresh(ctx context.Context, form url.Values) (*http.Response,
 		return resp, err
 	case endsSession(resp):
 		err = is.session.ended()
-	case peek.Code(resp) == "invalid_client":
+	case bounded.PeekCode(resp) == "invalid_client":
 		err = is.session.outdated(ctx)
 	}
 	if err != nil {
@@ -135,7 +135,7 @@ func (is *issuer) finishSignIn(ctx context.Context, form url.Values) (*http.Resp
 }
 
 func endsSession(resp *http.Response) bool {
-	return resp.StatusCode/100 == 4 && (peek.Code(resp) == session.CodeInvalidSession || peek.Code(resp) == accountMismatch)
+	return resp.StatusCode/100 == 4 && (bounded.PeekCode(resp) == session.CodeInvalidSession || bounded.PeekCode(resp) == accountMismatch)
 }
 
 func (s *tokenSession) ended() error {
@@ -221,14 +221,14 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 		key.Observe(req.URL, resp.Header)
 	}
 	if resp.StatusCode/100 == 2 {
-		// It may hold the only copy of a token, so it gets more time than peek allows.
+		// It may hold the only copy of a token, so it gets more time than bounded.Peek allows.
 		if err := buffer(resp, is.client.MaxBytes); err != nil {
 			return nil, err
 		}
 	}
-	refusal, secrets := parse(peek.Body(resp)), append(secrets, req.Header.Get("DPoP"))
+	refusal, secrets := parse(bounded.Peek(resp)), append(secrets, req.Header.Get("DPoP"))
 	for _, name := range []string{"error", "error_description", "extension"} {
-		if echo.In(refusal.text(name), echo.Width, secrets...) {
+		if redact.In(refusal.text(name), redact.Width, secrets...) {
 			refusal.set(name, session.Secret{}.String())
 			restate(resp, resp.StatusCode, encode(refusal))
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/dunglas/httpsfv"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/wire/ids"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -81,7 +81,7 @@ func (t translator) approval(raw json.RawMessage) (object, error) {
 		return nil, lacks(t.company, "take an approval on the request itself", "use User.Approve")
 	case a.text("approver") == string(operations.ByAgent):
 		return nil, lacks(t.company, "take an approval that rests on an earlier instruction", "ask the User")
-	case !ids.Valid(a.text("operation_id")) || !ids.Valid(a.text("revision")):
+	case !plaintext.IsID(a.text("operation_id")) || !plaintext.IsID(a.text("revision")):
 		return nil, errors.New("an approval needs the ID and the revision of its operation")
 	}
 	return object{"operation_id": a["operation_id"], "revision": a["revision"]}, nil
@@ -100,7 +100,7 @@ func (t translator) route(x *pipeline.Exchange) (*http.Response, error) {
 	var body []byte
 	switch {
 	case t.operations == resentOperations && resp.StatusCode == http.StatusForbidden:
-		if body = peek.Body(resp); parse(body).text("error") != "approval_required" {
+		if body = bounded.Peek(resp); parse(body).text("error") != "approval_required" {
 			return resp, nil
 		}
 	case t.operations == confirmedOperations && resp.StatusCode == http.StatusAccepted:

@@ -16,7 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -117,7 +117,7 @@ func FuzzTheIssuersAnswers(f *testing.F) {
 		resp, err := s.mediatedAnswer(restate(&http.Response{Header: http.Header{}}, http.StatusOK, []byte(text)))
 		if err == nil {
 			defer resp.Body.Close()
-			if status := parse([]byte(text)).text("status"); slices.Contains([]string{"code_required", "failed", "expired"}, status) && peek.Code(resp) == "" {
+			if status := parse([]byte(text)).text("status"); slices.Contains([]string{"code_required", "failed", "expired"}, status) && bounded.PeekCode(resp) == "" {
 				t.Errorf("the status %s is no error", status)
 			}
 		}

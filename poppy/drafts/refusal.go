@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-	"github.com/poppygo/poppy-go/internal/wire/challenge"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // challenged returns a parameter of the token challenges in resp, or "".
 func challenged(resp *http.Response, name string) string {
-	for _, parameters := range challenge.ForTokens(resp.Header) {
+	for _, parameters := range headers.TokenChallenges(resp.Header) {
 		if value := parameters[name]; value != "" {
 			return value
 		}
@@ -43,7 +43,7 @@ func (s *tokenSession) Refusal(to destination.Destination, resp *http.Response) 
 	if resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden {
 		return nil
 	}
-	body := parse(peek.Body(resp))
+	body := parse(bounded.Peek(resp))
 	detail := func(name string) string { return cmp.Or(challenged(resp, name), body.text(name)) }
 	refusal := &session.RefusalError{Company: s.company.Domain, Status: resp.StatusCode, Code: detail("error"), Description: detail("error_description")}
 	switch refusal.Code {
@@ -54,7 +54,7 @@ func (s *tokenSession) Refusal(to destination.Destination, resp *http.Response) 
 	case session.CodeExtensionRequired:
 		refusal.Extension = detail("extension")
 	case session.CodeInvalidDPoPProof:
-		refusal.ClockSkew = clockskew.Of(resp.Header)
+		refusal.ClockSkew = clock.Skew(resp.Header)
 	case session.CodeInvalidToken:
 		if resp.StatusCode == http.StatusBadRequest && challenged(resp, "error") == "" {
 			return nil // The API speaks of a token of its own, such as a voucher's.

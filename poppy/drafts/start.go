@@ -11,19 +11,19 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )
 
 // requestToken asks for a signed-out Session Token: in the Session with an ID, or
 // in a new one (§4.2). It returns the ID of the Session that the token is for.
 func (s *tokenSession) requestToken(ctx context.Context, id, resource string) (string, token, error) {
-	ctx, cancel := context.WithTimeout(purpose.With(ctx, purpose.Info{Name: "session", Section: "0.2 §4.2"}), s.limits.Timeout)
+	ctx, cancel := context.WithTimeout(guard.WithPurpose(ctx, guard.Purpose{Name: "session", Section: "0.2 §4.2"}), s.limits.Timeout)
 	defer cancel()
 	client := s.view.Session().IssuerClient(s.company)
 	client.Identity = s.identity
@@ -83,11 +83,11 @@ func (s *tokenSession) readToken(body object, id string) (string, token, error) 
 func (s *tokenSession) refusedToken(ctx context.Context, resp *http.Response, body object) error {
 	refusal := &session.RefusalError{
 		Company: s.company.Domain, Status: resp.StatusCode, Code: body.text("error"),
-		Description: plaintext.Shorten(body.text("error_description"), 500), ClockSkew: clockskew.Of(resp.Header),
+		Description: plaintext.Shorten(body.text("error_description"), 500), ClockSkew: clock.Skew(resp.Header),
 	}
 	switch code := refusal.Code; {
 	case resp.StatusCode == http.StatusTooManyRequests:
-		wait, _ := retryafter.Read(resp.Header)
+		wait, _ := headers.RetryAfter(resp.Header)
 		return &session.RateLimitError{Company: s.company.Domain, RetryAfter: wait}
 	case resp.StatusCode/100 == 3 || resp.StatusCode >= http.StatusInternalServerError:
 	case code == session.CodeInvalidSession || code == accountMismatch:

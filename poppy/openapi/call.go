@@ -10,9 +10,9 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -80,7 +80,7 @@ func ReadResponse(response *operations.Response) (*Response, error) {
 }
 
 func (r *Response) failure() error {
-	return &poppy.StatusError{Status: r.Status, RetryAfter: retryafter.Asked(r.Status, r.Header), Header: r.Header, Body: r.Body}
+	return &poppy.StatusError{Status: r.Status, RetryAfter: headers.AskedWait(r.Status, r.Header), Header: r.Header, Body: r.Body}
 }
 
 // Decode reads a JSON body into v, as [json.Unmarshal] does, but with numbers

@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/spelling"
 )
 
 // maxName is the longest name of an operation, a parameter, a tag or a scope.
@@ -82,7 +81,7 @@ func (x *index) find(name string) (*Operation, error) {
 		return e.operation, nil
 	}
 	var candidates []string
-	for _, e := range spelling.Nearest(name, x.entries, func(e entry) string { return plainName(e.operation) }) {
+	for _, e := range plaintext.Nearest(name, x.entries, func(e entry) string { return plainName(e.operation) }) {
 		candidates = append(candidates, e.operation.Name)
 	}
 	if candidates != nil {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
-	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -62,7 +62,7 @@ var httpHeaders = []string{
 // isOwnHeader reports whether a header belongs to the protocol or to HTTP.
 func isOwnHeader(name string) bool {
 	name = strings.ToLower(name)
-	return ownheaders.Has(name) || strings.HasPrefix(name, "poppy-") || strings.HasPrefix(name, "proxy-") || slices.Contains(httpHeaders, name)
+	return headers.IsOwn(name) || strings.HasPrefix(name, "poppy-") || strings.HasPrefix(name, "proxy-") || slices.Contains(httpHeaders, name)
 }
 
 // parameters gathers those of the path, the path item and the operation.

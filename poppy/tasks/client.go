@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
 )
@@ -94,5 +94,5 @@ func (c *Client) endpoint() (string, error) {
 }
 
 func statusError(resp *http.Response) error {
-	return &poppy.StatusError{Status: resp.StatusCode, Code: peek.Code(resp), RetryAfter: retryafter.Asked(resp.StatusCode, resp.Header)}
+	return &poppy.StatusError{Status: resp.StatusCode, Code: bounded.PeekCode(resp), RetryAfter: headers.AskedWait(resp.StatusCode, resp.Header)}
 }

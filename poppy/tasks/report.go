@@ -18,7 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -127,7 +127,7 @@ func phrase(task string) string {
 func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operations.Alternative, error) {
 	// A report needs no scope, and a token would only tie it to the account.
 	listed, err := destination.List(endpoint, destination.Destination{
-		Kind: destination.Endpoint, NoToken: true, Purpose: purpose.Info{Name: "feedback", Section: "§9.3"},
+		Kind: destination.Endpoint, NoToken: true, Purpose: guard.Purpose{Name: "feedback", Section: "§9.3"},
 	}, nil)
 	if err != nil {
 		return nil, outcome.NotPerformed(err)

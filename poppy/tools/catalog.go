@@ -12,7 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/spelling"
+
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -241,7 +241,7 @@ func (c *Catalog) Find(name string) (*Entry, error) {
 
 // near returns the entries that name is a slip for, or else those that share its words.
 func (c *Catalog) near(name string) []*Entry {
-	if meant := spelling.Nearest(name, c.Entries, func(e *Entry) string { return e.Name }); len(meant) > 0 {
+	if meant := plaintext.Nearest(name, c.Entries, func(e *Entry) string { return e.Name }); len(meant) > 0 {
 		return meant
 	}
 	return c.index().search(name, 3)

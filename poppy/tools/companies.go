@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/allowlist"
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -45,7 +45,7 @@ type CompaniesOptions struct {
 type Companies struct {
 	user     *poppy.User
 	opts     CompaniesOptions
-	allowed  allowlist.List
+	allowed  destination.AllowList
 	allowAny bool
 	// redirects finds where a domain leads, under AskFirst, and contacts only what is allowed.
 	redirects *discovery.Cache
@@ -74,7 +74,7 @@ func NewCompanies(user *poppy.User, opts *CompaniesOptions) (*Companies, error) 
 	c.allowAny = len(named) < len(opts.Allow)
 	c.opts.Session = appcode.Func("CompaniesOptions.Session", opts.Session)
 	var err error
-	if c.allowed, err = allowlist.Parse(named); err != nil {
+	if c.allowed, err = destination.ParseAllowList(named); err != nil {
 		return nil, fmt.Errorf("in CompaniesOptions.Allow: %w", err)
 	}
 	if opts.AskFirst {

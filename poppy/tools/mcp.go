@@ -16,9 +16,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/wire/echo"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -141,7 +141,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 		entry, err := s.mcpEntry(url, tool, &echoes)
 		switch {
 		case echoes.forModel(tool.Name) != tool.Name:
-			l.skip(poppy.ChannelMCP, echo.Redacted, "its name repeats a secret")
+			l.skip(poppy.ChannelMCP, redact.Redacted, "its name repeats a secret")
 		case seen[tool.Name]:
 			l.skip(poppy.ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
 		case err != nil:

@@ -9,7 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -82,7 +82,7 @@ func (t *turn) acquire(ctx context.Context) (*history, error) {
 				h.DoubtedAt = h.Lease.End()
 			}
 			for _, at := range []*time.Time{&h.PerformedAt, &h.DoubtedAt} {
-				if clockskew.Ahead(*at) {
+				if clock.Ahead(*at) {
 					*at = time.Now()
 				}
 			}

@@ -6,13 +6,13 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
 )
 
 // A scrubber removes what is recognisably ours from a Company's answer (§10.2).
-type scrubber struct{ echoes echo.Scrubber }
+type scrubber struct{ echoes redact.Scrubber }
 
 func (s *scrubber) add(secrets []session.Secret) {
 	for _, secret := range secrets {
@@ -40,7 +40,7 @@ func (s *scrubber) value(value json.RawMessage) json.RawMessage {
 
 // forModel also hides approvals' IDs, which the application needs and a model must not have.
 func (s *scrubber) forModel(text string) string {
-	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), echo.Redacted)
+	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), redact.Redacted)
 }
 
 // RepeatsSecret reports whether the terms of one of user's approvals echo a token,

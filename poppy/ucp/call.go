@@ -14,8 +14,8 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/dunglas/httpsfv"
 	"github.com/google/uuid"
@@ -137,7 +137,7 @@ func (c *Client) need(a *agreement, capability Capability) error {
 // destination makes the service an endpoint of the Session (UCP §2). It takes a
 // token of its own if it is a listed MCP server, or its metadata says so (§4.5).
 func (s service) destination() (*destination.Listed, error) {
-	to := destination.Destination{Kind: destination.Endpoint, Service: s.endpoint, Purpose: purpose.Info{Name: name, Section: "UCP §4"}}
+	to := destination.Destination{Kind: destination.Endpoint, Service: s.endpoint, Purpose: guard.Purpose{Name: name, Section: "UCP §4"}}
 	if s.transport == MCP {
 		return destination.List(s.endpoint, to, nil)
 	}

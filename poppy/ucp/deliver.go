@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -137,12 +137,12 @@ func (v *delivery) watch(ctx context.Context, reads int) (current *Checkout, acc
 		accepted = accepted || working
 		unclear := current.Status == StatusReadyForComplete && !accepted && attempt+1 < reads
 
-		wait := pause.Backoff(attempt, 250*time.Millisecond, 5*time.Second)
+		wait := clock.Backoff(attempt, 250*time.Millisecond, 5*time.Second)
 		next := time.Now().Add(wait)
 		if !working && !unclear || next.After(deadline) || !v.ExpiresAt.IsZero() && next.After(v.ExpiresAt) {
 			return current, accepted, nil
 		}
-		if err := pause.For(ctx, wait); err != nil {
+		if err := clock.Pause(ctx, wait); err != nil {
 			return nil, accepted, err
 		}
 	}

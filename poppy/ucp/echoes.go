@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -75,7 +75,7 @@ const (
 
 // outOfProse drops the whole of a text that repeats part of a secret.
 func (s secrets) outOfProse(text string) string {
-	if text = s.outOf(text, shortestSecret); !s.innocent[text] && echo.In(text, shortestUnmistakable, s.values...) {
+	if text = s.outOf(text, shortestSecret); !s.innocent[text] && redact.In(text, shortestUnmistakable, s.values...) {
 		return session.Secret{}.String()
 	}
 	return text

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -55,9 +55,9 @@ func (x *exchange) readFailure(ctx context.Context, status int, data []byte) *Pr
 
 // refusal is for pipeline.Options.Refusal.
 func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.RefusalError {
-	refusal := refusalOf(x.readFailure(ctx, resp.StatusCode, peek.Body(resp)))
+	refusal := refusalOf(x.readFailure(ctx, resp.StatusCode, bounded.Peek(resp)))
 	if refusal != nil && refusal.Code == session.CodeInvalidSession {
-		refusal.ClockSkew = clockskew.Of(resp.Header)
+		refusal.ClockSkew = clock.Skew(resp.Header)
 	}
 	return refusal
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -146,7 +146,7 @@ func fetchProfile(ctx context.Context, s channel.Session, location string) (*pro
 	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain {
 		return nil, bad("is not an HTTPS URL on the Company's own host")
 	}
-	doc, err := s.Fetch(purpose.With(ctx, purpose.Info{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
+	doc, err := s.Fetch(guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
 		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().Document, Timeout: s.Limits().Timeout,
 	})
 	switch {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -169,7 +169,7 @@ func (r *remote) ask(ctx context.Context, question request) ([]byte, error) {
 		err = strictjson.Unmarshal(text, &got)
 	}
 	if resp.StatusCode != http.StatusOK {
-		wait, _ := retryafter.Read(resp.Header)
+		wait, _ := headers.RetryAfter(resp.Header)
 		return nil, &Error{Status: resp.StatusCode, Code: got.Code, Description: got.Description, RetryAfter: wait}
 	}
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
 )
 
 const (
@@ -141,7 +141,7 @@ func (c *Cache) fetch(ctx context.Context, k key, previous *Description) (*Descr
 		return nil, 0, err
 	}
 	if doc.Status/100 != 2 {
-		return nil, min(retryafter.Asked(doc.Status, doc.Header), retryafter.LongestHold), fmt.Errorf("the server answered %d %s", doc.Status, http.StatusText(doc.Status))
+		return nil, min(headers.AskedWait(doc.Status, doc.Header), headers.LongestHold), fmt.Errorf("the server answered %d %s", doc.Status, http.StatusText(doc.Status))
 	}
 	ceiling := cmp.Or(c.MaxAge, max(defaultMaxAge, c.MinAge))
 	age := cache.Lifetime(doc.Header, cmp.Or(c.MinAge, min(defaultMinAge, ceiling)), ceiling)

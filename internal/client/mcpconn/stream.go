@@ -14,8 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -198,13 +198,13 @@ func (s *stream) nextEvent() ([]byte, error) {
 		if !s.worthReopening(err) {
 			return nil, err
 		}
-		wait := max(s.events.Retry, pause.Backoff(s.barren, 100*time.Millisecond, 5*time.Second))
+		wait := max(s.events.Retry, clock.Backoff(s.barren, 100*time.Millisecond, 5*time.Second))
 		if s.barren++; s.exchange == nil {
 			wait += time.Duration(s.barren-1) * 5 * time.Second // No caller waits, so it can outlast a restart.
-		} else if !pause.Fits(s.ctx, s.events.Retry, s.link.conn.session.Limits().RetryAfter) {
+		} else if !clock.Fits(s.ctx, s.events.Retry, s.link.conn.session.Limits().RetryAfter) {
 			return nil, fmt.Errorf("the server asked for a wait of %v before the rest", s.events.Retry)
 		}
-		if err := pause.For(s.ctx, wait); err != nil {
+		if err := clock.Pause(s.ctx, wait); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
+
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -195,7 +195,7 @@ func cancellation(id jsonrpc.ID) []byte {
 // statusError reads a response that is no success. id is the request's, if any.
 func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *poppy.StatusError {
 	reply, _ := operations.ReadReply(resp) // Only an API has terms in a 403.
-	e := &poppy.StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: peek.Body(resp)}
+	e := &poppy.StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: bounded.Peek(resp)}
 	if int64(len(e.Body)) > l.conn.session.Limits().Response {
 		e.Body = nil
 	}

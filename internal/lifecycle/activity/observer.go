@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 )
 
 // An Exchange is one HTTP request and the start of its answer. It is stored.
@@ -46,7 +46,7 @@ type Observer struct {
 type About struct {
 	User, Company string
 	// Purpose applies unless the request's context has one.
-	Purpose purpose.Info
+	Purpose guard.Purpose
 }
 
 // RoundTrip sends req through next, and reports it.
@@ -55,7 +55,7 @@ func (o *Observer) RoundTrip(next http.RoundTripper, req *http.Request, about Ab
 	if o.Hook == nil && o.Recent == nil && !o.Logger.Enabled(ctx, slog.LevelDebug) {
 		return next.RoundTrip(req)
 	}
-	why := cmp.Or(purpose.From(ctx), about.Purpose)
+	why := cmp.Or(guard.PurposeOf(ctx), about.Purpose)
 	exchange := Exchange{
 		User: about.User, Company: about.Company, Purpose: why.Name, Section: why.Section,
 		Method: cmp.Or(req.Method, http.MethodGet), Host: plaintext.Line(req.URL.Host),

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 )
 
 const (
@@ -151,7 +151,7 @@ func (r *Recent) saveAll(ctx context.Context) error {
 			unsaved = cmp.Or(unsaved, err)
 		default:
 			failures++
-			if failures == maxFailures || pause.For(ctx, retryPause) != nil {
+			if failures == maxFailures || clock.Pause(ctx, retryPause) != nil {
 				return err
 			}
 			users = append(users, users[i])

@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -96,7 +95,7 @@ func (b *Book) lookupWatched(ctx context.Context, id string) (*Entry, error) {
 func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
 	e, err := b.lookup(ctx, id)
 	if e == nil && err == nil {
-		err = recorderr.NotFound("approval", id)
+		err = vault.NotFound("approval", id)
 	}
 	return e, err
 }
@@ -106,7 +105,7 @@ func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) 
 	e, err := vault.Update(ctx, b.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
 		switch {
 		case e == nil:
-			return nil, time.Time{}, recorderr.NotFound("approval", id)
+			return nil, time.Time{}, vault.NotFound("approval", id)
 		case !change(e.asOfNow()):
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
@@ -154,7 +153,7 @@ func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, declin
 		e.Decline = decline
 		return true
 	})
-	if errors.Is(err, recorderr.ErrNotFound) {
+	if errors.Is(err, vault.ErrNotFound) {
 		return nil
 	}
 	return err

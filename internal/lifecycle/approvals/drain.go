@@ -9,7 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 )
 
 // sendOf names the sending of the entry with an ID, for [appcode.Enter]: a callback
@@ -86,7 +86,7 @@ func (d *Desk) Drain(ctx context.Context) error {
 	defer cancel()
 	for {
 		err := d.unsaved.saveAll(ctx)
-		if err == nil || pause.For(ctx, d.Lease/10) != nil {
+		if err == nil || clock.Pause(ctx, d.Lease/10) != nil {
 			return errors.Join(waited, err)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -105,7 +104,7 @@ func (b *Book) list(ctx context.Context, e *Entry, seen *index) error {
 			return errBeingProposed
 		}
 		if len(ix.Slots) >= b.MaxOpen && e.Previous == "" {
-			return recorderr.TooMany("open approvals", b.MaxOpen)
+			return vault.TooMany("open approvals", b.MaxOpen)
 		}
 		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt}
 		return nil
@@ -147,7 +146,7 @@ func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *
 			}
 			other, err := b.update(ctx, id, dropLapsedLease)
 			switch {
-			case errors.Is(err, recorderr.ErrNotFound):
+			case errors.Is(err, vault.ErrNotFound):
 			case err != nil:
 				return err
 			case !other.Open():

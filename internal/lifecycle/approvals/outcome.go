@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -55,7 +55,7 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 	}
 
 	e, err := t.save(ctx, found)
-	if errors.Is(err, vault.ErrUnavailable) && pause.For(ctx, t.Lease/10) == nil {
+	if errors.Is(err, vault.ErrUnavailable) && clock.Pause(ctx, t.Lease/10) == nil {
 		e, err = t.save(ctx, found)
 	}
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
@@ -88,7 +87,7 @@ func (b *Book) Permissions(ctx context.Context) ([]*Permission, error) {
 func (b *Book) Revoke(ctx context.Context, id string) error {
 	_, err := vault.Update(ctx, b.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
 		if p == nil {
-			return nil, time.Time{}, recorderr.NotFound("permission", id)
+			return nil, time.Time{}, vault.NotFound("permission", id)
 		}
 		return nil, time.Time{}, nil
 	})

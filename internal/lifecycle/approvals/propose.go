@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -270,7 +270,7 @@ func (b *Book) scopedID(identifier, scope, operationID, revision string) string 
 // entry finds those too. seen is that of [Book.list].
 func (b *Book) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
 	err := b.list(ctx, e, seen)
-	if errors.Is(err, recorderr.ErrTooMany) {
+	if errors.Is(err, vault.ErrTooMany) {
 		if _, err = b.Open(ctx); err == nil {
 			err = b.list(ctx, e, seen)
 		}

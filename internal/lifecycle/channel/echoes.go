@@ -5,14 +5,14 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
 
 // RemoveTokens takes the Session's tokens and JWTs out of texts that a Company wrote
 // and that an error will quote (§10.2). If the tokens cannot be read, the texts go.
 func RemoveTokens(ctx context.Context, s Session, texts ...*string) {
 	tokens, err := s.Secrets(ctx)
-	var echoes echo.Scrubber
+	var echoes redact.Scrubber
 	for _, token := range tokens {
 		echoes.Add(token.Reveal())
 	}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
 // crowd is how many Users a server has to be refusing at once for its limit to
@@ -56,7 +56,7 @@ type waits struct {
 type wait struct {
 	until time.Time
 	// asked is the server's Retry-After, which until follows up to
-	// [retryafter.LongestHold]. It is zero if it was not stored.
+	// [headers.LongestHold]. It is zero if it was not stored.
 	asked time.Duration
 }
 
@@ -74,7 +74,7 @@ func (t *Table) Remaining(server Server, user string) time.Duration {
 	}
 	left := time.Until(s.users[user].until)
 	if left > 0 {
-		left += max(s.users[user].asked-retryafter.LongestHold, 0)
+		left += max(s.users[user].asked-headers.LongestHold, 0)
 	}
 	if len(s.longest) == crowd {
 		left = max(left, time.Until(s.users[s.longest[crowd-1]].until))
@@ -87,15 +87,15 @@ func (t *Table) Note(ctx context.Context, server Server, user string, resp *http
 	if resp.StatusCode != http.StatusTooManyRequests {
 		return
 	}
-	asked, _ := retryafter.Read(resp.Header)
+	asked, _ := headers.RetryAfter(resp.Header)
 	if asked <= 0 {
 		return
 	}
-	w := wait{until: time.Now().Add(min(asked, retryafter.LongestHold)), asked: asked}
+	w := wait{until: time.Now().Add(min(asked, headers.LongestHold)), asked: asked}
 	// Requests that are refused together would otherwise each write.
 	if earlier := t.hold(server, user, w); w.until.Sub(earlier) > time.Second {
 		// By the server's clock, so that a fast one here holds no other instance longer.
-		w.until = w.until.Add(-max(clockskew.Of(resp.Header), 0))
+		w.until = w.until.Add(-max(clock.Skew(resp.Header), 0))
 		t.save(ctx, server, user, w)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
 const (
@@ -38,8 +38,8 @@ func (r *record) waits() (own, issuer wait) {
 }
 
 func (w wait) redated() wait {
-	length := min(w.asked, retryafter.LongestHold)
-	if !clockskew.Ahead(w.until.Add(-cmp.Or(length, retryafter.LongestHold))) {
+	length := min(w.asked, headers.LongestHold)
+	if !clock.Ahead(w.until.Add(-cmp.Or(length, headers.LongestHold))) {
 		return w
 	}
 	return wait{until: time.Now().Add(cmp.Or(length, assumedWait)), asked: w.asked}

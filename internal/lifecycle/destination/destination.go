@@ -13,7 +13,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 )
 
 // ErrNotListed means that a URL is neither listed by the Company nor on its domain.
@@ -37,7 +36,7 @@ const (
 // A Destination is where a request goes.
 type Destination struct {
 	Kind    Kind
-	Purpose purpose.Info
+	Purpose guard.Purpose
 	// NoToken keeps the access token from an Endpoint.
 	NoToken bool
 	// Resource is what the token is requested for, or "" for the default token.
@@ -58,9 +57,9 @@ type Destination struct {
 func (d Destination) TakesToken() bool { return d.Kind >= Endpoint && !d.NoToken }
 
 var (
-	public = Destination{Kind: Public, Purpose: purpose.Info{Name: "document", Section: "§3"}}
-	page   = Destination{Kind: Page, Purpose: purpose.Info{Name: "page", Section: "§5.2"}}
-	api    = purpose.Info{Name: "api", Section: "§7"}
+	public = Destination{Kind: Public, Purpose: guard.Purpose{Name: "document", Section: "§3"}}
+	page   = Destination{Kind: Page, Purpose: guard.Purpose{Name: "page", Section: "§5.2"}}
+	api    = guard.Purpose{Name: "api", Section: "§7"}
 )
 
 // Find classifies a request. learned is an endpoint that a channel has found

@@ -13,7 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -61,7 +61,7 @@ var conversationRoutes = regexp.MustCompile(`^/[A-Za-z0-9_-]+/(messages|events|c
 func (s *Sites) build(company *discovery.Company) *Site {
 	site := &Site{Company: company, Transport: s.Network.For(company.Domain), sites: s}
 	endpoint := func(rawURL, name, section string, d Destination, below *regexp.Regexp) {
-		d.Kind, d.Listing, d.Purpose = Endpoint, rawURL, purpose.Info{Name: name, Section: section}
+		d.Kind, d.Listing, d.Purpose = Endpoint, rawURL, guard.Purpose{Name: name, Section: section}
 		if listed, err := List(rawURL, d, below); err == nil {
 			site.endpoints = append(site.endpoints, listed)
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -105,7 +105,7 @@ func (a *Account) Reload(ctx context.Context) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r != nil && clockskew.Ahead(r.AnsweredAt) {
+	if r != nil && clock.Ahead(r.AnsweredAt) {
 		// A failure leaves it to the next reading.
 		if s, err := a.update(ctx, (*record).redateAnswer); err == nil {
 			return s, nil
@@ -117,7 +117,7 @@ func (a *Account) Reload(ctx context.Context) (*State, error) {
 // redateAnswer moves an answer that a fast clock dated to now. Until its date, it
 // would keep the User from being asked, and outrank a sign-in that is saved late.
 func (r *record) redateAnswer() bool {
-	ahead := clockskew.Ahead(r.AnsweredAt)
+	ahead := clock.Ahead(r.AnsweredAt)
 	if ahead {
 		r.AnsweredAt = time.Now()
 	}

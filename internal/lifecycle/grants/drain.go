@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 )
 
 // longestJob is far more than a refresh takes when it waits out another instance
@@ -66,7 +66,7 @@ func (m *Manager) saveAll(ctx context.Context) error {
 		if !errors.Is(err, vault.ErrUnavailable) {
 			return err
 		}
-		if pause.For(ctx, m.retryInterval()) != nil {
+		if clock.Pause(ctx, m.retryInterval()) != nil {
 			return err
 		}
 	}

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/clockskew"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 )
 
 // assumedTerm is the term of a lease that was stored without one. It is long
@@ -57,10 +56,10 @@ func (l *Lease) Extend(term time.Duration) {
 // One look cannot tell whether a holder with a fast clock is alive. For such a lease
 // Watch waits out the term and reports true, and the record has to be read again.
 func (l *Lease) Watch(ctx context.Context) (readAgain bool, err error) {
-	if !l.Live() || !clockskew.Ahead(l.Until.Add(-l.term())) {
+	if !l.Live() || !clock.Ahead(l.Until.Add(-l.term())) {
 		return false, nil
 	}
-	return true, pause.For(ctx, time.Until(l.End()))
+	return true, clock.Pause(ctx, time.Until(l.End()))
 }
 
 // Heartbeat calls extend three times in each term, until stop is called or ctx
@@ -70,7 +69,7 @@ func Heartbeat(ctx context.Context, term time.Duration, extend func(context.Cont
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for pause.For(ctx, term/3) == nil {
+		for clock.Pause(ctx, term/3) == nil {
 			extend(ctx)
 		}
 	}()
@@ -82,5 +81,5 @@ func Heartbeat(ctx context.Context, term time.Duration, extend func(context.Cont
 
 // Await pauses before looking again at a lease that someone else holds.
 func Await(ctx context.Context, looks int) error {
-	return pause.For(ctx, pause.Backoff(looks, 10*time.Millisecond, 250*time.Millisecond))
+	return clock.Pause(ctx, clock.Backoff(looks, 10*time.Millisecond, 250*time.Millisecond))
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -73,10 +73,10 @@ func (c *call) coolDown(server cooldown.Server, user string) error {
 		if wait == 0 {
 			return nil
 		}
-		if waited == 2 || !pause.Fits(c, wait, c.Path.MaxWait) {
+		if waited == 2 || !clock.Fits(c, wait, c.Path.MaxWait) {
 			return &session.RateLimitError{Company: c.view.Company.Domain, RetryAfter: wait}
 		}
-		if err := pause.For(c, pause.AtLeast(wait)); err != nil {
+		if err := clock.Pause(c, clock.AtLeast(wait)); err != nil {
 			return err
 		}
 	}
@@ -85,7 +85,7 @@ func (c *call) coolDown(server cooldown.Server, user string) error {
 // sign makes the request of one attempt.
 func (c *call) sign() (*http.Request, error) {
 	req := c.request.WithContext(c.Context)
-	req.Method, req.Header, req.Response = c.method, ownheaders.Without(c.request.Header), nil
+	req.Method, req.Header, req.Response = c.method, headers.WithoutOwn(c.request.Header), nil
 	req.Body, req.GetBody, req.ContentLength, req.TransferEncoding = nil, nil, int64(len(c.body)), nil
 	if len(c.body) > 0 {
 		req.Body = io.NopCloser(bytes.NewReader(c.body))

@@ -11,8 +11,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/ownheaders"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -88,7 +88,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (c *call) kept() *operations.Request {
-	return &operations.Request{Method: c.method, URL: c.request.URL.String(), Header: ownheaders.Without(c.request.Header), Body: c.body}
+	return &operations.Request{Method: c.method, URL: c.request.URL.String(), Header: headers.WithoutOwn(c.request.Header), Body: c.body}
 }
 
 func (c *call) run() (*http.Response, error) {

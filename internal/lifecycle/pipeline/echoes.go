@@ -5,17 +5,17 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/wire/echo"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
 )
 
 // echoes reports whether text repeats a secret of the last attempt.
-func (c *call) echoes(text string) bool { return echo.OfRequest(text, c.signed) }
+func (c *call) echoes(text string) bool { return redact.OfRequest(text, c.signed) }
 
 // removeEchoes drops whatever in a refusal repeats a secret of the request.
 func (c *call) removeEchoes(refusal *session.RefusalError) {
 	for _, text := range []*string{&refusal.Description, &refusal.Extension, &refusal.ResourceMetadata} {
-		*text = echo.Explanation(*text, c.signed)
+		*text = redact.Explanation(*text, c.signed)
 	}
 	refusal.Scopes = slices.DeleteFunc(refusal.Scopes, c.echoes)
 }

@@ -96,7 +96,7 @@ type Options struct {
 	// that the User has made themselves.
 	NoAction bool
 	// Refusal, if set, reads a protocol refusal that comes in the channel's own
-	// form, from a 4xx that has none in the usual one. See package peek.
+	// form, from a 4xx that has none in the usual one. See [bounded.Peek].
 	Refusal func(resp *http.Response) *session.RefusalError
 	// OnDoubt, if set, is called before a response is returned to a request that
 	// may have been acted on, by that attempt or an earlier one, whatever it says.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -34,7 +34,7 @@ func spend(tries *int, limit int) bool {
 func (c *call) readRefusal(resp *http.Response) error {
 	domain := c.view.Company.Domain
 	if resp.StatusCode == http.StatusTooManyRequests {
-		wait, _ := retryafter.Read(resp.Header)
+		wait, _ := headers.RetryAfter(resp.Header)
 		return &session.RateLimitError{Company: domain, RetryAfter: wait}
 	}
 	if c.to.Kind == destination.Public || resp.StatusCode >= http.StatusInternalServerError {
@@ -143,7 +143,7 @@ func (c *call) signIn(refusal *session.RefusalError) (err error) {
 func (c *call) waitOutIssuer(err error) bool {
 	limit, ok := errors.AsType[*session.RateLimitError](err)
 	return ok && limit.RetryAfter > 0 && spend(&c.waits, 1) &&
-		pause.Fits(c, limit.RetryAfter, c.Path.MaxWait) && pause.For(c, pause.AtLeast(limit.RetryAfter)) == nil
+		clock.Fits(c, limit.RetryAfter, c.Path.MaxWait) && clock.Pause(c, clock.AtLeast(limit.RetryAfter)) == nil
 }
 
 func (c *call) named(err error) error {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
-	"github.com/poppygo/poppy-go/internal/wire/peek"
-	"github.com/poppygo/poppy-go/internal/wire/retryafter"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
 // newRetryClient replaces every default of retryablehttp: they would repeat
@@ -54,7 +54,7 @@ func (c *call) sendWithRetries() (*http.Response, error) {
 // retry passes the retry layer a bare carrier. Headers and body are added beneath
 // it, to each attempt. failed is the first attempt's response, if it had one.
 func (c *call) retry(failed *http.Response) (*http.Response, error) {
-	if err := pause.For(c, backoff(0, failed)); err != nil {
+	if err := clock.Pause(c, backoff(0, failed)); err != nil {
 		return nil, err
 	}
 	carrier := (&http.Request{Method: c.method, URL: c.request.URL, Header: http.Header{}}).WithContext(c)
@@ -77,9 +77,9 @@ func (c *call) worthRetrying(resp *http.Response, err error) bool {
 	switch resp.StatusCode {
 	case http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway,
 		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		wait, _ := retryafter.Read(resp.Header)
-		if c.repeat != ByMethod && pause.Fits(c, wait, c.Path.MaxWait) {
-			peek.Discard(resp) // The retry layer would wait for ever on a body that drips.
+		wait, _ := headers.RetryAfter(resp.Header)
+		if c.repeat != ByMethod && clock.Fits(c, wait, c.Path.MaxWait) {
+			bounded.Discard(resp) // The retry layer would wait for ever on a body that drips.
 			return true
 		}
 	}
@@ -88,10 +88,10 @@ func (c *call) worthRetrying(resp *http.Response, err error) bool {
 
 // backoff returns the wait before a retry, counted from zero.
 func backoff(retry int, failed *http.Response) time.Duration {
-	wait := pause.Backoff(retry, 100*time.Millisecond, 5*time.Second)
+	wait := clock.Backoff(retry, 100*time.Millisecond, 5*time.Second)
 	if failed != nil {
-		asked, _ := retryafter.Read(failed.Header)
-		wait = max(wait, pause.AtLeast(asked))
+		asked, _ := headers.RetryAfter(failed.Header)
+		wait = max(wait, clock.AtLeast(asked))
 	}
 	return wait
 }

@@ -8,20 +8,20 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
+
 	"github.com/poppygo/poppy-go/session"
 )
 
 // DocumentClient returns a client for public documents, which are fetched for
 // all Users at once. Each request's context names its Company.
-func (p *Path) DocumentClient(network *guard.Network, why purpose.Info) *http.Client {
+func (p *Path) DocumentClient(network *guard.Network, why guard.Purpose) *http.Client {
 	return guard.Client(&http.Client{Transport: documentTransport{p, network, why}})
 }
 
 type documentTransport struct {
 	path    *Path
 	network *guard.Network
-	purpose purpose.Info
+	purpose guard.Purpose
 }
 
 func (t documentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -30,7 +30,7 @@ func (t documentTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 
 // PacedDocumentClient is [Path.DocumentClient] for a caller that does not itself
 // remember a Retry-After (§5.6). It never waits, since the wait would be all Users'.
-func (p *Path) PacedDocumentClient(network *guard.Network, why purpose.Info) *http.Client {
+func (p *Path) PacedDocumentClient(network *guard.Network, why guard.Purpose) *http.Client {
 	return guard.Client(&http.Client{Transport: pacedTransport{p, network, why}})
 }
 
@@ -44,7 +44,7 @@ func (t pacedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // IssuerClient returns the client for one User's requests to a Company's issuer.
 func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
-	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "sign-in", Section: "§4"}}
+	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "sign-in", Section: "§4"}}
 	return guard.Client(&http.Client{Transport: issuerTransport{p, network.For(company), about}})
 }
 
@@ -76,7 +76,7 @@ func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, serv
 
 // BrowserTransport returns the transport for one User's browser at a Company.
 func (p *Path) BrowserTransport(network *guard.Network, user, company string) http.RoundTripper {
-	about := activity.About{User: user, Company: company, Purpose: purpose.Info{Name: "browsing", Section: "§6"}}
+	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "browsing", Section: "§6"}}
 	return browserTransport{p, network.For(company), about}
 }
 

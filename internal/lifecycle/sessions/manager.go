@@ -13,7 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/session"
@@ -82,7 +82,7 @@ func (m *Manager) Resume(ctx context.Context, user, domain, id string) (*Session
 		return nil, fmt.Errorf("resuming a Session at %s: %w", company.Domain, err)
 	}
 	if r == nil || r.Wire.Identifier != company.Identifier && r.Spec.Domain != company.Domain {
-		return nil, fmt.Errorf("at %s, %w", company.Domain, recorderr.NotFound("Session", id))
+		return nil, fmt.Errorf("at %s, %w", company.Domain, vault.NotFound("Session", id))
 	}
 	r.Spec.Domain = company.Domain
 	return m.Open(ctx, user, r.Spec, false)

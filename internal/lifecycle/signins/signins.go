@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
+
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
@@ -132,7 +132,7 @@ func (d *Desk) Add(ctx context.Context, user string, r *Request) (stored *Reques
 			}
 		}
 		if stored = r; len(requests) >= d.MaxOpen {
-			return nil, recorderr.TooMany("pending sign-ins", d.MaxOpen)
+			return nil, vault.TooMany("pending sign-ins", d.MaxOpen)
 		}
 		return append(requests, r), nil
 	})
@@ -148,7 +148,7 @@ func (d *Desk) Change(ctx context.Context, user, id string, change func(*Request
 	err = d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
 		i := slices.IndexFunc(requests, func(r *Request) bool { return r.ID == id })
 		if i < 0 {
-			return nil, recorderr.NotFound("sign-in", id)
+			return nil, vault.NotFound("sign-in", id)
 		}
 		changed = requests[i]
 		return requests, change(changed)

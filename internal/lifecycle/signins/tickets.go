@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/recorderr"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
 
 // ErrNoTicket means that a link or a state leads to no waiting sign-in.
-var ErrNoTicket = fmt.Errorf("the sign-in was %w: it is finished or has expired", recorderr.ErrNotFound)
+var ErrNoTicket = fmt.Errorf("the sign-in was %w: it is finished or has expired", vault.ErrNotFound)
 
 // A Ticket leads from a random string in a URL to a User's request. The string
 // says nothing of the User, since the Company sees it.
@@ -152,7 +151,7 @@ func (d *Desk) redeem(ctx context.Context, token string, change func(*Request) e
 		return "", nil, ErrNoTicket
 	}
 	r, err := d.Change(ctx, ticket.User, ticket.ID, change)
-	if errors.Is(err, recorderr.ErrNotFound) {
+	if errors.Is(err, vault.ErrNotFound) {
 		err = ErrNoTicket
 	}
 	return ticket.User, r, err

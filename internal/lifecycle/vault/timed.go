@@ -7,7 +7,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -83,7 +83,7 @@ func (s timedStore) settle(ctx context.Context, key string, record store.Record,
 		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
-		if err := pause.For(ctx, pause.Backoff(attempt, firstPause, maxPause)); err != nil {
+		if err := clock.Pause(ctx, clock.Backoff(attempt, firstPause, maxPause)); err != nil {
 			return err
 		}
 		if record, err = s.get(ctx, key); err != nil {

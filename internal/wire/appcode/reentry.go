@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/poppygo/poppy-go/internal/wire/purpose"
 )
 
 // ErrReentered is the answer to a call that would wait for itself.
@@ -35,8 +33,13 @@ func workOf(ctx context.Context) *work {
 // Shared reports whether other callers may be waiting for what is done under ctx:
 // some work, or a request to an issuer.
 func Shared(ctx context.Context) bool {
-	return workOf(ctx) != nil || purpose.From(ctx) != purpose.Info{}
+	return workOf(ctx) != nil || ctx.Value(sharedKey{}) != nil
 }
+
+type sharedKey struct{}
+
+// Share returns a context of which [Shared] is true.
+func Share(ctx context.Context) context.Context { return context.WithValue(ctx, sharedKey{}, true) }
 
 // Within returns the context for the work that key names, where that runs on a
 // goroutine of its own. Each caller that waits for it calls [Enter].

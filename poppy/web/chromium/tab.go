@@ -19,9 +19,9 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/internal/wire/pause"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/web"
@@ -204,7 +204,7 @@ func (b *Browser) settle(tab context.Context, old cdp.LoaderID) error {
 			}
 			return nil
 		}
-		if err := pause.For(tab, pollInterval); err != nil {
+		if err := clock.Pause(tab, pollInterval); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/pause"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -71,7 +71,7 @@ func StartSweeper(interval time.Duration, sweep func(context.Context) (int64, er
 			if n, err := sweep(ctx); err == nil && n == SweepBatch {
 				wait = sweepPause
 			}
-			if pause.For(ctx, wait) != nil {
+			if clock.Pause(ctx, wait) != nil {
 				return
 			}
 		}

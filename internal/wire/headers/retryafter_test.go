@@ -1,4 +1,4 @@
-package retryafter
+package headers
 
 import (
 	"net/http"
@@ -28,7 +28,7 @@ func TestRetryAfterIsReadAsSecondsOrADateWithinADay(t *testing.T) {
 			{"-5", "", unreadable},
 			{"soon", "", unreadable},
 		} {
-			got, ok := Read(http.Header{"Retry-After": {c.value}, "Date": {c.date}})
+			got, ok := RetryAfter(http.Header{"Retry-After": {c.value}, "Date": {c.date}})
 			if ok != (c.want != unreadable) || got != max(c.want, 0) {
 				t.Errorf("%q: got %v, %t; want %v", c.value, got, ok, c.want)
 			}
@@ -40,7 +40,7 @@ func FuzzRetryAfter(f *testing.F) {
 	f.Add("18446744073709551616", "")
 	f.Add("Fri, 31 Dec 9999 00:00:00 GMT", "Mon, 01 Jan 0001 00:00:00 GMT")
 	f.Fuzz(func(t *testing.T, value, date string) {
-		if got, _ := Read(http.Header{"Retry-After": {value}, "Date": {date}}); got < 0 || got > longest {
+		if got, _ := RetryAfter(http.Header{"Retry-After": {value}, "Date": {date}}); got < 0 || got > longest {
 			t.Errorf("got %v", got)
 		}
 	})

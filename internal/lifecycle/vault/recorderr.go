@@ -1,5 +1,4 @@
-// Package recorderr holds the errors that every kind of a User's records shares.
-package recorderr
+package vault
 
 import (
 	"errors"

@@ -1,6 +1,6 @@
-// Package echo finds a request's secrets in what a server says back, so that
+// Package redact finds a request's secrets in what a server says back, so that
 // none gets into an error, a log or a model (§10.2).
-package echo
+package redact
 
 import (
 	"net/http"

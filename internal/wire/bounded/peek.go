@@ -1,6 +1,4 @@
-// Package peek reads the body of an error response, and leaves it for the
-// caller to read again: most such responses are the API's own.
-package peek
+package bounded
 
 import (
 	"bytes"
@@ -14,34 +12,34 @@ import (
 )
 
 const (
-	// maxBytes is far more than the terms of any operation.
-	maxBytes = 4 << 20
+	// maxPeekBytes is far more than the terms of any operation.
+	maxPeekBytes = 4 << 20
 	// maxTime ends a body that drips.
-	maxTime = 10 * time.Second
+	maxPeekTime = 10 * time.Second
 )
 
-// Body returns resp's body, or nil if it is a web page, is too long to be a
+// Peek returns resp's body, or nil if it is a web page, is too long to be a
 // protocol message, or broke off.
-func Body(resp *http.Response) []byte {
+func Peek(resp *http.Response) []byte {
 	if seen, ok := resp.Body.(*replay); ok {
 		return seen.whole
 	}
 	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	if mediaType == "text/html" || resp.ContentLength > maxBytes {
+	if mediaType == "text/html" || resp.ContentLength > maxPeekBytes {
 		return nil
 	}
 	body := resp.Body
-	timer := time.AfterFunc(maxTime, func() { _ = body.Close() })
-	data, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
+	timer := time.AfterFunc(maxPeekTime, func() { _ = body.Close() })
+	data, err := io.ReadAll(io.LimitReader(body, maxPeekBytes+1))
 	if !timer.Stop() {
-		err = fmt.Errorf("the body of an error response is over the time limit of %v", maxTime)
+		err = fmt.Errorf("the body of an error response is over the time limit of %v", maxPeekTime)
 	}
 
 	seen := &replay{Reader: io.MultiReader(bytes.NewReader(data), body), Closer: body}
 	switch {
 	case err != nil:
 		seen.Reader = Broken(data, err)
-	case len(data) <= maxBytes:
+	case len(data) <= maxPeekBytes:
 		seen.Reader, seen.whole = bytes.NewReader(data), data
 	}
 	resp.Body = seen
@@ -59,12 +57,12 @@ func Discard(resp *http.Response) {
 	resp.Body = http.NoBody
 }
 
-// Code returns the "error" member of a JSON body, or "" if it has none.
-func Code(resp *http.Response) string {
+// PeekCode returns the "error" member of a JSON body, or "" if it has none.
+func PeekCode(resp *http.Response) string {
 	var body struct {
 		Error string `json:"error"`
 	}
-	if strictjson.Unmarshal(Body(resp), &body) != nil {
+	if strictjson.Unmarshal(Peek(resp), &body) != nil {
 		return ""
 	}
 	return body.Error

@@ -1,14 +1,13 @@
-// Package challenge reads the header WWW-Authenticate (RFC 9110 §11.6.1).
-package challenge
+package headers
 
 import (
 	"net/http"
 	"strings"
 )
 
-// ForTokens returns the parameters of each Bearer and DPoP challenge, by
+// TokenChallenges returns the parameters of each Bearer and DPoP challenge, by
 // lower-case name.
-func ForTokens(header http.Header) []map[string]string {
+func TokenChallenges(header http.Header) []map[string]string {
 	var challenges []map[string]string
 	for _, rest := range header.Values("WWW-Authenticate") {
 		var params map[string]string // nil within a challenge of another scheme

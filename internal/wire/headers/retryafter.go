@@ -1,5 +1,4 @@
-// Package retryafter reads the wait that a server asks for (RFC 9110 §10.2.3).
-package retryafter
+package headers
 
 import (
 	"errors"
@@ -16,9 +15,9 @@ const LongestHold = 24 * time.Hour
 // longest keeps a wait from overflowing.
 const longest = 100 * 365 * 24 * time.Hour
 
-// Read returns a response's Retry-After, in seconds or as an HTTP date. It reports
+// RetryAfter returns a response's Retry-After, in seconds or as an HTTP date. It reports
 // false if there is none that it can read.
-func Read(header http.Header) (time.Duration, bool) {
+func RetryAfter(header http.Header) (time.Duration, bool) {
 	value := strings.TrimSpace(header.Get("Retry-After"))
 	if value == "" {
 		return 0, false
@@ -38,11 +37,11 @@ func Read(header http.Header) (time.Duration, bool) {
 	return min(max(until.Sub(now), 0), longest), true
 }
 
-// Asked returns the wait of a 429 or a 503, and zero for any other status.
-func Asked(status int, header http.Header) time.Duration {
+// AskedWait returns the wait of a 429 or a 503, and zero for any other status.
+func AskedWait(status int, header http.Header) time.Duration {
 	if status != http.StatusTooManyRequests && status != http.StatusServiceUnavailable {
 		return 0
 	}
-	wait, _ := Read(header)
+	wait, _ := RetryAfter(header)
 	return wait
 }

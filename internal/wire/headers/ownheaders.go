@@ -1,6 +1,4 @@
-// Package ownheaders names the request headers that a Session never takes from its
-// caller: those that it sets itself, and those that carry a trace.
-package ownheaders
+package headers
 
 import (
 	"net/http"
@@ -8,7 +6,7 @@ import (
 	"strings"
 )
 
-var names = [...]string{
+var ownNames = [...]string{
 	"Authorization", "DPoP", "Poppy-Session", "Poppy-Version", "Poppy-Extensions",
 	"Signature", "Signature-Input", "Signature-Agent",
 	// Tracing adds these beneath the application. One trace at two Companies would link a User's visits (§5.1).
@@ -16,19 +14,19 @@ var names = [...]string{
 	"Uber-Trace-Id", "Ot-Tracer-TraceId", "X-Amzn-Trace-Id", "X-Cloud-Trace-Context", "X-Datadog-Trace-Id", "X-Datadog-Tags", "Sentry-Trace",
 }
 
-// Has reports whether name, in any letter case, is one of them.
-func Has(name string) bool {
-	return slices.ContainsFunc(names[:], func(own string) bool {
+// IsOwn reports whether name, in any letter case, is one of them.
+func IsOwn(name string) bool {
+	return slices.ContainsFunc(ownNames[:], func(own string) bool {
 		return len(own) == len(name) && strings.EqualFold(own, name)
 	})
 }
 
-// Without returns a new Header with the rest of h, under canonical names. The
+// WithoutOwn returns a new Header with the rest of h, under canonical names. The
 // values are shared with h, and appending to one leaves h as it is.
-func Without(h http.Header) http.Header {
+func WithoutOwn(h http.Header) http.Header {
 	rest := make(http.Header, len(h))
 	for name, values := range h {
-		if Has(name) {
+		if IsOwn(name) {
 			continue
 		}
 		name = http.CanonicalHeaderKey(name)

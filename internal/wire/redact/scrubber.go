@@ -1,4 +1,4 @@
-package echo
+package redact
 
 import (
 	"encoding/base64"

@@ -1,5 +1,4 @@
-// Package clockskew compares this machine's clock with others'.
-package clockskew
+package clock
 
 import (
 	"net/http"
@@ -13,9 +12,9 @@ const tolerable = 30 * time.Second
 // future that a faster clock than this one wrote it.
 func Ahead(t time.Time) bool { return time.Until(t) >= tolerable }
 
-// Of returns how far this machine's clock is ahead of the Date in a response that
+// Skew returns how far this machine's clock is ahead of the Date in a response that
 // has just arrived. It returns zero for too little to get a signature refused.
-func Of(header http.Header) time.Duration {
+func Skew(header http.Header) time.Duration {
 	theirs, err := http.ParseTime(header.Get("Date"))
 	if skew := time.Since(theirs); err == nil && skew.Abs() >= tolerable {
 		return skew.Round(time.Second)

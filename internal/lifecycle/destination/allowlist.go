@@ -1,5 +1,4 @@
-// Package allowlist reads a list of Companies' domains as an application types it.
-package allowlist
+package destination
 
 import (
 	"slices"
@@ -8,12 +7,12 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 )
 
-// A List holds domains. An entry for the names below a domain starts with a dot.
-type List []string
+// A AllowList holds domains. An entry for the names below a domain starts with a dot.
+type AllowList []string
 
-// Parse reads domains, where "*.shop.example" stands for the names below shop.example.
-func Parse(domains []string) (List, error) {
-	var list List
+// ParseAllowList reads domains, where "*.shop.example" stands for the names below shop.example.
+func ParseAllowList(domains []string) (AllowList, error) {
+	var list AllowList
 	for _, typed := range domains {
 		rest, below := strings.CutPrefix(strings.TrimSpace(typed), "*.")
 		domain, err := discovery.ParseDomain(rest)
@@ -29,7 +28,7 @@ func Parse(domains []string) (List, error) {
 }
 
 // Has reports whether l lists a domain that [discovery.ParseDomain] returned.
-func (l List) Has(domain string) bool {
+func (l AllowList) Has(domain string) bool {
 	return slices.ContainsFunc(l, func(entry string) bool {
 		return entry == domain || entry[0] == '.' && strings.HasSuffix(domain, entry)
 	})
