@@ -24,7 +24,9 @@ var (
 	tableRow = regexp.MustCompile(`(?m)^\| ([A-Z]+\d+) \| ` + levels + ` \|(.*)$`)
 	// listItem matches "- **D1** MUST (3)" and "- **EX1** (MUST, core 3.3)".
 	listItem = regexp.MustCompile(`(?m)^- \*\*([A-Z]+\d+)\*\* \(?` + levels + `\b`)
-	citation = regexp.MustCompile("`(\\w+)\\.(Test\\w+)`")
+	// exemption matches the reasons for which a row needs no test.
+	exemption = regexp.MustCompile(`\*\*(The application's duty|Not met|Does not apply)`)
+	citation  = regexp.MustCompile("`(\\w+)\\.(Test\\w+)`")
 )
 
 func read(t *testing.T, file string) string {
@@ -101,8 +103,8 @@ func TestEveryRowSaysWhatHoldsIt(t *testing.T) {
 		if strings.Count(rest, "|") != 3 {
 			t.Errorf("%s lacks its section, its rule or what holds it", id)
 		}
-		if !citation.MatchString(rest) && !strings.Contains(rest, "**The application's duty") && !strings.Contains(rest, "**Not met") {
-			t.Errorf("%s names no test, and is neither the application's duty nor unmet", id)
+		if !citation.MatchString(rest) && !exemption.MatchString(rest) {
+			t.Errorf("%s names no test, and gives no reason", id)
 		}
 	}
 	if len(seen) == 0 {
@@ -111,13 +113,15 @@ func TestEveryRowSaysWhatHoldsIt(t *testing.T) {
 }
 
 func TestTheFirstParagraphCountsTheRows(t *testing.T) {
-	var alone, helped, duties, unmet int
+	var alone, helped, duties, unmet, inapplicable int
 	rows := tableRow.FindAllStringSubmatch(page(t), -1)
 	for _, row := range rows {
 		// A row counts by what its last cell says first: a duty that is followed by a test is still a duty.
 		switch held := strings.TrimSpace(strings.Split(row[3], "|")[2]); {
 		case strings.Contains(held, "**Not met"):
 			unmet++
+		case strings.HasPrefix(held, "**Does not apply"):
+			inapplicable++
 		case strings.HasPrefix(held, "**The application's duty"):
 			duties++
 		case strings.Contains(held, "**The application's duty"):
@@ -126,8 +130,8 @@ func TestTheFirstParagraphCountsTheRows(t *testing.T) {
 			alone++
 		}
 	}
-	want := fmt.Sprintf("Of the %d rows, the SDK holds %d alone and %d with the application's help. %d are the application's duty, and %d are not met",
-		len(rows), alone, helped, duties, unmet)
+	want := fmt.Sprintf("Of the %d rows, the SDK holds %d alone and %d with the application's help. %d are the application's duty, and %d are not met, wholly or in part. Rows that do not apply: %d.",
+		len(rows), alone, helped, duties, unmet, inapplicable)
 	if !strings.Contains(strings.Join(strings.Fields(page(t)), " "), want) {
 		t.Errorf("the page should say: %s", want)
 	}
