@@ -5,7 +5,8 @@
 //	go run . -vendor anthropic -model MODEL -client-id https://agent.example/agent.json -key key.pem shop.example
 //
 // The client ID has to serve the agent's documents first: see docs/identity.md.
-// Nothing is stored, so it signs out again before it ends.
+// Sign-ins and approvals are kept in the folder that -state names, so you stay
+// signed in until a run with -sign-out.
 package main
 
 import (
@@ -16,14 +17,15 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/poppygo/poppy-go/poppy/local"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/poppygo/poppy-go/session"
 )
 
-var errUsage = errors.New("usage: assistant -vendor anthropic|openai -model MODEL -client-id URL -key FILE DOMAIN")
+var errUsage = errors.New("usage: assistant -vendor anthropic|openai -model MODEL -client-id URL -key FILE [-state DIR] [-sign-out] DOMAIN")
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], poppy.Network{}, &terminal{bufio.NewScanner(os.Stdin), os.Stdout}); err != nil {
@@ -38,6 +40,8 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	name := flags.String("model", "", "the vendor's `name` for the model")
 	clientID := flags.String("client-id", "", "the `URL` of the agent's client metadata")
 	keyFile := flags.String("key", "", "the `file` with the agent's private key")
+	state := flags.String("state", "assistant-state", "the `folder` that keeps sign-ins and approvals")
+	signOut := flags.Bool("sign-out", false, "sign out before ending")
 	if flags.Parse(args) != nil || *name == "" || *clientID == "" || *keyFile == "" || flags.NArg() != 1 {
 		return errUsage
 	}
@@ -59,16 +63,27 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 		return fmt.Errorf("%s: %w", *keyFile, err)
 	}
 
-	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Store: store.NewMemory(), Network: network, Plugins: []poppy.Plugin{tools.Plugin(nil)}})
+	agent, err := local.Open(ctx, *state, poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network, Plugins: []poppy.Plugin{tools.Plugin(nil)}})
 	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
+		defer cancel()
+		err = errors.Join(err, agent.Close(ctx))
+	}()
+	if err := user.settleDoubts(ctx, agent.Agent); err != nil {
 		return err
 	}
 	s, err := agent.User("me").Open(ctx, flags.Arg(0), nil)
 	if err != nil {
 		return err
 	}
+	if *signOut {
+		defer func() { err = errors.Join(err, s.SignOut(ctx)) }()
+	}
 	set := tools.New(s, nil)
-	defer func() { err = errors.Join(err, set.Close(), s.SignOut(ctx), agent.Close(ctx)) }()
+	defer func() { err = errors.Join(err, set.Close()) }()
 
 	fmt.Fprintf(user, "What would you like to do at %s? End with Ctrl-D.\n", s.Company().Domain)
 	a := &assistant{model: m, set: set, user: user}

@@ -148,8 +148,8 @@ func TestTheLoopGoesThroughSignInAndApproval(t *testing.T) {
 				out := &screen{t: t, co: co}
 				user := &terminal{bufio.NewScanner(strings.NewReader("Cancel order 1001\nyes\n" + c.answer + "\n")), out}
 				network := poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true}
-				args := []string{"-vendor", vendor, "-model", "scripted", "-client-id", clientID, "-key", publish(t, co), co.Domain()}
-				if err := run(t.Context(), args, network, user); err != nil {
+				args := []string{"-vendor", vendor, "-model", "scripted", "-client-id", clientID, "-key", publish(t, co), "-state", t.TempDir()}
+				if err := run(t.Context(), append(args, co.Domain()), network, user); err != nil {
 					t.Fatalf("%v\n%s", err, out)
 				}
 
@@ -163,6 +163,12 @@ func TestTheLoopGoesThroughSignInAndApproval(t *testing.T) {
 					if strings.Contains(model.seen.String(), secret) {
 						t.Errorf("the model saw %q", secret)
 					}
+				}
+
+				kept := co.Stats().LiveGrants
+				err := run(t.Context(), append(args, "-sign-out", co.Domain()), network, user)
+				if err != nil || kept != 1 || co.Stats().LiveGrants != 0 {
+					t.Errorf("%d grants before a run with -sign-out, and %d after: %v", kept, co.Stats().LiveGrants, err)
 				}
 			})
 		}

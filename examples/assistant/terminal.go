@@ -3,10 +3,12 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -50,4 +52,30 @@ func (t *terminal) signIn(ctx context.Context, user *poppy.User, need *poppy.Sig
 		fmt.Fprintln(t, "The sign-in failed:", err)
 	}
 	return err == nil
+}
+
+// settleDoubts ends what an earlier run left in doubt, since that holds back the same action.
+func (t *terminal) settleDoubts(ctx context.Context, agent *poppy.Agent) error {
+	for doubt, err := range agent.InDoubt(ctx) {
+		if err != nil {
+			return err
+		}
+		id := doubt.Approval.ID
+		fmt.Fprintf(t, "The answer to this was lost in an earlier run:\n%s\n", doubt.Approval.Text())
+		switch _, err := doubt.User.Settle(ctx, id); {
+		case err == nil:
+			fmt.Fprintln(t, "It went through.")
+			continue
+		case !errors.Is(err, operations.ErrOutcomeUnknown):
+			fmt.Fprintln(t, err)
+			continue
+		}
+		answer, _ := t.ask("If you have checked, type performed or not_performed: ")
+		if outcome := operations.Outcome(answer); outcome == operations.Performed || outcome == operations.NotPerformed {
+			if err := doubt.User.Resolve(ctx, id, outcome); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

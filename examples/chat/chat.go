@@ -12,16 +12,17 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 )
 
-const help = "* /human asks for a person, /cancel withdraws that, /direct TEXT opens a Direct Conversation, /close closes, /quit leaves."
+const help = "* /human asks for a person, /cancel withdraws that, /direct TEXT opens a Direct Conversation, /close closes, /signout signs out, /quit leaves."
 
 // errLeft means that the input ended, or the program was interrupted, at a question.
 var errLeft = errors.New("the User has left")
 
 type chat struct {
 	screen
-	user   *poppy.User
-	client *conversation.Client
-	input  <-chan string
+	user    *poppy.User
+	session *poppy.Session
+	client  *conversation.Client
+	input   <-chan string
 
 	// conv is the conversation on the screen. If it is a Direct one, parent waits.
 	conv, parent *conversation.Conversation
@@ -139,6 +140,8 @@ func (c *chat) obey(ctx context.Context, line string) (err error) {
 		c.conv, err = c.client.Start(ctx, conversation.FromUser(line))
 	case !strings.HasPrefix(line, "/"):
 		_, err = c.conv.Send(ctx, conversation.FromUser(line))
+	case command == "/signout":
+		err = c.session.SignOut(ctx)
 	case c.conv == nil:
 		c.note("Say something first.")
 	case command == "/human":
@@ -206,6 +209,16 @@ func (c *chat) approve(ctx context.Context, id string) error {
 		c.note("Your approval was sent. The reply says what came of it.")
 	}
 	return err
+}
+
+// confirm asks about a message that the User did not write, at a Company without
+// Operations. A Company's own terms come as events, and go to approve.
+func (c *chat) confirm(ctx context.Context, approval *poppy.Approval) (poppy.Answer, error) {
+	yes, err := c.agrees(ctx, approval.Text()+"\nSend it?")
+	if !yes {
+		return poppy.No(), err
+	}
+	return poppy.Yes("typed"), nil
 }
 
 // agrees wants a command. A plain yes may have been typed before the question

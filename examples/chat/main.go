@@ -8,6 +8,9 @@
 // For a real one, publish the agent's documents (docs/identity.md), and run:
 //
 //	go run ./examples/chat -company shop.example -client-id https://agent.example/agent.json -key agent.pem
+//
+// Sign-ins and approvals there are kept in the folder that -state names, so you
+// stay signed in until you type /signout.
 package main
 
 import (
@@ -26,6 +29,7 @@ import (
 
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
+	"github.com/poppygo/poppy-go/poppy/local"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
@@ -34,7 +38,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Args[1:], os.Stdin, os.Stdout)
+	err := run(ctx, os.Args[1:], poppy.Network{}, os.Stdin, os.Stdout)
 	stop()
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "chat:", err)
@@ -42,11 +46,12 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, in io.Reader, out io.Writer) error {
+func run(ctx context.Context, args []string, network poppy.Network, in io.Reader, out io.Writer) (err error) {
 	flags := flag.NewFlagSet("chat", flag.ContinueOnError)
 	domain := flags.String("company", "", "the Company's `domain` (default: a test Company)")
 	clientID := flags.String("client-id", "", "the `URL` at which the agent's description is published")
 	keyFile := flags.String("key", "", "the `file` with the agent's private key")
+	state := flags.String("state", "chat-state", "the `folder` that keeps sign-ins and approvals at a real Company")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -65,18 +70,24 @@ func run(ctx context.Context, args []string, in io.Reader, out io.Writer) error 
 	if err != nil {
 		return fmt.Errorf("%s: %w", *keyFile, err)
 	}
-	agent, err := newAgent(*clientID, key, poppy.Network{})
+	agent, err := local.Open(ctx, *state, newConfig(*clientID, key, network))
 	if err != nil {
 		return err
 	}
-	return talk(ctx, agent, *domain, func(_ context.Context, url string) error {
+	defer func() {
+		// Closing saves a token that is being refreshed, so an interrupt must not cut it short.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 90*time.Second)
+		defer cancel()
+		err = errors.Join(err, agent.Close(ctx))
+	}()
+	return talk(ctx, agent.Agent, *domain, func(_ context.Context, url string) error {
 		_, err := fmt.Fprintf(out, "* To sign in, open this in your browser:\n  %s\n", url)
 		return err
 	}, in, out)
 }
 
 // demo talks to a test Company, at which the sign-in page is answered for the User.
-func demo(ctx context.Context, chat poppytest.ConversationOptions, in io.Reader, out io.Writer) error {
+func demo(ctx context.Context, chat poppytest.ConversationOptions, in io.Reader, out io.Writer) (err error) {
 	co, err := poppytest.New(&poppytest.Options{Conversations: chat})
 	if err != nil {
 		return err
@@ -87,10 +98,13 @@ func demo(ctx context.Context, chat poppytest.ConversationOptions, in io.Reader,
 		return err
 	}
 	const clientID = "https://agent.example/agent.json"
-	agent, err := newAgent(clientID, key, poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true})
+	config := newConfig(clientID, key, poppy.Network{RootCAs: co.RootCAs(), DialContext: co.DialContext, InsecureAllowAnyAddress: true})
+	config.Store = store.NewMemory() // The Company ends with this process too.
+	agent, err := poppy.New(config)
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, agent.Close(context.WithoutCancel(ctx))) }()
 	co.AddAgent(clientID, agent.Handler())
 	fmt.Fprintln(out, `* This is a test Company. Try "copper kettle", "returns", "cancel order 1001" or "specialist".`)
 	return talk(ctx, agent, co.Domain(), func(ctx context.Context, url string) error {
@@ -99,30 +113,28 @@ func demo(ctx context.Context, chat poppytest.ConversationOptions, in io.Reader,
 	}, in, out)
 }
 
-func newAgent(clientID string, key crypto.Signer, network poppy.Network) (*poppy.Agent, error) {
-	return poppy.New(poppy.Config{
+func newConfig(clientID string, key crypto.Signer, network poppy.Network) poppy.Config {
+	return poppy.Config{
 		ClientID: clientID, Name: "Chat", Keys: []crypto.Signer{key}, Network: network,
-		Store:   store.NewMemory(),
 		Plugins: []poppy.Plugin{conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true, ShowsDisclosures: true})},
-	})
+	}
 }
 
 func talk(ctx context.Context, agent *poppy.Agent, domain string, open func(context.Context, string) error, in io.Reader, out io.Writer) (err error) {
-	defer func() { err = errors.Join(err, agent.Close(context.WithoutCancel(ctx))) }()
-	user := agent.User("me")
-	s, err := user.Open(ctx, domain, &poppy.SessionOptions{
+	c := &chat{user: agent.User("me"), input: readLines(in), screen: screen{out: out}}
+	c.session, err = c.user.Open(ctx, domain, &poppy.SessionOptions{
 		OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 			return signin.Direct{Open: open}, nil
 		},
+		OnApproval: c.confirm,
 	})
 	if err != nil {
 		return err
 	}
-	client, err := conversation.New(s, nil)
+	c.client, err = conversation.New(c.session, nil)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "* Chatting with %s.\n%s\n", s.Company().Domain, help)
-	c := &chat{user: user, client: client, input: readLines(in), screen: screen{out: out}}
+	fmt.Fprintf(out, "* Chatting with %s.\n%s\n", c.session.Company().Domain, help)
 	return c.loop(ctx)
 }

@@ -1,10 +1,16 @@
 package main
 
 import (
+	"crypto/x509"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
@@ -63,8 +69,52 @@ func TestAPreviewIsCompletedOrReplaced(t *testing.T) {
 }
 
 func TestARealCompanyNeedsAllItsFlags(t *testing.T) {
-	err := run(t.Context(), []string{"-company", "shop.example"}, nil, nil)
+	err := run(t.Context(), []string{"-company", "shop.example"}, poppy.Network{}, nil, nil)
 	if err == nil || !strings.Contains(err.Error(), "-client-id") {
 		t.Fatal(err)
+	}
+}
+
+// A consentingScreen is read by someone who opens each sign-in link on it.
+type consentingScreen struct {
+	strings.Builder
+	open func(link string) error
+}
+
+var signInLink = regexp.MustCompile(`https://id\.shop\.example/\S+`)
+
+func (s *consentingScreen) Write(p []byte) (int, error) {
+	s.Builder.Write(p)
+	if link := signInLink.Find(p); link != nil {
+		return len(p), s.open(string(link))
+	}
+	return len(p), nil
+}
+
+func TestChat_StateFolderAtACompanyWithoutOperations(t *testing.T) {
+	co := poppytest.Start(t, &poppytest.Options{NoOperations: true})
+	agenttest.New(t, co) // publishes the documents for the key
+	der, err := x509.MarshalPKCS8PrivateKey(agenttest.Key())
+	if err != nil {
+		t.Fatal(err)
+	}
+	keyFile := filepath.Join(t.TempDir(), "key.der")
+	if err := os.WriteFile(keyFile, der, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"-company", co.Domain(), "-client-id", agenttest.ClientID, "-key", keyFile, "-state", t.TempDir()}
+	for _, step := range []struct {
+		typed, want string
+		grants      int
+	}{
+		{"cancel order 1001\n", "Order 1001 is cancelled.", 1},
+		{"orders\nspecialist\nno\n/yes\n", "Send it?", 1},
+		{"/signout\n", "Chatting with", 0},
+	} {
+		out := &consentingScreen{open: func(link string) error { return co.Consent(t.Context(), link) }}
+		err := run(t.Context(), args, agenttest.Config(co).Network, strings.NewReader(step.typed), out)
+		if err != nil || !strings.Contains(out.String(), step.want) || co.Stats().LiveGrants != step.grants {
+			t.Fatalf("after %q: %v, %+v\n%s", step.typed, err, co.Stats(), out)
+		}
 	}
 }

@@ -5,8 +5,8 @@
 //	go run ./examples/connect -client-id … -key … shop.example cancelOrder '{"order_id":"1001"}'
 //
 // With no operation it lists them. The client ID has to serve the agent's
-// documents first: see docs/identity.md. Nothing is stored, so it signs out again
-// before it ends.
+// documents first: see docs/identity.md. Sign-ins and approvals are kept in the
+// folder that -state names, so you stay signed in until a run with -sign-out.
 package main
 
 import (
@@ -21,15 +21,17 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"time"
 
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/local"
 	"github.com/poppygo/poppy-go/poppy/openapi"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
 
-var errUsage = errors.New("usage: connect -client-id URL -key FILE DOMAIN [OPERATION [ARGUMENTS-AS-JSON]]")
+var errUsage = errors.New("usage: connect -client-id URL -key FILE [-state DIR] [-sign-out] DOMAIN [OPERATION [ARGUMENTS-AS-JSON]]")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -45,6 +47,8 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	flags := flag.NewFlagSet("connect", flag.ContinueOnError)
 	clientID := flags.String("client-id", "", "the `URL` of the agent's client metadata")
 	keyFile := flags.String("key", "", "the `file` with the agent's private key")
+	state := flags.String("state", "connect-state", "the `folder` that keeps sign-ins and approvals")
+	signOut := flags.Bool("sign-out", false, "sign out before ending")
 	if flags.Parse(args) != nil || *clientID == "" || *keyFile == "" || flags.NArg() < 1 || flags.NArg() > 3 {
 		return errUsage
 	}
@@ -52,8 +56,17 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	if err != nil {
 		return err
 	}
-	agent, err := poppy.New(poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Store: store.NewMemory(), Network: network})
+	agent, err := local.Open(ctx, *state, poppy.Config{ClientID: *clientID, Keys: []crypto.Signer{key}, Network: network})
 	if err != nil {
+		return err
+	}
+	defer func() {
+		// Closing saves a token that is being refreshed, so an interrupt must not cut it short.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 90*time.Second)
+		defer cancel()
+		err = errors.Join(err, agent.Close(ctx))
+	}()
+	if err := user.settleDoubts(ctx, agent.Agent); err != nil {
 		return err
 	}
 
@@ -61,10 +74,9 @@ func run(ctx context.Context, args []string, network poppy.Network, user *termin
 	if err != nil {
 		return err
 	}
-	defer func() {
-		ctx := context.WithoutCancel(ctx)
-		err = errors.Join(err, s.SignOut(ctx), agent.Close(ctx))
-	}()
+	if *signOut {
+		defer func() { err = errors.Join(err, s.SignOut(context.WithoutCancel(ctx))) }()
+	}
 	fmt.Fprintf(user, "Found %q at %s, on Poppy %s\n", s.Company().Name, s.Company().Domain, s.Company().Version)
 
 	api, err := openapi.Connect(ctx, s, nil)
@@ -128,4 +140,31 @@ func (t *terminal) approve(_ context.Context, approval *poppy.Approval) (poppy.A
 		return poppy.Yes("typed"), nil
 	}
 	return poppy.No(), nil
+}
+
+// settleDoubts ends what an earlier run left in doubt, since that holds back the same action.
+func (t *terminal) settleDoubts(ctx context.Context, agent *poppy.Agent) error {
+	for doubt, err := range agent.InDoubt(ctx) {
+		if err != nil {
+			return err
+		}
+		id := doubt.Approval.ID
+		fmt.Fprintf(t, "The answer to this was lost in an earlier run:\n%s\n", doubt.Approval.Text())
+		switch _, err := doubt.User.Settle(ctx, id); {
+		case err == nil:
+			fmt.Fprintln(t, "It went through.")
+			continue
+		case !errors.Is(err, operations.ErrOutcomeUnknown):
+			fmt.Fprintln(t, err)
+			continue
+		}
+		fmt.Fprint(t, "If you have checked, type performed or not_performed: ")
+		answer, _ := t.in.ReadString('\n')
+		if outcome := operations.Outcome(strings.TrimSpace(answer)); outcome == operations.Performed || outcome == operations.NotPerformed {
+			if err := doubt.User.Resolve(ctx, id, outcome); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -32,7 +32,7 @@ func (s *screen) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func connect(t *testing.T, co *poppytest.Company, typed string, args ...string) (string, error) {
+func connect(t *testing.T, co *poppytest.Company, state, typed string, args ...string) (string, error) {
 	agenttest.New(t, co) // publishes the documents for the key
 	der, err := x509.MarshalPKCS8PrivateKey(agenttest.Key())
 	if err != nil {
@@ -43,32 +43,60 @@ func connect(t *testing.T, co *poppytest.Company, typed string, args ...string) 
 		t.Fatal(err)
 	}
 	out := &screen{open: func(link string) error { return co.Consent(t.Context(), link) }}
-	err = run(t.Context(), append([]string{"-client-id", agenttest.ClientID, "-key", keyFile}, args...),
+	err = run(t.Context(), append([]string{"-client-id", agenttest.ClientID, "-key", keyFile, "-state", state}, args...),
 		agenttest.Config(co).Network, &terminal{bufio.NewReader(strings.NewReader(typed)), out})
 	return out.String(), err
 }
 
-func TestConnectSignsInAsksAndSignsOut(t *testing.T) {
-	co := poppytest.Start(t, nil)
-	cancel := []string{" Shop.Example ", "cancelOrder", `{"order_id":"1001","body":{}}`}
-	if _, err := connect(t, co, "", cancel...); !errors.Is(err, operations.ErrNotPerformed) || len(co.Approvals()) != 0 {
-		t.Fatalf("with no answer: %v", err)
+var cancelOrder = []string{" Shop.Example ", "cancelOrder", `{"order_id":"1001","body":{}}`}
+
+var companies = map[string]poppytest.Options{"Operations": {}, "no Operations": {NoOperations: true}}
+
+func TestConnect_AsksAndKeepsTheSignIn(t *testing.T) {
+	for name, opts := range companies {
+		t.Run(name, func(t *testing.T) {
+			co := poppytest.Start(t, &opts)
+			state := t.TempDir()
+			if _, err := connect(t, co, state, "", cancelOrder...); !errors.Is(err, operations.ErrNotPerformed) || len(co.Performed()) != 0 {
+				t.Fatalf("with no answer: %v", err)
+			}
+			shown, err := connect(t, co, state, "yes\r\n", cancelOrder...)
+			if err != nil || !strings.Contains(shown, "1001") || !strings.Contains(shown, `"cancelled"`) {
+				t.Fatalf("%v\n%s", err, shown)
+			}
+			if stats := co.Stats(); co.TimesPerformed("cancelOrder") != 1 || stats.SignIns != 1 || stats.LiveGrants != 1 {
+				t.Errorf("%+v", stats)
+			}
+			if _, err := connect(t, co, state, "", "-sign-out", "shop.example"); err != nil || co.Stats().LiveGrants != 0 {
+				t.Errorf("signing out: %v, %+v", err, co.Stats())
+			}
+		})
 	}
-	shown, err := connect(t, co, "yes\r\n", cancel...)
-	if err != nil || !strings.Contains(shown, "Cancel order 1001") || !strings.Contains(shown, `"cancelled"`) {
-		t.Fatalf("%v\n%s", err, shown)
+}
+
+func TestConnect_DoubtOutlastsARun(t *testing.T) {
+	co := poppytest.Start(t, &poppytest.Options{NoOperations: true})
+	state := t.TempDir()
+	if _, err := connect(t, co, state, "no\n", cancelOrder...); !errors.Is(err, operations.ErrNotPerformed) {
+		t.Fatal(err)
 	}
-	if stats := co.Stats(); co.TimesPerformed("cancelOrder") != 1 || stats.SignIns != 2 || stats.LiveGrants != 0 {
-		t.Errorf("%+v", stats)
+	co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "/v1/orders/1001/cancel"})
+	for _, typed := range []string{"yes\n", "\nyes\n"} {
+		if shown, err := connect(t, co, state, typed, cancelOrder...); !errors.Is(err, operations.ErrOutcomeUnknown) || len(co.Performed()) != 0 {
+			t.Fatalf("%v\n%s", err, shown)
+		}
+	}
+	if shown, err := connect(t, co, state, "not_performed\nyes\n", cancelOrder...); err != nil || co.TimesPerformed("cancelOrder") != 1 {
+		t.Errorf("%v\n%s", err, shown)
 	}
 }
 
 func TestConnectListsOperationsOrShowsItsUsage(t *testing.T) {
 	co := poppytest.Start(t, nil)
-	if shown, err := connect(t, co, "", "shop.example"); err != nil || !strings.Contains(shown, "listOrders") {
+	if shown, err := connect(t, co, t.TempDir(), "", "shop.example"); err != nil || !strings.Contains(shown, "listOrders") {
 		t.Errorf("%v\n%s", err, shown)
 	}
-	if _, err := connect(t, co, ""); !errors.Is(err, errUsage) {
+	if _, err := connect(t, co, t.TempDir(), ""); !errors.Is(err, errUsage) {
 		t.Errorf("with no domain: %v", err)
 	}
 }

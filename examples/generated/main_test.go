@@ -26,3 +26,12 @@ func TestAGeneratedClientSignsInAndApprovesThroughTheSession(t *testing.T) {
 		})
 	}
 }
+
+func TestGenerated_CompanyWithoutOperations(t *testing.T) {
+	company := poppytest.Start(t, &poppytest.Options{NoOperations: true})
+	var out strings.Builder
+	err := run(t.Context(), company, &out)
+	if err != nil || strings.Count(out.String(), "Approving") != 1 || company.TimesPerformed("cancelOrder") != 1 {
+		t.Errorf("%v\n%s", err, &out)
+	}
+}

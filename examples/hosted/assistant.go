@@ -58,6 +58,12 @@ func (a *assistant) handler() http.Handler {
 	mux.Handle("POST /approvals/{id}/deny", a.action(func(ctx context.Context, user *poppy.User, id string) error {
 		return user.Deny(ctx, id)
 	}))
+	// A confirmed request is never sent twice, so only the User can end its doubt.
+	for _, outcome := range []operations.Outcome{operations.Performed, operations.NotPerformed} {
+		mux.Handle("POST /approvals/{id}/"+string(outcome), a.action(func(ctx context.Context, user *poppy.User, id string) error {
+			return user.Resolve(ctx, id, outcome)
+		}))
+	}
 	// Another site must not be able to press Approve.
 	return http.NewCrossOriginProtection().Handler(mux)
 }

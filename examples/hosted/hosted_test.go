@@ -68,8 +68,8 @@ func (b browser) logIn(name string) {
 
 func (b browser) text(selector chromedp.CSS) string { return get(b, chromedp.Text(selector)) }
 
-func TestSignInAndApprovalCrossInstancesInABrowser(t *testing.T) {
-	co := poppytest.Start(t, &poppytest.Options{Name: hostileName})
+// signedInToCancel returns a browser in which Alice has signed in, and pressed Cancel.
+func signedInToCancel(t *testing.T, co *poppytest.Company) browser {
 	b := newBrowser(t, co)
 	shutDown, err := deploy(t.Context(), co, filepath.Join(t.TempDir(), "agent.db"))
 	if err != nil {
@@ -90,7 +90,26 @@ func TestSignInAndApprovalCrossInstancesInABrowser(t *testing.T) {
 	b.press(".cancel") // Reading orders was granted; changing them was not.
 	signIn()
 	b.press(".cancel")
+	return b
+}
 
+func TestConfirmation_LostAnswerIsResolved(t *testing.T) {
+	co := poppytest.Start(t, &poppytest.Options{NoOperations: true})
+	b := signedInToCancel(t, co)
+	if card := b.text(".approval"); !strings.Contains(card, "Confirm this request") || co.TimesPerformed("cancelOrder") != 0 {
+		t.Fatalf("the card reads:\n%s", card)
+	}
+	co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/orders/1001/cancel"})
+	b.press(".approve")
+	b.press(".performed")
+	if ledger := b.text("#ledger"); !strings.Contains(ledger, "performed checked") || co.TimesPerformed("cancelOrder") != 1 {
+		t.Errorf("the ledger reads:\n%s", ledger)
+	}
+}
+
+func TestSignInAndApprovalCrossInstancesInABrowser(t *testing.T) {
+	co := poppytest.Start(t, &poppytest.Options{Name: hostileName})
+	b := signedInToCancel(t, co)
 	if card := b.text(".approval"); !strings.Contains(card, hostileName) || !strings.Contains(card, "Cancel order 1001") {
 		t.Errorf("the card reads:\n%s", card)
 	}
