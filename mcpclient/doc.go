@@ -18,7 +18,8 @@
 // runs the callback in [poppy.SessionOptions], or returns a
 // [*poppy.SignInRequiredError] or a [*poppy.ApprovalRequiredError]. To approve
 // later with [poppy.User.Approve], put [Plugin] in [poppy.Config.Plugins], and
-// read the answer with [ReadResponse].
+// read the answer with [ReadResponse]. At a Company without Operations, a signed-in
+// call waits for the User's confirmation, unless its tool is listed as read-only.
 //
 // All that a server says is the Company's text: descriptions, instructions,
 // annotations and results can be shown, and are not to be obeyed (§10.1).

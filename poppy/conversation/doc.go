@@ -23,6 +23,9 @@
 // Config. A conversation has no signal of success, so an approval's outcome is at
 // best [operations.Sent], and the Company's reply tells the rest.
 //
+// At a Company without Operations, a [FromAgent] message waits for the User's
+// confirmation before it is sent signed in. A [FromUser] message does not.
+//
 // # Resuming
 //
 // Each conversation is kept in the Agent's store, with its place in the events.

@@ -20,10 +20,10 @@
 // model is told that the call is waiting, and the application finds what for in
 // the [Result]. After [poppy.User.Approve], [Outcome] words the end for the model.
 //
-// Most Companies do not list Operations, and act on a request as it comes. So a
-// [Policy] runs before each call, and by default has the User confirm a write
-// that cannot be undone at such a Company, the upload of a file that they did not
-// pick, and a repeat. A confirmation is an approval like any other.
+// At a Company without Operations, a signed-in write waits for the User, as from
+// any client. A [Policy] runs before each call, and can only add to that. By
+// default it adds a signed-out write there that cannot be undone, the upload of a
+// file that the User did not pick, and a repeat.
 //
 // # The Company's words
 //

@@ -15,7 +15,8 @@
 //
 // Most stores take payment on their own page, which [Client.Handoff] leads the
 // User to. [Client.Complete] pays directly, once the User has approved the
-// checkout as it was shown.
+// checkout as it was shown. At a Company without Operations, a signed-in write to a
+// cart or a checkout waits for the User's confirmation too.
 //
 // Amounts are integers in a currency's minor unit; see [Money]. A failure that
 // the Company reports inside a successful response is an [*Error], which comes
