@@ -1,25 +1,82 @@
 // Package strictjson reads JSON so that no two readers can disagree on what a
-// document says. It forgives how the text was saved, and refuses what is
-// ambiguous. Its cost is linear in the size of the input.
+// document says. It forgives a byte-order mark, and refuses what is ambiguous.
+// Its cost is linear in the size of the input.
 package strictjson
 
 import (
 	"bytes"
-	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"reflect"
-	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
+
+const maxDepth = 200
+
+var (
+	// halfPairs reads an escaped half of a surrogate pair as U+FFFD. JavaScript
+	// writes one when it cuts a string inside an emoji.
+	halfPairs = jsontext.AllowInvalidUTF8(true)
+
+	// decoding fills a value as encoding/json does, for which our types and the
+	// application's are written, but for the case of names.
+	decoding = jsonv2.JoinOptions(
+		jsonv1.DefaultOptionsV1(),
+		jsonv2.MatchCaseInsensitiveNames(false),
+		jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+			jsonv2.UnmarshalFromFunc(decodeAny),
+			jsonv2.UnmarshalFunc(decodeNumber),
+		)),
+	)
+)
+
+// Clean returns data as UTF-8 with no byte-order mark. It reads UTF-8, and the
+// UTF-16 that a mark announces.
+func Clean(data []byte) ([]byte, error) {
+	text := plaintext.Decode(data)
+	if !plaintext.IsText(text) {
+		return nil, encodingError(text)
+	}
+	return text, nil
+}
 
 // Check reports whether data is exactly one JSON value in UTF-8, with no duplicate
 // member names and no nesting past 200 levels. Its errors give a line and a
 // column, never the text, which may be secret.
 func Check(data []byte) error {
-	s := scanner{data: data}
-	return s.document(nil)
+	if !plaintext.IsText(data) {
+		return encodingError(data)
+	}
+	// IsValid allocates nothing, but has no depth limit to set and gives no reason.
+	brackets := bytes.Count(data, []byte("{")) + bytes.Count(data, []byte("["))
+	if brackets <= maxDepth && jsontext.Value(data).IsValid(halfPairs) {
+		return nil
+	}
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(data), halfPairs)
+	for {
+		if _, err := tokens.ReadToken(); err != nil {
+			return explainSyntax(err, data)
+		}
+		switch depth := tokens.StackDepth(); {
+		case depth > maxDepth:
+			return invalid(data, int(tokens.InputOffset())-1, fmt.Sprintf("nesting is past the limit of %d levels", maxDepth))
+		case depth == 0:
+			return checkEnd(data, int(tokens.InputOffset()))
+		}
+	}
+}
+
+func checkEnd(data []byte, end int) error {
+	rest := bytes.TrimLeft(data[end:], " \t\r\n")
+	if len(rest) > 0 {
+		return invalid(data, len(data)-len(rest), "more text follows the value")
+	}
+	return nil
 }
 
 // Unmarshal applies [Clean] and [Check], then decodes data into v, with numbers in
@@ -27,66 +84,46 @@ func Check(data []byte) error {
 // names match exactly; others are ignored. A type with its own UnmarshalJSON gets
 // its part of the text unchanged, and should call Unmarshal in turn.
 func Unmarshal(data []byte, v any) error {
-	data, err := Clean(data)
-	if err != nil {
+	data = plaintext.Decode(data)
+	if err := Check(data); err != nil {
 		return err
 	}
-	s := scanner{data: data}
-	if err := s.document(shapeOf(v)); err != nil {
-		return err
-	}
-	visible := data
-	if s.masked != nil {
-		visible = s.masked
-	}
-	decoder := json.NewDecoder(bytes.NewReader(visible))
-	decoder.UseNumber()
-	if err := decoder.Decode(v); err != nil {
-		return explain(err, data)
+	if err := jsonv2.Unmarshal(data, v, decoding); err != nil {
+		return explainDecoding(err, data)
 	}
 	return nil
 }
 
-// A decodeError rewords an error of encoding/json, whose own text names Go types
-// and can quote the document at any length.
-type decodeError struct {
-	message string
-	cause   error
+// decodeAny keeps a number's digits, and leaves any other value to json/v2.
+func decodeAny(in *jsontext.Decoder, v *any) error {
+	if in.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	digits, err := in.ReadValue()
+	*v = json.Number(digits)
+	return err
 }
 
-func (e *decodeError) Error() string { return e.message }
-func (e *decodeError) Unwrap() error { return e.cause }
+// decodeNumber fills a [json.Number], which json/v2 would take for a string.
+func decodeNumber(value []byte, n *json.Number) error { return json.Unmarshal(value, n) }
 
-func explain(err error, data []byte) error {
-	mismatch, ok := err.(*json.UnmarshalTypeError) //nolint:errorlint // one that is wrapped was explained by a nested Unmarshal
-	if !ok {
-		return &decodeError{plaintext.Line(plaintext.Shorten(err.Error(), 300)), err}
+// An Object is a JSON object whose members stay as they were written.
+type Object map[string]json.RawMessage
+
+// Members returns the members of a JSON object, or nil for anything else. It also
+// reads what [Check] refuses as ambiguous, so that a caller can tell what kind of
+// message it is refusing.
+func Members(data []byte) Object {
+	var members Object
+	if jsonv2.Unmarshal(data, &members, halfPairs, jsontext.AllowDuplicateNames(true)) != nil {
+		return nil
 	}
-	subject := "the value"
-	if mismatch.Field != "" {
-		subject = plaintext.Quote(mismatch.Field)
-	}
-	found, _, _ := strings.Cut(mismatch.Value, " ")
-	return &decodeError{fmt.Sprintf("unexpected JSON %s near %s: %s must be %s",
-		found, position(data, int(mismatch.Offset)-1), subject, describe(mismatch.Type)), err}
+	return members
 }
 
-func describe(t reflect.Type) string {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	zero := reflect.Zero(t)
-	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[json.Number]() || zero.CanFloat():
-		return "a number"
-	case kind == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
-		return "a string"
-	case zero.CanInt() || zero.CanUint():
-		return "a whole number that fits in " + kind.String()
-	case kind == reflect.Bool:
-		return "true or false"
-	case kind == reflect.Slice || kind == reflect.Array:
-		return "an array"
-	}
-	return "an object"
+// Text returns a member that is a string. Any other type counts as absent.
+func (o Object) Text(name string) string {
+	var text string
+	_ = jsonv2.Unmarshal(o[name], &text, halfPairs)
+	return text
 }

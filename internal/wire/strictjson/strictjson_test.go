@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -20,38 +21,39 @@ func wantError(t *testing.T, input any, err error, want string) {
 	}
 }
 
+// encodings returns text as it is, and with a byte-order mark in each encoding that has one.
 func encodings(text string) [][]byte {
-	all := [][]byte{[]byte(text)}
+	all := [][]byte{[]byte(text), []byte("\uFEFF" + text)}
 	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		in16, _ := binary.Append(nil, order, utf16.Encode([]rune(text)))
-		in32, _ := binary.Append(nil, order, []rune(text))
-		all = append(all, in16, in32)
+		in16, _ := binary.Append(nil, order, utf16.Encode([]rune("\uFEFF"+text)))
+		all = append(all, in16)
 	}
 	return all
 }
 
-func TestCleanReadsEveryUnicodeEncoding(t *testing.T) {
-	for _, text := range []string{"{\"name\":\r\n\"Café 😀\"}", `"一"`, "7"} {
-		for _, mark := range []string{"", "\uFEFF", "\uFEFF\uFEFF"} {
-			for _, data := range encodings(mark + text) {
-				if got, err := Clean(data); string(got) != text || err != nil {
-					t.Errorf("% x: %q, %v", data, got, err)
-				}
+func TestClean_ByteOrderMarks(t *testing.T) {
+	for _, text := range []string{"{\"name\":\r\n\"Café 😀\"}", `"一"`, "7", ""} {
+		for _, data := range encodings(text) {
+			if got, err := Clean(data); string(got) != text || err != nil {
+				t.Errorf("% x: %q, %v", data, got, err)
 			}
 		}
 	}
 }
 
-func TestCleanNamesWhatItCannotRead(t *testing.T) {
+func TestClean_OtherEncodings(t *testing.T) {
 	for data, want := range map[string]string{
 		"{\n\"hunter2\xe9\"":            "not UTF-8 at line 2, column 9",
-		"\x1f\x8b\x08\x00":              "gzip",
-		"\xff\xfe{\x00}":                "UTF-16",
-		"\xff\xfe\x00\xd8a\x00":         "UTF-16",
-		"{\x00\x00\x00\xff\xff\xff\xff": "UTF-32",
+		"\x1f\x8b\x08\x00":              "compressed",
+		"{\x00}\x00":                    "UTF-16 with no byte-order mark",
+		"\x00{\x00}":                    "UTF-16 with no byte-order mark",
+		"\xff\xfe\x00\x007\x00\x00\x00": "UTF-32",
+		"\x00\x00\xfe\xff\x00\x00\x007": "UTF-32",
+		"7\x00\x00\x00":                 "UTF-32",
 	} {
 		_, err := Clean([]byte(data))
 		wantError(t, data, err, want)
+		wantError(t, data, Unmarshal([]byte(data), new(any)), want)
 	}
 }
 
@@ -67,25 +69,27 @@ var refused = map[string]string{
 	" \n":                           "empty",
 	"<html>hunter2":                 "HTML",
 	`{"a":"hunter2`:                 "cut short",
-	"{\n  \"é\": hunter2}":          "line 2, column 8: expected a value",
-	`{"a":1,}`:                      "member name in double quotes (remove the trailing comma)",
-	`[1, ]`:                         "trailing comma",
+	"{\n  \"é\": hunter2}":          "line 2, column 8: invalid character at start of value",
+	`{"a":1,}`:                      "extra comma",
+	`[1, ]`:                         "extra comma",
 	"// hunter2\n{}":                "no comments",
 	`{} /* hunter2 */`:              "no comments",
 	"```json\n{}\n```":              "Markdown fence",
 	`{“hunter2”:1}`:                 "straight double quotes",
 	"{\u00a0}":                      "no-break space",
-	`[1 2]`:                         "a comma",
-	`{"a" 1}`:                       "a colon",
+	`[1 2]`:                         "expecting ',' or ']'",
+	`{"a" 1}`:                       "expecting ':'",
 	`{} hunter2`:                    "more text",
-	"{}\x00":                        "more text",
+	"{}\x00":                        "not UTF-8",
+	"\uFEFF{}":                      "byte-order mark",
+	`{'a':1}`:                       "invalid character at start of value (JSON takes only straight",
 	`01`:                            "more text",
-	`[1.]`:                          "a digit",
-	`[-]`:                           "a digit",
-	`[1e+]`:                         "a digit",
+	`[1.]`:                          "digit",
+	`[-]`:                           "digit",
+	`[1e+]`:                         "digit",
 	`"\x"`:                          "escape",
-	`"\u12g4"`:                      "hexadecimal",
-	"\"a\nb\"":                      "closing quote",
+	`"\u12g4"`:                      "invalid escape sequence in string",
+	"\"a\nb\"":                      "control character",
 	"\"\xff\"":                      "not UTF-8",
 	`{"hunter2":1,"hunter2":2}`:     "column 14: duplicate",
 	`[{"x":{"a":1,"\u0061":2}}]`:    "duplicate",
@@ -98,6 +102,7 @@ var refused = map[string]string{
 var accepted = []string{
 	`null`, ` [true, false, -0.5E+3, 0, "\"\\\/\b\f\n\r\t\u00e9", {}, [ ]] `,
 	`{"a":{"a":1},"A":[{"a":1},{"a":2}],"":0}`,
+	`"cut \ud83d"`,
 	wideObject(40, "new"),
 	strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth),
 }
@@ -143,7 +148,7 @@ func TestUnmarshalMatchesNamesExactly(t *testing.T) {
 		ByName: map[string][1]document{"Kind": {{Kind: "right"}}},
 		Raw:    json.RawMessage(`{"Kind": 1}`), Open: map[string]any{"Kind": json.Number("9007199254740993")},
 	}
-	for _, data := range encodings("\uFEFF" + text) {
+	for _, data := range encodings(text) {
 		before := bytes.Clone(data)
 		var direct, held document
 		var holder any = &held
@@ -168,6 +173,45 @@ func TestUnmarshalExplainsAWrongTypeAndNeverTheValue(t *testing.T) {
 		wantError(t, text, err, want)
 		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); !ok {
 			t.Errorf("%q: the cause is lost", text)
+		}
+	}
+}
+
+func TestUnmarshal_AgreesWithEncodingJSON(t *testing.T) {
+	type values struct {
+		Text   string
+		Number json.Number
+		Open   []any
+		Raw    json.RawMessage
+		Wait   time.Duration
+		When   time.Time
+		Pair   [2]int
+		Bytes  []byte
+	}
+	for _, text := range []string{
+		`null`, `{"Text":null,"Number":null,"Raw":null,"Open":null}`, `{"Text":"cut \ud83d"}`,
+		`{"Number":0.10,"Open":[1e999,{"a":[-0,12345678901234567890]}]}`, `{"Number":"7"}`, `{"Number":"seven"}`, `{"Number":true}`,
+		`{"Wait":5,"When":"2026-01-02T3:04:05Z","Pair":[1],"Bytes":"aGk="}`,
+		`{"Pair":"wrong","Text":"read all the same"}`,
+	} {
+		got, want := values{Text: "kept"}, values{Text: "kept"}
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		err, wantErr := Unmarshal([]byte(text), &got), decoder.Decode(&want)
+		if !reflect.DeepEqual(got, want) || (err == nil) != (wantErr == nil) {
+			t.Errorf("%s: got %+v, %v; want %+v, %v", text, got, err, want, wantErr)
+		}
+	}
+}
+
+func TestMembers(t *testing.T) {
+	members := Members([]byte(`{"a":"first","a":"last","A":1.0,"latin":"caf` + "\xe9" + `"}`))
+	if members.Text("a") != "last" || members.Text("A") != "" || members.Text("none") != "" || string(members["A"]) != "1.0" {
+		t.Errorf("got %q", members)
+	}
+	for _, text := range []string{"", "null", "[]", `{"a":1`, `{"a":1} 2`} {
+		if members := Members([]byte(text)); members != nil {
+			t.Errorf("%q: got %q", text, members)
 		}
 	}
 }
@@ -202,9 +246,8 @@ func FuzzCheckAgreesWithEncodingJSON(f *testing.F) {
 func FuzzCleanReadsEveryEncodingAlike(f *testing.F) {
 	f.Add(`"é😀"`)
 	f.Fuzz(func(t *testing.T, rest string) {
-		// A NUL second is how a wider encoding is told.
-		text := "[ " + strings.ToValidUTF8(rest, "")
-		for _, data := range append(encodings(text), encodings("\uFEFF"+text)...) {
+		text := "[ " + strings.ReplaceAll(strings.ToValidUTF8(rest, ""), "\x00", "")
+		for _, data := range encodings(text) {
 			if got, err := Clean(data); err != nil || string(got) != text {
 				t.Errorf("% x: got %q, %v", data, got, err)
 			}
