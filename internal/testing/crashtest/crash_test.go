@@ -17,6 +17,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -32,13 +33,13 @@ func TestKilledProcessesDoNothingTwiceOnSQLite(t *testing.T) {
 	run(t, filepath.Join(t.TempDir(), "agent.db"), false)
 }
 
-func TestKilledProcessesDoNothingTwiceOnPostgreSQL(t *testing.T) { run(t, testenv.Postgres(t), false) }
+func TestKilledProcessesDoNothingTwiceOnPostgreSQL(t *testing.T) { run(t, testpg.Postgres(t), false) }
 
 func TestKilledProcesses_ConfirmationsOnSQLite(t *testing.T) {
 	run(t, filepath.Join(t.TempDir(), "agent.db"), true)
 }
 
-func TestKilledProcesses_ConfirmationsOnPostgreSQL(t *testing.T) { run(t, testenv.Postgres(t), true) }
+func TestKilledProcesses_ConfirmationsOnPostgreSQL(t *testing.T) { run(t, testpg.Postgres(t), true) }
 
 // run takes every purchase through a confirmation if noOperations is set, and through terms otherwise.
 func run(t *testing.T, database string, noOperations bool) {

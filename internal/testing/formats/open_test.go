@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
-	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -34,7 +34,7 @@ func fromSQLite(t *testing.T, folder string) []store.Record {
 }
 
 func fromPostgres(t *testing.T, folder string) []store.Record {
-	location := testenv.Postgres(t)
+	location := testpg.Postgres(t)
 	conn := must(pgx.Connect(t.Context(), location))
 	must(conn.Exec(t.Context(), string(must(os.ReadFile(filepath.Join(folder, "agent.sql"))))))
 	check(t, conn.Close(t.Context()))

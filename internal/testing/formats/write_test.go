@@ -18,6 +18,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
@@ -51,7 +52,7 @@ func TestWriteAFixture(t *testing.T) {
 	fill(t, file, records)
 	check(t, file.Close())
 
-	location := testenv.Postgres(t)
+	location := testpg.Postgres(t)
 	server := must(postgres.Open(t.Context(), location, nil))
 	fill(t, server, records)
 	check(t, server.Close())

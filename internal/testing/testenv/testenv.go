@@ -18,7 +18,7 @@ func Program(tb testing.TB, names ...string) string {
 			return path
 		}
 	}
-	missing(tb, strings.Join(names, " or ")+" on the PATH")
+	Missing(tb, strings.Join(names, " or ")+" on the PATH")
 	return ""
 }
 
@@ -27,7 +27,7 @@ func NodeModules(tb testing.TB) string {
 	tb.Helper()
 	dir := filepath.Join(root(tb), "internal", "testing", "interop", "node_modules")
 	if _, err := os.Stat(dir); err != nil {
-		missing(tb, "npm packages: run `npm ci` in internal/testing/interop")
+		Missing(tb, "npm packages: run `npm ci` in internal/testing/interop")
 	}
 	return dir
 }
@@ -43,7 +43,8 @@ func SharedData(tb testing.TB, rel string) string {
 	return path
 }
 
-func missing(tb testing.TB, what string) {
+// Missing skips a test that needs what, or fails it in CI.
+func Missing(tb testing.TB, what string) {
 	tb.Helper()
 	if os.Getenv("CI") == "true" {
 		tb.Fatalf("this test needs %s", what)

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/store/storetest"
 )
@@ -42,7 +42,7 @@ func setReadOnly(t *testing.T, admin *pgx.Conn, on bool) {
 }
 
 func TestRecovery_KilledConnections(t *testing.T) {
-	database := testenv.PostgresDatabase(t)
+	database := testpg.PostgresDatabase(t)
 	admin := connect(t, database)
 	s := open(t, database)
 	s.stopSweeper()
@@ -79,7 +79,7 @@ func TestRecovery_KilledConnections(t *testing.T) {
 }
 
 func TestRecovery_ReadOnlyConnections(t *testing.T) {
-	database := testenv.PostgresDatabase(t)
+	database := testpg.PostgresDatabase(t)
 	admin := connect(t, database)
 	s := open(t, database)
 	s.stopSweeper()
@@ -143,7 +143,7 @@ func (c *cutter) relay(client, server net.Conn) {
 }
 
 func TestRecovery_AnswerLostAfterCommit(t *testing.T) {
-	direct := testenv.Postgres(t)
+	direct := testpg.Postgres(t)
 	proxy := startCutter(t, direct)
 	s, other := open(t, proxy.url), open(t, direct)
 	s.stopSweeper()
@@ -165,13 +165,13 @@ func TestRecovery_AnswerLostAfterCommit(t *testing.T) {
 }
 
 func TestPgBouncer_Contract(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) store.Store { return open(t, testenv.PgBouncer(t, testenv.Postgres(t))) })
+	storetest.Run(t, func(t *testing.T) store.Store { return open(t, testpg.PgBouncer(t, testpg.Postgres(t))) })
 }
 
 func TestPgBouncer_SchemasShareConnections(t *testing.T) {
-	database := testenv.PostgresDatabase(t)
+	database := testpg.PostgresDatabase(t)
 	must(connect(t, database).Exec(t.Context(), `CREATE SCHEMA errand; CREATE SCHEMA "Other one"`))
-	bouncer := testenv.PgBouncer(t, database)
+	bouncer := testpg.PgBouncer(t, database)
 	const writes = 20
 	stores := map[string]*Store{}
 	for _, schema := range []string{"errand", `"Other one"`} {
@@ -206,11 +206,11 @@ func TestPgBouncer_SchemasShareConnections(t *testing.T) {
 }
 
 func TestPgBouncer_ReadOnlyConnections(t *testing.T) {
-	database := testenv.PostgresDatabase(t)
+	database := testpg.PostgresDatabase(t)
 	admin := connect(t, database)
 	check(open(t, database).Close())
 	setReadOnly(t, admin, true)
-	s := open(t, testenv.PgBouncer(t, database))
+	s := open(t, testpg.PgBouncer(t, database))
 	s.stopSweeper()
 	// Transactions at once make PgBouncer open all three of its connections.
 	var held []pgx.Tx

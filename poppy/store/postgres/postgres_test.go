@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/store/internal/durable"
 	"github.com/poppygo/poppy-go/poppy/store/storetest"
@@ -55,13 +55,13 @@ func count(t *testing.T, s *Store) (n int) {
 }
 
 func TestPostgresKeepsTheContract(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) store.Store { return open(t, testenv.Postgres(t)) })
+	storetest.Run(t, func(t *testing.T) store.Store { return open(t, testpg.Postgres(t)) })
 }
 
 // An application's pool may be set up for PgBouncer, or for stricter isolation.
 func TestApplicationsOwnPoolKeepsTheContractAndStaysOpen(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store {
-		pool := must(pgxpool.New(t.Context(), testenv.Postgres(t)+"&default_query_exec_mode=exec&default_transaction_isolation=repeatable%20read"))
+		pool := must(pgxpool.New(t.Context(), testpg.Postgres(t)+"&default_query_exec_mode=exec&default_transaction_isolation=repeatable%20read"))
 		s := must(New(t.Context(), pool, patient))
 		t.Cleanup(func() {
 			check(s.Close())
@@ -74,7 +74,7 @@ func TestApplicationsOwnPoolKeepsTheContractAndStaysOpen(t *testing.T) {
 
 func TestManyInstancesCreateTheTablesAtOnce(t *testing.T) {
 	for _, extra := range []string{"", "&default_transaction_isolation=serializable"} {
-		url := testenv.Postgres(t) + extra
+		url := testpg.Postgres(t) + extra
 		var wg sync.WaitGroup
 		for range 8 {
 			wg.Go(func() { open(t, url) })
@@ -89,7 +89,7 @@ func TestManyInstancesCreateTheTablesAtOnce(t *testing.T) {
 }
 
 func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
-	url := testenv.Postgres(t)
+	url := testpg.Postgres(t)
 	s := open(t, url)
 	s.stopSweeper()
 	must(s.Swap(t.Context(), "key", 0, []byte("expired, as this format sees it"), time.Unix(1, 0)))
@@ -105,7 +105,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestFormat1IsStillRead(t *testing.T) {
-	url := testenv.Postgres(t)
+	url := testpg.Postgres(t)
 	conn := must(pgx.Connect(t.Context(), url))
 	must(conn.Exec(t.Context(), `
 		CREATE TABLE poppy_format (version integer NOT NULL);
@@ -124,7 +124,7 @@ func TestFormat1IsStillRead(t *testing.T) {
 }
 
 func TestLockedTableFailsInBoundedTime(t *testing.T) {
-	url := testenv.Postgres(t)
+	url := testpg.Postgres(t)
 	s := open(t, url)
 	holder := must(connect(t, url).Begin(t.Context()))
 	must(holder.Exec(t.Context(), "LOCK poppy_records"))
@@ -138,7 +138,7 @@ func TestLockedTableFailsInBoundedTime(t *testing.T) {
 }
 
 func TestExpiredRecordsAreDeletedInBatches(t *testing.T) {
-	url := testenv.Postgres(t)
+	url := testpg.Postgres(t)
 	s := open(t, url)
 	s.stopSweeper()
 	must(s.Swap(t.Context(), "for ever", 0, []byte("value"), time.Unix(1<<62, 0)))
@@ -156,7 +156,7 @@ func TestExpiredRecordsAreDeletedInBatches(t *testing.T) {
 
 // A planner with no statistics is tempted to fetch a whole prefix and sort it.
 func TestListReadsOnlyItsPageAndLeavesNoSettingBehind(t *testing.T) {
-	s := open(t, testenv.Postgres(t)+"&pool_max_conns=1")
+	s := open(t, testpg.Postgres(t)+"&pool_max_conns=1")
 	s.stopSweeper()
 	must(s.pool.Exec(t.Context(), "INSERT INTO "+s.table+" SELECT ('user/' || md5(i::text))::bytea, i, NULL, 'value' FROM generate_series(1, 20000) i"))
 	must(s.List(t.Context(), "user/", "", 256))
@@ -204,7 +204,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 }
 
 func TestWrongPasswordIsSaidButNotShown(t *testing.T) {
-	u := must(url.Parse(testenv.Postgres(t)))
+	u := must(url.Parse(testpg.Postgres(t)))
 	u.User = url.UserPassword("no_such_role", "hunter2")
 	wantNoPassword(t, u.String(), "no_such_role", patient)
 }

@@ -1,4 +1,6 @@
-package testenv
+// Package testpg gives tests a PostgreSQL server. It is apart from testenv so that
+// pgx stays out of the go.sum of a program that does not use it.
+package testpg
 
 import (
 	"context"
@@ -10,6 +12,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 )
 
 // Postgres returns a URL that leads to a new, empty schema on the server named
@@ -45,7 +49,7 @@ func postgresServer(tb testing.TB) *url.URL {
 	tb.Helper()
 	server := os.Getenv("POPPY_TEST_POSTGRES")
 	if server == "" {
-		missing(tb, "PostgreSQL: export POPPY_TEST_POSTGRES=$(.ci/postgres start)")
+		testenv.Missing(tb, "PostgreSQL: export POPPY_TEST_POSTGRES=$(.ci/postgres start)")
 	}
 	u, err := url.Parse(server)
 	if err != nil || u.Scheme == "" {

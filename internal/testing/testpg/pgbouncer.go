@@ -1,4 +1,4 @@
-package testenv
+package testpg
 
 import (
 	"bufio"
@@ -11,13 +11,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 )
 
 // PgBouncer starts PgBouncer on loopback in transaction mode, in front of the
 // server that direct leads to. It returns direct with PgBouncer's address.
 func PgBouncer(tb testing.TB, direct string) string {
 	tb.Helper()
-	program := Program(tb, "pgbouncer", "/usr/sbin/pgbouncer")
+	program := testenv.Program(tb, "pgbouncer", "/usr/sbin/pgbouncer")
 	u, err := url.Parse(direct)
 	if err != nil {
 		tb.Fatal("the server's URL cannot be read")
