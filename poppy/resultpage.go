@@ -3,16 +3,17 @@ package poppy
 import (
 	"errors"
 	"fmt"
-	"html/template"
+	"html"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/signin"
 )
 
-var resultPage = template.Must(template.New("").Parse(`<!doctype html>
+// resultPage is no html/template, which would add megabytes to every program.
+const resultPage = `<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Sign-in</title>
-<p>{{.}}</p></html>
-`))
+<p>%s</p></html>
+`
 
 func showSignInResult(w http.ResponseWriter, _ *http.Request, result SignInResult) {
 	status, text := http.StatusBadGateway, "The sign-in failed. Go back to your assistant and try again."
@@ -31,5 +32,5 @@ func showSignInResult(w http.ResponseWriter, _ *http.Request, result SignInResul
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	w.WriteHeader(status)
-	_ = resultPage.Execute(w, text) // It fails only if the browser has left.
+	_, _ = fmt.Fprintf(w, resultPage, html.EscapeString(text)) // It fails only if the browser has left.
 }

@@ -1,11 +1,11 @@
 package signin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"html/template"
+	"fmt"
+	"html"
 	"log/slog"
 	"net"
 	"net/http"
@@ -185,32 +185,32 @@ func (r *receiver) showOutcome(w http.ResponseWriter) {
 	}
 }
 
-var page = template.Must(template.New("").Parse(`<!doctype html>
+// page is no html/template, which would add megabytes to every program.
+const page = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
 <meta name="color-scheme" content="light dark">
-<title>{{.Title}}</title>
+<title>%[1]s</title>
 <body style="font-family: system-ui, sans-serif; max-width: 32rem; margin: 20vh auto; padding: 1rem">
-<h1>{{.Title}}</h1>
-<p>{{.Text}}</p>
+<h1>%[1]s</h1>
+<p>%[2]s</p>
 </body>
 </html>
-`))
+`
 
 // writePage sends the whole page before it returns, as the server may be closed next.
 func writePage(w http.ResponseWriter, status int, title, text string) {
-	var body bytes.Buffer
-	_ = page.Execute(&body, struct{ Title, Text string }{title, text}) // Two strings always render.
+	body := fmt.Appendf(nil, page, html.EscapeString(title), html.EscapeString(text))
 	h := w.Header()
 	h.Set("Content-Type", "text/html; charset=utf-8")
-	h.Set("Content-Length", strconv.Itoa(body.Len()))
+	h.Set("Content-Length", strconv.Itoa(len(body)))
 	h.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
 	h.Set("Cache-Control", "no-store")
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Connection", "close")
 	w.WriteHeader(status)
 	// A browser that has gone away changes nothing about the sign-in.
-	_, _ = w.Write(body.Bytes())
+	_, _ = w.Write(body)
 	_ = http.NewResponseController(w).Flush()
 }
