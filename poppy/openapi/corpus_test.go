@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/getkin/kin-openapi/openapi3"
-
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
 )
@@ -138,7 +136,7 @@ func TestGitHubsExampleBodiesAreAccepted(t *testing.T) {
 }
 
 // BenchmarkGitHub sets all our work on GitHub's description (routes,
-// operations and every schema) against kin-openapi's load alone, in turns.
+// operations and every schema) against encoding/json's decoding alone, in turns.
 func BenchmarkGitHub(b *testing.B) {
 	text := readFile(b, gitHubFile(b))
 	var ours, baseline time.Duration
@@ -154,12 +152,12 @@ func BenchmarkGitHub(b *testing.B) {
 		ours += time.Since(start)
 
 		start = time.Now()
-		if _, err := openapi3.NewLoader().LoadFromData([]byte(text)); err != nil {
+		if err := json.Unmarshal([]byte(text), new(any)); err != nil {
 			b.Fatal(err)
 		}
 		baseline += time.Since(start)
 	}
 	b.ReportMetric(ours.Seconds()*1000/float64(b.N), "ours-ms")
-	b.ReportMetric(baseline.Seconds()*1000/float64(b.N), "kin-openapi-ms")
+	b.ReportMetric(baseline.Seconds()*1000/float64(b.N), "encoding/json-ms")
 	b.ReportMetric(float64(ours)/float64(baseline), "ratio")
 }

@@ -39,7 +39,7 @@ func TestTheAPIOnlyGrows(t *testing.T) {
 
 func TestNoLibrarysTypesAreInTheAPI(t *testing.T) {
 	for _, line := range describeAPI(t) {
-		for _, library := range []string{"kin-openapi", "retryablehttp", "go-jose"} {
+		for _, library := range []string{"go-json-experiment", "retryablehttp", "go-jose"} {
 			if strings.Contains(line, library) {
 				t.Error(line)
 			}
