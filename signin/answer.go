@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -21,21 +22,20 @@ type answer struct {
 	// body may be only the start of what was sent.
 	body []byte
 	// members is the body's JSON object; if it has none, malformed says why.
-	members   map[string]json.RawMessage
+	members   strictjson.Object
 	malformed error
 }
 
 func newAnswer(status int, header http.Header, body []byte) *answer {
-	a := &answer{status: status, header: header, body: body}
-	clean, err := strictjson.Clean(body)
-	if err == nil {
-		a.body = clean
-		err = strictjson.Check(clean)
+	a := &answer{status: status, header: header, body: plaintext.Decode(body)}
+	a.malformed = strictjson.Check(a.body)
+	if a.malformed != nil {
+		return a
 	}
-	if err == nil && (json.Unmarshal(clean, &a.members) != nil || a.members == nil) {
-		err = errors.New("it is another kind of JSON value")
+	a.members = strictjson.Members(a.body)
+	if a.members == nil {
+		a.malformed = errors.New("it is another kind of JSON value")
 	}
-	a.malformed = err
 	return a
 }
 
@@ -45,11 +45,7 @@ func (a *answer) is2xx() bool { return a.status/100 == 2 }
 func (a *answer) succeeded() bool { return a.is2xx() && a.text("error") == "" }
 
 // text returns a string member, or "".
-func (a *answer) text(name string) string {
-	var s string
-	_ = json.Unmarshal(a.members[name], &s) // Any other type counts as absent.
-	return s
-}
+func (a *answer) text(name string) string { return a.members.Text(name) }
 
 // seconds reads a member that counts seconds, as a number or a string. It
 // returns fallback if that is missing or not positive, and at most limit.

@@ -1,7 +1,6 @@
 package openapi
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,10 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oapi-codegen/runtime"
-
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/oapi-codegen/runtime"
 )
 
 // An encoding is how a parameter, or a field of a form, is written.
@@ -176,9 +174,6 @@ func scalarText(value any) (string, bool) {
 
 // jsonText writes a value that was decoded from JSON, and so cannot fail.
 func jsonText(value any) string {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return strings.TrimSuffix(text.String(), "\n")
+	text, _ := plaintext.Marshal(value)
+	return string(text)
 }

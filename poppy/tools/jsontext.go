@@ -3,45 +3,43 @@ package tools
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // toJSON encodes a value that is known to have a JSON form.
 func toJSON(value any) json.RawMessage {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	text, err := plaintext.Marshal(value)
+	if err != nil {
 		return json.RawMessage("null")
 	}
-	return bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	return text
 }
 
 // mapStrings returns valid JSON with each string, member names included, passed
 // through edit. With respell, all lose their needless escapes; without, those
 // that edit leaves alone keep their bytes.
 func mapStrings(data []byte, respell bool, edit func(string) string) json.RawMessage {
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	out := make([]byte, 0, len(data))
 	for {
-		start := bytes.IndexByte(data, '"')
-		if start < 0 {
-			return append(out, data...)
+		start := tokens.InputOffset()
+		token, err := tokens.ReadToken()
+		if err != nil {
+			// No string may pass unedited, whatever stopped the reading.
+			rest, _, _ := bytes.Cut(data[start:], []byte(`"`))
+			return append(out, rest...)
 		}
-		end, escaped := start+1, false
-		for ; end < len(data) && data[end] != '"'; end++ {
-			if data[end] == '\\' {
-				end, escaped = end+1, true
+		written := data[start:tokens.InputOffset()]
+		if token.Kind() == '"' {
+			text := token.String()
+			if edited := edit(text); edited != text || respell && bytes.Contains(written, []byte(`\`)) {
+				out = append(out, written[:bytes.IndexByte(written, '"')]...) // the separator before it
+				written = toJSON(edited)
 			}
 		}
-		if end >= len(data) {
-			return append(out, data[:start]...)
-		}
-		literal, text := data[start:end+1], string(data[start+1:end])
-		if escaped {
-			_ = json.Unmarshal(literal, &text) // The whole is valid.
-		}
-		if edited := edit(text); edited != text || escaped && respell {
-			literal = toJSON(edited)
-		}
-		out, data = append(append(out, data[:start]...), literal...), data[end+1:]
+		out = append(out, written...)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -31,11 +30,9 @@ func Escape(r rune) string {
 // SpelledOut returns the JSON of a value that is known to have one, with every
 // invisible character escaped, so that a person who is shown it misses nothing.
 func SpelledOut(value any) json.RawMessage {
-	var text, out bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	for _, r := range strings.TrimSuffix(text.String(), "\n") {
+	var out bytes.Buffer
+	text, _ := Marshal(value)
+	for _, r := range string(text) {
 		if Invisible(r) {
 			out.WriteString(Escape(r))
 		} else {

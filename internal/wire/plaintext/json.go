@@ -5,6 +5,16 @@ import (
 	"encoding/json"
 )
 
+// Marshal is [json.Marshal] that leaves <, > and & as a person would write them.
+// Stored records and digests depend on its every byte.
+func Marshal(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
+
 // maxIndented is the deepest nesting that is indented. Every level lengthens
 // every line, so deeper JSON could grow a hundredfold.
 const maxIndented = 12
