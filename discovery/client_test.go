@@ -283,7 +283,7 @@ func TestDocumentsReadAlikeHoweverTheyWereSaved(t *testing.T) {
 		"byte-order mark": func(s string) string { return "\ufeff" + s },
 		"CRLF":            func(s string) string { return "\r\n" + strings.ReplaceAll(s, "\n", "\r\n") + "\r\n" },
 		"UTF-16LE":        func(s string) string { return encode(binary.LittleEndian, "\ufeff"+s) },
-		"bare UTF-16BE":   func(s string) string { return encode(binary.BigEndian, s) },
+		"UTF-16BE":        func(s string) string { return encode(binary.BigEndian, "\ufeff"+s) },
 	} {
 		document := save(strings.Replace(poppyJSON, "Kettle", "Café", 1))
 		client := newWeb().serve(poppyURL, document).serve(resourceURL, save(resourceJSON)).serve(issuerURL, save(issuerJSON)).client()
@@ -293,6 +293,21 @@ func TestDocumentsReadAlikeHoweverTheyWereSaved(t *testing.T) {
 		if report, err := client.CheckFile(t.Context(), []byte(document)); err != nil || len(report.Findings) != 0 {
 			t.Errorf("%s: found %v, %v", name, report.Findings, err)
 		}
+	}
+}
+
+func TestDiscover_OtherEncodingIsNamed(t *testing.T) {
+	in16, _ := binary.Append(nil, binary.BigEndian, utf16.Encode([]rune(poppyJSON)))
+	in32, _ := binary.Append(nil, binary.LittleEndian, []rune("\ufeff"+poppyJSON))
+	for cause, document := range map[string]string{
+		"UTF-16 with no byte-order mark": string(in16),
+		"UTF-32":                         string(in32),
+		"Windows-1252":                   strings.Replace(poppyJSON, "Kettle", "Caf\xe9", 1),
+		"extra byte-order mark":          "\ufeff\ufeff" + poppyJSON,
+	} {
+		_, err := newShop().serve(poppyURL, document).client().Discover(t.Context(), "shop.example")
+		wantOutcome(t, err, discovery.ErrInvalid)
+		wantText(t, err, cause)
 	}
 }
 

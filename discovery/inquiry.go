@@ -5,12 +5,12 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/reading"
-	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
 const (
@@ -140,13 +140,11 @@ func isPoppy(root reading.Value) bool {
 	return isVersion(version.TextOrEmpty()) || organization.Get("domain").Exists() || version.Exists() && organization.Exists()
 }
 
-// meantAsPoppy is isPoppy for what does not parse.
+// meantAsPoppy is isPoppy for what does not parse. It looks only at visible ASCII,
+// so that a document in any encoding is known for one, and its fault is reported.
 func meantAsPoppy(data []byte) bool {
-	if clean, err := strictjson.Clean(data); err == nil {
-		data = clean
-	}
-	data = bytes.TrimLeft(data, "\ufeff \t\r\n")
-	return bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte("protocol_version"))
+	ascii := slices.DeleteFunc(bytes.Clone(data), func(c byte) bool { return c <= ' ' || c > '~' })
+	return bytes.HasPrefix(ascii, []byte("{")) && bytes.Contains(ascii, []byte("protocol_version"))
 }
 
 func (q *inquiry) checkLocation(served *url.URL) {

@@ -11,10 +11,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/go-jose/go-jose/v4"
 )
 
 // maxKeyFile is far more than any key needs, with its certificates.
@@ -59,11 +58,8 @@ func readKey(data []byte) (crypto.Signer, error) {
 	if signer, err := readDER(data); !errors.Is(err, errNotKey) {
 		return signer, err
 	}
-	// What is not Unicode can still be PEM, with a comment in another encoding.
-	if cleaned, err := strictjson.Clean(data); err == nil {
-		data = cleaned
-	}
-	text := strings.Trim(string(data), " \t\r\n\"'")
+	// PEM is read even with a comment that is not UTF-8.
+	text := strings.Trim(string(plaintext.Decode(data)), " \t\r\n\"'")
 	switch {
 	case strings.Contains(text, "-----BEGIN "):
 		return readPEM(text)

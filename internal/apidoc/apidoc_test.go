@@ -33,7 +33,7 @@ func TestDescriptionsAsPeopleSaveThemReadAlike(t *testing.T) {
 	}}
 	for _, text := range []string{asJSON, asYAML} {
 		little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
-		big, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text)
+		big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)
 		for _, saved := range []string{text, "\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), little, big} {
 			if got := parse(t, saved).Root.Value(); !reflect.DeepEqual(got, want) {
 				t.Errorf("%q reads as %v", saved, got)

@@ -6,47 +6,46 @@ import (
 	"fmt"
 	"mime"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
-	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 )
 
 // readBody gives any response's body a JSON form.
 func readBody(resp *operations.Response) output {
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	text, err := strictjson.Clean(resp.Body)
-	trimmed := bytes.TrimSpace(text)
-	switch {
-	case err == nil && len(trimmed) == 0:
+	mediaType, parameters, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	text := decodeText(resp.Body, parameters["charset"])
+	switch trimmed := bytes.TrimSpace(text); {
+	case len(trimmed) == 0:
 		return output{Value: null}
-	case err == nil && json.Valid(trimmed) && (!strings.HasPrefix(mediaType, "text/") || trimmed[0] == '{' || trimmed[0] == '['):
+	case !plaintext.IsText(text):
+		return describeBytes(resp.Body, mediaType)
+	case json.Valid(trimmed) && (!strings.HasPrefix(mediaType, "text/") || trimmed[0] == '{' || trimmed[0] == '['):
 		return output{Value: trimmed}
-	case err == nil && utf8.Valid(text) && !bytes.Contains(text, []byte{0}):
-		return output{Value: toJSON(string(text))}
 	}
-	if text, ok := decodeText(resp); ok {
-		if json.Valid(text) {
-			return output{Value: bytes.TrimSpace(text)}
-		}
-		return output{Value: toJSON(string(text))}
-	}
-	described := map[string]any{"content_type": mediaType, "size": len(resp.Body)}
-	out := output{Shown: toJSON(described), Note: fmt.Sprintf("The answer is %d bytes that are not text. The application has them.", len(resp.Body))}
-	described["base64"] = resp.Body
+	return output{Value: toJSON(string(text))}
+}
+
+func describeBytes(body []byte, mediaType string) output {
+	described := map[string]any{"content_type": mediaType, "size": len(body)}
+	note := fmt.Sprintf("The answer is %d bytes that are not text, or not in UTF-8 or a charset that it names. The application has them.", len(body))
+	out := output{Shown: toJSON(described), Note: note}
+	described["base64"] = body
 	out.Value = toJSON(described)
 	return out
 }
 
-// decodeText reads a body in the character set that its header names.
-func decodeText(resp *operations.Response) ([]byte, bool) {
-	_, parameters, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	encoding, err := htmlindex.Get(parameters["charset"])
-	if err != nil {
-		return nil, false
+// decodeText heeds charset only for a body that is not UTF-8, since many servers
+// label every answer ISO-8859-1.
+func decodeText(body []byte, charset string) []byte {
+	var decoder transform.Transformer = transform.Nop
+	if declared, err := htmlindex.Get(charset); err == nil && !plaintext.IsText(body) {
+		decoder = declared.NewDecoder()
 	}
-	text, err := encoding.NewDecoder().Bytes(resp.Body)
-	return text, err == nil
+	text, _, _ := transform.Bytes(unicode.BOMOverride(decoder), body) // It replaces what is malformed.
+	return text
 }

@@ -30,11 +30,14 @@ func TestValueIsWholeAndTextIsCapped(t *testing.T) {
 func TestEveryKindOfBodyHasAValue(t *testing.T) {
 	w := newWorld(t, nil)
 	cases := map[string]struct{ contentType, body, value string }{
-		"empty":  {"", "", "null"},
-		"text":   {"text/plain", "42", `"42"`},
-		"marked": {"application/json", "\xef\xbb\xbf{\"a\":1}\r\n", `{"a":1}`},
-		"latin":  {"text/plain; charset=iso-8859-1", "gr\xfcn", `"grün"`},
-		"binary": {"image/png", "\x89PNG\x00", `{"base64":"iVBORwA=","content_type":"image/png","size":5}`},
+		"empty":       {"", "", "null"},
+		"text":        {"text/plain", "42", `"42"`},
+		"marked":      {"application/json", "\xef\xbb\xbf{\"a\":1}\r\n", `{"a":1}`},
+		"latin":       {"text/plain; charset=iso-8859-1", "gr\xfcn", `"grün"`},
+		"mislabelled": {"application/json; charset=iso-8859-1", `["grün"]`, `["grün"]`},
+		"wide":        {"application/json; charset=utf-16be", "\x00[\x001\x00]", `[1]`},
+		"labelled":    {"image/png; charset=utf-8", "\x89PNG\x00", `{"base64":"iVBORwA=","content_type":"image/png","size":5}`},
+		"binary":      {"image/png", "\x89PNG\x00", `{"base64":"iVBORwA=","content_type":"image/png","size":5}`},
 	}
 	for name, c := range cases {
 		w.co.HandleAPI(poppytest.Route{Path: "/" + name, Name: name, Handler: func(rw http.ResponseWriter, _ *http.Request) {

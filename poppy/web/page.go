@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,10 +10,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"golang.org/x/net/html/charset"
 )
 
 const defaultMaxBytes = 8 << 20
@@ -118,15 +120,12 @@ func (d *Document) decode() ([]byte, string) {
 		return d.Body, d.DecodedFrom
 	}
 	encoding, name, certain := charset.DetermineEncoding(d.Body, d.ContentType)
-	// The guess looks only at the first kilobyte.
+	// Many pages are UTF-8 and do not say so, and the library sees only their first kilobyte.
 	if !certain && name == "windows-1252" && utf8.Valid(d.Body) && utf8.RuneCount(d.Body) < len(d.Body) {
 		return d.Body, "utf-8"
 	}
-	text, err := encoding.NewDecoder().Bytes(d.Body)
-	if err != nil {
-		text = bytes.ToValidUTF8(d.Body, []byte("\uFFFD"))
-	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), name
+	text, _, _ := transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), d.Body) // It replaces what is malformed.
+	return text, name
 }
 
 var (

@@ -2,7 +2,6 @@
 package textfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -35,14 +34,8 @@ func ReadAll(r io.Reader, limit int64) ([]byte, error) {
 }
 
 // Decode removes a byte-order mark, and turns the UTF-16 that one announces into
-// UTF-8. Anything else is returned as it is.
+// UTF-8. Anything else is copied as it is.
 func Decode(data []byte) []byte {
-	if rest, marked := bytes.CutPrefix(data, []byte("\ufeff")); marked {
-		return rest
-	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return data
-	}
-	return decoded
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what is malformed.
+	return text
 }

@@ -154,19 +154,28 @@ func TestArchivesAsPeopleMakeThemWork(t *testing.T) {
 	}
 }
 
-func TestPAXHeadersAndLegacyNamesAreRead(t *testing.T) {
+func TestUnpack_PAXHeadersAndUTF8Names(t *testing.T) {
 	files, err := Unpack(gzipped(t, plainTar(t, []*tar.Header{
 		{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": "4b825dc6"}},
 		{Name: "empty", PAXRecords: map[string]string{"SCHILY.xattr.com.apple.provenance": "\x01\x02"}},
-	}, "SKILL.md=s", "caf\xe9=c")), TarGzip, "SKILL.md", roomy)
+	}, "SKILL.md=s", "café=c")), TarGzip, "SKILL.md", roomy)
 	must(t, err)
 	if got := contents(t, files); !slices.Equal(got, []item{"SKILL.md=s", "café=c", "empty="}) {
 		t.Errorf("tar: %q", got)
 	}
-	files, err = Unpack(pack(t, Zip, "SKILL.md=s", "caf\x82=c"), Zip, "SKILL.md", roomy)
+	files, err = Unpack(pack(t, Zip, "SKILL.md=s", "café=c"), Zip, "SKILL.md", roomy)
 	must(t, err)
 	if got := contents(t, files); !slices.Equal(got, []item{"SKILL.md=s", "café=c"}) {
 		t.Errorf("zip: %q", got)
+	}
+}
+
+func TestUnpack_NameNotInUTF8(t *testing.T) {
+	for _, format := range []Format{TarGzip, Zip} {
+		_, err := Unpack(pack(t, format, "SKILL.md=s", "caf\x82=c"), format, "SKILL.md", roomy)
+		if err == nil || !strings.Contains(err.Error(), "is not UTF-8") {
+			t.Errorf("%v: got %v", format, err)
+		}
 	}
 }
 

@@ -13,9 +13,6 @@ import (
 	"math"
 	"mime"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -113,7 +110,7 @@ func (t *tree) readTarGzip(data []byte) error {
 		if err := t.read.add(1, 0); err != nil {
 			return err
 		}
-		name, target := decodeName(h.Name, charmap.Windows1252), decodeName(h.Linkname, charmap.Windows1252)
+		name, target := h.Name, h.Linkname
 		switch h.Typeflag {
 		case tar.TypeXGlobalHeader: // git archive writes the commit's ID in one
 			err = nil
@@ -158,7 +155,7 @@ func zipSize(f *zip.File) int64 { return int64(min(f.UncompressedSize64, math.Ma
 
 func (t *tree) addZipEntry(f *zip.File) error {
 	const encrypted = 1 // a bit of Flags
-	name, kind := decodeName(f.Name, charmap.CodePage437), f.Mode().Type()
+	name, kind := f.Name, f.Mode().Type()
 	switch {
 	case kind.IsDir() || strings.HasSuffix(name, `\`):
 		return t.addFolder(name)
@@ -179,15 +176,7 @@ func (t *tree) addZipEntry(f *zip.File) error {
 	if err != nil {
 		return unreadable(plaintext.Quote(name)+" cannot be read", err)
 	}
-	return t.addSymlink(name, decodeName(string(target), charmap.CodePage437))
-}
-
-// decodeName reads a name that is not UTF-8 as older tools meant it.
-func decodeName(name string, legacy *charmap.Charmap) string {
-	if !utf8.ValidString(name) {
-		name, _ = legacy.NewDecoder().String(name) // every byte has a meaning
-	}
-	return name
+	return t.addSymlink(name, string(target))
 }
 
 func unreadable(what string, err error) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -86,6 +87,8 @@ func (t *tree) place(name string, n *node) error {
 		return unsafe(name, `has ".." in its path`)
 	case slices.ContainsFunc(parts, isExtra):
 		return nil
+	case !utf8.ValidString(name):
+		return fmt.Errorf("the name %s is not UTF-8: pack the archive with a tool that writes UTF-8 names", plaintext.Quote(name))
 	case strings.ContainsFunc(name, unicode.IsControl):
 		return unsafe(name, "has a control character in its name")
 	case len(parts) == 0 && !n.isFolder():
