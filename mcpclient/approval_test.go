@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -362,8 +361,8 @@ func TestAToolsErrorDoesNotShowThatAConfirmationWasNotPerformed(t *testing.T) {
 		}})
 		call, _ := mcpconn.NewCall(&mcp.CallToolParams{Name: "pay"})
 		proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
-		verdict, _ := channel.Of(w.s).Record(w.Context(), proposal)
-		done, err := w.user.Approve(w.Context(), verdict.ID, nil)
+		approval, _ := w.s.Record(w.Context(), proposal)
+		done, err := w.user.Approve(w.Context(), approval.ID, nil)
 		if result, _ := mcpclient.ReadResponse(done.Response); err != nil || done.Approval.Outcome != operations.Sent || mcpclient.Text(result) != "the bank timed out" {
 			w.Errorf("got %+v, %v", done, err)
 		}
@@ -375,11 +374,11 @@ func TestAConfirmationIsSentOnlyOnceApproved(t *testing.T) {
 		confirm := func(name string, arguments any) string {
 			call, _ := mcpconn.NewCall(&mcp.CallToolParams{Name: name, Arguments: arguments})
 			proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
-			verdict, err := channel.Of(w.s).Record(w.Context(), proposal)
+			approval, err := w.s.Record(w.Context(), proposal)
 			if err != nil {
 				w.Fatal(err)
 			}
-			return verdict.ID
+			return approval.ID
 		}
 		id := confirm("searchProducts", args{"q": "kettle"})
 		if len(w.sent(http.MethodPost)) != 0 {

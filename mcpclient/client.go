@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -86,7 +85,7 @@ func (o *Options) forCalls() mcpconn.Config {
 // concurrent use, and stays usable after any error.
 type Client struct {
 	conn     *mcpconn.Conn
-	session  channel.Session
+	session  *poppy.Session
 	maxPages int
 }
 
@@ -115,8 +114,7 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	config.Client.ResourceListChangedHandler = opts.ResourceListChangedHandler
 	config.Client.ResourceUpdatedHandler = opts.ResourceUpdatedHandler
 	config.Client.ElicitationCompleteHandler = opts.ElicitationCompleteHandler
-	inside := channel.Of(s)
-	c := &Client{conn: mcpconn.New(inside, config), session: inside, maxPages: cmp.Or(opts.MaxPages, mcpconn.DefaultMaxPages)}
+	c := &Client{conn: mcpconn.New(s, config), session: s, maxPages: cmp.Or(opts.MaxPages, mcpconn.DefaultMaxPages)}
 	if err := c.conn.Connect(ctx); err != nil {
 		c.conn.Close()
 		return nil, outcome.NotPerformed(err)
@@ -168,7 +166,7 @@ func (c *Client) CallTool(ctx context.Context, params *mcp.CallToolParams) (*mcp
 	if err == nil && result.IsError {
 		for _, content := range result.Content {
 			if block, ok := content.(*mcp.TextContent); ok {
-				channel.RemoveTokens(ctx, c.session, &block.Text) // A ToolError quotes it.
+				block.Text = c.session.Redact(ctx, block.Text) // A ToolError quotes it.
 			}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -35,8 +34,8 @@ func Plugin(opts *PluginOptions) poppy.Plugin {
 
 type plugin struct{ config mcpconn.Config }
 
-func (p plugin) Register(r *channel.Registry) error {
-	r.Senders[mcpconn.Channel] = mcpconn.Send
-	r.Provide(mcpconn.Channel, p.config)
+func (p plugin) Register(r *poppy.Registry) error {
+	r.Handle(poppy.ChannelMCP, mcpconn.Send)
+	poppy.SetPluginState(r, &p.config)
 	return nil
 }

@@ -3,7 +3,6 @@ package poppy
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
@@ -67,14 +66,18 @@ func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decis
 	if err != nil {
 		return nil, err
 	}
-	return &Result{Approval: approval(result.Entry), Response: cmp.Or(result.Response, &operations.Response{Incomplete: true})}, nil
+	return new(wentThrough(result)), nil
+}
+
+func wentThrough(result approvals.Result) Result {
+	return Result{approval(result.Entry), cmp.Or(result.Response, &operations.Response{Incomplete: true})}
 }
 
 // connect opens the Session that an entry came from, and finds its channel.
 func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
-	sender := u.agent.registry.Senders[e.Channel]
+	sender := u.agent.registry.senders[Channel(e.Channel)]
 	if sender == nil {
-		return nil, fmt.Errorf("it came by the channel %q, and %w", e.Channel, ErrNoPlugin)
+		return nil, noSender(Channel(e.Channel))
 	}
 	core, err := u.agent.sessions.Open(ctx, u.name, e.Session, false)
 	if err != nil {

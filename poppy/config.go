@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -77,12 +76,6 @@ type Config struct {
 	// RecentActivity is how many exchanges to store for each User, for
 	// [User.Activity]. They are written in batches. Zero stores none.
 	RecentActivity int
-}
-
-// A Plugin is made by another package of this module, for [Config.Plugins].
-type Plugin interface {
-	// Register is called by [New].
-	Register(*channel.Registry) error
 }
 
 // Format writes the client ID for every verb.

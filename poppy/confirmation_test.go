@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -19,10 +18,12 @@ import (
 // confirm proposes a request as a confirmation, to be answered later.
 func (c *clerk) confirm(method, path, body string) error {
 	c.t.Helper()
-	p, err := channel.ProposeRequest(&operations.Request{Method: method, URL: c.shop.APIURL(path), Body: []byte(body)})
+	request := &operations.Request{Method: method, URL: c.shop.APIURL(path), Body: []byte(body)}
+	stored, err := json.Marshal(request)
 	c.must(err)
+	p := poppy.Proposal{Channel: poppy.ChannelAPI, Action: request.String(), Request: stored, Identity: approvals.RequestIdentity(request)}
 	p.Terms = json.RawMessage(`{"total":{"amount":"0.00"}}`)
-	_, err = channel.Of(c.s).Propose(c.t.Context(), p, func(context.Context, channel.Session, approvals.Delivery) (operations.Reply, error) {
+	_, err = c.s.Propose(c.t.Context(), p, func(context.Context, *poppy.Session, poppy.Delivery) (operations.Reply, error) {
 		c.t.Error("a confirmation was sent without the User's answer")
 		return operations.Reply{}, errors.ErrUnsupported
 	})

@@ -104,8 +104,8 @@ func (a *Agent) storeDevicePages(ctx context.Context, prompt signin.DevicePrompt
 	return err
 }
 
-func (in inside) DevicePages(ctx context.Context) (func(*url.URL) bool, error) {
-	at, err := in.agent.devicePagesPath(ctx, in.Company().Domain)
+func (h sessionHook) DevicePages(ctx context.Context) (func(*url.URL) bool, error) {
+	at, err := h.agent.devicePagesPath(ctx, h.Company().Domain)
 	if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
@@ -29,7 +29,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 		Network: network,
 		Discovery: &discovery.Cache{Client: &discovery.Client{
 			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"}),
-			Dialects:   a.registry.Dialects,
+			Dialects:   hook.Of(a.registry).Dialects,
 			Allow:      allowOnly(allowed),
 			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,

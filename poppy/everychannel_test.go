@@ -9,13 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
@@ -333,9 +333,9 @@ func answerOnce(co *shop, r route, asksOn poppy.Channel, how, answer string) {
 
 type senderSpy struct{ channels *[]poppy.Channel }
 
-func (spy senderSpy) Register(r *channel.Registry) error {
-	for name := range r.Senders {
-		*spy.channels = append(*spy.channels, poppy.Channel(name))
+func (spy senderSpy) Register(r *poppy.Registry) error {
+	for _, name := range reflect.ValueOf(r).Elem().FieldByName("senders").MapKeys() {
+		*spy.channels = append(*spy.channels, poppy.Channel(name.String()))
 	}
 	return nil
 }

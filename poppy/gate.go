@@ -2,6 +2,7 @@ package poppy
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -9,17 +10,19 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/operations"
 )
 
-func (in inside) Gated() bool { return in.transport.Confirmed == nil && pipeline.Gated(in.core.View()) }
+func (h sessionHook) Gated() bool {
+	return h.transport.Confirmed == nil && pipeline.Gated(h.core.View())
+}
 
-func (in inside) StepUp(ctx context.Context, request *operations.Request) error {
-	stamp, err := in.Stamp(ctx)
+func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) error {
+	stamp, err := h.Stamp(ctx)
 	if stamp == "" {
 		return err
 	}
@@ -27,7 +30,7 @@ func (in inside) StepUp(ctx context.Context, request *operations.Request) error 
 	if err != nil {
 		return err
 	}
-	view := in.core.View()
+	view := h.core.View()
 	to, err := view.Find(ctx, request.Method, u, nil)
 	if err != nil {
 		return err
@@ -40,7 +43,7 @@ func (in inside) StepUp(ctx context.Context, request *operations.Request) error 
 	if !to.Effect.Required || len(scopes) == 0 || slices.ContainsFunc(scopes, unknown) {
 		return nil
 	}
-	err = in.requireSignIn(ctx, to, pipeline.Need{Scopes: scopes}, false)
+	err = h.requireSignIn(ctx, to, pipeline.Need{Scopes: scopes}, false)
 	if required, ok := errors.AsType[*SignInRequiredError](err); ok && (required.Withheld || required.Request.ID == "") {
 		return nil // A description can ask for too much, so the Company has the last word.
 	}
@@ -49,29 +52,38 @@ func (in inside) StepUp(ctx context.Context, request *operations.Request) error 
 
 // Approve implements [pipeline.Person].
 func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
-	proposal, err := channel.ProposeRequest(kept)
-	if err != nil {
-		return nil, outcome.NotPerformed(err)
-	}
-	proposal.Operation = terms
+	stored, _ := json.Marshal(kept) // It holds only strings and bytes.
+	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), Request: stored, Identity: approvals.RequestIdentity(kept), Operation: terms}
 	if terms == nil {
-		if err := (inside{p.s}).StepUp(req.Context(), kept); err != nil {
+		if err := hook.Of(p.s).StepUp(req.Context(), kept); err != nil {
 			return nil, outcome.NotPerformed(err)
 		}
-		proposal.Summary = channel.Summary(p.s.Company().Domain, true)
-		proposal.Terms = channel.ShowRequest(withoutCredentials(*kept), "")
+		proposal.Terms = approvals.ShowRequest(withoutCredentials(*kept), "")
 	}
-	verdict, err := inside{p.s}.Propose(req.Context(), proposal, channel.SendRequest)
-	switch response := verdict.Response; {
-	case response != nil && err == nil:
+	result, err := p.s.Propose(req.Context(), proposal, sendRequest)
+	switch response := result.Response; {
+	case response == nil:
+	case err == nil && response.Status == 0:
+		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
+	case err == nil:
 		return response.HTTP(req), nil
-	case response != nil && verdict.Reason == approvals.Refused && (terms == nil || response.Status != http.StatusForbidden):
+	case result.Approval.Reason == ReasonRefused && (terms == nil || response.Status != http.StatusForbidden):
 		// The API's own refusal passes through, as it would have without an approval.
 		return response.HTTP(req), nil
-	case err == nil:
-		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
 	}
 	return nil, err
+}
+
+// sendRequest is the [Sender] of [ChannelAPI], whose request is the JSON of an [operations.Request].
+func sendRequest(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
+	var request operations.Request
+	if err := json.Unmarshal(d.Request, &request); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	return request.Send(ctx, d.Approval, &operations.SendOptions{
+		HTTPClient: s.ClientFor(&ClientOptions{Effect: EffectWrite}),
+		MaxBytes:   s.Limits().ResponseBytes, ResponseTimeout: s.Limits().ResponseTimeout,
+	})
 }
 
 var credentialHeader = regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|key`)

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 )
 
 // Handler serves what the agent publishes, each at its URL's path: the client
@@ -33,7 +35,7 @@ func (a *Agent) Handler() http.Handler {
 // URL, for publishing on a static host instead. The operator's key directory is
 // not among them, since its responses are signed.
 func (a *Agent) Documents() map[string][]byte {
-	documents := maps.Clone(a.registry.Documents)
+	documents := maps.Clone(hook.Of(a.registry).Documents)
 	for location, content := range documents {
 		documents[location] = slices.Clone(content)
 	}
@@ -42,7 +44,7 @@ func (a *Agent) Documents() map[string][]byte {
 
 // publish routes the agent's own documents, and those of its plugins.
 func (a *Agent) publish() error {
-	r := a.registry
+	r := hook.Of(a.registry)
 	a.routes = map[string]http.Handler{}
 	for location, content := range r.Documents {
 		if err := a.route(location, jsonFile(content)); err != nil {

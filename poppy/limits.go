@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"time"
-
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 )
 
 // Limits bound what a Company or a failing store can cost. A zero field has its
@@ -76,16 +74,14 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.ResponseTimeout = cmp.Or(l.ResponseTimeout, 2*time.Minute)
 	l.EventBytes = cmp.Or(l.EventBytes, 4<<20)
 	l.RequestBytes = cmp.Or(l.RequestBytes, 32<<20)
-	l.Retries = max(cmp.Or(l.Retries, 3), 0)
+	l.Retries = cmp.Or(l.Retries, 3)
 	l.RetryAfter = cmp.Or(l.RetryAfter, 30*time.Second)
 	l.Pending = cmp.Or(l.Pending, 100)
 	l.Lease = cmp.Or(l.Lease, 5*time.Second)
-	return l, nil // The other defaults belong to the packages that apply them.
-}
-
-func (l Limits) forChannels() channel.Limits {
-	return channel.Limits{
-		Document: l.DocumentBytes, Response: l.ResponseBytes, Event: l.EventBytes, Request: l.RequestBytes,
-		Timeout: l.DocumentTimeout, ResponseTimeout: l.ResponseTimeout, RetryAfter: l.RetryAfter,
-	}
+	l.Redirects = cmp.Or(l.Redirects, 10)
+	l.DescriptionBytes = cmp.Or(l.DescriptionBytes, 64<<20)
+	l.ResponseHeaderTimeout = cmp.Or(l.ResponseHeaderTimeout, 2*time.Minute)
+	l.StoreTimeout = cmp.Or(l.StoreTimeout, 5*time.Second)
+	l.Delegation = cmp.Or(l.Delegation, 4*time.Hour)
+	return l, nil
 }

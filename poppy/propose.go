@@ -1,91 +1,170 @@
 package poppy
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 )
 
-func (in inside) Propose(ctx context.Context, p approvals.Proposal, send channel.Sender) (channel.Verdict, error) {
-	book, entry, err := in.record(ctx, p, (*approvals.Book).Propose)
+// A Proposal is an action that waits for a yes, for [Session.Propose].
+type Proposal struct {
+	// Channel names the [Sender] of Request. An extension uses its own name.
+	Channel Channel
+	// Action names the action for people and for a [Permission], such as a tool's name.
+	Action string
+	// Request is all that the Sender needs. It is stored sealed, shown to no one, and
+	// deleted once the outcome is known.
+	Request []byte
+	// Identity is equal for two requests for the same action. The default is Request.
+	Identity string
+
+	// Operation holds the Company's terms. If it is nil, the proposal is a
+	// confirmation, which the next four fields describe.
+	Operation *operations.Operation
+	// Terms is a JSON object that shows the User all that will be sent.
+	Terms json.RawMessage
+	// Summary says why they are asked. The default warns that it may be final.
+	Summary string
+	// ExpiresAt is a day from now by default.
+	ExpiresAt time.Time
+	// Repeatable says that the Company performs Request once however often it comes,
+	// so that a lost answer can be settled. By default it is sent only once.
+	Repeatable bool
+
+	// Scope, if set, makes a revision of Operation one approval however often it is
+	// proposed in that scope, as when a conversation is read again.
+	Scope string
+	// AskUser keeps standing permissions from applying.
+	AskUser bool
+	// Earlier is [operations.Performed] or [operations.Unknown] if the caller knows that
+	// of the same action, just before. The User is then warned of a repeat.
+	Earlier operations.Outcome
+}
+
+// Propose stores an action in the User's ledger, and takes it as far as it can go
+// now: by a standing permission, else by [SessionOptions.OnApproval]. After a yes it
+// calls send, which is the function that the channel's plugin gives to
+// [Registry.Handle]. Nil stands for that one.
+//
+// Errors are those of [User.Approve]. Beside one, the Result has what there is: the
+// Approval if it was stored, and the Response if the Company answered.
+func (s *Session) Propose(ctx context.Context, p Proposal, send Sender) (Result, error) {
+	registered := s.agent.registry.senders[p.Channel]
+	if send == nil {
+		send = registered
+	}
+	if send == nil {
+		return failedProposal(noSender(p.Channel))
+	}
+	book, entry, err := s.record(ctx, p, (*approvals.Book).Propose)
 	if err != nil {
 		return failedProposal(err)
 	}
 	var ask approvals.Ask
-	if in.onApproval != nil {
-		ask = in.ask
+	if s.onApproval != nil {
+		ask = s.ask
 	}
 	result, err := book.Decide(ctx, entry, ask, func(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
-		return in.sendBy(ctx, send, e)
+		return s.sendBy(ctx, send, e)
 	})
 	if err != nil {
 		// Another caller may be sending it, so only the ledger can tell.
-		if result = book.Standstill(context.WithoutCancel(ctx), entry.ID, err); result.Entry == nil {
-			return channel.Verdict{ID: entry.ID, Outcome: operations.Unknown}, &OutcomeUnknownError{Approval: approval(entry), Err: err}
+		result = book.Standstill(context.WithoutCancel(ctx), entry.ID, err)
+		if result.Entry == nil {
+			return Result{Approval: approval(entry)}, &OutcomeUnknownError{Approval: approval(entry), Err: err}
 		}
 	}
 	if _, held := errors.AsType[*approvals.DoubtError](result.Cause); held {
 		return failedProposal(result.Cause)
 	}
 	err = resultError(result)
-	if waiting, ok := errors.AsType[*ApprovalRequiredError](err); ok && in.agent.registry.Senders[p.Channel] == nil {
+	if err == nil {
+		return wentThrough(result), nil
+	}
+	if waiting, ok := errors.AsType[*ApprovalRequiredError](err); ok && registered == nil {
 		// Otherwise the mistake would show only when the User answers, perhaps hours later.
 		waiting.noPlugin = true
-		in.agent.logger.WarnContext(ctx, "this instance cannot send an approval that is given later", "channel", p.Channel, "error", ErrNoPlugin)
+		s.agent.logger.WarnContext(ctx, "this instance cannot send an approval that is given later", "channel", p.Channel, "error", ErrNoPlugin)
 	}
-	return verdict(result.Entry, result.Response), err
+	return Result{approval(result.Entry), result.Response}, err
 }
 
-func (in inside) Record(ctx context.Context, p approvals.Proposal) (channel.Verdict, error) {
-	_, entry, err := in.record(ctx, p, (*approvals.Book).Record)
+// Record is [Session.Propose] that only stores the action, and asks no one. The
+// Approval may be that of an earlier proposal of the same.
+func (s *Session) Record(ctx context.Context, p Proposal) (*Approval, error) {
+	_, entry, err := s.record(ctx, p, (*approvals.Book).Record)
 	if err != nil {
-		return failedProposal(err)
+		_, err = failedProposal(err)
+		return nil, err
 	}
-	return verdict(entry, nil), nil
+	return approval(entry), nil
 }
 
-func (in inside) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
-	book, err := in.User().book(vault.Bind(ctx, in.core.Folder()))
-	if err != nil {
-		return err
-	}
-	return book.NoteDecline(ctx, in.Company().Identifier, scope, usable(decline, in.Company()))
-}
-
-func (in inside) record(ctx context.Context, p approvals.Proposal,
+func (s *Session) record(ctx context.Context, p Proposal,
 	enter func(*approvals.Book, context.Context, approvals.Proposal, approvals.Place) (*approvals.Entry, error),
 ) (*approvals.Book, *approvals.Entry, error) {
-	if err := in.agent.needStore("asking for the User's approval at " + in.Company().Domain); err != nil {
+	if err := p.check(); err != nil {
 		return nil, nil, err
 	}
-	book, err := in.User().book(vault.Bind(ctx, in.core.Folder()))
+	view := s.core.View()
+	if err := s.agent.needStore("asking for the User's approval at " + view.Company.Domain); err != nil {
+		return nil, nil, err
+	}
+	book, err := s.User().book(vault.Bind(ctx, s.core.Folder()))
 	if err != nil {
 		return nil, nil, err
 	}
-	stamp, err := in.Stamp(ctx)
+	stamp, err := sessionHook{s}.Stamp(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	view := in.core.View()
-	entry, err := enter(book, ctx, p, approvals.Place{
+	entry, err := enter(book, ctx, p.stored(view.Company.Domain), approvals.Place{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
-		SignedOut: p.Operation != nil && stamp == "", Origin: in.origin, Stamp: stamp, Carrier: carrierIn(view),
+		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, Stamp: stamp, Carrier: carrierIn(view),
 	})
 	return book, entry, err
 }
 
-func failedProposal(err error) (channel.Verdict, error) {
-	if doubt, ok := errors.AsType[*approvals.DoubtError](err); ok {
-		return verdict(doubt.Earlier, nil), &OutcomeUnknownError{Approval: approval(doubt.Earlier), Earlier: true}
+func (p Proposal) check() error {
+	switch {
+	case p.Channel == "" || p.Action == "":
+		return errors.New("a Proposal needs a Channel and an Action")
+	case p.Operation == nil && (!json.Valid(p.Terms) || bytes.TrimSpace(p.Terms)[0] != '{'):
+		return fmt.Errorf("the Proposal of %q needs an Operation, or Terms that are a JSON object", p.Action)
 	}
-	return channel.Verdict{Outcome: operations.NotPerformed}, outcome.NotPerformed(err)
+	return nil
 }
 
-func verdict(e *approvals.Entry, response *operations.Response) channel.Verdict {
-	return channel.Verdict{ID: e.ID, Outcome: e.Outcome, Reason: e.Reason, Response: response}
+func (p Proposal) stored(company string) approvals.Proposal {
+	repeats := map[operations.Outcome]approvals.Repeat{operations.Performed: approvals.RepeatsPerformed, operations.Unknown: approvals.RepeatsUnknown}
+	return approvals.Proposal{
+		Channel: string(p.Channel), Action: p.Action, Request: p.Request, Identity: p.Identity, Operation: p.Operation,
+		Terms: p.Terms, Summary: cmp.Or(p.Summary, approvals.Summary(company, true)), ExpiresAt: p.ExpiresAt, Repeatable: p.Repeatable,
+		Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier],
+	}
+}
+
+func failedProposal(err error) (Result, error) {
+	if doubt, ok := errors.AsType[*approvals.DoubtError](err); ok {
+		earlier := approval(doubt.Earlier)
+		return Result{Approval: earlier}, &OutcomeUnknownError{Approval: earlier, Earlier: true}
+	}
+	return Result{}, outcome.NotPerformed(err)
+}
+
+func (h sessionHook) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
+	book, err := h.User().book(vault.Bind(ctx, h.core.Folder()))
+	if err != nil {
+		return err
+	}
+	return book.NoteDecline(ctx, h.Company().Identifier, scope, usable(decline, h.Company()))
 }

@@ -2,19 +2,45 @@ package poppy
 
 import (
 	"context"
+	"strings"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
 )
 
-func (in inside) Secrets(ctx context.Context) ([]session.Secret, error) {
-	view := in.core.View()
+// Redact returns a Company's text without any token or JWT of the Session that it
+// echoes (§10.2). Use it on all that an error quotes or a model reads. JSON stays
+// JSON. If the tokens cannot be read, nothing of the text is returned.
+func (s *Session) Redact(ctx context.Context, text string) string {
+	// A caller that has just left is still to learn what the Company answered.
+	tokens, err := sessionHook{s}.Secrets(context.WithoutCancel(ctx))
+	if err != nil {
+		return ""
+	}
+	var echoes redact.Scrubber
+	for _, token := range tokens {
+		echoes.Add(token.Reveal())
+	}
+	unescaped := text
+	if strings.Contains(text, `\`) {
+		unescaped = approvals.Canonical([]byte(text))
+	}
+	if clean := echoes.Text(unescaped); clean != unescaped {
+		return clean
+	}
+	return echoes.Text(text)
+}
+
+func (h sessionHook) Secrets(ctx context.Context) ([]session.Secret, error) {
+	view := h.core.View()
 	secrets, err := secretsOf(ctx, view.Account)
 	return append(secrets, view.Protocol.Secrets()...), err
 }
 
-func (u *User) approvalSecrets(ctx context.Context, id string) ([]session.Secret, error) {
-	book, err := u.book(ctx)
+func (h userHook) Secrets(ctx context.Context, id string) ([]session.Secret, error) {
+	book, err := h.book(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -22,7 +48,7 @@ func (u *User) approvalSecrets(ctx context.Context, id string) ([]session.Secret
 	if err != nil {
 		return nil, err
 	}
-	folder, err := u.folder(ctx)
+	folder, err := h.folder(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,46 +3,82 @@ package poppy
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/operations"
 )
 
+// A Sender sends a request that has had its yes, and reads what the answer shows. It
+// may run hours after the proposal and on another instance, so all that it needs has
+// to be in the Delivery. It sends once: the ledger does any resending.
+//
+// Its writes pass the gate only through s, and only until it returns. An error leaves
+// the action in doubt, unless it matches [operations.ErrNotPerformed].
+type Sender func(ctx context.Context, s *Session, d Delivery) (operations.Reply, error)
+
+// A Delivery is one send of an approved request.
+type Delivery struct {
+	// ID is the [Approval]'s. It is the same for each resend, and so can be an idempotency key.
+	ID string
+	// Request is the [Proposal]'s.
+	Request []byte
+	// Approval has to go with the request (Operations §6). It is nil for a confirmation.
+	Approval *operations.Approval
+	// InDoubt says that an earlier send may have been acted on.
+	InDoubt bool
+}
+
+func noSender(channel Channel) error {
+	return fmt.Errorf("it came by the channel %q, and %w", channel, ErrNoPlugin)
+}
+
 // sendBy prepares to send an entry by its channel's sender. Every yes leaves this
 // way, whether it came by the callback or later.
-func (s *Session) sendBy(ctx context.Context, sender channel.Sender, e *approvals.Entry) (approvals.Send, error) {
+func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry) (approvals.Send, error) {
 	holds := yesHolds(e, s.core.View())
 	if err := holds(s.core.View()); err != nil {
 		return nil, err
 	}
-	confirmed := inside{new(*s)}
-	confirmed.transport.Confirmed = holds
-
 	send := func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
 		// What was issued signed out is approved so (Operations §3).
 		if e.SignedOut {
 			ctx = pipeline.SignedOut(ctx)
 		}
-		reply, err := confirmed.send(ctx, sender, e.Channel, d)
+		reply, err := s.sendOnce(ctx, sender, e.Channel, d, holds)
 		if d.Approval == nil && reply.Operation != nil {
-			stamp, unread := confirmed.Stamp(context.WithoutCancel(ctx))
+			stamp, unread := sessionHook{s}.Stamp(context.WithoutCancel(ctx))
 			d.NoteTerms(unread == nil && stamp == "", carrierIn(s.core.View()))
 		}
 		reply.Decline = usable(reply.Decline, s.Company())
 		return reply, err
 	}
-	return send, e.CheckSignIn(ctx, confirmed.Stamp)
+	return send, e.CheckSignIn(ctx, sessionHook{s}.Stamp)
 }
 
-func (in inside) send(ctx context.Context, sender channel.Sender, channelName string, d approvals.Delivery) (operations.Reply, error) {
-	if confirmer, ok := in.Protocol().(channel.Confirmer); ok && d.Approval != nil {
-		return confirmer.Confirm(ctx, in, channelName, d)
+// sendOnce gives sender a copy of s in which holds stands in for the gate.
+func (s *Session) sendOnce(ctx context.Context, sender Sender, channel string, d approvals.Delivery, holds func(*sessions.View) error) (_ operations.Reply, err error) {
+	var returned atomic.Bool
+	defer returned.Store(true)
+	confirmed := new(*s)
+	confirmed.sessionHandle = hook.New[hook.Session](sessionHook{confirmed})
+	confirmed.transport.Confirmed = func(view *sessions.View) error {
+		if returned.Load() {
+			return errors.New("a Sender's Session takes no write once the Sender has returned")
+		}
+		return holds(view)
 	}
-	return sender(ctx, in, d)
+	if confirmer, ok := s.core.View().Protocol.(hook.Confirmer); ok && d.Approval != nil {
+		return confirmer.Confirm(ctx, sessionHook{confirmed}, channel, d)
+	}
+	defer appcode.Recover("a Sender", &err)
+	return sender(ctx, confirmed, Delivery{d.ID, d.Request, d.Approval, d.InDoubt})
 }
 
 // yesHolds returns the check that each attempt to send e has to pass. The Company
@@ -63,7 +99,7 @@ func yesHolds(e *approvals.Entry, first *sessions.View) func(*sessions.View) err
 }
 
 func carrierIn(view *sessions.View) approvals.Carrier {
-	if _, ok := view.Protocol.(channel.Confirmer); ok {
+	if _, ok := view.Protocol.(hook.Confirmer); ok {
 		return approvals.OwnCall
 	}
 	return approvals.SameRequest

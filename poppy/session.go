@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
@@ -15,6 +16,7 @@ import (
 // A Session is one User at one Company (§5). If the Company ends it, it goes on
 // under a new sid, without what the Company kept for the old one, such as a cart.
 type Session struct {
+	sessionHandle
 	agent     *Agent
 	core      *sessions.Session
 	transport pipeline.Transport
@@ -26,6 +28,7 @@ type Session struct {
 
 func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Session {
 	s := &Session{agent: a, core: core, origin: opts.Origin}
+	s.sessionHandle = hook.New[hook.Session](sessionHook{s})
 	s.onSignIn = appcode.Func("SessionOptions.OnSignIn", opts.OnSignIn)
 	s.onApproval = appcode.Func("SessionOptions.OnApproval", opts.OnApproval)
 	s.transport = pipeline.Transport{Path: a.path, Session: core, Person: person{s}}
@@ -69,6 +72,9 @@ func (s *Session) SID() string { return s.core.View().SID }
 
 // Declares reports whether the Session declares an extension.
 func (s *Session) Declares(e discovery.Extension) bool { return s.core.View().Declares(e) }
+
+// Limits returns the Agent's limits, with the defaults filled in.
+func (s *Session) Limits() Limits { return s.agent.limits }
 
 // Format writes the Company's domain for every verb.
 func (s *Session) Format(f fmt.State, _ rune) {

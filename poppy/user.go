@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
@@ -15,6 +16,7 @@ import (
 
 // A User is a person whom the Agent acts for.
 type User struct {
+	userHandle
 	agent *Agent
 	name  string
 }
@@ -22,7 +24,11 @@ type User struct {
 // User returns the User with the application's own name for them. No Company
 // sees that name: each is given a random ID of its own (§5.1). Names are compared
 // exactly. It does no I/O.
-func (a *Agent) User(name string) *User { return &User{agent: a, name: name} }
+func (a *Agent) User(name string) *User {
+	u := &User{agent: a, name: name}
+	u.userHandle = hook.New[hook.User](userHook{u})
+	return u
+}
 
 // Name returns the application's name for the User.
 func (u *User) Name() string { return u.name }
@@ -108,7 +114,7 @@ func (u *User) checkOpen(opts *SessionOptions) error {
 
 func (a *Agent) spec(domain string, opts *SessionOptions) sessions.Spec {
 	spec := sessions.Spec{Domain: domain, Account: opts.Account, Agent: opts.Agent, Anonymous: opts.Anonymous}
-	for _, e := range slices.Concat([]discovery.Extension{operations.Extension()}, opts.Extensions, a.registry.Extensions) {
+	for _, e := range slices.Concat([]discovery.Extension{operations.Extension()}, opts.Extensions, hook.Of(a.registry).Extensions) {
 		if !slices.Contains(spec.Extensions, sessions.Extension(e)) && (!opts.NoOperations || e.Name != operations.Extension().Name) {
 			spec.Extensions = append(spec.Extensions, sessions.Extension(e))
 		}

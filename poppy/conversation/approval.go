@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -23,10 +21,10 @@ type offer struct {
 
 func (c *Conversation) scope() string { return channelName + " " + c.endpoint + " " + c.id }
 
-func (c *Conversation) proposal(m *Message) approvals.Proposal {
+func (c *Conversation) proposal(m *Message) poppy.Proposal {
 	request, _ := json.Marshal(offer{c.endpoint, c.id, m.EventID}) // Strings always encode.
-	return approvals.Proposal{
-		Channel: channelName, Action: Action, Request: request, Operation: m.Operation,
+	return poppy.Proposal{
+		Channel: poppy.ChannelConversation, Action: Action, Request: request, Operation: m.Operation,
 		Scope: c.scope(), Identity: c.scope() + " " + m.Operation.ID,
 	}
 }
@@ -35,21 +33,21 @@ func (c *Conversation) proposal(m *Message) approvals.Proposal {
 func (c *Conversation) noteTerms(ctx context.Context, m *Message) error {
 	s := c.client.session
 	if m.Decline != nil {
-		if err := s.NoteDecline(ctx, c.scope(), m.Decline); err != nil {
+		if err := hook.Of(s).NoteDecline(ctx, c.scope(), m.Decline); err != nil {
 			return fmt.Errorf("recording a decline: %w", err)
 		}
 	}
 	if m.Operation == nil {
 		return nil
 	}
-	verdict, err := s.Record(ctx, c.proposal(m))
+	approval, err := s.Record(ctx, c.proposal(m))
 	switch {
 	case errors.Is(err, operations.ErrOutcomeUnknown), errors.Is(err, poppy.ErrNoStore):
 		m.TermsErr = err
 	case err != nil:
 		return fmt.Errorf("recording terms: %w", outcome.Cause(err))
 	default:
-		m.ApprovalID = verdict.ID
+		m.ApprovalID = approval.ID
 	}
 	return nil
 }
@@ -93,16 +91,19 @@ func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool
 	case !act:
 		return false, &poppy.ApprovalRequiredError{Approval: entry}
 	}
-	verdict, err := g.client.session.Propose(ctx, g.proposal(m), func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+	result, err := g.client.session.Propose(ctx, g.proposal(m), func(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
 		reply, err := g.client.opts.send(ctx, s, d)
 		sent = sent || err == nil
 		return reply, err
 	})
-	g.decided[verdict.ID] = true
-	if verdict.Outcome == operations.Performed {
+	if result.Approval == nil {
+		return false, err
+	}
+	g.decided[result.Approval.ID] = true
+	if result.Approval.Outcome == operations.Performed {
 		// It was confirmed outside the conversation, so no event tells the result.
-		if result, err := ReadResponse(verdict.Response); err == nil {
-			g.reply.Messages = append(g.reply.Messages, result.Messages...)
+		if reply, err := ReadResponse(result.Response); err == nil {
+			g.reply.Messages = append(g.reply.Messages, reply.Messages...)
 		}
 	}
 	return sent || err == nil, err
@@ -126,7 +127,7 @@ func (g *gathering) listApprovals(ctx context.Context) {
 
 // approve sends an approval, and reads the reply without moving the conversation's
 // place. Every send has the ledger entry's ID, so the Company acts on one (§8.3).
-func (c *Client) approve(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+func (c *Client) approve(ctx context.Context, d poppy.Delivery) (operations.Reply, error) {
 	var at offer
 	if err := json.Unmarshal(d.Request, &at); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
@@ -142,7 +143,7 @@ func (c *Client) approve(ctx context.Context, d approvals.Delivery) (operations.
 	}
 
 	// The ledger resends, since it has to see every doubt.
-	_, retryAfter, err := c.post(ctx, &req, pipeline.ByMethod)
+	_, retryAfter, err := c.post(ctx, &req, poppy.EffectWrite)
 	closed := errors.Is(err, ErrClosed)
 	switch {
 	case closed && !d.InDoubt:
@@ -168,7 +169,7 @@ type answer struct {
 	since map[string]bool
 }
 
-func (c *Conversation) answerTo(ctx context.Context, d approvals.Delivery) *answer {
+func (c *Conversation) answerTo(ctx context.Context, d poppy.Delivery) *answer {
 	a := &answer{Reply: Reply{Messages: []*Message{}}, since: map[string]bool{d.ID: true}}
 	r := c.reader(c.place, func(e Event) bool {
 		if m, ok := e.(*Message); ok && m.Role == RoleUser {
@@ -181,10 +182,10 @@ func (c *Conversation) answerTo(ctx context.Context, d approvals.Delivery) *answ
 		a.add(e)
 		return true
 	})
-	r.budget = c.client.session.Limits().Response
+	r.budget = c.client.session.Limits().ResponseBytes
 	if err := r.finish(ctx); err != nil {
 		a.Incomplete = true
-		c.client.session.Logger().WarnContext(ctx, "the reply to an approval was not read in full", "company", c.client.domain(), "error", err)
+		hook.Of(c.client.session).Logger().WarnContext(ctx, "the reply to an approval was not read in full", "company", c.client.domain(), "error", err)
 	}
 	a.State = c.State()
 	return a

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -50,7 +49,7 @@ func (o Options) withDefaults() (Options, error) {
 // A Client starts and resumes conversations in one Session. It is safe for
 // concurrent use.
 type Client struct {
-	session channel.Session
+	session *poppy.Session
 	user    *poppy.User
 	opts    Options
 }
@@ -58,22 +57,17 @@ type Client struct {
 // New returns a Client, or [ErrNotOffered]. It does no I/O. opts may be nil, for
 // those given to [Plugin] or else the defaults.
 func New(s *poppy.Session, opts *Options) (*Client, error) {
-	c, err := newClient(channel.Of(s), opts)
+	plugin := cmp.Or(poppy.PluginState[pluginState](s), &pluginState{})
+	complete, err := cmp.Or(opts, &plugin.opts).withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	c.user = s.User()
+	c := &Client{session: s, user: s.User(), opts: complete}
 	c.opts.Endpoint, err = c.listed(c.opts.Endpoint)
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
-}
-
-func newClient(s channel.Session, opts *Options) (*Client, error) {
-	shared, _ := s.Plugin(channelName).(*Options)
-	complete, err := cmp.Or(opts, shared, &Options{}).withDefaults()
-	return &Client{session: s, opts: complete}, err
 }
 
 func (c *Client) domain() string { return c.session.Company().Domain }

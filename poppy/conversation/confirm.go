@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -52,7 +52,7 @@ func (r *Request) needsConfirming() bool {
 
 // submit takes req through the gate, and returns the conversation's ID.
 func (c *Client) submit(ctx context.Context, req *Request) (id string, err error) {
-	unasked := c.session.Gated() && req.needsConfirming()
+	unasked := hook.Of(c.session).Gated() && req.needsConfirming()
 	sendCtx := ctx
 	switch {
 	case unasked && req.inDoubt:
@@ -64,7 +64,7 @@ func (c *Client) submit(ctx context.Context, req *Request) (id string, err error
 	}
 	id, err = c.deliver(sendCtx, req)
 	switch {
-	case channel.Held(err):
+	case pipeline.Held(err):
 		return c.confirm(ctx, req)
 	case unasked && !outcome.IsNotPerformed(err):
 		c.noteUnconfirmed(ctx, cmp.Or(id, req.ConversationID), req.message().content)
@@ -84,13 +84,13 @@ func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
 		Earlier        []content `json:"earlier_messages,omitempty"`
 		Message        content   `json:"message"`
 	}{req.ConversationID, earlier.Messages, req.message().content}
-	summary := channel.Summary(c.domain(), true)
+	summary := approvals.Summary(c.domain(), true)
 	if len(terms.Earlier) > 0 {
 		summary += "\nThe earlier messages were sent signed out. This lets the Company act on them in your account."
 	}
 	stored, _ := json.Marshal(req) // Strings always encode.
-	verdict, err := c.session.Propose(ctx, approvals.Proposal{
-		Channel: channelName, Action: Action, Request: stored, Summary: summary, Terms: plaintext.SpelledOut(terms),
+	result, err := c.session.Propose(ctx, poppy.Proposal{
+		Channel: poppy.ChannelConversation, Action: Action, Request: stored, Summary: summary, Terms: plaintext.SpelledOut(terms),
 		Identity: strings.Join([]string{channelName, req.Endpoint, req.ConversationID, req.ParentID, string(plaintext.SpelledOut(terms.Message))}, "\n"),
 		// The Company acts once on a request's ID (§8.3).
 		Repeatable: true,
@@ -103,7 +103,7 @@ func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
 	if err != nil || req.ConversationID != "" {
 		return req.ConversationID, err
 	}
-	reply, err := ReadResponse(verdict.Response)
+	reply, err := ReadResponse(result.Response)
 	if err != nil {
 		return "", fmt.Errorf("the message was sent, so look for its conversation with List: %w", err)
 	}
@@ -112,7 +112,7 @@ func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
 
 // sendConfirmed sends a request that the User has confirmed. It reads no reply,
 // which is for the conversation's next read.
-func (c *Client) sendConfirmed(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+func (c *Client) sendConfirmed(ctx context.Context, d poppy.Delivery) (operations.Reply, error) {
 	var req Request
 	if err := json.Unmarshal(d.Request, &req); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
@@ -121,7 +121,7 @@ func (c *Client) sendConfirmed(ctx context.Context, d approvals.Delivery) (opera
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	// The ledger resends, since it has to see every doubt.
-	id, retryAfter, err := c.post(ctx, &req, pipeline.ByMethod)
+	id, retryAfter, err := c.post(ctx, &req, poppy.EffectWrite)
 	if refused, ok := errors.AsType[*Error](err); ok && outcome.IsNotPerformed(err) {
 		body, _ := json.Marshal(refused) // It holds only strings and a number.
 		return operations.Reply{Outcome: operations.NotPerformed, Response: &operations.Response{Status: refused.Status, Body: body}}, nil

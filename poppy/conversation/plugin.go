@@ -5,14 +5,12 @@ import (
 	"context"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
-// channelName names the channel in the ledger, and its records in the store.
-const channelName = "conversation"
+// channelName starts the channel's scopes in the ledger, and the kinds of its records.
+const channelName = string(poppy.ChannelConversation)
 
 // Action is the [poppy.Approval.Action] of all terms that come in a conversation,
 // for a [poppy.Permission] to name, and of a message's confirmation. A permission's
@@ -43,24 +41,26 @@ func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &Plu
 
 type plugin PluginOptions
 
-func (p plugin) Register(r *channel.Registry) error {
+type pluginState struct{ opts Options }
+
+func (p plugin) Register(r *poppy.Registry) error {
 	opts, err := cmp.Or(p.Options, &Options{}).withDefaults()
 	if err != nil {
 		return err
 	}
-	r.Provide(channelName, &opts)
+	poppy.SetPluginState(r, &pluginState{opts})
 	if p.ShowsLinks {
-		r.Extensions = append(r.Extensions, Links())
+		r.Declare(Links())
 	}
 	if p.ShowsDisclosures {
-		r.Extensions = append(r.Extensions, Disclosures())
+		r.Declare(Disclosures())
 	}
-	r.Senders[channelName] = opts.send
+	r.Handle(poppy.ChannelConversation, opts.send)
 	return nil
 }
 
-// send is the channel's [channel.Sender].
-func (o Options) send(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+// send is the channel's [poppy.Sender].
+func (o Options) send(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
 	c := &Client{session: s, opts: o}
 	if d.Approval == nil {
 		return c.sendConfirmed(ctx, d)

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -118,7 +118,7 @@ func (r *reader) follow(ctx context.Context) error {
 		case streamBarren:
 			if barren++; barren == maxBarrenStreams {
 				streaming = false
-				r.client.session.Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
+				hook.Of(r.client.session).Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
 			}
 			if err := clock.Pause(ctx, clock.Backoff(barren-1, 100*time.Millisecond, time.Second)); err != nil {
 				return err
@@ -196,7 +196,7 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 	}
 
 	silence := time.AfterFunc(r.client.opts.IdleTimeout, cancel)
-	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.IdleTimeout}, r.client.session.Limits().Response, "a page of events (Limits.ResponseBytes)")
+	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.IdleTimeout}, r.client.session.Limits().ResponseBytes, "a page of events (Limits.ResponseBytes)")
 	silence.Stop()
 	switch {
 	case errors.Is(err, bounded.ErrTooLarge):
@@ -261,7 +261,7 @@ func (r *reader) get(ctx context.Context, wait time.Duration, wantStream bool) (
 			req.Header.Set("Last-Event-ID", r.from)
 		}
 	}
-	resp, retryAfter, err := r.client.do(req, pipeline.Read)
+	resp, retryAfter, err := r.client.do(req)
 	if err == nil {
 		return resp, nil
 	}
@@ -317,7 +317,7 @@ func (r *reader) takePage(ctx context.Context, p *page) error {
 
 // take handles one recorded event, and returns it if it is new and of a known type.
 func (r *reader) take(ctx context.Context, data []byte) (Event, error) {
-	if limit := r.client.session.Limits().Event; int64(len(data)) > limit {
+	if limit := r.client.session.Limits().EventBytes; int64(len(data)) > limit {
 		return nil, bounded.Exceeded(anEvent, limit)
 	}
 	id, event, err := decodeEvent(data, r.client.session)

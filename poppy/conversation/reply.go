@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
@@ -140,7 +141,7 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 		g.reply.add(e)
 		return true
 	})
-	g.budget = c.client.session.Limits().Response
+	g.budget = c.client.session.Limits().ResponseBytes
 
 	var err error
 	if reply := g.reply; await {
@@ -195,7 +196,7 @@ func (g *gathering) meetNeed(ctx context.Context, act bool) bool {
 		err = g.Authorize(ctx, need)
 	} else {
 		// What the User has just given did not do, so it is for them to say.
-		err = g.client.session.RequireSignIn(ctx, g.endpoint, need.Scopes, true, pipeline.Options{Unattended: true})
+		err = hook.Of(g.client.session).RequireSignIn(ctx, g.endpoint, need.Scopes, true, pipeline.Options{Unattended: true})
 	}
 	g.met[need.EventID], g.met[scopes] = true, true
 	if err != nil {
@@ -229,11 +230,11 @@ func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error
 		return true
 	})
 	// What the Company says while there is still no token is not its going on.
-	if stamp, err := s.Stamp(ctx); err == nil && stamp == "" {
+	if stamp, err := hook.Of(s).Stamp(ctx); err == nil && stamp == "" {
 		_ = ahead.finish(ctx) // A failure that lasts is met again below.
 	}
 	anew := need.Code != session.CodeInsufficientScope
-	if err := s.RequireSignIn(ctx, c.endpoint, need.Scopes, anew, pipeline.Options{}); err != nil {
+	if err := hook.Of(s).RequireSignIn(ctx, c.endpoint, need.Scopes, anew, pipeline.Options{}); err != nil {
 		return err
 	}
 	if unconfirmed {

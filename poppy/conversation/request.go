@@ -10,13 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A Request is a message, handoff, cancel or close exactly as it was sent. It is
@@ -48,11 +47,11 @@ func (r *Request) check() error {
 // deliver sends req, which the request path repeats as needed, and returns the
 // conversation's ID. Every error says whether the Company may have accepted it.
 func (c *Client) deliver(ctx context.Context, req *Request) (string, error) {
-	id, _, err := c.post(ctx, req, pipeline.Idempotent)
+	id, _, err := c.post(ctx, req, poppy.EffectIdempotent)
 	if broken := new(brokenAnswerError); errors.As(err, &broken) {
 		// It was accepted, and the Company repeats its answer (§8.3).
 		req.inDoubt = true
-		id, _, err = c.post(ctx, req, pipeline.Idempotent)
+		id, _, err = c.post(ctx, req, poppy.EffectIdempotent)
 	}
 	if err == nil || outcome.IsNotPerformed(err) && !req.inDoubt {
 		return id, err
@@ -67,7 +66,7 @@ func (e *brokenAnswerError) Unwrap() error { return e.error }
 
 // post makes one call on the request path. An error that package outcome has not
 // marked as not performed leaves req in doubt.
-func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat) (id string, retryAfter time.Duration, err error) {
+func (c *Client) post(ctx context.Context, req *Request, effect poppy.Effect) (id string, retryAfter time.Duration, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	u, err := address(req.Endpoint, req.ConversationID, req.Action)
@@ -80,14 +79,14 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	}
 	post.Header.Set("Content-Type", "application/json")
 	post.Header.Set("Accept", "application/json")
-	resp, retryAfter, err := c.roundTrip(post, pipeline.Options{Repeat: always(repeat), Confirms: true, NoAction: !req.needsConfirming()})
+	resp, retryAfter, err := c.roundTrip(post, poppy.ClientOptions{Effect: effect, Unasked: !req.needsConfirming()})
 	if err != nil {
 		return "", retryAfter, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	// A challenge on a success is left to its event: the request stands (§8.11).
 	silence := time.AfterFunc(c.opts.IdleTimeout, cancel)
-	body, err := bounded.ReadAll(resp.Body, c.session.Limits().Response, "the answer")
+	body, err := bounded.ReadAll(resp.Body, c.session.Limits().ResponseBytes, "the answer")
 	if !silence.Stop() {
 		err = fmt.Errorf("it is over the time limit of %v (Options.IdleTimeout)", c.opts.IdleTimeout)
 	}
@@ -103,25 +102,21 @@ func (c *Client) post(ctx context.Context, req *Request, repeat pipeline.Repeat)
 	return id, 0, nil
 }
 
-func always(repeat pipeline.Repeat) func(*http.Request, []byte) pipeline.Repeat {
-	return func(*http.Request, []byte) pipeline.Repeat { return repeat }
-}
-
 // do reads a conversation's events.
-func (c *Client) do(req *http.Request, repeat pipeline.Repeat) (*http.Response, time.Duration, error) {
+func (c *Client) do(req *http.Request) (*http.Response, time.Duration, error) {
 	ctx, err := c.withholdAccount(req.Context(), path.Base(path.Dir(req.URL.Path)))
 	if err != nil {
 		return nil, 0, err
 	}
-	return c.roundTrip(req.WithContext(ctx), pipeline.Options{Repeat: always(repeat)})
+	return c.roundTrip(req.WithContext(ctx), poppy.ClientOptions{Effect: poppy.EffectRead})
 }
 
 // roundTrip returns a successful response, or an error and the wait that came with it.
-func (c *Client) roundTrip(req *http.Request, opts pipeline.Options) (*http.Response, time.Duration, error) {
+func (c *Client) roundTrip(req *http.Request, opts poppy.ClientOptions) (*http.Response, time.Duration, error) {
 	var inDoubt bool
 	opts.OnDoubt = func() { inDoubt = true }
 	opts.Streams = req.Header.Get("Accept") == "text/event-stream"
-	resp, err := c.session.Client(opts).Do(req)
+	resp, err := c.session.ClientFor(&opts).Do(req)
 	if err != nil {
 		return nil, 0, guard.WithoutURL(err)
 	}
@@ -131,7 +126,9 @@ func (c *Client) roundTrip(req *http.Request, opts pipeline.Options) (*http.Resp
 	defer func() { _ = resp.Body.Close() }()
 	retryAfter, _ := headers.RetryAfter(resp.Header)
 	refused := decodeRefusal(c.domain(), resp)
-	channel.RemoveTokens(req.Context(), c.session, &refused.Code, &refused.Description, &refused.ProtocolVersion)
+	for _, text := range []*string{&refused.Code, &refused.Description, &refused.ProtocolVersion} {
+		*text = c.session.Redact(req.Context(), *text)
+	}
 	// The refusal of a resend says nothing of the first send.
 	if outcome.Refuses(resp.StatusCode) && !inDoubt {
 		return nil, retryAfter, outcome.NotPerformed(refused)

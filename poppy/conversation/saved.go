@@ -9,10 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -56,7 +54,7 @@ type Saved struct {
 func (c *Conversation) Saved() Saved { return c.snapshot().Saved }
 
 func (c *Conversation) snapshot() snapshot {
-	s, spec := c.place.snapshot(), c.client.session.Spec()
+	s, spec := c.place.snapshot(), hook.Of(c.client.session).Spec()
 	s.ID, s.ParentID, s.Company, s.Endpoint = c.id, c.parentID, c.client.domain(), c.endpoint
 	s.Account, s.Anonymous, s.SessionID = spec.Account, spec.Anonymous, spec.ID
 	s.StartedAt, s.UpdatedAt = c.startedAt, time.Now()
@@ -111,7 +109,7 @@ func (c *Client) resumeOrAdopt(ctx context.Context, endpoint, id, parentID strin
 }
 
 func (c *Client) stored(ctx context.Context, id string) (*Saved, error) {
-	saved, err := vault.Get[Saved](ctx, c.record(id))
+	saved, err := c.records().Get(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("resuming a conversation with %s: %w", c.domain(), err)
 	}
@@ -131,24 +129,24 @@ func (c *Client) adopt(endpoint, id, parentID string) *Conversation {
 // read is still among them.
 func List(ctx context.Context, user *poppy.User) iter.Seq2[Saved, error] {
 	return func(yield func(Saved, error) bool) {
-		folder, err := channel.UserRecords(ctx, user, channelName)
+		folder, err := hook.Of(user).Records(ctx, channelName)
 		if err != nil {
 			yield(Saved{}, err)
 			return
 		}
-		listOpen(ctx, folder, func(*Saved) bool { return true })(yield)
+		listOpen(vault.List[Saved](ctx, folder), func(*Saved) bool { return true })(yield)
 	}
 }
 
 // List is [List] for the Session's Company and account.
 func (c *Client) List(ctx context.Context) iter.Seq2[Saved, error] {
-	account := c.session.Spec().Account
-	return listOpen(ctx, c.session.Records(channelName), func(s *Saved) bool { return s.Account == account })
+	account := hook.Of(c.session).Spec().Account
+	return listOpen(c.records().All(ctx), func(s *Saved) bool { return s.Account == account })
 }
 
-func listOpen(ctx context.Context, folder vault.Path, wanted func(*Saved) bool) iter.Seq2[Saved, error] {
+func listOpen(records iter.Seq2[*Saved, error], wanted func(*Saved) bool) iter.Seq2[Saved, error] {
 	return func(yield func(Saved, error) bool) {
-		all, err := vault.Collect(vault.List[Saved](ctx, folder))
+		all, err := vault.Collect(records)
 		slices.SortFunc(all, func(a, b *Saved) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
 		for _, saved := range all {
 			if !saved.State.Closed && wanted(saved) && !yield(*saved, nil) {
@@ -163,7 +161,9 @@ func listOpen(ctx context.Context, folder vault.Path, wanted func(*Saved) bool) 
 	}
 }
 
-func (c *Client) record(id string) vault.Path { return c.session.Records(channelName).Named(id) }
+func (c *Client) records() poppy.Records[Saved] {
+	return poppy.RecordsOf[Saved](c.session, channelName)
+}
 
 func (s *Saved) expires() time.Time {
 	switch {
@@ -186,7 +186,7 @@ func (c *Conversation) save(ctx context.Context) {
 	}
 	ctx = context.WithoutCancel(ctx)
 	var closing bool
-	_, err := vault.Update(ctx, c.client.record(c.id), func(stored *Saved) (*Saved, time.Time, error) {
+	_, err := c.client.records().Update(ctx, c.id, func(stored *Saved) (*Saved, time.Time, error) {
 		next := now.Saved
 		if stored != nil && stored.Endpoint != next.Endpoint {
 			stored = nil
@@ -207,7 +207,7 @@ func (c *Conversation) save(ctx context.Context) {
 	if errors.Is(err, poppy.ErrForgotten) {
 		c.place.forgotten.Store(true)
 	} else if err != nil {
-		c.client.session.Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
+		hook.Of(c.client.session).Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
 		return
 	}
 	c.savedChanges = now.changes
@@ -227,9 +227,9 @@ func (c *Conversation) closeDirects(ctx context.Context) error {
 }
 
 func (c *Client) noteClosed(ctx context.Context, id string) error {
-	_, err := vault.Update(ctx, c.record(id), func(stored *Saved) (*Saved, time.Time, error) {
+	_, err := c.records().Update(ctx, id, func(stored *Saved) (*Saved, time.Time, error) {
 		if stored == nil || stored.State.Closed {
-			return nil, time.Time{}, vault.ErrUnchanged
+			return nil, time.Time{}, poppy.ErrUnchanged
 		}
 		stored.State.Closed, stored.State.HandoffPending, stored.UpdatedAt = true, false, time.Now()
 		return stored, stored.expires(), nil

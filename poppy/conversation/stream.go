@@ -52,7 +52,7 @@ func (r *reader) stream(ctx context.Context, body io.Reader, hangUp func()) (str
 	var parsing sync.WaitGroup
 	parsing.Go(func() {
 		defer close(frames)
-		events := sse.NewReader(body, r.client.session.Limits().Event, anEvent)
+		events := sse.NewReader(body, r.client.session.Limits().EventBytes, anEvent)
 		for f := (frame{}); f.err == nil; {
 			f.Event, f.err = events.Next()
 			select {

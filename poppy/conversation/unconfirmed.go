@@ -5,9 +5,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // maxUnconfirmed bounds the messages that one record keeps.
@@ -22,20 +23,20 @@ type unconfirmedMessages struct {
 	Reversible bool `json:"reversible,omitempty"`
 }
 
-func (c *Client) unconfirmedPath(id string) vault.Path {
-	return c.session.Records(channelName + "-unconfirmed").Named(id)
+func (c *Client) unconfirmedRecords() poppy.Records[unconfirmedMessages] {
+	return poppy.RecordsOf[unconfirmedMessages](c.session, channelName+"-unconfirmed")
 }
 
 // canSignIn reports whether the Session could ever show the Company a token.
 func (c *Client) canSignIn() bool {
-	return c.session.Company().Issuer != nil && !c.session.Spec().Anonymous
+	return c.session.Company().Issuer != nil && !hook.Of(c.session).Spec().Anonymous
 }
 
 func (c *Client) unconfirmed(ctx context.Context, id string) (unconfirmedMessages, error) {
-	if id == "" || !c.session.Gated() || !c.canSignIn() {
+	if id == "" || !hook.Of(c.session).Gated() || !c.canSignIn() {
 		return unconfirmedMessages{}, nil
 	}
-	stored, err := vault.Get[unconfirmedMessages](ctx, c.unconfirmedPath(id))
+	stored, err := c.unconfirmedRecords().Get(ctx, id)
 	return *cmp.Or(stored, &unconfirmedMessages{}), err
 }
 
@@ -52,12 +53,12 @@ func (c *Client) noteUnconfirmed(ctx context.Context, id string, said content) {
 	if id == "" || !c.canSignIn() {
 		return
 	}
-	_, err := vault.Update(context.WithoutCancel(ctx), c.unconfirmedPath(id), func(stored *unconfirmedMessages) (*unconfirmedMessages, time.Time, error) {
+	_, err := c.unconfirmedRecords().Update(context.WithoutCancel(ctx), id, func(stored *unconfirmedMessages) (*unconfirmedMessages, time.Time, error) {
 		messages := append(cmp.Or(stored, &unconfirmedMessages{}).Messages, said)
 		return &unconfirmedMessages{Messages: messages[max(len(messages)-maxUnconfirmed, 0):]}, time.Now().Add(keptOpen), nil
 	})
 	if err != nil {
-		c.session.Logger().WarnContext(ctx, "a message was not noted as unconfirmed", "company", c.domain(), "error", err)
+		hook.Of(c.session).Logger().WarnContext(ctx, "a message was not noted as unconfirmed", "company", c.domain(), "error", err)
 	}
 }
 
@@ -66,8 +67,8 @@ func (c *Client) noteConfirmed(ctx context.Context, id string) {
 	if c.session.Declares(operations.Extension()) || !c.canSignIn() {
 		return
 	}
-	if err := vault.Delete(context.WithoutCancel(ctx), c.unconfirmedPath(id)); err != nil {
-		c.session.Logger().WarnContext(ctx, "a conversation stays signed out until its next message", "company", c.domain(), "error", err)
+	if err := c.unconfirmedRecords().Delete(context.WithoutCancel(ctx), id); err != nil {
+		hook.Of(c.session).Logger().WarnContext(ctx, "a conversation stays signed out until its next message", "company", c.domain(), "error", err)
 	}
 }
 
@@ -79,5 +80,5 @@ func (c *Client) noteNeed(ctx context.Context, id string, scopes []string) (unco
 		return false, err
 	}
 	waiting.Reversible = pipeline.Reversible(c.session.Company(), scopes)
-	return !waiting.Reversible, vault.Put(ctx, c.unconfirmedPath(id), &waiting, time.Now().Add(keptOpen))
+	return !waiting.Reversible, c.unconfirmedRecords().Put(ctx, id, &waiting, time.Now().Add(keptOpen))
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -33,8 +33,8 @@ type confirmation struct {
 	options  *operations.SendOptions
 }
 
-// Confirm implements [channel.Confirmer].
-func (s *tokenSession) Confirm(ctx context.Context, session channel.Session, channelName string, d approvals.Delivery) (operations.Reply, error) {
+// Confirm implements [hook.Confirmer].
+func (s *tokenSession) Confirm(ctx context.Context, session hook.Session, channelName string, d approvals.Delivery) (operations.Reply, error) {
 	revision, err := strconv.ParseUint(d.Approval.Revision, 10, 63)
 	if err != nil || !s.usesOperations {
 		return operations.Reply{}, outcome.NotPerformed(lacks(s.company, "take the approval of terms from another version", "ask for the action again"))
@@ -47,7 +47,7 @@ func (s *tokenSession) Confirm(ctx context.Context, session channel.Session, cha
 	}
 	base, _ := url.Parse(s.operationsEndpoint) // List has parsed it.
 	c := confirmation{s.translator, d.Approval, channelName, base.JoinPath(d.Approval.OperationID), &operations.SendOptions{
-		HTTPClient: session.Client(pipeline.Options{Endpoint: endpoint}), MaxBytes: s.limits.Response, ResponseTimeout: s.limits.ResponseTimeout,
+		HTTPClient: session.Client(pipeline.Options{Endpoint: endpoint}), MaxBytes: s.limits.ResponseBytes, ResponseTimeout: s.limits.ResponseTimeout,
 	}}
 	approvedBy := "user"
 	if d.Approval.Approver == operations.ByAgent {

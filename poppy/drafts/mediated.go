@@ -75,7 +75,7 @@ func (is *issuer) mediatedStep(form url.Values) (endpoint string, body []byte, e
 }
 
 func (s *tokenSession) mediatedAnswer(resp *http.Response) (*http.Response, error) {
-	data, err := bounded.Body(resp, s.limits.Document, "the issuer's answer")
+	data, err := bounded.Body(resp, s.limits.DocumentBytes, "the issuer's answer")
 	if _ = resp.Body.Close(); err != nil {
 		return nil, err
 	}

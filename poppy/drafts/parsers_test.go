@@ -11,15 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dunglas/httpsfv"
-
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
+	"github.com/dunglas/httpsfv"
 )
 
 func translators() (translators []translator) {
@@ -109,7 +108,7 @@ func FuzzTheIssuersAnswers(f *testing.F) {
 	f.Add(`{"status":"code_required","sign_in_id":"../x","code":{"sent_to":7},"expires_at":"2100-01-01T00:00:00Z"}`, "../x?y#z")
 	f.Fuzz(func(t *testing.T, text, id string) {
 		const endpoint = "https://id.shop.example/login"
-		s := &tokenSession{translator: translator{company: &discovery.Company{}, limits: channel.Limits{Document: 1 << 20}}}
+		s := &tokenSession{translator: translator{company: &discovery.Company{}, limits: poppy.Limits{DocumentBytes: 1 << 20}}}
 		named, got, err := s.readToken(parse([]byte(text)), id)
 		if life := time.Until(got.RenewAt); err == nil && (named == "" || id != "" && named != id || life < -time.Minute || life > 24*time.Hour || strings.ContainsAny(got.Value, "\r\n")) {
 			t.Errorf("Session %q has %+v", named, got)

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -38,7 +38,8 @@ func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &Plu
 type plugin PluginOptions
 
 // Register implements [poppy.Plugin].
-func (p plugin) Register(r *channel.Registry) error {
+func (p plugin) Register(registry *poppy.Registry) error {
+	r := hook.Of(registry)
 	if r.Versions[all[0].number] != nil {
 		return errors.New("Config.Plugins has the plugin of package drafts twice")
 	}
@@ -47,7 +48,7 @@ func (p plugin) Register(r *channel.Registry) error {
 		return fmt.Errorf("the client ID for drafts 0.1 and 0.2: %w", err)
 	}
 	for _, d := range all {
-		v := &version{draft: d, identity: r.Identity, limits: r.Limits}
+		v := &version{draft: d, identity: r.Identity, limits: registry.Limits()}
 		if d.sessionTokens {
 			v.identity = second
 		}
@@ -59,18 +60,17 @@ func (p plugin) Register(r *channel.Registry) error {
 	// The drafts read an agent's extensions from its metadata, which later versions ignore (§3.3).
 	name, own := operations.Extension().Name, r.Identity.ClientID()
 	r.Documents[second.ClientID()] = declaring(second.Metadata(), []discovery.Extension{{Name: name, Version: confirmedOperations}})
-	r.Finally = append(r.Finally, func() error {
+	r.Finally = append(r.Finally, func() {
 		r.Documents[own] = declaring(r.Documents[own], slices.Concat(r.Extensions, []discovery.Extension{
 			{Name: name, Version: resentOperations}, {Name: mediatedSignIn, Version: "1"},
 		}))
-		return nil
 	})
 	return nil
 }
 
 // secondIdentity has the agent's keys, and only the redirect URIs that 0.1 and 0.2
 // allow: none on loopback (§4.1).
-func secondIdentity(r *channel.Registry, clientID string) (*session.Identity, error) {
+func secondIdentity(r *hook.Registry, clientID string) (*session.Identity, error) {
 	own, err := url.Parse(r.Identity.ClientID())
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func declaring(metadata []byte, extensions []discovery.Extension) []byte {
 type version struct {
 	*draft
 	identity *session.Identity
-	limits   channel.Limits
+	limits   poppy.Limits
 }
 
 // Identity implements [sessions.Version].

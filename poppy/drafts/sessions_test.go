@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/drafts"
@@ -84,7 +84,7 @@ func TestASignedOutTokenIsASecretToo(t *testing.T) {
 	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
 		w.get(w.s, "/cart")
 		sent := w.co.RequestsTo("", "*/cart")[0].Header.Get("Authorization")
-		secrets, err := channel.Of(w.s).Secrets(w.ctx)
+		secrets, err := hook.Of(w.s).Secrets(w.ctx)
 		if w.must(err); len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
 			w.Errorf("the token is not among the %d secrets that echoes are searched for", len(secrets))
 		}

@@ -13,17 +13,16 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-
-	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )
 
 // requestToken asks for a signed-out Session Token: in the Session with an ID, or
 // in a new one (§4.2). It returns the ID of the Session that the token is for.
 func (s *tokenSession) requestToken(ctx context.Context, id, resource string) (string, token, error) {
-	ctx, cancel := context.WithTimeout(guard.WithPurpose(ctx, guard.Purpose{Name: "session", Section: "0.2 §4.2"}), s.limits.Timeout)
+	ctx, cancel := context.WithTimeout(guard.WithPurpose(ctx, guard.Purpose{Name: "session", Section: "0.2 §4.2"}), s.limits.DocumentTimeout)
 	defer cancel()
 	client := s.view.Session().IssuerClient(s.company)
 	client.Identity = s.identity
@@ -43,7 +42,7 @@ func (s *tokenSession) requestToken(ctx context.Context, id, resource string) (s
 		if err != nil {
 			return "", token{}, fmt.Errorf("asking %s for a Session Token: %w", s.company.Domain, guard.WithoutURL(err))
 		}
-		data, err := bounded.Body(resp, s.limits.Document, "the answer of the issuer of "+s.company.Domain)
+		data, err := bounded.Body(resp, s.limits.DocumentBytes, "the answer of the issuer of "+s.company.Domain)
 		if _ = resp.Body.Close(); err != nil {
 			return "", token{}, err
 		}

@@ -20,7 +20,7 @@ func (t translator) tasks(x *pipeline.Exchange) (*http.Response, error) {
 		public.Kind = destination.Public
 		client := &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) { return x.Send(req, nil, public) })}
 		list, err := guard.Get(x.Request.Context(), client, t.excludedTasks, guard.GetOptions{
-			What: "the list of excluded tasks", Accept: "application/json", MaxBytes: t.limits.Response, Timeout: t.limits.Timeout,
+			What: "the list of excluded tasks", Accept: "application/json", MaxBytes: t.limits.ResponseBytes, Timeout: t.limits.DocumentTimeout,
 		})
 		if err != nil {
 			return nil, err

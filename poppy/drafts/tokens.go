@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
@@ -46,7 +46,7 @@ type tokenSession struct {
 
 // The life cycle finds these by type assertion, and would go on without them.
 var (
-	_ channel.Confirmer      = (*tokenSession)(nil)
+	_ hook.Confirmer         = (*tokenSession)(nil)
 	_ sessions.BrowserJoiner = (*tokenSession)(nil)
 )
 

@@ -6,11 +6,11 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // The purposes of the endpoints whose requests are translated.
@@ -24,7 +24,7 @@ const (
 type translator struct {
 	*offer
 	company *discovery.Company
-	limits  channel.Limits
+	limits  poppy.Limits
 }
 
 var _ pipeline.Translator = translator{}
@@ -59,11 +59,11 @@ func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, str
 		return resp
 	}
 	if sse.IsStream(resp) {
-		resp.Body, resp.ContentLength = newStream(resp.Body, max(t.limits.Event, t.limits.Response), stream), -1
+		resp.Body, resp.ContentLength = newStream(resp.Body, max(t.limits.EventBytes, t.limits.ResponseBytes), stream), -1
 		return resp
 	}
 	// It is read when its reader is ready, who keeps the time and judges a body that breaks off.
-	resp.Body, resp.ContentLength = &deferred{source: resp.Body, change: change, limit: t.limits.Response}, -1
+	resp.Body, resp.ContentLength = &deferred{source: resp.Body, change: change, limit: t.limits.ResponseBytes}, -1
 	resp.Header.Del("Content-Length")
 	return resp
 }
@@ -72,5 +72,5 @@ func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, str
 func (t translator) whole(resp *http.Response) ([]byte, error) {
 	bounded.Within(resp, t.limits.ResponseTimeout)
 	defer resp.Body.Close()
-	return bounded.Body(resp, t.limits.Response, "the answer of "+t.company.Domain)
+	return bounded.Body(resp, t.limits.ResponseBytes, "the answer of "+t.company.Domain)
 }

@@ -7,8 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
@@ -53,15 +52,11 @@ func listedURLs(company *discovery.Company) []string {
 }
 
 func open(ctx context.Context, s *poppy.Session, urls []string) (*Client, error) {
-	inside := channel.Of(s)
 	c := &Client{
-		company: s.Company().Domain, maxResponse: inside.Limits().Response,
-		http: inside.Client(pipeline.Options{}),
+		company: s.Company().Domain, maxResponse: s.Limits().ResponseBytes,
+		http: hook.Of(s).Client(pipeline.Options{}),
 	}
-	err := c.load(ctx, urls, func(ctx context.Context, url string) (*descriptions.Description, error) {
-		return inside.Description(ctx, discovery.API{Type: discovery.TypeOpenAPI, URL: url})
-	})
-	if err != nil {
+	if err := c.load(ctx, urls, hook.Of(s).Description); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
@@ -61,7 +60,7 @@ const maxAge = 24 * time.Hour
 // A Client reads the tasks endpoint in one Session. It holds what may be reused,
 // so keep it as long as the Session. It is safe for concurrent use.
 type Client struct {
-	session channel.Session
+	session *poppy.Session
 	opts    Options
 
 	coverage cache.Shared[coverageKey, *Coverage]
@@ -72,7 +71,7 @@ type Client struct {
 // New returns a Client for s, and sends nothing. Nil opts are the defaults. Its
 // only error is [ErrNotOffered].
 func New(s *poppy.Session, opts *Options) (*Client, error) {
-	c := &Client{session: channel.Of(s), opts: cmp.Or(opts, &Options{}).withDefaults()}
+	c := &Client{session: s, opts: cmp.Or(opts, &Options{}).withDefaults()}
 	if _, err := c.endpoint(); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -110,25 +109,25 @@ func (c *Client) current(ctx context.Context) (*Coverage, coverageKey, error) {
 
 func (c *Client) fetchCoverage(ctx context.Context, endpoint string) (entry cache.Entry[*Coverage], err error) {
 	limits := c.session.Limits()
-	ctx, cancel := context.WithTimeout(ctx, limits.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, limits.DocumentTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, nil)
 	if err != nil {
 		return entry, guard.WithoutURL(err)
 	}
 	req.Header.Set("Accept", "application/json")
-	resp, err := c.session.Client(pipeline.Options{}).Do(req)
+	resp, err := c.session.ClientFor(nil).Do(req)
 	if err != nil {
-		return entry, nameTimeout(ctx, limits.Timeout, guard.WithoutURL(err))
+		return entry, nameTimeout(ctx, limits.DocumentTimeout, guard.WithoutURL(err))
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
 		return entry, statusError(resp)
 	}
 	entry.Expires = time.Now().Add(cache.Lifetime(resp.Header, 0, maxAge))
-	body, err := bounded.Body(resp, limits.Response, "the answer")
+	body, err := bounded.Body(resp, limits.ResponseBytes, "the answer")
 	if err != nil {
-		return entry, nameTimeout(ctx, limits.Timeout, err)
+		return entry, nameTimeout(ctx, limits.DocumentTimeout, err)
 	}
 	entry.Value, err = parseCoverage(body, req.URL)
 	return entry, err

@@ -12,13 +12,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -137,7 +137,7 @@ func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operatio
 		return nil, outcome.NotPerformed(err)
 	}
 	limits := c.session.Limits()
-	ctx, cancel := context.WithTimeout(ctx, limits.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, limits.DocumentTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(body))
 	if err != nil {
@@ -145,7 +145,7 @@ func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operatio
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json")
-	resp, err := c.session.Client(pipeline.Options{Endpoint: listed}).Do(req)
+	resp, err := hook.Of(c.session).Client(pipeline.Options{Endpoint: listed}).Do(req)
 	if err != nil {
 		return nil, guard.WithoutURL(err)
 	}
@@ -159,9 +159,9 @@ func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operatio
 		return nil, nil
 	}
 	// The report has arrived, whatever becomes of the advice.
-	answer, err := bounded.Body(resp, limits.Response, "the answer")
+	answer, err := bounded.Body(resp, limits.ResponseBytes, "the answer")
 	if err != nil {
-		c.session.Logger().WarnContext(ctx, "the alternative in an answer to feedback was lost", "company", c.domain(), "error", err)
+		hook.Of(c.session).Logger().WarnContext(ctx, "the alternative in an answer to feedback was lost", "company", c.domain(), "error", err)
 	}
 	return parseAlternative(answer), nil
 }

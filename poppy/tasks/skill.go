@@ -11,14 +11,14 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const mainFile = "SKILL.md"
@@ -84,7 +84,7 @@ func (c *Client) openSkill(ctx context.Context, name string, fresh bool) (*Skill
 }
 
 func (c *Client) fetchSkill(ctx context.Context, info SkillInfo, fresh bool) (entry cache.Entry[*Skill], err error) {
-	doc, err := c.session.Fetch(ctx, info.URL, guard.GetOptions{
+	doc, err := hook.Of(c.session).Fetch(ctx, info.URL, guard.GetOptions{
 		What: "it", MaxBytes: c.opts.MaxDownloadBytes, Timeout: c.opts.DownloadTimeout, Fresh: fresh,
 		Verbatim: info.Type == TypeArchive,
 	})

@@ -11,8 +11,8 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -104,7 +104,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 	if err != nil {
 		return nil, err
 	}
-	kept, err := operations.Keep(req, op.set.inside.Limits().Request)
+	kept, err := operations.Keep(req, op.set.session.Limits().RequestBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -114,20 +114,20 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 	}
 
 	r := &request{
-		identity: channel.RequestIdentity(kept),
+		identity: approvals.RequestIdentity(kept),
 		send:     func(ctx context.Context) (output, error) { return op.send(ctx, kept) },
-		propose: func(ctx context.Context) (approvals.Proposal, error) {
-			if err := op.set.inside.StepUp(ctx, kept); err != nil {
-				return approvals.Proposal{}, err
+		propose: func(ctx context.Context) (poppy.Proposal, error) {
+			if err := hook.Of(op.set.session).StepUp(ctx, kept); err != nil {
+				return poppy.Proposal{}, err
 			}
 			if err := op.signInFirst(ctx, kept.URL); err != nil {
-				return approvals.Proposal{}, err
+				return poppy.Proposal{}, err
 			}
-			proposal, err := channel.ProposeRequest(kept)
-			proposal.Terms = channel.ShowRequest(kept, wholeBody(files, kept.Body))
-			return proposal, err
+			return poppy.Proposal{
+				Channel: poppy.ChannelAPI, Action: kept.String(), Request: toJSON(kept), Identity: approvals.RequestIdentity(kept),
+				Terms: approvals.ShowRequest(kept, wholeBody(files, kept.Body)),
+			}, nil
 		},
-		sender: channel.SendRequest,
 	}
 	for _, file := range files {
 		if !file.Picked {
@@ -148,14 +148,14 @@ func (op *operation) signInFirst(ctx context.Context, url string) error {
 	if !op.NeedsSignIn || len(op.Scopes) == 0 || slices.ContainsFunc(op.Scopes, unknown) {
 		return nil
 	}
-	if stamp, err := s.inside.Stamp(ctx); stamp != "" || err != nil {
+	if stamp, err := hook.Of(s.session).Stamp(ctx); stamp != "" || err != nil {
 		return err
 	}
 	route, err := destination.List(url, destination.Destination{Kind: destination.Route, Service: op.Servers()[0]}, nil)
 	if err != nil {
 		return err
 	}
-	err = s.inside.RequireSignIn(ctx, url, op.Scopes, false, pipeline.Options{Endpoint: route})
+	err = hook.Of(s.session).RequireSignIn(ctx, url, op.Scopes, false, pipeline.Options{Endpoint: route})
 	if e, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && e.Request.ID == "" {
 		return nil // No sign-in is possible, so the Company has the last word.
 	}

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -136,7 +136,7 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
-	stamp, err := s.inside.Stamp(ctx)
+	stamp, err := hook.Of(s.session).Stamp(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 // an MCP server: this package's, or else the API's. Where the whole Catalog is
 // at hand, it returns that.
 func (s *Set) nearbyCatalog(ctx context.Context, name string) (*Catalog, error) {
-	stamp, err := s.inside.Stamp(ctx)
+	stamp, err := hook.Of(s.session).Stamp(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -208,7 +208,7 @@ func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
 			}
 		}
 	}
-	stamp, err := s.inside.Stamp(ctx)
+	stamp, err := hook.Of(s.session).Stamp(ctx)
 	if err != nil {
 		return nil, err
 	}

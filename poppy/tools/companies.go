@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -84,7 +84,7 @@ func NewCompanies(user *poppy.User, opts *CompaniesOptions) (*Companies, error) 
 }
 
 func (c *Companies) guardedDiscovery() *discovery.Client {
-	client := channel.DiscoveryClient(c.user)
+	client := hook.Of(c.user).DiscoveryClient()
 	agentAllows := client.Allow
 	client.Allow = func(domain string) error {
 		if err := agentAllows(domain); err != nil {
@@ -132,7 +132,7 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 		return w.failure(outcome.NotPerformed(withNamed(err, given.Domain)))
 	}
 	// An open redirect on a Company's site would carry a model's URL to any other.
-	guarded := channel.GuardOffSite(ctx, func(domain string) error { return withNamed(c.admit(ctx, domain), given.Domain) })
+	guarded := destination.GuardOffSite(ctx, func(domain string) error { return withNamed(c.admit(ctx, domain), given.Domain) })
 	return set.report(ctx, func() (output, error) { return f.run(guarded, set, given) })
 }
 

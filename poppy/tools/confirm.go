@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -60,10 +59,13 @@ type request struct {
 	unpicked []string
 	// send makes the call at once.
 	send func(context.Context) (output, error)
-	// propose returns it as a confirmation, which its channel's sender sends.
-	propose func(context.Context) (approvals.Proposal, error)
-	sender  channel.Sender
+	// propose returns it as a confirmation, which sender sends. Nil is the channel's own.
+	propose func(context.Context) (poppy.Proposal, error)
+	sender  poppy.Sender
 }
+
+// A writeKey names a write within this process.
+type writeKey struct{ user, company, identity string }
 
 // perform takes a request through the policy and, if it is a write, notes what came of it.
 func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *request) (output, error) {
@@ -73,19 +75,20 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != poppy.ChannelUCP,
 	}
 	if e.Hints.ReadOnly {
-		return s.decide(ctx, action, req, approvals.NoRepeat)
+		return s.decide(ctx, action, req, "")
 	}
-	ctx, leave, err := appcode.Enter(ctx, s.inside.Records("write").Named(string(e.Channel)+" "+req.identity).Key())
+	identity := string(e.Channel) + " " + req.identity
+	ctx, leave, err := appcode.Enter(ctx, writeKey{s.session.User().Name(), s.session.Company().Identifier, identity})
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
 	defer leave()
-	turn, err := s.takeTurn(ctx, string(e.Channel)+" "+req.identity)
+	turn, err := s.takeTurn(ctx, identity)
 	if err != nil {
 		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
 	}
 	defer turn.stop()
-	action.Repeat = turn.earlier != approvals.NoRepeat
+	action.Repeat = turn.earlier != ""
 	out, err := s.decide(ctx, action, req, turn.earlier)
 	if err != nil && !errors.Is(err, operations.ErrOutcomeUnknown) && !errors.Is(err, operations.ErrNotPerformed) {
 		err = outcome.Unknown(err)
@@ -94,7 +97,7 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 	return out, err
 }
 
-func (s *Set) decide(ctx context.Context, action Action, req *request, earlier approvals.Repeat) (output, error) {
+func (s *Set) decide(ctx context.Context, action Action, req *request, earlier operations.Outcome) (output, error) {
 	shown := action // The policy may change its copy.
 	shown.Arguments = slices.Clone(action.Arguments)
 	wait, err := s.opts.Confirm(ctx, &shown)
@@ -115,23 +118,23 @@ func (s *Set) decide(ctx context.Context, action Action, req *request, earlier a
 	return out, err
 }
 
-func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier approvals.Repeat) (output, error) {
+func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier operations.Outcome) (output, error) {
 	proposal, err := req.propose(ctx)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
 	proposal.Summary = summary
-	proposal.Repeat = earlier
-	verdict, err := s.inside.Propose(ctx, proposal, req.sender)
+	proposal.Earlier = earlier
+	result, err := s.session.Propose(ctx, proposal, req.sender)
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
-	return readAnswer(s.domain(), poppy.Channel(proposal.Channel), verdict.Response)
+	return readAnswer(s.domain(), proposal.Channel, result.Response)
 }
 
 // summary tells the User why they are asked.
 func (a *Action) summary() string {
-	summary := channel.Summary(a.Company, a.Tool.Hints.Destructive && !a.CompanyAsks)
+	summary := approvals.Summary(a.Company, a.Tool.Hints.Destructive && !a.CompanyAsks)
 	if len(a.UnpickedFiles) > 0 {
 		summary += "\nIt uploads a file that you did not pick."
 	}

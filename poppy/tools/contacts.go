@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -51,7 +51,7 @@ func DisallowCompany(ctx context.Context, user *poppy.User, domain string) error
 }
 
 func contacts(ctx context.Context, user *poppy.User) (vault.Path, error) {
-	return channel.UserRecords(ctx, user, "contact")
+	return hook.Of(user).Records(ctx, "contact")
 }
 
 func storeContact(ctx context.Context, user *poppy.User, domain string, allowed bool) error {

@@ -13,8 +13,6 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -39,7 +37,7 @@ type servers struct {
 	closed bool
 }
 
-func (all *servers) conn(s channel.Session, url string) (*mcpconn.Conn, error) {
+func (all *servers) conn(s *poppy.Session, url string) (*mcpconn.Conn, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.closed {
@@ -85,7 +83,7 @@ func (s *Set) mcpListers() []lister {
 }
 
 func (s *Set) listMCP(ctx context.Context, url string) listing {
-	timeout := s.inside.Limits().Timeout
+	timeout := s.session.Limits().DocumentTimeout
 	tooSlow := func(what string, limit time.Duration) error {
 		return fmt.Errorf("%s within %s: %w", what, limit, context.DeadlineExceeded)
 	}
@@ -109,7 +107,7 @@ func (s *Set) listMCP(ctx context.Context, url string) listing {
 
 // readMCP calls heard for each tool as it arrives.
 func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing, err error) {
-	conn, err := s.servers.conn(s.inside, url)
+	conn, err := s.servers.conn(s.session, url)
 	if err != nil {
 		return l, err
 	}
@@ -121,7 +119,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 	}
 	// Unlike a description, this list answers a request that has the Session's secrets.
 	var echoes scrubber
-	if err := echoes.learn(ctx, s.inside); err != nil {
+	if err := echoes.learn(ctx, s.session); err != nil {
 		return l, err
 	}
 	var listed []*mcp.Tool
@@ -132,7 +130,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 		heard()
 		listed = append(listed, tool)
 	}
-	if err := echoes.learn(ctx, s.inside); err != nil {
+	if err := echoes.learn(ctx, s.session); err != nil {
 		return l, err
 	}
 
@@ -203,7 +201,7 @@ func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, erro
 	if err != nil {
 		return nil, err
 	}
-	conn, err := s.servers.conn(s.inside, url)
+	conn, err := s.servers.conn(s.session, url)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +211,7 @@ func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, erro
 			result, err := conn.CallTool(ctx, call)
 			return readMCPResult(s.domain(), result, err)
 		},
-		propose: func(context.Context) (approvals.Proposal, error) {
+		propose: func(context.Context) (poppy.Proposal, error) {
 			proposal.Action = plaintext.Line(proposal.Action)
 			return proposal, nil
 		},

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
@@ -20,14 +20,14 @@ import (
 	"github.com/poppygo/poppy-go/poppy/openapi"
 )
 
-const ownChannel = string(poppy.ChannelTool)
-
 // An ownTool is one that this package defines, over a typed client.
 type ownTool struct {
 	id, description string
 	channel         poppy.Channel
 	hints           Hints
 	schema          json.RawMessage
+	// needs is the extension that an added tool is offered with.
+	needs discovery.Extension
 	// run gets arguments that fit the schema.
 	run func(ctx context.Context, s *Set, args json.RawMessage) (output, error)
 
@@ -72,7 +72,7 @@ func listAccountTools(ctx context.Context, s *Set, _ json.RawMessage) (output, e
 
 func (s *Set) listOwn(ctx context.Context) listing {
 	l := s.listShopping(ctx)
-	for _, tool := range slices.Concat(s.chatTools(), s.taskTools(), s.pageTools()) {
+	for _, tool := range slices.Concat(s.chatTools(), s.taskTools(), s.pageTools(), addedTools(s.session)) {
 		l.entries = append(l.entries, tool.entry(s))
 	}
 	return l
@@ -101,8 +101,8 @@ func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
 	return &request{
 		identity: identity,
 		send:     func(ctx context.Context) (output, error) { return t.run(ctx, s, args) },
-		propose: func(context.Context) (approvals.Proposal, error) {
-			return approvals.Proposal{Channel: ownChannel, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: plaintext.SpelledOut(call)}, nil
+		propose: func(context.Context) (poppy.Proposal, error) {
+			return poppy.Proposal{Channel: poppy.ChannelTool, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: plaintext.SpelledOut(call)}, nil
 		},
 		sender: sendOwn,
 	}, nil
@@ -164,15 +164,19 @@ func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (op
 	return operations.Reply{Outcome: operations.Performed, Response: &operations.Response{Body: toJSON(out)}}, nil
 }
 
-// sendOwn is the sender for [ownChannel].
-func sendOwn(ctx context.Context, inside channel.Session, d approvals.Delivery) (operations.Reply, error) {
+func builtInTools() []*ownTool {
+	return slices.Concat(chatTools, taskTools, pageTools, shoppingTools(), []*ownTool{accountTools})
+}
+
+// sendOwn is the sender for [poppy.ChannelTool].
+func sendOwn(ctx context.Context, in *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
 	var call ownCall
 	if err := json.Unmarshal(d.Request, &call); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
-	for _, tool := range slices.Concat(chatTools, taskTools, pageTools, shoppingTools(), []*ownTool{accountTools}) {
+	for _, tool := range slices.Concat(builtInTools(), addedTools(in)) {
 		if ownPrefix+tool.id == call.Tool {
-			s := New(channel.Public(inside).(*poppy.Session), nil)
+			s := New(in, nil)
 			defer func() { _ = s.Close() }() // The outcome stands, whatever becomes of a connection.
 			return tool.deliver(ctx, s, call.Arguments)
 		}

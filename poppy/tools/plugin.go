@@ -3,7 +3,6 @@ package tools
 import (
 	"cmp"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
@@ -11,9 +10,12 @@ import (
 	"github.com/poppygo/poppy-go/poppy/web"
 )
 
-// PluginOptions configure the channels' own plugins, which [Plugin] adds. Nil is
-// a plugin's defaults.
+// PluginOptions configure [Plugin].
 type PluginOptions struct {
+	// Tools are added to every [Set] of the Agent.
+	Tools []Definition
+
+	// The rest are for the channels' own plugins. Nil is a plugin's defaults.
 	MCP          *mcpclient.PluginOptions
 	Conversation *conversation.PluginOptions
 	UCP          *ucp.PluginOptions
@@ -30,15 +32,20 @@ func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &Plu
 type plugin PluginOptions
 
 // Register implements [poppy.Plugin].
-func (opts plugin) Register(r *channel.Registry) error {
-	r.Senders[ownChannel] = sendOwn
+func (opts plugin) Register(r *poppy.Registry) error {
+	added, err := compileDefinitions(opts.Tools)
+	if err != nil {
+		return err
+	}
+	poppy.SetPluginState(r, added)
+	r.Handle(poppy.ChannelTool, sendOwn)
 	for name, p := range map[poppy.Channel]poppy.Plugin{
 		poppy.ChannelMCP:          mcpclient.Plugin(opts.MCP),
 		poppy.ChannelConversation: conversation.Plugin(opts.Conversation),
 		poppy.ChannelWeb:          web.Plugin(opts.Web),
 		poppy.ChannelUCP:          ucp.Plugin(opts.UCP),
 	} {
-		if r.Senders[string(name)] != nil {
+		if r.Handles(name) {
 			continue
 		}
 		if err := p.Register(r); err != nil {

@@ -1,14 +1,14 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
-	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -40,17 +40,18 @@ type history struct {
 // A turn is one caller's go at a write. Identical writes take turns, so that the
 // second of two at once knows what came of the first.
 type turn struct {
-	set     *Set
-	path    vault.Path
-	holder  string
-	earlier approvals.Repeat
+	set    *Set
+	name   string
+	holder string
+	// earlier is Performed or Unknown for a repeat.
+	earlier operations.Outcome
 	// spent are approvals that can no longer make a repeat.
 	spent []string
 	stop  func()
 }
 
 func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
-	t := &turn{set: s, path: s.inside.Records("write").Named(identity), holder: session.NewID()}
+	t := &turn{set: s, name: identity, holder: session.NewID()}
 	h, err := t.acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -103,9 +104,9 @@ func (t *turn) review(ctx context.Context, h *history) error {
 	window := t.set.opts.RepeatWindow
 	switch {
 	case time.Since(h.DoubtedAt) < max(window, doubtWindow):
-		t.earlier = approvals.RepeatsUnknown
+		t.earlier = operations.Unknown
 	case time.Since(h.PerformedAt) < window:
-		t.earlier = approvals.RepeatsPerformed
+		t.earlier = operations.Performed
 	}
 	for _, id := range h.Approvals {
 		a, err := newestRevision(ctx, t.set.session.User(), id)
@@ -116,9 +117,9 @@ func (t *turn) review(ctx context.Context, h *history) error {
 			return err
 		case a.Outcome == operations.Pending:
 		case a.Outcome == operations.Unknown:
-			t.earlier = approvals.RepeatsUnknown
+			t.earlier = operations.Unknown
 		case a.Outcome != operations.NotPerformed && time.Since(a.SettledAt).Abs() < window:
-			t.earlier = max(t.earlier, approvals.RepeatsPerformed)
+			t.earlier = cmp.Or(t.earlier, operations.Performed)
 		default:
 			t.spent = append(t.spent, id)
 		}
@@ -156,20 +157,20 @@ func (t *turn) end(ctx context.Context, result error) {
 	})
 	if err != nil {
 		// The lease will run out, and so leave the write in doubt.
-		t.set.inside.Logger().WarnContext(ctx, "a write's outcome was not noted", "company", t.set.domain(), "error", err)
+		hook.Of(t.set.session).Logger().WarnContext(ctx, "a write's outcome was not noted", "company", t.set.domain(), "error", err)
 	}
 }
 
 func (t *turn) update(ctx context.Context, change func(*history) bool) (*history, error) {
 	window := t.set.opts.RepeatWindow
-	return vault.Update(ctx, t.path, func(h *history) (*history, time.Time, error) {
+	return poppy.RecordsOf[history](t.set.session, "write").Update(ctx, t.name, func(h *history) (*history, time.Time, error) {
 		if h == nil {
 			h = &history{}
 		}
 		now := time.Now()
 		switch {
 		case !change(h):
-			return nil, time.Time{}, vault.ErrUnchanged
+			return nil, time.Time{}, poppy.ErrUnchanged
 		case len(h.Approvals) > 0:
 			return h, now.Add(approvalsKept + window), nil
 		case h.Lease != nil || !h.DoubtedAt.IsZero():

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -94,7 +94,7 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 		return w.result(ctx, output{}, applicationError{err})
 	}
 	w.company = about.Company
-	secrets, unread := channel.ApprovalSecrets(ctx, user, about.ID)
+	secrets, unread := hook.Of(user).Secrets(ctx, about.ID)
 	w.add(secrets)
 	w.blind = unread != nil
 	if err != nil {

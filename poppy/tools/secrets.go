@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -22,8 +22,8 @@ func (s *scrubber) add(secrets []session.Secret) {
 
 // learn adds the secrets that a Session holds now. Call it on both sides of a
 // request, which may refresh the token that it sends, or be overtaken by a refresh.
-func (s *scrubber) learn(ctx context.Context, inside channel.Session) error {
-	secrets, err := inside.Secrets(ctx)
+func (s *scrubber) learn(ctx context.Context, in *poppy.Session) error {
+	secrets, err := hook.Of(in).Secrets(ctx)
 	s.add(secrets)
 	return err
 }
@@ -48,7 +48,7 @@ func (s *scrubber) forModel(text string) string {
 // User by way of another party, such as an MCP host (§10.2). If the tokens cannot
 // be read, it reports true.
 func RepeatsSecret(ctx context.Context, user *poppy.User, a *poppy.Approval) bool {
-	secrets, err := channel.ApprovalSecrets(ctx, user, a.ID)
+	secrets, err := hook.Of(user).Secrets(ctx, a.ID)
 	var echoes scrubber
 	echoes.add(secrets)
 	text := visible(a.Text()) + "\n" + readable(a.Terms)

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -20,7 +19,6 @@ import (
 // A Set is one Company's tools, in one User's Session. It is safe for concurrent use.
 type Set struct {
 	session *poppy.Session
-	inside  channel.Session
 	opts    Options
 
 	// catalogs has every channel. The other two serve calls that need no MCP server.
@@ -34,7 +32,7 @@ type Set struct {
 // New returns the tools of the Session's Company, and sends nothing. opts may be
 // nil. The Agent needs [Plugin] for a call that is approved later.
 func New(s *poppy.Session, opts *Options) *Set {
-	set := &Set{session: s, inside: channel.Of(s), opts: opts.withDefaults().contained()}
+	set := &Set{session: s, opts: opts.withDefaults().contained()}
 	set.catalogs.MaxWeight, set.apiCatalogs.MaxWeight, set.ownCatalogs.MaxWeight = 1, 1, 1
 	set.tasks = sync.OnceValues(func() (*tasks.Client, error) { return tasks.New(s, nil) })
 	return set
@@ -77,11 +75,11 @@ func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 	if s.closed.Load() {
 		return w.failure(outcome.NotPerformed(ErrClosed))
 	}
-	if err := w.learn(ctx, s.inside); err != nil {
+	if err := w.learn(ctx, s.session); err != nil {
 		return w.failure(outcome.NotPerformed(err))
 	}
 	out, err := call()
-	w.blind = w.learn(context.WithoutCancel(ctx), s.inside) != nil
+	w.blind = w.learn(context.WithoutCancel(ctx), s.session) != nil
 	return w.result(ctx, out, err)
 }
 

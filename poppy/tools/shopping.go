@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -166,7 +165,7 @@ func update[Q, R any](method func(*ucp.Client, context.Context, string, func(*Q)
 
 // shoppingError gives what the Company said the form of a [CompanyError].
 func shoppingError(company string, err error) error {
-	if problem, ok := ofThisCall[channel.InvalidError](err); ok {
+	if problem, ok := ofThisCall[outcome.InvalidError](err); ok {
 		return outcome.NotPerformed(badArgument("", "cannot be sent: "+string(problem)))
 	}
 	refusal := &CompanyError{Company: company, Err: err}

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
@@ -37,11 +37,11 @@ func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T,
 	call.onDoubt = func() { inDoubt = true }
 	var result *T
 	data, err := c.do(ctx, call)
-	if channel.Held(err) && !inDoubt {
+	if pipeline.Held(err) && !inDoubt {
 		return confirm[T](ctx, c, call)
 	}
 	if err == nil {
-		result, err = decode[T, R](c, call, channel.RemoveTokensFromJSON(ctx, c.session, data))
+		result, err = decode[T, R](c, call, []byte(c.session.Redact(ctx, string(data))))
 	}
 	if inDoubt && outcome.IsNotPerformed(err) {
 		// The refusal of a resend says nothing of the first send.

@@ -13,6 +13,7 @@ import (
 	"regexp"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -116,10 +117,9 @@ func (c *Client) send(ctx context.Context, a *agreement, call call) ([]byte, err
 	if call.once {
 		repeat = pipeline.ByMethod
 	}
-	x.http = c.session.Client(pipeline.Options{
-		Confirms: true, Endpoint: endpoint, Scopes: a.scopesFor(call.capability), OnDoubt: call.onDoubt,
+	x.http = hook.Of(c.session).Client(pipeline.Options{
+		Proposes: true, Repeat: repeat, Endpoint: endpoint, Scopes: a.scopesFor(call.capability), OnDoubt: call.onDoubt,
 		Refusal: func(resp *http.Response) *session.RefusalError { return x.refusal(ctx, resp) },
-		Repeat:  func(*http.Request, []byte) pipeline.Repeat { return repeat },
 	})
 	if x.service.transport == MCP {
 		return x.overMCP(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
@@ -161,7 +162,7 @@ func (c *Client) checkout(ctx context.Context, call call) (*Checkout, error) {
 	if checkout.Order != nil {
 		// The order stands without the note, which the next read makes again.
 		if err := c.remember(ctx, kindOrder, checkout.Order.ID); err != nil {
-			c.session.Logger().WarnContext(ctx, "an order's ID was not saved", "company", c.domain(), "error", err)
+			hook.Of(c.session).Logger().WarnContext(ctx, "an order's ID was not saved", "company", c.domain(), "error", err)
 		}
 	}
 	return checkout, err

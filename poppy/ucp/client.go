@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
@@ -29,7 +28,7 @@ type Options struct {
 // given at this Company, in any Session; see [Client.Order] for orders. Any other
 // fails with [poppy.ErrNotFound], and is not sent (UCP §8).
 type Client struct {
-	session  channel.Session
+	session  *poppy.Session
 	platform *platform
 	maxPages int
 
@@ -46,17 +45,14 @@ func Offered(company *discovery.Company) bool { return profileURL(company) != ""
 // a version and capabilities. opts may be nil. The error may match
 // [ErrNotOffered], [poppy.ErrNoPlugin], [ErrBadProfile] or [ErrUnsupportedVersion].
 func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, error) {
-	return connect(ctx, channel.Of(s), cmp.Or(opts, &Options{}))
-}
-
-func connect(ctx context.Context, s channel.Session, opts *Options) (*Client, error) {
-	shared, ok := s.Plugin(name).(*platform)
+	opts = cmp.Or(opts, &Options{})
+	shared := poppy.PluginState[platform](s)
 	switch {
 	case opts.MaxPages < 0:
 		return nil, errors.New("ucp.Options.MaxPages is negative")
 	case !Offered(s.Company()):
 		return nil, errNotListed(s.Company())
-	case !ok:
+	case shared == nil:
 		return nil, fmt.Errorf("cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, poppy.ErrNoPlugin)
 	}
 	c := &Client{session: s, platform: shared, maxPages: cmp.Or(opts.MaxPages, 100)}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -74,14 +73,11 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 		return nil, c.invalid(opComplete, "%v", err)
 	}
 
-	verdict, err := c.session.Propose(ctx, proposal, send)
-	if verdict.Outcome == operations.Performed && verdict.Response == nil {
-		verdict.Response = &operations.Response{Incomplete: true}
-	}
-	if verdict.Response == nil {
+	proposed, err := c.session.Propose(ctx, proposal, send)
+	if proposed.Response == nil {
 		return nil, err
 	}
-	result, _ := ReadResponse(verdict.Response)
+	result, _ := ReadResponse(proposed.Response)
 	if err == nil {
 		if result == nil {
 			result = c.readPlaced(ctx, current)
@@ -89,7 +85,7 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 		return result, expected.compare(result)
 	}
 	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil {
-		refused.Err = c.whyRefused(verdict.Response, approved)
+		refused.Err = c.whyRefused(proposed.Response, approved)
 	}
 	return result, err
 }
@@ -122,7 +118,7 @@ func (c *Client) whyRefused(response *operations.Response, approved []byte) erro
 	return nil
 }
 
-func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p approvals.Proposal, err error) {
+func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p poppy.Proposal, err error) {
 	if instruments, err = checkInstruments(checkout, instruments); err != nil {
 		return p, err
 	}
@@ -138,7 +134,7 @@ func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p appro
 		return p, err
 	}
 	request.Innocent = secretsOf(request.Payload, nil).lookalikes(purchase)
-	p = approvals.Proposal{
+	p = poppy.Proposal{
 		Channel: name, Action: opComplete.tool, Summary: checkout.Text() + paymentText(instruments),
 		// One checkout is one action, however it is paid.
 		Identity: name + " " + checkout.ID, ExpiresAt: checkout.ExpiresAt, Repeatable: true, AskUser: true,

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -46,9 +44,9 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 		return nil, outcome.NotPerformed(err)
 	}
 	terms := plaintext.SpelledOut(shown)
-	verdict, err := c.session.Propose(ctx, approvals.Proposal{
+	confirmed, err := c.session.Propose(ctx, poppy.Proposal{
 		Channel: name, Action: call.tool, Request: request, Identity: name + " " + string(terms),
-		Summary: channel.Summary(c.domain(), true), Terms: terms, Repeatable: true,
+		Terms: terms, Repeatable: true,
 	}, send)
 	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil && refused.Response != nil {
 		refused.Err = readRefusal(refused.Response)
@@ -56,20 +54,20 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := readResult[T](verdict.Response)
+	result, err := readResult[T](confirmed.Response)
 	if err != nil {
 		return nil, fmt.Errorf("%s at %s was performed, but %w", call.tool, c.domain(), err)
 	}
-	a, err := readAnswer(verdict.Response.Body, secrets{})
+	a, err := readAnswer(confirmed.Response.Body, secrets{})
 	if err != nil {
 		return nil, c.malformed(call.operation, err)
 	}
 	return withFailure(result, a, &Error{Company: c.domain(), Operation: call.tool, Messages: a.Messages, ContinueURL: a.ContinueURL})
 }
 
-// send is the channel's [channel.Sender].
-func send(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
-	c, err := connect(ctx, s, &Options{})
+// send is the channel's [poppy.Sender].
+func send(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
+	c, err := Connect(ctx, s, nil)
 	if err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // readsBeforeResend is how often a checkout is found still open before a
@@ -29,7 +30,7 @@ type delivery struct {
 	secrets secrets
 }
 
-func (c *Client) deliver(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+func (c *Client) deliver(ctx context.Context, d poppy.Delivery) (operations.Reply, error) {
 	v := &delivery{Client: c}
 	if strictjson.Unmarshal(d.Request, &v.completion) != nil {
 		return operations.Reply{}, outcome.NotPerformed(errors.New("the stored completion cannot be read"))
@@ -109,7 +110,7 @@ func (v *delivery) conclude(ctx context.Context, current *Checkout) (operations.
 	case current.Status == StatusCompleted:
 		placed := reply(operations.Performed, current)
 		if v.Bill.compare(current) != nil {
-			v.session.Logger().WarnContext(ctx, "an order differs from what the User approved", "company", v.domain())
+			hook.Of(v.session).Logger().WarnContext(ctx, "an order differs from what the User approved", "company", v.domain())
 			v.Bill.attachTo(placed.Response)
 		}
 		return placed, nil

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -49,7 +48,9 @@ func (x *exchange) readFailure(ctx context.Context, status int, data []byte) *Pr
 	}
 	e.Code, e.Content = x.secrets.outOfProse(body.Code), x.secrets.outOfProse(cmp.Or(body.Content, e.Content))
 	e.ContinueURL = httpsOnly(x.secrets.outOfValue(body.ContinueURL))
-	channel.RemoveTokens(ctx, x.client.session, &e.Code, &e.Content, &e.ContinueURL)
+	for _, text := range []*string{&e.Code, &e.Content, &e.ContinueURL} {
+		*text = x.client.session.Redact(ctx, *text)
+	}
 	return e
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
@@ -64,7 +65,7 @@ func (a rpcAnswer) wantsHandshake(sent handshake) bool {
 }
 
 func (x *exchange) handshakeOwner(ctx context.Context) string {
-	stamp, _ := x.client.session.Stamp(ctx) // The request that follows meets the same error.
+	stamp, _ := hook.Of(x.client.session).Stamp(ctx) // The request that follows meets the same error.
 	return x.client.session.SID() + " " + stamp
 }
 

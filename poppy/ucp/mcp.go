@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
@@ -57,7 +57,7 @@ func (x *exchange) overMCP(ctx context.Context) ([]byte, error) {
 		switch refusal := refusalOf(answer.failure); {
 		case refusal != nil && answer.failure.Status == http.StatusOK:
 			if err = refusal; refusal.Code == session.CodeSessionEnded {
-				if err = s.Replace(ctx, sid); err == nil && replaced {
+				if err = hook.Of(s).Replace(ctx, sid); err == nil && replaced {
 					err = refusal
 				}
 				replaced = true
@@ -112,7 +112,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	}
 	defer resp.Body.Close()
 
-	answer, limit := rpcAnswer{header: resp.Header}, x.client.session.Limits().Response
+	answer, limit := rpcAnswer{header: resp.Header}, x.client.session.Limits().ResponseBytes
 	var data []byte
 	if sse.IsStream(resp) {
 		data, err = answerInStream(resp.Body, request.ID, limit)
@@ -204,7 +204,7 @@ func (x *exchange) toolPayload(ctx context.Context, data []byte) ([]byte, error)
 	failure := x.readFailure(ctx, http.StatusOK, result.Structured)
 	if failure.Content == "" && len(result.Content) > 0 {
 		failure.Content = x.secrets.outOfProse(result.Content[0].Text)
-		channel.RemoveTokens(ctx, x.client.session, &failure.Content)
+		failure.Content = x.client.session.Redact(ctx, failure.Content)
 	}
 	return nil, x.mark(failure)
 }

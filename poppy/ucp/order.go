@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -93,7 +94,7 @@ func (c *Client) Order(ctx context.Context, id string) (*Order, error) {
 	if id == "" {
 		return nil, c.invalid(opGetOrder, "id is empty")
 	}
-	stamp, err := c.session.Stamp(ctx)
+	stamp, err := hook.Of(c.session).Stamp(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -123,5 +124,5 @@ func (c *Client) signInFor(ctx context.Context, op *operation, otherwise error) 
 	if err != nil {
 		return err
 	}
-	return c.session.RequireSignIn(ctx, to.endpoint, a.scopesFor(op.capability), false, pipeline.Options{Endpoint: endpoint})
+	return hook.Of(c.session).RequireSignIn(ctx, to.endpoint, a.scopesFor(op.capability), false, pipeline.Options{Endpoint: endpoint})
 }

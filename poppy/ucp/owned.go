@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -31,14 +30,16 @@ type ownership struct {
 	Since   time.Time `json:"since"`
 }
 
-func (c *Client) ownershipPath(k kind, id string) vault.Path {
-	return c.session.Records(name).Named(string(k) + " " + id)
+func (c *Client) ownerships() poppy.Records[ownership] {
+	return poppy.RecordsOf[ownership](c.session, name)
 }
 
+func (k kind) recordName(id string) string { return string(k) + " " + id }
+
 func (c *Client) remember(ctx context.Context, k kind, id string) error {
-	_, err := vault.Update(ctx, c.ownershipPath(k, id), func(known *ownership) (*ownership, time.Time, error) {
+	_, err := c.ownerships().Update(ctx, k.recordName(id), func(known *ownership) (*ownership, time.Time, error) {
 		if known != nil {
-			return nil, time.Time{}, vault.ErrUnchanged
+			return nil, time.Time{}, poppy.ErrUnchanged
 		}
 		return &ownership{Company: c.domain(), Kind: k, Since: time.Now()}, time.Now().Add(ownedFor), nil
 	})
@@ -50,7 +51,7 @@ func (c *Client) remember(ctx context.Context, k kind, id string) error {
 
 // checkOwned fails unless the User was given the ID.
 func (c *Client) checkOwned(ctx context.Context, k kind, id string) error {
-	known, err := vault.Get[ownership](ctx, c.ownershipPath(k, id))
+	known, err := c.ownerships().Get(ctx, k.recordName(id))
 	switch {
 	case err != nil:
 		return outcome.NotPerformed(err)

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -68,24 +67,20 @@ type platform struct {
 }
 
 // Register implements [poppy.Plugin].
-func (p plugin) Register(r *channel.Registry) error {
+func (p plugin) Register(r *poppy.Registry) error {
 	if err := p.register(r); err != nil {
 		return fmt.Errorf("ucp.Plugin: %w", err)
 	}
 	return nil
 }
 
-func (p plugin) register(r *channel.Registry) error {
+func (p plugin) register(r *poppy.Registry) error {
 	if err := p.opts.check(); err != nil {
 		return err
 	}
-	clientID, err := url.Parse(r.Identity.ClientID())
-	if err != nil {
-		return err
-	}
 	var keys []json.RawMessage
-	if r.Operator != nil {
-		keys = r.Operator.JWKs()
+	if operator := hook.Of(r).Operator; operator != nil {
+		keys = operator.JWKs()
 	}
 
 	shared := &platform{PluginOptions: p.opts, profileURLs: map[string]string{}}
@@ -94,15 +89,19 @@ func (p plugin) register(r *channel.Registry) error {
 		if len(p.opts.Versions) > 0 && !slices.Contains(p.opts.Versions, e.version) {
 			continue
 		}
-		location := clientID.ResolveReference(&url.URL{Path: "ucp-" + e.version + ".json"}).String()
-		if r.Documents[location], err = e.platformProfile(p.opts.PaymentHandlers, keys); err != nil {
+		profile, err := e.platformProfile(p.opts.PaymentHandlers, keys)
+		if err != nil {
 			return err
 		}
-		shared.editions, shared.profileURLs[e.version] = append(shared.editions, e), location
+		shared.profileURLs[e.version], err = r.Publish("ucp-"+e.version+".json", profile)
+		if err != nil {
+			return err
+		}
+		shared.editions = append(shared.editions, e)
 	}
-	r.Extensions = append(r.Extensions, Extension())
-	r.Senders[name] = send
-	r.Provide(name, shared)
+	r.Declare(Extension())
+	r.Handle(poppy.ChannelUCP, send)
+	poppy.SetPluginState(r, shared)
 	return nil
 }
 

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A profile is kept for as long as HTTP caching says, within these bounds.
@@ -78,7 +78,7 @@ func profileURL(company *discovery.Company) string {
 }
 
 // agree returns what was negotiated with the Session's Company, for all Users.
-func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, error) {
+func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, error) {
 	domain, location := s.Company().Domain, profileURL(s.Company())
 	if location == "" {
 		return nil, errNotListed(s.Company())
@@ -95,7 +95,7 @@ func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, er
 		}
 		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrUnsupportedVersion)
 		if passing && stale != nil && time.Since(stale.Value.expires) < profileGrace {
-			s.Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
+			hook.Of(s).Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
 			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor)}, nil
 		}
 		return entry{}, fmt.Errorf("cannot use UCP at %s: %w", domain, err)
@@ -103,7 +103,7 @@ func (p *platform) agree(ctx context.Context, s channel.Session) (*agreement, er
 }
 
 // chooseProfile returns the Company's profile for the newest shared version.
-func (p *platform) chooseProfile(ctx context.Context, s channel.Session, location string) (*profile, *edition, error) {
+func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string) (*profile, *edition, error) {
 	current, err := fetchProfile(ctx, s, location)
 	if err != nil {
 		return nil, nil, err
@@ -139,15 +139,15 @@ func (p *platform) chooseProfile(ctx context.Context, s channel.Session, locatio
 }
 
 // fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).
-func fetchProfile(ctx context.Context, s channel.Session, location string) (*profile, error) {
+func fetchProfile(ctx context.Context, s *poppy.Session, location string) (*profile, error) {
 	bad := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s %w", ErrBadProfile, plaintext.Quote(location), fmt.Errorf(format, args...))
 	}
 	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain {
 		return nil, bad("is not an HTTPS URL on the Company's own host")
 	}
-	doc, err := s.Fetch(guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
-		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().Document, Timeout: s.Limits().Timeout,
+	doc, err := hook.Of(s).Fetch(guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
+		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout,
 	})
 	switch {
 	case err != nil:

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
@@ -118,5 +117,5 @@ const maxQuantity = 1<<53 - 1
 
 // invalid is the error for a request that is not worth sending.
 func (c *Client) invalid(op *operation, format string, args ...any) error {
-	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %w", op.tool, c.domain(), channel.InvalidError(fmt.Sprintf(format, args...))))
+	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %w", op.tool, c.domain(), outcome.InvalidError(fmt.Sprintf(format, args...))))
 }

@@ -29,7 +29,7 @@ func (x *exchange) overREST(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	data, err := bounded.Body(resp, x.client.session.Limits().Response, "the answer")
+	data, err := bounded.Body(resp, x.client.session.Limits().ResponseBytes, "the answer")
 	switch {
 	case resp.StatusCode/100 != 2:
 		return nil, x.mark(x.readFailure(ctx, resp.StatusCode, data))

@@ -12,13 +12,11 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
-
-const channelName = "web"
 
 // An action is a request to a website that waits for a yes. It is stored.
 type action struct {
@@ -36,14 +34,14 @@ type action struct {
 }
 
 // proposal starts a's proposal. identity tells it from other actions at its URL.
-func (a *action) proposal(identity string) approvals.Proposal {
+func (a *action) proposal(identity string) poppy.Proposal {
 	stored, _ := json.Marshal(a) // It holds only strings and bytes.
-	return approvals.Proposal{Channel: channelName, Action: a.Request.String(), Request: stored, Identity: a.Request.Method + " " + identity}
+	return poppy.Proposal{Channel: poppy.ChannelWeb, Action: a.Request.String(), Request: stored, Identity: a.Request.Method + " " + identity}
 }
 
 // requestProposal starts the proposal for a request that is no form. unasked
 // says that the agent did not make it.
-func (a *action) requestProposal(unasked bool) approvals.Proposal {
+func (a *action) requestProposal(unasked bool) poppy.Proposal {
 	p := a.proposal(a.Request.URL + "\n" + approvals.Canonical(a.Request.Body))
 	if unasked {
 		p.AskUser = true
@@ -67,21 +65,21 @@ var perLoad = regexp.MustCompile(`(?i)csrf|xsrf|nonce|^_?token$|authenticity|ver
 
 // confirmation completes a with the form's request, and returns the proposal
 // that shows the User all of it.
-func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ approvals.Proposal, err error) {
+func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ poppy.Proposal, err error) {
 	to, entries := f.sendsTo(), f.entries()
 	if a.Request, err = f.request(); err != nil {
-		return approvals.Proposal{}, err
+		return poppy.Proposal{}, err
 	}
 	for _, u := range []*url.URL{f.page, to.url} {
 		if err := s.admit(u); err != nil {
-			return approvals.Proposal{}, err
+			return poppy.Proposal{}, err
 		}
 	}
 	if err := s.refuseSignIn(ctx, a); err != nil {
-		return approvals.Proposal{}, err
+		return poppy.Proposal{}, err
 	}
-	if limit := s.session.Limits().Request; int64(len(a.Request.Body)+len(a.Request.URL)) > limit {
-		return approvals.Proposal{}, bounded.Exceeded("the form", limit)
+	if limit := s.session.Limits().RequestBytes; int64(len(a.Request.Body)+len(a.Request.URL)) > limit {
+		return poppy.Proposal{}, bounded.Exceeded("the form", limit)
 	}
 
 	terms := struct {
@@ -120,10 +118,10 @@ type delivery struct {
 
 // propose takes p as far as it can go now. The Page is the site's last answer,
 // which can come with an error.
-func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, error) {
-	verdict, err := d.session.Propose(ctx, p, d.send)
-	if d.page == nil && verdict.Response != nil {
-		d.page, _ = ReadResponse(verdict.Response) // Another caller sent it, and its page may be gone.
+func (d *delivery) propose(ctx context.Context, p poppy.Proposal) (*Page, error) {
+	result, err := d.session.Propose(ctx, p, d.send)
+	if d.page == nil && result.Response != nil {
+		d.page, _ = ReadResponse(result.Response) // Another caller sent it, and its page may be gone.
 	}
 	if d.page == nil && err == nil {
 		d.page = &Page{}
@@ -131,9 +129,9 @@ func (d *delivery) propose(ctx context.Context, p approvals.Proposal) (*Page, er
 	return d.page, err
 }
 
-// send is the channel's one [channel.Sender]. It goes through s, which checks at
+// send is the channel's one [poppy.Sender]. It goes through s, which checks at
 // each attempt that the yes still holds.
-func (d *delivery) send(ctx context.Context, s channel.Session, sending approvals.Delivery) (operations.Reply, error) {
+func (d *delivery) send(ctx context.Context, s *poppy.Session, sending poppy.Delivery) (operations.Reply, error) {
 	d.session = s
 	var a action
 	if err := json.Unmarshal(sending.Request, &a); err != nil {

@@ -9,7 +9,8 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -42,7 +43,7 @@ type Client struct {
 // New returns a Client in s. opts may be nil.
 func New(s *poppy.Session, opts *Options) *Client {
 	opts = cmp.Or(opts, &Options{})
-	return &Client{site{channel.Of(s), cmp.Or(opts.MaxBytes, defaultMaxBytes)}, opts.UnsignedFallback}
+	return &Client{site{s, cmp.Or(opts.MaxBytes, defaultMaxBytes)}, opts.UnsignedFallback}
 }
 
 // Fetch reads the page at a path or a URL on the Company's domain or below it.
@@ -56,7 +57,7 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 	request := &operations.Request{Method: http.MethodGet, URL: u.String()}
 	_, doc, err := exchange(ctx, c.client(true, false), request, c.maxBytes)
 	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeInvalidSession && c.unsignedFallback {
-		c.session.Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
+		hook.Of(c.session).Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
 		_, doc, err = exchange(ctx, c.client(false, false), request, c.maxBytes)
 	}
 	if err != nil {
@@ -92,7 +93,7 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 // client signs each request for the domain itself anew, and any other not at all (§5.2).
 // A confirmed request is sent once even if it is a GET, unlike the pages that it leads to.
 func (s site) client(signed, confirmed bool) *http.Client {
-	unsigned := s.session.Unsigned()
+	unsigned := hook.Of(s.session).Unsigned()
 	return &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := keepOnSite(req, s.domain()); err != nil {
 			return nil, err
@@ -109,7 +110,11 @@ func (s site) client(signed, confirmed bool) *http.Client {
 		}
 		first := *req
 		first.Response = nil
-		return s.session.Client(pipeline.Options{Pages: true, Write: write}).Transport.RoundTrip(&first)
+		opts := pipeline.Options{Pages: true}
+		if write {
+			opts.Repeat = pipeline.Write
+		}
+		return hook.Of(s.session).Client(opts).Transport.RoundTrip(&first)
 	})}
 }
 
@@ -139,7 +144,7 @@ func keepOnSite(req *http.Request, domain string) error {
 		return nil
 	}
 	if req.Method == http.MethodGet {
-		return channel.AdmitOffSite(req.Context(), guard.Authority(req.URL))
+		return destination.AdmitOffSite(req.Context(), guard.Authority(req.URL))
 	}
 	if req.Body != nil {
 		_ = req.Body.Close()

@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // The states of an operation that has a recorded approval (Operations §6).
@@ -69,14 +70,14 @@ func (s site) ask(ctx context.Context, a *action, ref string, approval *operatio
 	if !a.SignedIn {
 		ctx = pipeline.SignedOut(ctx)
 	}
-	var opts pipeline.Options
+	var opts poppy.ClientOptions
 	if approval == nil {
-		opts.Repeat = func(*http.Request, []byte) pipeline.Repeat { return pipeline.Read }
+		opts.Effect = poppy.EffectRead
 	}
 	body, _ := json.Marshal(map[string]string{"ref": ref}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: endpoint, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
 	reply, err := request.Send(ctx, approval, &operations.SendOptions{
-		HTTPClient: s.session.Client(opts), MaxBytes: s.session.Limits().Response, ResponseTimeout: s.session.Limits().ResponseTimeout,
+		HTTPClient: s.session.ClientFor(&opts), MaxBytes: s.session.Limits().ResponseBytes, ResponseTimeout: s.session.Limits().ResponseTimeout,
 	})
 	if err != nil {
 		return answer{}, err

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -66,7 +67,7 @@ func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 	wanted := slices.Compact(slices.Sorted(slices.Values(append(v.ownScopes(), scopes...))))
 	account, err := v.outer.Account(ctx)
 	if err == nil && !grantsAll(account, wanted) {
-		err = v.session.RequireSignIn(ctx, v.authorizeURL(), wanted, false, pipeline.Options{})
+		err = hook.Of(v.session).RequireSignIn(ctx, v.authorizeURL(), wanted, false, pipeline.Options{})
 	}
 	if err != nil {
 		return err
@@ -115,13 +116,13 @@ func (v *Visit) authorizeURL() string {
 func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) {
 	now := standing{sid: v.session.SID()}
 	signedOut = signedOut || v.opts.SignedOut || v.tooPowerful()
-	_, followsSession := v.session.Protocol().(sessions.BrowserJoiner)
+	_, followsSession := hook.Of(v.session).Protocol().(sessions.BrowserJoiner)
 	if signedOut && !followsSession {
 		return now, nil
 	}
 	account, err := v.outer.Account(ctx)
 	if err == nil && grantsAll(account, v.ownScopes()) {
-		now.stamp, err = v.session.Stamp(ctx)
+		now.stamp, err = hook.Of(v.session).Stamp(ctx)
 	}
 	if signedOut && now.stamp != "" {
 		return now, v.joinFailed("a browser there is signed in whenever its Session is; to browse signed out, open an anonymous Session")
@@ -163,7 +164,7 @@ func (v *Visit) joinFailed(format string, args ...any) error {
 
 // join takes the three steps of §6. again says that a failure is worth starting over.
 func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again bool, _ error) {
-	if joiner, ok := v.session.Protocol().(sessions.BrowserJoiner); ok {
+	if joiner, ok := hook.Of(v.session).Protocol().(sessions.BrowserJoiner); ok {
 		return v.joinByForm(ctx, joiner, want)
 	}
 	at, err := v.navigate(ctx, &operations.Request{Method: http.MethodGet, URL: v.joinEndpoint()})
@@ -235,7 +236,7 @@ func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, 
 	if err := v.setController(ctx, ControllerAgent); err != nil {
 		return nil, false, err
 	}
-	v.session.Logger().InfoContext(ctx, "browser joined", "company", v.domain(), "signed_in", as.signedIn)
+	hook.Of(v.session).Logger().InfoContext(ctx, "browser joined", "company", v.domain(), "signed_in", as.signedIn)
 	return as, false, nil
 }
 
@@ -278,8 +279,8 @@ func (v *Visit) authorize(ctx context.Context, code session.Secret, signedIn boo
 	}
 	body, _ := json.Marshal(map[string]string{"code": code.Reveal()}) // It is a string.
 	request := &operations.Request{Method: http.MethodPost, URL: v.authorizeURL(), Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
-	client := v.session.Client(pipeline.Options{Unattended: true, Scopes: v.ownScopes()})
-	reply, err := request.Send(ctx, nil, &operations.SendOptions{HTTPClient: client, MaxBytes: v.session.Limits().Document, ResponseTimeout: v.session.Limits().ResponseTimeout})
+	client := v.session.ClientFor(&poppy.ClientOptions{Unattended: true, Scopes: v.ownScopes()})
+	reply, err := request.Send(ctx, nil, &operations.SendOptions{HTTPClient: client, MaxBytes: v.session.Limits().DocumentBytes, ResponseTimeout: v.session.Limits().ResponseTimeout})
 	if err != nil {
 		return 0, outcome.Cause(err)
 	}

@@ -7,10 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 const (
@@ -30,13 +29,15 @@ type reference struct {
 	Accepted bool `json:"accepted,omitempty"`
 }
 
-func (s site) referencePath(operationID, revision string) vault.Path {
-	return s.session.Records("web").Named(operationID + " " + revision)
+func (s site) references() poppy.Records[reference] {
+	return poppy.RecordsOf[reference](s.session, "web")
 }
+
+func referenceName(operationID, revision string) string { return operationID + " " + revision }
 
 func (s site) remember(ctx context.Context, operationID, revision string, r *reference) error {
 	keep := min(max(time.Until(r.ExpiresAt), 0), referenceKept) + referenceKept
-	return vault.Put(ctx, s.referencePath(operationID, revision), r, time.Now().Add(keep))
+	return s.references().Put(ctx, referenceName(operationID, revision), r, time.Now().Add(keep))
 }
 
 // proposeOperation seeks approval for a request that the site has held.
@@ -111,10 +112,10 @@ func (d *delivery) terms(ctx context.Context, a *action, ref string) (*operation
 // sendApproval has the Company record an approval, and then the browser repeat
 // the action (Operations §6). Each time it starts from what the Company says, so
 // it can be cut off anywhere and run again on any instance.
-func (d *delivery) sendApproval(ctx context.Context, a *action, sending approvals.Delivery) (operations.Reply, error) {
+func (d *delivery) sendApproval(ctx context.Context, a *action, sending poppy.Delivery) (operations.Reply, error) {
 	a.isOperation = true
 	approval := sending.Approval
-	r, err := vault.Get[reference](ctx, d.referencePath(approval.OperationID, approval.Revision))
+	r, err := d.references().Get(ctx, referenceName(approval.OperationID, approval.Revision))
 	if err == nil && r == nil {
 		err = errors.New("the operation's reference is no longer stored")
 	}

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 var errUnconfirmed = errors.New("the User has not confirmed this request")
@@ -63,7 +64,7 @@ func (w *watch) holds(req *http.Request, own *trip) bool {
 // isMarkedAction reports whether req is for an operation that the Company marks
 // as consequential, whatever its method, and about which the site will not ask.
 func (s site) isMarkedAction(req *http.Request) bool {
-	return s.wantsOperations() && !s.returnsOperations() && s.session.Consequential(req.Context(), req.Method, req.URL)
+	return s.wantsOperations() && !s.returnsOperations() && hook.Of(s.session).Consequential(req.Context(), req.Method, req.URL)
 }
 
 func (s site) errMarkedAction() error {
@@ -82,7 +83,7 @@ func (w *watch) holdsWrites(ctx context.Context) bool {
 		// A login of the browser's own gets no operations (Operations §4).
 		return now.wasLent || w.followsSignIn(ctx)
 	}
-	w.session.Review(ctx)
+	hook.Of(w.session).Review(ctx)
 	// A browser declares what its join did, and one sid keeps one declaration (§3.4).
 	return !w.returnsOperations() || now.sid != w.session.SID()
 }
@@ -90,16 +91,16 @@ func (w *watch) holdsWrites(ctx context.Context) bool {
 // followsSignIn reports whether a browser that joined signed out may have been
 // signed in since. In the first drafts, its cookie tracks the Session.
 func (s site) followsSignIn(ctx context.Context) bool {
-	if _, follows := s.session.Protocol().(sessions.BrowserJoiner); !follows {
+	if _, follows := hook.Of(s.session).Protocol().(sessions.BrowserJoiner); !follows {
 		return false
 	}
-	stamp, err := s.session.Stamp(ctx)
+	stamp, err := hook.Of(s.session).Stamp(ctx)
 	return err != nil || stamp != ""
 }
 
 // wantsOperations is false for a Session that was opened with NoOperations.
 func (s site) wantsOperations() bool {
-	return slices.ContainsFunc(s.session.Spec().Extensions, func(e sessions.Extension) bool { return e.Name == operations.Extension().Name })
+	return slices.ContainsFunc(hook.Of(s.session).Spec().Extensions, func(e sessions.Extension) bool { return e.Name == operations.Extension().Name })
 }
 
 // returnsOperations reports whether the website asks a browser that joins now
@@ -123,7 +124,7 @@ func (w *watch) withhold(req *http.Request, body []byte, whole bool) error {
 		_ = req.Body.Close()
 	}
 	reviewable := whole && !isUpgrade(req) && !onlyOpens(req.Method, req.Header) && w.admit(req.URL) == nil
-	w.session.Logger().InfoContext(req.Context(), "a page's request was not sent", "company", w.domain(), "host", req.URL.Host, "waiting", reviewable)
+	hook.Of(w.session).Logger().InfoContext(req.Context(), "a page's request was not sent", "company", w.domain(), "host", req.URL.Host, "waiting", reviewable)
 	if reviewable {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -155,7 +156,7 @@ func (v *Visit) confirmRequest(ctx context.Context, a *action) (*Page, error) {
 }
 
 // requestConfirmation returns the proposal that shows the User a's request with all of its body.
-func (a *action) requestConfirmation() approvals.Proposal {
+func (a *action) requestConfirmation() poppy.Proposal {
 	terms := struct {
 		Method      string `json:"method"`
 		URL         string `json:"url"`

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -51,16 +49,16 @@ func ReadResponse(response *operations.Response) (*Page, error) {
 type plugin struct{ maxBytes int64 }
 
 // Register implements [poppy.Plugin].
-func (p plugin) Register(r *channel.Registry) error {
+func (p plugin) Register(r *poppy.Registry) error {
 	open := &visits{bySession: map[string][]*Visit{}}
-	r.Provide(channelName, open)
-	r.Senders[channelName] = func(ctx context.Context, s channel.Session, sending approvals.Delivery) (operations.Reply, error) {
+	poppy.SetPluginState(r, open)
+	r.Handle(poppy.ChannelWeb, func(ctx context.Context, s *poppy.Session, sending poppy.Delivery) (operations.Reply, error) {
 		d := &delivery{site: site{s, p.maxBytes}, visit: open.newest(s.ID())}
 		if d.visit != nil {
 			d.maxBytes = d.visit.maxBytes
 		}
 		return d.send(ctx, s, sending)
-	}
+	})
 	return nil
 }
 
@@ -69,11 +67,6 @@ func (p plugin) Register(r *channel.Registry) error {
 type visits struct {
 	mu        sync.Mutex
 	bySession map[string][]*Visit
-}
-
-func visitsOf(s channel.Session) *visits {
-	open, _ := s.Plugin(channelName).(*visits)
-	return open
 }
 
 func (open *visits) add(v *Visit) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
@@ -20,7 +21,7 @@ func (s site) isSignInPage(ctx context.Context, pages ...*url.URL) (bool, error)
 	if slices.ContainsFunc(pages, func(u *url.URL) bool { return s.isListedBy(issuer, u) }) {
 		return true, nil
 	}
-	isDevicePage, err := s.session.DevicePages(ctx)
+	isDevicePage, err := hook.Of(s.session).DevicePages(ctx)
 	if err != nil {
 		return false, fmt.Errorf("looking up the sign-in pages of %s: %w", s.domain(), err)
 	}

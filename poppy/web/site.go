@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
@@ -14,7 +13,7 @@ import (
 
 // A site holds the rules about a Company's pages that apply with or without a browser.
 type site struct {
-	session  channel.Session
+	session  *poppy.Session
 	maxBytes int64
 }
 

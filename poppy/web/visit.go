@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
@@ -60,8 +59,8 @@ type Visit struct {
 // The Visit outlives ctx. The caller closes it.
 func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
 	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), turn: make(chan struct{}, 1)}
-	v.site = site{channel.Of(s), cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
-	v.watch = &watch{site: v.site, next: v.session.Unsigned()}
+	v.site = site{s, cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
+	v.watch = &watch{site: v.site, next: hook.Of(v.session).Unsigned()}
 	if v.opts.Browser == nil {
 		v.opts.Browser = NewHTTPBrowser()
 	}
@@ -74,7 +73,7 @@ func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit,
 	if err := v.keepJoined(ctx, false); err != nil {
 		return nil, errors.Join(err, v.opts.Browser.Close())
 	}
-	visitsOf(v.session).add(v)
+	poppy.PluginState[visits](v.session).add(v)
 	return v, nil
 }
 
@@ -96,7 +95,7 @@ func (v *Visit) Close() error {
 		return nil
 	}
 	v.closed = true
-	visitsOf(v.session).remove(v)
+	poppy.PluginState[visits](v.session).remove(v)
 	return v.opts.Browser.Close()
 }
 
@@ -128,7 +127,7 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	if v.lent {
 		return outcome.NotPerformed(fmt.Errorf("at %s, %w; wait until they hand it back", v.domain(), ErrUserInControl))
 	}
-	v.session.Review(ctx)
+	hook.Of(v.session).Review(ctx)
 	if err := v.checkOffered(); err != nil {
 		return outcome.NotPerformed(err)
 	}
@@ -250,7 +249,7 @@ func (v *Visit) Submit(ctx context.Context, form *Form, input Input) (*Page, err
 	if stopped := v.step(ctx, false, func() error { a.SignedIn = v.signedIn(); return nil }); stopped != nil {
 		return nil, stopped
 	}
-	var proposal approvals.Proposal
+	var proposal poppy.Proposal
 	if err == nil {
 		proposal, err = v.confirmation(ctx, filled, a)
 	}

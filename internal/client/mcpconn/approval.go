@@ -10,7 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -19,9 +19,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
-
-// Channel names the ledger's entries for calls to a listed MCP server.
-const Channel = "mcp"
 
 // A storedCall is a proposal's request.
 type storedCall struct {
@@ -42,30 +39,30 @@ func Servers(company *discovery.Company) (urls []string) {
 // Propose starts the proposal of a call to the listed server at url, without
 // sending anything. As it is, it is a confirmation whose Terms are the call's
 // server, name and arguments. [Send] sends it.
-func Propose(url string, call *Call) (approvals.Proposal, error) {
+func Propose(url string, call *Call) (poppy.Proposal, error) {
 	request, err := encode(storedCall{url, *call})
 	if err != nil {
-		return approvals.Proposal{}, outcome.NotPerformed(err)
+		return poppy.Proposal{}, outcome.NotPerformed(err)
 	}
 	terms := plaintext.SpelledOut(struct {
 		Server    string          `json:"server"`
 		Tool      string          `json:"tool"`
 		Arguments json.RawMessage `json:"arguments"`
 	}{url, call.Name, call.Arguments})
-	return approvals.Proposal{
-		Channel: Channel, Action: call.Name, Request: request, Terms: terms,
+	return poppy.Proposal{
+		Channel: poppy.ChannelMCP, Action: call.Name, Request: request, Terms: terms,
 		// _meta may differ between two calls for one action (Operations §6).
-		Identity: Channel + " " + url + "\n" + call.Name + "\n" + approvals.Canonical(call.Arguments),
+		Identity: "mcp " + url + "\n" + call.Name + "\n" + approvals.Canonical(call.Arguments),
 	}, nil
 }
 
 // Send is the channel's sender, for a yes that comes later. It connects for the one call.
-func Send(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+func Send(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
 	return send(ctx, s, d, nil)
 }
 
 // send delivers a proposal from [Propose], over open unless that is nil.
-func send(ctx context.Context, s channel.Session, d approvals.Delivery, open *Conn) (operations.Reply, error) {
+func send(ctx context.Context, s *poppy.Session, d poppy.Delivery, open *Conn) (operations.Reply, error) {
 	var stored storedCall
 	if err := json.Unmarshal(d.Request, &stored); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
@@ -77,13 +74,13 @@ func send(ctx context.Context, s channel.Session, d approvals.Delivery, open *Co
 		open = New(s, Config{URL: stored.URL})
 		defer open.Close()
 	}
-	return open.deliver(ctx, callerPath(s, false), &stored.Call, d.Approval)
+	return open.deliver(ctx, newPath(s, poppy.ClientOptions{}), &stored.Call, d.Approval)
 }
 
 // Sender returns the channel's sender, over c. The server may keep what the call
 // refers to, such as a cart, in c's MCP session.
-func (c *Conn) Sender() channel.Sender {
-	return func(ctx context.Context, s channel.Session, d approvals.Delivery) (operations.Reply, error) {
+func (c *Conn) Sender() poppy.Sender {
+	return func(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.Reply, error) {
 		return send(ctx, s, d, c)
 	}
 }
@@ -92,10 +89,10 @@ func (c *Conn) Sender() channel.Sender {
 // as far as they can go now.
 func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, error) {
 	answer, _, err := c.call(ctx, c.attended, call, nil)
-	if channel.Held(err) && c.isReadOnly(ctx, call.Name) {
+	if pipeline.Held(err) && c.isReadOnly(ctx, call.Name) {
 		answer, _, err = c.call(ctx, c.readOnlyPath, call, nil)
 	}
-	if channel.Held(err) {
+	if pipeline.Held(err) {
 		return c.propose(ctx, call, nil)
 	}
 	if err != nil || !answer.Result.IsError {
@@ -118,17 +115,16 @@ func (c *Conn) propose(ctx context.Context, call *Call, terms *operations.Operat
 		return nil, err
 	}
 	proposal.Operation = terms
-	proposal.Summary = channel.Summary(c.session.Company().Domain, true)
 	return conclude(c.session.Propose(ctx, proposal, c.Sender()))
 }
 
-// conclude turns the verdict on a proposed call into that call's result. The
+// conclude turns what came of a proposed call into that call's result. The
 // tool's own error passes through, as it would have without an approval.
-func conclude(verdict channel.Verdict, err error) (*mcp.CallToolResult, error) {
-	if err != nil && verdict.Reason != approvals.Refused {
+func conclude(proposed poppy.Result, err error) (*mcp.CallToolResult, error) {
+	if err != nil && (proposed.Response == nil || proposed.Approval.Reason != poppy.ReasonRefused) {
 		return nil, err
 	}
-	result, unreadable := ToolResult(verdict.Response)
+	result, unreadable := ToolResult(proposed.Response)
 	switch {
 	case unreadable == nil:
 		return result, nil

@@ -17,11 +17,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -40,7 +41,7 @@ type Config struct {
 // A Conn is a connection to one MCP server, made when first needed and again
 // whenever it is out of date. It is safe for concurrent use.
 type Conn struct {
-	session channel.Session
+	session *poppy.Session
 	config  Config
 	// attended may prompt the User. unattended is for what no caller waits on.
 	attended, unattended http.RoundTripper
@@ -62,9 +63,9 @@ type Conn struct {
 }
 
 // orPlugin fills in what config leaves out from the options of the Agent's plugin.
-func (config Config) orPlugin(s channel.Session) Config {
-	plugin, ok := s.Plugin(Channel).(Config)
-	if !ok {
+func (config Config) orPlugin(s *poppy.Session) Config {
+	plugin := poppy.PluginState[Config](s)
+	if plugin == nil {
 		return config
 	}
 	config.Implementation = cmp.Or(config.Implementation, plugin.Implementation)
@@ -79,19 +80,14 @@ func (config Config) orPlugin(s channel.Session) Config {
 	return config
 }
 
-// callerPath returns the request path for what a caller waits on.
-func callerPath(s channel.Session, readOnly bool) http.RoundTripper {
-	return s.Client(pipeline.Options{Repeat: repeat, Streams: true, Confirms: true, NoAction: readOnly}).Transport
-}
-
 // New returns a Conn, without any I/O. The caller closes it.
-func New(s channel.Session, config Config) *Conn {
-	c := &Conn{session: s, config: config.orPlugin(s).contained(s.Logger()), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
+func New(s *poppy.Session, config Config) *Conn {
+	c := &Conn{session: s, config: config.orPlugin(s).contained(hook.Of(s).Logger()), dialing: make(chan struct{}, 1), subscriptions: map[string]bool{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.attended = callerPath(s, false)
-	c.readOnlyPath = callerPath(s, true)
+	c.attended = newPath(s, poppy.ClientOptions{})
+	c.readOnlyPath = newPath(s, poppy.ClientOptions{Unasked: true})
 	c.readOnly.MaxWeight = 1
-	c.unattended = s.Client(pipeline.Options{Repeat: repeat, Streams: true, Unattended: true, NoAction: true}).Transport
+	c.unattended = newPath(s, poppy.ClientOptions{Unattended: true, Unasked: true})
 	return c
 }
 
@@ -216,7 +212,7 @@ type standing struct{ sid, stamp string }
 func (c *Conn) standing(ctx context.Context) (now standing, err error) {
 	now.sid = c.session.SID()
 	if !pipeline.IsSignedOut(ctx) {
-		now.stamp, err = c.session.Stamp(ctx)
+		now.stamp, err = hook.Of(c.session).Stamp(ctx)
 	}
 	return now, err
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -103,7 +102,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 		return e.Body, nil
 	}
 
-	data, err := bounded.Body(resp, x.conn.session.Limits().Response, "the MCP response")
+	data, err := bounded.Body(resp, x.conn.session.Limits().ResponseBytes, "the MCP response")
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +122,8 @@ func (x *exchange) noteRefusal() {
 
 func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
-		channel.RemoveTokens(x.request.Context(), x.conn.session, &refusal.Message)
-		refusal.Data = channel.RemoveTokensFromJSON(x.request.Context(), x.conn.session, refusal.Data)
+		refusal.Message = x.conn.session.Redact(x.request.Context(), refusal.Message)
+		refusal.Data = []byte(x.conn.session.Redact(x.request.Context(), string(refusal.Data)))
 		if _ = fail(x.trail, refusal); outcome.RefusesCall(refusal.Code) {
 			x.noteRefusal()
 		}

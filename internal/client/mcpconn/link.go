@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -142,8 +142,8 @@ func (l *link) close() {
 
 func (l *link) warn(message string, err error) {
 	text := err.Error()
-	channel.RemoveTokens(l.life, l.conn.session, &text)
-	l.conn.session.Logger().Warn(message, "company", l.conn.session.Company().Domain, "error", untrusted{errors.New(text)})
+	text = l.conn.session.Redact(l.life, text)
+	hook.Of(l.conn.session).Logger().Warn(message, "company", l.conn.session.Company().Domain, "error", untrusted{errors.New(text)})
 }
 
 // findings are what the transport saw of one use of a go-sdk method.

@@ -11,13 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 const (
@@ -62,7 +61,7 @@ type stream struct {
 }
 
 func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id jsonrpc.ID) *stream {
-	events := sse.NewReader(http.NoBody, l.conn.session.Limits().Event, "an event of the MCP stream")
+	events := sse.NewReader(http.NoBody, l.conn.session.Limits().EventBytes, "an event of the MCP stream")
 	return &stream{link: l, ctx: ctx, abort: abort, id: id, events: events}
 }
 
@@ -142,7 +141,7 @@ func (s *stream) advance() error {
 		return err
 	}
 	s.patience.renew()
-	if limit := s.link.conn.session.Limits().Response; s.exchange != nil {
+	if limit := s.link.conn.session.Limits().ResponseBytes; s.exchange != nil {
 		if s.received += int64(len(data)); s.received > limit {
 			return bounded.Exceeded("the MCP response", limit)
 		}

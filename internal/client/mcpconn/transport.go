@@ -11,16 +11,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 const (
@@ -35,12 +31,21 @@ const (
 
 type writeKey struct{}
 
-// repeat lets the request path retry every message but a tool call.
-func repeat(req *http.Request, _ []byte) pipeline.Repeat {
+// A path is the Session's request path for MCP, where a read too is a POST.
+type path struct{ reads, writes http.RoundTripper }
+
+func newPath(s *poppy.Session, opts poppy.ClientOptions) path {
+	opts.Streams = true
+	writes := s.ClientFor(&opts).Transport
+	opts.Effect = poppy.EffectRead
+	return path{s.ClientFor(&opts).Transport, writes}
+}
+
+func (p path) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodDelete || req.Context().Value(writeKey{}) != nil {
-		return pipeline.ByMethod
+		return p.writes.RoundTrip(req)
 	}
-	return pipeline.Read
+	return p.reads.RoundTrip(req)
 }
 
 // RoundTrip sends one of the go-sdk's requests. An error from here fails only
@@ -57,7 +62,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp, err := (&exchange{link: l, trail: t, path: l.conn.attended, request: req, method: toolsCall, id: id}).ask(nil)
 		return resp, fail(t, err)
 	}
-	body, err := bounded.Request(req, l.conn.session.Limits().Request)
+	body, err := bounded.Request(req, l.conn.session.Limits().RequestBytes)
 	if err != nil {
 		return nil, fail(t, err)
 	}
@@ -196,10 +201,10 @@ func cancellation(id jsonrpc.ID) []byte {
 func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *poppy.StatusError {
 	reply, _ := operations.ReadReply(resp) // Only an API has terms in a 403.
 	e := &poppy.StatusError{Status: resp.StatusCode, RetryAfter: reply.RetryAfter, Body: bounded.Peek(resp)}
-	if int64(len(e.Body)) > l.conn.session.Limits().Response {
+	if int64(len(e.Body)) > l.conn.session.Limits().ResponseBytes {
 		e.Body = nil
 	}
-	e.Body = channel.RemoveTokensFromJSON(req.Context(), l.conn.session, e.Body)
+	e.Body = []byte(l.conn.session.Redact(req.Context(), string(e.Body)))
 	message, _ := jsonrpc.DecodeMessage(e.Body)
 	if answer, ok := message.(*jsonrpc.Response); ok && answer.ID == id {
 		if cause, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -18,36 +17,19 @@ import (
 // confirmationLifetime is how long a confirmation waits, unless it says.
 const confirmationLifetime = 24 * time.Hour
 
-// A Proposal is an action that waits for a yes.
+// A Proposal is an action that waits for a yes. poppy.Proposal documents its fields.
 type Proposal struct {
-	// Channel names the sender that can resend Request on any instance.
-	Channel string
-	// Action names the action for people and for standing permissions, such as
-	// "POST https://api.shop.example/orders/7/cancel" or a tool's name.
-	Action string
-	// Request is all that the sender needs to send it again. It is stored sealed,
-	// shown to no one, and deleted once the outcome is known.
-	Request []byte
-	// Identity is equal for two requests for the same action. The default is Request.
-	Identity string
+	Channel, Action string
+	Request         []byte
+	Identity        string
 
-	// Operation holds the Company's terms. If it is nil, the proposal is a
-	// confirmation of our own: the Company hears of it only by the request itself.
-	Operation *operations.Operation
-	// Summary and Terms show a confirmation to the User, exactly as it will be
-	// sent. Terms is a JSON object.
-	Summary string
-	Terms   json.RawMessage
-	// ExpiresAt ends a confirmation. The default is a day from now.
-	ExpiresAt time.Time
-	// Repeatable says that a confirmation's sender can settle a lost answer. By
-	// default, such a request is sent once and never again.
+	Operation  *operations.Operation
+	Summary    string
+	Terms      json.RawMessage
+	ExpiresAt  time.Time
 	Repeatable bool
 
-	// Scope, if set, makes an operation and revision one entry however often it is
-	// proposed there, as when a conversation is read again. It need not be secret.
-	Scope string
-	// AskUser keeps standing permissions from applying.
+	Scope   string
 	AskUser bool
 	// Repeat is what the caller knows of the same action, beyond the ledger.
 	Repeat Repeat

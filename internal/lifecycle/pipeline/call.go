@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
@@ -61,10 +62,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.scope = vault.Scope{Context: req.Context(), Folder: t.Session.Folder()}
 	c.Context = &c.scope
 	resp, err := c.run()
-	if errors.Is(err, ErrHeld) && !c.inDoubt && !t.Options.Confirms {
+	switch held := errors.Is(err, ErrHeld); {
+	case held && c.inDoubt:
+		// A caller that saw ErrHeld would propose the write, and so might repeat it.
+		return nil, c.mark(errors.New("another attempt would need the User's confirmation"))
+	case held && !t.Options.Proposes:
 		return t.Person.Approve(req, c.kept(), nil)
-	}
-	if err != nil {
+	case err != nil:
 		return nil, c.mark(err)
 	}
 	if c.inDoubt && t.Options.OnDoubt != nil {
@@ -164,11 +168,12 @@ func (c *call) keepBody() (err error) {
 }
 
 func (c *call) classify() {
-	if c.Options.Repeat != nil {
-		c.repeat = c.Options.Repeat(c.request, c.body)
-	}
-	// Whoever sends an approval resends it too, and has to see every doubt.
-	if c.repeat == ByMethod && outcome.Safe(c.method) && !c.Options.Write && !c.carriesApproval() {
+	c.repeat = c.Options.Repeat
+	switch {
+	case c.repeat == Write:
+		c.repeat = ByMethod
+	case c.repeat == ByMethod && outcome.Safe(c.method) && !c.carriesApproval():
+		// Whoever sends an approval resends it too, and has to see every doubt.
 		c.repeat = Read
 	}
 }
@@ -184,6 +189,8 @@ func (c *call) address() (err error) {
 		return nil
 	case c.request.Response != nil:
 		c.to, err = c.redirectTarget()
+	case c.Options.ExtensionURL != "" || c.Options.Extension.Name != "":
+		c.to, err = c.findExtension()
 	case c.Options.Pages:
 		c.to, err = c.view.FindPage(c.request.URL)
 	default:
@@ -196,6 +203,19 @@ func (c *call) address() (err error) {
 		c.repeat = ByMethod
 	}
 	return c.admitRedirect()
+}
+
+func (c *call) findExtension() (destination.Destination, error) {
+	e := c.Options.Extension
+	if !c.view.Declares(e) {
+		return destination.Destination{}, fmt.Errorf("the endpoint is %w: the Session does not declare the extension %q, version %q, at %s",
+			destination.ErrNotListed, e.Name, e.Version, c.view.Company.Domain)
+	}
+	to, err := c.view.FindExtension(e, c.Options.ExtensionURL, c.request.URL)
+	to.Effect.Scopes = c.Options.Scopes
+	// A Company can list an endpoint that lies above its API's operations.
+	to.Effect.Consequential = err == nil && Gated(c.view) && c.view.Consequential(c.Context, c.method, c.request.URL)
+	return to, err
 }
 
 // authorize picks the token that the destination gets, if any.
@@ -218,7 +238,7 @@ func (c *call) authorize() (err error) {
 func (c *call) signedOut() bool { return IsSignedOut(c.Context) }
 
 func (c *call) takesTerms() bool {
-	return c.to.Kind == destination.Route && !c.Options.KeepTerms && !c.carriesApproval() && c.view.Declares(operations.Extension())
+	return c.to.Kind == destination.Route && !c.Options.Proposes && !c.carriesApproval() && c.view.Declares(operations.Extension())
 }
 
 // mark says what err means for the action. A read has none to be in doubt about.

@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -24,6 +25,9 @@ var (
 	// A Company would ignore its approval, and act on whatever its terms are now.
 	ErrNoOperations = errors.New("the Company no longer takes approvals")
 )
+
+// Held reports whether the gate has kept a write back, with no part of it sent.
+func Held(err error) bool { return errors.Is(err, ErrHeld) && outcome.IsNotPerformed(err) }
 
 // Gated reports whether writes in view may need a confirmation: the application
 // wants the User asked, and the Company will not ask.
@@ -90,7 +94,7 @@ func (c *call) signedIn() (bool, error) {
 // isMCPHousekeeping recognises what an application's own MCP client sends besides
 // tool calls: the handshake, lists, and the end of its session.
 func (c *call) isMCPHousekeeping() bool {
-	if c.Options.Confirms || c.to.Purpose.Name != "mcp" {
+	if c.Options.Proposes || c.to.Purpose.Name != "mcp" {
 		return false
 	}
 	var message struct {

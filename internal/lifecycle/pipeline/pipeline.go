@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
@@ -77,21 +78,24 @@ const (
 	Read
 	// Idempotent is a write that the protocol performs once however often it comes.
 	Idempotent
+	// Write is never repeated, even if it is a GET.
+	Write
 )
 
 // Options adapt the path to one channel. The zero value suits an API.
 type Options struct {
 	// Endpoint is a destination that the channel has learned of from the Company.
 	Endpoint *destination.Listed
+	// ExtensionURL, if it or Extension is set, is the one destination. See
+	// [destination.Site.FindExtension].
+	Extension    discovery.Extension
+	ExtensionURL string
 	// Pages treats every URL as a page: no description is read, no token sent.
-	Pages bool
-	// Repeat, if set, classifies each request. body is nil if there is none.
-	Repeat func(req *http.Request, body []byte) Repeat
-	// Write makes every request a write, even a GET, as a confirmed one is.
-	Write bool
-	// Confirms returns [ErrHeld] for a write that the gate holds, for the channel to
-	// propose in its own form. Otherwise it is proposed as an HTTP request.
-	Confirms bool
+	Pages  bool
+	Repeat Repeat
+	// Proposes returns [ErrHeld] for a write that the gate holds, and terms as a response,
+	// for the channel to propose in its own form. Otherwise both are proposed as HTTP requests.
+	Proposes bool
 	// NoAction lets requests pass the gate that do nothing in the User's name, or
 	// that the User has made themselves.
 	NoAction bool
@@ -104,8 +108,6 @@ type Options struct {
 	OnDoubt func()
 	// Scopes are what to sign in for when a challenge names none.
 	Scopes []string
-	// KeepTerms returns an API's approval_required like any other response.
-	KeepTerms bool
 	// Streams spares a stream of events the time limit: the channel keeps time itself.
 	Streams bool
 	// Unattended returns a needed sign-in as an error, even if there is a callback.

@@ -27,7 +27,7 @@ type Version interface {
 
 // A Protocol is how one [View] authenticates. It is chosen when the View is made:
 // [Standard], or what a [Version] gives. It may also be a [BrowserJoiner], a
-// pipeline.Translator and a channel.Confirmer.
+// pipeline.Translator and a hook.Confirmer.
 type Protocol interface {
 	// Resource returns what the token for a destination is requested for.
 	Resource(ctx context.Context, to destination.Destination) (string, error)

@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/internal/lifecycle/channel"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -66,8 +64,8 @@ func TestTwoCompaniesNeverShareAReference(t *testing.T) {
 		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
 		for _, s := range []*poppy.Session{x.s, agenttest.Open(x, x.s.User(), tea, nil)} {
 			for i, scope := range []string{"", "conversation https://provider.example/chat c1"} {
-				id := must(channel.Of(s).Record(x.Context(), approvals.Proposal{
-					Channel: "conversation", Scope: scope,
+				id := must(s.Record(x.Context(), poppy.Proposal{
+					Channel: "conversation", Action: "conversation", Scope: scope,
 					Operation: &operations.Operation{ID: fmt.Sprint("op", i), Revision: "r1", Terms: []byte("{}"), ExpiresAt: time.Now().Add(time.Hour)},
 				}))(x).ID
 				if company := must(s.User().Approval(x.Context(), id))(x).Company; company != s.Company().Domain {
@@ -161,8 +159,8 @@ func TestAReferenceSaysNothingOfItsUser(t *testing.T) {
 	inScene(t, poppytest.Options{}, func(x scene) {
 		references := map[string]bool{}
 		for _, s := range []*poppy.Session{x.s, agenttest.Open(x, agenttest.New(x, x.co).User("alice"), x.co, nil)} {
-			id := must(channel.Of(s).Record(x.Context(), approvals.Proposal{
-				Channel: "conversation", Scope: "conversation https://provider.example/chat c1",
+			id := must(s.Record(x.Context(), poppy.Proposal{
+				Channel: "conversation", Action: "conversation", Scope: "conversation https://provider.example/chat c1",
 				Operation: &operations.Operation{ID: "op", Revision: "r1", Terms: []byte("{}"), ExpiresAt: time.Now().Add(time.Hour)},
 			}))(x).ID
 			if references[id] || strings.Contains(id, "alice") || strings.Contains(id, x.caller(s, x.co).UserID) {

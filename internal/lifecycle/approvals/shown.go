@@ -1,4 +1,4 @@
-package channel
+package approvals
 
 import (
 	"bytes"
@@ -16,6 +16,22 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
+
+// Summary tells the User why they are asked to confirm something. It has none of
+// the Company's words. final says that it may not be undoable.
+func Summary(company string, final bool) string {
+	summary := "Your assistant wants to send this to " + company + ", exactly as shown."
+	if final {
+		summary += "\nIt may take effect at once, and nothing says that it can be undone."
+	}
+	return summary
+}
+
+// RequestIdentity is equal for two requests for one action, whose headers may
+// differ (Operations §6).
+func RequestIdentity(request *operations.Request) string {
+	return request.Method + " " + request.URL + "\n" + Canonical(request.Body)
+}
 
 // A shownRequest is the terms of a confirmation: all that the caller put in an
 // HTTP request. It is read back from the request itself, so the two cannot differ.

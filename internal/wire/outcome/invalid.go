@@ -1,4 +1,4 @@
-package channel
+package outcome
 
 // An InvalidError says what keeps a client from sending a request, in our own
 // words and the caller's. A model can be told it, to correct its call.

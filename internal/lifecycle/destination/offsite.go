@@ -1,6 +1,8 @@
-package channel
+package destination
 
-import "context"
+import (
+	"context"
+)
 
 type offSiteKey struct{}
 

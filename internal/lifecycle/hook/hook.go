@@ -1,14 +1,12 @@
-// Package channel is what a Session offers to the typed clients that are made
-// from it, beyond its public methods. None of those clients signs, refreshes or
-// retries by itself.
-package channel
+// Package hook is the one way by which this module's channels reach what package
+// poppy keeps private. All else that they need is its public API.
+package hook
 
 import (
 	"context"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
@@ -21,45 +19,29 @@ import (
 	"github.com/poppygo/poppy-go/session"
 )
 
-// Package poppy imports this one, so it supplies the ways in from its own types.
-var (
-	// Of returns the inside of a *poppy.Session.
-	Of func(s interface{ Client() *http.Client }) Session
-	// Public is the reverse, for a [Sender] that works through typed clients.
-	Public func(Session) interface{ Client() *http.Client }
-	// UserRecords returns the folder above [Session.Records] for all the Companies
-	// of a *poppy.User.
-	UserRecords func(ctx context.Context, user interface{ Name() string }, kind string) (vault.Path, error)
-	// ApprovalSecrets is [Session.Secrets] for the account that one of a
-	// *poppy.User's approvals was made under.
-	ApprovalSecrets func(ctx context.Context, user interface{ Name() string }, id string) ([]session.Secret, error)
-)
+// A Handle holds the private side of the public type that embeds it. It adds no
+// exported name to that type.
+type Handle[T any] struct{ side T }
 
-// Limits are those of poppy.Limits that channels apply, with defaults filled in.
-type Limits struct {
-	Document, Response, Event, Request   int64
-	Timeout, ResponseTimeout, RetryAfter time.Duration
-}
+// New returns a Handle on side.
+func New[T any](side T) Handle[T] { return Handle[T]{side} }
 
-// A Session is the inside of a poppy.Session. It is safe for concurrent use.
+func (h Handle[T]) private() T { return h.side }
+
+// Of returns the [Session] of a *poppy.Session, the [User] of a *poppy.User, or the
+// [*Registry] of a *poppy.Registry.
+func Of[T any](public interface{ private() T }) T { return public.private() }
+
+// A Session is the private side of a poppy.Session. It is safe for concurrent use.
 type Session interface {
-	// ID is the application's handle for the Session.
-	ID() string
-	// SID is the sid that the Company sees. It changes when the Session is replaced.
-	SID() string
 	// Spec is how the Session was opened: its account, and whether it is anonymous.
 	Spec() sessions.Spec
-	Company() *discovery.Company
-	Declares(discovery.Extension) bool
 	// Protocol is how the Session speaks now, for a channel to ask what more it can do.
 	Protocol() sessions.Protocol
-	Limits() Limits
 	Logger() *slog.Logger
-	// Plugin returns what was given to [Registry.Provide] under name, or nil.
-	Plugin(name string) any
 
-	// Client returns a client on the Session's request path. Its responses have
-	// to be read within Limits.ResponseTimeout, as do those of Unsigned.
+	// Client is poppy.Session.ClientFor for what that cannot vouch for: pages, and
+	// endpoints that come from another document than poppy.json.
 	Client(pipeline.Options) *http.Client
 	// Unsigned returns a transport for a browser: it sends each request once, as it
 	// is, under the Company's network rules, and adds nothing of the Session.
@@ -67,7 +49,7 @@ type Session interface {
 	// Fetch gets a public document, with nothing of the Session.
 	Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error)
 	// Description returns a listed OpenAPI description, shared by all Users.
-	Description(ctx context.Context, api discovery.API) (*descriptions.Description, error)
+	Description(ctx context.Context, url string) (*descriptions.Description, error)
 	// Replace starts a new sid, for a session_ended that the path cannot see.
 	Replace(ctx context.Context, endedSID string) error
 
@@ -89,7 +71,6 @@ type Session interface {
 	// *poppy.SignInRequiredError. opts are those of its client. If anew is set,
 	// the stored grant does not count.
 	RequireSignIn(ctx context.Context, url string, scopes []string, anew bool, opts pipeline.Options) error
-
 	// StepUp is RequireSignIn for the scopes that a request's operation cannot do
 	// without, if the User is signed in. It comes before a confirmation, which holds
 	// for one sign-in and would otherwise be asked for again.
@@ -98,29 +79,44 @@ type Session interface {
 	// Gated reports whether a write that is sent signed in now waits for the User's
 	// confirmation, unless its scopes are [pipeline.Reversible].
 	Gated() bool
-	// Propose stores an action that needs a yes, and takes it as far as it can go
-	// now: by a standing permission, else by the callback. send is the channel's one
-	// sender, which its plugin puts in the [Registry] for a yes that comes later.
-	// Unless the outcome is Performed or Sent, the error is one of poppy's three
-	// about approvals, and the Verdict says what is known.
-	Propose(ctx context.Context, p approvals.Proposal, send Sender) (Verdict, error)
-	// Record only stores it, for a channel that reports terms and leaves the
-	// answer to the application. The Verdict may be that of an earlier proposal.
-	Record(ctx context.Context, p approvals.Proposal) (Verdict, error)
 	// NoteDecline records a decline that came after its approval was Sent.
 	NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error
-
-	// Records is the folder for a channel's records of one kind, for this User ID
-	// at this Company. They are exported and erased with the User, so they hold
-	// no secret. kind must be a fixed word.
-	Records(kind string) vault.Path
 }
 
-// A Verdict is where a proposal stands.
-type Verdict struct {
-	// ID names the entry of the newest revision, for User.Approve.
-	ID       string
-	Outcome  operations.Outcome
-	Reason   approvals.Reason
-	Response *operations.Response
+// A User is the private side of a poppy.User.
+type User interface {
+	// Records returns the folder above those of poppy.Records of one kind, for all Companies.
+	Records(ctx context.Context, kind string) (vault.Path, error)
+	// Secrets is [Session.Secrets] for the account that an approval was made under.
+	Secrets(ctx context.Context, approvalID string) ([]session.Secret, error)
+	// DiscoveryClient is that of the User's Agent.
+	DiscoveryClient() *discovery.Client
+}
+
+// A Registry is the private side of a poppy.Registry.
+type Registry struct {
+	// IdentityConfig made Identity. Operator may be nil. Plugins only read them.
+	IdentityConfig session.IdentityConfig
+	Identity       *session.Identity
+	Operator       *session.Operator
+
+	// Documents are JSON files for the agent to publish, by URL. They start as its
+	// client metadata and keys.
+	Documents map[string][]byte
+	// Extensions are declared by every Session whose Company lists them.
+	Extensions []discovery.Extension
+	// Dialects read further protocol versions, and Versions speak them.
+	Dialects []discovery.Dialect
+	Versions map[string]sessions.Version
+	// Vet is that of [sessions.Manager].
+	Vet func(ctx context.Context, shared vault.Path, company *discovery.Company) error
+	// Finally are run when every plugin has registered.
+	Finally []func()
+}
+
+// A Confirmer is a sessions.Protocol that takes the approval of an operation in a
+// call of its own, whichever channel the terms came by. No request is sent again.
+type Confirmer interface {
+	// Confirm stands in for a channel's sender, and answers as that would.
+	Confirm(ctx context.Context, s Session, channel string, d approvals.Delivery) (operations.Reply, error)
 }
