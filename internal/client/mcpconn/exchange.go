@@ -123,7 +123,7 @@ func (x *exchange) noteRefusal() {
 func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
 		refusal.Message = x.conn.session.Redact(x.request.Context(), refusal.Message)
-		refusal.Data = []byte(x.conn.session.Redact(x.request.Context(), string(refusal.Data)))
+		refusal.Data = x.conn.redact(x.request.Context(), refusal.Data)
 		if _ = fail(x.trail, refusal); outcome.RefusesCall(refusal.Code) {
 			x.noteRefusal()
 		}

@@ -197,6 +197,11 @@ func cancellation(id jsonrpc.ID) []byte {
 	return data
 }
 
+// redact keeps an absent body nil.
+func (c *Conn) redact(ctx context.Context, body []byte) []byte {
+	return append([]byte(nil), c.session.Redact(ctx, string(body))...)
+}
+
 // statusError reads a response that is no success. id is the request's, if any.
 func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID) *poppy.StatusError {
 	reply, _ := operations.ReadReply(resp) // Only an API has terms in a 403.
@@ -204,7 +209,7 @@ func (l *link) statusError(req *http.Request, resp *http.Response, id jsonrpc.ID
 	if int64(len(e.Body)) > l.conn.session.Limits().ResponseBytes {
 		e.Body = nil
 	}
-	e.Body = []byte(l.conn.session.Redact(req.Context(), string(e.Body)))
+	e.Body = l.conn.redact(req.Context(), e.Body)
 	message, _ := jsonrpc.DecodeMessage(e.Body)
 	if answer, ok := message.(*jsonrpc.Response); ok && answer.ID == id {
 		if cause, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
