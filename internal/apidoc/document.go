@@ -5,6 +5,7 @@
 package apidoc
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/url"
@@ -41,17 +42,15 @@ func Parse(data []byte, location *url.URL) (*Document, error) {
 		return nil, err
 	}
 	var root Node
-	switch text := string(data); firstCharacter(text) {
+	switch firstCharacter(data) {
 	case "":
 		err = errors.New("it is empty")
 	case "<":
 		err = errors.New("it is HTML or XML, not JSON or YAML")
 	case "{", "[":
-		if err = strictjson.Check(data); err == nil {
-			root, err = readJSON(text)
-		}
+		root, err = readJSON(data)
 	default:
-		root, err = readYAML(text)
+		root, err = readYAML(string(data))
 	}
 	if err != nil {
 		return nil, err
@@ -69,19 +68,16 @@ func Parse(data []byte, location *url.URL) (*Document, error) {
 
 // ParseJSON reads any JSON text whose references point within it, such as a JSON Schema.
 func ParseJSON(data []byte) (*Document, error) {
-	if err := strictjson.Check(data); err != nil {
-		return nil, err
-	}
-	root, err := readJSON(string(data))
+	root, err := readJSON(data)
 	if err != nil {
 		return nil, err
 	}
 	return &Document{Root: &root}, nil
 }
 
-func firstCharacter(text string) string {
-	text = strings.TrimLeft(text, " \t\r\n")
-	return text[:min(1, len(text))]
+func firstCharacter(text []byte) string {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	return string(text[:min(1, len(text))])
 }
 
 // Is30 reports whether the description is OpenAPI 3.0, whose schemas are not

@@ -1,38 +1,51 @@
 package apidoc
 
 import (
-	"encoding/json"
+	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
-// readJSON builds the tree of text, which strictjson.Check has passed.
-func readJSON(text string) (Node, error) {
-	r := jsonReader{rest: text, valuesLeft: maxValues(len(text))}
+// readJSON builds the tree of a JSON text.
+func readJSON(data []byte) (Node, error) {
+	if err := strictjson.Check(data); err != nil {
+		return Node{}, err
+	}
+	// Check has looked at the names and the encoding.
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	r := jsonReader{tokens: tokens, text: string(data), valuesLeft: maxValues(len(data))}
 	return r.value()
 }
 
 type jsonReader struct {
-	rest       string
+	tokens     *jsontext.Decoder
+	text       string // what tokens reads
 	open       []Node // the children so far of every open array and object
 	valuesLeft int
 }
 
-// peek skips white space and separators, and returns the next byte.
-func (r *jsonReader) peek() byte {
-	for i := 0; ; i++ {
-		if c := r.rest[i]; c > ' ' && c != ',' && c != ':' {
-			r.rest = r.rest[i:]
-			return c
-		}
+// next returns a token's kind and its text, which is part of r.text unless it has an escape.
+func (r *jsonReader) next() (jsontext.Kind, string) {
+	start := r.tokens.InputOffset()
+	token, _ := r.tokens.ReadToken() // The text was checked whole.
+	written := r.text[start:r.tokens.InputOffset()]
+	if token.Kind() != '"' || strings.Contains(written, `\`) {
+		return token.Kind(), token.String()
 	}
+	return '"', written[strings.IndexByte(written, '"')+1 : len(written)-1]
 }
 
 func (r *jsonReader) value() (Node, error) {
-	if r.valuesLeft--; r.valuesLeft < 0 {
+	r.valuesLeft--
+	if r.valuesLeft < 0 {
 		return Node{}, errTooDense
 	}
-	switch r.peek() {
+	kind, text := r.next()
+	switch kind {
 	case '{':
 		members, err := r.children('}')
 		return object(members), err
@@ -40,34 +53,21 @@ func (r *jsonReader) value() (Node, error) {
 		items, err := r.children(']')
 		return Node{kind: Array, children: items}, err
 	case '"':
-		text, err := r.string()
-		return Node{kind: String, text: text}, err
+		return Node{kind: String, text: text}, nil
+	case '0':
+		return Node{kind: Number, text: text}, nil
+	case 't', 'f':
+		return Node{kind: Bool, text: text}, nil
 	}
-	end := strings.IndexAny(r.rest, ",]} \t\r\n")
-	if end < 0 { // The literal is the whole text.
-		end = len(r.rest)
-	}
-	literal := r.rest[:end]
-	r.rest = r.rest[end:]
-	switch literal {
-	case "null":
-		return Node{kind: Null}, nil
-	case "true", "false":
-		return Node{kind: Bool, text: literal}, nil
-	}
-	return Node{kind: Number, text: literal}, nil
+	return Node{kind: Null}, nil
 }
 
-func (r *jsonReader) children(closer byte) ([]Node, error) {
-	r.rest = r.rest[1:]
+func (r *jsonReader) children(closer jsontext.Kind) ([]Node, error) {
 	first := len(r.open)
-	for r.peek() != closer {
+	for r.tokens.PeekKind() != closer {
 		var key string
 		if closer == '}' {
-			var err error
-			if key, err = r.string(); err != nil {
-				return nil, err
-			}
+			_, key = r.next()
 		}
 		child, err := r.value()
 		if err != nil {
@@ -76,25 +76,8 @@ func (r *jsonReader) children(closer byte) ([]Node, error) {
 		child.key = key
 		r.open = append(r.open, child)
 	}
-	r.rest = r.rest[1:]
+	r.next()
 	children := slices.Clone(r.open[first:])
 	r.open = r.open[:first]
 	return children, nil
-}
-
-func (r *jsonReader) string() (string, error) {
-	end, escaped := 1, false
-	for ; r.rest[end] != '"'; end++ {
-		if r.rest[end] == '\\' {
-			end, escaped = end+1, true
-		}
-	}
-	quoted := r.rest[:end+1]
-	r.rest = r.rest[end+1:]
-	if !escaped {
-		return quoted[1:end], nil
-	}
-	var text string
-	err := json.Unmarshal([]byte(quoted), &text)
-	return text, err
 }
