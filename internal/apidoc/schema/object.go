@@ -2,8 +2,9 @@ package schema
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
+
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // An object is a JSON object that keeps its order, since a model reads a
@@ -42,16 +43,11 @@ func (o *object) also(other object) {
 
 func (o object) json() []byte {
 	var w writer
-	w.encoder = json.NewEncoder(&w.Buffer)
-	w.encoder.SetEscapeHTML(false)
 	w.value(o)
 	return w.Bytes()
 }
 
-type writer struct {
-	bytes.Buffer
-	encoder *json.Encoder
-}
+type writer struct{ bytes.Buffer }
 
 func (w *writer) value(value any) {
 	switch value := value.(type) {
@@ -72,8 +68,8 @@ func (w *writer) value(value any) {
 		}
 		w.WriteByte(']')
 	default:
-		_ = w.encoder.Encode(value) // it came from JSON
-		w.Truncate(w.Len() - len("\n"))
+		text, _ := plaintext.Marshal(value) // it came from JSON
+		w.Write(text)
 	}
 }
 
