@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -52,11 +52,8 @@ func (a *action) requestProposal(unasked bool) poppy.Proposal {
 
 // encodeTerms leaves characters such as & as they are, for the User to read.
 func encodeTerms(terms any) json.RawMessage {
-	var shown bytes.Buffer
-	encoder := json.NewEncoder(&shown)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(terms) // They hold only strings and bytes.
-	return bytes.TrimSpace(shown.Bytes())
+	shown, _ := plaintext.Marshal(terms) // They hold only strings and bytes.
+	return shown
 }
 
 // perLoad matches the names of hidden fields that differ each time a page is

@@ -40,7 +40,7 @@ func Servers(company *discovery.Company) (urls []string) {
 // sending anything. As it is, it is a confirmation whose Terms are the call's
 // server, name and arguments. [Send] sends it.
 func Propose(url string, call *Call) (poppy.Proposal, error) {
-	request, err := encode(storedCall{url, *call})
+	request, err := plaintext.Marshal(storedCall{url, *call})
 	if err != nil {
 		return poppy.Proposal{}, outcome.NotPerformed(err)
 	}
@@ -144,7 +144,7 @@ func ToolResult(response *operations.Response) (*mcp.CallToolResult, error) {
 	case response.Status != 0:
 		return nil, &poppy.StatusError{Status: response.Status, Body: response.Body}
 	}
-	if members := membersOf(response.Body); len(members) == 1 && members["error"] != nil {
+	if members := strictjson.Members(response.Body); len(members) == 1 && members["error"] != nil {
 		var refusal jsonrpc.Error
 		if json.Unmarshal(members["error"], &refusal) == nil {
 			return nil, untrusted{&refusal}
@@ -169,7 +169,7 @@ func (c *Conn) ReadReply(result json.RawMessage) (operations.Reply, error) {
 }
 
 func readReply(result json.RawMessage, declared bool) (operations.Reply, error) {
-	members := membersOf(result)
+	members := strictjson.Members(result)
 	reply := operations.Reply{Outcome: operations.Unknown, Response: &operations.Response{Body: result}}
 	if members == nil || !isFinished(members) {
 		return reply, nil
@@ -185,13 +185,11 @@ func readReply(result json.RawMessage, declared bool) (operations.Reply, error) 
 		return reply, nil
 	}
 
-	structured := membersOf(members["structuredContent"])
-	var code string
-	_ = json.Unmarshal(structured["error"], &code) // A tool's own error can have any form.
+	structured := strictjson.Members(members["structuredContent"])
 	var err error
 	switch {
 	case !declared:
-	case code == "approval_declined":
+	case structured.Text("error") == "approval_declined":
 		if reply.Decline, _ = operations.ParseDecline(members["structuredContent"]); reply.Decline == nil {
 			reply.Decline = &operations.Decline{}
 		}
@@ -213,12 +211,4 @@ func isFinished(result map[string]json.RawMessage) bool {
 	}
 	isTask := result["content"] == nil && bytes.HasPrefix(result["task"], []byte("{"))
 	return kind == "complete" || kind == "" && !isTask
-}
-
-// membersOf returns a JSON object's members by their exact names, or nil.
-func membersOf(object json.RawMessage) (members map[string]json.RawMessage) {
-	if json.Unmarshal(object, &members) != nil {
-		return nil
-	}
-	return members
 }

@@ -41,7 +41,7 @@ func NewCall(params *mcp.CallToolParams) (*Call, error) {
 		call.Meta = map[string]json.RawMessage{}
 	}
 	for key, value := range params.Meta {
-		if call.Meta[key], err = encode(value); err != nil {
+		if call.Meta[key], err = plaintext.Marshal(value); err != nil {
 			return nil, outcome.NotPerformed(fmt.Errorf("the _meta of %s: %w", call, err))
 		}
 	}
@@ -52,7 +52,7 @@ func encodeArguments(arguments any) (json.RawMessage, error) {
 	if raw, ok := arguments.(json.RawMessage); arguments == nil || ok && len(bytes.TrimSpace(raw)) == 0 {
 		return json.RawMessage("{}"), nil
 	}
-	data, err := encode(arguments)
+	data, err := plaintext.Marshal(arguments)
 	switch {
 	case err != nil:
 		return nil, err
@@ -63,15 +63,6 @@ func encodeArguments(arguments any) (json.RawMessage, error) {
 	}
 	// With a name twice, the User could be shown one value and the server use the other.
 	return data, strictjson.Check(data)
-}
-
-// encode is json.Marshal that leaves <, > and & as a person would write them.
-func encode(v any) ([]byte, error) {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSpace(data.Bytes()), err
 }
 
 // String names the call in errors.

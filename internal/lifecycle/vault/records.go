@@ -10,6 +10,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -197,17 +198,15 @@ func encode[T any](p Path, v *T) ([]byte, error) {
 	if v == nil {
 		return nil, nil
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	text, err := plaintext.Marshal(v)
+	if err != nil {
 		return nil, fmt.Errorf("encoding the record %q: %w", p.key, err)
 	}
-	text.WriteString(p.generation.id)
-	for p.vault.keys.sealed() && text.Len()%padBytes != 0 {
-		text.WriteByte(' ')
+	text = append(text, "\n"+p.generation.id...)
+	for p.vault.keys.sealed() && len(text)%padBytes != 0 {
+		text = append(text, ' ')
 	}
-	return p.vault.keys.seal(p.key, text.Bytes())
+	return p.vault.keys.seal(p.key, text)
 }
 
 // read returns a record's value, whatever its generation.
