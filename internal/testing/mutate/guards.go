@@ -345,4 +345,19 @@ var guards = []guard{
 		"text = strings.ReplaceAll(text, spelling, Redacted)", "_ = spelling",
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret TestAnEchoIsScrubbedAcrossARefreshAndAtTheCut",
 	},
+	{
+		"an extension's endpoint stands in its entry", "internal/lifecycle/destination/extension.go",
+		"case !holdsString(entry.Fields, endpoint):", "case entry.Fields == nil:",
+		"poppy TestClientFor_HostileEntries TestClientFor_WithdrawnEndpoint",
+	},
+	{
+		"an extension's client stays at its endpoint", "internal/lifecycle/destination/extension.go",
+		"case !listed.matches(host, u):", "case listed == nil:",
+		"poppy TestClientFor_HostileEntries",
+	},
+	{
+		"a yes ends with its sender", "poppy/send.go",
+		"defer returned.Store(true)", "",
+		"poppy TestSender_SessionLapsesWhenItReturns",
+	},
 }

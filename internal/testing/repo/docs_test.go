@@ -22,8 +22,9 @@ var (
 	link          = regexp.MustCompile(`\]\(([^):\s]+)\)`)
 	heading       = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	notInAnchor   = regexp.MustCompile(`[^\pL\pN _-]`)
-	// A fragment shows some steps, and need not use all that it names.
-	excusedInAFragment = regexp.MustCompile(`declared and not used|imported .*and not used|missing return`)
+	// A fragment shows some steps, and need not use all that it names. It may declare
+	// a name that its page's comment also does, for the other fragments there.
+	excusedInAFragment = regexp.MustCompile(`declared and not used|imported .*and not used|missing return|redeclared in this|other declaration of|already declared at`)
 )
 
 // A block is a whole file, or a fragment: statements or declarations that may

@@ -1,36 +1,48 @@
 package repo
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"testing"
 )
 
-// levels has every public package, lowest first. See docs/architecture.md.
-var levels = [][]string{
-	{"poppy/store", "poppy/store/sqlite", "poppy/store/postgres", "poppy/store/storetest", "poppy/poppytest"},
-	{"discovery", "session", "session/remotesigner", "signin", "operations"},
+// layers has every package of the library, lowest first, as docs/architecture.md draws
+// them. A name stands for the packages below it too, unless a longer one does.
+var layers = [][]string{
+	{"internal/wire"},
+	{"poppy/store", "poppy/poppytest", "internal/testing/memnet"},
+	{"discovery", "session", "signin", "operations", "internal/apidoc"},
+	{"internal/lifecycle"},
 	{"poppy"},
-	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/web/chromium", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
+	{"internal/client"},
+	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
 	{"poppy/tools"},
+	{"cmd", "examples"},
+	{"internal/testing"},
 }
 
-func level(short string) int {
-	return slices.IndexFunc(levels, func(names []string) bool { return slices.Contains(names, short) })
+// layer returns -1 for a package that has none. A new one below poppy has to be listed.
+func layer(short string) int {
+	for name := short; name != "." && (name != "poppy" || name == short); name = path.Dir(name) {
+		if i := slices.IndexFunc(layers, func(names []string) bool { return slices.Contains(names, name) }); i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
-func TestImportsPointDown(t *testing.T) {
-	all := packages(t)
-	for _, p := range all {
-		if !p.public() {
+func TestImports_PointDown(t *testing.T) {
+	for name, p := range packages(t) {
+		if !strings.HasPrefix(name, module) {
 			continue
 		}
-		if level(p.short()) < 0 {
-			t.Errorf("%s has no level", p.short())
+		if layer(p.short()) < 0 {
+			t.Errorf("%s has no layer", p.short())
 		}
-		for _, dep := range p.Deps {
-			if all[dep].public() && level(all[dep].short()) > level(p.short()) {
-				t.Errorf("%s depends on %s, which is above it", p.short(), all[dep].short())
+		for _, imported := range p.Imports {
+			if short, ours := strings.CutPrefix(imported, module); ours && layer(short) > layer(p.short()) {
+				t.Errorf("%s imports %s, which is above it", p.short(), short)
 			}
 		}
 	}
