@@ -12,7 +12,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/session"
 )
 
 const (
@@ -42,7 +41,7 @@ type history struct {
 type turn struct {
 	set    *Set
 	name   string
-	holder string
+	holder lease.Holder
 	// earlier is Performed or Unknown for a repeat.
 	earlier operations.Outcome
 	// spent are approvals that can no longer make a repeat.
@@ -51,20 +50,14 @@ type turn struct {
 }
 
 func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
-	t := &turn{set: s, name: identity, holder: session.NewID()}
+	t := &turn{set: s, name: identity, holder: lease.NewHolder(turnLease)}
 	h, err := t.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	after := context.WithoutCancel(ctx)
-	t.stop = lease.Heartbeat(after, turnLease, func(ctx context.Context) {
-		_, _ = t.update(ctx, func(h *history) bool { // The next beat tries again.
-			held := h.Lease.HeldBy(t.holder)
-			if held {
-				h.Lease.Extend(turnLease)
-			}
-			return held
-		})
+	t.stop = t.holder.Heartbeat(after, func(ctx context.Context) {
+		_, _ = t.update(ctx, func(h *history) bool { return t.holder.Extend(h.Lease) }) // The next beat tries again.
 	})
 	if err := t.review(ctx, h); err != nil {
 		t.end(after, operations.ErrNotPerformed)
@@ -74,7 +67,7 @@ func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
 }
 
 func (t *turn) acquire(ctx context.Context) (*history, error) {
-	for looks := 0; ; looks++ {
+	for range lease.Attempts(ctx) {
 		h, err := t.update(ctx, func(h *history) bool {
 			if h.Lease.Live() {
 				return false
@@ -87,16 +80,14 @@ func (t *turn) acquire(ctx context.Context) (*history, error) {
 					*at = time.Now()
 				}
 			}
-			h.Lease = lease.New(t.holder, turnLease)
+			h.Lease = t.holder.NewLease()
 			return true
 		})
-		if err != nil || h.Lease.HeldBy(t.holder) {
+		if err != nil || t.holder.Holds(h.Lease) {
 			return h, err
 		}
-		if err := lease.Await(ctx, looks); err != nil {
-			return nil, err
-		}
 	}
+	return nil, ctx.Err()
 }
 
 // review finds out whether this write is a repeat.
@@ -139,9 +130,7 @@ func newestRevision(ctx context.Context, user *poppy.User, id string) (*poppy.Ap
 func (t *turn) end(ctx context.Context, result error) {
 	t.stop()
 	_, err := t.update(ctx, func(h *history) bool {
-		if h.Lease.HeldBy(t.holder) {
-			h.Lease = nil
-		}
+		t.holder.Release(&h.Lease)
 		h.Approvals = slices.DeleteFunc(h.Approvals, func(id string) bool { return slices.Contains(t.spent, id) })
 		switch a := approvalIn(result); {
 		case result == nil:

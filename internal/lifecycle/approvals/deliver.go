@@ -10,7 +10,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
-	"github.com/poppygo/poppy-go/session"
 )
 
 // A Delivery is one send of an approved request.
@@ -57,7 +56,7 @@ type Result struct {
 // A turn is one holder's go at sending an entry's approval.
 type turn struct {
 	*Book
-	holder  string
+	holder  lease.Holder
 	entry   *Entry
 	request []byte
 	// first means that no earlier turn can have sent it.
@@ -80,7 +79,7 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 	if err := b.unsaved.save(ctx, b.entryPath(id).Key()); err != nil {
 		return Result{}, err
 	}
-	t := &turn{Book: b, holder: session.NewID()}
+	t := &turn{Book: b, holder: lease.NewHolder(b.Lease)}
 	held, err := t.acquire(ctx, id, decision != nil)
 	if err != nil {
 		return Result{}, err
@@ -90,8 +89,8 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 	}
 	// The outcome is recorded even if the caller has left by then.
 	after := context.WithoutCancel(ctx)
-	stop := lease.Heartbeat(after, b.Lease, func(ctx context.Context) {
-		_, _ = b.update(ctx, id, func(e *Entry) bool { return t.extend(e) }) // The next beat tries again.
+	stop := t.holder.Heartbeat(after, func(ctx context.Context) {
+		_, _ = b.update(ctx, id, func(e *Entry) bool { return t.holder.Extend(e.Lease) }) // The next beat tries again.
 	})
 	defer stop()
 
@@ -134,13 +133,13 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 
 // acquire takes the entry's lease if there is anything to send.
 func (t *turn) acquire(ctx context.Context, id string, decided bool) (held bool, err error) {
-	for looks := 0; ; looks++ {
+	for range lease.Attempts(ctx) {
 		var busy bool
 		t.entry, err = t.update(ctx, id, func(e *Entry) bool {
 			busy = e.Open() && e.Lease.Live()
 			held = !busy && (e.Outcome == operations.Pending && decided || e.Outcome == operations.Unknown && e.Repeatable)
 			if held {
-				e.Lease = lease.New(t.holder, t.Lease)
+				e.Lease = t.holder.NewLease()
 			}
 			return held
 		})
@@ -151,27 +150,11 @@ func (t *turn) acquire(ctx context.Context, id string, decided bool) (held bool,
 			t.first = t.entry.Outcome == operations.Pending
 			return held, nil
 		}
-		if err := lease.Await(ctx, looks); err != nil {
-			return false, fmt.Errorf("waiting for another caller that is sending this approval: %w", err)
-		}
 	}
+	return false, fmt.Errorf("waiting for another caller that is sending this approval: %w", ctx.Err())
 }
 
-func (t *turn) extend(e *Entry) bool {
-	held := e.Lease.HeldBy(t.holder)
-	if held {
-		e.Lease.Extend(t.Lease)
-	}
-	return held
-}
-
-func (t *turn) release(e *Entry) bool {
-	held := e.Lease.HeldBy(t.holder)
-	if held {
-		e.Lease = nil
-	}
-	return held
-}
+func (t *turn) release(e *Entry) bool { return t.holder.Release(&e.Lease) }
 
 // prepare does all that has to be done before a first send can be in doubt.
 func (t *turn) prepare(ctx context.Context, decision *Decision) error {
@@ -215,7 +198,7 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 func (t *turn) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
 		expired := t.first && time.Now().After(e.ExpiresAt)
-		if marked = e.Outcome == t.entry.Outcome && !expired && t.extend(e); marked {
+		if marked = e.Outcome == t.entry.Outcome && !expired && t.holder.Extend(e.Lease); marked {
 			if e.Sends++; t.first {
 				e.Outcome, e.Decision = operations.Unknown, decision
 			}
@@ -250,7 +233,7 @@ func (t *turn) unmark(ctx context.Context, cause error) Result {
 func (t *turn) withdraw(ctx context.Context, cause error) (Result, error) {
 	e, err := t.update(ctx, t.entry.ID, t.release)
 	switch {
-	case err != nil && t.entry.Lease.HeldBy(t.holder) && t.entry.Lease.Live():
+	case err != nil && t.holder.Holds(t.entry.Lease) && t.entry.Lease.Live():
 		return Result{Entry: t.entry, Cause: errors.Join(cause, err)}, nil
 	case err != nil:
 		return Result{}, err // Another holder may have sent it by now.

@@ -23,7 +23,7 @@ var errLeaseLost = errors.New("another instance took over the refresh")
 // A turn is one holder's go at refreshing one token.
 type turn struct {
 	account *Account
-	holder  string
+	holder  lease.Holder
 	slot
 	grant   *grant // as it was when the lease was taken
 	dpopKey *session.DPoPKey
@@ -40,7 +40,7 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, r
 	waiting, cancel := context.WithTimeout(ctx, 12*a.manager.Lease)
 	defer cancel()
 	for {
-		t := &turn{account: a, holder: session.NewID(), slot: at}
+		t := &turn{account: a, holder: lease.NewHolder(a.manager.Lease), slot: at}
 		if err := t.acquire(waiting, rejected); err != nil {
 			return fmt.Errorf("refreshing the sign-in at %s: %w", client.Company.Domain, err)
 		}
@@ -58,7 +58,7 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 	term := t.account.manager.Lease
 	// The lease has been seen to end at until since the time unchangedSince.
 	var until, unchangedSince time.Time
-	for looks := 0; ; looks++ {
+	for range lease.Attempts(ctx) {
 		var busy bool
 		s, err := t.account.update(ctx, func(r *record) bool {
 			t.grant, busy = nil, false
@@ -74,7 +74,7 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 			busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&
 				(time.Since(r.Lease.End()) < 2*term || time.Since(unchangedSince) < term/2)
 			if !busy {
-				t.grant, r.Lease = g, lease.New(t.holder, term)
+				t.grant, r.Lease = g, t.holder.NewLease()
 			}
 			return !busy
 		})
@@ -87,10 +87,8 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 			}
 			return nil
 		}
-		if lease.Await(ctx, looks) != nil {
-			return errors.New("other instances have held the refresh for too long; try again")
-		}
 	}
+	return errors.New("other instances have held the refresh for too long; try again")
 }
 
 func (g *grant) serves(at slot, rejected *Credential) bool {
@@ -101,7 +99,7 @@ func (g *grant) serves(at slot, rejected *Credential) bool {
 // run refreshes and saves. It reports whether the account has to be looked at again.
 func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err error) {
 	a := t.account
-	stop := lease.Heartbeat(ctx, a.manager.Lease, func(ctx context.Context) { _ = t.extend(ctx, false) })
+	stop := t.holder.Heartbeat(ctx, func(ctx context.Context) { _ = t.extend(ctx, false) })
 	defer stop()
 
 	answer, err := t.ask(ctx, client)
@@ -113,7 +111,7 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 	}
 	dead, unserved := errors.Is(err, signin.ErrInvalidGrant), errors.Is(err, signin.ErrInvalidTarget)
 	s, saveErr := a.update(ctx, func(r *record) bool {
-		released := t.release(r)
+		released := t.holder.Release(&r.Lease)
 		g := r.grantByID(t.grant.ID)
 		switch {
 		case g == nil:
@@ -164,8 +162,8 @@ func (t *turn) extend(ctx context.Context, sending bool) error {
 	var held bool
 	_, err := t.account.update(ctx, func(r *record) bool {
 		g := r.grantByID(t.grant.ID)
-		if held = r.Lease.HeldBy(t.holder) && g != nil && g.RefreshToken == t.grant.RefreshToken; held {
-			r.Lease.Extend(t.account.manager.Lease)
+		held = g != nil && g.RefreshToken == t.grant.RefreshToken && t.holder.Extend(r.Lease)
+		if held {
 			r.Lease.Sent = r.Lease.Sent || sending
 		}
 		return held
@@ -176,14 +174,6 @@ func (t *turn) extend(ctx context.Context, sending bool) error {
 	return err
 }
 
-func (t *turn) release(r *record) bool {
-	held := r.Lease.HeldBy(t.holder)
-	if held {
-		r.Lease = nil
-	}
-	return held
-}
-
 // commit saves the issuer's answer, provided that the stored refresh token is
 // still the one that was sent. The lease may have passed on by now.
 func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
@@ -191,7 +181,7 @@ func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin
 	return a.saveInOrder(ctx, client, func(ctx context.Context) error {
 		var orphaned bool
 		_, err := a.update(ctx, func(r *record) bool {
-			held := t.release(r)
+			held := t.holder.Release(&r.Lease)
 			g := r.grantByID(t.grant.ID)
 			if orphaned = g == nil && successor != t.grant.RefreshToken; orphaned && (len(r.Grants) > 0 || r.Ended != "") {
 				r.retireToken(successor)

@@ -11,7 +11,7 @@ const term = 5 * time.Second
 
 // ahead returns holder's lease as a clock that is fast by skew would store it now.
 func ahead(holder string, skew time.Duration) *Lease {
-	l := New(holder, term)
+	l := Holder{id: holder, term: term}.NewLease()
 	l.Until = l.Until.Add(skew)
 	return l
 }

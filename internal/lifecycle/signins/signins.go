@@ -3,14 +3,12 @@
 package signins
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
@@ -181,37 +179,36 @@ func (d *Desk) Remove(ctx context.Context, user string, matches func(*Request) b
 // Hold makes the caller the only one who is finishing a request, until release.
 // An issuer takes a device code that is redeemed twice for a stolen one.
 func (d *Desk) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
-	holder := session.NewID()
-	for looks := 0; ; looks++ {
-		r, err = d.Change(ctx, user, id, func(r *Request) error {
-			if r.Lease.Live() {
+	holder := lease.NewHolder(d.Lease)
+	update := func(ctx context.Context, change func(*Request) bool) (*Request, error) {
+		return d.Change(ctx, user, id, func(r *Request) error {
+			if !change(r) {
 				return vault.ErrUnchanged
 			}
-			r.Lease = lease.New(holder, d.Lease)
 			return nil
 		})
-		if err == nil && r.Lease.HeldBy(holder) {
-			break
-		}
-		if err = cmp.Or(err, lease.Await(ctx, looks)); err != nil {
+	}
+	for range lease.Attempts(ctx) {
+		r, err = update(ctx, func(r *Request) bool {
+			if !r.Lease.Live() {
+				r.Lease = holder.NewLease()
+			}
+			return holder.Holds(r.Lease)
+		})
+		if err != nil {
 			return nil, nil, err
 		}
-	}
-	// A write that fails here only lets the lease run out.
-	whileHeld := func(ctx context.Context, change func(*Request)) {
-		_, _ = d.Change(ctx, user, id, func(r *Request) error {
-			if !r.Lease.HeldBy(holder) {
-				return vault.ErrUnchanged
-			}
-			change(r)
-			return nil
+		if !holder.Holds(r.Lease) {
+			continue
+		}
+		// A write that fails from here on only lets the lease run out.
+		stop := holder.Heartbeat(ctx, func(ctx context.Context) {
+			_, _ = update(ctx, func(r *Request) bool { return holder.Extend(r.Lease) })
 		})
+		return r, func() {
+			stop()
+			_, _ = update(context.WithoutCancel(ctx), func(r *Request) bool { return holder.Release(&r.Lease) })
+		}, nil
 	}
-	stop := lease.Heartbeat(ctx, d.Lease, func(ctx context.Context) {
-		whileHeld(ctx, func(r *Request) { r.Lease.Extend(d.Lease) })
-	})
-	return r, func() {
-		stop()
-		whileHeld(context.WithoutCancel(ctx), func(r *Request) { r.Lease = nil })
-	}, nil
+	return nil, nil, ctx.Err()
 }
