@@ -80,7 +80,7 @@ func newAgent(config Config) (a *Agent, err error) {
 	a.sessions = &sessions.Manager{
 		Identity: hook.Of(a.registry).Identity, Vault: a.vault, Sites: sites, Cooldowns: a.path.Cooldowns, Logger: a.logger, Issuer: a.issuer,
 		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
-		Versions: hook.Of(a.registry).Versions, Vet: hook.Of(a.registry).Vet,
+		Drafts: hook.Of(a.registry).Drafts,
 	}
 	a.approvals = &approvals.Desk{
 		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),

@@ -24,12 +24,16 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 		return nil, err
 	}
 	a.network, a.documents = network, a.path.PacedDocumentClient(network, guard.Purpose{Name: "document", Section: "§3"})
+	var dialects []discovery.Dialect
+	if drafts := hook.Of(a.registry).Drafts; drafts != nil {
+		dialects = drafts.Dialects()
+	}
 	anyPort := config.Network.InsecureAllowAnyAddress
 	return &destination.Sites{
 		Network: network,
 		Discovery: &discovery.Cache{Client: &discovery.Client{
 			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"}),
-			Dialects:   hook.Of(a.registry).Dialects,
+			Dialects:   dialects,
 			Allow:      allowOnly(allowed),
 			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,

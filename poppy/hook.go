@@ -34,9 +34,9 @@ func (h userHook) Records(ctx context.Context, kind string) (vault.Path, error) 
 	return channelRecords(folder).Kind(kind), nil
 }
 
-func (h sessionHook) Logger() *slog.Logger        { return h.agent.logger }
-func (h sessionHook) Spec() sessions.Spec         { return h.core.View().Spec }
-func (h sessionHook) Protocol() sessions.Protocol { return h.core.View().Protocol }
+func (h sessionHook) Logger() *slog.Logger { return h.agent.logger }
+func (h sessionHook) Spec() sessions.Spec  { return h.core.View().Spec }
+func (h sessionHook) View() *sessions.View { return h.core.View() }
 
 func (h sessionHook) Client(opts pipeline.Options) *http.Client {
 	transport := h.transport

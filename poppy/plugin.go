@@ -10,7 +10,6 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
-	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -93,7 +92,7 @@ func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, err
 		return nil, err
 	}
 	private := &hook.Registry{
-		IdentityConfig: identityConfig, Identity: identity, Versions: map[string]sessions.Version{},
+		IdentityConfig: identityConfig, Identity: identity,
 		Documents: map[string][]byte{identity.ClientID(): identity.Metadata(), identity.JWKSURI(): identity.JWKS()},
 	}
 	if config.Operator != nil {
@@ -111,8 +110,8 @@ func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, err
 			return nil, err
 		}
 	}
-	for _, finish := range private.Finally {
-		finish()
+	if own := identity.ClientID(); private.Drafts != nil {
+		private.Documents[own] = private.Drafts.Declare(private.Documents[own], private.Extensions)
 	}
 	return r, nil
 }

@@ -36,7 +36,10 @@ func (s *Session) Redact(ctx context.Context, text string) string {
 func (h sessionHook) Secrets(ctx context.Context) ([]session.Secret, error) {
 	view := h.core.View()
 	secrets, err := secretsOf(ctx, view.Account)
-	return append(secrets, view.Protocol.Secrets()...), err
+	if view.Tokens != nil {
+		secrets = append(secrets, view.Tokens.Secrets()...)
+	}
+	return secrets, err
 }
 
 func (h userHook) Secrets(ctx context.Context, id string) ([]session.Secret, error) {

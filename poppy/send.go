@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
@@ -74,8 +76,10 @@ func (s *Session) sendOnce(ctx context.Context, sender Sender, channel string, d
 		}
 		return holds(view)
 	}
-	if confirmer, ok := s.core.View().Protocol.(hook.Confirmer); ok && d.Approval != nil {
-		return confirmer.Confirm(ctx, sessionHook{confirmed}, channel, d)
+	if tokens := s.core.View().Tokens; tokens != nil && d.Approval != nil {
+		return tokens.Confirm(ctx, func(endpoint *destination.Listed) *http.Client {
+			return sessionHook{confirmed}.Client(pipeline.Options{Endpoint: endpoint})
+		}, channel, d.Approval)
 	}
 	defer appcode.Recover("a Sender", &err)
 	return sender(ctx, confirmed, Delivery{d.ID, d.Request, d.Approval, d.InDoubt})
@@ -99,7 +103,7 @@ func yesHolds(e *approvals.Entry, first *sessions.View) func(*sessions.View) err
 }
 
 func carrierIn(view *sessions.View) approvals.Carrier {
-	if _, ok := view.Protocol.(hook.Confirmer); ok {
+	if view.Tokens != nil {
 		return approvals.OwnCall
 	}
 	return approvals.SameRequest

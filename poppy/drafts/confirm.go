@@ -10,10 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -33,9 +30,9 @@ type confirmation struct {
 	options  *operations.SendOptions
 }
 
-// Confirm implements [hook.Confirmer].
-func (s *tokenSession) Confirm(ctx context.Context, session hook.Session, channelName string, d approvals.Delivery) (operations.Reply, error) {
-	revision, err := strconv.ParseUint(d.Approval.Revision, 10, 63)
+// Confirm implements [sessions.TokenSession].
+func (s *tokenSession) Confirm(ctx context.Context, client func(*destination.Listed) *http.Client, channel string, approval *operations.Approval) (operations.Reply, error) {
+	revision, err := strconv.ParseUint(approval.Revision, 10, 63)
 	if err != nil || !s.usesOperations {
 		return operations.Reply{}, outcome.NotPerformed(lacks(s.company, "take the approval of terms from another version", "ask for the action again"))
 	}
@@ -46,11 +43,11 @@ func (s *tokenSession) Confirm(ctx context.Context, session hook.Session, channe
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	base, _ := url.Parse(s.operationsEndpoint) // List has parsed it.
-	c := confirmation{s.translator, d.Approval, channelName, base.JoinPath(d.Approval.OperationID), &operations.SendOptions{
-		HTTPClient: session.Client(pipeline.Options{Endpoint: endpoint}), MaxBytes: s.limits.ResponseBytes, ResponseTimeout: s.limits.ResponseTimeout,
+	c := confirmation{s.translator, approval, channel, base.JoinPath(approval.OperationID), &operations.SendOptions{
+		HTTPClient: client(endpoint), MaxBytes: s.limits.ResponseBytes, ResponseTimeout: s.limits.ResponseTimeout,
 	}}
 	approvedBy := "user"
-	if d.Approval.Approver == operations.ByAgent {
+	if approval.Approver == operations.ByAgent {
 		approvedBy = "standing_permission"
 	}
 	reply, err := (&operations.Request{
@@ -68,7 +65,7 @@ func (s *tokenSession) Confirm(ctx context.Context, session hook.Session, channe
 	case code == "terms_changed" && body.object("operation").text("state") == stateProposed:
 		// It is still only proposed, so no earlier send was performed either.
 		reply.Operation, _ = operations.Parse(s.termsIn(body, reply.Response.Body))
-		reply.Conclusive = body.object("operation").text("operation_id") == d.Approval.OperationID
+		reply.Conclusive = body.object("operation").text("operation_id") == approval.OperationID
 	case code == "terms_changed" && body.object("operation") != nil:
 		return c.track(ctx, body.object("operation"), reply.RetryAfter)
 	case code == "user_approval_required":

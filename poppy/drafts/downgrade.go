@@ -43,8 +43,13 @@ type sighting struct {
 	Version string `json:"version"`
 }
 
-func (h *history) vet(ctx context.Context, shared vault.Path, company *discovery.Company) error {
-	if o, ok := company.Dialect.(*offer); !ok || !o.sessionTokens {
+func (*history) HasSessionTokens(company *discovery.Company) bool {
+	o, ok := company.Dialect.(*offer)
+	return ok && o.sessionTokens
+}
+
+func (h *history) Vet(ctx context.Context, shared vault.Path, company *discovery.Company) error {
+	if !h.HasSessionTokens(company) {
 		_, err := h.noted.Get(ctx, [2]string{company.Domain, company.Version}, func(ctx context.Context, _ *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
 			_, err := newestSeen(ctx, shared, company)
 			return cache.Entry[struct{}]{Expires: time.Now().Add(24 * time.Hour)}, err

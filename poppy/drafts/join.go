@@ -8,7 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/session"
 )
 
-// JoinForm implements [sessions.BrowserJoiner] with the assertion of §5.
+// JoinForm implements [sessions.TokenSession] with the assertion of §5.
 func (s *tokenSession) JoinForm(ctx context.Context) (url.Values, error) {
 	// The cookie is as signed in as the Session, which only a token makes it. A new
 	// one is asked for, since the site's error page would not say that the Session has ended.

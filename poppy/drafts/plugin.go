@@ -40,31 +40,15 @@ type plugin PluginOptions
 // Register implements [poppy.Plugin].
 func (p plugin) Register(registry *poppy.Registry) error {
 	r := hook.Of(registry)
-	if r.Versions[all[0].number] != nil {
+	if r.Drafts != nil {
 		return errors.New("Config.Plugins has the plugin of package drafts twice")
 	}
 	second, err := secondIdentity(r, p.ClientID)
 	if err != nil {
 		return fmt.Errorf("the client ID for drafts 0.1 and 0.2: %w", err)
 	}
-	for _, d := range all {
-		v := &version{draft: d, identity: r.Identity, limits: registry.Limits()}
-		if d.sessionTokens {
-			v.identity = second
-		}
-		r.Versions[d.number] = v
-	}
-	r.Dialects = append(r.Dialects, Dialects()...)
-	r.Vet = (&history{allow: p.AllowDowngrade}).vet
-
-	// The drafts read an agent's extensions from its metadata, which later versions ignore (§3.3).
-	name, own := operations.Extension().Name, r.Identity.ClientID()
-	r.Documents[second.ClientID()] = declaring(second.Metadata(), []discovery.Extension{{Name: name, Version: confirmedOperations}})
-	r.Finally = append(r.Finally, func() {
-		r.Documents[own] = declaring(r.Documents[own], slices.Concat(r.Extensions, []discovery.Extension{
-			{Name: name, Version: resentOperations}, {Name: mediatedSignIn, Version: "1"},
-		}))
-	})
+	r.Drafts = &speaker{history: history{allow: p.AllowDowngrade}, second: second, limits: registry.Limits()}
+	r.Documents[second.ClientID()] = declaring(second.Metadata(), []discovery.Extension{{Name: operations.Extension().Name, Version: confirmedOperations}})
 	return nil
 }
 
@@ -105,32 +89,38 @@ func declaring(metadata []byte, extensions []discovery.Extension) []byte {
 	return append(document.Bytes(), '\n')
 }
 
-// A version is a draft as one Agent speaks it.
-type version struct {
-	*draft
-	identity *session.Identity
-	limits   poppy.Limits
+// A speaker is the [sessions.Drafts] of one Agent.
+type speaker struct {
+	history
+	second *session.Identity
+	limits poppy.Limits
 }
 
-// Identity implements [sessions.Version].
-func (v *version) Identity() *session.Identity { return v.identity }
+func (*speaker) Dialects() []discovery.Dialect       { return Dialects() }
+func (p *speaker) SecondIdentity() *session.Identity { return p.second }
+func (*speaker) AdaptIssuer(client *signin.Client)   { adaptIssuer(client, nil) }
 
-// Issuer implements [sessions.Version].
-func (v *version) Issuer(client *signin.Client) {
-	if client.Identity = v.identity; v.sessionTokens {
-		adaptIssuer(client, nil)
-	}
+// Declare writes what later versions ignore (§3.3).
+func (*speaker) Declare(metadata []byte, extensions []discovery.Extension) []byte {
+	return declaring(metadata, slices.Concat(extensions, []discovery.Extension{
+		{Name: operations.Extension().Name, Version: resentOperations}, {Name: mediatedSignIn, Version: "1"},
+	}))
 }
 
-// Open implements [sessions.Version].
-func (v *version) Open(ctx context.Context, view *sessions.View) (sessions.Protocol, error) {
-	t := translator{offer: offerOf(view.Company), company: view.Company, limits: v.limits}
-	if !v.sessionTokens {
-		return &headerSession{sessions.Standard{View: view}, t}, nil
+func (p *speaker) Open(ctx context.Context, view *sessions.View) error {
+	o, ok := view.Company.Dialect.(*offer)
+	if !ok {
+		return nil
 	}
-	s := &tokenSession{translator: t, view: view, identity: v.identity, turn: make(chan struct{}, 1)}
+	t := translator{offer: o, company: view.Company, limits: p.limits}
+	if !o.sessionTokens {
+		view.Protocol = &headerSession{sessions.Standard{View: view}, t}
+		return nil
+	}
+	s := &tokenSession{translator: t, view: view, identity: p.second, turn: make(chan struct{}, 1)}
+	view.Protocol, view.Tokens = s, s
 	if view.Company.Issuer == nil {
-		return s, nil // It is only a website.
+		return nil // It is only a website.
 	}
-	return s, s.load(ctx)
+	return s.load(ctx)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
-	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
@@ -43,12 +42,6 @@ type tokenSession struct {
 	// turn is held by whoever asks for a signed-out token.
 	turn chan struct{}
 }
-
-// The life cycle finds these by type assertion, and would go on without them.
-var (
-	_ hook.Confirmer         = (*tokenSession)(nil)
-	_ sessions.BrowserJoiner = (*tokenSession)(nil)
-)
 
 // A record is what is stored for one sid. It never changes, and holds secrets.
 type record struct {
@@ -119,10 +112,7 @@ func (s *tokenSession) update(ctx context.Context, change func(*record) bool) (*
 	return r, err
 }
 
-// TokenOwner implements [sessions.Protocol].
-func (s *tokenSession) TokenOwner() string { return s.view.SID }
-
-// Secrets implements [sessions.Protocol].
+// Secrets implements [sessions.TokenSession].
 func (s *tokenSession) Secrets() (secrets []session.Secret) {
 	if r := s.record.Load(); r != nil {
 		for _, t := range r.Tokens {
@@ -132,19 +122,19 @@ func (s *tokenSession) Secrets() (secrets []session.Secret) {
 	return secrets
 }
 
-// Issuer implements [sessions.Protocol].
-func (s *tokenSession) Issuer(client *signin.Client) {
+// AdaptIssuer implements [sessions.TokenSession].
+func (s *tokenSession) AdaptIssuer(client *signin.Client) {
 	client.Identity, client.DPoPKey = s.identity, s.key
 	adaptIssuer(client, s)
 }
 
-// Resource implements [sessions.Protocol]. poppy.json names each one, and no
+// Resource implements [sessions.TokenSession]. poppy.json names each one, and no
 // service's metadata is read (§4.3).
-func (s *tokenSession) Resource(_ context.Context, to destination.Destination) (string, error) {
+func (s *tokenSession) Resource(to destination.Destination) string {
 	if s.isMCP(to.Listing) {
-		return to.Listing, nil
+		return to.Listing
 	}
-	return s.resources[to.Listing], nil
+	return s.resources[to.Listing]
 }
 
 func (t translator) isMCP(url string) bool {
@@ -161,8 +151,7 @@ func (s *tokenSession) Credential(ctx context.Context, to destination.Destinatio
 	if s.company.Issuer == nil {
 		return nil, lacks(s.company, "start a Session without an issuer", "use its website")
 	}
-	resource, _ := s.Resource(ctx, to)
-	return s.credential(ctx, resource, rejected)
+	return s.credential(ctx, s.Resource(to), rejected)
 }
 
 func (s *tokenSession) credential(ctx context.Context, resource string, rejected *grants.Credential) (*grants.Credential, error) {

@@ -116,7 +116,7 @@ func (v *Visit) authorizeURL() string {
 func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) {
 	now := standing{sid: v.session.SID()}
 	signedOut = signedOut || v.opts.SignedOut || v.tooPowerful()
-	_, followsSession := hook.Of(v.session).Protocol().(sessions.BrowserJoiner)
+	followsSession := hook.Of(v.session).View().Tokens != nil
 	if signedOut && !followsSession {
 		return now, nil
 	}
@@ -164,7 +164,7 @@ func (v *Visit) joinFailed(format string, args ...any) error {
 
 // join takes the three steps of §6. again says that a failure is worth starting over.
 func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again bool, _ error) {
-	if joiner, ok := hook.Of(v.session).Protocol().(sessions.BrowserJoiner); ok {
+	if joiner := hook.Of(v.session).View().Tokens; joiner != nil {
 		return v.joinByForm(ctx, joiner, want)
 	}
 	at, err := v.navigate(ctx, &operations.Request{Method: http.MethodGet, URL: v.joinEndpoint()})
@@ -196,7 +196,7 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 }
 
 // joinByForm is join where the agent writes the one form itself.
-func (v *Visit) joinByForm(ctx context.Context, joiner sessions.BrowserJoiner, want standing) (_ *membership, again bool, _ error) {
+func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, want standing) (_ *membership, again bool, _ error) {
 	form, err := joiner.JoinForm(ctx)
 	if err != nil {
 		return nil, v.session.SID() != want.sid, v.joinFailed("%w", err)

@@ -91,7 +91,7 @@ func (w *watch) holdsWrites(ctx context.Context) bool {
 // followsSignIn reports whether a browser that joined signed out may have been
 // signed in since. In the first drafts, its cookie tracks the Session.
 func (s site) followsSignIn(ctx context.Context) bool {
-	if _, follows := hook.Of(s.session).Protocol().(sessions.BrowserJoiner); !follows {
+	if hook.Of(s.session).View().Tokens == nil {
 		return false
 	}
 	stamp, err := hook.Of(s.session).Stamp(ctx)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -36,8 +35,8 @@ func Of[T any](public interface{ private() T }) T { return public.private() }
 type Session interface {
 	// Spec is how the Session was opened: its account, and whether it is anonymous.
 	Spec() sessions.Spec
-	// Protocol is how the Session speaks now, for a channel to ask what more it can do.
-	Protocol() sessions.Protocol
+	// View is the Session as it is now.
+	View() *sessions.View
 	Logger() *slog.Logger
 
 	// Client is poppy.Session.ClientFor for what that cannot vouch for: pages, and
@@ -105,18 +104,5 @@ type Registry struct {
 	Documents map[string][]byte
 	// Extensions are declared by every Session whose Company lists them.
 	Extensions []discovery.Extension
-	// Dialects read further protocol versions, and Versions speak them.
-	Dialects []discovery.Dialect
-	Versions map[string]sessions.Version
-	// Vet is that of [sessions.Manager].
-	Vet func(ctx context.Context, shared vault.Path, company *discovery.Company) error
-	// Finally are run when every plugin has registered.
-	Finally []func()
-}
-
-// A Confirmer is a sessions.Protocol that takes the approval of an operation in a
-// call of its own, whichever channel the terms came by. No request is sent again.
-type Confirmer interface {
-	// Confirm stands in for a channel's sender, and answers as that would.
-	Confirm(ctx context.Context, s Session, channel string, d approvals.Delivery) (operations.Reply, error)
+	Drafts     sessions.Drafts
 }

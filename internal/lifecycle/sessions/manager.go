@@ -13,7 +13,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/session"
@@ -32,11 +31,7 @@ type Manager struct {
 	Issuer func(user string, company *discovery.Company) *signin.Client
 	// DelegationLifetime is zero for the default.
 	DelegationLifetime time.Duration
-	// Versions are those that plugins add, by their numbers.
-	Versions map[string]Version
-	// Vet, if set, can refuse a Company's version before a Session takes it up.
-	// shared is the folder for all Users.
-	Vet func(ctx context.Context, shared vault.Path, company *discovery.Company) error
+	Drafts             Drafts
 
 	delegations cache.Shared[string, *session.Delegation] // by User ID
 }
@@ -96,7 +91,7 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 			return nil, err
 		}
 	}
-	clientID := m.otherClientID(company)
+	clientID := m.secondClientID(company)
 	declaration, err := spec.declaration(company)
 	if err != nil {
 		return nil, err
@@ -136,10 +131,8 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 		}
 	}
 	view.Protocol = Standard{view}
-	if version := m.Versions[company.Version]; version != nil {
-		if view.Protocol, err = version.Open(ctx, view); err != nil {
-			return nil, err
-		}
+	if m.Drafts == nil {
+		return view, nil
 	}
-	return view, nil
+	return view, m.Drafts.Open(ctx, view)
 }

@@ -34,6 +34,8 @@ type View struct {
 	// Account is nil where there is no signing in: without an issuer, or anonymous.
 	Account  *grants.Account
 	Protocol Protocol
+	// Tokens is nil except in drafts 0.1 and 0.2.
+	Tokens TokenSession
 
 	session  *Session
 	wire     wire

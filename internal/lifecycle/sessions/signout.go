@@ -126,23 +126,6 @@ func (m *Manager) discoverToRevoke(ctx context.Context, domain string) (*discove
 	return client.Discover(ctx, domain)
 }
 
-// speakAs adapts client to its Company's version, under the client ID that a
-// sign-in was made with: the Company may have changed its version since.
-func (m *Manager) speakAs(client *signin.Client, clientID string) error {
-	if version := m.Versions[client.Company.Version]; version != nil {
-		version.Issuer(client)
-	}
-	if client.Identity = m.Identity; clientID == "" {
-		return nil
-	}
-	for _, version := range m.Versions {
-		if client.Identity = version.Identity(); client.Identity.ClientID() == clientID {
-			return nil
-		}
-	}
-	return fmt.Errorf("they were issued to the client ID %s, which none of Config.Plugins provides", clientID)
-}
-
 // sessionless is a [grants.Issuer] outside any Session.
 type sessionless struct{ client *signin.Client }
 

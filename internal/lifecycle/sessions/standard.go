@@ -8,16 +8,10 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/session"
-	"github.com/poppygo/poppy-go/signin"
 )
 
 // Standard is the [Protocol] of 1.0 and 0.4.
 type Standard struct{ View *View }
-
-// Resource implements [Protocol].
-func (s Standard) Resource(ctx context.Context, to destination.Destination) (string, error) {
-	return s.View.Site.Resource(ctx, to)
-}
 
 // Credential implements [Protocol].
 func (s Standard) Credential(ctx context.Context, to destination.Destination, signedOut bool, rejected *grants.Credential) (*grants.Credential, error) {
@@ -40,15 +34,6 @@ func (s Standard) Credential(ctx context.Context, to destination.Destination, si
 func (s Standard) Refusal(_ destination.Destination, resp *http.Response) *session.RefusalError {
 	return session.ReadRefusal(s.View.Company.Domain, resp)
 }
-
-// Issuer implements [Protocol].
-func (Standard) Issuer(*signin.Client) {}
-
-// TokenOwner implements [Protocol].
-func (Standard) TokenOwner() string { return "" }
-
-// Secrets implements [Protocol].
-func (Standard) Secrets() []session.Secret { return nil }
 
 // Sign gives req the Session headers and, unless credential is nil, its token
 // and proof. Each attempt needs its own.
