@@ -80,8 +80,7 @@ type published struct {
 
 func (d published) Version() string { return d.version }
 
-func (d published) Read(ctx context.Context, of *reading.Of[Company]) {
-	r := of.Standard.(*reader)
+func (d published) Read(ctx context.Context, r *reading.Of[Company]) {
 	r.Company.Traits = d.traits
 	r.CheckLocation()
 	r.ReadOrganization()
@@ -91,8 +90,8 @@ func (d published) Read(ctx context.Context, of *reading.Of[Company]) {
 	}
 	r.ReadAuth()
 	r.ReadChannels(!d.candidate)
-	r.readWebOptions()
-	r.readTasks()
+	r.ReadWebOptions()
+	r.ReadTasks()
 	r.ReadExtensions(reading.Value.Items)
 	r.FindIssuer(ctx)
 	r.CheckSignIn()

@@ -143,7 +143,7 @@ func readAPI(entry reading.Value) API {
 	return api
 }
 
-func (r *reader) readWebOptions() {
+func (r *reader) ReadWebOptions() {
 	c, web := r.Company, r.Root.Get("web")
 	if c.Web == nil {
 		return
@@ -162,7 +162,7 @@ func (r *reader) readWebOptions() {
 	}
 }
 
-func (r *reader) readTasks() {
+func (r *reader) ReadTasks() {
 	tasks := r.Root.Get("tasks")
 	tasks.Object(fatal("3.1"))
 	r.Company.TasksEndpoint = tasks.Get("endpoint").URL(fatal("3.1").Require())

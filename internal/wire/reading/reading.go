@@ -39,6 +39,8 @@ type Standard interface {
 	CheckDomain()
 	ReadAuth()
 	ReadChannels(describedProtocols bool)
+	ReadWebOptions()
+	ReadTasks()
 	ReadExtensions(entriesOf func(Value, Rule) iter.Seq[Value])
 	FindIssuer(ctx context.Context)
 	ReadIssuer(ctx context.Context, issuer string) Value
