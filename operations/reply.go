@@ -30,7 +30,8 @@ const (
 	Unknown Outcome = "unknown"
 	// Sent means that the approval arrived on a channel with no signal of
 	// success, a conversation or a website's form, or that a confirmed MCP tool
-	// ran and reported an error. What the Company says tells the rest.
+	// ran and reported an error, or that an API answered a confirmed write with
+	// 302 or 303. What the Company says tells the rest.
 	Sent Outcome = "sent"
 )
 

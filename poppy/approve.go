@@ -11,8 +11,8 @@ import (
 
 // A Result is an approval that went through.
 type Result struct {
-	// Approval's Outcome is [operations.Performed], or in a conversation or for a
-	// website's form [operations.Sent].
+	// Approval's Outcome is [operations.Performed], or [operations.Sent] in a conversation,
+	// for a website's form, and for a confirmed write that an API answers with 302 or 303.
 	Approval *Approval
 	// Response is the Company's answer, and never nil. The ReadResponse of its
 	// channel's package reads it. For a later caller it is

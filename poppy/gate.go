@@ -4,14 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/operations"
@@ -53,47 +55,53 @@ func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) er
 // Approve implements [pipeline.Person].
 func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
 	stored, _ := json.Marshal(kept) // It holds only strings and bytes.
-	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), Request: stored, Identity: approvals.RequestIdentity(kept), Operation: terms}
+	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), Request: stored, HTTPRequest: kept, Operation: terms}
 	if terms == nil {
 		if err := hook.Of(p.s).StepUp(req.Context(), kept); err != nil {
 			return nil, outcome.NotPerformed(err)
 		}
 		proposal.Terms = approvals.ShowRequest(withoutCredentials(*kept), "")
 	}
-	result, err := p.s.Propose(req.Context(), proposal, sendRequest)
+	var large overflow
+	result, err := p.s.Propose(req.Context(), proposal, large.send)
+	if large.response != nil {
+		large.response.Request = req
+		return large.response, nil
+	}
 	switch response := result.Response; {
 	case response == nil:
 	case err == nil && response.Status == 0:
 		return nil, errors.New("the action was performed by another caller, and its response is no longer kept")
 	case err == nil:
-		return response.HTTP(req), nil
+		return p.handOver(req, result), nil
+	case result.Approval.Outcome == operations.Unknown && result.Approval.OperationID == "" && !outcome.Refuses(response.Status):
+		// The status tells the caller all that is known. The ledger holds the same write back.
+		return p.handOver(req, result), nil
 	case result.Approval.Reason == ReasonRefused && (terms == nil || response.Status != http.StatusForbidden):
 		// The API's own refusal passes through, as it would have without an approval.
-		return response.HTTP(req), nil
+		return p.handOver(req, result), nil
 	}
 	return nil, err
 }
 
-// sendRequest is the [Sender] of [ChannelAPI], whose request is the JSON of an [operations.Request].
-func sendRequest(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
-	var request operations.Request
-	if err := json.Unmarshal(d.Request, &request); err != nil {
-		return operations.Reply{}, outcome.NotPerformed(err)
+// handOver returns the Company's response. An error in reading it must not pass for
+// the action's failure, so it gives the outcome.
+func (p person) handOver(req *http.Request, result Result) *http.Response {
+	resp := result.Response.HTTP(req)
+	if result.Response.Incomplete {
+		limits := p.s.Limits()
+		resp.Body = io.NopCloser(bounded.Broken(nil, fmt.Errorf("the action's outcome is %q, and stands: %w (Limits.ResponseBytes is %d, and Limits.ResponseTimeout is %s)",
+			result.Approval.Outcome, operations.ErrIncomplete, limits.ResponseBytes, limits.ResponseTimeout)))
 	}
-	return request.Send(ctx, d.Approval, &operations.SendOptions{
-		HTTPClient: s.ClientFor(&ClientOptions{Effect: EffectWrite}),
-		MaxBytes:   s.Limits().ResponseBytes, ResponseTimeout: s.Limits().ResponseTimeout,
-	})
+	return resp
 }
-
-var credentialHeader = regexp.MustCompile(`(?i)auth|cookie|token|secret|password|signature|session|key`)
 
 // withoutCredentials hides the application's own, such as an API key, which would
 // otherwise be shown to the User and stay in the ledger.
 func withoutCredentials(r operations.Request) *operations.Request {
 	r.Header = r.Header.Clone()
 	for name := range r.Header {
-		if credentialHeader.MatchString(name) {
+		if approvals.IsCredential(name) {
 			r.Header[name] = []string{redact.Redacted}
 		}
 	}

@@ -26,6 +26,10 @@ type Proposal struct {
 	Request []byte
 	// Identity is equal for two requests for the same action. The default is Request.
 	Identity string
+	// HTTPRequest takes the place of Identity for an action that is one HTTP request.
+	// A repeat is then known whatever the order of its fields, its multipart boundary or
+	// its JSON-RPC id, and two requests that differ in a header are never merged.
+	HTTPRequest *operations.Request
 
 	// Operation holds the Company's terms. If it is nil, the proposal is a
 	// confirmation, which the next four fields describe.
@@ -147,7 +151,7 @@ func (p Proposal) check() error {
 func (p Proposal) stored(company string) approvals.Proposal {
 	repeats := map[operations.Outcome]approvals.Repeat{operations.Performed: approvals.RepeatsPerformed, operations.Unknown: approvals.RepeatsUnknown}
 	return approvals.Proposal{
-		Channel: string(p.Channel), Action: p.Action, Request: p.Request, Identity: p.Identity, Operation: p.Operation,
+		Channel: string(p.Channel), Action: p.Action, Request: p.Request, Identity: p.Identity, HTTPRequest: p.HTTPRequest, Operation: p.Operation,
 		Terms: p.Terms, Summary: cmp.Or(p.Summary, approvals.Summary(company, true)), ExpiresAt: p.ExpiresAt, Repeatable: p.Repeatable,
 		Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier],
 	}

@@ -11,8 +11,9 @@ func (d *Document) Requirements(e *Endpoint) *Node {
 	return cmp.Or(e.Operation.Get("security"), d.Root.Get("security"))
 }
 
-// Scopes returns, sorted, the scopes of the first requirement that names any (§7).
-func Scopes(requirements *Node) []string {
+// Scopes returns, sorted, the scopes of each requirement, any one of which is
+// enough, and those of the first that names any (§7).
+func Scopes(requirements *Node) (each [][]string, first []string) {
 	for requirement := range requirements.Items() {
 		var named []string
 		for _, list := range requirement.Members() {
@@ -20,12 +21,14 @@ func Scopes(requirements *Node) []string {
 				named = append(named, strings.Clone(scope.Text()))
 			}
 		}
-		if named != nil {
-			slices.Sort(named)
-			return slices.Compact(named)
+		slices.Sort(named)
+		named = slices.Compact(named)
+		each = append(each, named)
+		if first == nil {
+			first = named
 		}
 	}
-	return nil
+	return each, first
 }
 
 // Consequential returns the mark by which a Company says whether e needs the

@@ -98,7 +98,7 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 		r.spend(1)
 		op.Tags = append(op.Tags, label(tag.Text()))
 	}
-	op.Scopes, op.NeedsSignIn = r.security(r.doc.Requirements(e))
+	r.readSecurity(op, r.doc.Requirements(e))
 
 	consequential := e.Consequential()
 	op.ReadOnly = outcome.Safe(e.Method) && !consequential.True()
@@ -109,9 +109,9 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 
 func label(text string) string { return plaintext.Line(plaintext.Shorten(text, maxName)) }
 
-// security reads a list of requirements, of which any one is enough.
-func (r *reader) security(requirements *apidoc.Node) (scopes []string, needsSignIn bool) {
-	needsSignIn = requirements.Is(apidoc.Array) && requirements.Len() > 0
+// readSecurity reads a list of requirements, of which any one is enough.
+func (r *reader) readSecurity(op *Operation, requirements *apidoc.Node) {
+	op.NeedsSignIn = requirements.Is(apidoc.Array) && requirements.Len() > 0
 	for requirement := range requirements.Items() {
 		r.spend(1)
 		needsToken := false
@@ -122,12 +122,14 @@ func (r *reader) security(requirements *apidoc.Node) (scopes []string, needsSign
 			needsToken = needsToken || list.Len() > 0 || kind == "oauth2" || kind == "openIdConnect" ||
 				strings.EqualFold(httpScheme, "Bearer") || strings.EqualFold(httpScheme, "DPoP")
 		}
-		needsSignIn = needsSignIn && needsToken
+		op.NeedsSignIn = op.NeedsSignIn && needsToken
 	}
-	for _, scope := range apidoc.Scopes(requirements) {
-		scopes = append(scopes, label(scope))
+	op.Security, op.Scopes = apidoc.Scopes(requirements)
+	for _, scopes := range op.Security { // One of them is op.Scopes.
+		for i, scope := range scopes {
+			scopes[i] = label(scope)
+		}
 	}
-	return scopes, needsSignIn
 }
 
 func (r *reader) plan(e *apidoc.Endpoint) (*plan, error) {

@@ -30,6 +30,8 @@ type Operation struct {
 
 	// Scopes are those of the first security requirement that names any (§7).
 	Scopes []string
+	// Security has the scopes of each requirement. Any one of them is enough.
+	Security [][]string
 	// NeedsSignIn reports that the description offers no way to call without
 	// a token. Either way the Company has the last word.
 	NeedsSignIn bool

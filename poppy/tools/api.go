@@ -83,7 +83,7 @@ func (op *operation) reversible() bool {
 	if len(op.Scopes) == 0 {
 		return !op.Destructive
 	}
-	return pipeline.Reversible(op.set.session.Company(), op.Scopes)
+	return pipeline.ReversibleRequest(op.set.session.Company(), op.Method, op.Security...)
 }
 
 func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*request, error) {
@@ -124,7 +124,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 				return poppy.Proposal{}, err
 			}
 			return poppy.Proposal{
-				Channel: poppy.ChannelAPI, Action: kept.String(), Request: toJSON(kept), Identity: approvals.RequestIdentity(kept),
+				Channel: poppy.ChannelAPI, Action: kept.String(), Request: toJSON(kept), HTTPRequest: kept,
 				Terms: approvals.ShowRequest(kept, wholeBody(files, kept.Body)),
 			}, nil
 		},

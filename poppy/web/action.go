@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -42,7 +41,8 @@ func (a *action) proposal(identity string) poppy.Proposal {
 // requestProposal starts the proposal for a request that is no form. unasked
 // says that the agent did not make it.
 func (a *action) requestProposal(unasked bool) poppy.Proposal {
-	p := a.proposal(a.Request.URL + "\n" + approvals.Canonical(a.Request.Body))
+	p := a.proposal("")
+	p.HTTPRequest = a.Request
 	if unasked {
 		p.AskUser = true
 		p.Action += " (sent by the page or the User, not by the agent)"

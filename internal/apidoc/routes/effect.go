@@ -10,6 +10,8 @@ import (
 type Effect struct {
 	// Scopes are those that it needs. They are shared, and must not be changed.
 	Scopes []string
+	// Alternatives are the scopes of each way to call it, if there are several.
+	Alternatives [][]string
 	// Required means that the description offers no other way than those Scopes.
 	Required bool
 	// Consequential means that the Company marks it so, whatever its method.
@@ -19,12 +21,16 @@ type Effect struct {
 // maxScopes keeps the work of comparing lists small.
 const maxScopes = 64
 
-// scopesOf takes a longer list for one that says nothing.
-func scopesOf(requirements *apidoc.Node) []string {
-	if scopes := apidoc.Scopes(requirements); len(scopes) <= maxScopes {
-		return scopes
+// effectOf takes longer lists for ones that say nothing.
+func effectOf(requirements *apidoc.Node) Effect {
+	each, first := apidoc.Scopes(requirements)
+	switch {
+	case len(each) > maxScopes || len(slices.Concat(each...)) > maxScopes:
+		return Effect{}
+	case len(each) > 1:
+		return Effect{Scopes: first, Alternatives: each}
 	}
-	return nil
+	return Effect{Scopes: first, Required: len(each) == 1}
 }
 
 // or returns the effect of a request that may be for either operation. Where
@@ -34,6 +40,9 @@ func (e Effect) or(other Effect) Effect {
 	e.Required = e.Required && other.Required
 	if !slices.Equal(e.Scopes, other.Scopes) {
 		e.Scopes = nil
+	}
+	if !slices.EqualFunc(e.Alternatives, other.Alternatives, slices.Equal) {
+		e.Alternatives = [][]string{nil}
 	}
 	return e
 }

@@ -38,7 +38,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 	t := &Table{hosts: map[string]*node{}}
 	// Lists that are equal share a tree, even if each operation has its own copy.
 	byList, byURLs := map[*apidoc.ServerList]*node{}, map[string]*node{}
-	scopes := map[*apidoc.Node][]string{} // Many operations can share one long list.
+	effects := map[*apidoc.Node]Effect{} // Many operations can share one long list.
 	for _, e := range endpoints {
 		if e.Err != nil {
 			continue
@@ -58,10 +58,11 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 			paths = paths.child(segment)
 		}
 		requirements := doc.Requirements(&e)
-		if _, read := scopes[requirements]; !read {
-			scopes[requirements] = scopesOf(requirements)
+		if _, read := effects[requirements]; !read {
+			effects[requirements] = effectOf(requirements)
 		}
-		effect := Effect{Scopes: scopes[requirements], Required: requirements.Len() == 1, Consequential: e.Consequential().True()}
+		effect := effects[requirements]
+		effect.Consequential = e.Consequential().True()
 		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)

@@ -301,9 +301,9 @@ func TestMatch_Effect(t *testing.T) {
 		t.Fatal(err)
 	}
 	for request, want := range map[string]Effect{
-		"POST /lists/7":       {Scopes: []string{"lists"}},
+		"POST /lists/7":       {Scopes: []string{"lists"}, Alternatives: [][]string{nil, {"lists"}, {"all"}}},
 		"DELETE /lists/7":     {Scopes: []string{"all"}, Required: true},
-		"POST /lists/7:buy":   {},
+		"POST /lists/7:buy":   {Alternatives: [][]string{nil}},
 		"POST /lists/default": {},
 		"GET /points":         {Scopes: []string{"all"}, Required: true, Consequential: true},
 		"HEAD /points":        {Scopes: []string{"all"}, Required: true, Consequential: true},

@@ -51,8 +51,7 @@ func Propose(url string, call *Call) (poppy.Proposal, error) {
 	}{url, call.Name, call.Arguments})
 	return poppy.Proposal{
 		Channel: poppy.ChannelMCP, Action: call.Name, Request: request, Terms: terms,
-		// _meta may differ between two calls for one action (Operations §6).
-		Identity: "mcp " + url + "\n" + call.Name + "\n" + approvals.Canonical(call.Arguments),
+		Identity: approvals.CallIdentity(url, call.Name, call.Arguments),
 	}, nil
 }
 

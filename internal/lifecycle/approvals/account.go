@@ -1,11 +1,9 @@
 package approvals
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -33,16 +31,8 @@ func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (st
 
 // askAgain puts a new revision, for the sign-in now, in the place of the turn's confirmation.
 func (t *turn) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
-	stored, err := vault.Get[storedRequest](ctx, t.requestPath(t.entry.ID))
-	if stored == nil {
-		return t.withdraw(ctx, cmp.Or[error](err, now))
-	}
-	next := new(*t.entry)
-	next.ID, next.CreatedAt, next.Stamp, next.Lease, next.Sends = newID(), t.nextMoment(), string(now), nil, 0
-	next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
-	next.succeed(t.entry)
-	if next, err = t.create(ctx, next, stored.Request, nil); err == nil {
-		err = t.replace(ctx, next)
-	}
-	return t.withdraw(ctx, err)
+	return t.withdraw(ctx, t.reissue(ctx, t.entry, func(next *Entry) {
+		next.Stamp = string(now)
+		next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
+	}))
 }

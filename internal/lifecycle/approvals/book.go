@@ -145,7 +145,11 @@ func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcom
 // NoteDecline records a decline that arrived after its approval was reported as
 // sent. identifier is the Company's, and scope that of the [Proposal].
 func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, decline *operations.Decline) error {
-	_, err := b.conclude(ctx, b.scopedID(identifier, scope, decline.OperationID, decline.Revision), func(e *Entry) bool {
+	known, err := b.lookupScoped(ctx, b.scopedID(identifier, scope, decline.OperationID, decline.Revision))
+	if known == nil {
+		return err
+	}
+	_, err = b.conclude(ctx, known.ID, func(e *Entry) bool {
 		if e.Outcome != operations.Sent && e.Outcome != operations.Unknown {
 			return false
 		}
@@ -153,9 +157,6 @@ func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, declin
 		e.Decline = decline
 		return true
 	})
-	if errors.Is(err, vault.ErrNotFound) {
-		return nil
-	}
 	return err
 }
 

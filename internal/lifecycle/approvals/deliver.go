@@ -102,6 +102,10 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 	if err == nil {
 		err = t.prepare(ctx, decision)
 	}
+	if errors.Is(err, errUnwarned) {
+		stop()
+		return t.withdraw(after, t.reissueWarned(after, t.entry))
+	}
 	var marked bool
 	if err == nil {
 		if marked, err = t.mark(after, decision); err != nil {
@@ -163,7 +167,7 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 		return err
 	}
 	if stored == nil {
-		return errors.New("its request is no longer stored")
+		return errRequestGone
 	}
 	if t.request = stored.Request; !t.first {
 		return nil

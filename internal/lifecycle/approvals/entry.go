@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -53,7 +54,7 @@ type Entry struct {
 	ExpiresAt   time.Time `json:"expires_at"`
 	// AskUser keeps standing permissions from applying.
 	AskUser bool `json:"ask_user,omitempty"`
-	// Repeat is what was known of the same action when this entry was made.
+	// Repeat is what is known of the same action. It does not change while the entry is open.
 	Repeat Repeat `json:"repeat,omitempty"`
 
 	Decision *Decision `json:"decision,omitempty"`
@@ -103,13 +104,18 @@ type keys struct {
 	Request   string `json:"request"`
 	Operation string `json:"operation,omitempty"`
 	Terms     string `json:"terms,omitempty"`
+	// The rest are an HTTP request's: its [normalIdentity], all its headers, and those
+	// of them by which a User can tell it from another action.
+	Normal  string `json:"normal,omitempty"`
+	Headers string `json:"headers,omitempty"`
+	Variant string `json:"variant,omitempty"`
 }
 
 // sameAction errs towards yes: it only ever holds back an action that is like
 // one in doubt. On one channel, equal terms can belong to opposite actions, which
 // their names tell apart.
 func (k keys) sameAction(other keys) bool {
-	return k.Request == other.Request ||
+	return k.Request == other.Request || cmp.Or(k.Normal, k.Request) == cmp.Or(other.Normal, other.Request) ||
 		k.Operation != "" && k.Operation == other.Operation ||
 		k.Terms != "" && k.Terms == other.Terms && (k.Channel != other.Channel || k.Action == other.Action)
 }
@@ -119,7 +125,7 @@ func (k keys) sameProposal(other keys) bool {
 	if k.Operation != "" {
 		return k.Operation == other.Operation && k.Channel == other.Channel
 	}
-	return other.Operation == "" && k.Request == other.Request
+	return other.Operation == "" && k.Request == other.Request && k.Headers == other.Headers
 }
 
 func digest(parts ...string) string {

@@ -34,6 +34,8 @@ type slot struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	// Claimed is set from just before the approval is sent until it is settled.
 	Claimed bool `json:"claimed,omitempty"`
+	// Overtaken means that the same action has gone through while this one waited.
+	Overtaken bool `json:"overtaken,omitempty"`
 }
 
 func (b *Book) readIndex(ctx context.Context) (*index, error) {
@@ -70,7 +72,7 @@ func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error
 }
 
 func (ix *index) mustAsk(k keys) bool {
-	return slices.ContainsFunc([]string{k.Request, k.Operation, k.Terms}, func(key string) bool { return time.Now().Before(ix.Ask[key]) })
+	return slices.ContainsFunc([]string{k.Request, k.Normal, k.Operation, k.Terms}, func(key string) bool { return time.Now().Before(ix.Ask[key]) })
 }
 
 // noteEnd keeps the action of a closed entry for the User, if its end calls for that.
@@ -80,7 +82,7 @@ func (ix *index) noteEnd(e *Entry) {
 	var marks []string
 	switch {
 	case e.Reason == Declined, e.Reason == Denied, revised && e.Decision.byAgent():
-		marks = []string{e.Keys.Request, e.Keys.Operation, e.Keys.Terms}
+		marks = []string{e.Keys.Request, e.Keys.Normal, e.Keys.Operation, e.Keys.Terms}
 	case e.Outcome == operations.Sent && e.Decision.byAgent(), !ix.Ask[e.Keys.Request].IsZero():
 		// In a conversation, new terms for the operation can still follow.
 		marks = []string{e.Keys.Operation}
@@ -106,7 +108,7 @@ func (b *Book) list(ctx context.Context, e *Entry, seen *index) error {
 		if len(ix.Slots) >= b.MaxOpen && e.Previous == "" {
 			return vault.TooMany("open approvals", b.MaxOpen)
 		}
-		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt}
+		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Overtaken: ix.Slots[e.Previous].Overtaken}
 		return nil
 	})
 }
@@ -121,14 +123,20 @@ func (ix *index) gained(earlier *index, k keys) bool {
 	return false
 }
 
-// unlist frees the slot of a closed entry.
+// unlist frees the slot of a closed entry, and warns those that it has overtaken.
 func (b *Book) unlist(ctx context.Context, e *Entry) error {
-	return b.updateIndex(ctx, func(ix *index) error {
+	var overtaken []string
+	err := b.updateIndex(ctx, func(ix *index) error {
 		delete(ix.Slots, e.ID)
 		ix.noteEnd(e)
 		ix.noteRecent(e)
+		overtaken = ix.noteOvertaken(e)
 		return nil
 	})
+	for _, id := range overtaken {
+		err = errors.Join(err, b.warn(ctx, id))
+	}
+	return err
 }
 
 // claim makes e the one entry for its action that may be sent (Operations §7).
@@ -151,6 +159,7 @@ func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *
 				return err
 			case !other.Open():
 				ix.noteEnd(other)
+				ix.noteOvertaken(other)
 			case other.Outcome == operations.Unknown, s.Claimed && other.Lease != nil:
 				rival = other
 				return vault.ErrUnchanged
@@ -162,7 +171,11 @@ func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *
 		if decision.byAgent() && ix.mustAsk(e.Keys) {
 			return errAskUser
 		}
-		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true}
+		overtaken := ix.Slots[e.ID].Overtaken
+		if overtaken && e.Repeat == NoRepeat && !decision.byAgent() {
+			return errUnwarned
+		}
+		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true, Overtaken: overtaken}
 		return nil
 	})
 	return rival, err

@@ -22,6 +22,7 @@ type Proposal struct {
 	Channel, Action string
 	Request         []byte
 	Identity        string
+	HTTPRequest     *operations.Request
 
 	Operation  *operations.Operation
 	Summary    string
@@ -44,6 +45,8 @@ type storedRequest struct {
 type DoubtError struct{ Earlier *Entry }
 
 func (*DoubtError) Error() string { return "an earlier approval of this action is in doubt" }
+
+var errRequestGone = errors.New("its request is no longer stored")
 
 // errBeingSent means that an earlier approval of an action is on its way.
 var errBeingSent = errors.New("an earlier approval of this action is being sent")
@@ -88,7 +91,7 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 // enter stores e, unless an entry stands for it already.
 func (b *Book) enter(ctx context.Context, e *Entry, request []byte, patient bool) (*Entry, error) {
 	if e.Scope != "" {
-		if known, err := b.lookup(ctx, e.ID); known != nil || err != nil {
+		if known, err := b.lookupScoped(ctx, e.ID); known != nil || err != nil {
 			return known, err
 		}
 	}
@@ -166,7 +169,7 @@ func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Ent
 	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.mayCover(ctx, e)
 	for _, other := range pending {
 		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)
-		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == ""
+		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == "" && e.Keys.Headers == other.Keys.Headers
 		if mergeable && e.showsSame(other) && other.Repeat >= e.Repeat {
 			return other
 		}
@@ -183,6 +186,25 @@ func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Ent
 	return nil
 }
 
+// reissue puts a changed copy of a pending entry in its place, as its next revision.
+func (b *Book) reissue(ctx context.Context, e *Entry, change func(next *Entry)) error {
+	stored, err := vault.Get[storedRequest](ctx, b.requestPath(e.ID))
+	if stored == nil {
+		return cmp.Or(err, errRequestGone)
+	}
+	next := new(*e)
+	next.ID = newID()
+	next.CreatedAt = b.nextMoment()
+	next.Lease, next.Sends = nil, 0
+	change(next)
+	next.succeed(e)
+	next, err = b.create(ctx, next, stored.Request, nil)
+	if err != nil {
+		return err
+	}
+	return b.replace(ctx, next)
+}
+
 // replace ends the revision before e, if that is still pending.
 func (b *Book) replace(ctx context.Context, e *Entry) error {
 	_, err := b.conclude(ctx, e.Previous, func(old *Entry) bool {
@@ -191,6 +213,7 @@ func (b *Book) replace(ctx context.Context, e *Entry) error {
 		}
 		old.end(operations.NotPerformed, NewTerms)
 		old.Next = e.ID
+		old.Repeat = max(old.Repeat, e.Repeat)
 		return true
 	})
 	return err
@@ -202,6 +225,9 @@ func (b *Book) newEntry(p Proposal, at Place) *Entry {
 	e := &Entry{
 		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
 		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
+	}
+	if p.HTTPRequest != nil {
+		e.Keys.noteRequest(who, p.HTTPRequest)
 	}
 	if p.Operation != nil {
 		return b.revised(e, p.Operation)

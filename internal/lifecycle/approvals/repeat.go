@@ -2,8 +2,13 @@ package approvals
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/poppygo/poppy-go/operations"
 )
 
 const (
@@ -65,6 +70,55 @@ func (ix *index) noteRecent(e *Entry) {
 
 func (ix *index) justDone(k keys) bool {
 	return slices.ContainsFunc(ix.Recent, func(r recentAction) bool { return !r.lapsed() && r.Keys.repeats(k) })
+}
+
+// noteOvertaken marks and returns the slots that wait to do what e has done.
+func (ix *index) noteOvertaken(e *Entry) (ids []string) {
+	for id, s := range ix.Slots {
+		toldApart := s.Keys.Variant != e.Keys.Variant && s.Keys.Variant != "" && e.Keys.Variant != ""
+		if id == e.ID || !acted(e.Outcome) || !s.Keys.repeats(e.Keys) || toldApart || s.ListedAt.Sub(e.SettledAt) > repeatWindow {
+			continue
+		}
+		s.Overtaken = true
+		ix.Slots[id] = s
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// errUnwarned stops a yes to an overtaken entry that was shown with no warning.
+var errUnwarned = errors.New("the same action has been done since this was shown")
+
+// warn gives an overtaken entry a warning, unless it has one or a permission is about
+// to weigh it. Should this fail, [Book.claim] still stops the User's yes.
+func (b *Book) warn(ctx context.Context, id string) error {
+	e, err := b.lookup(ctx, id)
+	if e == nil || e.Outcome != operations.Pending || e.Repeat != NoRepeat || time.Since(e.CreatedAt) < b.Lease && b.mayCover(ctx, e) {
+		return err
+	}
+	return b.reissueWarned(ctx, e)
+}
+
+// reissueWarned takes a new revision, since a yes names only an ID, and the old one
+// may be on a screen.
+func (b *Book) reissueWarned(ctx context.Context, e *Entry) error {
+	return b.reissue(ctx, e, func(next *Entry) {
+		next.ID = b.warnedID(e.ID)
+		next.Repeat = RepeatsPerformed
+	})
+}
+
+// warnedID is the same on every instance, so that two that warn at once make one revision.
+func (b *Book) warnedID(id string) string { return b.scopedID("", "repeat", id, "") }
+
+// lookupScoped is lookup by a [Book.scopedID], whose terms a warned revision may now hold.
+func (b *Book) lookupScoped(ctx context.Context, id string) (*Entry, error) {
+	e, err := b.lookup(ctx, id)
+	if e == nil || e.Next != b.warnedID(id) {
+		return e, err
+	}
+	next, err := b.lookup(ctx, e.Next)
+	return cmp.Or(next, e), err
 }
 
 // samePlace reports whether one yes could be meant for either entry.

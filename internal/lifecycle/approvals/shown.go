@@ -27,12 +27,6 @@ func Summary(company string, final bool) string {
 	return summary
 }
 
-// RequestIdentity is equal for two requests for one action, whose headers may
-// differ (Operations §6).
-func RequestIdentity(request *operations.Request) string {
-	return request.Method + " " + request.URL + "\n" + Canonical(request.Body)
-}
-
 // A shownRequest is the terms of a confirmation: all that the caller put in an
 // HTTP request. It is read back from the request itself, so the two cannot differ.
 type shownRequest struct {

@@ -45,6 +45,16 @@ func Reversible(company *discovery.Company, scopes []string) bool {
 	})
 }
 
+// ReversibleRequest is [Reversible] for each of the lists of scopes that would allow a
+// request. A POST can be a search, but any other write contradicts scopes that all
+// change nothing, and so they do not vouch for it.
+func ReversibleRequest(company *discovery.Company, method string, alternatives ...[]string) bool {
+	changes := func(name string) bool { return company.Scopes[name].Hints.Changes != discovery.ChangesNone }
+	return !slices.ContainsFunc(alternatives, func(scopes []string) bool {
+		return !Reversible(company, scopes) || method != http.MethodPost && !slices.ContainsFunc(scopes, changes)
+	})
+}
+
 type needsOperationsKey struct{}
 
 // NeedOperations makes the writes of one Session with this context fail with
@@ -68,7 +78,8 @@ func (c *call) admit() error {
 		return nil
 	case c.to.Effect.Consequential:
 		return ErrHeld
-	case Reversible(c.view.Company, slices.Concat(c.to.Effect.Scopes, c.challenged)):
+	case ReversibleRequest(c.view.Company, c.method, slices.Concat(c.to.Effect.Scopes, c.challenged)) &&
+		ReversibleRequest(c.view.Company, c.method, c.to.Effect.Alternatives...):
 		return nil
 	}
 	signedIn, err := c.signedIn()

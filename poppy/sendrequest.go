@@ -1,0 +1,67 @@
+package poppy
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"math"
+	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/operations"
+)
+
+// sendRequest is the [Sender] of [ChannelAPI], whose request is the JSON of an [operations.Request].
+func sendRequest(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
+	return sendRequestBy(ctx, s.ClientFor(&ClientOptions{Effect: EffectWrite}), s.Limits(), d)
+}
+
+func sendRequestBy(ctx context.Context, client *http.Client, limits Limits, d Delivery) (operations.Reply, error) {
+	var request operations.Request
+	if err := json.Unmarshal(d.Request, &request); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	reply, err := request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: limits.ResponseBytes, ResponseTimeout: limits.ResponseTimeout})
+	if err == nil && d.Approval == nil && (reply.Response.Status == http.StatusFound || reply.Response.Status == http.StatusSeeOther) {
+		// It is the usual "done, see there", and no resend could tell more.
+		reply.Outcome = operations.Sent
+	}
+	return reply, err
+}
+
+// An overflow keeps a success open if its body is more than the ledger reads, for a
+// caller who is waiting to read it.
+type overflow struct {
+	next     http.RoundTripper
+	limit    int64
+	response *http.Response
+}
+
+// send is [sendRequest] through o.
+func (o *overflow) send(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
+	o.next = s.ClientFor(&ClientOptions{Effect: EffectWrite}).Transport
+	o.limit = min(s.Limits().ResponseBytes, math.MaxInt64-1)
+	return sendRequestBy(ctx, &http.Client{Transport: o}, s.Limits(), d)
+}
+
+func (o *overflow) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := o.next.RoundTrip(req)
+	if err != nil || resp.StatusCode/100 != 2 {
+		return resp, err
+	}
+	head, err := io.ReadAll(io.LimitReader(resp.Body, o.limit+1))
+	if int64(len(head)) > o.limit {
+		o.response = new(*resp)
+		o.response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(head), resp.Body), resp.Body}
+	} else {
+		_ = resp.Body.Close()
+	}
+	resp.Body = io.NopCloser(bounded.Broken(head, cmp.Or(err, io.EOF)))
+	return resp, nil
+}
