@@ -89,6 +89,8 @@ type OutcomeUnknownError struct {
 	// Earlier means that Approval is an earlier one for the same action, and that
 	// this call was held back because of it.
 	Earlier bool
+	// Response is the Company's answer in this call, such as a 5xx, or nil.
+	Response *operations.Response
 	// Err is the last thing that went wrong, if known.
 	Err error
 }
@@ -124,7 +126,7 @@ func resultError(result approvals.Result) error {
 	case a.Outcome == operations.Performed, a.Outcome == operations.Sent:
 		return nil
 	case a.Outcome == operations.Unknown:
-		return &OutcomeUnknownError{Approval: a, Err: cause}
+		return &OutcomeUnknownError{Approval: a, Response: result.Response, Err: cause}
 	case a.Outcome == operations.Pending && cause == nil:
 		return &ApprovalRequiredError{Approval: a}
 	}

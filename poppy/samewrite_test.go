@@ -74,8 +74,11 @@ func TestRepeat_RewrittenRequest(t *testing.T) {
 		for _, status := range []int{http.StatusOK, http.StatusBadGateway} {
 			inBubble(t, fmt.Sprint(name, "/", status), func(t *testing.T) {
 				s := takingBookings(t, nil, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
-				_, _ = s.User().Approve(t.Context(), tries[0].card(t, s).ID, nil)
-				_, err := tries[1].post(t, s)
+				_, err := s.User().Approve(t.Context(), tries[0].card(t, s).ID, nil)
+				if status != http.StatusOK && verdictAs[*poppy.OutcomeUnknownError](t, err).Response.Status != status {
+					t.Errorf("the doubt lacks its response: %v", err)
+				}
+				_, err = tries[1].post(t, s)
 				if status == http.StatusOK && !isMarked(waiting(t, err)) || status != http.StatusOK && !verdictAs[*poppy.OutcomeUnknownError](t, err).Earlier {
 					t.Errorf("the same action passed for a new one: %v", err)
 				}
