@@ -341,7 +341,7 @@ var guards = []guard{
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret",
 	},
 	{
-		"no token in a tool result", "internal/wire/redact/scrubber.go",
+		"no token in a tool result", "internal/wire/redact/set.go",
 		"text = strings.ReplaceAll(text, spelling, Redacted)", "_ = spelling",
 		"poppy/tools TestAnUnrulyCompanyGetsNoApprovalAndNoSecret TestAnEchoIsScrubbedAcrossARefreshAndAtTheCut",
 	},
