@@ -19,9 +19,9 @@ func (s *Session) Redact(ctx context.Context, text string) string {
 	if err != nil {
 		return ""
 	}
-	var echoes redact.Scrubber
+	var echoes redact.Set
 	for _, token := range tokens {
-		echoes.Add(token.Reveal())
+		echoes.Add(redact.ShortestToken, token.Reveal())
 	}
 	unescaped := text
 	if strings.Contains(text, `\`) {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-)
 
-const redacted = "[redacted]"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
+)
 
 // A Secret is a token, key, code or credential. It prints, logs and marshals
 // as "[redacted]"; only [Secret.Reveal] gives its value. The zero Secret is
@@ -43,13 +43,13 @@ func (s Secret) Equal(other Secret) bool {
 }
 
 // String returns "[redacted]".
-func (Secret) String() string { return redacted }
+func (Secret) String() string { return redact.Redacted }
 
 // Format writes "[redacted]" for every verb.
-func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redact.Redacted) }
 
 // LogValue returns "[redacted]".
-func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
+func (Secret) LogValue() slog.Value { return slog.StringValue(redact.Redacted) }
 
 // MarshalText returns "[redacted]", which is also the JSON form.
-func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+func (Secret) MarshalText() ([]byte, error) { return []byte(redact.Redacted), nil }

@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"strings"
+
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
 
 const (
@@ -62,4 +64,4 @@ func (t *AccessToken) Value() Secret {
 func (t *AccessToken) IsDPoP() bool { return t.tokenType == dpopType }
 
 // String returns the token's type, and not its value.
-func (t *AccessToken) String() string { return t.tokenType + " " + redacted }
+func (t *AccessToken) String() string { return t.tokenType + " " + redact.Redacted }

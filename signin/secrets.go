@@ -19,7 +19,7 @@ const (
 // secrets are the values that an issuer must not get into an error or a prompt
 // by repeating them (§10.2).
 type secrets struct {
-	values []string
+	values redact.Set
 	// credentials is set once a User's credentials are in play. They are short,
 	// can be respelled in too many ways, and are gone by the second step, so no
 	// free text of the issuer's is trusted at all.
@@ -28,13 +28,11 @@ type secrets struct {
 
 func (s *secrets) add(values ...string) {
 	for _, value := range values {
-		for _, form := range []string{value, url.QueryEscape(value)} {
-			if form = strings.ToLower(plaintext.Line(form)); form != "" {
-				s.values = append(s.values, form)
-			}
-		}
+		s.values.Add(1, folded(value), folded(url.QueryEscape(value)))
 	}
 }
+
+func folded(text string) string { return strings.ToLower(plaintext.Line(text)) }
 
 // filter returns text as one short line, or "" if it could hold a secret.
 func (s *secrets) filter(text string) string {
@@ -58,7 +56,7 @@ func (s *secrets) quotedBy(err error) bool {
 // secret, whole or in part.
 func (s *secrets) echoedIn(text string) bool {
 	text = strings.ToLower(plaintext.Shorten(plaintext.Line(text), maxIssuerText+echoLength))
-	return redact.In(text, echoLength, s.values...)
+	return s.values.In(text, echoLength)
 }
 
 func shortLine(text string) string {

@@ -229,7 +229,7 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 	refusal, secrets := parse(bounded.Peek(resp)), append(secrets, req.Header.Get("DPoP"))
 	for _, name := range []string{"error", "error_description", "extension"} {
 		if redact.In(refusal.text(name), redact.Width, secrets...) {
-			refusal.set(name, session.Secret{}.String())
+			refusal.set(name, redact.Redacted)
 			restate(resp, resp.StatusCode, encode(refusal))
 		}
 	}

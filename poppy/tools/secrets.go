@@ -12,11 +12,11 @@ import (
 )
 
 // A scrubber removes what is recognisably ours from a Company's answer (§10.2).
-type scrubber struct{ echoes redact.Scrubber }
+type scrubber struct{ echoes redact.Set }
 
 func (s *scrubber) add(secrets []session.Secret) {
 	for _, secret := range secrets {
-		s.echoes.Add(secret.Reveal())
+		s.echoes.Add(redact.ShortestToken, secret.Reveal())
 	}
 }
 

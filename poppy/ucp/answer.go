@@ -122,7 +122,7 @@ func withoutCredentials(data []byte, hidden secrets) ([]byte, error) {
 		return nil, err
 	}
 	remove(tree, credentialPath)
-	if len(hidden.values) > 0 {
+	if !hidden.all.Empty() {
 		hidden.outOfTree(tree, "")
 	}
 	return json.Marshal(tree)

@@ -1,23 +1,19 @@
 package ucp
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/poppygo/poppy-go/internal/wire/redact"
-	"github.com/poppygo/poppy-go/session"
 )
 
 // secrets finds a completion's credentials in what the Company says back.
 type secrets struct {
-	// values are the credentials' strings, longest first.
-	values []string
+	// all are the credentials' strings, and unmistakable the long ones among them.
+	all, unmistakable redact.Set
 	// innocent are texts that only look like echoes: see [secrets.lookalikes].
 	innocent map[string]bool
 }
 
 func secretsOf(payload object, innocent []string) secrets {
-	var found []string
+	s := secrets{innocent: map[string]bool{}}
 	var walk func(value any, member string, secret bool)
 	walk = func(value any, member string, secret bool) {
 		switch value := value.(type) {
@@ -30,14 +26,13 @@ func secretsOf(payload object, innocent []string) secrets {
 				walk(inner, member, secret)
 			}
 		case string:
-			if secret && member != "type" && len(value) >= shortestSecret {
-				found = append(found, value)
+			if secret && member != "type" {
+				s.all.Add(shortestSecret, value)
+				s.unmistakable.Add(shortestUnmistakable, value)
 			}
 		}
 	}
 	walk(payload, "", false)
-	slices.SortFunc(found, func(a, b string) int { return len(b) - len(a) })
-	s := secrets{values: found, innocent: map[string]bool{}}
 	for _, text := range innocent {
 		s.innocent[text] = true
 	}
@@ -75,24 +70,21 @@ const (
 
 // outOfProse drops the whole of a text that repeats part of a secret.
 func (s secrets) outOfProse(text string) string {
-	if text = s.outOf(text, shortestSecret); !s.innocent[text] && redact.In(text, shortestUnmistakable, s.values...) {
-		return session.Secret{}.String()
+	if s.innocent[text] {
+		return text
+	}
+	text = s.all.Replace(text)
+	if s.all.In(text, shortestUnmistakable) {
+		return redact.Redacted
 	}
 	return text
 }
 
-func (s secrets) outOfValue(text string) string { return s.outOf(text, shortestUnmistakable) }
-
-func (s secrets) outOf(text string, shortest int) string {
+func (s secrets) outOfValue(text string) string {
 	if s.innocent[text] {
 		return text
 	}
-	for _, secret := range s.values {
-		if len(secret) >= shortest {
-			text = strings.ReplaceAll(text, secret, session.Secret{}.String())
-		}
-	}
-	return text
+	return s.unmistakable.Replace(text)
 }
 
 // outOfTree returns value, which is the member of that name, without the secrets.
@@ -101,7 +93,8 @@ func (s secrets) outOfTree(value any, member string) any {
 	case object:
 		delete(value, "credential")
 		for key, inner := range value {
-			if value[key] = s.outOfTree(inner, key); s.outOfValue(key) != key {
+			value[key] = s.outOfTree(inner, key)
+			if s.outOfValue(key) != key {
 				delete(value, key)
 			}
 		}

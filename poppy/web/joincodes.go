@@ -1,19 +1,10 @@
 package web
 
 import (
-	"bytes"
 	"errors"
-	"net/url"
-	"slices"
-	"strings"
 
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
-)
-
-const (
-	hiddenCode = "redacted"
-	// A shorter code cannot be told from a page's own words.
-	shortestHiddenCode = 8
 )
 
 // rememberCode keeps a join's secret, to hide it wherever the site repeats it.
@@ -22,26 +13,21 @@ func (v *Visit) rememberCode(code session.Secret) {
 }
 
 func (v *Visit) hideCodesIn(text string) string {
+	var codes redact.Set
 	for _, code := range v.codes {
-		if value := code.Reveal(); len(value) >= shortestHiddenCode {
-			text = strings.ReplaceAll(strings.ReplaceAll(text, value, hiddenCode), url.QueryEscape(value), hiddenCode)
-		}
+		codes.Add(redact.ShortestToken, code.Reveal())
 	}
-	return text
+	return codes.Replace(text)
 }
 
 // hideCodes is for a site that repeats a code on a later page. doc may be nil.
 func (v *Visit) hideCodes(doc *Document) *Document {
-	if doc == nil {
-		return nil
+	if doc == nil || len(v.codes) == 0 {
+		return doc
 	}
 	clean := *doc
 	clean.URL = v.hideCodesIn(doc.URL)
-	if slices.ContainsFunc(v.codes, func(code session.Secret) bool {
-		return bytes.Contains(doc.Body, []byte(code.Reveal())) || bytes.Contains(doc.Body, []byte(url.QueryEscape(code.Reveal())))
-	}) {
-		clean.Body = []byte(v.hideCodesIn(string(doc.Body)))
-	}
+	clean.Body = []byte(v.hideCodesIn(string(doc.Body)))
 	return &clean
 }
 

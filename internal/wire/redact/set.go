@@ -10,34 +10,53 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
-// Redacted stands in for what a [Scrubber] has removed.
+// Redacted stands in for a secret wherever one is removed or not shown.
 const Redacted = "[redacted]"
 
-// shortestToken keeps an issuer from blanking out words by issuing them as tokens.
-const shortestToken = 8
+// ShortestToken keeps an issuer from blanking out words by issuing them as tokens.
+const ShortestToken = 8
 
-// A Scrubber removes from a Company's text the tokens that it is given, and any
-// JWT of a type that a Session signs. It catches an echo, as in a debug page. A
-// Company that wants to disguise a token that it holds can always do so.
-type Scrubber struct{ spellings []string }
-
-// Add makes s remove a token: as it is, and as a URL or JSON would have it.
-func (s *Scrubber) Add(token string) {
-	if len(token) < shortestToken {
-		return
-	}
-	for _, spelling := range []string{token, url.QueryEscape(token), strings.ReplaceAll(token, "/", `\/`)} {
-		if !slices.Contains(s.spellings, spelling) {
-			s.spellings = append(s.spellings, spelling)
-		}
-	}
+// A Set holds secrets, and finds them in a Company's text. It catches an echo, as
+// in a debug page. A Company that wants to disguise a secret can always do so.
+type Set struct {
+	// spellings has the longest first, so that a secret inside another does not split it.
+	spellings []string
 }
 
-// Text returns text without the secrets, and without JWTs of the further types.
-func (s *Scrubber) Text(text string, furtherTypes ...string) string {
+// Add adds the secrets of at least shortest bytes: as they are, and as a URL or
+// JSON would have them.
+func (s *Set) Add(shortest int, secrets ...string) {
+	for _, secret := range secrets {
+		if secret == "" || len(secret) < shortest {
+			continue
+		}
+		for _, spelling := range []string{secret, url.QueryEscape(secret), strings.ReplaceAll(secret, "/", `\/`)} {
+			if !slices.Contains(s.spellings, spelling) {
+				s.spellings = append(s.spellings, spelling)
+			}
+		}
+	}
+	slices.SortStableFunc(s.spellings, func(a, b string) int { return len(b) - len(a) })
+}
+
+// Empty reports whether s holds no secret.
+func (s *Set) Empty() bool { return len(s.spellings) == 0 }
+
+// Replace returns text with [Redacted] for each whole secret.
+func (s *Set) Replace(text string) string {
 	for _, spelling := range s.spellings {
 		text = strings.ReplaceAll(text, spelling, Redacted)
 	}
+	return text
+}
+
+// In reports whether text holds a secret, or width bytes in a row of one.
+func (s *Set) In(text string, width int) bool { return In(text, width, s.spellings...) }
+
+// Text is Replace, and also removes any JWT of a type that a Session signs or of
+// the further types.
+func (s *Set) Text(text string, furtherTypes ...string) string {
+	text = s.Replace(text)
 	if !strings.Contains(text, "eyJ") {
 		return text
 	}
