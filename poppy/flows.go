@@ -31,7 +31,7 @@ func kindOf(flow signin.Flow) signin.Kind {
 }
 
 // unlessRefused runs a step of a sign-in, unless its kind has lately been refused.
-func (a *Agent) unlessRefused(ctx context.Context, view *sessions.View, kind signin.Kind, step func() error) error {
+func (a *Agent) unlessRefused(view *sessions.View, kind signin.Kind, step func() error) error {
 	key := refusedFlow{view.Company.Identifier, kind}
 	if _, refused := a.refusedFlows.Fresh(key); refused {
 		return fmt.Errorf("%s sign-in at %s: %w, as it said a few minutes ago: try another flow, or carry on signed out",
@@ -40,9 +40,7 @@ func (a *Agent) unlessRefused(ctx context.Context, view *sessions.View, kind sig
 	err := step()
 	// A refusal with no status came through a browser, whose User could have forged it.
 	if refusal, ok := errors.AsType[*signin.Error](err); ok && refusal.Status != 0 && errors.Is(err, signin.ErrFlowRefused) {
-		_, _ = a.refusedFlows.Get(ctx, key, func(context.Context, *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
-			return cache.Entry[struct{}]{Expires: time.Now().Add(refusedFor)}, nil
-		})
+		a.refusedFlows.Put(key, cache.Entry[struct{}]{Expires: time.Now().Add(refusedFor)})
 	}
 	return err
 }
@@ -52,7 +50,7 @@ func (a *Agent) firstThatWorks(ctx context.Context, view *sessions.View, flows [
 	run func(signin.Flow) (*signin.Grant, error),
 ) (grant *signin.Grant, err error) {
 	for _, flow := range flows {
-		err = a.unlessRefused(ctx, view, kindOf(flow), func() (err error) {
+		err = a.unlessRefused(view, kindOf(flow), func() (err error) {
 			grant, err = run(a.notingDevicePage(containedFlow(flow)))
 			return err
 		})

@@ -137,7 +137,7 @@ func (a *Agent) serveSignInStart(w http.ResponseWriter, r *http.Request) {
 			return "", err
 		}
 		var pending *signin.Pending
-		err = a.unlessRefused(ctx, view, signin.KindDirect, func() (err error) {
+		err = a.unlessRefused(view, signin.KindDirect, func() (err error) {
 			pending, err = view.Issuer().StartDirect(ctx, a.hosted.callback.String(), state, asked)
 			return err
 		})

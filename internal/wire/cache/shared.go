@@ -114,6 +114,14 @@ func (s *Shared[K, V]) Fresh(key K) (V, bool) {
 	return s.fresh(key)
 }
 
+// Put keeps entry for key, in place of what is held or being loaded.
+func (s *Shared[K, V]) Put(key K, entry Entry[V]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.flights, key)
+	s.keep(key, entry)
+}
+
 // Invalidate makes the next Get of key start a new load. A load that began
 // earlier still answers its own callers, but its result is not kept.
 func (s *Shared[K, V]) Invalidate(key K) {
@@ -141,7 +149,7 @@ func (s *Shared[K, V]) start(ctx context.Context, key K, f *flight[V], load func
 	}
 	ctx, f.cancel = context.WithCancel(appcode.Within(context.WithoutCancel(ctx), f))
 	if s.flights == nil {
-		s.flights, s.items = map[K]*flight[V]{}, map[K]*item[K, V]{}
+		s.flights = map[K]*flight[V]{}
 	}
 	s.flights[key] = f
 	go func() {
@@ -193,6 +201,9 @@ func (s *Shared[K, V]) keep(key K, entry Entry[V]) {
 	}
 	it := &item[K, V]{Entry: entry, key: key}
 	it.place = s.recency.PushFront(it)
+	if s.items == nil {
+		s.items = map[K]*item[K, V]{}
+	}
 	s.items[key] = it
 	s.weight += it.weight()
 }
