@@ -18,7 +18,7 @@ func (t translator) tasks(x *pipeline.Exchange) (*http.Response, error) {
 	if t.excludedTasks != "" {
 		public := x.To
 		public.Kind = destination.Public
-		client := &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) { return x.Send(req, nil, public) })}
+		client := &http.Client{Transport: guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) { return x.Send(req, nil, public) })}
 		list, err := guard.Get(x.Request.Context(), client, t.excludedTasks, guard.GetOptions{
 			What: "the list of excluded tasks", Accept: "application/json", MaxBytes: t.limits.ResponseBytes, Timeout: t.limits.DocumentTimeout,
 		})
@@ -41,10 +41,6 @@ func (t translator) tasks(x *pipeline.Exchange) (*http.Response, error) {
 	}
 	return restate(resp, http.StatusOK, encode(coverage)), nil
 }
-
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // resolveSkills makes the URLs in an index absolute. Package tasks judges the rest.
 func resolveSkills(index object, documentURL string) object {

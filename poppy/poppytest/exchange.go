@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"runtime/debug"
@@ -233,9 +234,7 @@ func (x *exchange) refuse(f *refusal) {
 	if f.description != "" {
 		body["error_description"] = f.description
 	}
-	for name, value := range f.extra {
-		body[name] = value
-	}
+	maps.Copy(body, f.extra)
 	writeJSON(x.w, f.status, body)
 }
 

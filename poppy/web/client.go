@@ -94,7 +94,7 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 // A confirmed request is sent once even if it is a GET, unlike the pages that it leads to.
 func (s site) client(signed, confirmed bool) *http.Client {
 	unsigned := hook.Of(s.session).Unsigned()
-	return &http.Client{Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) {
+	return &http.Client{Transport: guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := keepOnSite(req, s.domain()); err != nil {
 			return nil, err
 		}
@@ -172,7 +172,7 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 		req.Header[name] = values
 	}
 	noting := *client
-	noting.Transport = roundTripFunc(func(req *http.Request) (*http.Response, error) {
+	noting.Transport = guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := client.Transport.RoundTrip(req)
 		// These two ask for the same request elsewhere, and so answer nothing.
 		if err == nil && status == 0 && !redirectsAsIs(resp.StatusCode) {
@@ -194,7 +194,3 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 func redirectsAsIs(status int) bool {
 	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 }
-
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

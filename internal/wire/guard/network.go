@@ -178,6 +178,12 @@ func (s sender) admit(req *http.Request) error {
 	return nil
 }
 
+// A RoundTripFunc is a function that serves as an [http.RoundTripper].
+type RoundTripFunc func(*http.Request) (*http.Response, error)
+
+// RoundTrip calls f.
+func (f RoundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
 var defaultNetwork = sync.OnceValue(func() *Network { return New(Config{}) })
 
 // Client returns a copy of c that follows no redirect (§3) and has no cookie jar.
