@@ -17,32 +17,8 @@ import (
 // PoppyVersion defines model for PoppyVersion.
 type PoppyVersion = string
 
-// GetCartParams defines parameters for GetCart.
-type GetCartParams struct {
-	PoppyVersion PoppyVersion `json:"Poppy-Version"`
-}
-
-// AddToCartJSONBody defines body for AddToCart for application/json ContentType.
-type AddToCartJSONBody struct {
-	// Quantity How many. The default is 1.
-	Quantity *int `json:"quantity,omitempty"`
-
-	// Sku The product's SKU.
-	Sku string `json:"sku"`
-}
-
-// AddToCartParams defines parameters for AddToCart.
-type AddToCartParams struct {
-	PoppyVersion PoppyVersion `json:"Poppy-Version"`
-}
-
 // ListOrdersParams defines parameters for ListOrders.
 type ListOrdersParams struct {
-	PoppyVersion PoppyVersion `json:"Poppy-Version"`
-}
-
-// GetOrderParams defines parameters for GetOrder.
-type GetOrderParams struct {
 	PoppyVersion PoppyVersion `json:"Poppy-Version"`
 }
 
@@ -63,45 +39,8 @@ type SearchProductsParams struct {
 	PoppyVersion PoppyVersion `json:"Poppy-Version"`
 }
 
-// PurchaseJSONBody defines body for Purchase for application/json ContentType.
-type PurchaseJSONBody struct {
-	// Note A note to keep with the order.
-	Note *string `json:"note,omitempty"`
-
-	// Quantity How many. The default is 1.
-	Quantity *int `json:"quantity,omitempty"`
-
-	// Sku The product's SKU.
-	Sku string `json:"sku"`
-}
-
-// PurchaseParams defines parameters for Purchase.
-type PurchaseParams struct {
-	PoppyVersion PoppyVersion `json:"Poppy-Version"`
-}
-
-// SubscribeJSONBody defines body for Subscribe for application/json ContentType.
-type SubscribeJSONBody struct {
-	// Email Where to send the newsletter.
-	Email string `json:"email"`
-}
-
-// SubscribeParams defines parameters for Subscribe.
-type SubscribeParams struct {
-	PoppyVersion PoppyVersion `json:"Poppy-Version"`
-}
-
-// AddToCartJSONRequestBody defines body for AddToCart for application/json ContentType.
-type AddToCartJSONRequestBody AddToCartJSONBody
-
 // CancelOrderJSONRequestBody defines body for CancelOrder for application/json ContentType.
 type CancelOrderJSONRequestBody CancelOrderJSONBody
-
-// PurchaseJSONRequestBody defines body for Purchase for application/json ContentType.
-type PurchaseJSONRequestBody PurchaseJSONBody
-
-// SubscribeJSONRequestBody defines body for Subscribe for application/json ContentType.
-type SubscribeJSONRequestBody SubscribeJSONBody
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -177,34 +116,10 @@ func WithRequestEditorFn(fn RequestEditorFn) ClientOption {
 // The interface specification for the client above.
 type ClientInterface interface {
 
-	// GetCart Read this Session's cart
-	//
-	// Corresponds with GET /cart (the `GetCart` operationId).
-	GetCart(ctx context.Context, params *GetCartParams, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// AddToCartWithBody Put a product in the cart
-	//
-	// Takes any type of body and a specified content type.
-	//
-	// Corresponds with POST /cart/items (the `AddToCart` operationId).
-	AddToCartWithBody(ctx context.Context, params *AddToCartParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// AddToCart Put a product in the cart
-	//
-	// Takes a body of the `application/json` content type.
-	//
-	// Corresponds with POST /cart/items (the `AddToCart` operationId).
-	AddToCart(ctx context.Context, params *AddToCartParams, body AddToCartJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
-
 	// ListOrders List the account's orders
 	//
 	// Corresponds with GET /orders (the `ListOrders` operationId).
 	ListOrders(ctx context.Context, params *ListOrdersParams, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// GetOrder Read one order
-	//
-	// Corresponds with GET /orders/{order_id} (the `GetOrder` operationId).
-	GetOrder(ctx context.Context, orderId string, params *GetOrderParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CancelOrderWithBody Cancel an open order and refund it
 	//
@@ -224,83 +139,6 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /products (the `SearchProducts` operationId).
 	SearchProducts(ctx context.Context, params *SearchProductsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// PurchaseWithBody Buy a product with the account's card
-	//
-	// Takes any type of body and a specified content type.
-	//
-	// Corresponds with POST /purchases (the `Purchase` operationId).
-	PurchaseWithBody(ctx context.Context, params *PurchaseParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// Purchase Buy a product with the account's card
-	//
-	// Takes a body of the `application/json` content type.
-	//
-	// Corresponds with POST /purchases (the `Purchase` operationId).
-	Purchase(ctx context.Context, params *PurchaseParams, body PurchaseJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// SubscribeWithBody Subscribe to the newsletter, with or without an account
-	//
-	// Takes any type of body and a specified content type.
-	//
-	// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-	SubscribeWithBody(ctx context.Context, params *SubscribeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
-
-	// Subscribe Subscribe to the newsletter, with or without an account
-	//
-	// Takes a body of the `application/json` content type.
-	//
-	// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-	Subscribe(ctx context.Context, params *SubscribeParams, body SubscribeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
-}
-
-// GetCart Read this Session's cart
-//
-// Corresponds with GET /cart (the `GetCart` operationId).
-func (c *Client) GetCart(ctx context.Context, params *GetCartParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewGetCartRequest(c.Server, params)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// AddToCartWithBody Put a product in the cart
-//
-// Takes any type of body and a specified content type.
-//
-// Corresponds with POST /cart/items (the `AddToCart` operationId).
-func (c *Client) AddToCartWithBody(ctx context.Context, params *AddToCartParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewAddToCartRequestWithBody(c.Server, params, contentType, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// AddToCart Put a product in the cart
-//
-// Takes a body of the `application/json` content type.
-//
-// Corresponds with POST /cart/items (the `AddToCart` operationId).
-func (c *Client) AddToCart(ctx context.Context, params *AddToCartParams, body AddToCartJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewAddToCartRequest(c.Server, params, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
 }
 
 // ListOrders List the account's orders
@@ -308,21 +146,6 @@ func (c *Client) AddToCart(ctx context.Context, params *AddToCartParams, body Ad
 // Corresponds with GET /orders (the `ListOrders` operationId).
 func (c *Client) ListOrders(ctx context.Context, params *ListOrdersParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListOrdersRequest(c.Server, params)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// GetOrder Read one order
-//
-// Corresponds with GET /orders/{order_id} (the `GetOrder` operationId).
-func (c *Client) GetOrder(ctx context.Context, orderId string, params *GetOrderParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewGetOrderRequest(c.Server, orderId, params)
 	if err != nil {
 		return nil, err
 	}
@@ -382,167 +205,6 @@ func (c *Client) SearchProducts(ctx context.Context, params *SearchProductsParam
 	return c.Client.Do(req)
 }
 
-// PurchaseWithBody Buy a product with the account's card
-//
-// Takes any type of body and a specified content type.
-//
-// Corresponds with POST /purchases (the `Purchase` operationId).
-func (c *Client) PurchaseWithBody(ctx context.Context, params *PurchaseParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewPurchaseRequestWithBody(c.Server, params, contentType, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// Purchase Buy a product with the account's card
-//
-// Takes a body of the `application/json` content type.
-//
-// Corresponds with POST /purchases (the `Purchase` operationId).
-func (c *Client) Purchase(ctx context.Context, params *PurchaseParams, body PurchaseJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewPurchaseRequest(c.Server, params, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// SubscribeWithBody Subscribe to the newsletter, with or without an account
-//
-// Takes any type of body and a specified content type.
-//
-// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-func (c *Client) SubscribeWithBody(ctx context.Context, params *SubscribeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewSubscribeRequestWithBody(c.Server, params, contentType, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// Subscribe Subscribe to the newsletter, with or without an account
-//
-// Takes a body of the `application/json` content type.
-//
-// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-func (c *Client) Subscribe(ctx context.Context, params *SubscribeParams, body SubscribeJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewSubscribeRequest(c.Server, params, body)
-	if err != nil {
-		return nil, err
-	}
-	req = req.WithContext(ctx)
-	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
-		return nil, err
-	}
-	return c.Client.Do(req)
-}
-
-// NewGetCartRequest constructs an http.Request for the GetCart method
-func NewGetCartRequest(server string, params *GetCartParams) (*http.Request, error) {
-	var err error
-
-	serverURL, err := url.Parse(server)
-	if err != nil {
-		return nil, err
-	}
-
-	operationPath := "/cart"
-	if operationPath[0] == '/' {
-		operationPath = "." + operationPath
-	}
-
-	queryURL, err := serverURL.Parse(operationPath)
-	if err != nil {
-		return nil, err
-	}
-
-	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-
-	if params != nil {
-
-		var headerParam0 string
-
-		headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Poppy-Version", params.PoppyVersion, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
-		if err != nil {
-			return nil, err
-		}
-
-		req.Header.Set("Poppy-Version", headerParam0)
-
-	}
-
-	return req, nil
-}
-
-// NewAddToCartRequest calls the generic AddToCart builder with application/json body
-func NewAddToCartRequest(server string, params *AddToCartParams, body AddToCartJSONRequestBody) (*http.Request, error) {
-	var bodyReader io.Reader
-	buf, err := runtime.JSONMarshal(body)
-	if err != nil {
-		return nil, err
-	}
-	bodyReader = bytes.NewReader(buf)
-	return NewAddToCartRequestWithBody(server, params, "application/json", bodyReader)
-}
-
-// NewAddToCartRequestWithBody constructs an http.Request for the AddToCart method, with any body, and a specified content type
-func NewAddToCartRequestWithBody(server string, params *AddToCartParams, contentType string, body io.Reader) (*http.Request, error) {
-	var err error
-
-	serverURL, err := url.Parse(server)
-	if err != nil {
-		return nil, err
-	}
-
-	operationPath := "/cart/items"
-	if operationPath[0] == '/' {
-		operationPath = "." + operationPath
-	}
-
-	queryURL, err := serverURL.Parse(operationPath)
-	if err != nil {
-		return nil, err
-	}
-
-	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
-	if err != nil {
-		return nil, err
-	}
-
-	req.Header.Add("Content-Type", contentType)
-
-	if params != nil {
-
-		var headerParam0 string
-
-		headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Poppy-Version", params.PoppyVersion, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
-		if err != nil {
-			return nil, err
-		}
-
-		req.Header.Set("Poppy-Version", headerParam0)
-
-	}
-
-	return req, nil
-}
-
 // NewListOrdersRequest constructs an http.Request for the ListOrders method
 func NewListOrdersRequest(server string, params *ListOrdersParams) (*http.Request, error) {
 	var err error
@@ -553,53 +215,6 @@ func NewListOrdersRequest(server string, params *ListOrdersParams) (*http.Reques
 	}
 
 	operationPath := "/orders"
-	if operationPath[0] == '/' {
-		operationPath = "." + operationPath
-	}
-
-	queryURL, err := serverURL.Parse(operationPath)
-	if err != nil {
-		return nil, err
-	}
-
-	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-
-	if params != nil {
-
-		var headerParam0 string
-
-		headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Poppy-Version", params.PoppyVersion, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
-		if err != nil {
-			return nil, err
-		}
-
-		req.Header.Set("Poppy-Version", headerParam0)
-
-	}
-
-	return req, nil
-}
-
-// NewGetOrderRequest constructs an http.Request for the GetOrder method
-func NewGetOrderRequest(server string, orderId string, params *GetOrderParams) (*http.Request, error) {
-	var err error
-
-	var pathParam0 string
-
-	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "order_id", orderId, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
-	if err != nil {
-		return nil, err
-	}
-
-	serverURL, err := url.Parse(server)
-	if err != nil {
-		return nil, err
-	}
-
-	operationPath := "/orders/" + pathParam0
 	if operationPath[0] == '/' {
 		operationPath = "." + operationPath
 	}
@@ -757,112 +372,6 @@ func NewSearchProductsRequest(server string, params *SearchProductsParams) (*htt
 	return req, nil
 }
 
-// NewPurchaseRequest calls the generic Purchase builder with application/json body
-func NewPurchaseRequest(server string, params *PurchaseParams, body PurchaseJSONRequestBody) (*http.Request, error) {
-	var bodyReader io.Reader
-	buf, err := runtime.JSONMarshal(body)
-	if err != nil {
-		return nil, err
-	}
-	bodyReader = bytes.NewReader(buf)
-	return NewPurchaseRequestWithBody(server, params, "application/json", bodyReader)
-}
-
-// NewPurchaseRequestWithBody constructs an http.Request for the Purchase method, with any body, and a specified content type
-func NewPurchaseRequestWithBody(server string, params *PurchaseParams, contentType string, body io.Reader) (*http.Request, error) {
-	var err error
-
-	serverURL, err := url.Parse(server)
-	if err != nil {
-		return nil, err
-	}
-
-	operationPath := "/purchases"
-	if operationPath[0] == '/' {
-		operationPath = "." + operationPath
-	}
-
-	queryURL, err := serverURL.Parse(operationPath)
-	if err != nil {
-		return nil, err
-	}
-
-	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
-	if err != nil {
-		return nil, err
-	}
-
-	req.Header.Add("Content-Type", contentType)
-
-	if params != nil {
-
-		var headerParam0 string
-
-		headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Poppy-Version", params.PoppyVersion, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
-		if err != nil {
-			return nil, err
-		}
-
-		req.Header.Set("Poppy-Version", headerParam0)
-
-	}
-
-	return req, nil
-}
-
-// NewSubscribeRequest calls the generic Subscribe builder with application/json body
-func NewSubscribeRequest(server string, params *SubscribeParams, body SubscribeJSONRequestBody) (*http.Request, error) {
-	var bodyReader io.Reader
-	buf, err := runtime.JSONMarshal(body)
-	if err != nil {
-		return nil, err
-	}
-	bodyReader = bytes.NewReader(buf)
-	return NewSubscribeRequestWithBody(server, params, "application/json", bodyReader)
-}
-
-// NewSubscribeRequestWithBody constructs an http.Request for the Subscribe method, with any body, and a specified content type
-func NewSubscribeRequestWithBody(server string, params *SubscribeParams, contentType string, body io.Reader) (*http.Request, error) {
-	var err error
-
-	serverURL, err := url.Parse(server)
-	if err != nil {
-		return nil, err
-	}
-
-	operationPath := "/subscriptions"
-	if operationPath[0] == '/' {
-		operationPath = "." + operationPath
-	}
-
-	queryURL, err := serverURL.Parse(operationPath)
-	if err != nil {
-		return nil, err
-	}
-
-	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
-	if err != nil {
-		return nil, err
-	}
-
-	req.Header.Add("Content-Type", contentType)
-
-	if params != nil {
-
-		var headerParam0 string
-
-		headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Poppy-Version", params.PoppyVersion, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
-		if err != nil {
-			return nil, err
-		}
-
-		req.Header.Set("Poppy-Version", headerParam0)
-
-	}
-
-	return req, nil
-}
-
 func (c *Client) applyEditors(ctx context.Context, req *http.Request, additionalEditors []RequestEditorFn) error {
 	for _, r := range c.RequestEditors {
 		if err := r(ctx, req); err != nil {
@@ -907,40 +416,12 @@ func WithBaseURL(baseURL string) ClientOption {
 // ClientWithResponsesInterface is the interface specification for the client with responses above.
 type ClientWithResponsesInterface interface {
 
-	// GetCartWithResponse Read this Session's cart
-	//
-	// Returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with GET /cart (the `GetCart` operationId).
-	GetCartWithResponse(ctx context.Context, params *GetCartParams, reqEditors ...RequestEditorFn) (*GetCartResponse, error)
-
-	// AddToCartWithBodyWithResponse Put a product in the cart
-	//
-	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /cart/items (the `AddToCart` operationId).
-	AddToCartWithBodyWithResponse(ctx context.Context, params *AddToCartParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*AddToCartResponse, error)
-
-	// AddToCartWithResponse Put a product in the cart
-	//
-	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /cart/items (the `AddToCart` operationId).
-	AddToCartWithResponse(ctx context.Context, params *AddToCartParams, body AddToCartJSONRequestBody, reqEditors ...RequestEditorFn) (*AddToCartResponse, error)
-
 	// ListOrdersWithResponse List the account's orders
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /orders (the `ListOrders` operationId).
 	ListOrdersWithResponse(ctx context.Context, params *ListOrdersParams, reqEditors ...RequestEditorFn) (*ListOrdersResponse, error)
-
-	// GetOrderWithResponse Read one order
-	//
-	// Returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with GET /orders/{order_id} (the `GetOrder` operationId).
-	GetOrderWithResponse(ctx context.Context, orderId string, params *GetOrderParams, reqEditors ...RequestEditorFn) (*GetOrderResponse, error)
 
 	// CancelOrderWithBodyWithResponse Cancel an open order and refund it
 	//
@@ -962,116 +443,6 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /products (the `SearchProducts` operationId).
 	SearchProductsWithResponse(ctx context.Context, params *SearchProductsParams, reqEditors ...RequestEditorFn) (*SearchProductsResponse, error)
-
-	// PurchaseWithBodyWithResponse Buy a product with the account's card
-	//
-	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /purchases (the `Purchase` operationId).
-	PurchaseWithBodyWithResponse(ctx context.Context, params *PurchaseParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PurchaseResponse, error)
-
-	// PurchaseWithResponse Buy a product with the account's card
-	//
-	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /purchases (the `Purchase` operationId).
-	PurchaseWithResponse(ctx context.Context, params *PurchaseParams, body PurchaseJSONRequestBody, reqEditors ...RequestEditorFn) (*PurchaseResponse, error)
-
-	// SubscribeWithBodyWithResponse Subscribe to the newsletter, with or without an account
-	//
-	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-	SubscribeWithBodyWithResponse(ctx context.Context, params *SubscribeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SubscribeResponse, error)
-
-	// SubscribeWithResponse Subscribe to the newsletter, with or without an account
-	//
-	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-	//
-	// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-	SubscribeWithResponse(ctx context.Context, params *SubscribeParams, body SubscribeJSONRequestBody, reqEditors ...RequestEditorFn) (*SubscribeResponse, error)
-}
-
-type GetCartResponse struct {
-	Body         []byte
-	HTTPResponse *http.Response
-	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *map[string]any
-}
-
-// GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r GetCartResponse) GetJSON200() *map[string]any {
-	return r.JSON200
-}
-
-// GetBody returns the raw response body bytes
-func (r GetCartResponse) GetBody() []byte {
-	return r.Body
-}
-
-// Status returns HTTPResponse.Status
-func (r GetCartResponse) Status() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Status
-	}
-	return http.StatusText(0)
-}
-
-// StatusCode returns HTTPResponse.StatusCode
-func (r GetCartResponse) StatusCode() int {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.StatusCode
-	}
-	return 0
-}
-
-// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
-func (r GetCartResponse) ContentType() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Header.Get("Content-Type")
-	}
-	return ""
-}
-
-type AddToCartResponse struct {
-	Body         []byte
-	HTTPResponse *http.Response
-	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *map[string]any
-}
-
-// GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r AddToCartResponse) GetJSON200() *map[string]any {
-	return r.JSON200
-}
-
-// GetBody returns the raw response body bytes
-func (r AddToCartResponse) GetBody() []byte {
-	return r.Body
-}
-
-// Status returns HTTPResponse.Status
-func (r AddToCartResponse) Status() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Status
-	}
-	return http.StatusText(0)
-}
-
-// StatusCode returns HTTPResponse.StatusCode
-func (r AddToCartResponse) StatusCode() int {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.StatusCode
-	}
-	return 0
-}
-
-// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
-func (r AddToCartResponse) ContentType() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Header.Get("Content-Type")
-	}
-	return ""
 }
 
 type ListOrdersResponse struct {
@@ -1109,47 +480,6 @@ func (r ListOrdersResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListOrdersResponse) ContentType() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Header.Get("Content-Type")
-	}
-	return ""
-}
-
-type GetOrderResponse struct {
-	Body         []byte
-	HTTPResponse *http.Response
-	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *map[string]any
-}
-
-// GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r GetOrderResponse) GetJSON200() *map[string]any {
-	return r.JSON200
-}
-
-// GetBody returns the raw response body bytes
-func (r GetOrderResponse) GetBody() []byte {
-	return r.Body
-}
-
-// Status returns HTTPResponse.Status
-func (r GetOrderResponse) Status() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Status
-	}
-	return http.StatusText(0)
-}
-
-// StatusCode returns HTTPResponse.StatusCode
-func (r GetOrderResponse) StatusCode() int {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.StatusCode
-	}
-	return 0
-}
-
-// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
-func (r GetOrderResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -1238,127 +568,6 @@ func (r SearchProductsResponse) ContentType() string {
 	return ""
 }
 
-type PurchaseResponse struct {
-	Body         []byte
-	HTTPResponse *http.Response
-	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *map[string]any
-}
-
-// GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r PurchaseResponse) GetJSON200() *map[string]any {
-	return r.JSON200
-}
-
-// GetBody returns the raw response body bytes
-func (r PurchaseResponse) GetBody() []byte {
-	return r.Body
-}
-
-// Status returns HTTPResponse.Status
-func (r PurchaseResponse) Status() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Status
-	}
-	return http.StatusText(0)
-}
-
-// StatusCode returns HTTPResponse.StatusCode
-func (r PurchaseResponse) StatusCode() int {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.StatusCode
-	}
-	return 0
-}
-
-// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
-func (r PurchaseResponse) ContentType() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Header.Get("Content-Type")
-	}
-	return ""
-}
-
-type SubscribeResponse struct {
-	Body         []byte
-	HTTPResponse *http.Response
-	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *map[string]any
-}
-
-// GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r SubscribeResponse) GetJSON200() *map[string]any {
-	return r.JSON200
-}
-
-// GetBody returns the raw response body bytes
-func (r SubscribeResponse) GetBody() []byte {
-	return r.Body
-}
-
-// Status returns HTTPResponse.Status
-func (r SubscribeResponse) Status() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Status
-	}
-	return http.StatusText(0)
-}
-
-// StatusCode returns HTTPResponse.StatusCode
-func (r SubscribeResponse) StatusCode() int {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.StatusCode
-	}
-	return 0
-}
-
-// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
-func (r SubscribeResponse) ContentType() string {
-	if r.HTTPResponse != nil {
-		return r.HTTPResponse.Header.Get("Content-Type")
-	}
-	return ""
-}
-
-// GetCartWithResponse Read this Session's cart
-//
-// Returns a wrapper object for the known response body format(s).
-//
-// Corresponds with GET /cart (the `GetCart` operationId).
-func (c *ClientWithResponses) GetCartWithResponse(ctx context.Context, params *GetCartParams, reqEditors ...RequestEditorFn) (*GetCartResponse, error) {
-	rsp, err := c.GetCart(ctx, params, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseGetCartResponse(rsp)
-}
-
-// AddToCartWithBodyWithResponse Put a product in the cart
-//
-// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /cart/items (the `AddToCart` operationId).
-func (c *ClientWithResponses) AddToCartWithBodyWithResponse(ctx context.Context, params *AddToCartParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*AddToCartResponse, error) {
-	rsp, err := c.AddToCartWithBody(ctx, params, contentType, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseAddToCartResponse(rsp)
-}
-
-// AddToCartWithResponse Put a product in the cart
-//
-// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /cart/items (the `AddToCart` operationId).
-func (c *ClientWithResponses) AddToCartWithResponse(ctx context.Context, params *AddToCartParams, body AddToCartJSONRequestBody, reqEditors ...RequestEditorFn) (*AddToCartResponse, error) {
-	rsp, err := c.AddToCart(ctx, params, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseAddToCartResponse(rsp)
-}
-
 // ListOrdersWithResponse List the account's orders
 //
 // Returns a wrapper object for the known response body format(s).
@@ -1370,19 +579,6 @@ func (c *ClientWithResponses) ListOrdersWithResponse(ctx context.Context, params
 		return nil, err
 	}
 	return ParseListOrdersResponse(rsp)
-}
-
-// GetOrderWithResponse Read one order
-//
-// Returns a wrapper object for the known response body format(s).
-//
-// Corresponds with GET /orders/{order_id} (the `GetOrder` operationId).
-func (c *ClientWithResponses) GetOrderWithResponse(ctx context.Context, orderId string, params *GetOrderParams, reqEditors ...RequestEditorFn) (*GetOrderResponse, error) {
-	rsp, err := c.GetOrder(ctx, orderId, params, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseGetOrderResponse(rsp)
 }
 
 // CancelOrderWithBodyWithResponse Cancel an open order and refund it
@@ -1424,110 +620,6 @@ func (c *ClientWithResponses) SearchProductsWithResponse(ctx context.Context, pa
 	return ParseSearchProductsResponse(rsp)
 }
 
-// PurchaseWithBodyWithResponse Buy a product with the account's card
-//
-// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /purchases (the `Purchase` operationId).
-func (c *ClientWithResponses) PurchaseWithBodyWithResponse(ctx context.Context, params *PurchaseParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PurchaseResponse, error) {
-	rsp, err := c.PurchaseWithBody(ctx, params, contentType, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParsePurchaseResponse(rsp)
-}
-
-// PurchaseWithResponse Buy a product with the account's card
-//
-// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /purchases (the `Purchase` operationId).
-func (c *ClientWithResponses) PurchaseWithResponse(ctx context.Context, params *PurchaseParams, body PurchaseJSONRequestBody, reqEditors ...RequestEditorFn) (*PurchaseResponse, error) {
-	rsp, err := c.Purchase(ctx, params, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParsePurchaseResponse(rsp)
-}
-
-// SubscribeWithBodyWithResponse Subscribe to the newsletter, with or without an account
-//
-// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-func (c *ClientWithResponses) SubscribeWithBodyWithResponse(ctx context.Context, params *SubscribeParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SubscribeResponse, error) {
-	rsp, err := c.SubscribeWithBody(ctx, params, contentType, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseSubscribeResponse(rsp)
-}
-
-// SubscribeWithResponse Subscribe to the newsletter, with or without an account
-//
-// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
-//
-// Corresponds with POST /subscriptions (the `Subscribe` operationId).
-func (c *ClientWithResponses) SubscribeWithResponse(ctx context.Context, params *SubscribeParams, body SubscribeJSONRequestBody, reqEditors ...RequestEditorFn) (*SubscribeResponse, error) {
-	rsp, err := c.Subscribe(ctx, params, body, reqEditors...)
-	if err != nil {
-		return nil, err
-	}
-	return ParseSubscribeResponse(rsp)
-}
-
-// ParseGetCartResponse parses an HTTP response from a GetCartWithResponse call
-func ParseGetCartResponse(rsp *http.Response) (*GetCartResponse, error) {
-	bodyBytes, err := io.ReadAll(rsp.Body)
-	defer func() { _ = rsp.Body.Close() }()
-	if err != nil {
-		return nil, err
-	}
-
-	response := &GetCartResponse{
-		Body:         bodyBytes,
-		HTTPResponse: rsp,
-	}
-
-	switch {
-	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest map[string]any
-		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
-			return nil, err
-		}
-		response.JSON200 = &dest
-
-	}
-
-	return response, nil
-}
-
-// ParseAddToCartResponse parses an HTTP response from a AddToCartWithResponse call
-func ParseAddToCartResponse(rsp *http.Response) (*AddToCartResponse, error) {
-	bodyBytes, err := io.ReadAll(rsp.Body)
-	defer func() { _ = rsp.Body.Close() }()
-	if err != nil {
-		return nil, err
-	}
-
-	response := &AddToCartResponse{
-		Body:         bodyBytes,
-		HTTPResponse: rsp,
-	}
-
-	switch {
-	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest map[string]any
-		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
-			return nil, err
-		}
-		response.JSON200 = &dest
-
-	}
-
-	return response, nil
-}
-
 // ParseListOrdersResponse parses an HTTP response from a ListOrdersWithResponse call
 func ParseListOrdersResponse(rsp *http.Response) (*ListOrdersResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -1537,32 +629,6 @@ func ParseListOrdersResponse(rsp *http.Response) (*ListOrdersResponse, error) {
 	}
 
 	response := &ListOrdersResponse{
-		Body:         bodyBytes,
-		HTTPResponse: rsp,
-	}
-
-	switch {
-	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest map[string]any
-		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
-			return nil, err
-		}
-		response.JSON200 = &dest
-
-	}
-
-	return response, nil
-}
-
-// ParseGetOrderResponse parses an HTTP response from a GetOrderWithResponse call
-func ParseGetOrderResponse(rsp *http.Response) (*GetOrderResponse, error) {
-	bodyBytes, err := io.ReadAll(rsp.Body)
-	defer func() { _ = rsp.Body.Close() }()
-	if err != nil {
-		return nil, err
-	}
-
-	response := &GetOrderResponse{
 		Body:         bodyBytes,
 		HTTPResponse: rsp,
 	}
@@ -1615,58 +681,6 @@ func ParseSearchProductsResponse(rsp *http.Response) (*SearchProductsResponse, e
 	}
 
 	response := &SearchProductsResponse{
-		Body:         bodyBytes,
-		HTTPResponse: rsp,
-	}
-
-	switch {
-	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest map[string]any
-		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
-			return nil, err
-		}
-		response.JSON200 = &dest
-
-	}
-
-	return response, nil
-}
-
-// ParsePurchaseResponse parses an HTTP response from a PurchaseWithResponse call
-func ParsePurchaseResponse(rsp *http.Response) (*PurchaseResponse, error) {
-	bodyBytes, err := io.ReadAll(rsp.Body)
-	defer func() { _ = rsp.Body.Close() }()
-	if err != nil {
-		return nil, err
-	}
-
-	response := &PurchaseResponse{
-		Body:         bodyBytes,
-		HTTPResponse: rsp,
-	}
-
-	switch {
-	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest map[string]any
-		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
-			return nil, err
-		}
-		response.JSON200 = &dest
-
-	}
-
-	return response, nil
-}
-
-// ParseSubscribeResponse parses an HTTP response from a SubscribeWithResponse call
-func ParseSubscribeResponse(rsp *http.Response) (*SubscribeResponse, error) {
-	bodyBytes, err := io.ReadAll(rsp.Body)
-	defer func() { _ = rsp.Body.Close() }()
-	if err != nil {
-		return nil, err
-	}
-
-	response := &SubscribeResponse{
 		Body:         bodyBytes,
 		HTTPResponse: rsp,
 	}
