@@ -15,10 +15,8 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/session"
 )

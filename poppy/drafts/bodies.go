@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
-
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 )
 

@@ -13,7 +13,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )

@@ -8,7 +8,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
-
 	"github.com/poppygo/poppy-go/session"
 )
 
