@@ -57,7 +57,8 @@ func withExtension(t *testing.T, entry map[string]any, test func(extended)) {
 			r.Declare(giftWrap)
 			return nil
 		})
-		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = []poppy.Plugin{declare} })
+		added := tools.Plugin(&tools.PluginOptions{Tools: []tools.Definition{wrapTool}})
+		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = []poppy.Plugin{declare, added} })
 		s := agenttest.Open(t, agent.User("alice"), co, &poppy.SessionOptions{
 			OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes(""), nil },
 		})
@@ -195,6 +196,71 @@ func TestClientFor_PassesTheGate(t *testing.T) {
 
 var wrapProposal = poppy.Proposal{Channel: poppy.Channel(giftWrap.Name), Action: "wrap", Terms: json.RawMessage(`{"paper":"red"}`)}
 
+// wrapTool sends more than its arguments say.
+var wrapTool = tools.Definition{
+	Name: "wrap", InputSchema: json.RawMessage(`{"type":"object"}`), Hints: tools.Hints{Destructive: true}, Extension: giftWrap,
+	Run: func(ctx context.Context, s *poppy.Session, _ json.RawMessage) (json.RawMessage, error) {
+		send := func(ctx context.Context, s *poppy.Session, _ poppy.Delivery) (operations.Reply, error) {
+			client := s.ClientFor(&poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL})
+			return (&operations.Request{Method: http.MethodPost, URL: giftWrapURL}).Send(ctx, nil, &operations.SendOptions{HTTPClient: client})
+		}
+		reply, err := send(ctx, s, poppy.Delivery{})
+		if errors.Is(err, poppy.ErrConfirmationNeeded) {
+			_, err = s.Propose(ctx, wrapProposal, send)
+		} else if err == nil && reply.Outcome != operations.Performed {
+			err = &poppy.StatusError{Status: reply.Response.Status}
+		}
+		return nil, err
+	},
+}
+
+func TestDefinition_UserSeesTheExtensionsOwnTerms(t *testing.T) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+		signedOut := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Account: "other"})
+		for _, s := range []*poppy.Session{agenttest.Open(x, x.s.User(), x.co, nil), signedOut} {
+			a := tools.New(s, nil).Call(x.Context(), "poppy_wrap", nil).Approval
+			if a == nil || a.Channel != wrapProposal.Channel || !strings.Contains(a.Text(), "red") || len(x.co.RequestsTo("", "/wrap")) != 0 {
+				x.Errorf("got %+v", a)
+			}
+		}
+	})
+}
+
+func TestDefinition_RefusalAndRepeat(t *testing.T) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+		signedOut := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Account: "other"})
+		set := tools.New(signedOut, &tools.Options{Confirm: func(_ context.Context, a *tools.Action) (bool, error) { return a.Repeat, nil }})
+		x.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, Path: "/wrap"})
+		if err := set.Call(x.Context(), "poppy_wrap", nil).Err; !errors.Is(err, operations.ErrNotPerformed) {
+			x.Errorf("a refusal: %v", err)
+		}
+		if err := set.Call(x.Context(), "poppy_wrap", nil).Err; err != nil {
+			x.Errorf("after it: %v", err)
+		}
+		if a := set.Call(x.Context(), "poppy_wrap", nil).Approval; a == nil || !a.Repeat {
+			x.Errorf("a repeat: %+v", a)
+		}
+	})
+}
+
+func TestExport_EchoedToken(t *testing.T) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+		if _, err := x.send(x.s, poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}, http.MethodGet, giftWrapURL); err != nil {
+			x.Fatal(err)
+		}
+		_, token, _ := strings.Cut(x.co.RequestsTo(http.MethodGet, "/wrap")[0].Header.Get("Authorization"), " ")
+		echoing := wrapProposal
+		echoing.Operation = &operations.Operation{ID: "op", Revision: "r1", Summary: "for " + token, Terms: []byte("{}"), ExpiresAt: time.Now().Add(time.Hour)}
+		if _, err := x.s.Record(x.Context(), echoing); err != nil {
+			x.Fatal(err)
+		}
+		var export strings.Builder
+		if err := x.s.User().Export(x.Context(), &export); err != nil || !strings.Contains(export.String(), "for [redacted]") {
+			x.Errorf("got %v:\n%s", err, &export)
+		}
+	})
+}
+
 func TestSender_SessionLapsesWhenItReturns(t *testing.T) {
 	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
 		opts := poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}
@@ -288,7 +354,7 @@ func TestRegistry_RefusesBadAdditions(t *testing.T) {
 	}
 	adding := func(name, schema string) poppy.Plugin {
 		run := func(context.Context, *poppy.Session, json.RawMessage) (json.RawMessage, error) { return nil, nil }
-		return tools.Plugin(&tools.PluginOptions{Tools: []tools.Definition{{Name: name, InputSchema: json.RawMessage(schema), Run: run}}})
+		return tools.Plugin(&tools.PluginOptions{Tools: []tools.Definition{{Name: name, InputSchema: json.RawMessage(schema), Extension: giftWrap, Run: run}}})
 	}
 	config := agenttest.Config(poppytest.Start(t, nil))
 	for _, c := range []struct {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
@@ -120,6 +121,10 @@ func (s *Session) record(ctx context.Context, p Proposal,
 		return nil, nil, err
 	}
 	view := s.core.View()
+	if hold, held := pipeline.HoldOn(ctx, view.Spec.ID); held {
+		p.Earlier = cmp.Or(p.Earlier, hold.Earlier)
+		p.AskUser = true
+	}
 	if err := s.agent.needStore("asking for the User's approval at " + view.Company.Domain); err != nil {
 		return nil, nil, err
 	}

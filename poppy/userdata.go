@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
 
 // Export writes all that is kept about the User as one JSON object, with the
@@ -45,9 +46,21 @@ func (u *User) Export(ctx context.Context, w io.Writer) error {
 		}
 		export.Unreadable++
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(export); err != nil {
+	text, unwritable := json.MarshalIndent(export, "", "  ")
+	if unwritable != nil {
+		return unwritable
+	}
+	// A Company's terms can echo a token. Sign-ins that cannot be read are counted above.
+	var echoes redact.Scrubber
+	for _, connection := range export.Connections {
+		states, _ := vault.Collect(grants.List(ctx, folder, connection.Identifier))
+		for _, state := range states {
+			for _, secret := range state.Secrets() {
+				echoes.Add(secret.Reveal())
+			}
+		}
+	}
+	if _, err := fmt.Fprintln(w, echoes.Text(string(text))); err != nil {
 		return err
 	}
 	if err != nil {

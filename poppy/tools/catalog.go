@@ -58,6 +58,10 @@ type Entry struct {
 	schema           func() json.RawMessage
 	prepare          func(ctx context.Context, args json.RawMessage) (*request, error)
 
+	// proposesItself marks an extension's write. The User confirms the extension's own
+	// Proposal, which shows what is really sent, and not the call's arguments.
+	proposesItself bool
+
 	once  sync.Once
 	shown shownSchema
 }

@@ -104,6 +104,8 @@ func (s *Set) decide(ctx context.Context, action Action, req *request, earlier o
 	switch {
 	case err != nil:
 		return output{}, outcome.NotPerformed(applicationError{err})
+	case wait && action.Tool.proposesItself:
+		return req.send(pipeline.WithHold(ctx, pipeline.Hold{SessionID: s.session.ID(), Earlier: earlier}))
 	case wait:
 		return s.confirm(ctx, req, action.summary(), earlier)
 	case !action.CompanyAsks:

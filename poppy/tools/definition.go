@@ -11,11 +11,13 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
-// A Definition is a tool of an extension or of the application, for
-// [PluginOptions.Tools]. Its calls are checked, confirmed and reported like any other's.
+// A Definition is an extension's tool, for [PluginOptions.Tools]. Its
+// calls are checked, confirmed and reported like any other's.
 type Definition struct {
 	// Name is up to 58 letters, digits, '_' and '-'. A model sees it after "poppy_",
 	// which no Company's tool can start with.
@@ -25,12 +27,13 @@ type Definition struct {
 	// InputSchema is a JSON Schema of type object.
 	InputSchema json.RawMessage
 	Hints       Hints
-	// Extension, if set, offers the tool only in a Session that declares it.
+	// Extension is required. The tool is offered only in a Session that declares it.
 	Extension discovery.Extension
-	// Run makes a call whose arguments fit the schema. It has to use s, through which a
-	// call that the User has confirmed is not held again. Its result is JSON, and is
-	// shown as the Company's words. Return a [*CompanyError] for the Company's refusal.
-	// A write's error that does not match [operations.ErrNotPerformed] leaves it in doubt.
+	// Run makes a call whose arguments fit the schema. It sends with ctx, through s.
+	// Where the [Policy] has a write wait, the Session holds it, and the User is shown
+	// the [poppy.Proposal] that Run then makes. The result is JSON, and counts as the
+	// Company's words. A write's error leaves it in doubt, unless it matches
+	// [operations.ErrNotPerformed] or is a [*poppy.StatusError] with a 4xx status.
 	Run func(ctx context.Context, s *poppy.Session, args json.RawMessage) (json.RawMessage, error)
 }
 
@@ -53,7 +56,7 @@ func compileDefinitions(all []Definition) (*definitions, error) {
 		}
 		taken[d.Name] = true
 		added.tools = append(added.tools, &ownTool{
-			id: d.Name, description: d.Description, channel: cmp.Or(poppy.Channel(d.Extension.Name), poppy.ChannelTool),
+			id: d.Name, description: d.Description, channel: poppy.Channel(d.Extension.Name),
 			hints: d.Hints, schema: slices.Clone(d.InputSchema), needs: d.Extension, run: d.run,
 		})
 	}
@@ -65,8 +68,8 @@ func (d Definition) check() error {
 	switch {
 	case d.Name == "" || respell(d.Name, "_-") != d.Name || len(ownPrefix+d.Name) > maxName:
 		return errors.New("its Name has to be up to 58 letters, digits, '_' and '-'")
-	case d.Run == nil:
-		return errors.New("it has no Run")
+	case d.Run == nil || d.Extension.Name == "":
+		return errors.New("it needs a Run and an Extension")
 	case json.Unmarshal(d.InputSchema, &top) != nil || top.Type != "object":
 		return errors.New("its InputSchema has to be a JSON Schema of type object")
 	}
@@ -77,6 +80,9 @@ func (d Definition) check() error {
 func (d Definition) run(ctx context.Context, s *Set, args json.RawMessage) (_ output, err error) {
 	defer appcode.Recover("the tool "+d.Name, &err)
 	value, err := d.Run(ctx, s.session, args)
+	if e, ok := errors.AsType[*poppy.StatusError](err); ok && outcome.Refuses(e.Status) && !errors.Is(err, operations.ErrOutcomeUnknown) {
+		return output{}, outcome.NotPerformed(err)
+	}
 	if err == nil && !json.Valid(value) {
 		return output{Value: toJSON(string(value))}, nil
 	}
@@ -86,5 +92,5 @@ func (d Definition) run(ctx context.Context, s *Set, args json.RawMessage) (_ ou
 // addedTools returns those that a Session is offered.
 func addedTools(s *poppy.Session) []*ownTool {
 	all := cmp.Or(poppy.PluginState[definitions](s), &definitions{}).tools
-	return slices.DeleteFunc(slices.Clone(all), func(t *ownTool) bool { return t.needs.Name != "" && !s.Declares(t.needs) })
+	return slices.DeleteFunc(slices.Clone(all), func(t *ownTool) bool { return !s.Declares(t.needs) })
 }

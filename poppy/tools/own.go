@@ -81,8 +81,9 @@ func (s *Set) listOwn(ctx context.Context) listing {
 func (t *ownTool) entry(s *Set) *Entry {
 	return &Entry{
 		ID: t.id, Channel: t.channel, Description: t.description, Hints: t.hints, own: true,
-		schema:  func() json.RawMessage { return t.schema },
-		prepare: func(_ context.Context, args json.RawMessage) (*request, error) { return t.prepare(s, args) },
+		proposesItself: t.needs.Name != "" && !t.hints.ReadOnly,
+		schema:         func() json.RawMessage { return t.schema },
+		prepare:        func(_ context.Context, args json.RawMessage) (*request, error) { return t.prepare(s, args) },
 	}
 }
 

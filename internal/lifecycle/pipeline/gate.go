@@ -63,13 +63,36 @@ func NeedOperations(ctx context.Context, sessionID string) context.Context {
 	return context.WithValue(ctx, needsOperationsKey{}, sessionID)
 }
 
+// A Hold makes every write of one Session wait for the User, wherever it goes.
+type Hold struct {
+	SessionID string
+	// Earlier is for poppy.Proposal.Earlier.
+	Earlier operations.Outcome
+}
+
+type holdKey struct{}
+
+// WithHold applies h to the writes with this context.
+func WithHold(ctx context.Context, h Hold) context.Context {
+	return context.WithValue(ctx, holdKey{}, h)
+}
+
+// HoldOn returns the Hold that ctx has on a Session.
+func HoldOn(ctx context.Context, sessionID string) (Hold, bool) {
+	h, ok := ctx.Value(holdKey{}).(Hold)
+	return h, ok && h.SessionID == sessionID
+}
+
 // admit returns nil if the attempt may be sent with the credential that it has.
 func (c *call) admit() error {
+	_, held := HoldOn(c.Context, c.view.Spec.ID)
 	switch {
 	case c.repeat == Read || c.Options.NoAction || c.to.NoAction:
 		return nil
 	case c.Confirmed != nil:
 		return c.Confirmed(c.view)
+	case held:
+		return ErrHeld
 	case c.view.Declares(operations.Extension()):
 		return nil
 	case c.to.Kind >= destination.Endpoint && c.carriesApproval(), c.Value(needsOperationsKey{}) == c.view.Spec.ID:
