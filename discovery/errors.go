@@ -1,7 +1,6 @@
 package discovery
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -9,25 +8,26 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // Why a discovery gave no Company. An error matches exactly one of these with [errors.Is].
 var (
 	// ErrNotFound means that the domain publishes no Poppy document. See [NotFoundError].
-	ErrNotFound = errors.New("no Poppy document")
+	ErrNotFound = problem.New("no Poppy document", "not_found", "{Company} does not offer Poppy. The domain has to be exact, with or without www.")
 	// ErrInvalid means that a document breaks a rule or a limit. See [InvalidError].
-	ErrInvalid = errors.New("invalid Poppy document")
+	ErrInvalid = problem.Invalid.New("invalid Poppy document")
 	// ErrUnsupportedVersion means that the Company serves no version that the
 	// Client speaks. See [UnsupportedVersionError].
-	ErrUnsupportedVersion = errors.New("unsupported Poppy version")
+	ErrUnsupportedVersion = problem.UnsupportedVersion.New("unsupported Poppy version")
 	// ErrUndetermined means that there was no telling, which is no evidence of
 	// absence. See [UndeterminedError].
-	ErrUndetermined = errors.New("discovery undetermined")
+	ErrUndetermined = problem.New("discovery undetermined", "undetermined", "There is no telling now what {company} offers. Try again later.")
 	// ErrBadDomain means that the input is not a domain. Nothing was sent.
-	ErrBadDomain = errors.New("not a domain")
+	ErrBadDomain = problem.New("not a domain", "bad_domain", "That is not a company's web address.")
 	// ErrNotAllowed means that [Client.Allow] or [Client.AllowPort] refused a
 	// domain. The error also wraps the one that Allow returned.
-	ErrNotAllowed = errors.New("not an allowed Company")
+	ErrNotAllowed = problem.NotAllowed.New("not an allowed Company")
 )
 
 // A NotFoundError means that the well-known URL answered 404 or 410, or with
@@ -44,6 +44,9 @@ type NotFoundError struct {
 func (e *NotFoundError) Error() string {
 	return fmt.Sprintf("%s does not offer Poppy: %s; check the domain, which must be exact, with or without www", e.Domain, e.reason())
 }
+
+// As serves poppy.Explain.
+func (e *NotFoundError) As(target any) bool { return problem.NoteAs(ErrNotFound, target, e.Domain) }
 
 func (e *NotFoundError) reason() string {
 	if e.Status/100 == 2 {
@@ -72,6 +75,9 @@ func (e *InvalidError) Error() string {
 	return fmt.Sprintf("%s cannot be used: %s; the Company has to %s", e.Domain, e.describe(), e.Mend)
 }
 
+// As serves poppy.Explain.
+func (e *InvalidError) As(target any) bool { return problem.NoteAs(ErrInvalid, target, e.Domain) }
+
 // Is matches [ErrInvalid].
 func (e *InvalidError) Is(target error) bool { return target == ErrInvalid }
 
@@ -98,6 +104,11 @@ func (e *UnsupportedVersionError) Error() string {
 	}
 	return fmt.Sprintf("%s Poppy %s, and this client speaks %s; %s", subject,
 		plaintext.Shorten(strings.Join(e.Offered, ", "), 80), strings.Join(e.Supported, ", "), remedy)
+}
+
+// As serves poppy.Explain.
+func (e *UnsupportedVersionError) As(target any) bool {
+	return problem.NoteAs(ErrUnsupportedVersion, target, e.Domain)
 }
 
 // Is matches [ErrUnsupportedVersion].
@@ -130,6 +141,11 @@ func (e *UndeterminedError) Error() string {
 		advice = "try again later"
 	}
 	return fmt.Sprintf("%s%s answered %d; %s", prefix, plaintext.Quote(e.URL), e.Status, advice)
+}
+
+// As serves poppy.Explain.
+func (e *UndeterminedError) As(target any) bool {
+	return problem.NoteAs(ErrUndetermined, target, e.Domain)
 }
 
 // Is matches [ErrUndetermined].

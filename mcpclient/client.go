@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -18,7 +19,7 @@ import (
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotOffered means that the Company lists no MCP server, or not that one.
-	ErrNotOffered = errors.New("no such MCP server")
+	ErrNotOffered = problem.NotOffered.New("no such MCP server")
 	// ErrUnsupportedVersion means that the server speaks only an MCP before 2025-06-18.
 	ErrUnsupportedVersion = mcpconn.ErrUnsupportedVersion
 )

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A ToolError is a result in which a tool reports its own failure.
@@ -22,6 +22,9 @@ type ToolError struct{ Result *mcp.CallToolResult }
 func (e *ToolError) Error() string {
 	return "the tool failed, saying " + plaintext.Quote(Text(e.Result))
 }
+
+// As serves poppy.Explain.
+func (*ToolError) As(target any) bool { return problem.CompanyError.Note(target, "") }
 
 // Call is [Client.CallTool] and then [Decode]. arguments is anything that
 // encodes as a JSON object, or nil.

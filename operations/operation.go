@@ -3,13 +3,12 @@ package operations
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -20,7 +19,7 @@ func Extension() discovery.Extension {
 
 // ErrMalformed means that a Company asked for approval of something that is no
 // valid operation. Nothing was performed, and there is nothing to approve.
-var ErrMalformed = errors.New("malformed operation")
+var ErrMalformed = problem.Invalid.New("malformed operation")
 
 // An Operation is one revision of the terms of an action that a Company has
 // not performed (§3). Everything in it is the Company's text.

@@ -3,7 +3,6 @@ package operations
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -74,7 +74,7 @@ type Response struct {
 
 // ErrIncomplete comes of reading a [Response] that is Incomplete. The outcome
 // stands, so do not repeat the action.
-var ErrIncomplete = errors.New("the Company answered, but the body of its response broke off, or was over the size limit or the time limit, or is no longer kept")
+var ErrIncomplete = problem.NoResult.New("the Company answered, but the body of its response broke off, or was over the size limit or the time limit, or is no longer kept")
 
 // HTTP returns r as the response to req. Reading an incomplete body fails
 // with [ErrIncomplete].

@@ -7,6 +7,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -31,6 +32,11 @@ func (e *ApprovalRequiredError) Error() string {
 		text += fmt.Sprintf(" (not on this instance: it came by the channel %q, and %v)", e.Approval.Channel, ErrNoPlugin)
 	}
 	return text
+}
+
+// As serves poppy.Explain.
+func (e *ApprovalRequiredError) As(target any) bool {
+	return problem.ApprovalRequired.NoteMark(target, e.Approval.Company)
 }
 
 // Is matches [operations.ErrNotPerformed].
@@ -73,6 +79,21 @@ func (e *NotPerformedError) Error() string {
 	return text + "the Company refused it"
 }
 
+// As serves poppy.Explain.
+func (e *NotPerformedError) As(target any) bool {
+	kind := problem.Failed
+	switch e.Approval.Reason {
+	case ReasonDenied:
+		kind = problem.ApprovalDenied
+	case ReasonExpired:
+		kind = problem.ApprovalExpired
+	case ReasonDeclined, ReasonRefused:
+		kind = problem.ApprovalDeclined
+	default:
+	}
+	return kind.NoteMark(target, e.Approval.Company)
+}
+
 // Is matches [operations.ErrNotPerformed].
 func (*NotPerformedError) Is(target error) bool { return target == operations.ErrNotPerformed }
 
@@ -105,6 +126,11 @@ func (e *OutcomeUnknownError) Error() string {
 		text += " (" + e.Err.Error() + ")"
 	}
 	return text + ": settle that approval, or check with the Company, before asking again"
+}
+
+// As serves poppy.Explain.
+func (e *OutcomeUnknownError) As(target any) bool {
+	return problem.Failed.NoteMark(target, e.Approval.Company)
 }
 
 // Is matches [operations.ErrOutcomeUnknown].

@@ -1,19 +1,20 @@
 package poppy
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // Errors to test for with [errors.Is], which reaches them through [net/url.Error].
 var (
+	// ErrNotOffered is matched by the ErrNotOffered of every channel.
+	ErrNotOffered = problem.ErrNotOffered
 	// ErrNotListed means that a URL is neither listed by the Company nor on its
 	// domain. Nothing was sent to it.
 	ErrNotListed = destination.ErrNotListed
@@ -28,13 +29,13 @@ var (
 	// ErrNotFound means that the User has nothing with an ID, or no longer.
 	ErrNotFound = vault.ErrNotFound
 	// ErrTooLate means that an approval is past being denied or resolved.
-	ErrTooLate = errors.New("cannot be changed")
+	ErrTooLate = problem.New("cannot be changed", "too_late", "It is too late to change that answer.")
 	// ErrNoPlugin means that a channel's Plugin is not in [Config.Plugins], and is
 	// needed: to send an approval that is given later, or to use UCP at all.
-	ErrNoPlugin = errors.New("its package's Plugin is not in Config.Plugins")
+	ErrNoPlugin = problem.Application.New("its package's Plugin is not in Config.Plugins")
 	// ErrWrongUser means that a sign-in link was opened, or finished, in a browser
 	// that is not its User's.
-	ErrWrongUser = errors.New("the browser is not that of the User who began this sign-in")
+	ErrWrongUser = problem.New("the browser is not that of the User who began this sign-in", "wrong_user", "This sign-in link is someone else's. Log in, and open your own.")
 	// ErrStoreUnavailable means that the store failed, or did not answer in time.
 	ErrStoreUnavailable = vault.ErrUnavailable
 	// ErrWrongKey means that none of [Config.SealingKeys] opens a record. The
@@ -79,6 +80,11 @@ func (e *SignInRequiredError) Error() string {
 		return text + ": they have just left that out, so ask again only if they wish"
 	}
 	return text + ": sign in, then make the request again"
+}
+
+// As serves poppy.Explain.
+func (e *SignInRequiredError) As(target any) bool {
+	return problem.SignInRequired.Note(target, e.Request.Company)
 }
 
 // Unwrap returns Err.

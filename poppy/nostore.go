@@ -1,14 +1,15 @@
 package poppy
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrNoStore means that an Agent without [Config.Store] was to sign a User in, or to
 // ask for their approval. A restart would forget a grant that has to be revoked, or
 // an action that may have been performed. Nothing was shown or sent.
-var ErrNoStore = errors.New("this Agent has no Config.Store")
+var ErrNoStore = problem.Application.New("this Agent has no Config.Store")
 
 func (a *Agent) needStore(what string) error {
 	if a.hasStore {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A StatusError is a Company's own answer with an HTTP status outside 2xx, as the
@@ -42,6 +43,9 @@ func (e *StatusError) Error() string {
 	}
 	return text
 }
+
+// As serves poppy.Explain.
+func (*StatusError) As(target any) bool { return problem.CompanyError.Note(target, "") }
 
 // Unwrap returns Err.
 func (e *StatusError) Unwrap() error { return e.Err }

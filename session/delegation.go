@@ -11,9 +11,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"github.com/poppygo/poppy-go/internal/wire/jws"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
+	"github.com/go-jose/go-jose/v4"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // ErrDelegationExpired means that a delegation can sign no more. Make another
 // with [Identity.Delegate]; the Session carries on under it.
-var ErrDelegationExpired = errors.New("the delegation has expired")
+var ErrDelegationExpired = problem.Application.New("the delegation has expired")
 
 // DelegationOptions adjust [Identity.Delegate].
 type DelegationOptions struct {

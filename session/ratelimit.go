@@ -3,6 +3,8 @@ package session
 import (
 	"fmt"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A RateLimitError means that a Company answered 429, or asked earlier for a
@@ -22,3 +24,6 @@ func (e *RateLimitError) Error() string {
 	}
 	return fmt.Sprintf("%s is limiting requests: try again in %v", e.Company, (e.RetryAfter + time.Second - 1).Truncate(time.Second))
 }
+
+// As serves poppy.Explain.
+func (e *RateLimitError) As(target any) bool { return problem.RateLimited.Note(target, e.Company) }

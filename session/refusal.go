@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
@@ -58,6 +59,9 @@ func (e *RefusalError) Error() string {
 	}
 	return text + ": " + e.advice()
 }
+
+// As serves poppy.Explain.
+func (e *RefusalError) As(target any) bool { return problem.Refused.Note(target, e.Company) }
 
 func (e *RefusalError) advice() string {
 	switch {

@@ -1,7 +1,6 @@
 package signin
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/session"
 )
 
@@ -19,32 +19,32 @@ import (
 var (
 	// ErrAgentRefused means that the Company does not accept this agent
 	// (invalid_client). Trying again does not help.
-	ErrAgentRefused = errors.New("the Company does not accept this agent")
+	ErrAgentRefused = problem.New("the Company does not accept this agent", "agent_refused", "{Company} does not accept this assistant.")
 	// ErrFlowRefused means that the Company refuses this agent sign-in, or this
 	// kind of it (unauthorized_client). Signed-out use still works.
-	ErrFlowRefused = errors.New("the Company refuses this agent this kind of sign-in")
+	ErrFlowRefused = problem.SignInUnavailable.New("the Company refuses this agent this kind of sign-in")
 	// ErrInvalidGrant means that the refresh token, code or credentials were
 	// refused (invalid_grant).
-	ErrInvalidGrant = errors.New("the refresh token, code or credentials were refused")
+	ErrInvalidGrant = problem.New("the refresh token, code or credentials were refused", "invalid_credentials", "{Company} did not accept the sign-in. Sign in again.")
 	// ErrInvalidTarget means that the issuer gives no token for that service
 	// (invalid_target). The Grant is still good for others.
-	ErrInvalidTarget = errors.New("the issuer gives no token for that service")
+	ErrInvalidTarget = problem.IssuerError.New("the issuer gives no token for that service")
 	// ErrInvalidScope means that the Company does not offer a scope that was
 	// asked for (invalid_scope).
-	ErrInvalidScope = errors.New("the Company does not offer a requested scope")
+	ErrInvalidScope = problem.New("the Company does not offer a requested scope", "invalid_scope", "{Company} does not offer the access that was asked for.")
 	// ErrDenied means that the User or the Company said no, or approved no scope.
-	ErrDenied = errors.New("the sign-in was declined")
+	ErrDenied = problem.New("the sign-in was declined", "sign_in_denied", "The sign-in to {company} was declined.")
 	// ErrExpired means that the sign-in was not finished in time.
-	ErrExpired = errors.New("the sign-in expired")
+	ErrExpired = problem.New("the sign-in expired", "sign_in_expired", "The sign-in to {company} was not finished in time.")
 	// ErrNoRefreshToken means that a sign-in gave no refresh token, or that there
 	// is none to use.
-	ErrNoRefreshToken = errors.New("no refresh token")
+	ErrNoRefreshToken = problem.IssuerError.New("no refresh token")
 	// ErrUnavailable means that the Company has no issuer, has turned off
 	// sign-in, or offers none of the flows given.
-	ErrUnavailable = errors.New("sign-in is not available")
+	ErrUnavailable = problem.SignInUnavailable.New("sign-in is not available")
 	// ErrMismatch means that a callback, [Pending] or [Grant] belongs to another
 	// sign-in, issuer or agent. Nothing was sent.
-	ErrMismatch = errors.New("it belongs to another sign-in, issuer or agent")
+	ErrMismatch = problem.New("it belongs to another sign-in, issuer or agent", "sign_in_mismatch", "That belongs to another sign-in. Start again.")
 )
 
 const noIssuer = "the Company has no issuer, so it offers no sign-in (§3.2): carry on signed out"
@@ -96,6 +96,9 @@ func (e *Error) Error() string {
 	}
 	return b.String()
 }
+
+// As serves poppy.Explain.
+func (e *Error) As(target any) bool { return problem.IssuerError.Note(target, e.Company) }
 
 // Unwrap returns the error's kind and its cause, where it has them.
 func (e *Error) Unwrap() []error {

@@ -1,11 +1,11 @@
 package conversation
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -13,19 +13,19 @@ import (
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotOffered means that the Company lists no Poppy conversation.
-	ErrNotOffered = errors.New("offers no conversation")
+	ErrNotOffered = problem.NotOffered.New("offers no conversation")
 	// ErrClosed means that the conversation takes no more messages.
-	ErrClosed = errors.New("the conversation is closed")
+	ErrClosed = problem.New("the conversation is closed", "conversation_closed", "The conversation is closed. Start a new one.")
 	// ErrDirectOpen means that the conversation waits for its Direct Conversation to close.
-	ErrDirectOpen = errors.New("a Direct Conversation is open")
+	ErrDirectOpen = problem.New("a Direct Conversation is open", "direct_conversation_open", "This conversation waits until the direct one with {company} has ended.")
 	// ErrStillWorking means that the Company did not finish its reply within
 	// [Options.ReplyTimeout]. [Conversation.Reply] waits for the rest.
-	ErrStillWorking = errors.New("is still replying")
+	ErrStillWorking = problem.New("is still replying", "still_replying", "{Company} is still replying. Look again later.")
 	// ErrStalled means that [Options.MaxFailures] reads in a row failed or got
 	// nowhere. Nothing is lost: reading again starts at the same place.
-	ErrStalled = errors.New("cannot be read now")
+	ErrStalled = problem.New("cannot be read now", "conversation_stalled", "The conversation with {company} cannot be read now. Look again later.")
 	// ErrBusy means that another call is reading this [Conversation].
-	ErrBusy = errors.New("another call is reading this conversation: while ranging over Events, use Send")
+	ErrBusy = problem.New("another call is reading this conversation: while ranging over Events, use Send", "conversation_busy", "The conversation is being read elsewhere. Look again later.")
 )
 
 // The codes of an [Error] (§8.13).
@@ -79,6 +79,16 @@ func (e *Error) Error() string {
 	return text
 }
 
+// As serves poppy.Explain.
+func (e *Error) As(target any) bool {
+	for _, known := range []error{ErrClosed, ErrDirectOpen, poppy.ErrNotFound} {
+		if e.Is(known) {
+			return problem.NoteAs(known, target, e.Company)
+		}
+	}
+	return problem.Refused.Note(target, e.Company)
+}
+
 // Is matches the error that the code stands for.
 func (e *Error) Is(target error) bool {
 	switch e.Code {
@@ -108,6 +118,9 @@ type UnconfirmedError struct {
 func (e *UnconfirmedError) Error() string {
 	return fmt.Sprintf("%s may have accepted the request (%v): resend it under the same ID", e.Company, e.Err)
 }
+
+// As serves poppy.Explain.
+func (e *UnconfirmedError) As(target any) bool { return problem.Failed.NoteMark(target, e.Company) }
 
 // Is matches [operations.ErrOutcomeUnknown].
 func (*UnconfirmedError) Is(target error) bool { return target == operations.ErrOutcomeUnknown }

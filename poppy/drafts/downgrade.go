@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A DowngradeError means that a Company serves 0.1 or 0.2 although a Session of
@@ -28,6 +29,9 @@ func (e *DowngradeError) Error() string {
 	return fmt.Sprintf("%s has gone back from Poppy %s to %s, which proves less about who is speaking; if the Company meant that, allow it with drafts.PluginOptions.AllowDowngrade",
 		e.Company, e.Seen, e.Offered)
 }
+
+// As serves poppy.Explain.
+func (e *DowngradeError) As(target any) bool { return problem.Downgraded.Note(target, e.Company) }
 
 // Is matches [discovery.ErrUnsupportedVersion].
 func (*DowngradeError) Is(target error) bool { return target == discovery.ErrUnsupportedVersion }

@@ -1,19 +1,19 @@
 package drafts
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/session"
 )
 
 // ErrUnfinished means that a Company was built on a text that had the number 0.3
 // before that draft was frozen. It is discovered, and its website can be used.
-var ErrUnfinished = errors.New("an unfinished text of Poppy 0.3, which is not supported")
+var ErrUnfinished = problem.UnsupportedVersion.New("an unfinished text of Poppy 0.3, which is not supported")
 
 // A headerSession is a Session in 0.3. It is signed as in 1.0.
 type headerSession struct {

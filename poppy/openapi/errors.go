@@ -1,20 +1,20 @@
 package openapi
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 var (
 	// ErrNotOffered means that the Company lists no OpenAPI description, or not the one named.
-	ErrNotOffered = errors.New("no such OpenAPI description")
+	ErrNotOffered = problem.NotOffered.New("no such OpenAPI description")
 	// ErrNoOperation means that no operation has the name, or that it is skipped.
-	ErrNoOperation = errors.New("no such operation")
+	ErrNoOperation = problem.UnknownTool.New("no such operation")
 	// ErrNoFile is what [CallOptions.OpenFile] returns for a name that it doesn't know.
-	ErrNoFile = errors.New("no such file")
+	ErrNoFile = problem.InvalidArguments.New("no such file")
 )
 
 // maxProblemsShown is how many problems the text of an [ArgumentError] spells out.
@@ -50,6 +50,9 @@ func (e *ArgumentError) Error() string {
 	return "nothing was sent; mend the arguments: " + strings.Join(parts, "; ")
 }
 
+// As serves poppy.Explain.
+func (*ArgumentError) As(target any) bool { return problem.InvalidArguments.Note(target, "") }
+
 // A ResultError means that the Company answered with success, so a write was
 // performed, but that the answer's body could not be read or decoded.
 type ResultError struct {
@@ -62,6 +65,9 @@ type ResultError struct {
 func (e *ResultError) Error() string {
 	return fmt.Sprintf("the call succeeded with status %d, so don't repeat a write, but its result is unreadable: %v", e.Response.Status, e.Err)
 }
+
+// As serves poppy.Explain.
+func (*ResultError) As(target any) bool { return problem.NoResult.Note(target, "") }
 
 // Unwrap returns the cause.
 func (e *ResultError) Unwrap() error { return e.Err }

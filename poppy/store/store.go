@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // Sizes that every Store accepts, and that no caller exceeds.
@@ -20,11 +21,11 @@ const PageBytes = 4 << 20
 
 // ErrConflict is matched by the error of a Swap that found another version
 // than the one it was given, and so changed nothing.
-var ErrConflict = errors.New("store: the record was changed by another writer")
+var ErrConflict = problem.StateUnavailable.New("store: the record was changed by another writer")
 
 // ErrNewerFormat is matched by the error for data that was written by a newer
 // release of this module. The data is left as it was.
-var ErrNewerFormat = errors.New("written by a newer release of poppy-go")
+var ErrNewerFormat = problem.StateUnavailable.New("written by a newer release of poppy-go")
 
 // A Version identifies one write of a record. Versions have no order. A key
 // never has the same Version twice, even after it was deleted or has expired.

@@ -2,7 +2,6 @@ package tasks
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
 )
@@ -19,15 +19,15 @@ import (
 var (
 	// ErrNotOffered means that the Company lists no tasks endpoint. Carry on as if
 	// it excluded nothing and had no skills.
-	ErrNotOffered = errors.New("no tasks endpoint is listed")
+	ErrNotOffered = problem.NotOffered.New("no tasks endpoint is listed")
 	// ErrNoFeedback means that the Company takes no reports in this Session.
-	ErrNoFeedback = errors.New("no feedback is taken")
+	ErrNoFeedback = problem.NotOffered.New("no feedback is taken")
 	// ErrInvalidReport means that a [Report] is empty or too long. It was not sent.
-	ErrInvalidReport = errors.New("invalid report")
+	ErrInvalidReport = problem.New("invalid report", "invalid_report", "The report is empty or too long.")
 	// ErrNoSkill means that the Company lists no skill of that name in this Session.
-	ErrNoSkill = errors.New("no such skill")
+	ErrNoSkill = problem.New("no such skill", "unknown_skill", "{Company} lists no skill of that name.")
 	// ErrDigest means that a skill's bytes are not those that the Company listed.
-	ErrDigest = errors.New("the digest does not match")
+	ErrDigest = problem.Invalid.New("the digest does not match")
 	// ErrUnsafe means that an archive has a path or a link that leaves the skill,
 	// two entries with one name, or an entry that is no file, folder or link.
 	ErrUnsafe = archive.ErrUnsafe

@@ -19,6 +19,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -48,6 +49,9 @@ type ExcludedError struct {
 func (e *ExcludedError) Error() string {
 	return fmt.Sprintf("%s lists %s as a task that it does not offer, so there is no need to report it", e.Company, plaintext.Quote(e.Task))
 }
+
+// As serves poppy.Explain.
+func (e *ExcludedError) As(target any) bool { return problem.NotOffered.Note(target, e.Company) }
 
 // A receipt is how a report ended that the Company has, or may have.
 type receipt struct {

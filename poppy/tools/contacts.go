@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -26,6 +27,9 @@ type FirstContactError struct {
 
 // Error names the domain.
 func (e *FirstContactError) Error() string { return "the User has not allowed " + e.Domain }
+
+// As serves poppy.Explain.
+func (e *FirstContactError) As(target any) bool { return problem.FirstContact.Note(target, e.Domain) }
 
 // Unwrap returns [discovery.ErrNotAllowed].
 func (e *FirstContactError) Unwrap() error { return discovery.ErrNotAllowed }

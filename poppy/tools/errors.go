@@ -2,12 +2,12 @@ package tools
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 )
@@ -15,9 +15,9 @@ import (
 // Errors to test for with [errors.Is].
 var (
 	// ErrNoTool means that a name is no tool's, is a skipped one's, or fits several.
-	ErrNoTool = errors.New("no such tool")
+	ErrNoTool = problem.UnknownTool.New("no such tool")
 	// ErrClosed means that Close has been called.
-	ErrClosed = errors.New("the tools have been closed")
+	ErrClosed = problem.Application.New("the tools have been closed")
 	// ErrNoFile is what [Options.OpenFile] returns for a name that it doesn't know.
 	ErrNoFile = openapi.ErrNoFile
 )
@@ -65,6 +65,9 @@ func (e *CompanyError) Error() string {
 	}
 	return fmt.Sprintf("%s answered with status %d %s", e.Company, e.Status, http.StatusText(e.Status))
 }
+
+// As serves poppy.Explain.
+func (e *CompanyError) As(target any) bool { return problem.CompanyError.Note(target, e.Company) }
 
 // Unwrap returns Err.
 func (e *CompanyError) Unwrap() error { return e.Err }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -87,3 +88,6 @@ func (e *MismatchError) Error() string {
 	}
 	return fmt.Sprintf("%s placed the order, but %s: show it to the User, and do not buy again", e.Company, difference)
 }
+
+// As serves poppy.Explain.
+func (e *MismatchError) As(target any) bool { return problem.OrderMismatch.Note(target, e.Company) }

@@ -9,19 +9,20 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrNotOffered means that the Company lists no UCP, or not the capability that a call needs.
-	ErrNotOffered = errors.New("not offered")
+	ErrNotOffered = problem.NotOffered.New("not offered")
 	// ErrBadProfile means that the Company's UCP profile is missing, malformed or in the wrong place.
-	ErrBadProfile = errors.New("its profile is unusable")
+	ErrBadProfile = problem.Invalid.New("its profile is unusable")
 	// ErrUnsupportedVersion means that the Company speaks none of the agent's UCP versions.
-	ErrUnsupportedVersion = errors.New("no shared version")
+	ErrUnsupportedVersion = problem.UnsupportedVersion.New("no shared version")
 	// ErrMalformed means that the Company's answer is not what UCP defines.
-	ErrMalformed = errors.New("a malformed answer")
+	ErrMalformed = problem.Invalid.New("a malformed answer")
 )
 
 func errNotListed(company *discovery.Company) error {
@@ -71,6 +72,9 @@ func (e *Error) Error() string {
 	return text
 }
 
+// As serves poppy.Explain.
+func (e *Error) As(target any) bool { return problem.CompanyError.Note(target, e.Company) }
+
 // Has reports whether one of the errors has a code, such as "out_of_stock".
 func (e *Error) Has(code string) bool {
 	return slices.ContainsFunc(e.Messages, func(m Message) bool { return m.Type == MessageError && m.Code == code })
@@ -116,6 +120,9 @@ func (e *ProtocolError) Error() string {
 	return text
 }
 
+// As serves poppy.Explain.
+func (e *ProtocolError) As(target any) bool { return problem.CompanyError.Note(target, e.Company) }
+
 // Unwrap returns a status outside 2xx, with the code, as a [*poppy.StatusError].
 func (e *ProtocolError) Unwrap() error {
 	if e.Status/100 == 2 {
@@ -154,6 +161,14 @@ func (e *CheckoutError) Error() string {
 		return text + " was not completed, and is still open"
 	}
 	return text + " has the status " + plaintext.Quote(string(e.Checkout.Status))
+}
+
+// As serves poppy.Explain.
+func (e *CheckoutError) As(target any) bool {
+	if e.Changed {
+		return problem.CheckoutChanged.Note(target, e.Company)
+	}
+	return problem.CheckoutNotReady.Note(target, e.Company)
 }
 
 // explain words a decoding error without Go's types.

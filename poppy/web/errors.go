@@ -1,10 +1,10 @@
 package web
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -13,22 +13,22 @@ import (
 var (
 	// ErrNotOffered means that the Company does not list its website, asks agents
 	// not to browse it, or has no browser join where one is needed.
-	ErrNotOffered = errors.New("not offered")
+	ErrNotOffered = problem.NotOffered.New("not offered")
 	// ErrBadInput means that a form cannot be sent with an [Input]. The error says why.
-	ErrBadInput = errors.New("the form cannot be sent")
+	ErrBadInput = problem.InvalidArguments.New("the form cannot be sent")
 	// ErrJoinFailed means that the site did not take the browser into the Session.
-	ErrJoinFailed = errors.New("browser join failed")
+	ErrJoinFailed = problem.New("browser join failed", "join_failed", "The website of {company} did not let this assistant's browser in.")
 	// ErrJoinPage means that a page is the one for joining a browser, whose code
 	// no caller may see (§6).
-	ErrJoinPage = errors.New("the browser join page is not for reading")
+	ErrJoinPage = problem.NotAllowed.New("the browser join page is not for reading")
 	// ErrUnscoped means that a signed-in browser would have the account's full
 	// power, and [BrowseOptions.AllowUnscoped] is not set.
-	ErrUnscoped = errors.New("a signed-in browser could do all that the account can")
+	ErrUnscoped = problem.New("a signed-in browser could do all that the account can", "unscoped", "A signed-in browser could do anything in your account at {company}, which has not been allowed.")
 	// ErrNoBrowser means that an action needs its Session's [Visit], and that this
 	// instance has none open.
-	ErrNoBrowser = errors.New("this instance has no browser open in that Session")
+	ErrNoBrowser = problem.New("this instance has no browser open in that Session", "no_browser", "The browser that this needs is no longer open.")
 	// ErrUserInControl means that the User has the browser, until [Visit.HandBack].
-	ErrUserInControl = errors.New("the User has control of the browser")
+	ErrUserInControl = problem.New("the User has control of the browser", "user_in_control", "You have the browser. Hand it back to go on.")
 )
 
 // A UserStepError means that a step is the User's to take, and that nothing was
@@ -50,6 +50,9 @@ func (e *UserStepError) Error() string {
 	}
 	return text + ": tell them so, and leave it undone"
 }
+
+// As serves poppy.Explain.
+func (*UserStepError) As(target any) bool { return problem.UserStep.Note(target, "") }
 
 // Is matches [operations.ErrNotPerformed].
 func (*UserStepError) Is(target error) bool { return target == operations.ErrNotPerformed }

@@ -3,6 +3,7 @@ package web
 import (
 	"errors"
 
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -51,6 +52,9 @@ type reworded struct {
 func (e *reworded) Error() string        { return e.text }
 func (e *reworded) Is(target error) bool { return errors.Is(e.cause, target) }
 func (e *reworded) As(target any) bool {
-	refusal, ok := target.(**session.RefusalError)
-	return ok && errors.As(e.cause, refusal)
+	switch target.(type) {
+	case **session.RefusalError, *problem.Report:
+		return errors.As(e.cause, target)
+	}
+	return false
 }

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cloudflare/circl/blindsign/blindrsa"
-
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
+	"github.com/cloudflare/circl/blindsign/blindrsa"
 )
 
 // variant is the one whose signatures verify as PS384. The randomized variants
@@ -63,3 +63,6 @@ func (e *Error) Error() string {
 	}
 	return text
 }
+
+// As serves poppy.Explain.
+func (*Error) As(target any) bool { return problem.Application.Note(target, "") }

@@ -1,13 +1,12 @@
 package mcpconn
 
 import (
-	"errors"
-
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrUnsupportedVersion means that a server speaks only an MCP that is too old (§7).
-var ErrUnsupportedVersion = errors.New("unsupported MCP version")
+var ErrUnsupportedVersion = problem.UnsupportedVersion.New("unsupported MCP version")
 
 // untrusted is an error whose text may hold the Company's.
 type untrusted struct{ error }

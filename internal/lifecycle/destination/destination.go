@@ -4,7 +4,6 @@ package destination
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -13,10 +12,11 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrNotListed means that a URL is neither listed by the Company nor on its domain.
-var ErrNotListed = errors.New("not a destination of this Session")
+var ErrNotListed = problem.New("not a destination of this Session", "not_listed", "That address, or one that it leads to, is not the company's.")
 
 // A Kind says what a request carries.
 type Kind int

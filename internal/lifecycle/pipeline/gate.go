@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -20,7 +21,7 @@ import (
 
 var (
 	// ErrHeld means that a write was not sent, and waits for the User's confirmation.
-	ErrHeld = errors.New("it needs the User's confirmation")
+	ErrHeld = problem.ApprovalRequired.New("it needs the User's confirmation")
 	// ErrNoOperations stops a request that was meant for a Session with Operations.
 	// A Company would ignore its approval, and act on whatever its terms are now.
 	ErrNoOperations = errors.New("the Company no longer takes approvals")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
@@ -36,7 +37,7 @@ type storedGeneration struct {
 
 var (
 	// ErrForgotten is the error for a write through a Path whose generation has ended.
-	ErrForgotten = errors.New("the User has been forgotten since this began: open a new Session if they have come back")
+	ErrForgotten = problem.New("the User has been forgotten since this began: open a new Session if they have come back", "forgotten", "Your data has been erased since this began. Start again.")
 	// ErrInUse means that something new was stored for a User during their erasure.
 	ErrInUse = errors.New("the User is still opening Sessions or signing in")
 )

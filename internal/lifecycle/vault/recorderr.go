@@ -1,17 +1,17 @@
 package vault
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 var (
 	// ErrNotFound means that the User has no record with an ID.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = problem.New("not found", "unknown_id", "There is nothing with that ID, or no longer.")
 	// ErrTooMany means that the User has as many open records as are allowed.
-	ErrTooMany = errors.New("too many are waiting")
+	ErrTooMany = problem.New("too many are waiting", "too_many_pending", "Too many requests are waiting for your answer. Answer some first.")
 )
 
 // NotFound returns the error for an ID that names no record of a kind.

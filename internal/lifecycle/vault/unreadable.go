@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // The two reasons why a record that the store has returned cannot be read.
 var (
 	// ErrDamaged is matched when no key and no release can read a record.
-	ErrDamaged = errors.New("a stored record is damaged")
+	ErrDamaged = problem.New("a stored record is damaged", "state_damaged", "Some of this assistant's saved data is damaged.")
 	// ErrLocked is matched when another key, or a newer release, may read it.
 	ErrLocked = errors.New("a stored record needs another key or release")
 )

@@ -16,19 +16,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
 var (
 	// ErrWrongKey is matched when a record cannot be opened with the keys given:
 	// it was sealed under another, was altered, or is not sealed as configured.
-	ErrWrongKey = errors.New("wrong sealing key")
+	ErrWrongKey = problem.New("wrong sealing key", "state_locked", "This assistant cannot unlock its saved data.")
 	// ErrUnavailable wraps every failure or timeout of the store.
-	ErrUnavailable = errors.New("the store is unavailable")
+	ErrUnavailable = problem.StateUnavailable.New("the store is unavailable")
 	// ErrNewerFormat is matched when a record comes from a newer release.
 	ErrNewerFormat = store.ErrNewerFormat
 	// ErrUnchanged is what the function given to [Update] returns to write nothing.
-	ErrUnchanged = errors.New("the record is unchanged")
+	ErrUnchanged = problem.Application.New("the record is unchanged")
 )
 
 // The top of the tree of keys.

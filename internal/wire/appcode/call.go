@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // An Error is what the application's code returned, or its panic. Its text is
@@ -15,6 +17,16 @@ import (
 type Error struct{ error }
 
 func (e *Error) Unwrap() error { return e.error }
+
+// As ends a [problem.Report] here, since what is further in may be about another call.
+func (e *Error) As(target any) bool {
+	report, ok := target.(*problem.Report)
+	if ok {
+		problem.Application.Note(report, "")
+		report.Application = e
+	}
+	return ok
+}
 
 // Mark returns err as an [*Error], or nil if it is nil.
 func Mark(err error) error {

@@ -2,16 +2,17 @@ package appcode
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrReentered is the answer to a call that would wait for itself.
-var ErrReentered = errors.New("a callback made this call, which needs the work that is waiting for that callback: make it after the callback has returned")
+var ErrReentered = problem.Application.New("a callback made this call, which needs the work that is waiting for that callback: make it after the callback has returned")
 
 // A work is something that other callers may wait for: a shared load, or what is
 // done under a lock or a lease.

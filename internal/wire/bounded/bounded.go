@@ -3,14 +3,15 @@
 package bounded
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrTooLarge is matched by every error about a size limit.
-var ErrTooLarge = errors.New("over the size limit")
+var ErrTooLarge = problem.New("over the size limit", "too_large", "The request or its answer is over a size limit.")
 
 // Exceeded returns the error for input, described by what, of more than limit bytes.
 func Exceeded(what string, limit int64) error {

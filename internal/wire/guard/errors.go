@@ -9,16 +9,17 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 var (
 	// ErrAddressRefused means that a host has no address that may be dialed (§3).
-	ErrAddressRefused = errors.New("address refused")
+	ErrAddressRefused = problem.NotAllowed.New("address refused")
 	// ErrHostRefused means that Config.VetHost refused a host, or that a request's
 	// Host header differed from its URL.
-	ErrHostRefused = errors.New("host refused")
+	ErrHostRefused = problem.NotAllowed.New("host refused")
 	// ErrNotHTTPS means that a URL is not a plain, absolute HTTPS URL (§3).
-	ErrNotHTTPS = errors.New("not a usable HTTPS URL")
+	ErrNotHTTPS = problem.NotAllowed.New("not a usable HTTPS URL")
 	// ErrTooManyRedirects means that Get reached GetOptions.MaxRedirects.
 	ErrTooManyRedirects = errors.New("too many redirects")
 
@@ -79,6 +80,7 @@ func sendFailed(u *url.URL, fate, cause error) error {
 
 func (e *sendError) Error() string        { return e.message }
 func (e *sendError) Is(target error) bool { return target == e.fate }
+func (*sendError) As(target any) bool     { return problem.Network.Note(target, "") }
 func (e *sendError) Unwrap() error        { return e.cause }
 
 // Timeout is for url.Error, which asks without unwrapping.

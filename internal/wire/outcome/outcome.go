@@ -5,6 +5,8 @@ package outcome
 import (
 	"errors"
 	"net/http"
+
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // The marks, which errors.Is finds.
@@ -76,6 +78,7 @@ func (m *marked) Error() string {
 	return m.cause.Error()
 }
 
+func (*marked) As(target any) bool     { return problem.Failed.NoteMark(target, "") }
 func (m *marked) Unwrap() error        { return m.cause }
 func (m *marked) Is(target error) bool { return target == m.mark }
 

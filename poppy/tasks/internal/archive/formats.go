@@ -16,10 +16,11 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // ErrUnsafe is matched by the error for an entry that no honest archive has.
-var ErrUnsafe = errors.New("unsafe archive")
+var ErrUnsafe = problem.Invalid.New("unsafe archive")
 
 // Limits bound what an archive unpacks to, with each link counted as a copy.
 type Limits struct {
