@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 const (
@@ -76,11 +77,11 @@ func (q *inquiry) discover(ctx context.Context) (*Company, error) {
 
 func (c *Client) allow(domain string) error {
 	if hasPort(domain) && (c.AllowPort == nil || !c.AllowPort(domain)) {
-		return fmt.Errorf("%s is %w: a port other than 443 has to be allowed on purpose (§3.1), as with AllowPort", plaintext.Quote(domain), ErrNotAllowed)
+		return problem.Errorf(domain, "%s is %w: a port other than 443 has to be allowed on purpose (§3.1), as with AllowPort", plaintext.Quote(domain), ErrNotAllowed)
 	}
 	if c.Allow != nil {
 		if err := c.Allow(domain); err != nil {
-			return fmt.Errorf("%s is %w: %w", plaintext.Quote(domain), ErrNotAllowed, err)
+			return problem.Errorf(domain, "%s is %w: %w", plaintext.Quote(domain), ErrNotAllowed, err)
 		}
 	}
 	return nil

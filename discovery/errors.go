@@ -22,7 +22,7 @@ var (
 	ErrUnsupportedVersion = problem.UnsupportedVersion.New("unsupported Poppy version")
 	// ErrUndetermined means that there was no telling, which is no evidence of
 	// absence. See [UndeterminedError].
-	ErrUndetermined = problem.New("discovery undetermined", "undetermined", "There is no telling now what {company} offers. Try again later.")
+	ErrUndetermined = problem.New("discovery undetermined", "undetermined", "There is no telling now what {company} offers.")
 	// ErrBadDomain means that the input is not a domain. Nothing was sent.
 	ErrBadDomain = problem.New("not a domain", "bad_domain", "That is not a company's web address.")
 	// ErrNotAllowed means that [Client.Allow] or [Client.AllowPort] refused a

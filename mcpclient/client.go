@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
@@ -103,9 +102,9 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	case opts.MaxPages < 0:
 		return nil, errors.New("mcpclient.Options.MaxPages cannot be negative")
 	case len(listed) == 0:
-		return nil, fmt.Errorf("%w: %s lists none", ErrNotOffered, company.Domain)
+		return nil, problem.Errorf(company.Domain, "%w: %s lists none", ErrNotOffered, company.Domain)
 	case opts.URL != "" && !slices.Contains(listed, opts.URL):
-		return nil, fmt.Errorf("%w: %s does not list %s, but lists %s", ErrNotOffered, company.Domain, plaintext.Quote(opts.URL), plaintext.Quote(listed[0]))
+		return nil, problem.Errorf(company.Domain, "%w: %s does not list %s, but lists %s", ErrNotOffered, company.Domain, plaintext.Quote(opts.URL), plaintext.Quote(listed[0]))
 	}
 
 	config := opts.forCalls()

@@ -34,7 +34,7 @@ func Call[T any](ctx context.Context, c *Client, name string, arguments any) (va
 		return value, err
 	}
 	if value, err = Decode[T](result); err != nil {
-		err = fmt.Errorf("%s at %s: %w", plaintext.Quote(name), c.domain(), err)
+		err = problem.Errorf(c.domain(), "%s at %s: %w", plaintext.Quote(name), c.domain(), err)
 	}
 	return value, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -69,7 +70,7 @@ func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Reque
 	if err != nil {
 		return s.failed(ctx, view, asked, err)
 	}
-	return s.adopt(ctx, view, asked, grant, "")
+	return problem.At(view.Company.Domain, s.adopt(ctx, view, asked, grant, ""))
 }
 
 // SignOut stops the use of the account, on every instance within 5 seconds, and
@@ -80,7 +81,7 @@ func (s *Session) SignOut(ctx context.Context) error {
 	if view.Account == nil {
 		return nil
 	}
-	return view.Account.SignOut(ctx, view)
+	return problem.At(view.Company.Domain, view.Account.SignOut(ctx, view))
 }
 
 // canSignIn returns nil if a sign-in can be started in view.

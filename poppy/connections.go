@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A Connection is a Company that knows the User by a lasting ID.
@@ -115,7 +116,7 @@ func (u *User) connectionsAt(ctx context.Context, domain string) ([]*Connection,
 	case len(found) > 0:
 		return found, nil
 	case unreadable == nil:
-		return nil, fmt.Errorf("a connection to %s was %w for this User", domain, ErrNotFound)
+		return nil, problem.Errorf(domain, "a connection to %s was %w for this User", domain, ErrNotFound)
 	case company == nil:
 		return nil, unreadable
 	}

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -52,7 +53,7 @@ func tooLate(e *approvals.Entry) error {
 	if e.Open() && e.Lease.Live() {
 		state = "it is being sent"
 	}
-	return fmt.Errorf("approval %s at %s %w: %s", e.ID, e.Session.Domain, ErrTooLate, state)
+	return problem.Errorf(e.Session.Domain, "approval %s at %s %w: %s", e.ID, e.Session.Domain, ErrTooLate, state)
 }
 
 // Approval returns the User's approval with an ID.

@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -95,7 +96,8 @@ func (u *User) Open(ctx context.Context, domain string, opts *SessionOptions) (*
 		core, err = u.agent.sessions.Open(ctx, u.name, u.agent.spec(domain, opts), opts.New)
 	}
 	if err != nil {
-		return nil, err
+		company, _ := discovery.ParseDomain(domain) // It is empty for what is no domain.
+		return nil, problem.At(company, err)
 	}
 	return u.agent.newSession(core, opts), nil
 }

@@ -312,7 +312,7 @@ func (a *app) inDoubt(e *poppy.OutcomeUnknownError) *failure {
 		what = "held back, as " + what + " before"
 	}
 	if e.Err != nil {
-		what += fmt.Sprintf(" (%v)", e.Err)
+		what += " (" + wording(e.Err) + ")"
 	}
 	next := "`" + a.suggest("approve", p.ID) + "` safely sends the same approval again"
 	if p.OperationID == "" {
@@ -324,7 +324,7 @@ func (a *app) inDoubt(e *poppy.OutcomeUnknownError) *failure {
 
 func (a *app) notPerformed(e *poppy.NotPerformedError) *failure {
 	p := e.Approval
-	f := fail(codeNotPerformed, "%w", e).with(object{"approval": p.ID, "reason": p.Reason})
+	f := fail(codeNotPerformed, "%s", wording(e)).with(object{"approval": p.ID, "reason": p.Reason})
 	if p.Decline != nil {
 		f.details["decline"] = p.Decline
 	}

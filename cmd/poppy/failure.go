@@ -1,16 +1,15 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"math"
-	"net"
 	"net/url"
-	"regexp"
+	"os"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -19,15 +18,12 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/tools"
-	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/poppygo/poppy-go/session"
-	"github.com/poppygo/poppy-go/signin"
 )
 
 // A code is the kind of a failure. Scripts rely on them: never change one, and
-// list each in docs/command.md.
+// list each in docs/command.md. Those not named here come from [poppy.Explain].
 type code string
 
 const (
@@ -45,22 +41,12 @@ const (
 	codeUnhealthy          code = "unhealthy"
 	codeViolations         code = "violations"
 
-	codeNotFound           code = "not_found"
-	codeInvalid            code = "invalid"
-	codeUnsupportedVersion code = "unsupported_version"
-	codeUndetermined       code = "undetermined"
-	codeNotAllowed         code = "not_allowed"
-	codeNotOffered         code = "not_offered"
-	codeNotConnected       code = "not_connected"
+	codeUndetermined code = "undetermined"
+	codeNotOffered   code = "not_offered"
+	codeNotConnected code = "not_connected"
 
 	codeSignInRequired     code = "sign_in_required"
-	codeSignInDenied       code = "sign_in_denied"
-	codeSignInExpired      code = "sign_in_expired"
-	codeSignInUnavailable  code = "sign_in_unavailable"
 	codeInvalidCredentials code = "invalid_credentials"
-	codeInvalidScope       code = "invalid_scope"
-	codeAgentRefused       code = "agent_refused"
-	codeIssuerError        code = "issuer_error"
 	codeInputEnded         code = "input_ended"
 
 	codeApprovalRequired     code = "approval_required"
@@ -69,17 +55,8 @@ const (
 	codeConfirmationRequired code = "confirmation_required"
 	codeTerminalRequired     code = "terminal_required"
 	codeUnknownApproval      code = "unknown_approval"
-	codeTooLate              code = "too_late"
-	codeTooManyPending       code = "too_many_pending"
 
-	codeUnknownTool         code = "unknown_tool"
-	codeInvalidArguments    code = "invalid_arguments"
 	codeUnknownConversation code = "unknown_conversation"
-	codeUnknownID           code = "unknown_id"
-	codeConversationClosed  code = "conversation_closed"
-	codeCompanyError        code = "company_error"
-	codeRefused             code = "refused"
-	codeRateLimited         code = "rate_limited"
 	codeTooLarge            code = "too_large"
 	codeTimeout             code = "timeout"
 	codeNetwork             code = "network"
@@ -140,7 +117,7 @@ func (a *app) describe(err error) *failure {
 	}
 	f := a.describeWait(err)
 	if f == nil {
-		f = fail(codeOf(err), "%w", err)
+		f = fail(codeOf(err), "%s", wording(err))
 	}
 	if e, ok := errors.AsType[*tools.CompanyError](err); ok {
 		if f.body, f.details["body"] = e.Body, e.Body; e.Status != 0 {
@@ -163,10 +140,7 @@ func (a *app) describeWait(err error) *failure {
 		return a.inDoubt(e)
 	}
 	if errors.Is(err, operations.ErrOutcomeUnknown) {
-		if strings.Contains(err.Error(), "check before repeating it") { // The advice is given once.
-			return fail(codeOutcomeUnknown, "%w", err)
-		}
-		return fail(codeOutcomeUnknown, "it is not known whether this was done, so check before you repeat it: %w", err)
+		return fail(codeOutcomeUnknown, "%s", wording(err))
 	}
 	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
 		return a.approvalRequired(e.Approval)
@@ -180,67 +154,49 @@ func (a *app) describeWait(err error) *failure {
 	return nil
 }
 
-// kinds gives errors their codes. The first that matches counts.
-var kinds = []struct {
-	matches func(error) bool
-	code    code
-}{
-	{is(context.Canceled), codeInterrupted},
-	{is(discovery.ErrBadDomain), codeUsage},
-	{is(state.ErrNotInitialized), codeNotInitialized},
-	{is(state.ErrOtherAgent), codeAlreadyInitialized},
-	{is(state.ErrDamaged, poppy.ErrDamaged), codeStateDamaged},
-	{is(state.ErrNoSealingKey, poppy.ErrWrongKey), codeStateLocked},
-	{is(poppy.ErrStoreUnavailable), codeStateUnavailable},
-	{is(discovery.ErrNotFound), codeNotFound},
-	{is(discovery.ErrInvalid, ucp.ErrBadProfile), codeInvalid},
-	{is(discovery.ErrUnsupportedVersion, ucp.ErrUnsupportedVersion), codeUnsupportedVersion},
-	{is(discovery.ErrUndetermined), codeUndetermined},
-	{is(discovery.ErrNotAllowed, poppy.ErrNotListed, poppy.ErrAddressRefused), codeNotAllowed},
-	{is(conversation.ErrNotOffered, ucp.ErrNotOffered), codeNotOffered},
-	{is(conversation.ErrClosed), codeConversationClosed},
-	{is(tools.ErrNoTool), codeUnknownTool},
-	{isA[*tools.ArgumentError], codeInvalidArguments},
-	{isA[*session.RateLimitError], codeRateLimited},
-	{isA[*tools.CompanyError], codeCompanyError},
-	{isA[*ucp.Error], codeCompanyError},
-	{is(signin.ErrDenied), codeSignInDenied},
-	{is(signin.ErrExpired), codeSignInExpired},
-	{is(signin.ErrUnavailable, signin.ErrFlowRefused), codeSignInUnavailable},
-	{is(signin.ErrInvalidGrant), codeInvalidCredentials},
-	{is(signin.ErrInvalidScope), codeInvalidScope},
-	{is(signin.ErrAgentRefused), codeAgentRefused},
-	{is(poppy.ErrNotFound), codeUnknownID},
-	{is(poppy.ErrTooLate), codeTooLate},
-	{is(poppy.ErrTooMany), codeTooManyPending},
-	{is(poppy.ErrTooLarge, textfile.ErrTooLarge), codeTooLarge},
-	{isA[*session.RefusalError], codeRefused},
-	{isA[*conversation.Error], codeRefused},
-	{is(operations.ErrMalformed, ucp.ErrMalformed), codeInvalid},
-	{is(context.DeadlineExceeded, conversation.ErrStillWorking, conversation.ErrStalled), codeTimeout},
-	{isA[*url.Error], codeNetwork},
-	{isA[*net.OpError], codeNetwork},
-	{isA[*signin.Error], codeIssuerError},
+// renamedCodes are those of [poppy.Explain] for which the command has another.
+var renamedCodes = map[string]code{
+	"application_error":        codeFailed,
+	"bad_domain":               codeUsage,
+	"conversation_stalled":     codeTimeout,
+	"direct_conversation_open": "refused",
+	"not_listed":               "not_allowed",
+	"still_replying":           codeTimeout,
 }
 
 func codeOf(err error) code {
-	for _, kind := range kinds {
-		if kind.matches(err) {
-			return kind.code
-		}
+	explained := poppy.Explain(err).Code
+	c := cmp.Or(renamedCodes[explained], code(explained))
+	switch {
+	case c == codeInterrupted:
+	case errors.Is(err, state.ErrNotInitialized):
+		return codeNotInitialized
+	case errors.Is(err, state.ErrOtherAgent):
+		return codeAlreadyInitialized
+	case errors.Is(err, state.ErrDamaged):
+		return codeStateDamaged
+	case errors.Is(err, state.ErrNoSealingKey):
+		return codeStateLocked
+	case errors.Is(err, textfile.ErrTooLarge):
+		return codeTooLarge
+	case errors.Is(err, discovery.ErrUndetermined): // even if a rate limit is the cause
+		return codeUndetermined
+	case c == codeFailed && isA[*url.Error](err):
+		return codeNetwork
 	}
-	return codeFailed
+	return c
 }
 
-func is(targets ...error) func(error) bool {
-	return func(err error) bool {
-		for _, target := range targets {
-			if errors.Is(err, target) {
-				return true
-			}
-		}
-		return false
+// wording returns an error's own text, which has the details, or else its sentence for
+// a person. The text about a limit names a Go field, which no one at this command can set.
+func wording(err error) string {
+	problem := poppy.Explain(err)
+	overSize := errors.Is(err, poppy.ErrTooLarge) && !errors.Is(err, discovery.ErrInvalid)
+	overTime := errors.Is(err, os.ErrDeadlineExceeded) || codeOf(err) == codeTimeout
+	if overSize || overTime || problem.Code == "downgraded" || problem.Outcome == operations.Unknown {
+		return problem.Message
 	}
+	return err.Error()
 }
 
 func isA[E error](err error) bool {
@@ -249,9 +205,9 @@ func isA[E error](err error) bool {
 }
 
 func (a *app) report(f *failure) {
-	message := withoutSettings(strings.TrimSpace(f.Error()))
-	if f.code == codeInterrupted {
-		message = "interrupted"
+	message := "interrupted"
+	if f.code != codeInterrupted {
+		message = strings.TrimSpace(f.Error())
 	}
 	switch {
 	case f == errReported:
@@ -267,14 +223,6 @@ func (a *app) report(f *failure) {
 		}
 	}
 }
-
-// The library's errors name the Go field that changes a limit: in brackets, or in a clause of advice.
-const setting = `\b(?:\w*Options|Limits|Client)\.[A-Z]\w+`
-
-var settingMention = regexp.MustCompile(` \([^()]*` + setting + `[^()]*\)|[;:] [^;:]*\b(?:raise|allow it with) [\w.]*` + setting + `[^;:]*`)
-
-// withoutSettings drops those, since no one at this command can set one.
-func withoutSettings(message string) string { return settingMention.ReplaceAllString(message, "") }
 
 // readable returns a JSON string's text, and any other value indented.
 func readable(value json.RawMessage) string {

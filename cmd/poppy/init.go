@@ -115,7 +115,7 @@ func (a *app) checkInit(clientID, name, out string, folder state.Folder) error {
 		return err
 	}
 	if _, err := a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, out); err != nil {
-		return usagef("%s", strings.NewReplacer("poppy: ", "", "agent identity: ", "", "ClientID", "--client-id").Replace(err.Error()))
+		return usagef("--client-id or --name cannot be used: %w", err)
 	}
 	switch rel, err := filepath.Rel(resolved(out), resolved(string(folder.Dir))); {
 	case rel == ".":

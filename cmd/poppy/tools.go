@@ -73,6 +73,13 @@ func effect(h tools.Hints) any {
 	return "writes"
 }
 
+func whySkipped(s tools.Skipped) string {
+	if s.Err == nil {
+		return s.Reason
+	}
+	return wording(s.Err)
+}
+
 func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 	if a.console.JSON {
 		all, skipped := []listedTool{}, []object{}
@@ -80,7 +87,7 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 			all = append(all, listed(e))
 		}
 		for _, s := range catalog.Skipped {
-			skipped = append(skipped, object{"name": s.Name, "channel": s.Channel, "reason": withoutSettings(s.Reason)})
+			skipped = append(skipped, object{"name": s.Name, "channel": s.Channel, "reason": whySkipped(s)})
 		}
 		a.console.Emit(object{"tools": all, "skipped": skipped})
 		return
@@ -91,7 +98,7 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 		rows = append(rows, console.Row{e.Name, e.Channel, effect(e.Hints), console.Prose(summary)})
 	}
 	for _, s := range catalog.Skipped {
-		skipped = append(skipped, console.Row{s.Name, withoutSettings(s.Reason)})
+		skipped = append(skipped, console.Row{s.Name, whySkipped(s)})
 	}
 	a.console.Table(rows, "TOOL", "CHANNEL", "EFFECT", "DESCRIPTION")
 	if slices.ContainsFunc(catalog.Entries, func(e *tools.Entry) bool { return e.Hints.Destructive }) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"html/template"
 	"log"
+	"log/slog"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/operations"
@@ -113,7 +114,8 @@ func (a *assistant) show(w http.ResponseWriter, r *http.Request, problem error) 
 				p.Link, err = user.SignInLink(r.Context(), needed.Request.ID)
 			}
 			if err != nil && p.Problem == "" {
-				p.Problem = err.Error()
+				slog.WarnContext(r.Context(), "a request failed", "error", err)
+				p.Problem = poppy.Explain(err).Message
 			}
 		}
 	}

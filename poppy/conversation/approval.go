@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -66,7 +67,7 @@ func (g *gathering) decideTerms(ctx context.Context, act bool) (sent bool) {
 	for _, m := range messages {
 		switch {
 		case errors.Is(m.TermsErr, operations.ErrMalformed):
-			g.errs = append(g.errs, outcome.NotPerformed(fmt.Errorf("%s asked for approval of a %w", g.client.domain(), m.TermsErr)))
+			g.errs = append(g.errs, outcome.NotPerformed(problem.Errorf(g.client.domain(), "%s asked for approval of a %w", g.client.domain(), m.TermsErr)))
 		case m.TermsErr != nil:
 			g.errs = append(g.errs, m.TermsErr)
 		case m.Operation != nil && newest[m.Operation.ID] == m && !g.decided[m.ApprovalID]:

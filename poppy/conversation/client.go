@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -82,9 +82,9 @@ func (c *Client) listed(endpoint string) (string, error) {
 	case i >= 0:
 		return protocols[i].Endpoint, nil
 	case endpoint != "":
-		return "", fmt.Errorf("%s %w at %s", c.domain(), ErrNotOffered, plaintext.Quote(endpoint))
+		return "", problem.Errorf(c.domain(), "%s %w at %s", c.domain(), ErrNotOffered, plaintext.Quote(endpoint))
 	}
-	return "", fmt.Errorf("%s %w: use its APIs or its website", c.domain(), ErrNotOffered)
+	return "", problem.Errorf(c.domain(), "%s %w: use its APIs or its website", c.domain(), ErrNotOffered)
 }
 
 // Start starts a conversation with a message, and returns once the Company has

@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A Conversation is one conversation, and a place in its events. It has no
@@ -145,7 +146,7 @@ func (c *Conversation) post(ctx context.Context, req *Request) error {
 func (c *Conversation) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		if !c.reading.CompareAndSwap(false, true) {
-			yield(nil, ErrBusy)
+			yield(nil, problem.At(c.client.domain(), ErrBusy))
 			return
 		}
 		defer c.reading.Store(false)

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
-
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -108,7 +108,7 @@ func (c *Context) members(company *discovery.Company) (map[string]any, error) {
 func (c *Client) messageRequest(req Request, m Outgoing, cursor string) (*Request, error) {
 	message, err := m.wire(c.session.Company())
 	if err != nil {
-		return nil, outcome.NotPerformed(fmt.Errorf("the message was not sent to %s: %w", c.domain(), err))
+		return nil, outcome.NotPerformed(problem.Errorf(c.domain(), "the message was not sent to %s: %w", c.domain(), err))
 	}
 	// A message that the caller may send again has to come out the same (§8.3).
 	if m.Author == AI && m.ID == "" {
@@ -116,7 +116,7 @@ func (c *Client) messageRequest(req Request, m Outgoing, cursor string) (*Reques
 	}
 	req.ID = cmp.Or(m.ID, newRequestID())
 	if req.Body, err = req.encode(message, ""); err != nil {
-		return nil, outcome.NotPerformed(fmt.Errorf("the message was not sent to %s: %w", c.domain(), err))
+		return nil, outcome.NotPerformed(problem.Errorf(c.domain(), "the message was not sent to %s: %w", c.domain(), err))
 	}
 	return &req, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -147,11 +148,11 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	case ctx.Err() != nil:
 		return end, ctx.Err()
 	case !ok:
-		return end, fmt.Errorf("reading the conversation with %s: %w", r.client.domain(), err)
+		return end, problem.Errorf(r.client.domain(), "reading the conversation with %s: %w", r.client.domain(), err)
 	}
 	r.caughtUp = false
 	if r.failures++; r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
-		return end, fmt.Errorf("the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
+		return end, problem.Errorf(r.client.domain(), "the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
 	}
 	return end, clock.Pause(ctx, max(clock.AtLeast(set.retryAfter), clock.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
 }

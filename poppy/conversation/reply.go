@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -91,7 +91,7 @@ func ReadResponse(response *operations.Response) (*Reply, error) {
 // if the message was not accepted, or not known to be.
 func (c *Conversation) Ask(ctx context.Context, m Outgoing) (*Reply, error) {
 	if !c.reading.CompareAndSwap(false, true) {
-		return nil, outcome.NotPerformed(ErrBusy)
+		return nil, outcome.NotPerformed(problem.At(c.client.domain(), ErrBusy))
 	}
 	defer c.reading.Store(false)
 	if _, err := c.Send(ctx, m); err != nil {
@@ -117,7 +117,7 @@ func (c *Conversation) Await(ctx context.Context) (*Reply, error) { return c.exc
 
 func (c *Conversation) exclusively(ctx context.Context, await bool) (*Reply, error) {
 	if !c.reading.CompareAndSwap(false, true) {
-		return &Reply{State: c.State(), Incomplete: true}, ErrBusy
+		return &Reply{State: c.State(), Incomplete: true}, problem.At(c.client.domain(), ErrBusy)
 	}
 	defer c.reading.Store(false)
 	return c.gather(ctx, await)
@@ -179,9 +179,9 @@ func (r *reader) finish(ctx context.Context) error {
 	case err == nil || ctx.Err() != nil || limited.Err() == nil:
 		return err
 	case r.failures > 0:
-		return fmt.Errorf("the conversation with %s %w: its reads failed for %v, so try again later", r.client.domain(), ErrStalled, timeout)
+		return problem.Errorf(r.client.domain(), "the conversation with %s %w: its reads failed for %v, so try again later", r.client.domain(), ErrStalled, timeout)
 	}
-	return fmt.Errorf("%s %w after %v: read again for the rest", r.client.domain(), ErrStillWorking, timeout)
+	return problem.Errorf(r.client.domain(), "%s %w after %v: read again for the rest", r.client.domain(), ErrStillWorking, timeout)
 }
 
 // meetNeed reports whether it has met a need for the account.

@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -88,7 +89,7 @@ func (c *Client) post(ctx context.Context, req *Request, effect poppy.Effect) (i
 	silence := time.AfterFunc(c.opts.IdleTimeout, cancel)
 	body, err := bounded.ReadAll(resp.Body, c.session.Limits().ResponseBytes, "the answer")
 	if !silence.Stop() {
-		err = fmt.Errorf("it is over the time limit of %v (Options.IdleTimeout)", c.opts.IdleTimeout)
+		err = problem.Timeout.New(fmt.Sprintf("it is over the time limit of %v (Options.IdleTimeout)", c.opts.IdleTimeout))
 	}
 	if req.ConversationID != "" {
 		return req.ConversationID, 0, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -111,7 +112,7 @@ func (c *Client) resumeOrAdopt(ctx context.Context, endpoint, id, parentID strin
 func (c *Client) stored(ctx context.Context, id string) (*Saved, error) {
 	saved, err := c.records().Get(ctx, id)
 	if err != nil {
-		return nil, fmt.Errorf("resuming a conversation with %s: %w", c.domain(), err)
+		return nil, problem.Errorf(c.domain(), "resuming a conversation with %s: %w", c.domain(), err)
 	}
 	return saved, nil
 }

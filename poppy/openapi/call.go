@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -196,5 +197,5 @@ func markStatus(write bool, answer *http.Response, err error) error {
 }
 
 func (c *Client) failed(what string, err error) error {
-	return fmt.Errorf("%s at %s: %w", label(what), c.company, err)
+	return problem.Errorf(c.company, "%s at %s: %w", label(what), c.company, err)
 }

@@ -1,11 +1,11 @@
 package openapi
 
 import (
-	"fmt"
 	"iter"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // A Client calls a Company's operations within one Session. It is safe for
@@ -54,7 +54,7 @@ func (c *Client) Operation(name string) (*Operation, error) {
 	case err == nil:
 		return op, nil
 	case len(c.unread) > 0:
-		return nil, fmt.Errorf("%s: %w (it may be in a description that failed to load: %s)", c.company, err, c.unread[0].Reason)
+		return nil, problem.Errorf(c.company, "%s: %w (it may be in a description that failed to load: %s)", c.company, err, c.unread[0].Reason)
 	}
-	return nil, fmt.Errorf("%s: %w", c.company, err)
+	return nil, problem.Errorf(c.company, "%s: %w", c.company, err)
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -32,7 +32,7 @@ func (c *Client) load(ctx context.Context, urls []string, describe func(context.
 				catalogs[i], errs[i] = descriptions.Derive(d, func(d *descriptions.Description) (*catalog, error) {
 					found, err := readCatalog(d, api)
 					if err != nil {
-						return nil, fmt.Errorf("the OpenAPI description of %s at %s: %w", c.company, plaintext.Quote(api), err)
+						return nil, problem.Errorf(c.company, "the OpenAPI description of %s at %s: %w", c.company, plaintext.Quote(api), err)
 					}
 					return found, nil
 				})

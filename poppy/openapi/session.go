@@ -3,13 +3,13 @@ package openapi
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -31,13 +31,13 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	urls := listedURLs(company)
 	switch {
 	case len(urls) == 0:
-		return nil, fmt.Errorf("%w: %s lists none", ErrNotOffered, company.Domain)
+		return nil, problem.Errorf(company.Domain, "%w: %s lists none", ErrNotOffered, company.Domain)
 	case picked == "":
 		return open(ctx, s, urls)
 	case slices.Contains(urls, picked):
 		return open(ctx, s, []string{picked})
 	}
-	return nil, fmt.Errorf("%w: %s does not list %s", ErrNotOffered, company.Domain, plaintext.Quote(picked))
+	return nil, problem.Errorf(company.Domain, "%w: %s does not list %s", ErrNotOffered, company.Domain, plaintext.Quote(picked))
 }
 
 func listedURLs(company *discovery.Company) []string {

@@ -2,7 +2,6 @@ package tasks
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -87,7 +86,7 @@ func (c *Client) domain() string { return c.session.Company().Domain }
 func (c *Client) endpoint() (string, error) {
 	company := c.session.Company()
 	if company.TasksEndpoint == "" {
-		return "", fmt.Errorf("%w by %s", ErrNotOffered, company.Domain)
+		return "", problem.Errorf(company.Domain, "%w by %s", ErrNotOffered, company.Domain)
 	}
 	return company.TasksEndpoint, nil
 }

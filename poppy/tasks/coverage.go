@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -98,7 +99,7 @@ func (c *Client) current(ctx context.Context) (*Coverage, coverageKey, error) {
 			return c.fetchCoverage(ctx, endpoint)
 		})
 		if err != nil {
-			return nil, key, fmt.Errorf("reading the tasks of %s: %w", c.domain(), err)
+			return nil, key, problem.Errorf(c.domain(), "reading the tasks of %s: %w", c.domain(), err)
 		}
 		if c.session.SID() == key.sid {
 			return coverage, key, nil

@@ -88,7 +88,7 @@ func (c *Client) Report(ctx context.Context, r Report) (*operations.Alternative,
 	if !outcome.IsNotPerformed(err) {
 		err = outcome.Unknown(err)
 	}
-	return nil, fmt.Errorf("sending feedback to %s: %w", c.domain(), err)
+	return nil, problem.Errorf(c.domain(), "sending feedback to %s: %w", c.domain(), err)
 }
 
 // feedbackEndpoint returns where r goes, if it is to go at all.
@@ -108,7 +108,7 @@ func (c *Client) feedbackEndpoint(ctx context.Context, r Report) (string, error)
 		}
 	}
 	if !coverage.TakesFeedback {
-		return "", fmt.Errorf("%w by %s", ErrNoFeedback, c.domain())
+		return "", problem.Errorf(c.domain(), "%w by %s", ErrNoFeedback, c.domain())
 	}
 	return coverage.feedback, ctx.Err()
 }

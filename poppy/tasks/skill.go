@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks/internal/archive"
 	"golang.org/x/text/encoding/unicode"
@@ -68,7 +69,7 @@ func (c *Client) openSkill(ctx context.Context, name string, fresh bool) (*Skill
 	}
 	i := slices.IndexFunc(coverage.Skills, func(info SkillInfo) bool { return info.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("%w: %s lists none named %s", ErrNoSkill, c.domain(), plaintext.Quote(name))
+		return nil, problem.Errorf(c.domain(), "%w: %s lists none named %s", ErrNoSkill, c.domain(), plaintext.Quote(name))
 	}
 	info := coverage.Skills[i]
 	skill, err := c.skills.Get(ctx, info, func(ctx context.Context, _ *cache.Entry[*Skill]) (cache.Entry[*Skill], error) {
@@ -78,7 +79,7 @@ func (c *Client) openSkill(ctx context.Context, name string, fresh bool) (*Skill
 		c.coverage.Invalidate(key)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the skill %s of %s cannot be used: %w", plaintext.Quote(name), c.domain(), err)
+		return nil, problem.Errorf(c.domain(), "the skill %s of %s cannot be used: %w", plaintext.Quote(name), c.domain(), err)
 	}
 	return skill, nil
 }

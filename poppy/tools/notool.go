@@ -40,7 +40,7 @@ func (e *noToolError) Error() string {
 
 func (e *noToolError) Unwrap() []error {
 	if failure := e.listingFailure(); failure != nil {
-		return []error{ErrNoTool, discovery.ErrUndetermined, failure}
+		return []error{discovery.ErrUndetermined, ErrNoTool, failure}
 	}
 	return []error{ErrNoTool}
 }

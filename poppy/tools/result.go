@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -213,7 +214,7 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 }
 
 func (w *writer) failure(err error) *Result {
-	r := &Result{Err: err, SignIn: signInIn(err)}
+	r := &Result{Err: problem.At(w.company, err), SignIn: signInIn(err)}
 	if e, ok := ofThisCall[*CompanyError](err); ok {
 		if e.Body, e.Message = w.value(e.Body), w.text(e.Message); w.blind {
 			e.Body, e.Message = null, ""

@@ -17,6 +17,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/dunglas/httpsfv"
 	"github.com/google/uuid"
@@ -131,7 +132,7 @@ func (c *Client) need(a *agreement, capability Capability) error {
 	if a.has(capability) {
 		return nil
 	}
-	return outcome.NotPerformed(fmt.Errorf("%s is %w by %s: %s", capability, ErrNotOffered, c.domain(), a.unavailable[capability]))
+	return outcome.NotPerformed(problem.Errorf(c.domain(), "%s is %w by %s: %s", capability, ErrNotOffered, c.domain(), a.unavailable[capability]))
 }
 
 // destination makes the service an endpoint of the Session (UCP §2). It takes a
@@ -175,7 +176,7 @@ func (x *exchange) request(ctx context.Context, method string, u *url.URL, body 
 	resp, err := x.http.Do(req)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		// The URL is left out: a cart's ID can be all that guards it.
-		err = fmt.Errorf("%s at %s: %w", x.tool, x.client.domain(), wrapped.Err)
+		err = problem.Errorf(x.client.domain(), "%s at %s: %w", x.tool, x.client.domain(), wrapped.Err)
 	}
 	return resp, err
 }
@@ -189,9 +190,9 @@ func (op *operation) doubt(err error) error {
 }
 
 func (c *Client) malformed(op *operation, cause error) error {
-	return op.doubt(fmt.Errorf("%s gave %s %w: %s", c.domain(), op.tool, ErrMalformed, explain(cause)))
+	return op.doubt(problem.Errorf(c.domain(), "%s gave %s %w: %s", c.domain(), op.tool, ErrMalformed, explain(cause)))
 }
 
 func (x *exchange) broken(err error) error {
-	return x.doubt(fmt.Errorf("%s at %s: %w", x.tool, x.client.domain(), err))
+	return x.doubt(problem.Errorf(x.client.domain(), "%s at %s: %w", x.tool, x.client.domain(), err))
 }

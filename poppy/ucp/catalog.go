@@ -3,10 +3,10 @@ package ucp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -232,7 +232,7 @@ func (c *Client) Products(ctx context.Context, req SearchRequest) iter.Seq2[Prod
 			}
 			req.Pagination.Cursor, seen[page.Pagination.Cursor] = page.Pagination.Cursor, true
 		}
-		yield(Product{}, fmt.Errorf("the search at %s is %w: narrow it, or raise ucp.Options.MaxPages from %d", c.domain(), poppy.ErrTooLarge, c.maxPages))
+		yield(Product{}, problem.Errorf(c.domain(), "the search at %s is %w: narrow it, or raise ucp.Options.MaxPages from %d", c.domain(), poppy.ErrTooLarge, c.maxPages))
 	}
 }
 

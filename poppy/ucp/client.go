@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -53,7 +54,7 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 	case !Offered(s.Company()):
 		return nil, errNotListed(s.Company())
 	case shared == nil:
-		return nil, fmt.Errorf("cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, poppy.ErrNoPlugin)
+		return nil, problem.Errorf(s.Company().Domain, "cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, poppy.ErrNoPlugin)
 	}
 	c := &Client{session: s, platform: shared, maxPages: cmp.Or(opts.MaxPages, 100)}
 	if _, err := c.agreement(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -56,7 +57,7 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 	}
 	result, err := readResult[T](confirmed.Response)
 	if err != nil {
-		return nil, fmt.Errorf("%s at %s was performed, but %w", call.tool, c.domain(), err)
+		return nil, problem.Errorf(c.domain(), "%s at %s was performed, but %w", call.tool, c.domain(), err)
 	}
 	a, err := readAnswer(confirmed.Response.Body, secrets{})
 	if err != nil {

@@ -26,7 +26,7 @@ var (
 )
 
 func errNotListed(company *discovery.Company) error {
-	return fmt.Errorf("UCP is %w by %s: its poppy.json does not list the extension", ErrNotOffered, company.Domain)
+	return problem.Errorf(company.Domain, "UCP is %w by %s: its poppy.json does not list the extension", ErrNotOffered, company.Domain)
 }
 
 // An Error is a failure of the business, such as an item out of stock or a

@@ -2,10 +2,10 @@ package ucp
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -44,7 +44,7 @@ func (c *Client) remember(ctx context.Context, k kind, id string) error {
 		return &ownership{Company: c.domain(), Kind: k, Since: time.Now()}, time.Now().Add(ownedFor), nil
 	})
 	if err != nil {
-		return fmt.Errorf("saving the ID of a %s at %s: %w", k, c.domain(), err)
+		return problem.Errorf(c.domain(), "saving the ID of a %s at %s: %w", k, c.domain(), err)
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ func (c *Client) checkOwned(ctx context.Context, k kind, id string) error {
 	case err != nil:
 		return outcome.NotPerformed(err)
 	case known == nil:
-		return outcome.NotPerformed(fmt.Errorf("that %s is %w among this User's at %s: use an ID that an earlier call returned", k, poppy.ErrNotFound, c.domain()))
+		return outcome.NotPerformed(problem.Errorf(c.domain(), "that %s is %w among this User's at %s: use an ID that an earlier call returned", k, poppy.ErrNotFound, c.domain()))
 	}
 	return nil
 }

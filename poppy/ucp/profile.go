@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -98,7 +99,7 @@ func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, err
 			hook.Of(s).Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
 			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor)}, nil
 		}
-		return entry{}, fmt.Errorf("cannot use UCP at %s: %w", domain, err)
+		return entry{}, problem.Errorf(domain, "cannot use UCP at %s: %w", domain, err)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -117,5 +118,5 @@ const maxQuantity = 1<<53 - 1
 
 // invalid is the error for a request that is not worth sending.
 func (c *Client) invalid(op *operation, format string, args ...any) error {
-	return outcome.NotPerformed(fmt.Errorf("%s was not sent to %s: %w", op.tool, c.domain(), outcome.InvalidError(fmt.Sprintf(format, args...))))
+	return outcome.NotPerformed(problem.Errorf(c.domain(), "%s was not sent to %s: %w", op.tool, c.domain(), outcome.InvalidError(fmt.Sprintf(format, args...))))
 }

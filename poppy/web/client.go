@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -101,7 +102,7 @@ func (s site) client(signed, confirmed bool) *http.Client {
 		write := confirmed && !followsAnswer(req)
 		switch {
 		case samePlace(req.URL, s.joinEndpoint()):
-			return nil, fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
+			return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), ErrJoinPage)
 		case !write && s.isMarkedAction(req):
 			return nil, s.errMarkedAction()
 		case !signed || guard.Authority(req.URL) != s.domain():

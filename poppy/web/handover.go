@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 var browserControl = discovery.Extension{Name: "browser-control", Version: "1"}
@@ -67,7 +68,7 @@ func (v *Visit) setController(ctx context.Context, controller Controller) error 
 		domain = v.domain()
 	}
 	if err := shared.SetController(ctx, controller, domain); err != nil {
-		return fmt.Errorf("giving the %s control of the browser at %s: %w", controller, v.domain(), err)
+		return problem.Errorf(v.domain(), "giving the %s control of the browser at %s: %w", controller, v.domain(), err)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -58,11 +59,11 @@ func (v *Visit) SignedIn(ctx context.Context) (signedIn bool, err error) {
 func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 	switch {
 	case v.joinEndpoint() == "":
-		return fmt.Errorf("a signed-in browser is %w by %s, which lists no browser join", ErrNotOffered, v.domain())
+		return problem.Errorf(v.domain(), "a signed-in browser is %w by %s, which lists no browser join", ErrNotOffered, v.domain())
 	case v.opts.SignedOut:
 		return errors.New("BrowseOptions.SignedOut keeps this browser signed out")
 	case v.tooPowerful():
-		return fmt.Errorf("at %s, %w; set BrowseOptions.AllowUnscoped if the User accepts that", v.domain(), ErrUnscoped)
+		return problem.Errorf(v.domain(), "at %s, %w; set BrowseOptions.AllowUnscoped if the User accepts that", v.domain(), ErrUnscoped)
 	}
 	wanted := slices.Compact(slices.Sorted(slices.Values(append(v.ownScopes(), scopes...))))
 	account, err := v.outer.Account(ctx)
@@ -74,7 +75,7 @@ func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 	}
 	signedIn, err := v.SignedIn(ctx)
 	if err == nil && !signedIn {
-		err = fmt.Errorf("%w at %s: the sign-in does not have %s, so the browser is signed out", ErrJoinFailed, v.domain(), ScopeSignIn)
+		err = problem.Errorf(v.domain(), "%w at %s: the sign-in does not have %s, so the browser is signed out", ErrJoinFailed, v.domain(), ScopeSignIn)
 	}
 	return err
 }
@@ -159,7 +160,7 @@ func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
 
 func (v *Visit) joinFailed(format string, args ...any) error {
 	// Whether a step of the join was performed says nothing of the caller's action.
-	return fmt.Errorf("%w at %s: %w", ErrJoinFailed, v.domain(), outcome.Cause(fmt.Errorf(format, args...)))
+	return problem.Errorf(v.domain(), "%w at %s: %w", ErrJoinFailed, v.domain(), outcome.Cause(fmt.Errorf(format, args...)))
 }
 
 // join takes the three steps of §6. again says that a failure is worth starting over.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -104,7 +105,7 @@ func (d *delivery) terms(ctx context.Context, a *action, ref string) (*operation
 		err = d.remember(ctx, op.ID, op.Revision, &reference{Ref: ref, ExpiresAt: op.ExpiresAt})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s holds the action for approval, but its terms could not be had: %w", d.domain(), outcome.Cause(err))
+		return nil, problem.Errorf(d.domain(), "%s holds the action for approval, but its terms could not be had: %w", d.domain(), outcome.Cause(err))
 	}
 	return found.Operation, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // isSignInPage reports whether one of pages is the issuer's, and so the User's
@@ -23,7 +24,7 @@ func (s site) isSignInPage(ctx context.Context, pages ...*url.URL) (bool, error)
 	}
 	isDevicePage, err := hook.Of(s.session).DevicePages(ctx)
 	if err != nil {
-		return false, fmt.Errorf("looking up the sign-in pages of %s: %w", s.domain(), err)
+		return false, problem.Errorf(s.domain(), "looking up the sign-in pages of %s: %w", s.domain(), err)
 	}
 	return slices.ContainsFunc(pages, isDevicePage), nil
 }

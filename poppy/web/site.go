@@ -2,12 +2,12 @@ package web
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -46,10 +46,10 @@ func (s site) locate(reference string) (*url.URL, error) {
 func (s site) admit(u *url.URL) error {
 	if u.Scheme != "https" || u.User != nil || !guard.Within(u.Host, s.domain()) {
 		shown := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
-		return fmt.Errorf("%s is %w: it is not an HTTPS page on %s", plaintext.Quote(shown.String()), poppy.ErrNotListed, s.domain())
+		return problem.Errorf(s.domain(), "%s is %w: it is not an HTTPS page on %s", plaintext.Quote(shown.String()), poppy.ErrNotListed, s.domain())
 	}
 	if samePlace(u, s.joinEndpoint()) {
-		return fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
+		return problem.Errorf(s.domain(), "at %s, %w", s.domain(), ErrJoinPage)
 	}
 	return nil
 }
@@ -63,11 +63,11 @@ func samePlace(u *url.URL, rawURL string) bool {
 func (s site) read(ctx context.Context, d *Document) (*Page, error) {
 	u, err := url.Parse(d.URL)
 	if err == nil && samePlace(u, s.joinEndpoint()) {
-		return nil, fmt.Errorf("at %s, %w", s.domain(), ErrJoinPage)
+		return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), ErrJoinPage)
 	}
 	page, err := readPage(d, s.maxBytes)
 	if err != nil {
-		return nil, fmt.Errorf("at %s, %w", s.domain(), err)
+		return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), err)
 	}
 	s.markSignInForms(ctx, u, page)
 	return page, nil

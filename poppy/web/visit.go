@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -68,7 +69,7 @@ func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit,
 		return nil, err
 	}
 	if err := v.opts.Browser.Start(ctx, BrowserConfig{Transport: v.watch, MaxBytes: v.maxBytes}); err != nil {
-		return nil, fmt.Errorf("starting a browser for %s: %w", v.domain(), err)
+		return nil, problem.Errorf(v.domain(), "starting a browser for %s: %w", v.domain(), err)
 	}
 	if err := v.keepJoined(ctx, false); err != nil {
 		return nil, errors.Join(err, v.opts.Browser.Close())
@@ -80,9 +81,9 @@ func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit,
 func (v *Visit) checkOffered() error {
 	switch web := v.session.Company().Web; {
 	case web == nil:
-		return fmt.Errorf("browsing is %w by %s, which does not list its website; use what it lists, or fetch pages without a browser", ErrNotOffered, v.domain())
+		return problem.Errorf(v.domain(), "browsing is %w by %s, which does not list its website; use what it lists, or fetch pages without a browser", ErrNotOffered, v.domain())
 	case web.Disabled:
-		return fmt.Errorf("browsing is %w by %s, which asks agents to use no browser; use what it lists, or fetch pages without one", ErrNotOffered, v.domain())
+		return problem.Errorf(v.domain(), "browsing is %w by %s, which asks agents to use no browser; use what it lists, or fetch pages without one", ErrNotOffered, v.domain())
 	}
 	return nil
 }
@@ -107,11 +108,11 @@ func (v *Visit) enter(ctx context.Context) error {
 	select {
 	case v.turn <- struct{}{}:
 	case <-ctx.Done():
-		return fmt.Errorf("waiting for the browser at %s: %w", v.domain(), context.Cause(ctx))
+		return problem.Errorf(v.domain(), "waiting for the browser at %s: %w", v.domain(), context.Cause(ctx))
 	}
 	if v.closed {
 		v.leave()
-		return fmt.Errorf("at %s, %w: this one was closed", v.domain(), ErrNoBrowser)
+		return problem.Errorf(v.domain(), "at %s, %w: this one was closed", v.domain(), ErrNoBrowser)
 	}
 	return nil
 }
@@ -125,7 +126,7 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	}
 	defer v.leave()
 	if v.lent {
-		return outcome.NotPerformed(fmt.Errorf("at %s, %w; wait until they hand it back", v.domain(), ErrUserInControl))
+		return outcome.NotPerformed(problem.Errorf(v.domain(), "at %s, %w; wait until they hand it back", v.domain(), ErrUserInControl))
 	}
 	hook.Of(v.session).Review(ctx)
 	if err := v.checkOffered(); err != nil {
@@ -216,7 +217,7 @@ func (v *Visit) current(ctx context.Context) (*Page, error) {
 	doc, err := v.opts.Browser.Read(ctx)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("reading the page at %s: %w", v.domain(), v.hideCodesInError(err))
+		return nil, problem.Errorf(v.domain(), "reading the page at %s: %w", v.domain(), v.hideCodesInError(err))
 	case doc == nil:
 		return nil, fmt.Errorf("the browser at %s is on no page; open one", v.domain())
 	}
@@ -269,7 +270,7 @@ func (v *Visit) Review(ctx context.Context) (*Page, error) {
 	err := v.step(ctx, false, func() error {
 		waiting := v.watch.stillWaiting()
 		if len(waiting) == 0 {
-			return fmt.Errorf("at %s, a request that waits for approval was %w", v.domain(), poppy.ErrNotFound)
+			return problem.Errorf(v.domain(), "at %s, a request that waits for approval was %w", v.domain(), poppy.ErrNotFound)
 		}
 		first, a.SignedIn = waiting[0], v.signedIn()
 		v.watch.release(first.request)

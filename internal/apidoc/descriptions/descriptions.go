@@ -18,6 +18,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 const (
@@ -88,7 +89,7 @@ func (c *Cache) Get(ctx context.Context, company, url string) (*Description, err
 		got = c.await(ctx, k)
 	}
 	if got.err != nil {
-		return nil, fmt.Errorf("the OpenAPI description of %s at %s: %w", company, plaintext.Quote(url), got.err)
+		return nil, problem.Errorf(company, "the OpenAPI description of %s at %s: %w", company, plaintext.Quote(url), got.err)
 	}
 	return got.description, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -162,7 +163,7 @@ func ToolResult(response *operations.Response) (*mcp.CallToolResult, error) {
 func (c *Conn) ReadReply(result json.RawMessage) (operations.Reply, error) {
 	reply, err := readReply(result, c.session.Declares(operations.Extension()))
 	if err != nil {
-		err = outcome.NotPerformed(fmt.Errorf("%s asked for approval of a %w", c.session.Company().Domain, err))
+		err = outcome.NotPerformed(problem.Errorf(c.session.Company().Domain, "%s asked for approval of a %w", c.session.Company().Domain, err))
 	}
 	return reply, err
 }

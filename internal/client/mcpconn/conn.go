@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -310,5 +310,5 @@ func (c *Conn) retire(l *link) {
 
 // explain says what failed and where. It drops err's mark.
 func (c *Conn) explain(what string, err error) error {
-	return fmt.Errorf("%s at %s: %w", what, c.session.Company().Domain, untrusted{outcome.Cause(err)})
+	return problem.Errorf(c.session.Company().Domain, "%s at %s: %w", what, c.session.Company().Domain, untrusted{outcome.Cause(err)})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -82,6 +83,6 @@ func Pages[T any](c *Conn, what, first string, maxPages int, page func(cursor st
 				return
 			}
 		}
-		yield(nil, fmt.Errorf("the list of MCP %s at %s is %w of %d pages (Options.MaxPages)", what, c.session.Company().Domain, poppy.ErrTooLarge, maxPages))
+		yield(nil, problem.Errorf(c.session.Company().Domain, "the list of MCP %s at %s is %w of %d pages (Options.MaxPages)", what, c.session.Company().Domain, poppy.ErrTooLarge, maxPages))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -243,6 +244,7 @@ func (c *call) takesTerms() bool {
 
 // mark says what err means for the action. A read has none to be in doubt about.
 func (c *call) mark(err error) error {
+	err = problem.At(c.Session.View().Company.Domain, err)
 	switch {
 	case !c.inDoubt:
 		return outcome.NotPerformed(err)

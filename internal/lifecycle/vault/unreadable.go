@@ -80,6 +80,7 @@ type unreadableError struct {
 
 func (e unreadableError) Unwrap() error        { return e.error }
 func (e unreadableError) Is(target error) bool { return target == e.reason }
+func (e unreadableError) As(target any) bool   { return problem.NoteAs(e.reason, target, "") }
 
 func damaged(format string, args ...any) error {
 	return unreadableError{fmt.Errorf(format, args...), ErrDamaged}

@@ -51,12 +51,6 @@ func Permanent(err error) bool {
 	return badCertificate || badRecord && record.Conn != nil
 }
 
-// SendFailed reports whether err comes from a Network, which got no response.
-func SendFailed(err error) bool {
-	_, ok := errors.AsType[*sendError](err)
-	return ok
-}
-
 // A sendError is every error that a Network's RoundTrip returns.
 type sendError struct {
 	message string
