@@ -178,7 +178,7 @@ func (c *Client) send(req *http.Request) (*Response, error) {
 	case resp.Status/100 != 2:
 		return nil, markStatus(write, answer, resp.failure())
 	case err != nil:
-		return nil, &ResultError{Response: resp, Err: err}
+		return nil, problem.At(c.company, &ResultError{Response: resp, Err: err})
 	}
 	return resp, nil
 }

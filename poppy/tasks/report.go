@@ -70,7 +70,7 @@ func (c *Client) Report(ctx context.Context, r Report) (*operations.Alternative,
 	r.Task, r.Description = strings.TrimSpace(r.Task), strings.TrimSpace(r.Description)
 	endpoint, err := c.feedbackEndpoint(ctx, r)
 	if err != nil {
-		return nil, outcome.NotPerformed(err)
+		return nil, outcome.NotPerformed(problem.At(c.domain(), err))
 	}
 	got, err := c.reports.Get(ctx, phrase(r.Task), func(ctx context.Context, _ *cache.Entry[receipt]) (cache.Entry[receipt], error) {
 		alternative, err := c.send(ctx, endpoint, r)

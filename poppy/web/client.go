@@ -62,7 +62,7 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 		_, doc, err = exchange(ctx, c.client(false, false), request, c.maxBytes)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
+		return nil, problem.Errorf(c.domain(), "fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
 	}
 	return c.read(ctx, doc)
 }
@@ -82,11 +82,11 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 		err = filled.check()
 	}
 	if err != nil {
-		return nil, outcome.NotPerformed(err)
+		return nil, outcome.NotPerformed(problem.At(c.domain(), err))
 	}
 	proposal, err := c.confirmation(ctx, filled, &action{})
 	if err != nil {
-		return nil, outcome.NotPerformed(err)
+		return nil, outcome.NotPerformed(problem.At(c.domain(), err))
 	}
 	return (&delivery{site: c.site}).propose(ctx, proposal)
 }

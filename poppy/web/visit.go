@@ -122,7 +122,7 @@ func (v *Visit) leave() { <-v.turn }
 // step runs do in the agent's turn, in a browser that is joined as it should be.
 func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error {
 	if err := v.enter(ctx); err != nil {
-		return outcome.NotPerformed(err)
+		return outcome.NotPerformed(problem.At(v.domain(), err))
 	}
 	defer v.leave()
 	if v.lent {
@@ -130,12 +130,12 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	}
 	hook.Of(v.session).Review(ctx)
 	if err := v.checkOffered(); err != nil {
-		return outcome.NotPerformed(err)
+		return outcome.NotPerformed(problem.At(v.domain(), err))
 	}
 	if err := v.keepJoined(ctx, signedOut); err != nil {
-		return outcome.NotPerformed(err)
+		return outcome.NotPerformed(problem.At(v.domain(), err))
 	}
-	return do()
+	return problem.At(v.domain(), do())
 }
 
 // An arrival is what came of a navigation. With an error, doc is nil, but the

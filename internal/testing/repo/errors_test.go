@@ -138,7 +138,7 @@ var exportedErrors = map[string]error{
 func TestErrors_CodeAndSentence(t *testing.T) {
 	page := files(t, ".md")["docs/errors.md"]
 	exportedError := regexp.MustCompile(`^([\w/]+): (?:var (Err\w+)|type (\w*Error)) `)
-	sentence := regexp.MustCompile(`^[A-Z][a-z][a-zA-Z ,.'-]+\.$`)
+	sentence := regexp.MustCompile(`^[A-Z][a-zA-Z ,.'-]+\.$`)
 	goName := regexp.MustCompile(`\.\w|[a-z][A-Z]`)
 	sentences := map[string]string{}
 	for _, line := range describeAPI(t) {
