@@ -54,7 +54,7 @@ var channelReads = map[string]func(context.Context, *poppy.Session) error{
 		if err != nil {
 			return err
 		}
-		return errorOf(c.Start(ctx, conversation.Outgoing{Text: "Hello"}))
+		return errorOf(c.Start(ctx, conversation.FromUser("Hello")))
 	},
 	"tasks": func(ctx context.Context, s *poppy.Session) error {
 		c, err := tasks.New(s, nil)
@@ -152,7 +152,7 @@ func TestExplain_ApplicationsError(t *testing.T) {
 	theirs := fmt.Errorf("private: %w", &poppy.OutcomeUnknownError{Approval: &poppy.Approval{Company: "other.example"}, Err: signin.ErrDenied})
 	co, s := openForExplain(t, poppytest.Options{}, nil)
 	flow := signin.Device{Show: func(context.Context, signin.DevicePrompt) error { return theirs }}
-	err := s.SignIn(t.Context(), flow, signin.Request{Scopes: []string{"poppy:read"}})
+	err := s.SignIn(t.Context(), flow, signin.Request{Scopes: []string{"orders:read"}})
 	checkProblem(t, err, "application_error", co.Domain(), "in this assistant")
 	if got := poppy.Explain(err).Outcome; got != "" {
 		t.Errorf("the outcome is %q", got)

@@ -79,7 +79,7 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 	// A tool can act and then fail.
 	doubt := d.fails("outcome_unknown", "call", shop, "failingWrite")
 	doubt.is("body", "some words")
-	if message := doubt.text("message"); strings.Count(message, "check before") != 1 {
+	if message := doubt.text("message"); strings.Count(message, "Check before") != 1 {
 		t.Errorf("the advice is not given just once: %s", message)
 	}
 }
