@@ -122,10 +122,11 @@ func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conve
 			t.console.Emit(result)
 			return nil
 		}
+		_, held := errors.AsType[*poppy.ApprovalRequiredError](err)
 		if err = t.meet(ctx, reply, err); err != nil {
 			return t.describe(unknownConversation(err, t.id())).with(result)
 		}
-		if reply != nil { // Otherwise the message was refused, and is sent again.
+		if reply != nil || held { // Otherwise the message was refused, and is sent again.
 			read = t.conv.Reply
 		}
 	}
@@ -136,7 +137,7 @@ func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need er
 	if !t.console.Interactive() || t.describe(need).code == codeOutcomeUnknown {
 		return need
 	}
-	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](need); ok && reply != nil {
+	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](need); ok && t.conv != nil {
 		t.console.DiscardTyped(ctx)
 		return t.decide(ctx, t.session.User(), e.Approval).Err
 	}

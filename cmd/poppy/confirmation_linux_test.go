@@ -182,3 +182,18 @@ func TestConfirmation_FromAGatewayWithoutElicitation(t *testing.T) {
 		d.asked(1, p.exits(0))
 	})
 }
+
+func TestConfirmation_TypingAfterAnAgent(t *testing.T) {
+	t.Parallel()
+	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d.fails("sign_in_required", "call", shop, "poppy_send_message", `{"text":"cancel order 1001"}`)
+	d.signIn(poppytest.Alice)
+	p := d.onTerminal("chat", shop, "--conversation", d.co.Conversations()[0].ID())
+	p.answer("you> ", "Are you open?\n")
+	p.expect(`(?s)cancel order 1001.*Approve\?`)
+	d.performed("cancelOrder", 0)
+	p.answer("", "y\n")
+	p.answer("you> ", "\x04")
+	d.asked(1, p.exits(0))
+	d.performed("cancelOrder", 1)
+}

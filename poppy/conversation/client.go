@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
@@ -49,9 +50,12 @@ func (o Options) withDefaults() (Options, error) {
 // A Client starts and resumes conversations in one Session. It is safe for
 // concurrent use.
 type Client struct {
+	clientHandle
 	session *poppy.Session
 	user    *poppy.User
 	opts    Options
+	// shown is nil except after [clientHook.Confirmed].
+	shown []string
 }
 
 // New returns a Client, or [ErrNotOffered]. It does no I/O. opts may be nil, for
@@ -63,6 +67,7 @@ func New(s *poppy.Session, opts *Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{session: s, user: s.User(), opts: complete}
+	c.clientHandle = hook.New(clientHook{c})
 	c.opts.Endpoint, err = c.listed(c.opts.Endpoint)
 	if err != nil {
 		return nil, err
@@ -127,6 +132,7 @@ func (c *Client) Resend(ctx context.Context, req *Request) (*Conversation, error
 	if err != nil {
 		return nil, err
 	}
+	again.directOf = conv.parentID
 	if err := conv.post(ctx, &again); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
@@ -19,7 +20,7 @@ import (
 
 // A Company Agent can act on any message. Where it will not ask by itself, the gate
 // holds what an AI wrote until the User has confirmed it. The User's own words, and
-// requests with no message, pass.
+// requests with no message, pass, unless they would lend the account to [unconfirmedMessages].
 
 // content is what a message says, as the User is shown it.
 type content struct {
@@ -51,47 +52,114 @@ func (r *Request) needsConfirming() bool {
 }
 
 // submit takes req through the gate, and returns the conversation's ID.
-func (c *Client) submit(ctx context.Context, req *Request) (id string, err error) {
+func (c *Client) submit(ctx context.Context, req *Request) (string, error) {
+	if c.shown != nil {
+		return c.submitConfirmed(ctx, req)
+	}
+	waiting, err := c.unconfirmed(ctx, req.root())
+	if err != nil {
+		return "", req.unsent(c, err)
+	}
+	stamp, err := hook.Of(c.session).Stamp(ctx)
+	if err != nil {
+		return "", req.unsent(c, err)
+	}
+	withheld := len(waiting.Messages) > 0
+	speaks := req.message() != nil
+	if withheld && speaks && stamp != "" && !req.inDoubt {
+		return c.confirm(ctx, req)
+	}
 	unasked := hook.Of(c.session).Gated() && req.needsConfirming()
-	sendCtx := ctx
-	switch {
-	case unasked && req.inDoubt:
-		sendCtx = pipeline.SignedOut(ctx) // as it went the first time
-	case req.message() == nil && req.ConversationID != "":
-		if sendCtx, err = c.withholdAccount(ctx, req.ConversationID); err != nil {
-			return "", outcome.NotPerformed(err)
+	// The note comes first, as a read on another instance may follow the message at once.
+	noted := speaks && stamp == "" && (withheld || unasked)
+	if noted {
+		if err := c.noteSignedOut(ctx, req.root(), req, unasked); err != nil {
+			return "", req.unsent(c, err)
 		}
 	}
-	id, err = c.deliver(sendCtx, req)
+	sendCtx := ctx
+	if withheld || unasked && req.inDoubt { // One in doubt goes as it went the first time.
+		sendCtx = pipeline.SignedOut(ctx)
+	}
+	id, err := c.deliver(sendCtx, req)
 	switch {
-	case pipeline.Held(err):
-		return c.confirm(ctx, req)
-	case unasked && !outcome.IsNotPerformed(err):
-		c.noteUnconfirmed(ctx, cmp.Or(id, req.ConversationID), req.message().content)
-	case err == nil && req.message() != nil && !req.followsUp:
-		c.noteConfirmed(ctx, id)
+	case outcome.IsNotPerformed(err):
+		// A message with the caller's ID may have been accepted before.
+		if noted && !slices.Contains(idsOf(waiting.Messages), req.ID) {
+			c.dropUnconfirmed(ctx, req.root(), req.ID)
+		}
+		if speaks && pipeline.Held(err) {
+			return c.confirm(ctx, req)
+		}
+	case unasked && (!noted || req.root() == ""):
+		if err := c.noteSignedOut(ctx, cmp.Or(req.root(), id), req, true); err != nil {
+			return "", &UnconfirmedError{Company: c.domain(), Request: req, Err: err}
+		}
 	}
 	return id, err
 }
 
+// unsent marks the error that has kept r from leaving this time.
+func (r *Request) unsent(c *Client, err error) error {
+	if r.inDoubt {
+		return &UnconfirmedError{Company: c.domain(), Request: r, Err: err}
+	}
+	return outcome.NotPerformed(err)
+}
+
+// submitConfirmed is submit for a message that has had its yes as a tool's call.
+func (c *Client) submitConfirmed(ctx context.Context, req *Request) (string, error) {
+	if err := c.checkYes(ctx, req.root(), c.shown); err != nil {
+		return "", outcome.NotPerformed(err)
+	}
+	id, err := c.deliver(ctx, req)
+	if err == nil {
+		c.dropUnconfirmed(ctx, req.root(), c.shown...)
+	}
+	return id, err
+}
+
+// A question is what the confirmation of a message holds, whoever puts it.
+type question struct {
+	// Identity is the message's in the ledger.
+	Identity string
+	// Earlier have to be among the terms, and Warning at the end of the summary.
+	Earlier []earlierMessage
+	Warning string
+}
+
+func (c *Client) question(ctx context.Context, req *Request) (question, error) {
+	earlier, err := c.toConfirm(ctx, req.root())
+	said := string(plaintext.SpelledOut(req.message().content))
+	q := question{Earlier: earlier, Identity: strings.Join([]string{channelName, req.Endpoint, req.ConversationID, req.ParentID, said}, "\n")}
+	if len(earlier) > 0 {
+		q.Warning = "\nThe earlier messages were sent signed out. This lets the Company act on them in your account."
+	}
+	return q, err
+}
+
+// A confirmedRequest is what the ledger keeps of a message that waits.
+type confirmedRequest struct {
+	*Request
+	// Root and Shown name the [unconfirmedMessages] that the question showed.
+	Root  string   `json:"root,omitempty"`
+	Shown []string `json:"shown,omitempty"`
+}
+
 func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
-	earlier, err := c.unconfirmed(ctx, req.ConversationID)
+	q, err := c.question(ctx, req)
 	if err != nil {
 		return "", outcome.NotPerformed(err)
 	}
 	terms := struct {
-		ConversationID string    `json:"conversation_id,omitempty"`
-		Earlier        []content `json:"earlier_messages,omitempty"`
-		Message        content   `json:"message"`
-	}{req.ConversationID, earlier.Messages, req.message().content}
-	summary := approvals.Summary(c.domain(), true)
-	if len(terms.Earlier) > 0 {
-		summary += "\nThe earlier messages were sent signed out. This lets the Company act on them in your account."
-	}
-	stored, _ := json.Marshal(req) // Strings always encode.
+		ConversationID string           `json:"conversation_id,omitempty"`
+		Earlier        []earlierMessage `json:"earlier_messages,omitempty"`
+		Message        content          `json:"message"`
+	}{req.ConversationID, q.Earlier, req.message().content}
+	stored, _ := json.Marshal(confirmedRequest{req, req.root(), idsOf(q.Earlier)}) // Strings always encode.
 	result, err := c.session.Propose(ctx, poppy.Proposal{
-		Channel: poppy.ChannelConversation, Action: Action, Request: stored, Summary: summary, Terms: plaintext.SpelledOut(terms),
-		Identity: strings.Join([]string{channelName, req.Endpoint, req.ConversationID, req.ParentID, string(plaintext.SpelledOut(terms.Message))}, "\n"),
+		Channel: poppy.ChannelConversation, Action: Action, Request: stored, Identity: q.Identity,
+		Summary: approvals.Summary(c.domain(), true) + q.Warning, Terms: plaintext.SpelledOut(terms),
 		// The Company acts once on a request's ID (§8.3).
 		Repeatable: true,
 	}, c.opts.send)
@@ -114,10 +182,14 @@ func (c *Client) confirm(ctx context.Context, req *Request) (string, error) {
 // which is for the conversation's next read.
 func (c *Client) sendConfirmed(ctx context.Context, d poppy.Delivery) (operations.Reply, error) {
 	var req Request
-	if err := json.Unmarshal(d.Request, &req); err != nil {
+	stored := confirmedRequest{Request: &req}
+	if err := json.Unmarshal(d.Request, &stored); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	if _, err := c.listed(req.Endpoint); err != nil {
+		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	if err := c.checkYes(ctx, stored.Root, stored.Shown); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	// The ledger resends, since it has to see every doubt.
@@ -132,7 +204,7 @@ func (c *Client) sendConfirmed(ctx context.Context, d poppy.Delivery) (operation
 	if req.ConversationID == "" {
 		c.opened(ctx, &req, id)
 	}
-	c.noteConfirmed(ctx, id)
+	c.dropUnconfirmed(ctx, stored.Root, stored.Shown...)
 	body, _ := json.Marshal(Reply{ConversationID: id, Messages: []*Message{}, Incomplete: true}) // It holds only an ID.
 	return operations.Reply{Outcome: operations.Sent, Response: &operations.Response{Body: body}}, nil
 }

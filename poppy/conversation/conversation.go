@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,9 @@ func (c *Conversation) Format(f fmt.State, _ rune) {
 // other means that it has not, and matches [operations.ErrNotPerformed].
 //
 // At a Company without Operations, a message that an AI wrote waits for the User's
-// confirmation before it is sent signed in. The errors are then poppy's three about approvals.
+// confirmation before it is sent signed in. So does any message that follows one
+// that an AI wrote signed out. The errors are then poppy's three about approvals, and
+// [ErrClosed] once the User has said no to what was written signed out.
 func (c *Conversation) Send(ctx context.Context, m Outgoing) (messageID string, err error) {
 	req, err := c.client.messageRequest(c.request(actionMessage), m, c.place.at())
 	if err != nil {
@@ -114,8 +117,11 @@ func (c *Conversation) Direct(ctx context.Context, id string) (*Conversation, er
 }
 
 func (c *Conversation) request(action string) Request {
-	return Request{Endpoint: c.endpoint, ConversationID: c.id, Action: action}
+	return Request{Endpoint: c.endpoint, ConversationID: c.id, Action: action, directOf: c.parentID}
 }
+
+// root returns the ID under which the conversation's [unconfirmedMessages] are kept.
+func (c *Conversation) root() string { return cmp.Or(c.parentID, c.id) }
 
 func (c *Conversation) command(ctx context.Context, action string) error {
 	req := c.request(action)

@@ -262,7 +262,7 @@ func (r *reader) get(ctx context.Context, wait time.Duration, wantStream bool) (
 			req.Header.Set("Last-Event-ID", r.from)
 		}
 	}
-	resp, retryAfter, err := r.client.do(req)
+	resp, retryAfter, err := r.client.do(req, r.root())
 	if err == nil {
 		return resp, nil
 	}
@@ -283,7 +283,7 @@ func passing(err error) bool {
 	_, refusal := errors.AsType[*session.RefusalError](err)
 	_, limited := errors.AsType[*session.RateLimitError](err)
 	return !signIn && !refusal && !limited && !guard.Permanent(err) &&
-		!errors.Is(err, poppy.ErrNotListed) && !errors.Is(err, poppy.ErrForgotten)
+		!errors.Is(err, poppy.ErrNotListed) && !errors.Is(err, poppy.ErrForgotten) && !errors.Is(err, poppy.ErrConfirmationNeeded)
 }
 
 func (r *reader) takePage(ctx context.Context, p *page) error {

@@ -143,8 +143,8 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 	})
 	g.budget = c.client.session.Limits().ResponseBytes
 
-	var err error
-	if reply := g.reply; await {
+	err := c.confirmToRead(ctx)
+	if reply := g.reply; await && err == nil {
 		err = g.pollUntil(ctx, func() bool {
 			return len(reply.Messages) > 0 || reply.Authorization != nil || reply.Invitation != nil || reply.Gap != nil
 		})
@@ -219,7 +219,7 @@ func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error
 		return nil
 	}
 	s := c.client.session
-	unconfirmed, err := c.client.noteNeed(ctx, c.id, need.Scopes)
+	unconfirmed, err := c.client.noteNeed(ctx, c.root(), need.Scopes)
 	if err != nil {
 		return err
 	}

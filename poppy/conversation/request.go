@@ -1,11 +1,11 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +35,12 @@ type Request struct {
 	inDoubt bool
 	// followsUp marks a message that only takes up what the User has seen already.
 	followsUp bool
+	// directOf is the parent of ConversationID, if that is a Direct Conversation.
+	directOf string
 }
+
+// root is [Conversation.root], or "" if r starts a conversation that has no parent.
+func (r *Request) root() string { return cmp.Or(r.directOf, r.ParentID, r.ConversationID) }
 
 func (r *Request) check() error {
 	actions := []string{actionMessage, actionHandoff, actionCancelHandoff, actionClose}
@@ -104,8 +109,8 @@ func (c *Client) post(ctx context.Context, req *Request, effect poppy.Effect) (i
 }
 
 // do reads a conversation's events.
-func (c *Client) do(req *http.Request) (*http.Response, time.Duration, error) {
-	ctx, err := c.withholdAccount(req.Context(), path.Base(path.Dir(req.URL.Path)))
+func (c *Client) do(req *http.Request, root string) (*http.Response, time.Duration, error) {
+	ctx, err := c.withholdAccount(req.Context(), root)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
@@ -141,17 +142,26 @@ func (t translator) isMCP(url string) bool {
 	return slices.ContainsFunc(t.company.APIs, func(api discovery.API) bool { return api.Type == discovery.TypeMCP && api.URL == url })
 }
 
-// Credential implements [sessions.Protocol]. A Session is signed in or out as a
-// whole, so no one request can be signed out. What was proposed signed out can
-// still be confirmed in it (Operations 1 §3.2).
-func (s *tokenSession) Credential(ctx context.Context, to destination.Destination, _ bool, rejected *grants.Credential) (*grants.Credential, error) {
+// Credential implements [sessions.Protocol]. Only a Session's newest token may be
+// used (§4.3), so no one request can be signed out. What was proposed signed out can
+// still be confirmed in it (Operations 1 §3.2), but a conversation has to wait.
+func (s *tokenSession) Credential(ctx context.Context, to destination.Destination, signedOut bool, rejected *grants.Credential) (*grants.Credential, error) {
 	if to.Kind < destination.Endpoint {
 		return nil, nil
 	}
 	if s.company.Issuer == nil {
 		return nil, lacks(s.company, "start a Session without an issuer", "use its website")
 	}
-	return s.credential(ctx, s.Resource(to), rejected)
+	c, err := s.credential(ctx, s.Resource(to), rejected)
+	if err != nil || !signedOut || to.Purpose.Name != forConversation || s.view.Account == nil {
+		return c, err
+	}
+	state, err := s.view.Account.State(ctx)
+	if err == nil && state.SignedIn() {
+		return nil, fmt.Errorf("under Poppy %s the request would let %s act on what an AI wrote signed out, so %w: Conversation.Reply asks for that",
+			s.company.Version, s.company.Domain, pipeline.ErrHeld)
+	}
+	return c, err
 }
 
 func (s *tokenSession) credential(ctx context.Context, resource string, rejected *grants.Credential) (*grants.Credential, error) {

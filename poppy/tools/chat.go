@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -13,7 +14,7 @@ import (
 
 var chatTools = []*ownTool{{
 	// A Company Agent can act on a message, so one counts as a write that cannot be undone.
-	id: "send_message", channel: poppy.ChannelConversation, hints: final, run: with(sendMessage),
+	id: "send_message", channel: poppy.ChannelConversation, hints: final, run: with(sendMessage), question: messageQuestion,
 	description: "Chat with the company's own agent: send a message, as the user's assistant, and get the reply. " +
 		"Use it for questions, support and whatever has no other tool. Never include a password or a code.",
 	schema: objectSchema(`"text":{"type":"string","minLength":1},`+
@@ -36,10 +37,31 @@ type chatArguments struct {
 	ConversationID string `json:"conversation_id"`
 }
 
+// messageQuestion makes the confirmation say what package conversation's own would.
+func messageQuestion(ctx context.Context, s *Set, call *ownCall, p *poppy.Proposal) error {
+	var args chatArguments
+	if err := json.Unmarshal(call.Arguments, &args); err != nil {
+		return err
+	}
+	client, err := conversation.New(s.session, nil)
+	if err != nil {
+		return err
+	}
+	q, err := hook.Of(client).Question(ctx, args.ConversationID, conversation.FromAgent(args.Text))
+	p.Identity, p.Summary = q.Identity, q.Warning
+	if len(q.Earlier) > 0 {
+		call.Earlier = toJSON(q.Earlier)
+	}
+	return err
+}
+
 func sendMessage(ctx context.Context, s *Set, args chatArguments) (output, error) {
 	client, err := conversation.New(s.session, nil)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
+	}
+	if call, ok := ctx.Value(confirmedKey{}).(ownCall); ok {
+		hook.Of(client).Confirmed(call.Earlier)
 	}
 	// Even a quotation of the User is the agent's message once a model has written it (§8.8).
 	message := conversation.FromAgent(args.Text)

@@ -125,7 +125,7 @@ func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
-	proposal.Summary = summary
+	proposal.Summary = summary + proposal.Summary
 	proposal.Earlier = earlier
 	result, err := s.session.Propose(ctx, proposal, req.sender)
 	if err != nil {

@@ -30,6 +30,8 @@ type ownTool struct {
 	needs discovery.Extension
 	// run gets arguments that fit the schema.
 	run func(ctx context.Context, s *Set, args json.RawMessage) (output, error)
+	// question, if set, completes the confirmation of a call.
+	question func(ctx context.Context, s *Set, call *ownCall, p *poppy.Proposal) error
 
 	compile   sync.Once
 	validator *schema.Validator
@@ -91,19 +93,29 @@ func (t *ownTool) entry(s *Set) *Entry {
 type ownCall struct {
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments"`
+	// Earlier are the messages that a yes to this one confirms too.
+	Earlier json.RawMessage `json:"earlier_messages,omitempty"`
 }
+
+// confirmedKey holds the [ownCall] that has had its yes, in the context of its run.
+type confirmedKey struct{}
 
 func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
 	if err := t.check(args); err != nil {
 		return nil, err
 	}
-	call := ownCall{ownPrefix + t.id, args}
+	call := ownCall{Tool: ownPrefix + t.id, Arguments: args}
 	identity := call.Tool + "\n" + approvals.Canonical(args)
 	return &request{
 		identity: identity,
 		send:     func(ctx context.Context) (output, error) { return t.run(ctx, s, args) },
-		propose: func(context.Context) (poppy.Proposal, error) {
-			return poppy.Proposal{Channel: poppy.ChannelTool, Action: call.Tool, Request: toJSON(call), Identity: identity, Terms: plaintext.SpelledOut(call)}, nil
+		propose: func(ctx context.Context) (p poppy.Proposal, err error) {
+			p = poppy.Proposal{Channel: poppy.ChannelTool, Action: call.Tool, Identity: identity}
+			if t.question != nil {
+				err = t.question(ctx, s, &call, &p)
+			}
+			p.Request, p.Terms = toJSON(call), plaintext.SpelledOut(call)
+			return p, err
 		},
 		sender: sendOwn,
 	}, nil
@@ -179,7 +191,7 @@ func sendOwn(ctx context.Context, in *poppy.Session, d poppy.Delivery) (operatio
 		if ownPrefix+tool.id == call.Tool {
 			s := New(in, nil)
 			defer func() { _ = s.Close() }() // The outcome stands, whatever becomes of a connection.
-			return tool.deliver(ctx, s, call.Arguments)
+			return tool.deliver(context.WithValue(ctx, confirmedKey{}, call), s, call.Arguments)
 		}
 	}
 	return operations.Reply{}, outcome.NotPerformed(fmt.Errorf("%w in this version: %s", ErrNoTool, call.Tool))

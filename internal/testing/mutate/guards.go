@@ -285,7 +285,7 @@ var guards = []guard{
 	},
 	{
 		"an unconfirmed message meets no token", "poppy/conversation/unconfirmed.go",
-		"if len(waiting.Messages) > 0 && !waiting.Reversible {", "if len(waiting.Messages) < 0 {",
+		"if len(waiting.Messages) > 0 {", "if len(waiting.Messages) < 0 {",
 		"poppy TestGate_ConversationStaysSignedOutUntilConfirmed",
 	},
 
