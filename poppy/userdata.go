@@ -51,12 +51,12 @@ func (u *User) Export(ctx context.Context, w io.Writer) error {
 		return unwritable
 	}
 	// A Company's terms can echo a token. Sign-ins that cannot be read are counted above.
-	var echoes redact.Scrubber
+	var echoes redact.Set
 	for _, connection := range export.Connections {
 		states, _ := vault.Collect(grants.List(ctx, folder, connection.Identifier))
 		for _, state := range states {
 			for _, secret := range state.Secrets() {
-				echoes.Add(secret.Reveal())
+				echoes.Add(redact.ShortestToken, secret.Reveal())
 			}
 		}
 	}
