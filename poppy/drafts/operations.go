@@ -11,13 +11,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dunglas/httpsfv"
-
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/operations"
+	"github.com/dunglas/httpsfv"
 )
 
 // The states of an operation in Operations 1 (§3).
@@ -107,6 +106,9 @@ func (t translator) route(x *pipeline.Exchange) (*http.Response, error) {
 		// It looks like success, so the caller must not see it unread.
 		if body, err = t.whole(resp); err != nil {
 			return nil, err
+		}
+		if len(body) > 0 && strings.Contains(resp.Header.Get("Content-Type"), "application/json") && !json.Valid(plaintext.Decode(body)) {
+			return nil, fmt.Errorf("the 202 of %s may be a %w: it is not JSON in UTF-8", t.company.Domain, operations.ErrMalformed)
 		}
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 	}
