@@ -55,26 +55,26 @@ type outcome struct {
 	err     error
 	domains []string // what Allow was asked on the way to company
 
-	hold       hold
+	hold       retryAfterFailure
 	refreshed  time.Time // when it was made, if it bypassed every cache
 	superseded atomic.Bool
 }
 
-// A hold is a failure that came with a Retry-After. Until that is over, it is
+// A retryAfterFailure is a failure that came with a Retry-After. Until that is over, it is
 // the answer to every attempt, and nothing is sent (§5.6).
-type hold struct {
+type retryAfterFailure struct {
 	err   error
 	until time.Time
 }
 
-func holdOf(err error) hold {
+func holdOf(err error) retryAfterFailure {
 	if undetermined, ok := errors.AsType[*UndeterminedError](err); ok {
-		return hold{err, time.Now().Add(min(undetermined.RetryAfter, headers.LongestHold))}
+		return retryAfterFailure{err, time.Now().Add(min(undetermined.RetryAfter, headers.LongestHold))}
 	}
-	return hold{}
+	return retryAfterFailure{}
 }
 
-func (h hold) inForce() bool { return time.Now().Before(h.until) }
+func (h retryAfterFailure) inForce() bool { return time.Now().Before(h.until) }
 
 func (c *Cache) init() {
 	c.once.Do(func() {

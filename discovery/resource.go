@@ -17,7 +17,7 @@ type service struct{ domain, url string }
 type resourceOutcome struct {
 	ownToken bool
 	expires  time.Time // not moved when it stands in for metadata that cannot be reached
-	hold     hold
+	hold     retryAfterFailure
 }
 
 // Resource returns the resource to name in the token request for one of a

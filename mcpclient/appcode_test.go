@@ -13,12 +13,12 @@ import (
 func TestElicitationHandler_FailureStaysHere(t *testing.T) {
 	const detail = "role/payments-prod"
 	for _, fail := range []func() error{func() error { return errors.New(detail) }, func() error { panic(detail) }} {
-		atEachServer(t, func(w *world) {
+		atEachServer(t, func(w *fixture) {
 			c := w.connect(&mcpclient.Options{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				return nil, fail()
 			}})
 			_, _ = w.try(c, "askGiftNote", nil)
-			for _, request := range w.co.Requests() {
+			for _, request := range w.Company.Requests() {
 				if strings.Contains(string(request.Body), detail) {
 					w.Errorf("the server was sent %s", request.Body)
 				}
@@ -29,7 +29,7 @@ func TestElicitationHandler_FailureStaysHere(t *testing.T) {
 }
 
 func TestElicitationHandler_ClosesItsClient(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		var c *mcpclient.Client
 		closed := make(chan error, 1)
 		c = w.connect(&mcpclient.Options{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {

@@ -27,7 +27,7 @@ func sharedStore() func(*poppy.Config) {
 }
 
 // pending makes a call that has to come back with terms.
-func (w *world) pending(c *mcpclient.Client, name string, arguments any) *poppy.Approval {
+func (w *fixture) pending(c *mcpclient.Client, name string, arguments any) *poppy.Approval {
 	w.Helper()
 	_, err := w.try(c, name, arguments)
 	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
@@ -37,7 +37,7 @@ func (w *world) pending(c *mcpclient.Client, name string, arguments any) *poppy.
 	return required.Approval
 }
 
-func (w *world) approveAll() {
+func (w *fixture) approveAll() {
 	w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
 }
 
@@ -67,15 +67,15 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 		"MCP session expired":  {(*poppytest.Company).ExpireMCPSessions, operations.Performed, 1},
 	}
 	for name, tc := range cases {
-		check := func(w *world, user *poppy.User, result *mcp.CallToolResult, err error) {
-			if got, times := outcomeOf(err), w.co.TimesPerformed("cancelOrder"); got != tc.reported || times != tc.times {
+		check := func(w *fixture, user *poppy.User, result *mcp.CallToolResult, err error) {
+			if got, times := outcomeOf(err), w.Company.TimesPerformed("cancelOrder"); got != tc.reported || times != tc.times {
 				w.Fatalf("reported %s and performed %d times: %v", got, times, err)
 			}
 			if doubt, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
-				w.co.ClearFaults()
+				w.Company.ClearFaults()
 				time.Sleep(3 * time.Minute)
 				settled, err := user.Settle(w.Context(), doubt.Approval.ID)
-				if err != nil || w.co.TimesPerformed("cancelOrder") != 1 {
+				if err != nil || w.Company.TimesPerformed("cancelOrder") != 1 {
 					w.Fatalf("settling: %v", err)
 				}
 				result, _ = mcpclient.ReadResponse(settled.Response)
@@ -85,12 +85,12 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 			}
 		}
 		t.Run(name+"/by callback", func(t *testing.T) {
-			atEachServer(t, func(w *world) {
+			atEachServer(t, func(w *fixture) {
 				w.open(&poppy.SessionOptions{OnApproval: func(_ context.Context, a *poppy.Approval) (poppy.Answer, error) {
 					if a.Previous != "" {
 						return poppy.No(), nil
 					}
-					tc.arm(w.co)
+					tc.arm(w.Company)
 					return poppy.Yes("tap"), nil
 				}})
 				w.signIn()
@@ -103,21 +103,21 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 		for kind, server := range servers {
 			t.Run(name+"/on another instance/"+kind, func(t *testing.T) {
 				shared := sharedStore()
-				inWorld(t, server, func(w *world) {
+				withFixture(t, server, func(w *fixture) {
 					w.signIn()
 					c := w.connect(nil)
 					terms := w.pending(c, "cancelOrder", order)
 					_ = c.Close()
 
 					other := w.instance(shared)
-					tc.arm(w.co)
+					tc.arm(w.Company)
 					approved, err := other.Approve(w.Context(), terms.ID, nil)
 					var result *mcp.CallToolResult
 					if err == nil {
 						result, _ = mcpclient.ReadResponse(approved.Response)
 					}
 					check(w, other, result, err)
-					if n := w.co.MCPSessions(); n != 0 {
+					if n := w.Company.MCPSessions(); n != 0 {
 						w.Errorf("%d MCP sessions were left open", n)
 					}
 				}, shared)
@@ -127,33 +127,33 @@ func TestAnApprovedCallIsPerformedAtMostOnceAndReportedTruly(t *testing.T) {
 }
 
 func TestAnApprovedAnswerCanBeCutAtAnyByte(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		var cut int
 		w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
-			w.co.CutMCPAnswer(cut)
+			w.Company.CutMCPAnswer(cut)
 			return poppy.Yes(""), nil
 		}})
 		c, calls := w.connect(nil), 0
 		// It goes on until a cut lies past the answer's end, and so nothing is resent.
 		for resent := true; resent; cut += 1 + cut%4 {
-			before := len(w.co.Approvals())
+			before := len(w.Company.Approvals())
 			w.call(c, "subscribe", args{"email": "a@mail.example"})
-			calls, resent = calls+1, len(w.co.Approvals()) > before+1
+			calls, resent = calls+1, len(w.Company.Approvals()) > before+1
 		}
-		if n := w.co.TimesPerformed("subscribe"); n != calls || cut < 100 {
+		if n := w.Company.TimesPerformed("subscribe"); n != calls || cut < 100 {
 			w.Errorf("%d calls, cut up to byte %d, were performed %d times", calls, cut, n)
 		}
 	})
 }
 
 func TestNewTermsAndDeclinesReachTheApplication(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		w.signIn()
 		first := w.pending(w.connect(nil), "cancelOrder", order)
 		if first.Channel != "mcp" || first.Action != "cancelOrder" || !strings.Contains(first.Summary, "1001") {
 			w.Errorf("the terms are %+v", first)
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.Decline})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.Decline})
 		_, err := w.user.Approve(w.Context(), first.ID, nil)
 		second, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
 		if !ok || second.Approval.Previous != first.ID {
@@ -168,29 +168,29 @@ func TestNewTermsAndDeclinesReachTheApplication(t *testing.T) {
 }
 
 func TestAnActionInDoubtIsNotApprovedAfresh(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		w.approveAll()
 		c := w.connect(nil)
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: 4})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: 4})
 		_, _ = w.try(c, "subscribe", args{"email": "a@mail.example"})
 		_, err := c.CallTool(w.Context(), &mcp.CallToolParams{
 			Name: "subscribe", Arguments: json.RawMessage(`{ "email" : "a@mail.example" }`), Meta: mcp.Meta{"progressToken": 7},
 		})
-		if doubt, ok := errors.AsType[*poppy.OutcomeUnknownError](err); !ok || !doubt.Earlier || w.co.TimesPerformed("subscribe") != 1 {
+		if doubt, ok := errors.AsType[*poppy.OutcomeUnknownError](err); !ok || !doubt.Earlier || w.Company.TimesPerformed("subscribe") != 1 {
 			w.Errorf("asking again: %v", err)
 		}
 	})
 }
 
 func TestTermsIssuedSignedOutAreApprovedSignedOut(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
 			w.signIn()
 			return poppy.Yes(""), nil
 		}})
 		c := w.connect(nil)
 		w.call(c, "subscribe", args{"email": "a@mail.example"})
-		if done := w.co.Performed(); len(done) != 1 || done[0].Caller.Account != "" {
+		if done := w.Company.Performed(); len(done) != 1 || done[0].Caller.Account != "" {
 			w.Errorf("performed %+v", done)
 		}
 		w.call(c, "getProfile", nil)
@@ -198,7 +198,7 @@ func TestTermsIssuedSignedOutAreApprovedSignedOut(t *testing.T) {
 }
 
 func TestACallersMetaNeverCarriesAnApproval(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		c := w.connect(nil)
 		email := args{"email": "a@mail.example"}
 		terms := w.pending(c, "subscribe", email)
@@ -209,7 +209,7 @@ func TestACallersMetaNeverCarriesAnApproval(t *testing.T) {
 		if _, ok := errors.AsType[*poppy.ApprovalRequiredError](err); !ok || strings.Contains(body, terms.Revision) || !strings.Contains(body, `"trace":"kept"`) {
 			w.Errorf("sent %s: %v", body, err)
 		}
-		if len(meta) != 3 || w.co.TimesPerformed("subscribe") != 0 {
+		if len(meta) != 3 || w.Company.TimesPerformed("subscribe") != 0 {
 			w.Errorf("the caller's _meta is now %v", meta)
 		}
 	})
@@ -217,7 +217,7 @@ func TestACallersMetaNeverCarriesAnApproval(t *testing.T) {
 
 func TestAHandlerCannotCallToolsPastTheClient(t *testing.T) {
 	for _, server := range []poppytest.MCPOptions{{}, {Stateless: true}} {
-		inWorld(t, server, func(w *world) {
+		withFixture(t, server, func(w *fixture) {
 			var err error
 			w.call(w.connect(&mcpclient.Options{ElicitationHandler: func(ctx context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				_, err = req.Session.CallTool(ctx, &mcp.CallToolParams{Name: "getCart"})
@@ -232,8 +232,8 @@ func TestAHandlerCannotCallToolsPastTheClient(t *testing.T) {
 
 func TestTermsArgumentsAndResultsKeepEveryDigit(t *testing.T) {
 	const exact = `{"amount":0.10000000000000000001,"id":9007199254740993}`
-	atEachServer(t, func(w *world) {
-		w.co.HandleMCP(poppytest.MCPTool{
+	atEachServer(t, func(w *fixture) {
+		w.Company.HandleMCP(poppytest.MCPTool{
 			Tool: mcp.Tool{Name: "pay"},
 			Terms: func(_ *poppytest.Caller, req *mcp.CallToolRequest) (poppytest.Terms, error) {
 				return poppytest.Terms{Values: args{"payment": req.Params.Arguments}}, nil
@@ -265,7 +265,7 @@ func TestAmbiguousTermsAreRefused(t *testing.T) {
 	operation := func(terms string) string {
 		return `{"operation_id":"op_1","revision":"r1","expires_at":"2099-01-01T00:00:00Z","terms":` + terms + `}`
 	}
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		for _, structured := range []string{
 			`{"operation":` + operation(`{"total":1,"total":900}`) + `}`,
@@ -305,7 +305,7 @@ func TestEachAnswerToAnApprovalHasItsOutcome(t *testing.T) {
 		"work that goes on":                  {result(`{"resultType":"input_required","requestState":"x"}`), operations.Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+			withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 				w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
 					w.answerNext(poppytest.Always, tc.answer)
 					return poppy.Yes(""), nil
@@ -324,8 +324,8 @@ func TestEachAnswerToAnApprovalHasItsOutcome(t *testing.T) {
 }
 
 func TestAToolsOwnErrorPassesThroughAnApproval(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
-		w.co.HandleMCP(poppytest.MCPTool{
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
+		w.Company.HandleMCP(poppytest.MCPTool{
 			Tool:  mcp.Tool{Name: "reserve"},
 			Terms: func(*poppytest.Caller, *mcp.CallToolRequest) (poppytest.Terms, error) { return poppytest.Terms{}, nil },
 			Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -334,33 +334,33 @@ func TestAToolsOwnErrorPassesThroughAnApproval(t *testing.T) {
 		})
 		w.approveAll()
 		result, err := w.try(w.connect(nil), "reserve", nil)
-		if err != nil || !result.IsError || mcpclient.Text(result) != "sold out" || w.co.TimesPerformed("reserve") != 0 {
+		if err != nil || !result.IsError || mcpclient.Text(result) != "sold out" || w.Company.TimesPerformed("reserve") != 0 {
 			w.Errorf("got %+v, %v", result, err)
 		}
 	})
 }
 
 func TestAToolsErrorInAnswerToAResendSettlesNothing(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 		w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
-			w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
 			w.answerNext(poppytest.Always, result(`{"isError":true,"content":[{"type":"text","text":"already subscribed"}]}`))
 			return poppy.Yes(""), nil
 		}})
 		_, err := w.try(w.connect(nil), "subscribe", args{"email": "a@mail.example"})
-		if outcomeOf(err) != operations.Unknown || w.co.TimesPerformed("subscribe") != 1 {
-			w.Errorf("performed %d times: %v", w.co.TimesPerformed("subscribe"), err)
+		if outcomeOf(err) != operations.Unknown || w.Company.TimesPerformed("subscribe") != 1 {
+			w.Errorf("performed %d times: %v", w.Company.TimesPerformed("subscribe"), err)
 		}
 	})
 }
 
 func TestAToolsErrorDoesNotShowThatAConfirmationWasNotPerformed(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
-		w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
+		w.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "the bank timed out"}}}, nil
 		}})
 		call, _ := mcpconn.NewCall(&mcp.CallToolParams{Name: "pay"})
-		proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
+		proposal, _ := mcpconn.Propose(w.Company.MCPURL(), call)
 		approval, _ := w.s.Record(w.Context(), proposal)
 		done, err := w.user.Approve(w.Context(), approval.ID, nil)
 		if result, _ := mcpclient.ReadResponse(done.Response); err != nil || done.Approval.Outcome != operations.Sent || mcpclient.Text(result) != "the bank timed out" {
@@ -370,10 +370,10 @@ func TestAToolsErrorDoesNotShowThatAConfirmationWasNotPerformed(t *testing.T) {
 }
 
 func TestAConfirmationIsSentOnlyOnceApproved(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		confirm := func(name string, arguments any) string {
 			call, _ := mcpconn.NewCall(&mcp.CallToolParams{Name: name, Arguments: arguments})
-			proposal, _ := mcpconn.Propose(w.co.MCPURL(), call)
+			proposal, _ := mcpconn.Propose(w.Company.MCPURL(), call)
 			approval, err := w.s.Record(w.Context(), proposal)
 			if err != nil {
 				w.Fatal(err)
@@ -390,13 +390,13 @@ func TestAConfirmationIsSentOnlyOnceApproved(t *testing.T) {
 			w.Fatalf("approving: %+v, %v", approved, err)
 		}
 
-		w.co.CutMCPAnswer(10)
+		w.Company.CutMCPAnswer(10)
 		if _, err = w.user.Approve(w.Context(), confirm("getCart", nil), nil); outcomeOf(err) != operations.Unknown || len(w.sent("tools/call")) != 2 {
 			w.Errorf("a confirmation whose answer is lost: %v", err)
 		}
 
 		_, err = w.user.Approve(w.Context(), confirm("subscribe", args{"email": "a@mail.example"}), nil)
-		if terms, ok := errors.AsType[*poppy.ApprovalRequiredError](err); !ok || terms.Approval.OperationID == "" || w.co.TimesPerformed("subscribe") != 0 {
+		if terms, ok := errors.AsType[*poppy.ApprovalRequiredError](err); !ok || terms.Approval.OperationID == "" || w.Company.TimesPerformed("subscribe") != 0 {
 			w.Errorf("a confirmation that draws terms: %v", err)
 		}
 	})

@@ -29,9 +29,9 @@ func TestToolsResourcesAndPromptsWorkInEachVersion(t *testing.T) {
 		{ProtocolVersion: "2025-06-18"}, {ProtocolVersion: "2025-06-18", Stateless: true, JSON: true},
 		{ProtocolVersion: "2025-11-25", Resumable: true}, {ProtocolVersion: "2026-07-28"}, {ProtocolVersion: "2026-07-28", JSON: true},
 	} {
-		inWorld(t, server, func(w *world) {
+		withFixture(t, server, func(w *fixture) {
 			ctx, c := w.Context(), w.connect(nil)
-			if got := c.InitializeResult().ProtocolVersion; got != server.ProtocolVersion || c.URL() != w.co.MCPURL() {
+			if got := c.InitializeResult().ProtocolVersion; got != server.ProtocolVersion || c.URL() != w.Company.MCPURL() {
 				w.Errorf("speaks %s at %s, with %+v", got, c.URL(), server)
 			}
 			if names := w.toolNames(c); len(names) != 10 || len(w.sent("tools/list")) != 2 {
@@ -42,7 +42,7 @@ func TestToolsResourcesAndPromptsWorkInEachVersion(t *testing.T) {
 				w.Fatalf("found %+v: %v", found, err)
 			}
 			w.call(c, "addToCart", args{"sku": found.Products[0].SKU})
-			if cart := agenttest.Get(w.T, w.s, w.co.APIURL("/cart")); !strings.Contains(cart, found.Products[0].SKU) {
+			if cart := agenttest.Get(w.T, w.s, w.Company.APIURL("/cart")); !strings.Contains(cart, found.Products[0].SKU) {
 				w.Errorf("the API does not share the Session's cart: %s", cart)
 			}
 
@@ -71,12 +71,12 @@ func TestToolsResourcesAndPromptsWorkInEachVersion(t *testing.T) {
 
 func TestAnOlderVersionIsRefusedByName(t *testing.T) {
 	for _, version := range []string{"2025-03-26", "2024-11-05"} {
-		inWorld(t, poppytest.MCPOptions{ProtocolVersion: version}, func(w *world) {
+		withFixture(t, poppytest.MCPOptions{ProtocolVersion: version}, func(w *fixture) {
 			_, err := mcpclient.Connect(w.Context(), w.s, nil)
-			if !errors.Is(err, mcpclient.ErrUnsupportedVersion) || !strings.Contains(err.Error(), version) || !strings.Contains(err.Error(), w.co.Domain()) {
+			if !errors.Is(err, mcpclient.ErrUnsupportedVersion) || !strings.Contains(err.Error(), version) || !strings.Contains(err.Error(), w.Company.Domain()) {
 				w.Errorf("connecting: %v", err)
 			}
-			if w.co.MCPSessions() != 0 {
+			if w.Company.MCPSessions() != 0 {
 				w.Error("the MCP session was left open")
 			}
 			if _, err := mcpclient.Connect(w.Context(), w.s, &mcpclient.Options{ProtocolVersion: version}); !errors.Is(err, mcpclient.ErrUnsupportedVersion) || len(w.sent("initialize")) != 1 {
@@ -88,9 +88,9 @@ func TestAnOlderVersionIsRefusedByName(t *testing.T) {
 
 func TestOnlyAListedServerIsConnectedTo(t *testing.T) {
 	for url, server := range map[string]poppytest.MCPOptions{"": {Off: true}, "https://mcp.shop.example/other": {}} {
-		inWorld(t, server, func(w *world) {
-			before := w.co.Stats().Requests
-			if _, err := mcpclient.Connect(w.Context(), w.s, &mcpclient.Options{URL: url}); !errors.Is(err, mcpclient.ErrNotOffered) || w.co.Stats().Requests != before {
+		withFixture(t, server, func(w *fixture) {
+			before := w.Company.Stats().Requests
+			if _, err := mcpclient.Connect(w.Context(), w.s, &mcpclient.Options{URL: url}); !errors.Is(err, mcpclient.ErrNotOffered) || w.Company.Stats().Requests != before {
 				w.Errorf("connecting to %q: %v", url, err)
 			}
 		})
@@ -104,7 +104,7 @@ func TestTheServerIsOfferedNoRootsAndOnlyDeclaredElicitation(t *testing.T) {
 		`{"elicitation":{"form":{}}}`:          {ElicitationHandler: ask},
 		`{"elicitation":{"form":{},"url":{}}}`: {ElicitationHandler: ask, URLElicitation: true},
 	} {
-		inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+		withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 			w.connect(opts)
 			var hello struct {
 				Params struct{ Capabilities json.RawMessage }
@@ -117,7 +117,7 @@ func TestTheServerIsOfferedNoRootsAndOnlyDeclaredElicitation(t *testing.T) {
 }
 
 func TestAPageIsNotPutToAHandlerThatTakesOnlyForms(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 		c := w.connect(&mcpclient.Options{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return nil, errors.New("the handler was asked")
 		}})
@@ -129,7 +129,7 @@ func TestAPageIsNotPutToAHandlerThatTakesOnlyForms(t *testing.T) {
 }
 
 func TestElicitationReachesItsHandler(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		c := w.connect(&mcpclient.Options{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return &mcp.ElicitResult{Action: "accept", Content: args{"note": "Many happy returns"}}, nil
 		}})
@@ -140,9 +140,9 @@ func TestElicitationReachesItsHandler(t *testing.T) {
 }
 
 func TestACallFailsWhenItsAnswerToAQuestionCannotBeSent(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(&mcpclient.Options{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			w.co.Inject(poppytest.Fault{Kind: poppytest.Conflict})
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict})
 			return &mcp.ElicitResult{Action: "decline"}, nil
 		}})
 		if _, err := w.try(c, "askGiftNote", nil); outcomeOf(err) != operations.Unknown || !strings.Contains(err.Error(), "409") {
@@ -154,7 +154,7 @@ func TestACallFailsWhenItsAnswerToAQuestionCannotBeSent(t *testing.T) {
 
 func TestProgressReachesItsHandler(t *testing.T) {
 	for _, server := range []poppytest.MCPOptions{{}, {Stateless: true}} {
-		inWorld(t, server, func(w *world) {
+		withFixture(t, server, func(w *fixture) {
 			var steps []float64
 			c := w.connect(&mcpclient.Options{ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) {
 				steps = append(steps, req.Params.Progress)
@@ -170,7 +170,7 @@ func TestProgressReachesItsHandler(t *testing.T) {
 }
 
 func TestNotificationsAndSubscriptionsOutlastAReconnection(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		var lists, updates atomic.Int32
 		c := w.connect(&mcpclient.Options{
 			ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { lists.Add(1) },
@@ -181,7 +181,7 @@ func TestNotificationsAndSubscriptionsOutlastAReconnection(t *testing.T) {
 		}
 		w.signIn()
 		w.call(c, "getProfile", nil)
-		_, server := w.co.MCPServers()
+		_, server := w.Company.MCPServers()
 		change := func() {
 			time.Sleep(time.Second)
 			w.blocking()
@@ -199,7 +199,7 @@ func TestNotificationsAndSubscriptionsOutlastAReconnection(t *testing.T) {
 }
 
 func TestEndlessPagingIsBounded(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(&mcpclient.Options{MaxPages: 7})
 		drain := func() (n int, last error) {
 			for _, err := range c.Prompts(w.Context(), nil) {
@@ -223,7 +223,7 @@ func TestEndlessPagingIsBounded(t *testing.T) {
 }
 
 func TestAListCanBeReadTwiceAndLeftEarly(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		params := &mcp.ListToolsParams{}
 		tools := w.connect(nil).Tools(w.Context(), params)
 		for range tools {
@@ -236,7 +236,7 @@ func TestAListCanBeReadTwiceAndLeftEarly(t *testing.T) {
 }
 
 func TestBadArgumentsAreRefusedUnsent(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		for want, params := range map[string]*mcp.CallToolParams{
 			"tool's name":       nil,

@@ -43,7 +43,7 @@ func TestToolsWorkWhateverBecomesOfTheGETStream(t *testing.T) {
 		"405 on a reconnect": poppytest.StreamOnce, "405": poppytest.StreamRefused,
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, poppytest.MCPOptions{Stream: mode}, func(w *world) {
+			withFixture(t, poppytest.MCPOptions{Stream: mode}, func(w *fixture) {
 				if w.call(w.connect(nil), "getCart", nil); len(w.sent(http.MethodGet)) != 0 {
 					w.Error("a stream was opened for no handler")
 				}
@@ -94,7 +94,7 @@ func TestABadAnswerFailsOneCallTrulyAndNoOther(t *testing.T) {
 		"an error under a 400":   {rpcError(400, jsonrpc.CodeInternalError), operations.NotPerformed, "400"},
 		"the SDK's closing code": {rpcError(200, -32003), operations.Unknown, "way"},
 	}
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		release := w.blocking()
 		c := w.connect(nil)
 		other := w.begin(w.Context(), c, "wait")
@@ -118,13 +118,13 @@ func TestABadAnswerFailsOneCallTrulyAndNoOther(t *testing.T) {
 }
 
 func TestTheServersErrorsKeepTheirTypes(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		c := w.connect(nil)
 		_, err := w.try(c, "noSuchTool", nil)
 		if refusal, ok := errors.AsType[*jsonrpc.Error](err); !ok || refusal.Code != jsonrpc.CodeInvalidParams || outcomeOf(err) != operations.NotPerformed {
 			w.Errorf("an unknown tool: %v", err)
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Duration: time.Minute})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Duration: time.Minute})
 		_, err = w.try(c, "getCart", nil)
 		if status, ok := errors.AsType[*poppy.StatusError](err); !ok || status.Status != http.StatusServiceUnavailable || status.RetryAfter != time.Minute {
 			w.Errorf("a 503: %v", err)
@@ -134,7 +134,7 @@ func TestTheServersErrorsKeepTheirTypes(t *testing.T) {
 
 func TestOddButSoundAnswersAreRead(t *testing.T) {
 	const answer = `{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"ok"}]}}`
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		for _, write := range []func(http.ResponseWriter, string){
 			events("\xef\xbb\xbfdata:" + answer + "\r\r"),
@@ -154,18 +154,18 @@ func TestOddButSoundAnswersAreRead(t *testing.T) {
 }
 
 func TestACallThatMayHaveRunIsNeverRepeatedButAReadIs(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		c := w.connect(nil)
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 		_, lost := w.try(c, "getCart", nil)
-		w.co.CutMCPAnswer(20)
+		w.Company.CutMCPAnswer(20)
 		_, cut := w.try(c, "getCart", nil)
 		if outcomeOf(lost) != operations.Unknown || outcomeOf(cut) != operations.Unknown || len(w.sent("tools/call")) != 2 {
 			w.Errorf("%d calls: %v; %v", len(w.sent("tools/call")), lost, cut)
 		}
 
 		start := time.Now()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Unavailable, Duration: 9 * time.Second})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Unavailable, Duration: 9 * time.Second})
 		if _, err := c.ListTools(w.Context(), nil); err != nil || time.Since(start) < 9*time.Second {
 			w.Errorf("listing, after %v: %v", time.Since(start), err)
 		}
@@ -173,15 +173,15 @@ func TestACallThatMayHaveRunIsNeverRepeatedButAReadIs(t *testing.T) {
 }
 
 func TestAForgottenSessionIsReplacedOnlyOnceForACall(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		w.answerNext(1, plain(400, "application/json", `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No valid session ID"}}`))
 		w.call(c, "getCart", nil)
 
 		forgets := poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodPost, Handler: http.NotFoundHandler()}
-		w.co.Inject(forgets)
+		w.Company.Inject(forgets)
 		forgets.Skip = 2 // the handshake
-		w.co.Inject(forgets)
+		w.Company.Inject(forgets)
 		if _, err := w.try(c, "getCart", nil); outcomeOf(err) != operations.NotPerformed || len(w.sent("tools/call")) != 4 {
 			w.Errorf("after %d calls: %v", len(w.sent("tools/call")), err)
 		}
@@ -190,21 +190,21 @@ func TestAForgottenSessionIsReplacedOnlyOnceForACall(t *testing.T) {
 }
 
 func TestAFailedReconnectionIsNotPerformedAndIsTriedAgain(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		w.signIn()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Times: poppytest.Always})
 		if _, err := w.try(c, "getCart", nil); outcomeOf(err) != operations.NotPerformed {
 			w.Errorf("got %v", err)
 		}
-		w.co.ClearFaults()
+		w.Company.ClearFaults()
 		w.call(c, "getCart", nil)
 	})
 }
 
 func TestABrokenAnswerIsResumedFromItsLastEvent(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Resumable: true}, func(w *world) {
-		w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "slow"}, Handler: func(_ context.Context, _ *poppytest.Caller, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	withFixture(t, poppytest.MCPOptions{Resumable: true}, func(w *fixture) {
+		w.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "slow"}, Handler: func(_ context.Context, _ *poppytest.Caller, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			req.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: 7 * time.Second})
 			time.Sleep(time.Second)
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, nil
@@ -213,12 +213,12 @@ func TestABrokenAnswerIsResumedFromItsLastEvent(t *testing.T) {
 		if text := w.call(c, "slow", nil); text != "done" || time.Since(start) < 7*time.Second {
 			w.Errorf("got %q after %v", text, time.Since(start))
 		}
-		w.co.CutMCPAnswer(120)
+		w.Company.CutMCPAnswer(120)
 		if w.call(c, "searchProducts", nil); len(w.sent("tools/call")) != 2 || len(w.sent(http.MethodGet)) != 2 {
 			w.Errorf("%d calls and %d resumptions", len(w.sent("tools/call")), len(w.sent(http.MethodGet)))
 		}
 
-		w.co.Reconfigure(func(o *poppytest.Options) { o.MCP.Stream = poppytest.StreamKeepAlives })
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.MCP.Stream = poppytest.StreamKeepAlives })
 		if _, err := w.try(c, "slow", nil); outcomeOf(err) != operations.Unknown || len(w.sent(http.MethodGet)) != 5 {
 			w.Errorf("after %d resumptions: %v", len(w.sent(http.MethodGet)), err)
 		}
@@ -226,7 +226,7 @@ func TestABrokenAnswerIsResumedFromItsLastEvent(t *testing.T) {
 }
 
 func TestEndlessRequestsForInputAreBounded(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 		c := w.connect(nil)
 		w.answerNext(poppytest.Always, result(`{"resultType":"input_required","requestState":"again"}`))
 		if _, err := w.try(c, "getCart", nil); outcomeOf(err) != operations.Unknown || len(w.sent("tools/call")) != 10 {
@@ -234,7 +234,7 @@ func TestEndlessRequestsForInputAreBounded(t *testing.T) {
 		}
 
 		// A refusal of the second round does not undo the first.
-		w.co.ClearFaults()
+		w.Company.ClearFaults()
 		w.answerNext(1, result(`{"resultType":"input_required","requestState":"again"}`))
 		w.answerNext(1, plain(http.StatusForbidden, "text/plain", ""))
 		if _, err := w.try(c, "getCart", nil); outcomeOf(err) != operations.Unknown {
@@ -244,7 +244,7 @@ func TestEndlessRequestsForInputAreBounded(t *testing.T) {
 }
 
 func TestTheSDKsOwnPagingIsBounded(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 		c := w.connect(nil)
 		w.answerNext(1, rpcError(http.StatusBadRequest, mcp.CodeHeaderMismatch))
 		w.answerNext(poppytest.Always, result(`{"tools":[],"nextCursor":"more"}`))
@@ -266,7 +266,7 @@ func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 		}
 	}
 	progress := `data: {"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":1}}` + "\n\n"
-	inWorld(t, poppytest.MCPOptions{Resumable: true}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Resumable: true}, func(w *fixture) {
 		c := w.connect(nil)
 		for _, tc := range []struct {
 			answer func(http.ResponseWriter, string)
@@ -293,7 +293,7 @@ func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 			w.Errorf("a long request: %v", err)
 		}
 
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodGet, Times: poppytest.Always, Handler: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodGet, Times: poppytest.Always, Handler: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 			endless(200, "text/event-stream", "id: 1\n\ndata: ", "x")(rw, "")
 		})})
 		listener := w.connect(listening)
@@ -309,7 +309,7 @@ func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 
 func TestCancellingEndsACallAndItsHandler(t *testing.T) {
 	for _, server := range []poppytest.MCPOptions{{}, {Stateless: true}} {
-		inWorld(t, server, func(w *world) {
+		withFixture(t, server, func(w *fixture) {
 			asking := false
 			c := w.connect(&mcpclient.Options{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				asking = true
@@ -334,7 +334,7 @@ func TestCancellingEndsACallAndItsHandler(t *testing.T) {
 }
 
 func TestTheServerHearsOnceOfEachAbandonedCall(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		w.blocking()
 		c := w.connect(nil)
 		ctx, cancel := context.WithCancel(w.Context())
@@ -352,14 +352,14 @@ func TestTheServerHearsOnceOfEachAbandonedCall(t *testing.T) {
 }
 
 func TestClosingEndsCallsAndDoesNotWaitForAStuckServer(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		w.blocking()
 		c := w.connect(&mcpclient.Options{ElicitationHandler: func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}})
 		calls := []<-chan error{w.begin(w.Context(), c, "wait"), w.begin(w.Context(), c, "askGiftNote")}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Hour, Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Hour, Times: poppytest.Always})
 		start := time.Now()
 		if _, _ = c.Close(), c.Close(); time.Since(start) > 3*time.Second {
 			w.Errorf("closing took %v", time.Since(start))
@@ -378,9 +378,9 @@ func TestClosingEndsCallsAndDoesNotWaitForAStuckServer(t *testing.T) {
 func TestCancellingAndClosingLeaveNoGoroutine(t *testing.T) {
 	for name, server := range servers {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, &poppytest.Options{MCP: server})
+			w := newFixture(t, &poppytest.Options{MCP: server})
 			running := make(chan struct{}, 1)
-			w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "wait"}, Handler: func(ctx context.Context, _ *poppytest.Caller, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			w.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "wait"}, Handler: func(ctx context.Context, _ *poppytest.Caller, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				running <- struct{}{}
 				<-ctx.Done()
 				return nil, ctx.Err()
@@ -402,12 +402,12 @@ func TestCancellingAndClosingLeaveNoGoroutine(t *testing.T) {
 func TestAConnectThatIsCancelledLeavesNothing(t *testing.T) {
 	for step := range 3 {
 		t.Run(fmt.Sprint("at request ", step), func(t *testing.T) {
-			inWorld(t, poppytest.MCPOptions{}, func(w *world) {
-				w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: step, Duration: time.Hour})
+			withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
+				w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: step, Duration: time.Hour})
 				ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 				defer cancel()
-				if _, err := mcpclient.Connect(ctx, w.s, nil); !errors.Is(err, context.DeadlineExceeded) || w.co.MCPSessions() != 0 {
-					w.Errorf("%d MCP sessions: %v", w.co.MCPSessions(), err)
+				if _, err := mcpclient.Connect(ctx, w.s, nil); !errors.Is(err, context.DeadlineExceeded) || w.Company.MCPSessions() != 0 {
+					w.Errorf("%d MCP sessions: %v", w.Company.MCPSessions(), err)
 				}
 			})
 		})
@@ -417,8 +417,8 @@ func TestAConnectThatIsCancelledLeavesNothing(t *testing.T) {
 func TestASilentServerDoesNotHoldACancelledConnect(t *testing.T) {
 	// The go-sdk's notice of the cancellation races with its closing, so try often.
 	for try := range 20 {
-		inWorld(t, poppytest.MCPOptions{}, func(w *world) {
-			w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: try % 2, Times: poppytest.Always, Duration: time.Hour})
+		withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: try % 2, Times: poppytest.Always, Duration: time.Hour})
 			ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 			defer cancel()
 			began := time.Now()
@@ -432,7 +432,7 @@ func TestASilentServerDoesNotHoldACancelledConnect(t *testing.T) {
 func TestHTTP1ConnectionsAreUsedAgainAfterAStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dials := 0
-		w := newWorld(t, &poppytest.Options{InMemory: true, HTTP1: true}, func(c *poppy.Config) {
+		w := newFixture(t, &poppytest.Options{InMemory: true, HTTP1: true}, func(c *poppy.Config) {
 			dial := c.Network.DialContext
 			c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				dials++

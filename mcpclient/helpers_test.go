@@ -31,45 +31,47 @@ var servers = map[string]poppytest.MCPOptions{
 	"2026-07-28":           {Stateless: true},
 }
 
-// A world is one User at one Company, on fake time.
-type world struct {
+// A fixture is one User at one Company, on fake time.
+type fixture struct {
 	*testing.T
-	co   *poppytest.Company
-	user *poppy.User
-	s    *poppy.Session
+	Company *poppytest.Company
+	user    *poppy.User
+	s       *poppy.Session
 }
 
-// inWorld runs test in a bubble, which also fails it if a goroutine is left.
-func inWorld(t *testing.T, server poppytest.MCPOptions, test func(*world), edits ...func(*poppy.Config)) {
+// withFixture runs test in a bubble, which also fails it if a goroutine is left.
+func withFixture(t *testing.T, server poppytest.MCPOptions, test func(*fixture), edits ...func(*poppy.Config)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(newWorld(t, &poppytest.Options{InMemory: true, MCP: server}, edits...))
+		test(newFixture(t, &poppytest.Options{InMemory: true, MCP: server}, edits...))
 	})
 }
 
-func newWorld(t *testing.T, opts *poppytest.Options, edits ...func(*poppy.Config)) *world {
-	w := &world{T: t, co: poppytest.Start(t, opts)}
+func newFixture(t *testing.T, opts *poppytest.Options, edits ...func(*poppy.Config)) *fixture {
+	w := &fixture{T: t, Company: poppytest.Start(t, opts)}
 	w.user = w.instance(edits...)
 	w.open(nil)
 	return w
 }
 
-func atEachServer(t *testing.T, test func(*world), edits ...func(*poppy.Config)) {
+func atEachServer(t *testing.T, test func(*fixture), edits ...func(*poppy.Config)) {
 	for name, server := range servers {
-		t.Run(name, func(t *testing.T) { inWorld(t, server, test, edits...) })
+		t.Run(name, func(t *testing.T) { withFixture(t, server, test, edits...) })
 	}
 }
 
 // instance returns the User at a new Agent.
-func (w *world) instance(edits ...func(*poppy.Config)) *poppy.User {
+func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.User {
 	plugin := func(c *poppy.Config) { c.Plugins = []poppy.Plugin{mcpclient.Plugin(nil)} }
-	return agenttest.New(w.T, w.co, append([]func(*poppy.Config){plugin}, edits...)...).User("alice")
+	return agenttest.New(w.T, w.Company, append([]func(*poppy.Config){plugin}, edits...)...).User("alice")
 }
 
-func (w *world) open(opts *poppy.SessionOptions) { w.s = agenttest.Open(w.T, w.user, w.co, opts) }
-func (w *world) signIn()                         { agenttest.SignIn(w.T, w.s) }
+func (w *fixture) open(opts *poppy.SessionOptions) {
+	w.s = agenttest.Open(w.T, w.user, w.Company, opts)
+}
+func (w *fixture) signIn() { agenttest.SignIn(w.T, w.s) }
 
-func (w *world) connect(opts *mcpclient.Options) *mcpclient.Client {
+func (w *fixture) connect(opts *mcpclient.Options) *mcpclient.Client {
 	w.Helper()
 	c, err := mcpclient.Connect(w.Context(), w.s, opts)
 	if err != nil {
@@ -79,12 +81,12 @@ func (w *world) connect(opts *mcpclient.Options) *mcpclient.Client {
 	return c
 }
 
-func (w *world) try(c *mcpclient.Client, name string, arguments any) (*mcp.CallToolResult, error) {
+func (w *fixture) try(c *mcpclient.Client, name string, arguments any) (*mcp.CallToolResult, error) {
 	return c.CallTool(w.Context(), &mcp.CallToolParams{Name: name, Arguments: arguments})
 }
 
 // call returns the text of a tool's result, and fails the test unless it worked.
-func (w *world) call(c *mcpclient.Client, name string, arguments any) string {
+func (w *fixture) call(c *mcpclient.Client, name string, arguments any) string {
 	w.Helper()
 	result, err := w.try(c, name, arguments)
 	if err != nil || result.IsError {
@@ -93,7 +95,7 @@ func (w *world) call(c *mcpclient.Client, name string, arguments any) string {
 	return mcpclient.Text(result)
 }
 
-func (w *world) toolNames(c *mcpclient.Client) (names []string) {
+func (w *fixture) toolNames(c *mcpclient.Client) (names []string) {
 	w.Helper()
 	for _, tool := range agenttest.All(w.T, c.Tools(w.Context(), nil)) {
 		names = append(names, tool.Name)
@@ -102,11 +104,11 @@ func (w *world) toolNames(c *mcpclient.Client) (names []string) {
 }
 
 // sent returns the requests to the MCP server with a JSON-RPC or an HTTP method.
-func (w *world) sent(method string) (found []poppytest.Request) {
-	for _, r := range w.co.Requests() {
+func (w *fixture) sent(method string) (found []poppytest.Request) {
+	for _, r := range w.Company.Requests() {
 		var message struct{ Method string }
 		_ = json.Unmarshal(r.Body, &message)
-		if r.URL.String() == w.co.MCPURL() && (message.Method == method || r.Method == method) {
+		if r.URL.String() == w.Company.MCPURL() && (message.Method == method || r.Method == method) {
 			found = append(found, r)
 		}
 	}
@@ -114,8 +116,8 @@ func (w *world) sent(method string) (found []poppytest.Request) {
 }
 
 // answerNext has write answer the next POSTs in the server's place. id is the call's, as JSON.
-func (w *world) answerNext(times int, write func(rw http.ResponseWriter, id string)) {
-	w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodPost, Path: "/mcp", Times: times, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+func (w *fixture) answerNext(times int, write func(rw http.ResponseWriter, id string)) {
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Method: http.MethodPost, Path: "/mcp", Times: times, Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		var message struct{ ID json.RawMessage }
 		body, _ := io.ReadAll(r.Body)
 		_ = json.Unmarshal(body, &message)
@@ -131,9 +133,9 @@ func result(text string) func(http.ResponseWriter, string) {
 }
 
 // blocking adds a tool, "wait", that runs until release is closed.
-func (w *world) blocking() (release chan struct{}) {
+func (w *fixture) blocking() (release chan struct{}) {
 	release = make(chan struct{})
-	w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "wait"}, Handler: func(ctx context.Context, _ *poppytest.Caller, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	w.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "wait"}, Handler: func(ctx context.Context, _ *poppytest.Caller, _ *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		select {
 		case <-release:
 		case <-ctx.Done():
@@ -144,7 +146,7 @@ func (w *world) blocking() (release chan struct{}) {
 }
 
 // begin starts a call, and returns once it can go no further.
-func (w *world) begin(ctx context.Context, c *mcpclient.Client, name string) <-chan error {
+func (w *fixture) begin(ctx context.Context, c *mcpclient.Client, name string) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		_, err := c.CallTool(ctx, &mcp.CallToolParams{Name: name})

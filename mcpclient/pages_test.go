@@ -14,7 +14,7 @@ func TestOnlyAnHTTPSPageIsPutToTheUser(t *testing.T) {
 	for page, want := range map[string]bool{
 		"https://shop.example/pay": true, "http://shop.example/pay": false, "javascript:pay()": false, "https://shop.example@other.example/": false,
 	} {
-		inWorld(t, poppytest.MCPOptions{Stateless: true}, func(w *world) {
+		withFixture(t, poppytest.MCPOptions{Stateless: true}, func(w *fixture) {
 			var asked bool
 			c := w.connect(&mcpclient.Options{URLElicitation: true, ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				asked = true

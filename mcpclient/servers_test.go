@@ -26,7 +26,7 @@ func TestAnApprovalWorksAtAServerMadeOfTheSDKAlone(t *testing.T) {
 	for _, opts := range []mcp.StreamableHTTPOptions{{}, {JSONResponse: true}, {Stateless: true}, {Stateless: true, JSONResponse: true}} {
 		for _, path := range []string{"", "/mcp/", "/mcp?shop=7"} {
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, &poppytest.Options{InMemory: true, EditDocument: func(document map[string]any) {
+				w := newFixture(t, &poppytest.Options{InMemory: true, EditDocument: func(document map[string]any) {
 					document["apis"] = []any{args{"type": "mcp", "url": "https://tools.shop.example" + path, "description": "Orders"}}
 				}})
 				opts.DisableLocalhostProtection = true // The test Network serves a public name from a local address.
@@ -40,7 +40,7 @@ func TestAnApprovalWorksAtAServerMadeOfTheSDKAlone(t *testing.T) {
 					performed++
 					return nil, in, nil
 				})
-				w.co.Handle("tools.shop.example/", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &opts))
+				w.Company.Handle("tools.shop.example/", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &opts))
 				w.open(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
 
 				got, err := mcpclient.Call[order](w.Context(), w.connect(nil), "buy", order{"tea"})
@@ -53,7 +53,7 @@ func TestAnApprovalWorksAtAServerMadeOfTheSDKAlone(t *testing.T) {
 }
 
 func TestTermsAreFoundInAnyLayoutOfJSON(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		c := w.connect(nil)
 		w.answerNext(1, func(rw http.ResponseWriter, id string) {
 			rw.Header().Set("Content-Type", "application/json")
@@ -69,7 +69,7 @@ func TestTermsAreFoundInAnyLayoutOfJSON(t *testing.T) {
 }
 
 func TestAnErrorThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		w.signIn()
 		c := w.connect(nil)
 		for _, status := range []int{http.StatusOK, http.StatusBadRequest} {

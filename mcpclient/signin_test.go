@@ -23,7 +23,7 @@ import (
 )
 
 // prompting reopens the Session with a sign-in callback, and counts its calls.
-func (w *world) prompting(flow signin.Flow) (prompts *int) {
+func (w *fixture) prompting(flow signin.Flow) (prompts *int) {
 	prompts = new(int)
 	w.open(&poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 		*prompts++
@@ -35,11 +35,11 @@ func (w *world) prompting(flow signin.Flow) (prompts *int) {
 func TestTheServerGetsItsOwnTokenAsBearerOrDPoP(t *testing.T) {
 	for mode, scheme := range map[poppytest.DPoPMode]string{poppytest.DPoPOff: "Bearer ", poppytest.DPoPOffered: "DPoP ", poppytest.DPoPNonces: "DPoP "} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, &poppytest.Options{InMemory: true, Issuer: poppytest.IssuerOptions{DPoP: mode}})
+			w := newFixture(t, &poppytest.Options{InMemory: true, Issuer: poppytest.IssuerOptions{DPoP: mode}})
 			w.signIn()
 			w.call(w.connect(nil), "listOrders", nil)
-			agenttest.Get(t, w.s, w.co.APIURL("/orders"))
-			requests := w.co.Requests()
+			agenttest.Get(t, w.s, w.Company.APIURL("/orders"))
+			requests := w.Company.Requests()
 			own, usual := w.sent("tools/call")[0].Header.Get("Authorization"), requests[len(requests)-1].Header.Get("Authorization")
 			if !strings.HasPrefix(own, scheme) || !strings.HasPrefix(usual, scheme) || own == usual {
 				t.Errorf("the server got %q, and the API %q", own, usual)
@@ -49,7 +49,7 @@ func TestTheServerGetsItsOwnTokenAsBearerOrDPoP(t *testing.T) {
 }
 
 func TestACallThatNeedsTheAccountSaysSoAndTheClientGoesOn(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		c := w.connect(nil)
 		_, err := w.try(c, "listOrders", nil)
 		needed, ok := errors.AsType[*poppy.SignInRequiredError](err)
@@ -72,7 +72,7 @@ func TestACallThatNeedsTheAccountSaysSoAndTheClientGoesOn(t *testing.T) {
 }
 
 func TestASignInDuringACallReachesAToolThatTheOldSessionLacks(t *testing.T) {
-	atEachServer(t, func(w *world) {
+	atEachServer(t, func(w *fixture) {
 		prompts := w.prompting(agenttest.Flow(poppytest.Alice))
 		if profile := w.call(w.connect(nil), "getProfile", nil); !strings.Contains(profile, "alice") || *prompts != 1 {
 			w.Errorf("got %s after %d prompts", profile, *prompts)
@@ -82,7 +82,7 @@ func TestASignInDuringACallReachesAToolThatTheOldSessionLacks(t *testing.T) {
 
 func TestAServerThatDemandsSignInAtConnectAsksOnce(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
-		inWorld(t, poppytest.MCPOptions{RequireSignIn: true, Stateless: stateless}, func(w *world) {
+		withFixture(t, poppytest.MCPOptions{RequireSignIn: true, Stateless: stateless}, func(w *fixture) {
 			prompts := w.prompting(nil)
 			_, err := mcpclient.Connect(w.Context(), w.s, nil)
 			if _, ok := errors.AsType[*poppy.SignInRequiredError](err); !ok || *prompts != 1 || len(w.sent(http.MethodPost)) != 1 {
@@ -106,8 +106,8 @@ func TestAServerThatDemandsSignInAtConnectAsksOnce(t *testing.T) {
 
 func TestARateLimitAtConnectIsNotDoubled(t *testing.T) {
 	for _, kind := range []poppytest.FaultKind{poppytest.RateLimit, poppytest.Unavailable} {
-		inWorld(t, poppytest.MCPOptions{}, func(w *world) {
-			w.co.Inject(poppytest.Fault{Kind: kind, Duration: time.Hour, Times: poppytest.Always})
+		withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
+			w.Company.Inject(poppytest.Fault{Kind: kind, Duration: time.Hour, Times: poppytest.Always})
 			_, err := mcpclient.Connect(w.Context(), w.s, nil)
 			var wait time.Duration
 			if limit, ok := errors.AsType[*session.RateLimitError](err); ok {
@@ -124,7 +124,7 @@ func TestARateLimitAtConnectIsNotDoubled(t *testing.T) {
 
 func TestTheToolListFollowsTheSignInDespiteCaching(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
-		inWorld(t, poppytest.MCPOptions{Stateless: stateless, CacheFor: time.Hour}, func(w *world) {
+		withFixture(t, poppytest.MCPOptions{Stateless: stateless, CacheFor: time.Hour}, func(w *fixture) {
 			c := w.connect(nil)
 			listed := func() bool { return slices.Contains(w.toolNames(c), "getProfile") }
 			before := listed()
@@ -144,10 +144,10 @@ func TestTheToolListFollowsTheSignInDespiteCaching(t *testing.T) {
 }
 
 func TestWhatWasReadSignedInIsNotCachedPastTheSignOut(t *testing.T) {
-	inWorld(t, poppytest.MCPOptions{Stateless: true, CacheFor: time.Hour}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{Stateless: true, CacheFor: time.Hour}, func(w *fixture) {
 		w.prompting(agenttest.Flow(poppytest.Alice))
 		c := w.connect(nil)
-		w.co.Reconfigure(func(o *poppytest.Options) { o.MCP.RequireSignIn = true })
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.MCP.RequireSignIn = true })
 		if _, err := c.ReadResource(w.Context(), &mcp.ReadResourceParams{URI: policy}); err != nil {
 			w.Fatal(err)
 		}
@@ -161,13 +161,13 @@ func TestWhatWasReadSignedInIsNotCachedPastTheSignOut(t *testing.T) {
 }
 
 func TestReconnectingSparesTheCallsInFlight(t *testing.T) {
-	for name, change := range map[string]func(*world){
-		"the MCP session expires": func(w *world) { w.co.ExpireMCPSessions() },
-		"the Session is replaced": func(w *world) { w.co.EndSessions(); agenttest.Get(w.T, w.s, w.co.APIURL("/cart")) },
-		"the User signs in":       (*world).signIn,
+	for name, change := range map[string]func(*fixture){
+		"the MCP session expires": func(w *fixture) { w.Company.ExpireMCPSessions() },
+		"the Session is replaced": func(w *fixture) { w.Company.EndSessions(); agenttest.Get(w.T, w.s, w.Company.APIURL("/cart")) },
+		"the User signs in":       (*fixture).signIn,
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+			withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 				release := w.blocking()
 				c := w.connect(nil)
 				done := w.begin(w.Context(), c, "wait")
@@ -186,8 +186,8 @@ func TestReconnectingSparesTheCallsInFlight(t *testing.T) {
 					w.Errorf("the call in flight: %v", err)
 				}
 				synctest.Wait()
-				if len(w.sent("initialize")) != 2 || len(w.sent("server/discover")) != 1 || w.co.MCPSessions() != 1 {
-					w.Errorf("%d handshakes left %d MCP sessions", len(w.sent("initialize")), w.co.MCPSessions())
+				if len(w.sent("initialize")) != 2 || len(w.sent("server/discover")) != 1 || w.Company.MCPSessions() != 1 {
+					w.Errorf("%d handshakes left %d MCP sessions", len(w.sent("initialize")), w.Company.MCPSessions())
 				}
 			})
 		})
@@ -198,7 +198,7 @@ func TestBackgroundRequestsCarryNothingOfConnectsContext(t *testing.T) {
 	type key struct{}
 	var mu sync.Mutex
 	carried := map[string]bool{}
-	inWorld(t, poppytest.MCPOptions{}, func(w *world) {
+	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		ctx, cancel := context.WithCancel(context.WithValue(w.Context(), key{}, "one request's"))
 		c, err := mcpclient.Connect(ctx, w.s, listening)
 		if cancel(); err != nil {

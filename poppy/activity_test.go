@@ -17,22 +17,22 @@ import (
 var activeUsers = []string{"alice", "bob", "carol", "dave", "erin"}
 
 // withUnsavedActivity gives each of activeUsers one exchange, on an Agent that the test has to close.
-func (d deployment) withUnsavedActivity() (*poppy.Agent, *swapHook) {
-	hooked := &swapHook{Store: d.records}
-	config := agenttest.Config(d.co)
+func (d storeFixture) withUnsavedActivity() (*poppy.Agent, *swapHook) {
+	hooked := &swapHook{Store: d.Store}
+	config := agenttest.Config(d.Company)
 	config.Store = hooked
 	config.SealingKeys = []poppy.SealingKey{d.key}
 	config.RecentActivity = 5
 	agent, err := poppy.New(config)
 	d.check(err)
-	d.co.AddAgent(config.ClientID, agent.Handler())
+	d.Company.AddAgent(config.ClientID, agent.Handler())
 	for _, name := range activeUsers {
 		d.check(d.send(d.open(agent.User(name)), http.MethodGet, "/products", ""))
 	}
 	return agent, hooked
 }
 
-func (d deployment) wantOneExchangeEach() {
+func (d storeFixture) wantOneExchangeEach() {
 	d.Helper()
 	reader := d.agent()
 	for _, name := range activeUsers {
@@ -54,7 +54,7 @@ func TestActivity_FailedStoreCalls(t *testing.T) {
 		"one in Close":  {1, false, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inDeployment(t, func(d deployment) {
+			withStoreFixture(t, func(d storeFixture) {
 				agent, hooked := d.withUnsavedActivity()
 				var writes atomic.Int64
 				hooked.set(func(_ string, swap func() error) error {
@@ -78,7 +78,7 @@ func TestActivity_FailedStoreCalls(t *testing.T) {
 }
 
 func TestActivity_CancelledExport(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		agent, hooked := d.withUnsavedActivity()
 		ctx, cancel := context.WithCancel(d.Context())
 		hooked.set(func(_ string, swap func() error) error {
@@ -95,7 +95,7 @@ func TestActivity_CancelledExport(t *testing.T) {
 }
 
 func TestActivity_ExportWaitsForNoOneElse(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		agent, hooked := d.withUnsavedActivity()
 		hooked.set(func(_ string, swap func() error) error {
 			time.Sleep(time.Second)
@@ -116,7 +116,7 @@ func TestActivity_ExportWaitsForNoOneElse(t *testing.T) {
 
 func TestActivity_CloseLeavesNoTimer(t *testing.T) {
 	for _, wait := range []time.Duration{0, 1050 * time.Millisecond, time.Minute} {
-		inDeployment(t, func(d deployment) {
+		withStoreFixture(t, func(d storeFixture) {
 			agent, hooked := d.withUnsavedActivity()
 			var writes atomic.Int64
 			hooked.set(func(string, func() error) error {

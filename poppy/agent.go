@@ -36,10 +36,10 @@ type Agent struct {
 	path      *pipeline.Path
 	documents *http.Client
 	sessions  *sessions.Manager
-	approvals *approvals.Desk
-	signIns   *signins.Desk
+	approvals *approvals.Manager
+	signIns   *signins.Manager
 
-	prompts      cache.Shared[string, prompted] // by account
+	prompts      cache.Shared[string, promptResult] // by account
 	refusedFlows cache.Shared[refusedFlow, struct{}]
 }
 
@@ -82,11 +82,11 @@ func newAgent(config Config) (a *Agent, err error) {
 		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
 		Drafts: hook.Of(a.registry).Drafts,
 	}
-	a.approvals = &approvals.Desk{
+	a.approvals = &approvals.Manager{
 		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),
 		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter,
 	}
-	a.signIns = &signins.Desk{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
+	a.signIns = &signins.Manager{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
 	a.prompts.OnlyWhileFirstWaits = true
 	return a, nil
 }

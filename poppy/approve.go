@@ -52,13 +52,13 @@ func (u *User) Settle(ctx context.Context, id string) (*Result, error) {
 }
 
 func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decision) (*Result, error) {
-	book, err := u.book(ctx)
+	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
-	result, err := book.Deliver(ctx, id, decision, u.connect)
+	result, err := ledger.Deliver(ctx, id, decision, u.connect)
 	if err == nil {
-		result, err = book.Latest(ctx, result)
+		result, err = ledger.Latest(ctx, result)
 	}
 	if err == nil {
 		err = resultError(result)

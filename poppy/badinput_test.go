@@ -46,7 +46,7 @@ func TestABadConfigIsRefusedWithItsCause(t *testing.T) {
 		{"elsewhere.example", func(c *poppy.Config) { c.RedirectURIs = []string{"https://elsewhere.example/back"} }},
 		{"operator", func(c *poppy.Config) { c.Operator = &session.OperatorConfig{} }},
 		{"InsecureSkipUserCheck", func(c *poppy.Config) { hostedByHeader(c); c.HostedSignIn.InsecureSkipUserCheck = true }},
-		{"SealingKeys", func(c *poppy.Config) { c.Store = &riggedStore{Store: store.NewMemory()} }},
+		{"SealingKeys", func(c *poppy.Config) { c.Store = &faultyStore{Store: store.NewMemory()} }},
 		{"not 32", func(c *poppy.Config) { c.SealingKeys = []poppy.SealingKey{{}} }},
 		{"Companies", func(c *poppy.Config) { c.Companies = []string{"*"} }},
 		{"PrivateRanges", func(c *poppy.Config) { c.Network.PrivateRanges = map[string][]netip.Prefix{"": nil} }},
@@ -65,7 +65,7 @@ func TestABadConfigIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestBadInputGetsAQuickErrorAndChangesNothingStored(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start(func(c *poppy.Config) { c.Limits.RequestBytes, c.Limits.DocumentBytes = 1<<10, 64<<10 })
 		s, before := a.signedIn(), x.stored()
 		open := func(user, domain string, opts *poppy.SessionOptions) error {
@@ -73,12 +73,12 @@ func TestBadInputGetsAQuickErrorAndChangesNothingStored(t *testing.T) {
 			return err
 		}
 		post := func(body io.Reader) error {
-			_, err := s.Client().Post(x.co.APIURL("/cart/items"), "application/json", body)
+			_, err := s.Client().Post(x.Company.APIURL("/cart/items"), "application/json", body)
 			x.is(err, operations.ErrNotPerformed)
 			return err
 		}
 		serving := func(host, document string) string {
-			x.co.Network().Handle(host, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, document) }))
+			x.Company.Network().Handle(host, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, document) }))
 			return host
 		}
 		x.takes(0, time.Second, func() {
@@ -114,7 +114,7 @@ func TestBadInputGetsAQuickErrorAndChangesNothingStored(t *testing.T) {
 }
 
 func TestPendingSignInsAreBounded(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start(func(c *poppy.Config) { c.Limits.Pending = 1 }).open(nil)
 		first := x.needsSignIn(s, "/orders").Request
 		_, err := s.RequestSignIn(x.ctx, x.scopes("orders:write"))

@@ -13,23 +13,23 @@ import (
 
 // withUnsavedToken runs test on an instance that holds the only copy of a refresh
 // token, from a refresh or from a sign-in, while its store is down.
-func withUnsavedToken(t *testing.T, test func(*stage, *replica)) {
+func withUnsavedToken(t *testing.T, test func(*sessionFixture, *replica)) {
 	t.Run("refresh", func(t *testing.T) {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			a := x.start()
 			s := a.signedIn()
-			x.co.ExpireTokens()
-			a.store.rig(x.onceRefreshed(failEveryCall))
+			x.Company.ExpireTokens()
+			a.store.intercept(x.onceRefreshed(failEveryCall))
 			x.is(x.try(s, "/orders"), poppy.ErrStoreUnavailable)
 			test(x, a)
 		})
 	})
 	t.Run("sign-in", func(t *testing.T) {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			a := x.start()
 			s := a.open(nil)
-			a.store.rig(func(c storeCall) error {
-				if x.co.Stats().LiveGrants > 0 {
+			a.store.intercept(func(c storeCall) error {
+				if x.Company.Stats().LiveGrants > 0 {
 					return errStoreDown
 				}
 				return c.do()
@@ -41,25 +41,25 @@ func withUnsavedToken(t *testing.T, test func(*stage, *replica)) {
 }
 
 func (r *replica) closeWithin(d time.Duration) error {
-	ctx, cancel := context.WithTimeout(r.stage.ctx, d)
+	ctx, cancel := context.WithTimeout(r.fixture.ctx, d)
 	defer cancel()
 	return r.Close(ctx)
 }
 
 // leavesStoreAlone checks that the store is not called for an hour.
 func (r *replica) leavesStoreAlone() {
-	r.stage.Helper()
+	r.fixture.Helper()
 	before := r.store.calls.Load()
 	time.Sleep(time.Hour)
 	if calls := r.store.calls.Load() - before; calls != 0 {
-		r.stage.Errorf("%d calls to the store after Close", calls)
+		r.fixture.Errorf("%d calls to the store after Close", calls)
 	}
 }
 
 func TestClose_SavesOnceTheStoreIsBack(t *testing.T) {
-	withUnsavedToken(t, func(x *stage, a *replica) {
-		time.AfterFunc(20*time.Second, func() { a.store.rig(nil) })
-		x.takes(20*time.Second, 21*time.Second, func() { x.must(a.closeWithin(30 * time.Second)) })
+	withUnsavedToken(t, func(x *sessionFixture, a *replica) {
+		time.AfterFunc(20*time.Second, func() { a.store.intercept(nil) })
+		x.takes(20*time.Second, 21*time.Second, func() { x.Must(a.closeWithin(30 * time.Second)) })
 		a.leavesStoreAlone()
 		x.start().joined()
 	})
@@ -68,16 +68,16 @@ func TestClose_SavesOnceTheStoreIsBack(t *testing.T) {
 func TestClose_StoreStaysDown(t *testing.T) {
 	for name, outage := range map[string]func(storeCall) error{"failing": failEveryCall, "hanging": hangEveryCall} {
 		t.Run(name, func(t *testing.T) {
-			withUnsavedToken(t, func(x *stage, a *replica) {
-				a.store.rig(outage)
+			withUnsavedToken(t, func(x *sessionFixture, a *replica) {
+				a.store.intercept(outage)
 				x.takes(30200*time.Millisecond, 30200*time.Millisecond, func() {
 					x.is(a.closeWithin(30200*time.Millisecond), poppy.ErrStoreUnavailable, "not saved")
 				})
 				a.leavesStoreAlone()
 
 				// The token is still held, for a program that tries again.
-				a.store.rig(nil)
-				x.must(a.Close(x.ctx))
+				a.store.intercept(nil)
+				x.Must(a.Close(x.ctx))
 				x.start().joined()
 			})
 		})
@@ -85,12 +85,12 @@ func TestClose_StoreStaysDown(t *testing.T) {
 }
 
 func TestClose_RefreshEndsAfterIt(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		x.co.ExpireTokens()
+		x.Company.ExpireTokens()
 		x.slowIssuer(20 * time.Second)
-		a.store.rig(x.onceRefreshed(failEveryCall))
+		a.store.intercept(x.onceRefreshed(failEveryCall))
 		x.is(x.try(s, "/orders"), context.DeadlineExceeded)
 		x.is(a.closeWithin(time.Second), context.DeadlineExceeded, "still in progress")
 		time.Sleep(10 * time.Second)
@@ -99,14 +99,14 @@ func TestClose_RefreshEndsAfterIt(t *testing.T) {
 }
 
 func TestClose_AgentIsUsedAgain(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		x.must(a.Close(x.ctx))
-		x.co.ExpireTokens()
-		a.store.rig(x.onceRefreshed(failEveryCall))
+		x.Must(a.Close(x.ctx))
+		x.Company.ExpireTokens()
+		a.store.intercept(x.onceRefreshed(failEveryCall))
 		x.is(x.try(s, "/orders"), poppy.ErrStoreUnavailable)
-		a.store.rig(nil)
+		a.store.intercept(nil)
 		x.start().joined()
 		x.refreshed(1)
 	})
@@ -118,7 +118,7 @@ func TestClose_FromOnExchangeDuringARefresh(t *testing.T) {
 		"one of its own":    func(context.Context) context.Context { return context.Background() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onStage(t, poppytest.Options{}, func(x *stage) {
+			withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 				var a *replica
 				closed := make(chan error, 1)
 				a = x.start(func(c *poppy.Config) {
@@ -129,12 +129,12 @@ func TestClose_FromOnExchangeDuringARefresh(t *testing.T) {
 					}
 				})
 				s := a.signedIn()
-				x.co.ExpireTokens()
+				x.Company.ExpireTokens()
 				x.takes(0, 2*time.Second, func() {
 					x.get(s, "/orders")
 					// The context given ends with its request.
 					if err := <-closed; !errors.Is(err, context.Canceled) {
-						x.must(err)
+						x.Must(err)
 					}
 				})
 				x.refreshed(1)
@@ -144,13 +144,13 @@ func TestClose_FromOnExchangeDuringARefresh(t *testing.T) {
 }
 
 func TestClose_FromTheStoreDuringARefresh(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		x.co.ExpireTokens()
+		x.Company.ExpireTokens()
 		closed := make(chan error, 1)
-		a.store.rig(x.onceRefreshed(func(c storeCall) error {
-			a.store.rig(nil)
+		a.store.intercept(x.onceRefreshed(func(c storeCall) error {
+			a.store.intercept(nil)
 			closed <- a.Close(context.Background())
 			return c.do()
 		}))

@@ -16,9 +16,9 @@ import (
 )
 
 // confirm proposes a request as a confirmation, to be answered later.
-func (c *clerk) confirm(method, path, body string) error {
+func (c *agentInstance) confirm(method, path, body string) error {
 	c.t.Helper()
-	request := &operations.Request{Method: method, URL: c.shop.APIURL(path), Body: []byte(body)}
+	request := &operations.Request{Method: method, URL: c.company.APIURL(path), Body: []byte(body)}
 	stored, err := json.Marshal(request)
 	c.must(err)
 	p := poppy.Proposal{Channel: poppy.ChannelAPI, Action: request.String(), Request: stored, Identity: approvals.RequestIdentity(request)}
@@ -31,7 +31,7 @@ func (c *clerk) confirm(method, path, body string) error {
 }
 
 // confirmation returns the one that err waits for.
-func (c *clerk) confirmation(err error) *poppy.Approval {
+func (c *agentInstance) confirmation(err error) *poppy.Approval {
 	c.t.Helper()
 	a := verdictAs[*poppy.ApprovalRequiredError](c.t, err).Approval
 	if a.OperationID != "" {
@@ -41,15 +41,15 @@ func (c *clerk) confirmation(err error) *poppy.Approval {
 }
 
 func TestAConfirmationIsSentOnlyOnTheUsersYes(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
-		k.permit(func(p *poppy.Permission) { p.Action = "POST " + k.co.APIURL("/cart/items") })
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		k.permit(func(p *poppy.Permission) { p.Action = "POST " + k.Company.APIURL("/cart/items") })
 		add := func() error { return k.confirm(http.MethodPost, "/cart/items", `{"sku":"tea-green"}`) }
 		a := k.terms(add())
-		if again := k.terms(add()); again.ID != a.ID || a.OperationID != "" || len(k.co.RequestsTo("", "*/cart/items")) > 0 {
+		if again := k.terms(add()); again.ID != a.ID || a.OperationID != "" || len(k.Company.RequestsTo("", "*/cart/items")) > 0 {
 			t.Fatalf("got %+v, then %+v", a, again)
 		}
 		k.must(errors.Join(k.instance(t).approve(a.ID), k.approve(a.ID)))
-		if sent := k.co.RequestsTo("", "*/cart/items"); len(sent) != 1 || sent[0].Header.Get(operations.Header) != "" {
+		if sent := k.Company.RequestsTo("", "*/cart/items"); len(sent) != 1 || sent[0].Header.Get(operations.Header) != "" {
 			t.Errorf("sent %d requests", len(sent))
 		}
 
@@ -63,13 +63,13 @@ func TestAConfirmationIsNeverSentTwice(t *testing.T) {
 	for method, path := range map[string]string{http.MethodPost: "/cart/items", http.MethodGet: "/cart"} {
 		for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.Unavailable} {
 			t.Run(method+" "+string(kind), func(t *testing.T) {
-				atTill(t, func(t *testing.T, k *till) {
+				withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 					a := k.terms(k.confirm(method, path, `{"sku":"tea-green"}`))
-					k.co.Inject(poppytest.Fault{Kind: kind})
+					k.Company.Inject(poppytest.Fault{Kind: kind})
 					for _, err := range []error{k.approve(a.ID), k.approve(a.ID), k.instance(t).settle(a.ID), k.confirm(method, path, `{"sku":"tea-green"}`)} {
 						_ = verdictAs[*poppy.OutcomeUnknownError](t, err)
 					}
-					if n := len(k.co.RequestsTo(method, "*"+path)); n != 1 {
+					if n := len(k.Company.RequestsTo(method, "*"+path)); n != 1 {
 						t.Errorf("sent %d times", n)
 					}
 					k.must(k.alice.Resolve(t.Context(), a.ID, operations.Performed))
@@ -81,7 +81,7 @@ func TestAConfirmationIsNeverSentTwice(t *testing.T) {
 }
 
 func TestAConfirmationDoesNotApproveTheCompanysTerms(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.permit(nil)
 		terms := k.terms(k.approve(k.terms(k.confirm(http.MethodPost, "/purchases", `{"sku":"tea-green"}`)).ID))
 		k.wantBought(0, 0)
@@ -92,7 +92,7 @@ func TestAConfirmationDoesNotApproveTheCompanysTerms(t *testing.T) {
 
 func TestTermsThatAConfirmationDrawsAreApprovedAsTheyWereIssued(t *testing.T) {
 	for _, issuedTo := range []string{"", "alice"} {
-		atTill(t, func(t *testing.T, k *till) {
+		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 			visitor := k.as("visitor", nil)
 			confirmation := k.terms(visitor.confirm(http.MethodPost, "/subscriptions", `{"email":"v@mail.example"}`))
 			if issuedTo != "" {
@@ -101,7 +101,7 @@ func TestTermsThatAConfirmationDrawsAreApprovedAsTheyWereIssued(t *testing.T) {
 			terms := k.terms(visitor.approve(confirmation.ID))
 			agenttest.SignIn(t, visitor.s)
 			k.must(visitor.approve(terms.ID))
-			if done := k.co.Performed(); len(done) != 1 || done[0].Caller.Account != issuedTo {
+			if done := k.Company.Performed(); len(done) != 1 || done[0].Caller.Account != issuedTo {
 				t.Errorf("terms issued to %q were performed as %+v", issuedTo, done)
 			}
 		})

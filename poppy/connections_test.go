@@ -14,11 +14,11 @@ import (
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
-// leadABusyLife gives Alice something of every kind at the till's Company, and a
+// leadABusyLife gives Alice something of every kind at the fixture's Company, and a
 // sign-in at another, which it returns with the instance that did all this.
-func (k *till) leadABusyLife(t *testing.T) (*clerk, *poppytest.Company) {
+func (k *ledgerFixture) leadABusyLife(t *testing.T) (*agentInstance, *poppytest.Company) {
 	c := k.instance(t, func(config *poppy.Config) { config.RecentActivity = 5 })
-	books := poppytest.Start(t, &poppytest.Options{Network: k.co.Network(), Name: "Books", Domain: "books.example"})
+	books := poppytest.Start(t, &poppytest.Options{Network: k.Company.Network(), Name: "Books", Domain: "books.example"})
 	agenttest.SignIn(t, agenttest.Open(t, c.alice, books, nil), "orders:read")
 	agenttest.SignIn(t, c.as("alice", &poppy.SessionOptions{Account: "work"}).s)
 	_ = verdictAs[*poppy.SignInRequiredError](t, c.as("alice", &poppy.SessionOptions{Account: "club"}).buy(""))
@@ -31,15 +31,15 @@ func (k *till) leadABusyLife(t *testing.T) (*clerk, *poppytest.Company) {
 }
 
 func TestConnectionsListCompaniesAndAccountsWithoutContactingThem(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.leadABusyLife(t)
-		before := k.co.Stats().Requests
+		before := k.Company.Stats().Requests
 		list := agenttest.All(t, k.alice.Connections(t.Context()))
-		if len(list) != 2 || list[0].CompanyName != "Books" || list[1].Company != "shop.example" || k.co.Stats().Requests != before {
+		if len(list) != 2 || list[0].CompanyName != "Books" || list[1].Company != "shop.example" || k.Company.Stats().Requests != before {
 			t.Fatalf("connections: %+v", list)
 		}
 		if shop := list[1]; len(shop.Accounts) != 2 || shop.Accounts[1].Label != "work" || !slices.Contains(shop.Accounts[1].Scopes, "orders:write") ||
-			shop.UserID != k.co.Performed()[0].Caller.UserID || shop.UserID == list[0].UserID {
+			shop.UserID != k.Company.Performed()[0].Caller.UserID || shop.UserID == list[0].UserID {
 			t.Errorf("the shop: %+v", shop)
 		}
 		if others := agenttest.All(t, k.agent.User("bob").Connections(t.Context())); len(others) > 0 {
@@ -49,10 +49,10 @@ func TestConnectionsListCompaniesAndAccountsWithoutContactingThem(t *testing.T) 
 }
 
 func TestDisconnectEndsAllAtOneCompanyAndKeepsTheLedger(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		c, books := k.leadABusyLife(t)
 		k.must(k.alice.Disconnect(t.Context(), "https://Shop.Example/cart"))
-		if here, there := len(k.co.Grants()), len(books.Grants()); here != 0 || there != 1 {
+		if here, there := len(k.Company.Grants()), len(books.Grants()); here != 0 || there != 1 {
 			t.Errorf("%d grants live here, and %d at the other Company", here, there)
 		}
 		permissions := agenttest.All(t, k.alice.Permissions(t.Context()))
@@ -71,7 +71,7 @@ func TestDisconnectEndsAllAtOneCompanyAndKeepsTheLedger(t *testing.T) {
 }
 
 func TestExportHoldsEverythingButSecrets(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		c, books := k.leadABusyLife(t)
 		var text strings.Builder
 		k.must(c.alice.Export(t.Context(), &text))
@@ -82,7 +82,7 @@ func TestExportHoldsEverythingButSecrets(t *testing.T) {
 				t.Errorf("%s has %d items, want %d", member, len(list), want)
 			}
 		}
-		for _, secret := range slices.Concat(k.co.Secrets(), books.Secrets(), []string{k.key.Reveal()}) {
+		for _, secret := range slices.Concat(k.Company.Secrets(), books.Secrets(), []string{k.key.Reveal()}) {
 			if strings.Contains(text.String(), secret) {
 				t.Errorf("the export holds the secret %q", secret)
 			}
@@ -91,7 +91,7 @@ func TestExportHoldsEverythingButSecrets(t *testing.T) {
 }
 
 func TestForgetLeavesNothingOfTheUserAndNoLiveGrant(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.must(k.alice.Forget(t.Context(), nil))
 		if left := k.storedKeys(""); len(left) != 2 { // the index key and the owner
 			t.Fatalf("left in the store: %v", left)
@@ -106,13 +106,13 @@ func TestForgetLeavesNothingOfTheUserAndNoLiveGrant(t *testing.T) {
 		if left := k.storedKeys(""); !slices.Equal(left, bobs) {
 			t.Errorf("left in the store: %v, want %v", left, bobs)
 		}
-		if here, there := len(k.co.Grants()), len(books.Grants()); here != 1 || there != 0 {
+		if here, there := len(k.Company.Grants()), len(books.Grants()); here != 1 || there != 0 {
 			t.Errorf("%d grants live here, with Bob's, and %d at the other Company", here, there)
 		}
 
 		again := c.as("alice", nil)
 		k.must(again.approve(k.terms(again.post("/subscriptions", `{"email":"a@mail.example"}`)).ID))
-		if done := k.co.Performed(); done[0].Caller.UserID == done[len(done)-1].Caller.UserID {
+		if done := k.Company.Performed(); done[0].Caller.UserID == done[len(done)-1].Caller.UserID {
 			t.Error("the Company knows the forgotten User again")
 		}
 	})
@@ -120,18 +120,18 @@ func TestForgetLeavesNothingOfTheUserAndNoLiveGrant(t *testing.T) {
 
 func TestForgetErasesNothingUntilTheGrantsAreRevoked(t *testing.T) {
 	for _, opts := range []*poppy.ForgetOptions{nil, {EvenIfUnrevoked: true}} {
-		atTill(t, func(t *testing.T, k *till) {
+		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 			a := k.terms(k.buy(""))
-			k.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/revoke", Times: poppytest.Always})
+			k.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/revoke", Times: poppytest.Always})
 			if err := k.alice.Forget(t.Context(), nil); err == nil {
 				t.Fatal("forgotten without a revocation")
 			}
 			k.wantEntry(a.ID, operations.Pending, "")
 			if opts == nil {
-				k.co.ClearFaults()
+				k.Company.ClearFaults()
 			}
 			k.must(k.alice.Forget(t.Context(), opts))
-			if left, live := k.storedKeys(""), len(k.co.Grants()) > 0; len(left) != 2 || live != (opts != nil) {
+			if left, live := k.storedKeys(""), len(k.Company.Grants()) > 0; len(left) != 2 || live != (opts != nil) {
 				t.Errorf("left in the store: %v; a grant is live: %v", left, live)
 			}
 		})
@@ -139,7 +139,7 @@ func TestForgetErasesNothingUntilTheGrantsAreRevoked(t *testing.T) {
 }
 
 func TestForgetCanBeFinishedAfterTheStoreFailsAtAnyCall(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		for n, struck := 1, true; struck; n++ {
 			c := k.as("alice", nil)
 			agenttest.SignIn(t, c.s)
@@ -149,8 +149,8 @@ func TestForgetCanBeFinishedAfterTheStoreFailsAtAnyCall(t *testing.T) {
 			if c.line.mend(); err != nil {
 				k.must(c.alice.Forget(t.Context(), nil))
 			}
-			if struck = reached(); len(k.storedKeys("")) != 2 || len(k.co.Grants()) > 0 {
-				t.Fatalf("after call %d failed: %v are stored, and %d grants live", n, k.storedKeys(""), len(k.co.Grants()))
+			if struck = reached(); len(k.storedKeys("")) != 2 || len(k.Company.Grants()) > 0 {
+				t.Fatalf("after call %d failed: %v are stored, and %d grants live", n, k.storedKeys(""), len(k.Company.Grants()))
 			}
 		}
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 // soundAndDamaged counts a list's entries and then its damaged records.
-func soundAndDamaged[T any](d deployment, list iter.Seq2[T, error]) (counts [2]int) {
+func soundAndDamaged[T any](d storeFixture, list iter.Seq2[T, error]) (counts [2]int) {
 	for _, err := range list {
 		switch {
 		case errors.Is(err, poppy.ErrDamaged):
@@ -37,7 +37,7 @@ func TestDamage_ListsGiveTheSoundEntries(t *testing.T) {
 		"/company/":    {"Connections": {0, 1}},
 		"/signins":     {"SignIns": {0, 1}},
 	} {
-		inDeployment(t, func(d deployment) {
+		withStoreFixture(t, func(d storeFixture) {
 			ctx, agent := d.Context(), d.agent()
 			u := agent.User("alice")
 			d.fill(u)
@@ -75,7 +75,7 @@ func TestDamage_ForgetRevokesAndErases(t *testing.T) {
 		"/permission/", "/request/", "/session/", "/signins", "/ticket/",
 	} {
 		t.Run(strings.Trim(part, "/"), func(t *testing.T) {
-			inDeployment(t, func(d deployment) {
+			withStoreFixture(t, func(d storeFixture) {
 				d.fill(d.alice())
 				d.damage(part)
 				d.check(d.alice().Forget(d.Context(), nil))
@@ -87,35 +87,35 @@ func TestDamage_ForgetRevokesAndErases(t *testing.T) {
 
 func TestDamage_DisconnectRevokes(t *testing.T) {
 	for _, part := range []string{"/company/", "/permission/", "/signins"} {
-		inDeployment(t, func(d deployment) {
+		withStoreFixture(t, func(d storeFixture) {
 			d.fill(d.alice())
 			d.damage(part)
-			if err := d.alice().Disconnect(d.Context(), d.co.Domain()); err != nil || len(d.co.Grants()) > 0 {
-				d.Errorf("%s is damaged: %d grants are live: %v", part, len(d.co.Grants()), err)
+			if err := d.alice().Disconnect(d.Context(), d.Company.Domain()); err != nil || len(d.Company.Grants()) > 0 {
+				d.Errorf("%s is damaged: %d grants are live: %v", part, len(d.Company.Grants()), err)
 			}
 		})
 	}
 }
 
 func TestDamage_AnAccountIsErasedOnlyAsUnrevoked(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		u := d.alice()
 		d.signIn(u)
-		agenttest.SignIn(d, agenttest.Open(d, u, d.co, &poppy.SessionOptions{Account: "work"}))
+		agenttest.SignIn(d, agenttest.Open(d, u, d.Company, &poppy.SessionOptions{Account: "work"}))
 		d.damage("/account/")
 		err := u.Forget(d.Context(), nil)
 		if !errors.Is(err, poppy.ErrDamaged) || !strings.Contains(err.Error(), "EvenIfUnrevoked") || len(d.stored("/account/")) != 2 {
 			d.Errorf("got %v", err)
 		}
 		d.check(u.Forget(d.Context(), &poppy.ForgetOptions{EvenIfUnrevoked: true}))
-		if left, live := len(d.stored("")), len(d.co.Grants()); left > 0 || live != 1 {
+		if left, live := len(d.stored("")), len(d.Company.Grants()); left > 0 || live != 1 {
 			d.Errorf("%d records are left and %d grants live, want only the damaged account's grant", left, live)
 		}
 	})
 }
 
 func TestDamage_AMissingKeyErasesNoSignIn(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		d.open(d.alice())
 		rotating := d.alice(func(c *poppy.Config) { c.SealingKeys = []poppy.SealingKey{poppy.NewSealingKey(), d.key} })
 		d.signIn(rotating)

@@ -41,18 +41,18 @@ const (
 )
 
 // bystander serves a host that is not the Company's, and keeps its requests.
-func (x *stage) bystander(host string) chan *http.Request {
+func (x *sessionFixture) bystander(host string) chan *http.Request {
 	requests := make(chan *http.Request, 100)
-	x.co.Network().Handle(host, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r }))
+	x.Company.Network().Handle(host, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r }))
 	return requests
 }
 
 func TestEachDestinationGetsWhatIsItsDueAndNoMore(t *testing.T) {
-	onStage(t, withEndpoints, func(x *stage) {
-		x.co.Handle("services.example/", http.NotFoundHandler())
+	withSessionFixture(t, withEndpoints, func(x *sessionFixture) {
+		x.Company.Handle("services.example/", http.NotFoundHandler())
 		s := x.start().signedIn()
 		for _, c := range []struct{ method, url, want string }{
-			{"GET", x.co.APIURL("/orders/1001?full=1"), sessionAndToken},
+			{"GET", x.Company.APIURL("/orders/1001?full=1"), sessionAndToken},
 			{"GET", "https://api.shop.example:443/v1/orders", sessionAndToken},
 			{"POST", "https://services.example/chat", sessionAndToken},
 			{"GET", "https://services.example/chat/c1/events?wait=1", sessionAndToken},
@@ -64,12 +64,12 @@ func TestEachDestinationGetsWhatIsItsDueAndNoMore(t *testing.T) {
 			{"GET", "https://shop.example/.well-known/oauth-protected-resource", ""},
 		} {
 			_, _, err := agenttest.Do(x.ctx, s, c.method, c.url, "")
-			x.must(err)
+			x.Must(err)
 			if got := credentialsIn(x.last("*").Header); got != c.want {
 				x.Errorf("%s %s carried %q, want %q", c.method, c.url, got, c.want)
 			}
 		}
-		for _, request := range slices.Concat(x.co.RequestsTo("", "/.well-known/*"), x.co.RequestsTo("", "*/openapi.json"), x.co.RequestsTo("", "*/token")) {
+		for _, request := range slices.Concat(x.Company.RequestsTo("", "/.well-known/*"), x.Company.RequestsTo("", "*/openapi.json"), x.Company.RequestsTo("", "*/token")) {
 			if got := strings.TrimSuffix(credentialsIn(request.Header), "DPoP"); got != "" {
 				x.Errorf("%s carried %q", request.URL, got)
 			}
@@ -77,7 +77,7 @@ func TestEachDestinationGetsWhatIsItsDueAndNoMore(t *testing.T) {
 
 		// An MCP server never gets the default token, even if it is refused its own.
 		_, _, err := agenttest.Do(x.ctx, s, "POST", "https://services.example/mcp?shop=7", "{}")
-		x.must(err)
+		x.Must(err)
 		if got := credentialsIn(x.last("/mcp").Header); got != sessionHeaders || !strings.Contains(string(x.last("*/token").Body), "resource=https%3A%2F%2Fservices.example%2Fmcp") {
 			x.Errorf("the MCP server got %q", got)
 		}
@@ -85,7 +85,7 @@ func TestEachDestinationGetsWhatIsItsDueAndNoMore(t *testing.T) {
 }
 
 func TestAServiceWithItsOwnResourceGetsItsOwnToken(t *testing.T) {
-	onStage(t, poppytest.Options{APIResource: true}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{APIResource: true}, func(x *sessionFixture) {
 		x.start().signedIn()
 		x.sent("/v1/orders", 1)
 		x.sent("/.well-known/oauth-protected-resource/v1", 1)
@@ -93,15 +93,15 @@ func TestAServiceWithItsOwnResourceGetsItsOwnToken(t *testing.T) {
 }
 
 func TestAnUnlistedURLIsRefusedBeforeAConnectionOpens(t *testing.T) {
-	onStage(t, withEndpoints, func(x *stage) {
+	withSessionFixture(t, withEndpoints, func(x *sessionFixture) {
 		var dials atomic.Int64
 		s := x.start(func(c *poppy.Config) {
 			c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				dials.Add(1)
-				return x.co.DialContext(ctx, network, addr)
+				return x.Company.DialContext(ctx, network, addr)
 			}
 		}).signedIn()
-		dialed, requests := dials.Load(), x.co.Stats().Requests
+		dialed, requests := dials.Load(), x.Company.Stats().Requests
 		for _, line := range []string{
 			"GET https://elsewhere.example/v1/orders",
 			"GET http://api.shop.example/v1/orders",
@@ -125,7 +125,7 @@ func TestAnUnlistedURLIsRefusedBeforeAConnectionOpens(t *testing.T) {
 			"GET https://api.shop.example/v1/orders/..;",
 			"GET https://api.shop.example//v1/orders",
 			"DELETE https://api.shop.example/v1/orders",
-			"GET " + x.co.DescriptionURL(),
+			"GET " + x.Company.DescriptionURL(),
 			"POST " + s.Company().Issuer.TokenEndpoint,
 			"POST https://services.example/mcp",
 			"POST https://services.example/mcp?shop=8",
@@ -142,22 +142,22 @@ func TestAnUnlistedURLIsRefusedBeforeAConnectionOpens(t *testing.T) {
 				x.Errorf("%s: %v", line, err)
 			}
 		}
-		req, _ := http.NewRequestWithContext(x.ctx, http.MethodGet, x.co.APIURL("/orders"), nil)
+		req, _ := http.NewRequestWithContext(x.ctx, http.MethodGet, x.Company.APIURL("/orders"), nil)
 		req.Host = "elsewhere.example"
 		_, err := s.Client().Do(req)
 		x.is(err, poppy.ErrHostRefused)
-		if dials.Load() != dialed || x.co.Stats().Requests != requests {
-			x.Errorf("%d connections were opened, and %d requests sent", dials.Load()-dialed, x.co.Stats().Requests-requests)
+		if dials.Load() != dialed || x.Company.Stats().Requests != requests {
+			x.Errorf("%d connections were opened, and %d requests sent", dials.Load()-dialed, x.Company.Stats().Requests-requests)
 		}
 	})
 }
 
 func TestTheCallersOwnCredentialsAreDroppedAndItsRequestIsUntouched(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
-		req, _ := http.NewRequestWithContext(x.ctx, http.MethodGet, x.co.APIURL("/products"), nil)
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		req, _ := http.NewRequestWithContext(x.ctx, http.MethodGet, x.Company.APIURL("/products"), nil)
 		req.Header = http.Header{"authorization": {"Bearer mine"}, "Poppy-Version": {"9.9"}, "X-Mine": {"kept"}}
 		resp, err := x.start().open(nil).Client().Do(req)
-		x.must(err)
+		x.Must(err)
 		defer resp.Body.Close()
 		if got := x.last("/v1/products").Header; credentialsIn(got) != sessionHeaders || got.Get("X-Mine") != "kept" || len(req.Header) != 3 {
 			x.Errorf("the Company got %v, and the request now has %v", got, req.Header)
@@ -166,12 +166,12 @@ func TestTheCallersOwnCredentialsAreDroppedAndItsRequestIsUntouched(t *testing.T
 }
 
 func TestTheOperatorSignsWhatCarriesTheSession(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 		x.start(func(c *poppy.Config) {
 			c.Operator = &session.OperatorConfig{Key: key, DirectoryURL: "https://agent.example"}
 		}).signedIn()
-		for _, request := range x.co.Requests() {
+		for _, request := range x.Company.Requests() {
 			if signed := request.Header.Get("Signature") != ""; signed != (request.Caller != nil) {
 				x.Errorf("%s: signed is %v", request.URL, signed)
 			}
@@ -180,12 +180,12 @@ func TestTheOperatorSignsWhatCarriesTheSession(t *testing.T) {
 }
 
 func TestAPageIsSignedAnewOnlyWhileItsRedirectsStayOnTheDomain(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		outside := x.bystander("elsewhere.example")
-		x.co.Handle("shop.example/old", http.RedirectHandler("/new", http.StatusMovedPermanently))
-		x.co.Handle("shop.example/new", http.RedirectHandler("https://api.shop.example/hop", http.StatusFound))
-		x.co.Handle("api.shop.example/hop", http.RedirectHandler("https://shop.example/back", http.StatusFound))
-		x.co.Handle("shop.example/back", http.RedirectHandler("https://elsewhere.example/end", http.StatusFound))
+		x.Company.Handle("shop.example/old", http.RedirectHandler("/new", http.StatusMovedPermanently))
+		x.Company.Handle("shop.example/new", http.RedirectHandler("https://api.shop.example/hop", http.StatusFound))
+		x.Company.Handle("api.shop.example/hop", http.RedirectHandler("https://shop.example/back", http.StatusFound))
+		x.Company.Handle("shop.example/back", http.RedirectHandler("https://elsewhere.example/end", http.StatusFound))
 		s := x.start().signedIn()
 		agenttest.Get(x, s, "https://shop.example/old")
 		for path, want := range map[string]string{"/old": sessionHeaders, "/new": sessionHeaders, "/hop": "", "/back": ""} {
@@ -200,11 +200,11 @@ func TestAPageIsSignedAnewOnlyWhileItsRedirectsStayOnTheDomain(t *testing.T) {
 }
 
 func TestAPagesRedirectsAreBoundedAndTakeNoFormOffTheDomain(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		outside := x.bystander("elsewhere.example")
-		x.co.Handle("shop.example/loop", http.RedirectHandler("/loop", http.StatusFound))
-		x.co.Handle("shop.example/plain", http.RedirectHandler("http://elsewhere.example/", http.StatusFound))
-		x.co.Handle("shop.example/form", http.RedirectHandler("https://elsewhere.example/", http.StatusTemporaryRedirect))
+		x.Company.Handle("shop.example/loop", http.RedirectHandler("/loop", http.StatusFound))
+		x.Company.Handle("shop.example/plain", http.RedirectHandler("http://elsewhere.example/", http.StatusFound))
+		x.Company.Handle("shop.example/form", http.RedirectHandler("https://elsewhere.example/", http.StatusTemporaryRedirect))
 		s := x.start().open(nil)
 		_, _, err := agenttest.Do(x.ctx, s, http.MethodGet, "https://shop.example/loop", "")
 		x.says(err, "10 redirects")
@@ -220,15 +220,15 @@ func TestAPagesRedirectsAreBoundedAndTakeNoFormOffTheDomain(t *testing.T) {
 }
 
 func TestAnAPIsRedirectIsNotFollowedUnderAnyClient(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		outside, s := x.bystander("elsewhere.example"), x.start().signedIn()
 		theirs := &http.Client{Transport: cloningTransport{s.Client().Transport}}
-		for _, target := range []string{"https://elsewhere.example/", "https://shop.example/landing", x.co.APIURL("/products")} {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Location: target, Times: 2})
+		for _, target := range []string{"https://elsewhere.example/", "https://shop.example/landing", x.Company.APIURL("/products")} {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Location: target, Times: 2})
 			if status, err := x.addToCart(s); status != http.StatusTemporaryRedirect || err != nil {
 				x.Errorf("our client got %d, %v", status, err)
 			}
-			_, err := theirs.Post(x.co.APIURL("/cart/items"), "application/json", strings.NewReader("{}"))
+			_, err := theirs.Post(x.Company.APIURL("/cart/items"), "application/json", strings.NewReader("{}"))
 			x.is(err, poppy.ErrNotListed, "redirect")
 			x.is(err, operations.ErrOutcomeUnknown)
 		}
@@ -247,7 +247,7 @@ func (t cloningTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func TestARedirectThatLeadsNowhereIsTheAnswer(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		x.answer("", 1, http.StatusFound, "", "Location", "https://%zz")
 		x.says(x.try(x.start().open(nil), "/cart"), "Found")
 		x.sent("/v1/cart", 1)
@@ -255,10 +255,10 @@ func TestARedirectThatLeadsNowhereIsTheAnswer(t *testing.T) {
 }
 
 func TestARedirectFromTheIssuerTakesNoSecretAndCostsNoSignIn(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		outside, s := x.bystander("elsewhere.example"), x.start().signedIn()
-		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "*/token"}, poppytest.Fault{Kind: poppytest.Redirect, Path: "*/revoke"})
+		x.Company.ExpireTokens()
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "*/token"}, poppytest.Fault{Kind: poppytest.Redirect, Path: "*/revoke"})
 		x.says(x.try(s, "/orders"), "redirect")
 		x.get(s, "/orders")
 		x.says(s.SignOut(x.ctx), "redirect")
@@ -269,7 +269,7 @@ func TestARedirectFromTheIssuerTakesNoSecretAndCostsNoSignIn(t *testing.T) {
 }
 
 func TestWithoutItsDescriptionAnAPIGetsNoToken(t *testing.T) {
-	onStage(t, poppytest.Options{APIURL: "https://shop.example/v1"}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{APIURL: "https://shop.example/v1"}, func(x *sessionFixture) {
 		x.start().signedIn()
 		x.answer("*/openapi.json", 1, http.StatusInternalServerError, "{}")
 		err := x.try(x.start().open(nil), "/orders")

@@ -20,13 +20,13 @@ import (
 func TestAFailedApprovalIsResentAsItWas(t *testing.T) {
 	for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.HangUp, poppytest.Unavailable, poppytest.Performing, poppytest.RateLimit} {
 		t.Run(string(kind), func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				var asked []*poppy.Approval
-				k.co.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Duration: 7 * time.Second})
+				k.Company.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Duration: 7 * time.Second})
 				k.must(k.answering(poppy.Yes("tap"), &asked).buy(""))
-				sent := k.co.RequestsTo(http.MethodPost, "*/purchases")
-				if len(sent) != 3 || len(asked) != 1 || k.co.TimesPerformed("purchase") != 1 {
-					t.Fatalf("%d requests, %d prompts, %d purchases", len(sent), len(asked), k.co.TimesPerformed("purchase"))
+				sent := k.Company.RequestsTo(http.MethodPost, "*/purchases")
+				if len(sent) != 3 || len(asked) != 1 || k.Company.TimesPerformed("purchase") != 1 {
+					t.Fatalf("%d requests, %d prompts, %d purchases", len(sent), len(asked), k.Company.TimesPerformed("purchase"))
 				}
 				first, second := sent[1].Header, sent[2].Header
 				if first.Get(operations.Header) != second.Get(operations.Header) || first.Get("Poppy-Session") == second.Get("Poppy-Session") {
@@ -41,14 +41,14 @@ func TestAFailedApprovalIsResentAsItWas(t *testing.T) {
 }
 
 func TestARefusalOfTheFirstSendMeansNotPerformed(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true, Times: 2})
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true, Times: 2})
 		failure := verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("a")).ID))
 		if failure.Response.Status != http.StatusConflict || failure.Approval.Reason != poppy.ReasonRefused {
 			t.Errorf("got %+v", failure)
 		}
 		// Within a call, the API's own refusal is a response like any other.
-		status, _, err := agenttest.Do(t.Context(), k.answering(poppy.Yes(""), nil).s, http.MethodPost, k.co.APIURL("/purchases"), `{"sku":"tea-green"}`)
+		status, _, err := agenttest.Do(t.Context(), k.answering(poppy.Yes(""), nil).s, http.MethodPost, k.Company.APIURL("/purchases"), `{"sku":"tea-green"}`)
 		if k.wantBought(0, 2); err != nil || status != http.StatusConflict {
 			t.Errorf("status %d, %v", status, err)
 		}
@@ -56,9 +56,9 @@ func TestARefusalOfTheFirstSendMeansNotPerformed(t *testing.T) {
 }
 
 func TestAfterALostAnswerARefusalOrNewTermsProveNothing(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.doubtful("", poppytest.LoseAnswer)
-		answerApproval(k.co, 1, http.StatusConflict, "{}")
+		answerApproval(k.Company, 1, http.StatusConflict, "{}")
 		_ = verdictAs[*poppy.OutcomeUnknownError](t, k.settle(a.ID))
 
 		time.Sleep(time.Hour) // The Company forgets, and answers with a new operation.
@@ -70,9 +70,9 @@ func TestAfterALostAnswerARefusalOrNewTermsProveNothing(t *testing.T) {
 }
 
 func TestADeclineSettlesADoubt(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.doubtful("", poppytest.HangUp)
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline})
 		_ = verdictAs[*poppy.NotPerformedError](t, k.settle(a.ID))
 		k.wantEntry(a.ID, operations.NotPerformed, poppy.ReasonDeclined)
 	})
@@ -80,7 +80,7 @@ func TestADeclineSettlesADoubt(t *testing.T) {
 
 func TestADoubtIsListedAndSettledAfterARestart(t *testing.T) {
 	for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.HangUp} {
-		atTill(t, func(t *testing.T, k *till) {
+		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 			a := k.doubtful("", kind)
 			restarted := k.instance(t)
 			doubts := agenttest.All(t, restarted.agent.InDoubt(t.Context()))
@@ -90,7 +90,7 @@ func TestADoubtIsListedAndSettledAfterARestart(t *testing.T) {
 			_, err := doubts[0].User.Settle(t.Context(), a.ID)
 			k.must(err)
 			k.wantEntry(a.ID, operations.Performed, "")
-			if n := k.co.TimesPerformed("purchase"); n != 1 || len(k.storedKeys("/doubt/")) > 0 {
+			if n := k.Company.TimesPerformed("purchase"); n != 1 || len(k.storedKeys("/doubt/")) > 0 {
 				t.Errorf("%d purchases, and doubts %v", n, k.storedKeys("/doubt/"))
 			}
 		})
@@ -98,7 +98,7 @@ func TestADoubtIsListedAndSettledAfterARestart(t *testing.T) {
 }
 
 func TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		twin := k.terms(k.as("alice", &poppy.SessionOptions{Origin: "another thread"}).buy("a"))
 		a := k.doubtful("a", poppytest.LoseAnswer)
 		k.permit(nil)
@@ -114,7 +114,7 @@ func TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser(t *testing.T) {
 				t.Errorf("%s: %v", name, err)
 			}
 		}
-		if n := k.co.TimesPerformed("purchase"); n != 1 || len(asked) > 0 {
+		if n := k.Company.TimesPerformed("purchase"); n != 1 || len(asked) > 0 {
 			t.Errorf("%d purchases, %d prompts", n, len(asked))
 		}
 		k.must(c.buy("another action"))
@@ -122,9 +122,9 @@ func TestAnActionInDoubtIsNeitherApprovedAfreshNorPutToTheUser(t *testing.T) {
 }
 
 func TestTheUserIsNotAskedWhileTheSameActionIsBeingSent(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.terms(k.buy(""))
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, OnlyApproved: true, Times: poppytest.Always, Duration: 10 * time.Second})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, OnlyApproved: true, Times: poppytest.Always, Duration: 10 * time.Second})
 		var sending sync.WaitGroup
 		defer sending.Wait()
 		sending.Go(func() { _ = k.approve(a.ID) })
@@ -145,7 +145,7 @@ func TestTheUserIsNotAskedWhileTheSameActionIsBeingSent(t *testing.T) {
 }
 
 func TestResolveEndsADoubt(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.doubtful("", poppytest.HangUp)
 		if err := k.alice.Resolve(t.Context(), a.ID, operations.Pending); err == nil {
 			t.Error("resolved as pending")
@@ -167,9 +167,9 @@ func TestResolveEndsADoubt(t *testing.T) {
 }
 
 func TestACallerWhoLeavesAfterSendingIsToldUnknown(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.terms(k.buy(""))
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: time.Minute})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: time.Minute})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := k.alice.Approve(ctx, a.ID, nil)
@@ -181,12 +181,12 @@ func TestACallerWhoLeavesAfterSendingIsToldUnknown(t *testing.T) {
 }
 
 func TestInstancesToldToApproveTheSameThingSendOneApproval(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.terms(k.buy(""))
 		// Far longer than a lease, which only the heartbeat then keeps.
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: time.Minute})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: time.Minute})
 		var all sync.WaitGroup
-		for _, c := range []*clerk{k.clerk, k.clerk, k.instance(t), k.instance(t)} {
+		for _, c := range []*agentInstance{k.agentInstance, k.agentInstance, k.instance(t), k.instance(t)} {
 			all.Go(func() {
 				if result, err := c.alice.Approve(t.Context(), a.ID, nil); err != nil || result.Response.Status != http.StatusOK {
 					t.Errorf("approving: %+v, %v", result, err)
@@ -217,7 +217,7 @@ func (l *storeLine) stallAt(part string, write bool) (resume func()) {
 }
 
 func TestAHolderThatStalledDoesNotSendBesideAnActionInDoubt(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		twin, slow := k.terms(k.buy("")), k.instance(t)
 		resume, done := slow.line.stallAt("/doubt/", true), make(chan error)
 		go func() { done <- slow.approve(twin.ID) }()
@@ -225,14 +225,14 @@ func TestAHolderThatStalledDoesNotSendBesideAnActionInDoubt(t *testing.T) {
 		k.doubtful("", poppytest.LoseAnswer)
 		slow.line.mend()
 		resume()
-		if err := <-done; err == nil || k.co.TimesPerformed("purchase") != 1 {
-			t.Errorf("%d purchases: %v", k.co.TimesPerformed("purchase"), err)
+		if err := <-done; err == nil || k.Company.TimesPerformed("purchase") != 1 {
+			t.Errorf("%d purchases: %v", k.Company.TimesPerformed("purchase"), err)
 		}
 	})
 }
 
 func TestAHolderThatLostTheStoreDoesNotDenyWhatAnotherPerformed(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a, slow := k.terms(k.buy("")), k.instance(t)
 		resume, done := slow.line.stallAt("/request/", false), make(chan error)
 		go func() { done <- slow.approve(a.ID) }()
@@ -246,7 +246,7 @@ func TestAHolderThatLostTheStoreDoesNotDenyWhatAnotherPerformed(t *testing.T) {
 }
 
 func TestTermsDoNotExpireUnderAHolderThatIsAboutToSend(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a, slow := k.terms(k.buy("")), k.instance(t)
 		time.Sleep(time.Until(a.ExpiresAt) - time.Second)
 		resume, done := slow.line.stallAt("/doubt/", true), make(chan error)
@@ -265,9 +265,9 @@ func TestTermsDoNotExpireUnderAHolderThatIsAboutToSend(t *testing.T) {
 }
 
 func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a, slow := k.terms(k.buy("")), k.instance(t)
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Replace, OnlyApproved: true, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, OnlyApproved: true, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			// The wait is kept from the next sender, and the write after it puts the
 			// entry back to pending.
 			slow.line.set(func(key string, write bool, call func() error) error {
@@ -296,8 +296,8 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 }
 
 func TestTheRequestOfAnApprovalThatWasPutOffGoesOnceItHasExpired(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
-		k.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
 		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("")).ID))
 		time.Sleep(time.Hour)
 		doubts := agenttest.All(t, k.agent.InDoubt(t.Context()))

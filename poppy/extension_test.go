@@ -36,14 +36,14 @@ func listingGiftWrap(entry map[string]any) func(map[string]any) {
 	}
 }
 
-// An extended is a signed-in Session at a Company that lists giftWrap, and no Operations.
-type extended struct {
+// An extensionFixture is a signed-in Session at a Company that lists giftWrap, and no Operations.
+type extensionFixture struct {
 	*testing.T
-	co *poppytest.Company
-	s  *poppy.Session
+	Company *poppytest.Company
+	s       *poppy.Session
 }
 
-func withExtension(t *testing.T, entry map[string]any, test func(extended)) {
+func withExtension(t *testing.T, entry map[string]any, test func(extensionFixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		co := poppytest.Start(t, &poppytest.Options{InMemory: true, NoOperations: true, EditDocument: listingGiftWrap(entry)})
 		for _, pattern := range []string{"shop.example/wrap", "shop.example/wrap/"} {
@@ -63,16 +63,16 @@ func withExtension(t *testing.T, entry map[string]any, test func(extended)) {
 			OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes(""), nil },
 		})
 		agenttest.SignIn(t, s)
-		test(extended{t, co, s})
+		test(extensionFixture{t, co, s})
 	})
 }
 
-func (x extended) send(s *poppy.Session, opts poppy.ClientOptions, method, url string) (operations.Reply, error) {
+func (x extensionFixture) send(s *poppy.Session, opts poppy.ClientOptions, method, url string) (operations.Reply, error) {
 	return (&operations.Request{Method: method, URL: url}).Send(x.Context(), nil, &operations.SendOptions{HTTPClient: s.ClientFor(&opts)})
 }
 
-func (x extended) signedRequests() (n int) {
-	for _, r := range x.co.Requests() {
+func (x extensionFixture) signedRequests() (n int) {
+	for _, r := range x.Company.Requests() {
 		if r.Header.Get("Poppy-Session") != "" || r.Header.Get("Authorization") != "" {
 			n++
 		}
@@ -81,7 +81,7 @@ func (x extended) signedRequests() (n int) {
 }
 
 func TestClientFor_SendsTheTokenToTheEndpoint(t *testing.T) {
-	withExtension(t, map[string]any{"limit": 1e300, "services": []any{map[string]any{"url": giftWrapURL}}}, func(x extended) {
+	withExtension(t, map[string]any{"limit": 1e300, "services": []any{map[string]any{"url": giftWrapURL}}}, func(x extensionFixture) {
 		for _, url := range []string{giftWrapURL, giftWrapURL + "/papers?colour=red"} {
 			reply, err := x.send(x.s, poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}, http.MethodGet, url)
 			if err != nil || string(reply.Response.Body) != "alice" {
@@ -111,7 +111,7 @@ func TestClientFor_HostileEntries(t *testing.T) {
 		"a discovery document":           {"https://shop.example/", "https://shop.example/", "https://shop.example/.well-known/poppy.json"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withExtension(t, map[string]any{"endpoint": c.listed}, func(x extended) {
+			withExtension(t, map[string]any{"endpoint": c.listed}, func(x extensionFixture) {
 				if c.url == "token" {
 					c.url = x.s.Company().Issuer.TokenEndpoint
 				}
@@ -126,8 +126,8 @@ func TestClientFor_HostileEntries(t *testing.T) {
 }
 
 func TestClientFor_UndeclaredExtension(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
-		plain := agenttest.Open(x, agenttest.New(x, x.co).User("bob"), x.co, nil)
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
+		plain := agenttest.Open(x, agenttest.New(x, x.Company).User("bob"), x.Company, nil)
 		for s, e := range map[*poppy.Session]discovery.Extension{plain: giftWrap, x.s: {}} {
 			if _, err := x.send(s, poppy.ClientOptions{Extension: e, Endpoint: giftWrapURL}, http.MethodGet, giftWrapURL); !errors.Is(err, poppy.ErrNotListed) {
 				x.Errorf("%v: %v", e, err)
@@ -137,9 +137,9 @@ func TestClientFor_UndeclaredExtension(t *testing.T) {
 }
 
 func TestClientFor_FollowsNoRedirect(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
-		x.co.Network().Handle("elsewhere.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { x.Error("the redirect was followed") }))
-		x.co.Handle("shop.example/wrap", http.RedirectHandler("https://elsewhere.example/", http.StatusTemporaryRedirect))
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
+		x.Company.Network().Handle("elsewhere.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { x.Error("the redirect was followed") }))
+		x.Company.Handle("shop.example/wrap", http.RedirectHandler("https://elsewhere.example/", http.StatusTemporaryRedirect))
 		resp, err := x.s.ClientFor(&poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}).Get(giftWrapURL)
 		if err != nil {
 			x.Fatal(err)
@@ -152,9 +152,9 @@ func TestClientFor_FollowsNoRedirect(t *testing.T) {
 }
 
 func TestClientFor_WithdrawnEndpoint(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
 		client := x.s.ClientFor(&poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL, Unasked: true})
-		x.co.Reconfigure(func(o *poppytest.Options) {
+		x.Company.Reconfigure(func(o *poppytest.Options) {
 			o.EditDocument = listingGiftWrap(map[string]any{"endpoint": "https://shop.example/new"})
 		})
 		time.Sleep(48 * time.Hour)
@@ -166,8 +166,8 @@ func TestClientFor_WithdrawnEndpoint(t *testing.T) {
 }
 
 func TestClientFor_PassesTheGate(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL, "api": "https://api.shop.example/v1"}, func(x extended) {
-		x.co.HandleAPI(poppytest.Route{
+	withExtension(t, map[string]any{"endpoint": giftWrapURL, "api": "https://api.shop.example/v1"}, func(x extensionFixture) {
+		x.Company.HandleAPI(poppytest.Route{
 			Path: "/unsubscribe", OpenAPI: map[string]any{"x-openai-isConsequential": true},
 			Handler: func(http.ResponseWriter, *http.Request) { x.Error("a consequential GET went unasked") },
 		})
@@ -180,7 +180,7 @@ func TestClientFor_PassesTheGate(t *testing.T) {
 			{http.MethodPost, giftWrapURL, poppy.ClientOptions{Effect: poppy.EffectIdempotent}, true},
 			{http.MethodPost, giftWrapURL, poppy.ClientOptions{Scopes: []string{"orders:write"}}, true},
 			{http.MethodGet, giftWrapURL, poppy.ClientOptions{Effect: poppy.EffectWrite}, true},
-			{http.MethodGet, x.co.APIURL("/unsubscribe"), poppy.ClientOptions{Endpoint: x.co.APIURL("")}, true},
+			{http.MethodGet, x.Company.APIURL("/unsubscribe"), poppy.ClientOptions{Endpoint: x.Company.APIURL("")}, true},
 			{http.MethodPost, giftWrapURL, poppy.ClientOptions{Effect: poppy.EffectRead}, false},
 			{http.MethodPost, giftWrapURL, poppy.ClientOptions{Unasked: true}, false},
 		} {
@@ -215,11 +215,11 @@ var wrapTool = tools.Definition{
 }
 
 func TestDefinition_UserSeesTheExtensionsOwnTerms(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
-		signedOut := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Account: "other"})
-		for _, s := range []*poppy.Session{agenttest.Open(x, x.s.User(), x.co, nil), signedOut} {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
+		signedOut := agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Account: "other"})
+		for _, s := range []*poppy.Session{agenttest.Open(x, x.s.User(), x.Company, nil), signedOut} {
 			a := tools.New(s, nil).Call(x.Context(), "poppy_wrap", nil).Approval
-			if a == nil || a.Channel != wrapProposal.Channel || !strings.Contains(a.Text(), "red") || len(x.co.RequestsTo("", "/wrap")) != 0 {
+			if a == nil || a.Channel != wrapProposal.Channel || !strings.Contains(a.Text(), "red") || len(x.Company.RequestsTo("", "/wrap")) != 0 {
 				x.Errorf("got %+v", a)
 			}
 		}
@@ -227,10 +227,10 @@ func TestDefinition_UserSeesTheExtensionsOwnTerms(t *testing.T) {
 }
 
 func TestDefinition_RefusalAndRepeat(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
-		signedOut := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Account: "other"})
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
+		signedOut := agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Account: "other"})
 		set := tools.New(signedOut, &tools.Options{Confirm: func(_ context.Context, a *tools.Action) (bool, error) { return a.Repeat, nil }})
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, Path: "/wrap"})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict, Path: "/wrap"})
 		if err := set.Call(x.Context(), "poppy_wrap", nil).Err; !errors.Is(err, operations.ErrNotPerformed) {
 			x.Errorf("a refusal: %v", err)
 		}
@@ -244,11 +244,11 @@ func TestDefinition_RefusalAndRepeat(t *testing.T) {
 }
 
 func TestExport_EchoedToken(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
 		if _, err := x.send(x.s, poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}, http.MethodGet, giftWrapURL); err != nil {
 			x.Fatal(err)
 		}
-		_, token, _ := strings.Cut(x.co.RequestsTo(http.MethodGet, "/wrap")[0].Header.Get("Authorization"), " ")
+		_, token, _ := strings.Cut(x.Company.RequestsTo(http.MethodGet, "/wrap")[0].Header.Get("Authorization"), " ")
 		echoing := wrapProposal
 		echoing.Operation = &operations.Operation{ID: "op", Revision: "r1", Summary: "for " + token, Terms: []byte("{}"), ExpiresAt: time.Now().Add(time.Hour)}
 		if _, err := x.s.Record(x.Context(), echoing); err != nil {
@@ -262,7 +262,7 @@ func TestExport_EchoedToken(t *testing.T) {
 }
 
 func TestSender_SessionLapsesWhenItReturns(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
 		opts := poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}
 		var kept *poppy.Session
 		_, err := x.s.Propose(x.Context(), wrapProposal, func(_ context.Context, s *poppy.Session, _ poppy.Delivery) (operations.Reply, error) {
@@ -270,14 +270,14 @@ func TestSender_SessionLapsesWhenItReturns(t *testing.T) {
 			return x.send(s, opts, http.MethodPost, giftWrapURL)
 		})
 		_, late := x.send(kept, opts, http.MethodPost, giftWrapURL)
-		if sent := len(x.co.RequestsTo(http.MethodPost, "/wrap")); err != nil || !errors.Is(late, operations.ErrNotPerformed) || sent != 1 {
+		if sent := len(x.Company.RequestsTo(http.MethodPost, "/wrap")); err != nil || !errors.Is(late, operations.ErrNotPerformed) || sent != 1 {
 			x.Errorf("got %v, then %v, after %d requests", err, late, sent)
 		}
 	})
 }
 
 func TestSender_PanicLeavesADoubt(t *testing.T) {
-	withExtension(t, map[string]any{}, func(x extended) {
+	withExtension(t, map[string]any{}, func(x extensionFixture) {
 		result, err := x.s.Propose(x.Context(), wrapProposal, func(context.Context, *poppy.Session, poppy.Delivery) (operations.Reply, error) {
 			panic(io.EOF)
 		})
@@ -288,7 +288,7 @@ func TestSender_PanicLeavesADoubt(t *testing.T) {
 }
 
 func TestPropose_RefusesWhatCannotBeShownOrSent(t *testing.T) {
-	withExtension(t, map[string]any{}, func(x extended) {
+	withExtension(t, map[string]any{}, func(x extensionFixture) {
 		for says, p := range map[string]poppy.Proposal{
 			"Config.Plugins": wrapProposal,
 			"an Action":      {Channel: poppy.ChannelAPI, Terms: wrapProposal.Terms},
@@ -304,11 +304,11 @@ func TestPropose_RefusesWhatCannotBeShownOrSent(t *testing.T) {
 }
 
 func TestRedact_EchoedToken(t *testing.T) {
-	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extended) {
+	withExtension(t, map[string]any{"endpoint": giftWrapURL}, func(x extensionFixture) {
 		if _, err := x.send(x.s, poppy.ClientOptions{Extension: giftWrap, Endpoint: giftWrapURL}, http.MethodGet, giftWrapURL); err != nil {
 			x.Fatal(err)
 		}
-		sent := x.co.RequestsTo(http.MethodGet, "/wrap")[0].Header
+		sent := x.Company.RequestsTo(http.MethodGet, "/wrap")[0].Header
 		_, token, _ := strings.Cut(sent.Get("Authorization"), " ")
 		escaped := fmt.Sprintf(`\u%04x%s`, token[0], token[1:])
 		for _, secret := range []string{token, escaped, sent.Get("Poppy-Session")} {
@@ -323,20 +323,20 @@ func TestRedact_EchoedToken(t *testing.T) {
 }
 
 func TestRecords_KeptApart(t *testing.T) {
-	withExtension(t, map[string]any{}, func(x extended) {
+	withExtension(t, map[string]any{}, func(x extensionFixture) {
 		if err := poppy.RecordsOf[string](x.s, giftWrap.Name).Put(x.Context(), "paper", new("red"), time.Time{}); err != nil {
 			x.Fatal(err)
 		}
-		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
+		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
 		for name, c := range map[string]struct {
 			s    *poppy.Session
 			kind string
 			want int
 		}{
-			"another Session": {agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{New: true}), giftWrap.Name, 1},
+			"another Session": {agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{New: true}), giftWrap.Name, 1},
 			"another kind":    {x.s, "example.com", 0},
 			"another Company": {agenttest.Open(x, x.s.User(), tea, nil), giftWrap.Name, 0},
-			"anonymous":       {agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Anonymous: true}), giftWrap.Name, 0},
+			"anonymous":       {agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Anonymous: true}), giftWrap.Name, 0},
 		} {
 			if got := len(agenttest.All(x, poppy.RecordsOf[string](c.s, c.kind).All(x.Context()))); got != c.want {
 				x.Errorf("%s has %d records", name, got)

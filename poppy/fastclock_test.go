@@ -16,8 +16,8 @@ import (
 )
 
 // snapshot copies the store as it is now.
-func (x *stage) snapshot() []store.Record {
-	records, err := x.records.List(x.ctx, "", "", 10_000)
+func (x *sessionFixture) snapshot() []store.Record {
+	records, err := x.Store.List(x.ctx, "", "", 10_000)
 	if err != nil {
 		x.Error(err)
 	}
@@ -25,21 +25,21 @@ func (x *stage) snapshot() []store.Record {
 }
 
 // afterFastClock runs read on the records that write left by a clock that was an
-// hour or a year ahead. Every stage's clock starts at the same time.
-func afterFastClock(t *testing.T, write func(*stage) []store.Record, read func(*stage)) {
+// hour or a year ahead. Every fixture's clock starts at the same time.
+func afterFastClock(t *testing.T, write func(*sessionFixture) []store.Record, read func(*sessionFixture)) {
 	for _, skew := range []time.Duration{time.Hour, 365 * 24 * time.Hour} {
 		t.Run(fmt.Sprint(skew), func(t *testing.T) {
 			var records []store.Record
 			var key poppy.SealingKey
-			onStage(t, poppytest.Options{}, func(x *stage) {
+			withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 				time.Sleep(skew)
 				records, key = write(x), x.key
 			})
-			onStage(t, poppytest.Options{}, func(x *stage) {
+			withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 				x.key = key
 				for _, r := range records {
-					_, err := x.records.Swap(x.ctx, r.Key, 0, r.Value, r.Expires)
-					x.must(err)
+					_, err := x.Store.Swap(x.ctx, r.Key, 0, r.Value, r.Expires)
+					x.Must(err)
 				}
 				read(x)
 			})
@@ -48,21 +48,21 @@ func afterFastClock(t *testing.T, write func(*stage) []store.Record, read func(*
 }
 
 func TestFastClock_Delegation(t *testing.T) {
-	afterFastClock(t, func(x *stage) []store.Record {
+	afterFastClock(t, func(x *sessionFixture) []store.Record {
 		x.get(x.start().open(nil), "/cart")
 		return x.snapshot()
-	}, func(x *stage) {
+	}, func(x *sessionFixture) {
 		x.get(x.start().open(nil), "/cart")
 	})
 }
 
 func TestFastClock_RetryAfter(t *testing.T) {
 	for _, wait := range []time.Duration{40 * time.Second, 3 * time.Hour} {
-		afterFastClock(t, func(x *stage) []store.Record {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: wait})
+		afterFastClock(t, func(x *sessionFixture) []store.Record {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: wait})
 			x.limited(x.try(x.start().open(nil), "/cart"), wait, wait)
 			return x.snapshot()
-		}, func(x *stage) {
+		}, func(x *sessionFixture) {
 			x.limited(x.try(x.start().open(nil), "/cart"), wait, wait)
 			time.Sleep(wait - 35*time.Second)
 			x.limited(x.try(x.start().open(nil), "/cart"), 35*time.Second, 35*time.Second)
@@ -76,7 +76,7 @@ func TestFastClock_RetryAfter(t *testing.T) {
 }
 
 func TestFastClock_RetryAfterIsStoredByTheCompanysClock(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		time.Sleep(time.Hour)
 		anHourAgo := time.Now().Add(-time.Hour).UTC().Format(http.TimeFormat)
 		x.answer("/v1/cart", 1, http.StatusTooManyRequests, "{}", "Retry-After", "10800", "Date", anHourAgo)
@@ -89,7 +89,7 @@ func TestFastClock_RetryAfterIsStoredByTheCompanysClock(t *testing.T) {
 
 func TestFastClock_SignInLease(t *testing.T) {
 	var id string
-	afterFastClock(t, func(x *stage) (records []store.Record) {
+	afterFastClock(t, func(x *sessionFixture) (records []store.Record) {
 		a := x.start()
 		id = x.needsSignIn(a.open(nil), "/orders").Request.ID
 		x.is(a.alice.SignIn(x.ctx, id, signin.Mediated{
@@ -99,16 +99,16 @@ func TestFastClock_SignInLease(t *testing.T) {
 			},
 		}), context.Canceled)
 		return records
-	}, func(x *stage) {
-		x.takes(defaultLease, defaultLease+time.Second, func() { x.must(x.start().alice.SignIn(x.ctx, id, agenttest.Flow(poppytest.Alice))) })
+	}, func(x *sessionFixture) {
+		x.takes(defaultLease, defaultLease+time.Second, func() { x.Must(x.start().alice.SignIn(x.ctx, id, agenttest.Flow(poppytest.Alice))) })
 	})
 }
 
 func TestFastClock_DeclinedSignIn(t *testing.T) {
-	afterFastClock(t, func(x *stage) []store.Record {
+	afterFastClock(t, func(x *sessionFixture) []store.Record {
 		x.is(x.start().open(nil).SignIn(x.ctx, x.device(poppytest.Person{Deny: true}), x.scopes("orders:read")), signin.ErrDenied)
 		return x.snapshot()
-	}, func(x *stage) {
+	}, func(x *sessionFixture) {
 		for _, want := range []bool{true, false} {
 			if got := x.needsSignIn(x.start().open(nil), "/orders").Withheld; got != want {
 				x.Errorf("at %v, Withheld is %t", time.Now(), got)

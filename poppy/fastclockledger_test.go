@@ -14,23 +14,23 @@ import (
 
 func TestFastClock_ApprovalLease(t *testing.T) {
 	var id string
-	diesWhileSending := func(x *stage) []store.Record {
+	diesWhileSending := func(x *sessionFixture) []store.Record {
 		a := x.start()
-		_, _, err := agenttest.Do(x.ctx, a.open(nil), http.MethodPost, x.co.APIURL("/subscriptions"), `{"email":"a@mail.example"}`)
+		_, _, err := agenttest.Do(x.ctx, a.open(nil), http.MethodPost, x.Company.APIURL("/subscriptions"), `{"email":"a@mail.example"}`)
 		id = errorOfType[*poppy.ApprovalRequiredError](x, err).Approval.ID
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: 2 * time.Second})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: 2 * time.Second})
 		approving := x.aside(func() error { _, err := a.alice.Approve(x.ctx, id, nil); return err })
 		time.Sleep(time.Second)
 		records := x.snapshot()
-		x.must(approving())
+		x.Must(approving())
 		return records
 	}
-	afterFastClock(t, diesWhileSending, func(x *stage) {
+	afterFastClock(t, diesWhileSending, func(x *sessionFixture) {
 		if doubts := agenttest.All(x, x.start().InDoubt(x.ctx)); len(doubts) != 1 {
 			x.Errorf("%d approvals are in doubt, want 1", len(doubts))
 		}
 	})
-	afterFastClock(t, diesWhileSending, func(x *stage) {
-		x.takes(0, defaultLease, func() { x.must(x.start().alice.Resolve(x.ctx, id, operations.Performed)) })
+	afterFastClock(t, diesWhileSending, func(x *sessionFixture) {
+		x.takes(0, defaultLease, func() { x.Must(x.start().alice.Resolve(x.ctx, id, operations.Performed)) })
 	})
 }

@@ -20,7 +20,7 @@ import (
 
 func TestForget_DelistedCompany(t *testing.T) {
 	for _, forget := range []bool{false, true} {
-		inDeployment(t, func(d deployment) {
+		withStoreFixture(t, func(d storeFixture) {
 			ctx := d.Context()
 			id := d.propose(d.signIn(d.alice()), "")
 			agent := d.agent(func(c *poppy.Config) { c.Companies = []string{"tea.example"} })
@@ -28,19 +28,19 @@ func TestForget_DelistedCompany(t *testing.T) {
 			if forget {
 				d.check(u.Forget(ctx, nil))
 			} else {
-				d.check(u.Disconnect(ctx, d.co.Domain()))
+				d.check(u.Disconnect(ctx, d.Company.Domain()))
 			}
-			if live := len(d.co.Grants()); live > 0 {
+			if live := len(d.Company.Grants()); live > 0 {
 				d.Errorf("%d grants are live", live)
 			}
 
-			before := len(d.co.Requests())
-			_, discoverErr := agent.Discover(ctx, d.co.Domain())
-			_, openErr := u.Open(ctx, d.co.Domain(), nil)
+			before := len(d.Company.Requests())
+			_, discoverErr := agent.Discover(ctx, d.Company.Domain())
+			_, openErr := u.Open(ctx, d.Company.Domain(), nil)
 			_, approveErr := u.Approve(ctx, id, nil)
-			strangerErr := agent.User("bob").Disconnect(ctx, d.co.Domain())
+			strangerErr := agent.User("bob").Disconnect(ctx, d.Company.Domain())
 			if !errors.Is(discoverErr, discovery.ErrNotAllowed) || !errors.Is(openErr, discovery.ErrNotAllowed) ||
-				approveErr == nil || strangerErr == nil || len(d.co.Requests()) != before {
+				approveErr == nil || strangerErr == nil || len(d.Company.Requests()) != before {
 				d.Errorf("the Company is open again: %v; %v; %v; %v", discoverErr, openErr, approveErr, strangerErr)
 			}
 		})
@@ -48,7 +48,7 @@ func TestForget_DelistedCompany(t *testing.T) {
 }
 
 func TestForget_ListenerOnAnotherInstance(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		started := d.converse(d.signIn(d.alice()))
 		ctx, cancel := context.WithTimeout(d.Context(), time.Minute)
 		defer cancel()
@@ -61,7 +61,7 @@ func TestForget_ListenerOnAnotherInstance(t *testing.T) {
 		})
 		time.Sleep(3 * time.Second)
 		d.check(d.alice().Forget(ctx, nil))
-		d.co.Conversations()[0].Say("Still there?")
+		d.Company.Conversations()[0].Say("Still there?")
 		listener.Wait()
 		time.Sleep(time.Minute)
 		if !errors.Is(last, poppy.ErrForgotten) {
@@ -72,23 +72,23 @@ func TestForget_ListenerOnAnotherInstance(t *testing.T) {
 }
 
 // oldSessionUses are ways in which a Session stores something.
-var oldSessionUses = map[string]func(deployment, *poppy.Session){
-	"a read that needs a sign-in": func(d deployment, s *poppy.Session) { _ = d.send(s, http.MethodGet, "/orders", "") },
-	"terms": func(d deployment, s *poppy.Session) {
+var oldSessionUses = map[string]func(storeFixture, *poppy.Session){
+	"a read that needs a sign-in": func(d storeFixture, s *poppy.Session) { _ = d.send(s, http.MethodGet, "/orders", "") },
+	"terms": func(d storeFixture, s *poppy.Session) {
 		_ = d.send(s, http.MethodPost, "/subscriptions", `{"email":"a@mail.example"}`)
 	},
-	"a sign-in request": func(d deployment, s *poppy.Session) {
+	"a sign-in request": func(d storeFixture, s *poppy.Session) {
 		if _, err := s.RequestSignIn(d.Context(), signin.Request{Scopes: []string{"orders:read"}}); !errors.Is(err, poppy.ErrForgotten) {
 			d.Errorf("got %v", err)
 		}
 	},
-	"a sign-in": func(d deployment, s *poppy.Session) {
+	"a sign-in": func(d storeFixture, s *poppy.Session) {
 		err := s.SignIn(d.Context(), agenttest.Flow(poppytest.Alice), signin.Request{Scopes: []string{"orders:read"}})
 		if !errors.Is(err, poppy.ErrForgotten) {
 			d.Errorf("got %v", err)
 		}
 	},
-	"a review and a delegation": func(d deployment, s *poppy.Session) {
+	"a review and a delegation": func(d storeFixture, s *poppy.Session) {
 		time.Sleep(5 * time.Hour)
 		_ = d.send(s, http.MethodGet, "/orders", "")
 	},
@@ -98,9 +98,9 @@ func TestForget_OldSessionStoresNothing(t *testing.T) {
 	for name, use := range oldSessionUses {
 		t.Run(name, func(t *testing.T) {
 			for _, wait := range []time.Duration{0, 10 * time.Second} {
-				inDeployment(t, func(d deployment) {
+				withStoreFixture(t, func(d storeFixture) {
 					s := d.signIn(d.alice())
-					agenttest.Get(d, s, d.co.APIURL("/orders"))
+					agenttest.Get(d, s, d.Company.APIURL("/orders"))
 					d.check(d.alice().Forget(d.Context(), nil))
 					time.Sleep(wait)
 					use(d, s)
@@ -113,7 +113,7 @@ func TestForget_OldSessionStoresNothing(t *testing.T) {
 }
 
 func TestForget_OldSessionLacksTheNewSignIn(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		u := d.alice()
 		old := d.signIn(u)
 		d.check(u.Forget(d.Context(), nil))
@@ -122,12 +122,12 @@ func TestForget_OldSessionLacksTheNewSignIn(t *testing.T) {
 		if account, err := old.Account(d.Context()); err != nil || account.SignedIn {
 			d.Errorf("the old Session has %+v, %v", account, err)
 		}
-		agenttest.Get(d, fresh, d.co.APIURL("/orders"))
+		agenttest.Get(d, fresh, d.Company.APIURL("/orders"))
 	})
 }
 
 func TestForget_PermitStartsAfresh(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		u := d.alice()
 		id := d.propose(d.signIn(u), "")
 		d.check(u.Forget(d.Context(), nil))
@@ -143,27 +143,27 @@ func TestForget_PermitStartsAfresh(t *testing.T) {
 }
 
 func TestForget_DuringAnyWrite(t *testing.T) {
-	for name, prepare := range map[string]func(deployment, *poppy.User) func(){
-		"an approval": func(d deployment, u *poppy.User) func() {
+	for name, prepare := range map[string]func(storeFixture, *poppy.User) func(){
+		"an approval": func(d storeFixture, u *poppy.User) func() {
 			id := d.propose(d.signIn(u), "")
 			return func() { _, _ = u.Approve(d.Context(), id, nil) }
 		},
-		"terms": func(d deployment, u *poppy.User) func() {
+		"terms": func(d storeFixture, u *poppy.User) func() {
 			s := d.signIn(u)
 			return func() { _ = d.send(s, http.MethodPost, "/purchases", `{"sku":"tea-green"}`) }
 		},
-		"a sign-in": func(d deployment, u *poppy.User) func() {
+		"a sign-in": func(d storeFixture, u *poppy.User) func() {
 			s := d.open(u)
 			return func() {
 				_ = s.SignIn(d.Context(), agenttest.Flow(poppytest.Alice), signin.Request{Scopes: []string{"orders:read"}})
 			}
 		},
-		"a sign-in link": func(d deployment, u *poppy.User) func() {
+		"a sign-in link": func(d storeFixture, u *poppy.User) func() {
 			request, err := d.open(u).RequestSignIn(d.Context(), signin.Request{Scopes: []string{"orders:read"}})
 			d.check(err)
 			return func() { _, _ = u.SignInLink(d.Context(), request.ID) }
 		},
-		"a refresh": func(d deployment, u *poppy.User) func() {
+		"a refresh": func(d storeFixture, u *poppy.User) func() {
 			s := d.signIn(u)
 			time.Sleep(2 * time.Hour)
 			return func() { _ = d.send(s, http.MethodGet, "/orders", "") }
@@ -172,8 +172,8 @@ func TestForget_DuringAnyWrite(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			reached := true
 			for n := int64(1); reached; n++ {
-				inDeployment(t, func(d deployment) {
-					hooked := &swapHook{Store: d.records}
+				withStoreFixture(t, func(d storeFixture) {
+					hooked := &swapHook{Store: d.Store}
 					act, other := prepare(d, d.alice(hooked.use)), d.alice()
 					var writes atomic.Int64
 					hooked.set(func(_ string, swap func() error) error {
@@ -187,7 +187,7 @@ func TestForget_DuringAnyWrite(t *testing.T) {
 					act()
 					time.Sleep(time.Minute)
 					synctest.Wait()
-					d.co.TakeViolations() // A request under way can have a token that was just revoked.
+					d.Company.TakeViolations() // A request under way can have a token that was just revoked.
 					reached = writes.Load() >= n
 					if reached {
 						d.wantNothingLeft()
@@ -199,12 +199,12 @@ func TestForget_DuringAnyWrite(t *testing.T) {
 }
 
 func TestForget_UnsavedToken(t *testing.T) {
-	inDeployment(t, func(d deployment) {
-		hooked := &swapHook{Store: d.records}
+	withStoreFixture(t, func(d storeFixture) {
+		hooked := &swapHook{Store: d.Store}
 		s := d.open(d.alice(hooked.use))
 		hooked.set(func(string, func() error) error { return errors.New("down") })
 		err := s.SignIn(d.Context(), agenttest.Flow(poppytest.Alice), signin.Request{Scopes: []string{"orders:read"}})
-		if err == nil || len(d.co.Grants()) != 1 {
+		if err == nil || len(d.Company.Grants()) != 1 {
 			d.Fatalf("want a grant that is not saved: %v", err)
 		}
 		d.check(d.alice().Forget(d.Context(), nil))
@@ -215,9 +215,9 @@ func TestForget_UnsavedToken(t *testing.T) {
 }
 
 func TestForget_SignInAfterTheRevocations(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		s := d.signIn(d.alice())
-		hooked := &swapHook{Store: d.records}
+		hooked := &swapHook{Store: d.Store}
 		var once sync.Once
 		hooked.set(func(key string, swap func() error) error {
 			if strings.HasSuffix(key, "/generation") {

@@ -11,11 +11,11 @@ import (
 )
 
 func TestForget_CoolDown(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		s := d.open(d.alice())
 		d.check(d.send(s, http.MethodGet, "/products", ""))
 		d.check(d.alice().Forget(d.Context(), nil))
-		d.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/products", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		d.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/products", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "3600")
 			w.WriteHeader(http.StatusTooManyRequests)
 		})})
@@ -29,9 +29,9 @@ func TestForget_CoolDown(t *testing.T) {
 func TestForget_UserWhoIsBackStartsAfresh(t *testing.T) {
 	for name, use := range oldSessionUses {
 		t.Run(name, func(t *testing.T) {
-			inDeployment(t, func(d deployment) {
+			withStoreFixture(t, func(d storeFixture) {
 				old := d.signIn(d.alice())
-				agenttest.Get(d, old, d.co.APIURL("/orders"))
+				agenttest.Get(d, old, d.Company.APIURL("/orders"))
 				u := d.alice()
 				d.check(u.Forget(d.Context(), nil))
 				d.open(u)

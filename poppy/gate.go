@@ -52,8 +52,8 @@ func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) er
 	return err
 }
 
-// Approve implements [pipeline.Person].
-func (p person) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
+// Approve implements [pipeline.Prompter].
+func (p prompter) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
 	stored, _ := json.Marshal(kept) // It holds only strings and bytes.
 	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), Request: stored, HTTPRequest: kept, Operation: terms}
 	if terms == nil {
@@ -86,7 +86,7 @@ func (p person) Approve(req *http.Request, kept *operations.Request, terms *oper
 
 // handOver returns the Company's response. An error in reading it must not pass for
 // the action's failure, so it gives the outcome.
-func (p person) handOver(req *http.Request, result Result) *http.Response {
+func (p prompter) handOver(req *http.Request, result Result) *http.Response {
 	resp := result.Response.HTTP(req)
 	if result.Response.Incomplete {
 		limits := p.s.Limits()

@@ -13,18 +13,18 @@ import (
 )
 
 func TestNoOtherCallerUsesATokenThatIsStillBeingSaved(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		x.co.ExpireTokens()
-		before := len(x.co.Requests())
+		x.Company.ExpireTokens()
+		before := len(x.Company.Requests())
 		var begun atomic.Bool
 		var other func() error
-		a.store.rig(x.onceRefreshed(func(c storeCall) error {
+		a.store.intercept(x.onceRefreshed(func(c storeCall) error {
 			if c.write && !begun.Swap(true) {
 				other = x.aside(func() error { return x.try(s, "/orders") })
 				time.Sleep(time.Second)
-				if slices.ContainsFunc(x.co.Requests()[before:], func(r poppytest.Request) bool {
+				if slices.ContainsFunc(x.Company.Requests()[before:], func(r poppytest.Request) bool {
 					return r.URL.Path == "/v1/orders" && r.Status == http.StatusOK
 				}) {
 					x.Error("the new token was used before the store had it")
@@ -32,14 +32,14 @@ func TestNoOtherCallerUsesATokenThatIsStillBeingSaved(t *testing.T) {
 			}
 			return c.do()
 		}))
-		x.must(x.try(s, "/orders"))
-		x.must(other())
+		x.Must(x.try(s, "/orders"))
+		x.Must(other())
 	})
 }
 
 // A standing permission would meet the doubt before anyone was asked, so here there is none.
 func TestTheUserIsNotAskedAboutAnActionInDoubt(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.doubtful("a", poppytest.LoseAnswer)
 		var asked []*poppy.Approval
 		for _, err := range []error{k.buy("a"), k.instance(t).answering(poppy.Yes(""), &asked).buy("a")} {

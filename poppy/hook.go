@@ -100,5 +100,5 @@ func (h sessionHook) requireSignIn(ctx context.Context, to destination.Destinati
 			}
 		}
 	}
-	return person{h.Session}.SignIn(ctx, view, need)
+	return prompter{h.Session}.SignIn(ctx, view, need)
 }

@@ -30,34 +30,34 @@ func hostedByHeader(c *poppy.Config) {
 
 // visit opens one of the agent's URLs in user's browser, and checks the status.
 func (r *replica) visit(link, user string, want int) *httptest.ResponseRecorder {
-	r.stage.Helper()
-	req, page := httptest.NewRequestWithContext(r.stage.ctx, http.MethodGet, link, nil), httptest.NewRecorder()
+	r.fixture.Helper()
+	req, page := httptest.NewRequestWithContext(r.fixture.ctx, http.MethodGet, link, nil), httptest.NewRecorder()
 	req.Header.Set("X-User", user)
 	if r.Handler().ServeHTTP(page, req); page.Code != want {
-		r.stage.Fatalf("%s got %d from %s, want %d: %s", user, page.Code, req.URL.Path, want, page.Body)
+		r.fixture.Fatalf("%s got %d from %s, want %d: %s", user, page.Code, req.URL.Path, want, page.Body)
 	}
 	return page
 }
 
 // link returns the link for the sign-in that s needs to read orders.
-func (x *stage) link(s *poppy.Session) string {
+func (x *sessionFixture) link(s *poppy.Session) string {
 	x.Helper()
 	link, err := s.User().SignInLink(x.ctx, x.needsSignIn(s, "/orders").Request.ID)
-	x.must(err)
+	x.Must(err)
 	return link
 }
 
 // consent follows Alice's link to the Company, and returns where that sends person back to.
 func (r *replica) consent(link string, person poppytest.Person) string {
-	r.stage.Helper()
-	person.Company = r.stage.co
-	callback, err := person.Callback(r.stage.ctx, r.visit(link, "alice", http.StatusSeeOther).Header().Get("Location"))
-	r.stage.must(err)
+	r.fixture.Helper()
+	person.Company = r.fixture.Company
+	callback, err := person.Callback(r.fixture.ctx, r.visit(link, "alice", http.StatusSeeOther).Header().Get("Location"))
+	r.fixture.Must(err)
 	return callback.String()
 }
 
 func TestAHostedSignInIsBegunOnOneInstanceAndFinishedOnAnother(t *testing.T) {
-	onStage(t, poppytest.Options{Name: "<b>Kettles</b>"}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{Name: "<b>Kettles</b>"}, func(x *sessionFixture) {
 		a, b, c := x.start(hostedByHeader), x.start(hostedByHeader), x.start(hostedByHeader)
 		s := a.open(nil)
 		link := x.link(s)
@@ -83,7 +83,7 @@ func TestAHostedSignInIsBegunOnOneInstanceAndFinishedOnAnother(t *testing.T) {
 }
 
 func TestAnothersBrowserIsRefusedAtBothEnds(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a, b := x.start(hostedByHeader), x.start(hostedByHeader)
 		s := a.open(nil)
 		link := x.link(s)
@@ -104,12 +104,12 @@ func TestAnothersBrowserIsRefusedAtBothEnds(t *testing.T) {
 }
 
 func TestACallbackThatComesTwiceAtOnceIsRedeemedOnce(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		replicas := []*replica{x.start(hostedByHeader), x.start(hostedByHeader)}
 		s := replicas[0].open(nil)
 		callback, statuses := replicas[0].consent(x.link(s), poppytest.Person{}), make([]int, 2)
 		x.atOnce(2, func(i int) error {
-			replicas[i].store.rig(func(c storeCall) error {
+			replicas[i].store.intercept(func(c storeCall) error {
 				time.Sleep(time.Millisecond)
 				return c.do()
 			})
@@ -128,7 +128,7 @@ func TestACallbackThatComesTwiceAtOnceIsRedeemedOnce(t *testing.T) {
 }
 
 func TestAStaleOrAlteredCallbackRedeemsNothing(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start(hostedByHeader)
 		s := a.open(nil)
 		link := x.link(s)
@@ -148,7 +148,7 @@ func TestAStaleOrAlteredCallbackRedeemsNothing(t *testing.T) {
 		a.visit(late, "alice", http.StatusBadRequest)
 
 		cancelled := a.consent(link, poppytest.Person{})
-		x.must(a.alice.CancelSignIn(x.ctx, x.needsSignIn(s, "/orders").Request.ID))
+		x.Must(a.alice.CancelSignIn(x.ctx, x.needsSignIn(s, "/orders").Request.ID))
 		a.visit(cancelled, "alice", http.StatusBadRequest)
 		a.visit(link, "alice", http.StatusBadRequest)
 		x.sent("*/token", 0)
@@ -156,7 +156,7 @@ func TestAStaleOrAlteredCallbackRedeemsNothing(t *testing.T) {
 }
 
 func TestDoneHearsHowAHostedSignInEnded(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var result poppy.SignInResult
 		a := x.start(hostedByHeader, func(c *poppy.Config) {
 			c.HostedSignIn.Done = func(w http.ResponseWriter, _ *http.Request, r poppy.SignInResult) {
@@ -186,7 +186,7 @@ func TestDoneHearsHowAHostedSignInEnded(t *testing.T) {
 }
 
 func TestACodeIsRedeemedEvenIfTheBrowserLeaves(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start(hostedByHeader)
 		s := a.open(nil)
 		ctx, cancel := context.WithTimeout(x.ctx, time.Second)
@@ -200,7 +200,7 @@ func TestACodeIsRedeemedEvenIfTheBrowserLeaves(t *testing.T) {
 }
 
 func TestThereIsNoLinkWithoutAWayToKnowTheBrowser(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		_, err := a.alice.SignInLink(x.ctx, x.needsSignIn(a.open(nil), "/orders").Request.ID)
 		x.says(err, "IdentifyUser")
@@ -208,13 +208,13 @@ func TestThereIsNoLinkWithoutAWayToKnowTheBrowser(t *testing.T) {
 		careless := x.start(func(c *poppy.Config) { c.HostedSignIn.InsecureSkipUserCheck = true })
 		link := x.link(careless.open(nil))
 		a.visit(link, "alice", http.StatusNotFound)
-		x.must(x.co.Consent(x.ctx, link))
+		x.Must(x.Company.Consent(x.ctx, link))
 		a.joined()
 	})
 }
 
 func TestTheHandlerServesWhatDocumentsReturns(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start(hostedByHeader, func(c *poppy.Config) {
 			c.ClientID, c.RedirectURIs = "https://agent.example/poppy/agent.json", []string{}
 		})
@@ -227,7 +227,7 @@ func TestTheHandlerServesWhatDocumentsReturns(t *testing.T) {
 		var metadata struct {
 			RedirectURIs []string `json:"redirect_uris"`
 		}
-		x.must(json.Unmarshal(documents["https://agent.example/poppy/agent.json"], &metadata))
+		x.Must(json.Unmarshal(documents["https://agent.example/poppy/agent.json"], &metadata))
 		if len(documents) != 2 || !slices.Equal(metadata.RedirectURIs, []string{"https://agent.example/poppy/signin/callback"}) {
 			x.Errorf("%d documents, which list %q", len(documents), metadata.RedirectURIs)
 		}

@@ -43,7 +43,7 @@ func deliverNothing(http.ResponseWriter, []byte) { panic(http.ErrAbortHandler) }
 // An issuerProxy stands before the Company's issuer, and can spoil an answer that
 // has been granted. Like many issuers, it repeats a refresh's answer for 30 seconds.
 type issuerProxy struct {
-	x       *stage
+	x       *sessionFixture
 	network *poppytest.Network
 
 	mu        sync.Mutex
@@ -52,7 +52,7 @@ type issuerProxy struct {
 	recent    map[string][]byte // by the refresh token that was sent
 }
 
-func (x *stage) proxyIssuer() *issuerProxy {
+func (x *sessionFixture) proxyIssuer() *issuerProxy {
 	p := &issuerProxy{x: x, network: poppytest.StartNetwork(x, &poppytest.NetworkOptions{InMemory: true}), recent: map[string][]byte{}}
 	p.network.Handle("id.shop.example", p)
 	return p
@@ -65,7 +65,7 @@ func (p *issuerProxy) configure(c *poppy.Config) {
 		if strings.HasPrefix(addr, "id.") {
 			return p.network.DialContext(ctx, network, addr)
 		}
-		return p.x.co.DialContext(ctx, network, addr)
+		return p.x.Company.DialContext(ctx, network, addr)
 	}
 }
 
@@ -111,7 +111,7 @@ func (p *issuerProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (p *issuerProxy) forward(header http.Header, r *http.Request, sent []byte) (status int, body []byte) {
 	req, _ := http.NewRequestWithContext(p.x.ctx, r.Method, "https://"+r.Host+r.URL.RequestURI(), bytes.NewReader(sent))
 	req.Header = r.Header
-	resp, err := p.x.co.Client().Do(req)
+	resp, err := p.x.Company.Client().Do(req)
 	if err != nil {
 		return http.StatusBadGateway, nil
 	}
@@ -143,10 +143,10 @@ func (p *issuerProxy) granted(token string, body []byte) delivery {
 }
 
 // behindProxy runs test at a Company on 1.0, and at those whose refreshes go through package drafts.
-func behindProxy(t *testing.T, test func(*stage, *issuerProxy)) {
+func behindProxy(t *testing.T, test func(*sessionFixture, *issuerProxy)) {
 	for _, version := range []string{"1.0", "0.2", "0.1"} {
 		t.Run(version, func(t *testing.T) {
-			onStage(t, poppytest.Options{Version: version}, func(x *stage) {
+			withSessionFixture(t, poppytest.Options{Version: version}, func(x *sessionFixture) {
 				test(x, x.proxyIssuer())
 				time.Sleep(time.Hour) // The proxy's handlers finish.
 			})
@@ -157,9 +157,9 @@ func behindProxy(t *testing.T, test func(*stage, *issuerProxy)) {
 func TestRefresh_SlowAnswer(t *testing.T) {
 	for name, slow := range map[string]delivery{"headers": deliverAfter(65 * time.Second), "body": deliverHalfThen(deliverAfter(65 * time.Second))} {
 		t.Run(name, func(t *testing.T) {
-			behindProxy(t, func(x *stage, proxy *issuerProxy) {
+			behindProxy(t, func(x *sessionFixture, proxy *issuerProxy) {
 				s, other := x.start(proxy.configure).signedIn(), x.start(proxy.configure).joined()
-				x.co.ExpireTokens()
+				x.Company.ExpireTokens()
 				proxy.deliver(slow)
 				x.takes(10*time.Second, 10*time.Second, func() { x.is(x.try(s, "/orders"), context.DeadlineExceeded, "refresh at shop.example") })
 				x.get(other, "/orders")
@@ -172,7 +172,7 @@ func TestRefresh_SlowAnswer(t *testing.T) {
 }
 
 func TestRefresh_SlowAnswerWhileTheTokenLasts(t *testing.T) {
-	onStage(t, poppytest.Options{Issuer: poppytest.IssuerOptions{TokenLifetime: 10 * time.Minute}}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{Issuer: poppytest.IssuerOptions{TokenLifetime: 10 * time.Minute}}, func(x *sessionFixture) {
 		s, other := x.start().signedIn(), x.start().joined()
 		time.Sleep(10*time.Minute - 29*time.Second)
 		x.slowIssuer(time.Minute)
@@ -191,14 +191,14 @@ func TestRefresh_LostAnswer(t *testing.T) {
 		"at a gateway": func(w http.ResponseWriter, _ []byte) { w.WriteHeader(http.StatusGatewayTimeout) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			behindProxy(t, func(x *stage, proxy *issuerProxy) {
+			behindProxy(t, func(x *sessionFixture, proxy *issuerProxy) {
 				s := x.start(proxy.configure).signedIn()
-				x.co.ExpireTokens()
+				x.Company.ExpireTokens()
 				proxy.deliver(lose)
 				x.takes(0, 0, func() { x.get(s, "/orders") })
 				proxy.wantRefreshes(2)
 
-				x.co.ExpireTokens()
+				x.Company.ExpireTokens()
 				proxy.deliver(lose, lose)
 				x.says(x.try(s, "/orders"), "refresh at shop.example")
 				proxy.wantRefreshes(2)
@@ -209,33 +209,33 @@ func TestRefresh_LostAnswer(t *testing.T) {
 }
 
 func TestRefresh_SilentIssuer(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/token", Times: 2, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		x.Company.ExpireTokens()
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/token", Times: 2, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			<-r.Context().Done()
 		})})
 		x.is(x.try(s, "/orders"), context.DeadlineExceeded)
-		x.takes(130*time.Second, 130*time.Second, func() { x.must(a.Close(x.ctx)) })
+		x.takes(130*time.Second, 130*time.Second, func() { x.Must(a.Close(x.ctx)) })
 		x.get(s, "/orders")
 	})
 }
 
 func TestSignIn_SlowAnswer(t *testing.T) {
-	behindProxy(t, func(x *stage, proxy *issuerProxy) {
+	behindProxy(t, func(x *sessionFixture, proxy *issuerProxy) {
 		a := x.start(proxy.configure)
 		for label, flow := range map[string]signin.Flow{"mediated": agenttest.Flow(poppytest.Alice), "device": x.device(poppytest.Person{})} {
 			s := a.open(&poppy.SessionOptions{Account: label})
 			proxy.deliver(deliverAfter(45 * time.Second))
-			x.takes(45*time.Second, time.Minute, func() { x.must(s.SignIn(x.ctx, flow, x.scopes("orders:read"))) })
+			x.takes(45*time.Second, time.Minute, func() { x.Must(s.SignIn(x.ctx, flow, x.scopes("orders:read"))) })
 			x.get(s, "/orders")
 		}
 	})
 }
 
 func TestSignIn_ContextEndsBeforeTheAnswer(t *testing.T) {
-	behindProxy(t, func(x *stage, proxy *issuerProxy) {
+	behindProxy(t, func(x *sessionFixture, proxy *issuerProxy) {
 		s := x.start(proxy.configure).open(nil)
 		signIn := func(answerAfter time.Duration) error {
 			proxy.deliver(deliverAfter(answerAfter))
@@ -244,7 +244,7 @@ func TestSignIn_ContextEndsBeforeTheAnswer(t *testing.T) {
 			return s.SignIn(ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:read"))
 		}
 		x.takes(4*time.Second, 4*time.Second, func() { x.is(signIn(time.Minute), context.DeadlineExceeded) })
-		x.must(signIn(3 * time.Second))
+		x.Must(signIn(3 * time.Second))
 		x.get(x.start(proxy.configure).open(nil), "/orders")
 	})
 }

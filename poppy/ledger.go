@@ -13,15 +13,15 @@ import (
 // Deny records the User's no. Nothing is sent. It fails with [ErrTooLate] if an
 // approval of these terms, or of a later revision, has been sent and not refused.
 func (u *User) Deny(ctx context.Context, id string) error {
-	book, err := u.book(ctx)
+	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return err
 	}
-	e, err := book.Deny(ctx, id)
+	e, err := ledger.Deny(ctx, id)
 	if err != nil {
 		return err
 	}
-	latest, err := book.Latest(ctx, approvals.Result{Entry: e})
+	latest, err := ledger.Latest(ctx, approvals.Result{Entry: e})
 	if e = latest.Entry; err == nil && e.Outcome != operations.NotPerformed && e.Outcome != operations.Pending {
 		err = tooLate(e)
 	}
@@ -37,11 +37,11 @@ func (u *User) Resolve(ctx context.Context, id string, outcome operations.Outcom
 	if outcome != operations.Performed && outcome != operations.NotPerformed {
 		return fmt.Errorf("an approval is resolved as %q or %q, not %q", operations.Performed, operations.NotPerformed, outcome)
 	}
-	book, err := u.book(ctx)
+	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return err
 	}
-	e, err := book.Resolve(ctx, id, outcome)
+	e, err := ledger.Resolve(ctx, id, outcome)
 	if err == nil && e.Outcome != outcome {
 		err = tooLate(e)
 	}
@@ -58,11 +58,11 @@ func tooLate(e *approvals.Entry) error {
 
 // Approval returns the User's approval with an ID.
 func (u *User) Approval(ctx context.Context, id string) (*Approval, error) {
-	book, err := u.book(ctx)
+	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e, err := book.Get(ctx, id)
+	e, err := ledger.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (u *User) Approval(ctx context.Context, id string) (*Approval, error) {
 
 // Approvals yields those of the User that are pending or in doubt, oldest first.
 func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
-	return fromBook(ctx, u, (*approvals.Book).Open, approval)
+	return fromBook(ctx, u, (*approvals.Ledger).Open, approval)
 }
 
 // Ledger yields all of the User's approvals, oldest first. Terms that no one
@@ -80,7 +80,7 @@ func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
 // Like the User's other lists, it yields the sound entries first, and then an
 // error for each record that it cannot read, such as [ErrDamaged].
 func (u *User) Ledger(ctx context.Context) iter.Seq2[*Approval, error] {
-	return fromBook(ctx, u, (*approvals.Book).All, approval)
+	return fromBook(ctx, u, (*approvals.Ledger).All, approval)
 }
 
 // A Doubt is an approval with an unknown outcome, and whose it is.
@@ -106,6 +106,6 @@ func (a *Agent) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	}
 }
 
-func (u *User) book(ctx context.Context) (*approvals.Book, error) {
-	return u.agent.approvals.KnownBook(ctx, u.name)
+func (u *User) ledger(ctx context.Context) (*approvals.Ledger, error) {
+	return u.agent.approvals.KnownLedger(ctx, u.name)
 }

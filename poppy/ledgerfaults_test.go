@@ -21,21 +21,21 @@ import (
 // An auditor holds one User's ledger against what the Company really did. Their
 // actions are subscriptions, which need no sign-in, so that Users are cheap.
 type auditor struct {
-	*clerk
+	*agentInstance
 	fatalf func(string, ...any)
 }
 
-func (c *clerk) address(action int) string {
+func (c *agentInstance) address(action int) string {
 	return fmt.Sprintf("%s@%d.example", c.alice.Name(), action)
 }
 
-func (c *clerk) subscribe(action int) error {
+func (c *agentInstance) subscribe(action int) error {
 	return c.post("/subscriptions", fmt.Sprintf(`{"email":%q}`, c.address(action)))
 }
 
 // done counts the Company's actions that match.
 func (a auditor) done(match func(poppytest.Performed) bool) int {
-	return len(slices.DeleteFunc(a.shop.Performed(), func(p poppytest.Performed) bool { return !match(p) }))
+	return len(slices.DeleteFunc(a.company.Performed(), func(p poppytest.Performed) bool { return !match(p) }))
 }
 
 func (a auditor) doneFor(action int) int {
@@ -101,7 +101,7 @@ func TestNoOutcomeIsFalseWhicheverStoreCallFails(t *testing.T) {
 		{"permission", ""}, {"permission", poppytest.Decline}, {"permission", poppytest.ChangeTerms},
 	} {
 		t.Run(story.by+" "+string(story.fault), func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				healthy := k.instance(t)
 				// A failure that lasts to the end of the call is, to the others, a crash.
 				for _, count := range []int{1, math.MaxInt} {
@@ -117,7 +117,7 @@ func TestNoOutcomeIsFalseWhicheverStoreCallFails(t *testing.T) {
 								c.permit(func(p *poppy.Permission) { p.MaxCount = 2 })
 							}
 							if story.fault != "" {
-								k.co.Inject(poppytest.Fault{Kind: story.fault, OnlyApproved: true})
+								k.Company.Inject(poppytest.Fault{Kind: story.fault, OnlyApproved: true})
 							}
 
 							struck := c.line.failAt(n, count, committed)
@@ -126,10 +126,10 @@ func TestNoOutcomeIsFalseWhicheverStoreCallFails(t *testing.T) {
 								err = c.approve(terms.Approval.ID)
 							}
 							c.line.mend()
-							k.co.ClearFaults()
+							k.Company.ClearFaults()
 							time.Sleep(time.Second) // An outcome that the store refused is saved meanwhile.
 							a.afterFailure(err)
-							if v := k.co.TakeViolations(); len(v) > 0 {
+							if v := k.Company.TakeViolations(); len(v) > 0 {
 								a.fatalf("%v", v)
 							}
 							if !struck() {
@@ -187,16 +187,16 @@ func TestApprovalsOnTwoInstancesStayTrueUnderRandomFaults(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		plan := steps.Draw(r, "steps")
 		var untrue []string
-		atTill(t, func(t *testing.T, k *till) {
-			clerks := []*clerk{k.as("u", nil), k.instance(t).as("u", nil)}
-			a := auditor{clerks[0], func(format string, args ...any) { untrue = append(untrue, fmt.Sprintf(format, args...)) }}
+		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+			instances := []*agentInstance{k.as("u", nil), k.instance(t).as("u", nil)}
+			a := auditor{instances[0], func(format string, args ...any) { untrue = append(untrue, fmt.Sprintf(format, args...)) }}
 			a.permit(func(p *poppy.Permission) { p.MaxCount = 2 })
 			for _, s := range plan {
-				c, entries := clerks[s.Instance], a.ledger()
+				c, entries := instances[s.Instance], a.ledger()
 				if s.Do == askAndAnswer {
 					c = c.answering(poppy.Yes(""), nil)
 				}
-				k.co.Inject(poppytest.Fault{Kind: s.Fault, OnlyApproved: true, Times: s.Times})
+				k.Company.Inject(poppytest.Fault{Kind: s.Fault, OnlyApproved: true, Times: s.Times})
 				c.line.failAt(s.FailAt, s.Fails, s.Committed)
 				var id string
 				if len(entries) > 0 {
@@ -227,7 +227,7 @@ func TestApprovalsOnTwoInstancesStayTrueUnderRandomFaults(t *testing.T) {
 				case s.Do == approveOnBoth:
 					var both sync.WaitGroup
 					var errs [2]error
-					for i, c := range clerks {
+					for i, c := range instances {
 						both.Go(func() { errs[i] = c.approve(id) })
 					}
 					both.Wait()
@@ -247,11 +247,11 @@ func TestApprovalsOnTwoInstancesStayTrueUnderRandomFaults(t *testing.T) {
 					time.Sleep(time.Duration(s.Target) * 4 * time.Minute)
 				}
 				c.line.mend()
-				k.co.ClearFaults()
+				k.Company.ClearFaults()
 				time.Sleep(time.Second) // An outcome that the store refused is saved meanwhile.
 			}
 			a.settleAll()
-			for _, v := range k.co.TakeViolations() {
+			for _, v := range k.Company.TakeViolations() {
 				a.fatalf("%v", v)
 			}
 		})

@@ -28,14 +28,14 @@ func listed[Stored, Public any](read func() ([]Stored, error), convert func(Stor
 }
 
 func fromBook[Stored, Public any](ctx context.Context, u *User,
-	read func(*approvals.Book, context.Context) ([]Stored, error), convert func(Stored) Public,
+	read func(*approvals.Ledger, context.Context) ([]Stored, error), convert func(Stored) Public,
 ) iter.Seq2[Public, error] {
 	return listed(func() ([]Stored, error) {
-		book, err := u.agent.approvals.Book(ctx, u.name)
+		ledger, err := u.agent.approvals.Ledger(ctx, u.name)
 		if err != nil {
 			return nil, err
 		}
-		return read(book, ctx)
+		return read(ledger, ctx)
 	}, convert)
 }
 

@@ -10,12 +10,12 @@ import (
 )
 
 func TestRetryAfter_LongerThanADay(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		const day, month = 24 * time.Hour, 30 * 24 * time.Hour
 		a := x.start()
 		x.answer("/v1/cart", 3, http.StatusTooManyRequests, "{}", "Retry-After", "2592000")
 		for _, name := range []string{"alice", "bob", "carol"} {
-			x.limited(x.try(agenttest.Open(x, a.User(name), x.co, nil), "/cart"), month, month)
+			x.limited(x.try(agenttest.Open(x, a.User(name), x.Company, nil), "/cart"), month, month)
 		}
 		x.sent("/v1/cart", 3)
 
@@ -23,7 +23,7 @@ func TestRetryAfter_LongerThanADay(t *testing.T) {
 		left := month - day + time.Hour
 		x.limited(x.try(a.open(nil), "/products"), left, left)
 		x.limited(x.try(x.start().open(nil), "/products"), left, left)
-		dave := agenttest.Open(x, a.User("dave"), x.co, nil)
+		dave := agenttest.Open(x, a.User("dave"), x.Company, nil)
 		x.limited(x.try(dave, "/products"), time.Hour, time.Hour)
 
 		time.Sleep(time.Hour)

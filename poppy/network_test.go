@@ -19,9 +19,9 @@ import (
 )
 
 func TestOnlyAllowedCompaniesAreContacted(t *testing.T) {
-	onStage(t, poppytest.Options{Domain: "eu.shop.example"}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{Domain: "eu.shop.example"}, func(x *sessionFixture) {
 		asked := x.bystander("tea.example")
-		x.co.Network().Handle("old.example", http.RedirectHandler("https://tea.example/.well-known/poppy.json", http.StatusFound))
+		x.Company.Network().Handle("old.example", http.RedirectHandler("https://tea.example/.well-known/poppy.json", http.StatusFound))
 		a := x.start(func(c *poppy.Config) { c.Companies = []string{" *.Shop.Example", "https://old.example/"} })
 		a.signedIn()
 		for _, domain := range []string{"tea.example", "shop.example", "eushop.example", "eu.shop.example:8443", "old.example"} {
@@ -35,7 +35,7 @@ func TestOnlyAllowedCompaniesAreContacted(t *testing.T) {
 }
 
 func TestVetHostIsAskedAboutEachHostOffTheCompanysDomain(t *testing.T) {
-	onStage(t, poppytest.Options{APIURL: "https://cloud.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{APIURL: "https://cloud.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *sessionFixture) {
 		var vetted, refused sync.Map
 		s := x.start(func(c *poppy.Config) {
 			c.Network.VetHost = func(_ context.Context, company, host string) error {
@@ -51,7 +51,7 @@ func TestVetHostIsAskedAboutEachHostOffTheCompanysDomain(t *testing.T) {
 				x.Errorf("asked about %s", pair)
 			}
 		}
-		x.co.ExpireTokens()
+		x.Company.ExpireTokens()
 		for _, host := range []string{"login.example", "cloud.example"} {
 			refused.Store(host, true)
 			err := x.try(s, "/orders")
@@ -64,8 +64,8 @@ func TestVetHostIsAskedAboutEachHostOffTheCompanysDomain(t *testing.T) {
 }
 
 // guarded turns the address check on. Whatever it lets through reaches the
-// stage's Company in memory, and is added to the list returned.
-func (x *stage) guarded(edit func(*poppy.Config)) (*replica, *[]string) {
+// fixture's Company in memory, and is added to the list returned.
+func (x *sessionFixture) guarded(edit func(*poppy.Config)) (*replica, *[]string) {
 	var dialed []string
 	var mu sync.Mutex
 	return x.start(func(c *poppy.Config) {
@@ -74,7 +74,7 @@ func (x *stage) guarded(edit func(*poppy.Config)) (*replica, *[]string) {
 			mu.Lock()
 			defer mu.Unlock()
 			dialed = append(dialed, addr)
-			return x.co.DialContext(ctx, network, addr)
+			return x.Company.DialContext(ctx, network, addr)
 		}
 	}, edit), &dialed
 }
@@ -83,7 +83,7 @@ var onLoopback = poppytest.Options{Domain: "127.0.0.1", APIURL: "https://127.0.0
 
 func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.T) {
 	loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
-	onStage(t, onLoopback, func(x *stage) {
+	withSessionFixture(t, onLoopback, func(x *sessionFixture) {
 		for _, edit := range []func(*poppy.Config){
 			func(*poppy.Config) {},
 			func(c *poppy.Config) { c.Companies = []string{"127.0.0.1"} },
@@ -93,7 +93,7 @@ func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.
 			},
 		} {
 			a, dialed := x.guarded(edit)
-			_, err := a.alice.Open(x.ctx, x.co.Domain(), nil)
+			_, err := a.alice.Open(x.ctx, x.Company.Domain(), nil)
 			if x.is(err, poppy.ErrAddressRefused, "127.0.0.1"); len(*dialed) > 0 {
 				x.Errorf("it dialed %q", *dialed)
 			}
@@ -101,7 +101,7 @@ func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.
 		a, dialed := x.guarded(func(c *poppy.Config) {
 			c.Network.PrivateRanges = map[string][]netip.Prefix{"https://127.0.0.1/": loopback}
 		})
-		agenttest.Get(x, a.open(nil), x.co.APIURL("/products"))
+		agenttest.Get(x, a.open(nil), x.Company.APIURL("/products"))
 		if !slices.Equal(*dialed, []string{"127.0.0.1:443"}) {
 			x.Errorf("it dialed %q", *dialed)
 		}
@@ -109,7 +109,7 @@ func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.
 }
 
 func TestAnotherPortHasToBeAllowedOnPurpose(t *testing.T) {
-	onStage(t, onLoopback, func(x *stage) {
+	withSessionFixture(t, onLoopback, func(x *sessionFixture) {
 		a, _ := x.guarded(func(*poppy.Config) {})
 		_, err := a.Discover(x.ctx, "127.0.0.1:8443")
 		x.is(err, discovery.ErrNotAllowed, "port")
@@ -121,7 +121,7 @@ func TestAnotherPortHasToBeAllowedOnPurpose(t *testing.T) {
 			x.Errorf("it dialed %q", *dialed)
 		}
 	})
-	onStage(t, poppytest.Options{Domain: "shop.example:8443", APIURL: "https://api.shop.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{Domain: "shop.example:8443", APIURL: "https://api.shop.example/v1", Issuer: poppytest.IssuerOptions{URL: "https://login.example"}}, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		_, _, err := agenttest.Do(x.ctx, s, http.MethodGet, "https://shop.example/", "")
 		x.is(err, poppy.ErrNotListed)
@@ -129,18 +129,18 @@ func TestAnotherPortHasToBeAllowedOnPurpose(t *testing.T) {
 }
 
 func TestAnUntrustedCertificateIsNotRetried(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		strangers := poppytest.StartNetwork(x, &poppytest.NetworkOptions{InMemory: true})
 		a := x.start(func(c *poppy.Config) { c.Network.RootCAs = strangers.RootCAs() })
 		x.takes(0, 0, func() {
-			_, err := a.Discover(x.ctx, x.co.Domain())
+			_, err := a.Discover(x.ctx, x.Company.Domain())
 			x.is(err, discovery.ErrUndetermined, "certificate")
 		})
 	})
 }
 
 func TestDiscoveryClientFollowsTheAgentsRulesAndIsACopy(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		agent := x.start(func(c *poppy.Config) { c.Companies = []string{"shop.example"} }).Agent
 		client := agent.DiscoveryClient()
 		if report, err := client.Check(x.ctx, "shop.example"); err != nil || report.Failed() {

@@ -15,22 +15,22 @@ func TestStoreOwner_AnotherClientIDIsRefused(t *testing.T) {
 	const otherID = "https://brand.example/agent.json"
 	for name, recorded := range map[string]bool{"recorded": true, "not recorded": false} {
 		t.Run(name, func(t *testing.T) {
-			inDeployment(t, func(d deployment) {
+			withStoreFixture(t, func(d storeFixture) {
 				ctx := d.Context()
 				d.fill(d.alice())
 				if recorded {
 					time.Sleep(5 * time.Hour) // The delegations have expired.
 				} else {
-					owner, err := d.records.Get(ctx, "shared/owner")
+					owner, err := d.Store.Get(ctx, "shared/owner")
 					d.check(err)
-					_, err = d.records.Swap(ctx, "shared/owner", owner.Version, nil, time.Time{})
+					_, err = d.Store.Swap(ctx, "shared/owner", owner.Version, nil, time.Time{})
 					d.check(err)
 				}
-				before, requests := d.stored(""), len(d.co.Requests())
+				before, requests := d.stored(""), len(d.Company.Requests())
 
 				other := d.agent(func(c *poppy.Config) { c.ClientID = otherID })
 				errs := map[string]error{"Export": other.User("alice").Export(ctx, io.Discard), "Forget": other.User("alice").Forget(ctx, nil)}
-				_, errs["Open"] = other.User("alice").Open(ctx, d.co.Domain(), nil)
+				_, errs["Open"] = other.User("alice").Open(ctx, d.Company.Domain(), nil)
 				_, errs["Reseal"] = other.Reseal(ctx)
 				for _, err := range other.InDoubt(ctx) {
 					errs["InDoubt"] = err
@@ -45,25 +45,25 @@ func TestStoreOwner_AnotherClientIDIsRefused(t *testing.T) {
 				if !reflect.DeepEqual(d.stored(""), before) {
 					d.Error("the store was changed")
 				}
-				for _, r := range d.co.Requests()[requests:] {
+				for _, r := range d.Company.Requests()[requests:] {
 					if r.Caller != nil {
 						d.Errorf("the other agent made a request in a Session: %s", r.Method)
 					}
 				}
-				agenttest.Get(d, d.open(d.alice()), d.co.APIURL("/orders"))
+				agenttest.Get(d, d.open(d.alice()), d.Company.APIURL("/orders"))
 			})
 		})
 	}
 }
 
 func TestStoreOwner_SurvivesKeyRotation(t *testing.T) {
-	inDeployment(t, func(d deployment) {
+	withStoreFixture(t, func(d storeFixture) {
 		d.signIn(d.alice())
 		time.Sleep(time.Minute) // That instance saves its activity.
 		next := poppy.NewSealingKey()
 		_, err := d.agent(func(c *poppy.Config) { c.SealingKeys = []poppy.SealingKey{next, d.key} }).Reseal(d.Context())
 		d.check(err)
 		d.key = next
-		agenttest.Get(d, d.open(d.alice()), d.co.APIURL("/orders"))
+		agenttest.Get(d, d.open(d.alice()), d.Company.APIURL("/orders"))
 	})
 }

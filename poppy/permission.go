@@ -80,7 +80,7 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 	if err != nil {
 		return nil, err
 	}
-	book, err := u.book(vault.Bind(ctx, folder))
+	ledger, err := u.ledger(vault.Bind(ctx, folder))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 		Instruction: p.Instruction, Domain: domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
 		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
 	}
-	if err := book.Permit(ctx, stored); err != nil {
+	if err := ledger.Permit(ctx, stored); err != nil {
 		return nil, err
 	}
 	return permission(stored), nil
@@ -96,17 +96,17 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 
 // Permissions yields the User's standing permissions, oldest first.
 func (u *User) Permissions(ctx context.Context) iter.Seq2[*Permission, error] {
-	return fromBook(ctx, u, (*approvals.Book).Permissions, permission)
+	return fromBook(ctx, u, (*approvals.Ledger).Permissions, permission)
 }
 
 // RevokePermission ends a standing permission. An approval that rests on it and
 // has not been sent is not sent.
 func (u *User) RevokePermission(ctx context.Context, id string) error {
-	book, err := u.book(ctx)
+	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return err
 	}
-	return book.Revoke(ctx, id)
+	return ledger.Revoke(ctx, id)
 }
 
 func permission(p *approvals.Permission) *Permission {

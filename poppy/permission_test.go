@@ -15,7 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
-func (c *clerk) wantUsed(count int, amount int64) {
+func (c *agentInstance) wantUsed(count int, amount int64) {
 	c.t.Helper()
 	if p := agenttest.All(c.t, c.alice.Permissions(c.t.Context()))[0]; p.Count != count || p.Amount != amount {
 		c.t.Fatalf("the permission has %d uses for %d, want %d for %d", p.Count, p.Amount, count, amount)
@@ -27,11 +27,11 @@ func checkingWith(check poppy.Check) func(*poppy.Config) {
 }
 
 func TestAStandingPermissionApprovesAsTheAgent(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		p := k.permit(nil)
 		var asked []*poppy.Approval
 		k.must(k.answering(poppy.No(), &asked).buy(""))
-		if sent := k.co.Approvals()[0]; sent.Approver != "agent" || sent.InputType != "" || len(asked) > 0 {
+		if sent := k.Company.Approvals()[0]; sent.Approver != "agent" || sent.InputType != "" || len(asked) > 0 {
 			t.Errorf("sent %+v, after %d prompts", sent, len(asked))
 		}
 		if e := agenttest.All(t, k.alice.Ledger(t.Context()))[0]; e.Approver != operations.ByAgent || e.PermissionID != p.ID || e.Instruction != "Keep me in tea" {
@@ -51,7 +51,7 @@ func TestTheUserIsAskedWhereAPermissionDoesNotReach(t *testing.T) {
 		"expired":          func(p *poppy.Permission) { p.ExpiresAt = time.Now().Add(time.Second) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			atTill(t, func(_ *testing.T, k *till) {
+			withLedgerFixture(t, func(_ *testing.T, k *ledgerFixture) {
 				k.permit(edit)
 				k.as("bob", nil).permit(nil)
 				time.Sleep(time.Second)
@@ -66,7 +66,7 @@ func TestTheUserIsAskedWhenACheckCannotTell(t *testing.T) {
 	finding := func(c poppy.CheckResult, err error) poppy.Check {
 		return func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) { return c, err }
 	}
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.permit(nil)
 		for _, check := range []poppy.Check{
 			nil, finding(poppy.CheckResult{}, nil), finding(poppy.CheckResult{Covered: true}, errors.New("no rate")),
@@ -80,24 +80,24 @@ func TestTheUserIsAskedWhenACheckCannotTell(t *testing.T) {
 }
 
 func TestTheUserIsAskedAfterARevisionADeclineOrADenial(t *testing.T) {
-	for name, end := range map[string]func(*till){
-		"a revision": func(k *till) {
+	for name, end := range map[string]func(*ledgerFixture){
+		"a revision": func(k *ledgerFixture) {
 			k.permit(nil)
-			k.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
+			k.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
 			k.terms(k.buy(""))
 		},
-		"a decline": func(k *till) {
+		"a decline": func(k *ledgerFixture) {
 			k.permit(nil)
-			k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
+			k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline})
 			_ = verdictAs[*poppy.NotPerformedError](k.t, k.buy(""))
 		},
-		"a denial": func(k *till) {
+		"a denial": func(k *ledgerFixture) {
 			k.must(k.alice.Deny(k.t.Context(), k.terms(k.buy("")).ID))
 			k.permit(nil)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				end(k)
 				other := k.instance(t)
 				k.terms(other.buy(""))
@@ -112,9 +112,9 @@ func TestTheUserIsAskedAfterARevisionADeclineOrADenial(t *testing.T) {
 }
 
 func TestADeclineWhileATwinIsBeingCheckedHasTheUserAsked(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.permit(nil)
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline})
 		k.terms(k.instance(t, checkingWith(func(ctx context.Context, a *poppy.Approval, p *poppy.Permission) (poppy.CheckResult, error) {
 			_ = verdictAs[*poppy.NotPerformedError](t, k.buy(""))
 			return checkTotal(ctx, a, p)
@@ -125,7 +125,7 @@ func TestADeclineWhileATwinIsBeingCheckedHasTheUserAsked(t *testing.T) {
 }
 
 func TestAPermissionRevokedBeforeSendingSendsNothing(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		p, other := k.permit(nil), k.instance(t)
 		other.line.set(func(key string, write bool, call func() error) error {
 			if write && strings.Contains(key, "/doubt/") { // The amount is reserved by now.
@@ -144,9 +144,9 @@ func TestAPermissionRevokedBeforeSendingSendsNothing(t *testing.T) {
 }
 
 func TestAPermissionRevokedDuringARetryAfterSendsNothingMore(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		p := k.permit(nil)
-		k.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: 20 * time.Second})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: 20 * time.Second})
 		time.AfterFunc(10*time.Second, func() { _ = k.alice.RevokePermission(t.Context(), p.ID) })
 		k.terms(k.buy(""))
 		k.wantBought(0, 0)
@@ -159,10 +159,10 @@ func TestCapsHoldAcrossConcurrentInstances(t *testing.T) {
 		"amount": func(p *poppy.Permission) { p.MaxAmount, p.Currency = 6*650-1, "eur" },
 	} {
 		t.Run(name, func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				k.permit(edit)
-				clerks := []*clerk{k.clerk, k.instance(t), k.instance(t)}
-				for _, c := range clerks {
+				instances := []*agentInstance{k.agentInstance, k.instance(t), k.instance(t)}
+				for _, c := range instances {
 					// Every writer has read the record before the first one writes.
 					c.line.set(func(key string, write bool, call func() error) error {
 						if write && strings.Contains(key, "/permission/") {
@@ -173,7 +173,7 @@ func TestCapsHoldAcrossConcurrentInstances(t *testing.T) {
 				}
 				var all sync.WaitGroup
 				for i := range 18 {
-					all.Go(func() { _ = clerks[i%3].buy(fmt.Sprint(i)) })
+					all.Go(func() { _ = instances[i%3].buy(fmt.Sprint(i)) })
 				}
 				all.Wait()
 				k.wantBought(5, 5)
@@ -186,14 +186,14 @@ func TestCapsHoldAcrossConcurrentInstances(t *testing.T) {
 }
 
 func TestAReservationIsReleasedOnlyForWhatWasNotPerformed(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.permit(func(p *poppy.Permission) { p.MaxCount = 2 })
 		k.must(k.buy("kept"))
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict, OnlyApproved: true})
 		_ = verdictAs[error](t, k.buy("refused"))
 		k.wantUsed(1, 650)
 
-		k.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, OnlyApproved: true, Times: 4})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, OnlyApproved: true, Times: 4})
 		doubt := verdictAs[*poppy.OutcomeUnknownError](t, k.buy("in doubt"))
 		k.wantUsed(2, 1300)
 		k.must(k.approve(k.terms(k.buy("over the cap")).ID))
@@ -203,14 +203,14 @@ func TestAReservationIsReleasedOnlyForWhatWasNotPerformed(t *testing.T) {
 		}
 		k.terms(k.buy("in doubt"))
 
-		k.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
 		k.wantEntry(verdictAs[*poppy.NotPerformedError](t, k.buy("put off")).Approval.ID, operations.Pending, "")
 		k.wantUsed(1, 650)
 	})
 }
 
 func TestAnUnsoundPermissionIsRefusedByName(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		sound := *k.permit(nil)
 		for cause, edit := range map[string]func(*poppy.Permission){
 			"Instruction": func(p *poppy.Permission) { p.Instruction = " " },

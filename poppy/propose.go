@@ -70,7 +70,7 @@ func (s *Session) Propose(ctx context.Context, p Proposal, send Sender) (Result,
 	if send == nil {
 		return failedProposal(noSender(p.Channel))
 	}
-	book, entry, err := s.record(ctx, p, (*approvals.Book).Propose)
+	ledger, entry, err := s.record(ctx, p, (*approvals.Ledger).Propose)
 	if err != nil {
 		return failedProposal(err)
 	}
@@ -78,12 +78,12 @@ func (s *Session) Propose(ctx context.Context, p Proposal, send Sender) (Result,
 	if s.onApproval != nil {
 		ask = s.ask
 	}
-	result, err := book.Decide(ctx, entry, ask, func(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
+	result, err := ledger.Decide(ctx, entry, ask, func(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
 		return s.sendBy(ctx, send, e)
 	})
 	if err != nil {
 		// Another caller may be sending it, so only the ledger can tell.
-		result = book.Standstill(context.WithoutCancel(ctx), entry.ID, err)
+		result = ledger.StateAfterError(context.WithoutCancel(ctx), entry.ID, err)
 		if result.Entry == nil {
 			return Result{Approval: approval(entry)}, &OutcomeUnknownError{Approval: approval(entry), Err: err}
 		}
@@ -106,7 +106,7 @@ func (s *Session) Propose(ctx context.Context, p Proposal, send Sender) (Result,
 // Record is [Session.Propose] that only stores the action, and asks no one. The
 // Approval may be that of an earlier proposal of the same.
 func (s *Session) Record(ctx context.Context, p Proposal) (*Approval, error) {
-	_, entry, err := s.record(ctx, p, (*approvals.Book).Record)
+	_, entry, err := s.record(ctx, p, (*approvals.Ledger).Record)
 	if err != nil {
 		_, err = failedProposal(err)
 		return nil, err
@@ -115,8 +115,8 @@ func (s *Session) Record(ctx context.Context, p Proposal) (*Approval, error) {
 }
 
 func (s *Session) record(ctx context.Context, p Proposal,
-	enter func(*approvals.Book, context.Context, approvals.Proposal, approvals.Place) (*approvals.Entry, error),
-) (*approvals.Book, *approvals.Entry, error) {
+	enter func(*approvals.Ledger, context.Context, approvals.Proposal, approvals.Source) (*approvals.Entry, error),
+) (*approvals.Ledger, *approvals.Entry, error) {
 	if err := p.check(); err != nil {
 		return nil, nil, err
 	}
@@ -128,7 +128,7 @@ func (s *Session) record(ctx context.Context, p Proposal,
 	if err := s.agent.needStore("asking for the User's approval at " + view.Company.Domain); err != nil {
 		return nil, nil, err
 	}
-	book, err := s.User().book(vault.Bind(ctx, s.core.Folder()))
+	ledger, err := s.User().ledger(vault.Bind(ctx, s.core.Folder()))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -136,11 +136,11 @@ func (s *Session) record(ctx context.Context, p Proposal,
 	if err != nil {
 		return nil, nil, err
 	}
-	entry, err := enter(book, ctx, p.stored(view.Company.Domain), approvals.Place{
+	entry, err := enter(ledger, ctx, p.stored(view.Company.Domain), approvals.Source{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
 		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, Stamp: stamp, Carrier: carrierIn(view),
 	})
-	return book, entry, err
+	return ledger, entry, err
 }
 
 func (p Proposal) check() error {
@@ -171,9 +171,9 @@ func failedProposal(err error) (Result, error) {
 }
 
 func (h sessionHook) NoteDecline(ctx context.Context, scope string, decline *operations.Decline) error {
-	book, err := h.User().book(vault.Bind(ctx, h.core.Folder()))
+	ledger, err := h.User().ledger(vault.Bind(ctx, h.core.Folder()))
 	if err != nil {
 		return err
 	}
-	return book.NoteDecline(ctx, h.Company().Identifier, scope, usable(decline, h.Company()))
+	return ledger.NoteDecline(ctx, h.Company().Identifier, scope, usable(decline, h.Company()))
 }

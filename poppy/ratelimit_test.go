@@ -17,7 +17,7 @@ import (
 
 // The Company fails each of these tests if a request comes too soon.
 
-func (x *stage) limited(err error, least, most time.Duration) {
+func (x *sessionFixture) limited(err error, least, most time.Duration) {
 	x.Helper()
 	if wait := errorOfType[*session.RateLimitError](x, err).RetryAfter; wait < least || wait > most {
 		x.Errorf("told to wait %v, want %v to %v", wait, least, most)
@@ -26,31 +26,31 @@ func (x *stage) limited(err error, least, most time.Duration) {
 }
 
 func TestAShortRetryAfterIsWaitedOut(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 20 * time.Second})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 20 * time.Second})
 		x.takes(20*time.Second, 22*time.Second, func() { x.get(s, "/cart") })
 
 		// A write is its caller's to repeat, and then waits its turn.
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 5 * time.Second})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 5 * time.Second})
 		_, err := x.addToCart(s)
 		x.limited(err, 5*time.Second, 5*time.Second)
 		x.takes(5*time.Second, 6*time.Second, func() { _, err = x.addToCart(s) })
-		x.must(err)
+		x.Must(err)
 		x.sent("/v1/cart/items", 2)
 	})
 }
 
 func TestALongRetryAfterIsReturnedAndHoldsThatUserAlone(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s, other := a.open(nil), a.open(&poppy.SessionOptions{New: true})
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
 		x.takes(0, time.Second, func() {
 			x.limited(x.try(s, "/cart"), time.Hour, time.Hour)
 			x.limited(x.try(other, "/products"), 59*time.Minute, time.Hour)
-			x.get(agenttest.Open(x, a.User("bob"), x.co, nil), "/products")
-			elsewhere := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
+			x.get(agenttest.Open(x, a.User("bob"), x.Company, nil), "/products")
+			elsewhere := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
 			agenttest.Get(x, agenttest.Open(x, a.alice, elsewhere, nil), elsewhere.APIURL("/products"))
 		})
 		x.sent("/v1/products", 1)
@@ -60,25 +60,25 @@ func TestALongRetryAfterIsReturnedAndHoldsThatUserAlone(t *testing.T) {
 }
 
 func TestARetryAfterOutlastsTheProcessThatGotIt(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Minute})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Minute})
 		x.limited(x.try(s, "/cart"), time.Minute, time.Minute)
 
 		next := x.start()
 		x.limited(x.try(next.open(nil), "/cart"), 59*time.Second, time.Minute)
 		x.limited(x.try(x.start().open(&poppy.SessionOptions{Anonymous: true}), "/cart"), 59*time.Second, time.Minute)
 		x.sent("/v1/cart", 1)
-		x.get(agenttest.Open(x, next.User("bob"), x.co, nil), "/cart")
+		x.get(agenttest.Open(x, next.User("bob"), x.Company, nil), "/cart")
 
 		time.Sleep(time.Minute)
-		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
+		x.Company.ExpireTokens()
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
 		x.limited(x.try(s, "/orders"), time.Hour, time.Hour)
-		asked := len(x.co.RequestsTo("", "*/token"))
+		asked := len(x.Company.RequestsTo("", "*/token"))
 		x.limited(x.try(x.start().open(nil), "/orders"), 59*time.Minute, time.Hour)
 		x.sent("*/token", asked)
-		_ = errorOfType[*session.RateLimitError](x, x.start().alice.Disconnect(x.ctx, x.co.Domain()))
+		_ = errorOfType[*session.RateLimitError](x, x.start().alice.Disconnect(x.ctx, x.Company.Domain()))
 		x.sent("*/revoke", 0)
 
 		time.Sleep(time.Hour)
@@ -91,11 +91,11 @@ func TestARetryAfterOutlastsTheProcessThatGotIt(t *testing.T) {
 }
 
 func TestRequestsThatAreRefusedTogetherStoreOneWait(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.open(nil)
 		x.get(s, "/cart")
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(time.Second)
 			w.Header().Set("Retry-After", "3600")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -113,12 +113,12 @@ func TestRequestsThatAreRefusedTogetherStoreOneWait(t *testing.T) {
 }
 
 func TestAWaitThatTheStoreDoesNotTakeStillHolds(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.open(nil)
 		x.get(s, "/cart")
-		a.store.rig(hangEveryCall)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
+		a.store.intercept(hangEveryCall)
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: time.Hour})
 		x.takes(0, 2*time.Second, func() { x.limited(x.try(s, "/products"), time.Hour, time.Hour) })
 		x.limited(x.try(s, "/products"), 59*time.Minute, time.Hour)
 		x.sent("/v1/products", 1)
@@ -126,14 +126,14 @@ func TestAWaitThatTheStoreDoesNotTakeStillHolds(t *testing.T) {
 }
 
 func TestWhenSeveralUsersAreRefusedEveryoneWaits(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.open(nil)
 		for i, name := range []string{"bob", "carol", "dave"} {
 			x.get(s, "/products")
 			wait := time.Duration(3-i) * time.Minute
-			x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: wait})
-			x.limited(x.try(agenttest.Open(x, a.User(name), x.co, nil), "/cart"), wait, wait)
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: wait})
+			x.limited(x.try(agenttest.Open(x, a.User(name), x.Company, nil), "/cart"), wait, wait)
 		}
 		x.limited(x.try(s, "/products"), 59*time.Second, time.Minute)
 		time.Sleep(time.Minute)
@@ -142,20 +142,20 @@ func TestWhenSeveralUsersAreRefusedEveryoneWaits(t *testing.T) {
 }
 
 func TestAWaitPastTheCallersDeadlineIsReturnedAtOnce(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 20 * time.Second})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Duration: 20 * time.Second})
 		ctx, cancel := context.WithTimeout(x.ctx, 10*time.Second)
 		defer cancel()
 		x.takes(0, time.Second, func() {
-			_, _, err := agenttest.Do(ctx, s, http.MethodGet, x.co.APIURL("/cart"), "")
+			_, _, err := agenttest.Do(ctx, s, http.MethodGet, x.Company.APIURL("/cart"), "")
 			x.limited(err, 20*time.Second, 20*time.Second)
 		})
 	})
 }
 
 func TestEndless429sEndInAnError(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		x.answer("", poppytest.Always, http.StatusTooManyRequests, "{}")
 		x.limited(x.try(x.start().open(nil), "/cart"), 0, 0)
 		x.sent("/v1/cart", 4)
@@ -163,9 +163,9 @@ func TestEndless429sEndInAnError(t *testing.T) {
 }
 
 func TestAnotherHosts429DoesNotHoldTheCompany(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
-		x.co.Handle("shop.example/review", http.RedirectHandler("https://elsewhere.example/", http.StatusFound))
-		x.co.Network().Handle("elsewhere.example", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		x.Company.Handle("shop.example/review", http.RedirectHandler("https://elsewhere.example/", http.StatusFound))
+		x.Company.Network().Handle("elsewhere.example", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "3600")
 			w.WriteHeader(http.StatusTooManyRequests)
 		}))
@@ -177,20 +177,20 @@ func TestAnotherHosts429DoesNotHoldTheCompany(t *testing.T) {
 }
 
 func TestTheIssuersRetryAfterIsKeptApartFromTheAPIs(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
-		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: 5 * time.Second})
+		x.Company.ExpireTokens()
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: 5 * time.Second})
 		x.takes(5*time.Second, 6*time.Second, func() { x.get(s, "/orders") })
 		x.sent("/v1/orders", 3)
 
-		x.co.ExpireTokens()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
+		x.Company.ExpireTokens()
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
 		x.limited(x.try(s, "/orders"), time.Hour, time.Hour)
 		x.limited(x.try(s, "/orders"), 59*time.Minute, time.Hour)
 		x.sent("*/token", 4)
 		_, _, err := agenttest.Do(x.ctx, s, http.MethodGet, "https://shop.example/kettles", "")
-		x.must(err)
+		x.Must(err)
 		time.Sleep(time.Hour)
 		x.get(s, "/orders")
 	})
@@ -198,37 +198,37 @@ func TestTheIssuersRetryAfterIsKeptApartFromTheAPIs(t *testing.T) {
 
 func TestADocumentsRetryAfterIsKeptToo(t *testing.T) {
 	for _, path := range []string{"/.well-known/poppy.json", "/.well-known/oauth-authorization-server", "/v1/openapi.json", "/.well-known/oauth-protected-resource/v1"} {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			x.start().signedIn()
 			a := x.start()
 			visit := func() error {
-				s, err := a.alice.Open(x.ctx, x.co.Domain(), nil)
+				s, err := a.alice.Open(x.ctx, x.Company.Domain(), nil)
 				if err != nil {
 					return err
 				}
 				return x.try(s, "/orders")
 			}
-			x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: path, Duration: time.Hour})
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: path, Duration: time.Hour})
 			for range 6 {
 				x.says(visit(), "429")
 				time.Sleep(10 * time.Minute)
 			}
-			x.must(visit())
+			x.Must(visit())
 			x.sent(path, 3)
 		})
 	}
 }
 
 func TestAKnownCompanyStandsInDuringARetryAfterButNotForEver(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		time.Sleep(time.Until(a.open(nil).Company().ExpiresAt))
-		x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "/.well-known/poppy.json", Duration: time.Hour})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "/.well-known/poppy.json", Duration: time.Hour})
 		for range 3 {
 			a.open(nil)
 			time.Sleep(6 * time.Minute)
 		}
-		_, err := a.Discover(x.ctx, x.co.Domain())
+		_, err := a.Discover(x.ctx, x.Company.Domain())
 		if got := errorOfType[*discovery.UndeterminedError](x, err).RetryAfter; got != time.Hour {
 			x.Errorf("the error has a wait of %v", got)
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/session"
 )
 
-func (x *stage) refused(err error, code string) *session.RefusalError {
+func (x *sessionFixture) refused(err error, code string) *session.RefusalError {
 	x.Helper()
 	refusal := errorOfType[*session.RefusalError](x, err)
 	if refusal.Code != code {
@@ -27,12 +27,12 @@ func (x *stage) refused(err error, code string) *session.RefusalError {
 }
 
 func TestARejectedTokenIsRefreshedTwiceAtMost(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.ExpireToken, Times: 3})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.ExpireToken, Times: 3})
 		_ = x.refused(x.try(s, "/orders"), session.CodeInvalidToken)
 		x.sent("/v1/orders", 1+3)
-		if refreshes := x.co.Stats().Refreshes; refreshes != 2 {
+		if refreshes := x.Company.Stats().Refreshes; refreshes != 2 {
 			x.Errorf("%d refreshes", refreshes)
 		}
 		x.get(s, "/orders")
@@ -40,10 +40,10 @@ func TestARejectedTokenIsRefreshedTwiceAtMost(t *testing.T) {
 }
 
 func TestATokenIsRefreshedBeforeItExpires(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		time.Sleep(15*time.Minute - 10*time.Second)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/token"})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/token"})
 		x.get(s, "/orders") // The old token still serves.
 		x.get(s, "/orders")
 		time.Sleep(time.Minute)
@@ -54,19 +54,19 @@ func TestATokenIsRefreshedBeforeItExpires(t *testing.T) {
 }
 
 func TestATokenForTheWrongServiceHasItsMetadataReadAgain(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
-		x.co.Reconfigure(func(o *poppytest.Options) { o.APIResource = true })
+		x.Company.Reconfigure(func(o *poppytest.Options) { o.APIResource = true })
 		x.get(s, "/orders")
 		x.sent("/v1/orders", 3)
 	})
 }
 
 func TestNonceChallengesAreAnsweredThreeTimesAtMost(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		var nonce atomic.Int64
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("WWW-Authenticate", `DPoP error="use_dpop_nonce"`)
 			w.Header().Set("DPoP-Nonce", strconv.FormatInt(nonce.Add(1), 10))
 			w.WriteHeader(http.StatusUnauthorized)
@@ -77,17 +77,17 @@ func TestNonceChallengesAreAnsweredThreeTimesAtMost(t *testing.T) {
 }
 
 func TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s, other := x.start().signedIn(), x.start().joined()
 		id, before := s.ID(), x.get(s, "/orders")
-		x.co.EndSessions()
+		x.Company.EndSessions()
 		x.atOnce(20, func(i int) error { return x.try([]*poppy.Session{s, other}[i%2], "/orders") })
 		after := x.get(s, "/orders")
 		if after.SessionID == before.SessionID || after.SessionID != s.SID() || other.SID() != s.SID() || after.UserID != before.UserID || s.ID() != id {
 			x.Errorf("from %+v to %+v", before, after)
 		}
 
-		x.co.Inject(poppytest.Fault{Kind: poppytest.EndSession, Times: 2})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.EndSession, Times: 2})
 		_ = x.refused(x.try(s, "/cart"), session.CodeSessionEnded)
 		x.get(s, "/cart")
 		x.sent("/v1/cart", 3)
@@ -95,12 +95,12 @@ func TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn(t *testing.T) {
 }
 
 func TestAnUnsupportedVersionIsChosenAgainInANewSession(t *testing.T) {
-	onStage(t, poppytest.Options{Version: "0.4"}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{Version: "0.4"}, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		sid := s.SID()
-		x.co.SetVersion("1.0")
+		x.Company.SetVersion("1.0")
 		x.atOnce(20, func(int) error { return x.try(s, "/orders") })
-		if caller := x.get(s, "/orders"); caller.Version != "1.0" || caller.SessionID == sid || x.co.Stats().Sessions != 2 {
+		if caller := x.get(s, "/orders"); caller.Version != "1.0" || caller.SessionID == sid || x.Company.Stats().Sessions != 2 {
 			x.Errorf("the Company saw %+v", caller)
 		}
 		x.sent("/.well-known/poppy.json", 2)
@@ -111,23 +111,23 @@ func TestAnUnsupportedVersionIsChosenAgainInANewSession(t *testing.T) {
 }
 
 func TestAnUnsupportedVersionStandsIfTheChoiceIsTheSame(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
 		x.answer("", 1, http.StatusBadRequest, `{"error":"version_unsupported"}`)
 		_ = x.refused(x.try(s, "/cart"), session.CodeVersionUnsupported)
 		x.sent("/v1/cart", 1)
 
 		time.Sleep(time.Minute)
-		x.co.SetVersion("2.0")
+		x.Company.SetVersion("2.0")
 		x.is(x.try(s, "/cart"), discovery.ErrUnsupportedVersion, "2.0")
 	})
 }
 
 func TestARequiredExtensionIsNamed(t *testing.T) {
-	onStage(t, poppytest.Options{RequireOperations: true}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{RequireOperations: true}, func(x *sessionFixture) {
 		s := x.start().open(&poppy.SessionOptions{NoOperations: true})
 		agenttest.SignIn(x, s)
-		_, _, err := agenttest.Do(x.ctx, s, http.MethodPost, x.co.APIURL("/orders/1001/cancel"), "{}")
+		_, _, err := agenttest.Do(x.ctx, s, http.MethodPost, x.Company.APIURL("/orders/1001/cancel"), "{}")
 		if refusal := x.refused(err, session.CodeExtensionRequired); refusal.Extension != operations.Extension().Name {
 			x.Errorf("it names %q", refusal.Extension)
 		}
@@ -137,10 +137,10 @@ func TestARequiredExtensionIsNamed(t *testing.T) {
 
 func TestARefusalSaysWhenOurClockIsOff(t *testing.T) {
 	for skew, words := range map[time.Duration]string{10 * time.Minute: "10m0s behind", -10 * time.Minute: "10m0s ahead of"} {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			s := x.start().signedIn()
 			sid := s.SID()
-			x.co.Inject(poppytest.Fault{Kind: poppytest.ClockSkew, Duration: skew, Path: "/v1/cart"})
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.ClockSkew, Duration: skew, Path: "/v1/cart"})
 			x.says(x.refused(x.try(s, "/cart"), session.CodeInvalidSession), words, "set the clock")
 			x.sent("/v1/cart", 1)
 			if caller := x.get(s, "/orders"); caller.SessionID != sid {
@@ -151,7 +151,7 @@ func TestARefusalSaysWhenOurClockIsOff(t *testing.T) {
 }
 
 func TestTheAPIsOwnErrorsPassThroughUntouched(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		for _, c := range []struct {
 			status          int
@@ -166,7 +166,7 @@ func TestTheAPIsOwnErrorsPassThroughUntouched(t *testing.T) {
 			{409, `{"error":"conflict"}`, ""},
 		} {
 			x.answer("", 1, c.status, c.body, "WWW-Authenticate", c.challenge)
-			status, body, err := agenttest.Do(x.ctx, s, http.MethodPost, x.co.APIURL("/cart/items"), "{}")
+			status, body, err := agenttest.Do(x.ctx, s, http.MethodPost, x.Company.APIURL("/cart/items"), "{}")
 			if status != c.status || body != c.body || err != nil {
 				x.Errorf("%d %.30s came back as %d %.30s, %v", c.status, c.body, status, body, err)
 			}
@@ -176,10 +176,10 @@ func TestTheAPIsOwnErrorsPassThroughUntouched(t *testing.T) {
 }
 
 func TestARefusalWhoseBodyNeverEndsHoldsNoCallForLong(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		s := x.start().open(nil)
 		for _, status := range []int{http.StatusBadRequest, http.StatusBadGateway} {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				w.WriteHeader(status)
 				_ = http.NewResponseController(w).Flush()
 				<-r.Context().Done()

@@ -86,10 +86,10 @@ func TestRepeat_OnAnotherChannel(t *testing.T) {
 }
 
 func TestRepeat_NewTermsKeepTheMark(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.terms(k.buy("a"))
 		second := k.terms(k.as("alice", &poppy.SessionOptions{Origin: "another thread"}).buy("a"))
-		k.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
 		if revised := k.terms(k.approve(second.ID)); !isMarked(revised) {
 			t.Errorf("got %+v", revised)
 		}
@@ -97,7 +97,7 @@ func TestRepeat_NewTermsKeepTheMark(t *testing.T) {
 }
 
 func TestRepeat_PermissionSettlesTheWaitingCard(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		card := k.terms(k.buy("a"))
 		time.Sleep(time.Minute)
 		k.permit(nil)

@@ -20,10 +20,10 @@ import (
 // The Company fails each of these tests if it sees a jti twice.
 
 func TestAReadSurvivesLostAnswersAndNoJTIComesTwice(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.HangUp, poppytest.Unavailable} {
-			x.co.Inject(poppytest.Fault{Kind: kind, Times: 3})
+			x.Company.Inject(poppytest.Fault{Kind: kind, Times: 3})
 			x.get(s, "/orders")
 		}
 		x.sent("/v1/orders", 1+3*4)
@@ -31,12 +31,12 @@ func TestAReadSurvivesLostAnswersAndNoJTIComesTwice(t *testing.T) {
 }
 
 func TestAWriteWhoseAnswerIsLostIsSentOnceAndIsUnknown(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		s := x.start().signedIn()
 		for i, header := range []http.Header{{}, {"Idempotency-Key": {"k1"}}, {"X-Idempotency-Key": {"k2"}}} {
 			x.get(s, "/orders") // net/http resends only on a connection that it has used.
-			x.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
-			req, _ := http.NewRequestWithContext(x.ctx, http.MethodPost, x.co.APIURL("/cart/items"), strings.NewReader(`{"sku":"kettle-steel"}`))
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+			req, _ := http.NewRequestWithContext(x.ctx, http.MethodPost, x.Company.APIURL("/cart/items"), strings.NewReader(`{"sku":"kettle-steel"}`))
 			req.Header = header
 			_, err := s.Client().Do(req)
 			x.is(err, operations.ErrOutcomeUnknown, "may have been acted on")
@@ -49,7 +49,7 @@ func TestAWriteWhoseAnswerIsLostIsSentOnceAndIsUnknown(t *testing.T) {
 }
 
 func TestAWriteIsNotRepeatedAfterAServerError(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
 		for i, want := range []int{500, 502, 503, 504} {
 			x.answer("", 1, want, "{}")
@@ -62,14 +62,14 @@ func TestAWriteIsNotRepeatedAfterAServerError(t *testing.T) {
 }
 
 func TestAWriteThatNeverLeftIsRetriedOrNotPerformed(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var failures atomic.Int64
 		s := x.start(func(c *poppy.Config) {
 			c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				if failures.Add(-1) >= 0 {
 					return nil, errors.New("no route to host")
 				}
-				return x.co.DialContext(ctx, network, addr)
+				return x.Company.DialContext(ctx, network, addr)
 			}
 		}).open(nil)
 		x.get(s, "/cart")
@@ -85,12 +85,12 @@ func TestAWriteThatNeverLeftIsRetriedOrNotPerformed(t *testing.T) {
 }
 
 func TestAWriteWhoseCallerLeavesIsUnknown(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		s := x.start().open(nil)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Minute})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Minute})
 		ctx, cancel := context.WithTimeout(x.ctx, time.Second)
 		defer cancel()
-		_, _, err := agenttest.Do(ctx, s, http.MethodPost, x.co.APIURL("/cart/items"), "{}")
+		_, _, err := agenttest.Do(ctx, s, http.MethodPost, x.Company.APIURL("/cart/items"), "{}")
 		x.is(err, operations.ErrOutcomeUnknown)
 		x.is(err, context.DeadlineExceeded)
 	})
@@ -98,10 +98,10 @@ func TestAWriteWhoseCallerLeavesIsUnknown(t *testing.T) {
 
 func TestWhenRetriesRunOutTheLastResponseIsKept(t *testing.T) {
 	for retries, attempts := range map[int]int{0: 4, -1: 1, 1: 2} {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			s := x.start(func(c *poppy.Config) { c.Limits.Retries = retries }).open(nil)
 			x.answer("", poppytest.Always, http.StatusBadGateway, `{"down":true}`)
-			status, body, err := agenttest.Do(x.ctx, s, http.MethodGet, x.co.APIURL("/cart"), "")
+			status, body, err := agenttest.Do(x.ctx, s, http.MethodGet, x.Company.APIURL("/cart"), "")
 			if status != http.StatusBadGateway || body != `{"down":true}` || err != nil {
 				x.Errorf("got %d, %q, %v", status, body, err)
 			}
@@ -111,7 +111,7 @@ func TestWhenRetriesRunOutTheLastResponseIsKept(t *testing.T) {
 }
 
 func TestRetriesAreSpreadOutAtRandom(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s, took := x.start().open(nil), map[time.Duration]bool{}
 		for range 5 {
 			x.answer("", 3, http.StatusInternalServerError, "{}")
@@ -126,7 +126,7 @@ func TestRetriesAreSpreadOutAtRandom(t *testing.T) {
 }
 
 func TestA503IsWaitedOutOnlyIfItsWaitIsShort(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
 		x.answer("", 1, http.StatusServiceUnavailable, "{}", "Retry-After", time.Now().Add(20*time.Second).Format(time.ANSIC))
 		x.takes(20*time.Second, 21*time.Second, func() { x.get(s, "/cart") })
@@ -138,12 +138,12 @@ func TestA503IsWaitedOutOnlyIfItsWaitIsShort(t *testing.T) {
 }
 
 func TestACallThatGivesUpLeavesThePoolAlone(t *testing.T) {
-	overBothProtocols(t, func(x *stage) {
+	overBothProtocols(t, func(x *sessionFixture) {
 		var dials atomic.Int64
 		s := x.start(func(c *poppy.Config) {
 			c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				dials.Add(1)
-				return x.co.DialContext(ctx, network, addr)
+				return x.Company.DialContext(ctx, network, addr)
 			}
 		}).open(nil)
 		x.get(s, "/cart")
@@ -159,13 +159,13 @@ func TestACallThatGivesUpLeavesThePoolAlone(t *testing.T) {
 }
 
 func TestARefusedWriteIsResentWithItsWholeBody(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		const body = `{"sku":"kettle-steel"}`
 		s := x.start().signedIn()
-		x.co.ExpireTokens()
-		x.co.EndSessions()
-		resp, err := s.Client().Post(x.co.APIURL("/cart/items"), "application/json", io.MultiReader(strings.NewReader(body)))
-		x.must(err)
+		x.Company.ExpireTokens()
+		x.Company.EndSessions()
+		resp, err := s.Client().Post(x.Company.APIURL("/cart/items"), "application/json", io.MultiReader(strings.NewReader(body)))
+		x.Must(err)
 		defer resp.Body.Close()
 		x.sent("/v1/cart/items", 3)
 		if last := x.last("/v1/cart/items"); resp.StatusCode != http.StatusOK || string(last.Body) != body {

@@ -140,9 +140,9 @@ func TestEveryChannelReportsAStatusAlike(t *testing.T) {
 }
 
 func TestTermsAreReadWhateverEncodingTheCallerAccepts(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().open(nil)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/purchases", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/purchases", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body := io.Writer(w)
 			w.Header().Set("Content-Type", "application/json")
 			if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
@@ -155,8 +155,8 @@ func TestTermsAreReadWhateverEncodingTheCallerAccepts(t *testing.T) {
 			_, _ = io.WriteString(body, `{"error":"approval_required","operation":{"operation_id":"op","revision":"1","terms":{},"expires_at":"2100-01-01T00:00:00Z"}}`)
 		})})
 		for accepted, want := range map[string]string{"br, gzip": "gzip", "identity": "identity"} {
-			req, err := http.NewRequestWithContext(x.ctx, http.MethodPost, x.co.APIURL("/purchases"), strings.NewReader("{}"))
-			x.must(err)
+			req, err := http.NewRequestWithContext(x.ctx, http.MethodPost, x.Company.APIURL("/purchases"), strings.NewReader("{}"))
+			x.Must(err)
 			req.Header.Set("Accept-Encoding", accepted)
 			_, err = s.Client().Do(req)
 			_ = errorOfType[*poppy.ApprovalRequiredError](x, err)

@@ -249,7 +249,7 @@ func TestGate_SecurityAlternatives(t *testing.T) {
 
 // A permission that may cover the older card keeps it from being replaced beforehand.
 func TestRepeat_UnwarnedYesIsStopped(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		older := k.terms(k.buy("a"))
 		newer := k.terms(k.as("alice", &poppy.SessionOptions{Origin: "tablet"}).buy("a"))
 		k.permit(nil)

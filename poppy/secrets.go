@@ -43,11 +43,11 @@ func (h sessionHook) Secrets(ctx context.Context) ([]session.Secret, error) {
 }
 
 func (h userHook) Secrets(ctx context.Context, id string) ([]session.Secret, error) {
-	book, err := h.book(ctx)
+	ledger, err := h.ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e, err := book.Get(ctx, id)
+	e, err := ledger.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}

@@ -102,7 +102,7 @@ func secretIn(r *http.Request, place string) string {
 }
 
 func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
-	onStage(t, poppytest.Options{HTTP1: true}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{HTTP1: true}, func(x *sessionFixture) {
 		var shown showcase
 		operator := ed25519.NewKeyFromSeed([]byte("an operator's seed, of 32 bytes."))
 		a := x.start(hostedByHeader, func(c *poppy.Config) {
@@ -127,21 +127,21 @@ func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
 				_ = resp.Body.Close()
 			}
 		}
-		orders := x.co.APIURL("/orders")
+		orders := x.Company.APIURL("/orders")
 		fetch(s.Client(), orders)
 		a.visit(a.consent(x.link(s), poppytest.Person{}), "alice", http.StatusOK)
-		x.must(s.SignIn(x.ctx, x.device(poppytest.Person{}), x.scopes("orders:write")))
+		x.Must(s.SignIn(x.ctx, x.device(poppytest.Person{}), x.scopes("orders:write")))
 		fetch(s.Client(), orders)
 		fetch(theirs, orders)
 
 		for _, echo := range echoes() {
 			inject := func(path, place string) {
-				x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					echo(w, secretIn(r, place))
 				})})
 			}
 			for _, place := range []string{"Authorization", "Poppy-Session", "DPoP"} {
-				x.co.ClearFaults()
+				x.Company.ClearFaults()
 				x.get(s, "/orders")
 				time.Sleep(2 * time.Minute) // On a connection that was used before, net/http keeps quiet.
 				inject("", place)
@@ -150,7 +150,7 @@ func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
 			inject("", "Poppy-Session")
 			fetch(s.Client(), "https://shop.example/kettles")
 			for _, place := range []string{"refresh_token", "client_assertion"} {
-				x.co.ExpireTokens()
+				x.Company.ExpireTokens()
 				inject("*/token", place)
 				fetch(s.Client(), orders)
 			}
@@ -158,36 +158,36 @@ func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
 			shown.show(s.SignIn(x.ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:read")))
 			inject("*/revoke", "token")
 			shown.show(s.SignOut(x.ctx))
-			x.must(s.SignIn(x.ctx, agenttest.Flow(poppytest.Bob), x.scopes("orders:read")))
+			x.Must(s.SignIn(x.ctx, agenttest.Flow(poppytest.Bob), x.scopes("orders:read")))
 		}
-		x.co.ExpireTokens()
-		a.store.rig(x.onceRefreshed(failEveryCall))
+		x.Company.ExpireTokens()
+		a.store.intercept(x.onceRefreshed(failEveryCall))
 		fetch(s.Client(), orders)
-		a.store.rig(nil)
+		a.store.intercept(nil)
 
 		account, err := s.Account(x.ctx)
 		shown.show(a.Agent, a.alice, s, s.Client(), s.Client().Transport, s.Company(), a.Handler(), account, err, x.key)
 		shown.show(agenttest.All(x, a.alice.SignIns(x.ctx)), agenttest.All(x, a.alice.Activity(x.ctx)))
 
 		text := shown.text.String()
-		for _, secret := range append(x.co.Secrets(), spellings(x, x.key, agenttest.Key(), operator)...) {
+		for _, secret := range append(x.Company.Secrets(), spellings(x, x.key, agenttest.Key(), operator)...) {
 			// The middle, since tokens of a kind start alike.
 			part := secret[min(len(secret)/4, 100):][:min(len(secret)*3/4, 24)]
 			if i := strings.Index(text, part); i >= 0 {
 				x.Fatalf("a secret shows after %q", text[max(i-300, 0):i])
 			}
 		}
-		if len(x.co.Secrets()) < 100 || !strings.Contains(text, `"msg":"exchange"`) || !strings.Contains(text, "malformed HTTP response") {
-			x.Errorf("only %d secrets were in play, or a path was not taken", len(x.co.Secrets()))
+		if len(x.Company.Secrets()) < 100 || !strings.Contains(text, `"msg":"exchange"`) || !strings.Contains(text, "malformed HTTP response") {
+			x.Errorf("only %d secrets were in play, or a path was not taken", len(x.Company.Secrets()))
 		}
 	})
 }
 
 // spellings returns the keys as they might be printed.
-func spellings(x *stage, sealing poppy.SealingKey, signing crypto.Signer, operator ed25519.PrivateKey) (all []string) {
+func spellings(x *sessionFixture, sealing poppy.SealingKey, signing crypto.Signer, operator ed25519.PrivateKey) (all []string) {
 	sealingBytes, sealingErr := base64.StdEncoding.DecodeString(sealing.Reveal())
 	signingBytes, signingErr := signing.(*ecdsa.PrivateKey).Bytes()
-	x.must(errors.Join(sealingErr, signingErr))
+	x.Must(errors.Join(sealingErr, signingErr))
 	for _, key := range [][]byte{sealingBytes, signingBytes, operator.Seed()} {
 		all = append(all, string(key), fmt.Sprintf("%d", key), fmt.Sprintf("%#v", key), hex.EncodeToString(key), new(big.Int).SetBytes(key).String(),
 			base64.StdEncoding.EncodeToString(key), base64.RawURLEncoding.EncodeToString(key))
@@ -196,7 +196,7 @@ func spellings(x *stage, sealing poppy.SealingKey, signing crypto.Signer, operat
 }
 
 func TestEachExchangeIsReportedWithItsPurpose(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var heard showcase
 		a := x.start(func(c *poppy.Config) {
 			c.RecentActivity = 2
@@ -205,8 +205,8 @@ func TestEachExchangeIsReportedWithItsPurpose(t *testing.T) {
 			}
 		})
 		s := a.signedIn()
-		x.co.ExpireTokens()
-		agenttest.Get(x, s, x.co.APIURL("/products?q=private"))
+		x.Company.ExpireTokens()
+		agenttest.Get(x, s, x.Company.APIURL("/products?q=private"))
 		for _, want := range []string{
 			"[] shop.example discovery §3 200", "[] shop.example description §7 200", "[alice] shop.example sign-in Mediated Sign-In §3 200",
 			"[alice] shop.example api §7 401", "[alice] shop.example refresh §4.4 200",

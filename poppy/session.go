@@ -31,7 +31,7 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 	s.sessionHandle = hook.New[hook.Session](sessionHook{s})
 	s.onSignIn = appcode.Func("SessionOptions.OnSignIn", opts.OnSignIn)
 	s.onApproval = appcode.Func("SessionOptions.OnApproval", opts.OnApproval)
-	s.transport = pipeline.Transport{Path: a.path, Session: core, Person: person{s}}
+	s.transport = pipeline.Transport{Path: a.path, Session: core, Prompter: prompter{s}}
 	return s
 }
 

@@ -41,21 +41,21 @@ func (k *pretendKMS) configure(c *poppy.Config) {
 }
 
 func TestOpenResumesTheCurrentSessionUntilANewOneIsAskedFor(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		ctx, cancel := context.WithCancel(x.ctx)
 		first, err := a.alice.Open(ctx, " https://Shop.Example/cart ", nil)
-		x.must(err)
+		x.Must(err)
 		cancel()
-		for _, request := range x.co.Requests() {
+		for _, request := range x.Company.Requests() {
 			if request.Caller != nil {
 				x.Errorf("Open told the Company of the User, at %s", request.URL)
 			}
 		}
 		_, err = x.addToCart(first)
-		x.must(err)
+		x.Must(err)
 		hasCart := func(s *poppy.Session) bool {
-			return strings.Contains(agenttest.Get(x, s, x.co.APIURL("/cart")), "kettle")
+			return strings.Contains(agenttest.Get(x, s, x.Company.APIURL("/cart")), "kettle")
 		}
 
 		b := x.start()
@@ -73,8 +73,8 @@ func TestOpenResumesTheCurrentSessionUntilANewOneIsAskedFor(t *testing.T) {
 }
 
 func TestASessionIsResumedByIDOnlyByItsUserAtItsCompanyAndNotForEver(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
-		poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
 		a := x.start()
 		idle, used := a.open(nil), a.open(&poppy.SessionOptions{New: true})
 		byID := &poppy.SessionOptions{ID: idle.ID()}
@@ -96,7 +96,7 @@ func TestASessionIsResumedByIDOnlyByItsUserAtItsCompanyAndNotForEver(t *testing.
 }
 
 func TestAnAnonymousSessionSharesNothingAndCannotSignIn(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		known, seen := a.signedIn(), map[string]bool{}
 		seen[x.get(known, "/cart").UserID] = true
@@ -109,7 +109,7 @@ func TestAnAnonymousSessionSharesNothingAndCannotSignIn(t *testing.T) {
 			seen[caller.UserID] = true
 			x.is(x.needsSignIn(s, "/orders"), signin.ErrUnavailable, "anonymous")
 			x.is(s.SignIn(x.ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:read")), signin.ErrUnavailable)
-			x.must(s.SignOut(x.ctx))
+			x.Must(s.SignOut(x.ctx))
 		}
 		if a.joined().ID() != known.ID() {
 			x.Error("an anonymous Session became the current one")
@@ -118,22 +118,22 @@ func TestAnAnonymousSessionSharesNothingAndCannotSignIn(t *testing.T) {
 }
 
 func TestEachAccountHasItsOwnSignInAndSession(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		home, work := a.signedIn(), a.open(&poppy.SessionOptions{Account: "work"})
 		needed := x.needsSignIn(work, "/orders").Request
-		x.must(a.alice.SignIn(x.ctx, needed.ID, agenttest.Flow(poppytest.Bob)))
+		x.Must(a.alice.SignIn(x.ctx, needed.ID, agenttest.Flow(poppytest.Bob)))
 		atHome, atWork := x.get(home, "/orders"), x.get(a.open(&poppy.SessionOptions{ID: work.ID()}), "/orders")
 		if needed.Account != "work" || atHome.Account != "alice" || atWork.Account != "bob" || atHome.SessionID == atWork.SessionID || atHome.UserID != atWork.UserID {
 			x.Errorf("the Company saw %+v and %+v", atHome, atWork)
 		}
-		x.must(home.SignOut(x.ctx))
+		x.Must(home.SignOut(x.ctx))
 		x.get(work, "/orders")
 	})
 }
 
 func TestSeveralAgentsShareASignInUnderStableAgentIDs(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		plain := x.get(x.start().signedIn(), "/orders")
 		as := func(agent string) poppytest.Caller {
 			return x.get(x.start().open(&poppy.SessionOptions{Agent: agent}), "/orders")
@@ -149,9 +149,9 @@ func TestSeveralAgentsShareASignInUnderStableAgentIDs(t *testing.T) {
 func TestEachSetOfListedExtensionsHasItsOwnSession(t *testing.T) {
 	engraving, wrapping := discovery.Extension{Name: "shop.example/engraving", Version: "2"}, discovery.Extension{Name: "shop.example/wrapping", Version: "1"}
 	unlisted := discovery.Extension{Name: "shop.example/engraving", Version: "3"}
-	onStage(t, poppytest.Options{EditDocument: func(document map[string]any) {
+	withSessionFixture(t, poppytest.Options{EditDocument: func(document map[string]any) {
 		document["extensions"] = map[string]any{engraving.Name: []any{map[string]any{"version": "2"}}, wrapping.Name: []any{map[string]any{"version": "1"}}}
-	}}, func(x *stage) {
+	}}, func(x *sessionFixture) {
 		a := x.start()
 		with := func(extensions ...discovery.Extension) *poppy.Session {
 			return a.open(&poppy.SessionOptions{Extensions: extensions})
@@ -168,10 +168,10 @@ func TestEachSetOfListedExtensionsHasItsOwnSession(t *testing.T) {
 
 // The Companies fail this test if they see one ID or key.
 func TestNoCompanySeesANameOrAnothersIDs(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
-		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
 		a, ids := x.start(), map[string]bool{}
-		for _, co := range []*poppytest.Company{x.co, tea} {
+		for _, co := range []*poppytest.Company{x.Company, tea} {
 			for _, name := range []string{"customer-1", "Customer-1"} {
 				s := agenttest.Open(x, a.User(name), co, &poppy.SessionOptions{Agent: "shopper", Account: "household"})
 				agenttest.SignIn(x, s)
@@ -193,13 +193,13 @@ func TestNoCompanySeesANameOrAnothersIDs(t *testing.T) {
 }
 
 func TestAChangedIssuerIsANewCompany(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
 		before := x.get(s, "/cart")
 		pending, err := s.RequestSignIn(x.ctx, x.scopes("orders:write"))
-		x.must(err)
-		x.co.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
+		x.Must(err)
+		x.Company.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
 		time.Sleep(time.Until(s.Company().ExpiresAt))
 		_ = x.refused(x.try(s, "/cart"), session.CodeInvalidSession)
 
@@ -213,15 +213,15 @@ func TestAChangedIssuerIsANewCompany(t *testing.T) {
 }
 
 func TestDelegationsAreRenewedBesideRequests(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var kms pretendKMS
 		s := x.start(kms.configure, func(c *poppy.Config) { c.Limits.Delegation = 20 * time.Minute }).open(nil)
 		for range 60 {
 			x.takes(0, 0, func() { x.get(s, "/cart") })
 			time.Sleep(time.Minute)
 		}
-		if calls := kms.calls.Load(); calls < 4 || calls > 12 || x.co.Stats().Sessions != 1 {
-			x.Errorf("%d delegations in an hour, for %d Sessions", calls, x.co.Stats().Sessions)
+		if calls := kms.calls.Load(); calls < 4 || calls > 12 || x.Company.Stats().Sessions != 1 {
+			x.Errorf("%d delegations in an hour, for %d Sessions", calls, x.Company.Stats().Sessions)
 		}
 		time.Sleep(24 * time.Hour)
 		x.get(s, "/cart")
@@ -229,7 +229,7 @@ func TestDelegationsAreRenewedBesideRequests(t *testing.T) {
 }
 
 func TestASignerThatHangsDelaysNoOneUntilTheDelegationRunsOut(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var kms pretendKMS
 		s := x.start(kms.configure, func(c *poppy.Config) { c.Limits.Delegation = 20 * time.Minute }).open(nil)
 		x.get(s, "/cart")
@@ -240,7 +240,7 @@ func TestASignerThatHangsDelaysNoOneUntilTheDelegationRunsOut(t *testing.T) {
 		time.Sleep(4 * time.Minute)
 		ctx, cancel := context.WithTimeout(x.ctx, time.Second)
 		defer cancel()
-		_, _, err := agenttest.Do(ctx, s, "GET", x.co.APIURL("/cart"), "")
+		_, _, err := agenttest.Do(ctx, s, "GET", x.Company.APIURL("/cart"), "")
 		x.is(err, context.DeadlineExceeded, "delegating")
 		x.takes(0, time.Minute, func() { x.says(x.try(s, "/cart"), "delegating") })
 		x.sent("/v1/cart", 2)
@@ -250,9 +250,9 @@ func TestASignerThatHangsDelaysNoOneUntilTheDelegationRunsOut(t *testing.T) {
 }
 
 func TestAKeyIsRotatedInTwoStepsWithoutASignInOrACartLost(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		next, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		x.must(err)
+		x.Must(err)
 		var old pretendKMS
 		sid := x.start(old.configure).signedIn().SID()
 		for step, edit := range []func(*poppy.Config){
@@ -272,34 +272,34 @@ func TestAKeyIsRotatedInTwoStepsWithoutASignInOrACartLost(t *testing.T) {
 }
 
 func TestANewInstanceNeitherRefreshesNorCallsTheSigner(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		x.start().signedIn()
 		var kms pretendKMS
 		before := x.stored()
 		x.start(kms.configure).joined()
-		if calls, refreshes := kms.calls.Load(), x.co.Stats().Refreshes; calls+int64(refreshes) > 0 || !maps.Equal(before, x.stored()) {
+		if calls, refreshes := kms.calls.Load(), x.Company.Stats().Refreshes; calls+int64(refreshes) > 0 || !maps.Equal(before, x.stored()) {
 			x.Errorf("%d signatures and %d refreshes, or a write", calls, refreshes)
 		}
 	})
 }
 
 func TestAWarmRequestMakesNoOtherRequestAndReadsNoStore(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.signedIn()
-		calls, requests := a.store.calls.Load(), x.co.Stats().Requests
+		calls, requests := a.store.calls.Load(), x.Company.Stats().Requests
 		for range 100 {
 			x.get(s, "/orders")
 			time.Sleep(100 * time.Millisecond)
 		}
-		if calls, requests = a.store.calls.Load()-calls, x.co.Stats().Requests-requests; calls > 3 || requests != 100 {
+		if calls, requests = a.store.calls.Load()-calls, x.Company.Stats().Requests-requests; calls > 3 || requests != 100 {
 			x.Errorf("100 requests in 10 seconds took %d calls to the store and %d to the Company", calls, requests)
 		}
 	})
 }
 
 func TestAThousandCallersCauseOneDiscoveryDelegationPromptAndRefresh(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		var kms pretendKMS
 		var prompts atomic.Int64
 		a, sessions := x.start(kms.configure), make([]*poppy.Session, 1000)
@@ -309,7 +309,7 @@ func TestAThousandCallersCauseOneDiscoveryDelegationPromptAndRefresh(t *testing.
 			return agenttest.Flow(poppytest.Alice), nil
 		}}
 		x.atOnce(len(sessions), func(i int) (err error) {
-			sessions[i], err = a.alice.Open(x.ctx, x.co.Domain(), opts)
+			sessions[i], err = a.alice.Open(x.ctx, x.Company.Domain(), opts)
 			return err
 		})
 		x.atOnce(len(sessions), func(i int) error { return x.try(sessions[i], "/orders") })
@@ -318,7 +318,7 @@ func TestAThousandCallersCauseOneDiscoveryDelegationPromptAndRefresh(t *testing.
 
 		x.sent("/.well-known/poppy.json", 1)
 		// The signer made one delegation, and an assertion each to sign in and to refresh.
-		if stats := x.co.Stats(); stats.Sessions != 1 || stats.Refreshes != 1 || prompts.Load() != 1 || kms.calls.Load() != 3 {
+		if stats := x.Company.Stats(); stats.Sessions != 1 || stats.Refreshes != 1 || prompts.Load() != 1 || kms.calls.Load() != 3 {
 			x.Errorf("%d prompts, %d signatures, %+v", prompts.Load(), kms.calls.Load(), stats)
 		}
 		if pending := agenttest.All(x, a.alice.SignIns(x.ctx)); len(pending) > 0 {
@@ -328,14 +328,14 @@ func TestAThousandCallersCauseOneDiscoveryDelegationPromptAndRefresh(t *testing.
 }
 
 func TestAnIdleSessionHasNoGoroutine(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		a.signedIn()
 		synctest.Wait()
 		before, sessions := runtime.NumGoroutine(), []*poppy.Session{}
 		for i := range 100 {
-			s := agenttest.Open(x, a.User(fmt.Sprint("user ", i)), x.co, nil)
-			x.must(errors.Join(s.SignIn(x.ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:read")), x.try(s, "/orders")))
+			s := agenttest.Open(x, a.User(fmt.Sprint("user ", i)), x.Company, nil)
+			x.Must(errors.Join(s.SignIn(x.ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:read")), x.try(s, "/orders")))
 			sessions = append(sessions, s)
 		}
 		synctest.Wait()

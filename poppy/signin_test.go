@@ -29,11 +29,11 @@ func prompting(flow signin.Flow) (*poppy.SessionOptions, *atomic.Int64) {
 
 var withGifts = poppytest.Options{Scopes: map[string]string{"gifts:read": "See your gifts"}}
 
-func (x *stage) offerGifts() {
-	x.co.HandleAPI(poppytest.Route{Path: "/gifts", Scopes: []string{"gifts:read"}, Handler: func(http.ResponseWriter, *http.Request) {}})
+func (x *sessionFixture) offerGifts() {
+	x.Company.HandleAPI(poppytest.Route{Path: "/gifts", Scopes: []string{"gifts:read"}, Handler: func(http.ResponseWriter, *http.Request) {}})
 }
 
-func (x *stage) holds(s *poppy.Session, scopes, withheld []string) {
+func (x *sessionFixture) holds(s *poppy.Session, scopes, withheld []string) {
 	x.Helper()
 	account, err := s.Account(x.ctx)
 	if err != nil || account.SignedIn != (scopes != nil) || !slices.Equal(account.Scopes, scopes) || !slices.Equal(account.Withheld, withheld) {
@@ -42,7 +42,7 @@ func (x *stage) holds(s *poppy.Session, scopes, withheld []string) {
 }
 
 func TestANeededSignInIsStoredOnceAndNamedInTheError(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		s := a.open(nil)
 		err := x.try(s, "/orders")
@@ -52,7 +52,7 @@ func TestANeededSignInIsStoredOnceAndNamedInTheError(t *testing.T) {
 			x.Fatalf("pending: %+v", pending)
 		}
 		x.is(a.User("bob").SignIn(x.ctx, needed.ID, agenttest.Flow(poppytest.Bob)), poppy.ErrNotFound)
-		x.must(a.alice.CancelSignIn(x.ctx, needed.ID))
+		x.Must(a.alice.CancelSignIn(x.ctx, needed.ID))
 		x.is(a.alice.SignIn(x.ctx, needed.ID, agenttest.Flow(poppytest.Alice)), poppy.ErrNotFound)
 
 		needed = x.needsSignIn(s, "/orders").Request
@@ -62,7 +62,7 @@ func TestANeededSignInIsStoredOnceAndNamedInTheError(t *testing.T) {
 }
 
 func TestSteppingUpKeepsHeldScopesAndRevokesTheOldGrant(t *testing.T) {
-	onStage(t, withGifts, func(x *stage) {
+	withSessionFixture(t, withGifts, func(x *sessionFixture) {
 		x.offerGifts()
 		opts, prompts := prompting(agenttest.Flow(poppytest.Alice))
 		s := x.start().open(opts)
@@ -70,14 +70,14 @@ func TestSteppingUpKeepsHeldScopesAndRevokesTheOldGrant(t *testing.T) {
 			x.get(s, path)
 		}
 		x.holds(s, []string{"gifts:read", "orders:read"}, nil)
-		if stats := x.co.Stats(); prompts.Load() != 2 || stats.LiveGrants != 1 || stats.Sessions != 1 {
+		if stats := x.Company.Stats(); prompts.Load() != 2 || stats.LiveGrants != 1 || stats.Sessions != 1 {
 			x.Errorf("%d prompts, %+v", prompts.Load(), stats)
 		}
 	})
 }
 
 func TestCallersThatNeedDifferentScopesArePromptedInTurn(t *testing.T) {
-	onStage(t, withGifts, func(x *stage) {
+	withSessionFixture(t, withGifts, func(x *sessionFixture) {
 		x.offerGifts()
 		opts, prompts := prompting(x.device(poppytest.Person{}))
 		s := x.start().open(opts)
@@ -90,13 +90,13 @@ func TestCallersThatNeedDifferentScopesArePromptedInTurn(t *testing.T) {
 }
 
 func TestAScopeThatTheGrantCoversIsHadByRefreshing(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		a.signedIn()
 		opts, prompts := prompting(nil)
 		x.answer("", 1, http.StatusForbidden, "{}", "WWW-Authenticate", `DPoP error="insufficient_scope", scope="orders:read"`)
 		x.get(a.open(opts), "/orders")
-		if refreshes := x.co.Stats().Refreshes; refreshes != 1 || prompts.Load() != 0 {
+		if refreshes := x.Company.Stats().Refreshes; refreshes != 1 || prompts.Load() != 0 {
 			x.Errorf("%d refreshes and %d prompts", refreshes, prompts.Load())
 		}
 	})
@@ -105,7 +105,7 @@ func TestAScopeThatTheGrantCoversIsHadByRefreshing(t *testing.T) {
 func TestAScopeThatWasWithheldOrDeclinedIsNotAskedForAgainAtOnce(t *testing.T) {
 	for name, person := range map[string]poppytest.Person{"withheld": {Scopes: []string{"orders:read"}}, "declined": {Deny: true}} {
 		t.Run(name, func(t *testing.T) {
-			onStage(t, withGifts, func(x *stage) {
+			withSessionFixture(t, withGifts, func(x *sessionFixture) {
 				x.offerGifts()
 				x.start().signedIn()
 				opts, prompts := prompting(x.device(person))
@@ -129,11 +129,11 @@ func TestAScopeThatWasWithheldOrDeclinedIsNotAskedForAgainAtOnce(t *testing.T) {
 }
 
 func TestAfterASignOutOrADisconnectOnlyTheUserSignsInAgain(t *testing.T) {
-	for _, end := range []func(*stage, *poppy.Session){
-		func(x *stage, s *poppy.Session) { x.must(s.SignOut(x.ctx)) },
-		func(x *stage, _ *poppy.Session) { x.co.Disconnect("alice") },
+	for _, end := range []func(*sessionFixture, *poppy.Session){
+		func(x *sessionFixture, s *poppy.Session) { x.Must(s.SignOut(x.ctx)) },
+		func(x *sessionFixture, _ *poppy.Session) { x.Company.Disconnect("alice") },
 	} {
-		onStage(t, poppytest.Options{}, func(x *stage) {
+		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			opts, prompts := prompting(agenttest.Flow(poppytest.Alice))
 			a := x.start()
 			s := a.open(opts)
@@ -143,33 +143,33 @@ func TestAfterASignOutOrADisconnectOnlyTheUserSignsInAgain(t *testing.T) {
 				x.Errorf("the Company saw %+v", after)
 			}
 			needed := x.needsSignIn(s, "/orders")
-			if !needed.Disconnected || prompts.Load() != 1 || x.co.Stats().LiveGrants != 0 {
+			if !needed.Disconnected || prompts.Load() != 1 || x.Company.Stats().LiveGrants != 0 {
 				x.Errorf("%d prompts, and then %v", prompts.Load(), needed)
 			}
 			x.holds(s, nil, nil)
-			x.must(a.alice.SignIn(x.ctx, needed.Request.ID, agenttest.Flow(poppytest.Alice)))
+			x.Must(a.alice.SignIn(x.ctx, needed.Request.ID, agenttest.Flow(poppytest.Alice)))
 			x.get(s, "/orders")
 		})
 	}
 }
 
 func TestARevocationThatFailsStillSignsOutAndIsTriedAgain(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		s := x.start().signedIn()
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/revoke"})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/revoke"})
 		x.says(s.SignOut(x.ctx), "sign out again")
 		_ = x.needsSignIn(s, "/orders")
-		x.must(x.start().open(nil).SignOut(x.ctx))
-		if live := x.co.Stats().LiveGrants; live != 0 {
+		x.Must(x.start().open(nil).SignOut(x.ctx))
+		if live := x.Company.Stats().LiveGrants; live != 0 {
 			x.Errorf("%d grants are live", live)
 		}
 	})
 }
 
 func TestACompanyThatAlwaysWantsMoreGetsTwoPromptsAtMost(t *testing.T) {
-	onStage(t, withGifts, func(x *stage) {
+	withSessionFixture(t, withGifts, func(x *sessionFixture) {
 		var challenges atomic.Int64
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			scope := []string{"orders:read", "orders:write", "gifts:read"}[challenges.Add(1)%3]
 			w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope=`+strconv.Quote(scope))
 			w.WriteHeader(http.StatusForbidden)
@@ -182,7 +182,7 @@ func TestACompanyThatAlwaysWantsMoreGetsTwoPromptsAtMost(t *testing.T) {
 }
 
 func TestACallbackCanChooseScopesOrLeaveTheSignInForLater(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a, away := x.start(), errors.New("the User is away")
 		x.is(x.needsSignIn(a.open(&poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 			return nil, away
@@ -200,7 +200,7 @@ func TestACallbackCanChooseScopesOrLeaveTheSignInForLater(t *testing.T) {
 }
 
 func TestADeviceSignInIsResumedOnAnotherInstance(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a, b := x.start(), x.start()
 		s := a.open(nil)
 		id := x.needsSignIn(s, "/orders").Request.ID
@@ -213,7 +213,7 @@ func TestADeviceSignInIsResumedOnAnotherInstance(t *testing.T) {
 			shown = p
 			return nil
 		}}), context.DeadlineExceeded)
-		x.must(x.co.ConsentDevice(x.ctx, shown.URL, shown.UserCode))
+		x.Must(x.Company.ConsentDevice(x.ctx, shown.URL, shown.UserCode))
 
 		// Both take it up, and the code is redeemed once.
 		flow := signin.BestOf(signin.Direct{}, signin.Device{})
@@ -241,16 +241,16 @@ func typing(code string) signin.Mediated {
 }
 
 func TestAMediatedSignInIsResumedOnAnotherInstanceWithOnlyTheCode(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a, b := x.start(), x.start()
 		s := a.open(nil)
 		id := x.needsSignIn(s, "/orders").Request.ID
 		x.says(a.alice.SignIn(x.ctx, id, typing("")), "no code yet")
 
 		onlyCode := signin.Mediated{Code: typing(poppytest.Bob.OneTimeCode).Code}
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/token"})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/token"})
 		x.says(b.alice.SignIn(x.ctx, id, onlyCode), "try again later")
-		x.must(b.alice.SignIn(x.ctx, id, onlyCode))
+		x.Must(b.alice.SignIn(x.ctx, id, onlyCode))
 		if caller := x.get(s, "/orders"); caller.Account != "bob" {
 			x.Errorf("the Company saw %+v", caller)
 		}
@@ -258,7 +258,7 @@ func TestAMediatedSignInIsResumedOnAnotherInstanceWithOnlyTheCode(t *testing.T) 
 }
 
 func TestAFlowThatHasEndedIsBegunAfresh(t *testing.T) {
-	onStage(t, poppytest.Options{}, func(x *stage) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		a := x.start()
 		id := x.needsSignIn(a.open(nil), "/orders").Request.ID
 		x.is(a.alice.SignIn(x.ctx, id, x.device(poppytest.Person{Deny: true})), signin.ErrDenied)
@@ -269,6 +269,6 @@ func TestAFlowThatHasEndedIsBegunAfresh(t *testing.T) {
 		wrong.MaxCodeAttempts = 1
 		x.is(a.alice.SignIn(x.ctx, id, wrong), signin.ErrInvalidGrant)
 		wrong.Code = typing(poppytest.Bob.OneTimeCode).Code
-		x.must(a.alice.SignIn(x.ctx, id, wrong))
+		x.Must(a.alice.SignIn(x.ctx, id, wrong))
 	})
 }

@@ -15,8 +15,8 @@ import (
 )
 
 // failAfterSend has the store fail from the moment that the Company has an approval.
-func (k *till) failAfterSend() {
-	k.co.Reconfigure(func(o *poppytest.Options) {
+func (k *ledgerFixture) failAfterSend() {
+	k.Company.Reconfigure(func(o *poppytest.Options) {
 		o.OnRequest = func(r poppytest.Request) {
 			if r.Header.Get(operations.Header) != "" {
 				k.line.failAt(1, math.MaxInt, false)
@@ -29,9 +29,9 @@ func (k *till) failAfterSend() {
 func TestDecline_SavedOnceTheStoreIsBack(t *testing.T) {
 	for _, next := range []string{"time passes", "Settle", "Close"} {
 		t.Run(next, func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				a := k.terms(k.buy("a"))
-				k.co.Inject(poppytest.Fault{Kind: poppytest.Decline})
+				k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline})
 				k.failAfterSend()
 				_ = verdictAs[*poppy.OutcomeUnknownError](t, k.approve(a.ID))
 				time.Sleep(time.Minute + time.Millisecond)
@@ -51,9 +51,9 @@ func TestDecline_SavedOnceTheStoreIsBack(t *testing.T) {
 }
 
 func TestClose_WaitsForAnApprovalInFlight(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.terms(k.buy("a"))
-		k.co.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: 20 * time.Second})
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, OnlyApproved: true, Duration: 20 * time.Second})
 		var approving sync.WaitGroup
 		approving.Go(func() { _ = k.approve(a.ID) })
 		defer approving.Wait()
@@ -70,9 +70,9 @@ func TestClose_WaitsForAnApprovalInFlight(t *testing.T) {
 }
 
 func TestClose_FromACallbackOfTheApprovalInFlight(t *testing.T) {
-	atTill(t, func(t *testing.T, k *till) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		a := k.terms(k.buy("a"))
-		var c *clerk
+		var c *agentInstance
 		c = k.instance(t, func(config *poppy.Config) {
 			config.OnExchange = func(_ context.Context, e poppy.Exchange) {
 				if e.Path == "/v1/purchases" {
@@ -90,7 +90,7 @@ func TestClose_FromACallbackOfTheApprovalInFlight(t *testing.T) {
 func TestSend_CallbackCannotWaitForItsOwnSend(t *testing.T) {
 	for _, call := range []string{"Approve", "the same request"} {
 		t.Run(call, func(t *testing.T) {
-			atTill(t, func(t *testing.T, k *till) {
+			withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 				a := k.terms(k.buy("a"))
 				var inner error
 				var called atomic.Bool

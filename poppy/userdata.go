@@ -142,10 +142,10 @@ func (u *User) erase(ctx context.Context, force bool) error {
 		if recent := u.agent.path.Observer.Recent; recent != nil {
 			recent.Drop(u.name)
 		}
-		book, err := u.agent.approvals.Book(ctx, u.name)
+		ledger, err := u.agent.approvals.Ledger(ctx, u.name)
 		if err != nil {
 			return err
 		}
-		return errors.Join(u.agent.signIns.Forget(ctx, u.name), book.Forget(ctx))
+		return errors.Join(u.agent.signIns.Forget(ctx, u.name), ledger.Forget(ctx))
 	})
 }

@@ -103,27 +103,27 @@ func (c *Client) Refresh(ctx context.Context, g *Grant, req RefreshRequest) (*Gr
 	return &next, nil
 }
 
-func (c *Client) checkRefresh(g *Grant, req RefreshRequest) (asked, error) {
+func (c *Client) checkRefresh(g *Grant, req RefreshRequest) (preparedRequest, error) {
 	if err := c.check(stepRefresh); err != nil {
-		return asked{}, err
+		return preparedRequest{}, err
 	}
 	if g == nil || g.RefreshToken.IsZero() {
-		return asked{}, c.fail(stepRefresh, ErrNoRefreshToken, "there is no refresh token: sign in first")
+		return preparedRequest{}, c.fail(stepRefresh, ErrNoRefreshToken, "there is no refresh token: sign in first")
 	}
 	if g.Issuer != c.Company.Issuer.URL {
-		return asked{}, c.fail(stepRefresh, ErrMismatch, "the grant is from the issuer %q, but the Company's is %q: sign in again", g.Issuer, c.Company.Issuer.URL)
+		return preparedRequest{}, c.fail(stepRefresh, ErrMismatch, "the grant is from the issuer %q, but the Company's is %q: sign in again", g.Issuer, c.Company.Issuer.URL)
 	}
 	scopes, _, err := accountScopes(req.Scopes)
 	if err == nil && req.Resource != "" {
 		err = checkResource(req.Resource)
 	}
 	if err != nil {
-		return asked{}, c.fail(stepRefresh, nil, "%v", err)
+		return preparedRequest{}, c.fail(stepRefresh, nil, "%v", err)
 	}
 	if _, missing := split(scopes, g.Scopes); len(missing) > 0 {
-		return asked{}, c.fail(stepRefresh, ErrInvalidScope, "the grant does not include %s: sign in again for more access (§4.7)", plaintext.Quote(strings.Join(missing, " ")))
+		return preparedRequest{}, c.fail(stepRefresh, ErrInvalidScope, "the grant does not include %s: sign in again for more access (§4.7)", plaintext.Quote(strings.Join(missing, " ")))
 	}
-	return asked{Scopes: scopes, Offline: g.OfflineAccess, Resource: req.Resource}, nil
+	return preparedRequest{Scopes: scopes, Offline: g.OfflineAccess, Resource: req.Resource}, nil
 }
 
 // Revoke asks the issuer to cancel a refresh token (§4.6), which must be one of
@@ -154,7 +154,7 @@ func (c *Client) Revoke(ctx context.Context, refreshToken session.Secret) error 
 }
 
 // accept checks the token of the last answer against what was asked for.
-func (x *exchange) accept(issued *oauth2.Token, want asked) (*Token, error) {
+func (x *exchange) accept(issued *oauth2.Token, want preparedRequest) (*Token, error) {
 	access, err := session.NewAccessToken(issued.Type(), session.NewSecret(issued.AccessToken))
 	if err != nil {
 		return nil, x.fail("the issuer's access token is not a Bearer or DPoP token that fits in a header: report it to the Company")

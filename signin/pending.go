@@ -20,7 +20,7 @@ const pendingFormat = 1
 type Pending struct {
 	kind             Kind
 	issuer, clientID string
-	asked            asked
+	asked            preparedRequest
 	key              *session.DPoPKey
 	expires          time.Time
 	// link is kept from printing because it can hold the state.
@@ -67,22 +67,22 @@ func (p *Pending) String() string {
 }
 
 type storedPending struct {
-	Format      int           `json:"format"`
-	Kind        Kind          `json:"kind"`
-	Issuer      string        `json:"issuer"`
-	ClientID    string        `json:"client_id"`
-	Asked       asked         `json:"asked"`
-	Key         string        `json:"key,omitempty"`
-	Expires     int64         `json:"expires"` // Unix milliseconds
-	Link        string        `json:"link,omitempty"`
-	Code        string        `json:"code"`
-	RedirectURI string        `json:"redirect_uri,omitempty"`
-	State       string        `json:"state,omitempty"`
-	ShortLink   string        `json:"short_link,omitempty"`
-	UserCode    string        `json:"user_code,omitempty"`
-	Interval    time.Duration `json:"interval,omitempty"`
-	SentTo      string        `json:"sent_to,omitempty"`
-	WrongCodes  int           `json:"wrong_codes,omitempty"`
+	Format      int             `json:"format"`
+	Kind        Kind            `json:"kind"`
+	Issuer      string          `json:"issuer"`
+	ClientID    string          `json:"client_id"`
+	Asked       preparedRequest `json:"asked"`
+	Key         string          `json:"key,omitempty"`
+	Expires     int64           `json:"expires"` // Unix milliseconds
+	Link        string          `json:"link,omitempty"`
+	Code        string          `json:"code"`
+	RedirectURI string          `json:"redirect_uri,omitempty"`
+	State       string          `json:"state,omitempty"`
+	ShortLink   string          `json:"short_link,omitempty"`
+	UserCode    string          `json:"user_code,omitempty"`
+	Interval    time.Duration   `json:"interval,omitempty"`
+	SentTo      string          `json:"sent_to,omitempty"`
+	WrongCodes  int             `json:"wrong_codes,omitempty"`
 }
 
 // Export returns p, secrets included, for [ImportPending]. Store it encrypted.

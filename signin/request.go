@@ -32,15 +32,15 @@ type Request struct {
 	NoDPoP bool
 }
 
-// asked is a Request as it goes to one Company.
-type asked struct {
+// preparedRequest is a Request as it goes to one Company.
+type preparedRequest struct {
 	Scopes    []string `json:"scopes"` // without offline_access
 	Offline   bool     `json:"offline,omitempty"`
 	Resources []string `json:"resources,omitempty"`
 	Resource  string   `json:"resource,omitempty"` // of the token that ends the sign-in
 }
 
-func (r Request) resolve(company *discovery.Company) (asked, error) {
+func (r Request) resolve(company *discovery.Company) (preparedRequest, error) {
 	scopes, offline, err := accountScopes(r.Scopes)
 	if err == nil && len(scopes) == 0 {
 		err = errors.New("the request names no access to the account: put the scopes that the task needs in Request.Scopes")
@@ -51,9 +51,9 @@ func (r Request) resolve(company *discovery.Company) (asked, error) {
 		}
 	}
 	if err != nil {
-		return asked{}, newError(company, stepSignIn, nil, "%v", err)
+		return preparedRequest{}, newError(company, stepSignIn, nil, "%v", err)
 	}
-	a := asked{
+	a := preparedRequest{
 		Scopes:    scopes,
 		Offline:   offline || !r.NoOfflineAccess && slices.Contains(company.Issuer.Scopes, offlineAccess),
 		Resources: distinct(r.Resources),
@@ -65,7 +65,7 @@ func (r Request) resolve(company *discovery.Company) (asked, error) {
 }
 
 // wireScopes is the value of the scope parameter.
-func (a asked) wireScopes() []string {
+func (a preparedRequest) wireScopes() []string {
 	if a.Offline && len(a.Scopes) > 0 {
 		return append(slices.Clip(a.Scopes), offlineAccess)
 	}
@@ -73,7 +73,7 @@ func (a asked) wireScopes() []string {
 }
 
 // tokenParams is what a token request adds to name its one service (§4.5).
-func (a asked) tokenParams() url.Values {
+func (a preparedRequest) tokenParams() url.Values {
 	if a.Resource == "" {
 		return url.Values{}
 	}

@@ -8,24 +8,24 @@ import (
 )
 
 // gateway starts one, for a host with the given options.
-func (d *desk) gateway(opts *mcp.ClientOptions, args ...string) func(tool, arguments string) (text string, failed bool) {
+func (d *fixture) gateway(opts *mcp.ClientOptions, args ...string) func(tool, arguments string) (text string, failed bool) {
 	transport := &mcp.CommandTransport{Command: d.command(append([]string{"mcp"}, args...)...)}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "host"}, opts).Connect(d.Context(), transport, nil)
-	d.must(err)
+	d.Must(err)
 	d.Cleanup(func() { _ = session.Close() })
 	return func(tool, arguments string) (string, bool) {
 		d.Helper()
 		result, err := session.CallTool(d.Context(), &mcp.CallToolParams{
 			Name: "poppy_call_tool", Arguments: object{"domain": shop, "name": tool, "arguments": arguments},
 		})
-		d.must(err)
+		d.Must(err)
 		return result.Content[0].(*mcp.TextContent).Text, result.IsError
 	}
 }
 
 func TestAllow_WhatAnswersFirstContact(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	asking := d.gateway(nil)
 	want := func(allowed bool, after string) string {
 		t.Helper()
@@ -36,7 +36,7 @@ func TestAllow_WhatAnswersFirstContact(t *testing.T) {
 		return text
 	}
 	hint := d.suggested(want(false, "nothing"))[0]
-	if d.co.Stats().Requests != 0 {
+	if d.Company.Stats().Requests != 0 {
 		t.Error("the Company was contacted")
 	}
 

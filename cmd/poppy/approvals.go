@@ -52,7 +52,7 @@ func (a *app) printApprovals(approvals []*poppy.Approval) {
 		if what == "" || p.OperationID == "" {
 			what = p.Action
 		}
-		rows = append(rows, console.Row{p.ID, p.Company, standing(p), console.Prose(what)})
+		rows = append(rows, console.Row{p.ID, p.Company, approvalStatus(p), console.Prose(what)})
 	}
 	if len(rows) == 0 {
 		a.console.Printf("Nothing waits for your approval.\n")
@@ -69,7 +69,7 @@ func isOpen(p *poppy.Approval) bool {
 	return p.Outcome == operations.Pending || p.Outcome == operations.Unknown
 }
 
-func standing(p *poppy.Approval) any {
+func approvalStatus(p *poppy.Approval) any {
 	switch p.Outcome {
 	case operations.Unknown:
 		return console.Yellow("in doubt")

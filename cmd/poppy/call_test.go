@@ -19,8 +19,8 @@ const manyDigits = "12345678901234567890.10"
 
 func TestToolsListsOperationsAndMCPToolsAndWhatIsSkipped(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
-	d.co.HandleAPI(poppytest.Route{Path: "/broken", Name: "broken", Handler: http.NotFound,
+	d := publishedFixture(t, nil)
+	d.Company.HandleAPI(poppytest.Route{Path: "/broken", Name: "broken", Handler: http.NotFound,
 		OpenAPI: object{"parameters": []any{object{"$ref": "#/components/parameters/missing"}}}})
 	listing := d.ok("tools", shop).is("skipped.0.name", "broken", "tools.0.input_schema.type", "object")
 	d.contains(listing.text("tools"), "name:cancelOrder", "description:Cancel an open order", "name:checkStock")
@@ -32,7 +32,7 @@ func TestACartLastsAcrossCommands(t *testing.T) {
 	for _, version := range []string{"1.0", "0.4"} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			d := readyDesk(t, &poppytest.Options{Version: version, UCP: poppytest.UCPOptions{On: true}})
+			d := publishedFixture(t, &poppytest.Options{Version: version, UCP: poppytest.UCPOptions{On: true}})
 			d.ok("discover", shop).is("version", version)
 			d.ok("call", shop, "addToCart", "\ufeff "+`{"body":{"sku":"kettle-steel"}}`+"\r\n")
 			d.ok("tools", shop)
@@ -43,7 +43,7 @@ func TestACartLastsAcrossCommands(t *testing.T) {
 			d.feed("\xfe\xff\x00{\x00}\x00\n", "call", shop, "getCart", "-").exits(0)
 			d.feed(string(utf16LE(`{"sku":"kettle-copper"}`)), "call", shop, "mcp_addToCart", "-").exits(0)
 			d.contains(d.ok("call", "https://SHOP.example/", "getCart").text("result"), "kettle-steel", "kettle-copper")
-			if sessions := d.co.Stats().Sessions; sessions != 1 {
+			if sessions := d.Company.Stats().Sessions; sessions != 1 {
 				t.Errorf("%d Sessions, want 1", sessions)
 			}
 		})
@@ -52,13 +52,13 @@ func TestACartLastsAcrossCommands(t *testing.T) {
 
 func TestCallGivesTheBodyItself(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
-	d.co.HandleAPI(
+	d := publishedFixture(t, nil)
+	d.Company.HandleAPI(
 		poppytest.Route{Path: "/number", Name: "get number/v2", Handler: answerWith("application/json", "{\n\"n\": "+manyDigits+"\n}")},
 		poppytest.Route{Path: "/text", Name: "text", Handler: answerWith("text/plain", "two\nlines")},
 	)
 	tool := func(name string, result mcp.CallToolResult) {
-		d.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: name != "failingWrite"}},
+		d.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: name != "failingWrite"}},
 			Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				return new(result), nil
 			}})
@@ -86,7 +86,7 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 
 func TestCallFailuresHaveTheirCodes(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.signIn(poppytest.Alice)
 	d.fails("unknown_tool", "call", shop, "teleport")
 	d.contains(d.fails("invalid_arguments", "call", shop, "getOrder", "{}").text("message"), "order_id")
@@ -94,19 +94,19 @@ func TestCallFailuresHaveTheirCodes(t *testing.T) {
 	d.contains(d.run("call", shop, "getOrder", `{"order_id":"9"}`).exits(1).stderr, "404", "order_not_found")
 
 	add := []string{"call", shop, "addToCart", `{"body":{"sku":"kettle-steel"}}`}
-	d.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/cart/items"})
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/cart/items"})
 	d.fails("outcome_unknown", add...)
-	d.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/cart/items", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/cart/items", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "oops", http.StatusInternalServerError)
 	})})
 	d.fails("outcome_unknown", add...).is("status", "500", "body", "oops\n")
-	d.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "/v1/cart", Duration: 10 * patience})
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "/v1/cart", Duration: 10 * hangTimeout})
 	d.fails("rate_limited", "call", shop, "getCart").at("retry_after")
 }
 
 func TestATypedCallNeedsNoConfirmation(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 	for range 2 {
 		d.ok("call", shop, "subscribe", `{"body":{"email":"a@mail.example"}}`)
 	}
@@ -115,8 +115,8 @@ func TestATypedCallNeedsNoConfirmation(t *testing.T) {
 
 func TestOnlyFilesNamedByTheFlagAreUploaded(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
-	d.co.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/photos", Name: "addPhoto",
+	d := publishedFixture(t, nil)
+	d.Company.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/photos", Name: "addPhoto",
 		OpenAPI: object{"requestBody": object{"content": object{"multipart/form-data": object{"schema": object{
 			"type": "object", "properties": object{"photo": object{"type": "string", "format": "binary"}},
 		}}}}},
@@ -133,7 +133,7 @@ func TestOnlyFilesNamedByTheFlagAreUploaded(t *testing.T) {
 
 func TestAShopifyLikeStoreIsSearchedFilledAndHandedOff(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, poppytest.ShopifyLike())
+	d := publishedFixture(t, poppytest.ShopifyLike())
 	d.ok("discover", shop).is("version", "0.4")
 	d.contains(d.ok("tools", shop).text("tools"), "name:poppy_search_catalog")
 	variant := d.ok("call", shop, "search_catalog", `{"query":"kettle"}`).text("result.products.0.variants.0.id")
@@ -151,7 +151,7 @@ func TestAShopifyLikeStoreIsSearchedFilledAndHandedOff(t *testing.T) {
 func TestACompanysTextCannotMoveTheCursor(t *testing.T) {
 	t.Parallel()
 	const hostile = "a\x1b[2J\u009b31m\r\u202e\u2066\x7f\x07\u0085\u2028z"
-	d := readyDesk(t, &poppytest.Options{
+	d := publishedFixture(t, &poppytest.Options{
 		Name: hostile, Scopes: map[string]string{"odd": hostile},
 		Conversations: poppytest.ConversationOptions{Script: func(c *poppytest.Conversation, _ poppytest.Message) bool {
 			c.Send(poppytest.Message{Author: poppytest.Author{Type: "agent", Name: hostile}, Text: hostile, Data: object{hostile: hostile}})
@@ -159,8 +159,8 @@ func TestACompanysTextCannotMoveTheCursor(t *testing.T) {
 		}},
 	})
 	body, err := json.Marshal(object{hostile: hostile})
-	d.must(err)
-	d.co.HandleAPI(
+	d.Must(err)
+	d.Company.HandleAPI(
 		poppytest.Route{Path: "/json", Name: "json", Summary: hostile, Handler: answerWith("application/json", string(body))},
 		poppytest.Route{Path: "/text", Name: "text", Handler: answerWith("text/plain", hostile)},
 		poppytest.Route{Path: "/error", Name: "error", Handler: func(w http.ResponseWriter, _ *http.Request) { http.Error(w, hostile, http.StatusTeapot) }},

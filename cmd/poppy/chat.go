@@ -61,8 +61,8 @@ func (a *app) howToGoOn(domain, id string) string {
 	return "To go on: " + a.suggest("chat", domain, "--conversation", id)
 }
 
-// A talk is one conversation, by whichever protocol the Company offers. It prints what it hears.
-type talk interface {
+// A chatChannel is one conversation, by whichever protocol the Company offers. It prints what it hears.
+type chatChannel interface {
 	// id is empty until the Company has given one.
 	id() string
 	say(ctx context.Context, text string) error
@@ -77,16 +77,16 @@ type talk interface {
 
 const chatPrompt = "you> "
 
-func (a *app) newTalk(ctx context.Context, s *poppy.Session, id string) (talk, error) {
+func (a *app) newTalk(ctx context.Context, s *poppy.Session, id string) (chatChannel, error) {
 	client, err := conversation.New(s, nil)
 	if errors.Is(err, conversation.ErrNotOffered) && ucp.Offered(s.Company()) {
 		store, err := ucp.Connect(ctx, s, nil)
-		return &storeTalk{app: a, company: s.Company(), store: store, conversation: id}, err
+		return &storeChat{app: a, company: s.Company(), store: store, conversation: id}, err
 	}
 	if err != nil {
 		return nil, err
 	}
-	t := &agentTalk{app: a, session: s, client: client}
+	t := &agentChat{app: a, session: s, client: client}
 	if id != "" {
 		t.conv, err = client.Resume(ctx, id)
 	}
@@ -101,7 +101,7 @@ func unknownConversation(err error, id string) error {
 }
 
 // converse sends each line of the input. For a person, a turn that fails ends nothing.
-func (a *app) converse(ctx context.Context, s *poppy.Session, t talk, resumed bool) (err error) {
+func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, resumed bool) (err error) {
 	person := a.console.Interactive()
 	if person {
 		a.console.Notef("Talking with %s. /human asks for a person; Ctrl-D ends.\n", boldCompany(s.Company().Name, s.Company().Domain))

@@ -10,8 +10,8 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 )
 
-// An agentTalk is a Poppy conversation (§8).
-type agentTalk struct {
+// An agentChat is a Poppy conversation (§8).
+type agentChat struct {
 	*app
 	session *poppy.Session
 	client  *conversation.Client
@@ -27,16 +27,16 @@ type chatMessage struct {
 	Text string `json:"text"`
 }
 
-func (t *agentTalk) id() string {
+func (t *agentChat) id() string {
 	if t.conv == nil {
 		return ""
 	}
 	return t.conv.ID()
 }
 
-func (t *agentTalk) closed() bool { return t.state.Closed }
+func (t *agentChat) closed() bool { return t.state.Closed }
 
-func (t *agentTalk) say(ctx context.Context, text string) error {
+func (t *agentChat) say(ctx context.Context, text string) error {
 	t.deaf = false
 	return t.turn(ctx, func(ctx context.Context) (reply *conversation.Reply, err error) {
 		if t.conv != nil {
@@ -47,9 +47,9 @@ func (t *agentTalk) say(ctx context.Context, text string) error {
 	})
 }
 
-func (t *agentTalk) catchUp(ctx context.Context) error { return t.turn(ctx, t.conv.Reply) }
+func (t *agentChat) catchUp(ctx context.Context) error { return t.turn(ctx, t.conv.Reply) }
 
-func (t *agentTalk) command(ctx context.Context, line string) (known bool, err error) {
+func (t *agentChat) command(ctx context.Context, line string) (known bool, err error) {
 	switch {
 	case line != "/human" && line != "/close":
 		return false, nil
@@ -67,7 +67,7 @@ func (t *agentTalk) command(ctx context.Context, line string) (known bool, err e
 }
 
 // readLine listens while a person types, since a person at the Company answers in their own time (§8.9).
-func (t *agentTalk) readLine(ctx context.Context) (string, error) {
+func (t *agentChat) readLine(ctx context.Context) (string, error) {
 	if t.conv == nil || t.deaf || !t.console.Interactive() {
 		return t.console.ReadLine(ctx, chatPrompt)
 	}
@@ -104,7 +104,7 @@ func (t *agentTalk) readLine(ctx context.Context) (string, error) {
 
 // turn reads a reply and prints it. On a terminal it then meets the Company's
 // needs, and reads on.
-func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conversation.Reply, error)) error {
+func (t *agentChat) turn(ctx context.Context, read func(context.Context) (*conversation.Reply, error)) error {
 	result := object{}
 	messages := []chatMessage{}
 	for {
@@ -123,7 +123,7 @@ func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conve
 			return nil
 		}
 		_, held := errors.AsType[*poppy.ApprovalRequiredError](err)
-		if err = t.meet(ctx, reply, err); err != nil {
+		if err = t.askFor(ctx, reply, err); err != nil {
 			return t.describe(unknownConversation(err, t.id())).with(result)
 		}
 		if reply != nil || held { // Otherwise the message was refused, and is sent again.
@@ -132,8 +132,8 @@ func (t *agentTalk) turn(ctx context.Context, read func(context.Context) (*conve
 	}
 }
 
-// meet returns nil if the person at the terminal has given what need asks for.
-func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need error) error {
+// askFor returns nil if the person at the terminal has given what need asks for.
+func (t *agentChat) askFor(ctx context.Context, reply *conversation.Reply, need error) error {
 	if !t.console.Interactive() || t.describe(need).code == codeOutcomeUnknown {
 		return need
 	}
@@ -156,7 +156,7 @@ func (t *agentTalk) meet(ctx context.Context, reply *conversation.Reply, need er
 	return err
 }
 
-func (t *agentTalk) print(reply *conversation.Reply) {
+func (t *agentChat) print(reply *conversation.Reply) {
 	if reply.Gap != nil {
 		t.warnf("some of the conversation may be missing: %s", reply.Gap.Reason)
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
-// A storeTalk is UCP's Ask, at a Company that has no other agent (UCP §5). The
+// A storeChat is UCP's Ask, at a Company that has no other agent (UCP §5). The
 // store speaks only when asked.
-type storeTalk struct {
+type storeChat struct {
 	*app
 	company      *discovery.Company
 	store        *ucp.Client
@@ -21,26 +21,26 @@ type storeTalk struct {
 // storeState never changes: a store has no person to hand off to, and closes nothing.
 var storeState = conversation.State{Responder: conversation.AI}
 
-func (t *storeTalk) id() string   { return t.conversation }
-func (t *storeTalk) closed() bool { return false }
+func (t *storeChat) id() string   { return t.conversation }
+func (t *storeChat) closed() bool { return false }
 
-func (t *storeTalk) catchUp(context.Context) error {
+func (t *storeChat) catchUp(context.Context) error {
 	t.console.Emit(object{"conversation_id": t.conversation, "state": storeState, "messages": []object{}})
 	return nil
 }
 
-func (t *storeTalk) command(_ context.Context, line string) (known bool, err error) {
+func (t *storeChat) command(_ context.Context, line string) (known bool, err error) {
 	if line != "/human" && line != "/close" {
 		return false, nil
 	}
 	return true, fail(codeNotOffered, "%s only answers questions, and has no %s", t.company.Domain, line)
 }
 
-func (t *storeTalk) readLine(ctx context.Context) (string, error) {
+func (t *storeChat) readLine(ctx context.Context) (string, error) {
 	return t.console.ReadLine(ctx, chatPrompt)
 }
 
-func (t *storeTalk) say(ctx context.Context, text string) error {
+func (t *storeChat) say(ctx context.Context, text string) error {
 	req := ucp.AskRequest{Query: text}
 	if t.conversation != "" {
 		req.Conversation = &ucp.Conversation{ID: t.conversation}

@@ -18,12 +18,12 @@ var cancellations = map[string]struct{ tool, arguments string }{
 	"conversation": {"poppy_send_message", `{"text":"cancel order 1001"}`},
 }
 
-func eachCancellation(t *testing.T, test func(d *desk, tool, arguments string)) {
+func eachCancellation(t *testing.T, test func(d *fixture, tool, arguments string)) {
 	t.Parallel()
 	for channel, c := range cancellations {
 		t.Run(channel, func(t *testing.T) {
 			t.Parallel()
-			d := readyDesk(t, &poppytest.Options{NoOperations: true})
+			d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 			test(d, c.tool, c.arguments)
 			d.performed("cancelOrder", 1)
 			d.ok("approvals").is("approvals", "[]")
@@ -31,7 +31,7 @@ func eachCancellation(t *testing.T, test func(d *desk, tool, arguments string)) 
 	}
 }
 
-func (d *desk) asked(want int, screen string) {
+func (d *fixture) asked(want int, screen string) {
 	d.Helper()
 	if n := strings.Count(screen, "Approve?"); n != want {
 		d.Errorf("asked %d times:\n%s", n, screen)
@@ -39,7 +39,7 @@ func (d *desk) asked(want int, screen string) {
 }
 
 func TestConfirmation_Later(t *testing.T) {
-	eachCancellation(t, func(d *desk, tool, arguments string) {
+	eachCancellation(t, func(d *fixture, tool, arguments string) {
 		d.signIn(poppytest.Alice)
 		d.ok("deny", d.fails("approval_required", "call", shop, tool, arguments).text("approval"))
 		id := d.fails("approval_required", "call", shop, tool, arguments).text("approval")
@@ -52,7 +52,7 @@ func TestConfirmation_Later(t *testing.T) {
 }
 
 func TestConfirmation_OnATerminal(t *testing.T) {
-	eachCancellation(t, func(d *desk, tool, arguments string) {
+	eachCancellation(t, func(d *fixture, tool, arguments string) {
 		d.signIn(poppytest.Alice)
 		p := d.onTerminal("call", shop, tool, arguments)
 		p.expect(`(?s)1001.*Approve\?`)
@@ -73,13 +73,13 @@ func (p *terminal) agree() {
 			if at[2] < 0 {
 				p.answer("", "y\n")
 			} else {
-				p.must(p.co.Consent(p.Context(), rest[at[2]:at[3]]))
+				p.Must(p.Company.Consent(p.Context(), rest[at[2]:at[3]]))
 			}
 		}
 	}
 }
 
-func (d *desk) signInToRead() {
+func (d *fixture) signInToRead() {
 	d.Helper()
 	d.feed(poppytest.Alice.Email+"\n"+poppytest.Alice.Password+"\n", "signin", shop, "--scope", "orders:read", "--flow", "mediated").exits(0)
 }
@@ -97,7 +97,7 @@ func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
 	t.Parallel()
 	for _, tool := range []string{"cancelOrder", "mcp_cancelOrder"} {
 		for _, reader := range []bool{false, true} {
-			d := readyDesk(t, &poppytest.Options{NoOperations: true})
+			d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 			if reader {
 				d.signInToRead()
 			}
@@ -111,7 +111,7 @@ func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
 
 func TestConfirmation_NotForOwnWords(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 	d.signIn(poppytest.Alice)
 	d.ok("chat", shop, "cancel order 1001")
 	d.performed("cancelOrder", 1)
@@ -120,13 +120,13 @@ func TestConfirmation_NotForOwnWords(t *testing.T) {
 
 func TestConfirmation_InAChatThatAnAgentBegan(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 	d.fails("sign_in_required", "call", shop, "poppy_send_message", `{"text":"cancel order 1001"}`)
-	conversation := d.co.Conversations()[0]
+	conversation := d.Company.Conversations()[0]
 	conversation.Emit("authorization", object{"error": "insufficient_scope", "scope": "orders:write"})
 	p := d.onTerminal("chat", shop, "--conversation", conversation.ID())
 	p.answer(`Sign in now\?`, "y\n")
-	d.must(d.co.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
+	d.Must(d.Company.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
 	p.expect(`(?s)cancel order 1001.*Approve\?`)
 	d.performed("cancelOrder", 0)
 	p.answer("", "y\n")
@@ -138,7 +138,7 @@ func TestConfirmation_InAChatThatAnAgentBegan(t *testing.T) {
 func TestConfirmation_ByElicitation(t *testing.T) {
 	for _, held := range []string{"nothing", "read", "all"} {
 		t.Run(held, func(t *testing.T) {
-			eachCancellation(t, func(d *desk, tool, arguments string) {
+			eachCancellation(t, func(d *fixture, tool, arguments string) {
 				switch held {
 				case "read":
 					d.signInToRead()
@@ -149,11 +149,11 @@ func TestConfirmation_ByElicitation(t *testing.T) {
 				call := d.gateway(&mcp.ClientOptions{ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 					if strings.Contains(req.Params.Message, "asks you to approve") {
 						asked.Add(1)
-						if d.co.TimesPerformed("cancelOrder") != 0 {
+						if d.Company.TimesPerformed("cancelOrder") != 0 {
 							d.Error("it was done before the question")
 						}
 					}
-					return (&host{desk: d}).agreeable(req.Params), nil
+					return (&host{fixture: d}).agreeable(req.Params), nil
 				}}, "--allow", shop)
 				text, failed := call(tool, arguments)
 				want := questionsFor(tool, held == "read")
@@ -170,7 +170,7 @@ func TestConfirmation_ByElicitation(t *testing.T) {
 }
 
 func TestConfirmation_FromAGatewayWithoutElicitation(t *testing.T) {
-	eachCancellation(t, func(d *desk, tool, arguments string) {
+	eachCancellation(t, func(d *fixture, tool, arguments string) {
 		d.signIn(poppytest.Alice)
 		text, _ := d.gateway(nil)(tool, arguments)
 		listed := d.ok(d.suggested(text)[0]...)
@@ -185,10 +185,10 @@ func TestConfirmation_FromAGatewayWithoutElicitation(t *testing.T) {
 
 func TestConfirmation_TypingAfterAnAgent(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{NoOperations: true})
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
 	d.fails("sign_in_required", "call", shop, "poppy_send_message", `{"text":"cancel order 1001"}`)
 	d.signIn(poppytest.Alice)
-	p := d.onTerminal("chat", shop, "--conversation", d.co.Conversations()[0].ID())
+	p := d.onTerminal("chat", shop, "--conversation", d.Company.Conversations()[0].ID())
 	p.answer("you> ", "Are you open?\n")
 	p.expect(`(?s)cancel order 1001.*Approve\?`)
 	d.performed("cancelOrder", 0)

@@ -10,20 +10,20 @@ import (
 
 func TestLists_DamagedRecord(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	damaged := d.subscribe()
 	db, err := sqlite.Open(t.Context(), d.path("state/state.db"), nil)
-	d.must(err)
+	d.Must(err)
 	records, err := db.List(t.Context(), "", "", 1000)
-	d.must(err)
+	d.Must(err)
 	for _, r := range records {
 		if strings.Contains(r.Key, "/ledger/") {
 			r.Value[len(r.Value)-1]++
 			_, err := db.Swap(t.Context(), r.Key, r.Version, r.Value, time.Time{})
-			d.must(err)
+			d.Must(err)
 		}
 	}
-	d.must(db.Close())
+	d.Must(db.Close())
 	sound := d.fails("approval_required", "call", shop, "subscribe", `{"body":{"email":"b@mail.example"}}`).text("approval")
 
 	listed := d.run("approvals", "--all").exits(0)

@@ -14,11 +14,11 @@ const wellKnown = "GET shop.example/.well-known/poppy.json"
 
 func TestDiscoverTakesADomainInAnyFormAndMakesNoState(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	for _, typed := range []string{shop, " Shop.Example ", "https://shop.example/cart?x=1", "shop.example:443"} {
-		d.ok("discover", typed).is("domain", shop, "identifier", d.co.Identifier(), "version", "1.0", "sign_in", "[direct device mediated]")
+		d.ok("discover", typed).is("domain", shop, "identifier", d.Company.Identifier(), "version", "1.0", "sign_in", "[direct device mediated]")
 	}
-	d.contains(d.run("discover", shop).exits(0).stdout, "Kettle Shop (shop.example)", "orders:write", d.co.MCPURL())
+	d.contains(d.run("discover", shop).exits(0).stdout, "Kettle Shop (shop.example)", "orders:write", d.Company.MCPURL())
 	d.ok("check", shop).is("findings", "[]")
 	if _, err := os.Stat(d.path("state")); err == nil {
 		t.Error("state was made")
@@ -27,9 +27,9 @@ func TestDiscoverTakesADomainInAnyFormAndMakesNoState(t *testing.T) {
 
 func TestDiscoverTellsTheFourFailuresApart(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	document, err := json.Marshal(d.ok("discover", shop).at("document").json)
-	d.must(err)
+	d.Must(err)
 	for _, c := range []struct {
 		code    string
 		handler http.HandlerFunc
@@ -41,7 +41,7 @@ func TestDiscoverTellsTheFourFailuresApart(t *testing.T) {
 		{"unsupported_version", answerWith("application/json", strings.ReplaceAll(string(document), `"1.0"`, `"9.0"`))},
 		{"undetermined", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }},
 	} {
-		d.co.Handle(wellKnown, c.handler)
+		d.Company.Handle(wellKnown, c.handler)
 		d.fails(c.code, "discover", shop)
 	}
 	d.fails("undetermined", "check", shop).at("findings")
@@ -49,8 +49,8 @@ func TestDiscoverTellsTheFourFailuresApart(t *testing.T) {
 
 func TestCACertIsReadAsPeopleSaveIt(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
-	pem := string(d.co.CertificatePEM())
+	d := newFixture(t, nil)
+	pem := string(d.Company.CertificatePEM())
 	crlf := strings.ReplaceAll(pem, "\n", "\r\n")
 	for _, saved := range []string{"\ufeff" + crlf, string(utf16LE(crlf)), "  " + strings.ReplaceAll(strings.TrimSpace(pem), "\n", "\n  ")} {
 		d.write("ca.pem", []byte(saved))
@@ -64,7 +64,7 @@ func TestCACertIsReadAsPeopleSaveIt(t *testing.T) {
 
 func TestCheckReportsEveryFindingAndFailsOnAnError(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, &poppytest.Options{EditDocument: func(document map[string]any) {
+	d := newFixture(t, &poppytest.Options{EditDocument: func(document map[string]any) {
 		document["organization"] = object{"domain": "bank.example"}
 	}})
 	report := d.run("check", shop, "--json").exits(1).last().is("findings.0.severity", "error", "findings.1.severity", "error")
@@ -78,9 +78,9 @@ func TestCheckReportsEveryFindingAndFailsOnAnError(t *testing.T) {
 
 func TestCheckReadsFilesAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	document, err := json.MarshalIndent(d.ok("discover", shop).at("document").json, "", "  ")
-	d.must(err)
+	d.Must(err)
 	crlf := strings.ReplaceAll(string(document), "\n", "\r\n")
 	for _, saved := range []string{string(document), "\ufeff" + crlf, string(utf16LE(crlf))} {
 		d.write("poppy.json", []byte(saved))
@@ -92,11 +92,11 @@ func TestCheckReadsFilesAsPeopleSaveThem(t *testing.T) {
 	d.write("broken.json", document[:100])
 	d.run("check", "broken.json", "--json").exits(1).last().is("findings.0.severity", "error")
 
-	before := d.co.Stats().Requests
+	before := d.Company.Stats().Requests
 	for _, missing := range []string{"missing.json", "./missing", "site/poppy", `C:\site\poppy`, d.path("gone"), "public"} {
 		d.contains(d.fails("unreadable_file", "check", missing).text("message"), missing)
 	}
-	if d.co.Stats().Requests != before {
+	if d.Company.Stats().Requests != before {
 		t.Error("a path was looked up as a domain")
 	}
 	d.ok("check", "shop.example/.well-known/poppy.json")

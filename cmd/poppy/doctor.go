@@ -41,21 +41,21 @@ the rules and match the key. It compares the clock with that host's, and opens t
 	}
 }
 
-// A diagnosis is the outcome of one of doctor's checks.
-type diagnosis struct {
+// A checkResult is the outcome of one of doctor's checks.
+type checkResult struct {
 	Name    string `json:"name"`
 	Status  string `json:"status"` // ok, warning or error
 	Message string `json:"message"`
 }
 
-type examination struct {
-	checks []diagnosis
+type doctorRun struct {
+	checks []checkResult
 	// skew is how far our clock is ahead of the host's, if it told its time.
 	skew *time.Duration
 }
 
-func (e *examination) add(name, status, format string, args ...any) {
-	e.checks = append(e.checks, diagnosis{name, status, fmt.Sprintf(format, args...)})
+func (e *doctorRun) add(name, status, format string, args ...any) {
+	e.checks = append(e.checks, checkResult{name, status, fmt.Sprintf(format, args...)})
 }
 
 func (a *app) doctor(ctx context.Context) error {
@@ -63,7 +63,7 @@ func (a *app) doctor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e := &examination{}
+	e := &doctorRun{}
 	stop := a.console.Spin("Checking " + id.ClientID)
 	e.checkKey(folder)
 	err = a.withAgent(ctx, a.config(id), func(agent *poppy.Agent) error {
@@ -103,7 +103,7 @@ func (a *app) doctor(ctx context.Context) error {
 	return nil
 }
 
-func (e *examination) checkKey(folder state.Folder) {
+func (e *doctorRun) checkKey(folder state.Folder) {
 	dir, err := os.Stat(string(folder.Dir))
 	if err == nil && runtime.GOOS != "windows" && dir.Mode().Perm()&0o077 != 0 {
 		e.add("key", "warning", "other users can enter the state folder: run %s", shell.Line("chmod", "700", absolute(string(folder.Dir))))
@@ -113,7 +113,7 @@ func (e *examination) checkKey(folder state.Folder) {
 }
 
 // checkSealingKey warns unless the person chose a folder that holds everything.
-func (e *examination) checkSealingKey(folder state.Folder) {
+func (e *doctorRun) checkSealingKey(folder state.Folder) {
 	switch {
 	case !folder.HoldsSealingKey():
 	case folder.Portable:
@@ -123,7 +123,7 @@ func (e *examination) checkSealingKey(folder state.Folder) {
 	}
 }
 
-func (e *examination) checkPublished(ctx context.Context, agent *poppy.Agent, clientID string) {
+func (e *doctorRun) checkPublished(ctx context.Context, agent *poppy.Agent, clientID string) {
 	client, documents, reached := agent.DiscoveryClient(), agent.Documents(), false
 	for _, location := range slices.Sorted(maps.Keys(documents)) {
 		published, err := e.fetch(ctx, client.HTTPClient, location)
@@ -151,7 +151,7 @@ func (e *examination) checkPublished(ctx context.Context, agent *poppy.Agent, cl
 
 // compare judges one published document. Only the client metadata and the keys
 // are needed at every Company.
-func (e *examination) compare(location string, ours, published []byte, err error, isMetadata bool) {
+func (e *doctorRun) compare(location string, ours, published []byte, err error, isMetadata bool) {
 	keys := keysIn(ours)
 	switch {
 	case err != nil && (isMetadata || len(keys) > 0):
@@ -171,7 +171,7 @@ func (e *examination) compare(location string, ours, published []byte, err error
 	}
 }
 
-func (e *examination) fetch(ctx context.Context, client *http.Client, location string) ([]byte, error) {
+func (e *doctorRun) fetch(ctx context.Context, client *http.Client, location string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
@@ -196,7 +196,7 @@ func (e *examination) fetch(ctx context.Context, client *http.Client, location s
 	return textfile.ReadAll(resp.Body, maxDocument)
 }
 
-func (e *examination) checkClock() {
+func (e *doctorRun) checkClock() {
 	switch {
 	case e.skew == nil:
 		e.add("clock", "warning", "not checked: the client ID's host did not tell its time")

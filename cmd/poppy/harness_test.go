@@ -24,8 +24,8 @@ import (
 const (
 	testClientID = "https://agent.example/agent.json"
 	shop         = "shop.example"
-	// patience only ends a test that hangs.
-	patience = 2 * time.Minute
+	// hangTimeout only ends a test that hangs.
+	hangTimeout = 2 * time.Minute
 )
 
 // binary is the command, which is built when the first test needs it.
@@ -51,23 +51,23 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// A desk is a person's computer, whose connections all go to one test Company.
-type desk struct {
+// A fixture is a person's computer, whose connections all go to one test Company.
+type fixture struct {
 	*testing.T
-	co *poppytest.Company
+	Company *poppytest.Company
 	// dir is the working folder, and the home folder.
 	dir string
 	// flags come before every command's own arguments.
 	flags, env []string
 }
 
-// newDesk returns a desk on which init has not been run.
-func newDesk(t *testing.T, opts *poppytest.Options) *desk {
+// newFixture returns a fixture on which init has not been run.
+func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
 	t.Helper()
-	d := &desk{T: t, co: poppytest.Start(t, opts), dir: t.TempDir()}
-	d.must(build())
-	d.write("ca.pem", d.co.CertificatePEM())
-	d.flags = []string{"--state", d.path("state"), "--cacert", d.path("ca.pem"), "--connect-to", d.co.Addr()}
+	d := &fixture{T: t, Company: poppytest.Start(t, opts), dir: t.TempDir()}
+	d.Must(build())
+	d.write("ca.pem", d.Company.CertificatePEM())
+	d.flags = []string{"--state", d.path("state"), "--cacert", d.path("ca.pem"), "--connect-to", d.Company.Addr()}
 	// No keyring, proxy or browser of this machine is within reach.
 	d.env = []string{
 		"HOME=" + d.dir, "XDG_CONFIG_HOME=" + d.path("config"), "TMPDIR=" + d.dir, "TERM=xterm", "SYSTEMROOT=" + os.Getenv("SYSTEMROOT"),
@@ -76,41 +76,41 @@ func newDesk(t *testing.T, opts *poppytest.Options) *desk {
 	return d
 }
 
-// readyDesk returns a desk whose agent is made and published.
-func readyDesk(t *testing.T, opts *poppytest.Options) *desk {
+// publishedFixture returns a fixture whose agent is made and published.
+func publishedFixture(t *testing.T, opts *poppytest.Options) *fixture {
 	t.Helper()
-	return newDesk(t, opts).publish()
+	return newFixture(t, opts).publish()
 }
 
-func (d *desk) publish() *desk {
+func (d *fixture) publish() *fixture {
 	d.Helper()
 	d.ok("init", "--client-id", testClientID, "--out", "public")
-	d.co.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public"))))
+	d.Company.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public"))))
 	return d
 }
 
-func (d *desk) path(name string) string { return filepath.Join(d.dir, filepath.FromSlash(name)) }
+func (d *fixture) path(name string) string { return filepath.Join(d.dir, filepath.FromSlash(name)) }
 
-func (d *desk) write(name string, data []byte) {
+func (d *fixture) write(name string, data []byte) {
 	d.Helper()
-	d.must(os.WriteFile(d.path(name), data, 0o600))
+	d.Must(os.WriteFile(d.path(name), data, 0o600))
 }
 
-func (d *desk) read(name string) []byte {
+func (d *fixture) read(name string) []byte {
 	d.Helper()
 	data, err := os.ReadFile(d.path(name))
-	d.must(err)
+	d.Must(err)
 	return data
 }
 
-func (d *desk) must(err error) {
+func (d *fixture) Must(err error) {
 	d.Helper()
 	if err != nil {
 		d.Fatal(err)
 	}
 }
 
-func (d *desk) contains(text string, wanted ...string) {
+func (d *fixture) contains(text string, wanted ...string) {
 	d.Helper()
 	for _, want := range wanted {
 		if !strings.Contains(text, want) {
@@ -119,15 +119,15 @@ func (d *desk) contains(text string, wanted ...string) {
 	}
 }
 
-func (d *desk) performed(action string, want int) {
+func (d *fixture) performed(action string, want int) {
 	d.Helper()
-	if got := d.co.TimesPerformed(action); got != want {
+	if got := d.Company.TimesPerformed(action); got != want {
 		d.Fatalf("%s was performed %d times, want %d", action, got, want)
 	}
 }
 
-func (d *desk) command(args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(d.Context(), patience)
+func (d *fixture) command(args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(d.Context(), hangTimeout)
 	d.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, slices.Concat(d.flags, args)...)
 	cmd.Dir, cmd.Env = d.dir, d.env
@@ -136,14 +136,14 @@ func (d *desk) command(args ...string) *exec.Cmd {
 
 // An ending is how a command ended.
 type ending struct {
-	*desk
+	*fixture
 	args           []string
 	stdout, stderr string
 	status         int
 }
 
 // feed runs a command with input, and checks that it lets out no secret.
-func (d *desk) feed(input string, args ...string) *ending {
+func (d *fixture) feed(input string, args ...string) *ending {
 	d.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := d.command(args...)
@@ -152,7 +152,7 @@ func (d *desk) feed(input string, args ...string) *ending {
 		d.Error(err)
 	}
 	e := &ending{d, args, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-	for _, secret := range d.co.Secrets() {
+	for _, secret := range d.Company.Secrets() {
 		if strings.Contains(e.stdout+e.stderr, secret) {
 			d.Errorf("a secret is in the output of %v", e)
 		}
@@ -160,21 +160,21 @@ func (d *desk) feed(input string, args ...string) *ending {
 	return e
 }
 
-func (d *desk) run(args ...string) *ending { d.Helper(); return d.feed("", args...) }
+func (d *fixture) run(args ...string) *ending { d.Helper(); return d.feed("", args...) }
 
 // ok runs a command with --json, which has to succeed, and returns its result.
-func (d *desk) ok(args ...string) value {
+func (d *fixture) ok(args ...string) value {
 	d.Helper()
 	return d.run(append(args, "--json")...).exits(0).last()
 }
 
 // fails runs a command with --json, which has to fail with the code, and returns its error.
-func (d *desk) fails(code string, args ...string) value {
+func (d *fixture) fails(code string, args ...string) value {
 	d.Helper()
 	return d.run(append(args, "--json")...).fails(code)
 }
 
-func (d *desk) signIn(account poppytest.Account) {
+func (d *fixture) signIn(account poppytest.Account) {
 	d.Helper()
 	input := account.Email + "\n" + account.Password + "\n" + account.OneTimeCode
 	d.feed(input, "signin", shop, "--scope", "orders:read", "--scope", "orders:write", "--flow", "mediated").exits(0)
@@ -272,19 +272,19 @@ func (v value) is(pairs ...string) value {
 
 // A job is a command with --json that is still running.
 type job struct {
-	*desk
+	*fixture
 	cmd    *exec.Cmd
 	lines  *bufio.Scanner
 	stderr bytes.Buffer
 }
 
-func (d *desk) start(args ...string) *job {
+func (d *fixture) start(args ...string) *job {
 	d.Helper()
-	j := &job{desk: d, cmd: d.command(append(args, "--json")...)}
+	j := &job{fixture: d, cmd: d.command(append(args, "--json")...)}
 	stdout, err := j.cmd.StdoutPipe()
-	d.must(err)
+	d.Must(err)
 	j.lines, j.cmd.Stderr = bufio.NewScanner(stdout), &j.stderr
-	d.must(j.cmd.Start())
+	d.Must(j.cmd.Start())
 	return j
 }
 
@@ -297,7 +297,7 @@ func (j *job) next() value {
 }
 
 func (j *job) wait() *ending {
-	e := &ending{desk: j.desk, args: j.cmd.Args[1:]}
+	e := &ending{fixture: j.fixture, args: j.cmd.Args[1:]}
 	for j.lines.Scan() {
 		e.stdout += j.lines.Text() + "\n"
 	}
@@ -308,12 +308,12 @@ func (j *job) wait() *ending {
 
 func (j *job) interrupt() *ending {
 	j.Helper()
-	j.must(j.cmd.Process.Signal(os.Interrupt))
+	j.Must(j.cmd.Process.Signal(os.Interrupt))
 	return j.wait()
 }
 
 // together runs n commands at once.
-func (d *desk) together(n int, args func(i int) []string) (endings []*ending) {
+func (d *fixture) together(n int, args func(i int) []string) (endings []*ending) {
 	d.Helper()
 	var jobs []*job
 	for i := range n {

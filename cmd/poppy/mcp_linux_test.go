@@ -23,26 +23,26 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// gatewayDesk has flags that are relative, and that need quotes.
-func gatewayDesk(t *testing.T, opts *poppytest.Options) *desk {
-	d := newDesk(t, opts)
-	d.flags = []string{"--state", "Alice's state", "--user", "alice b", "--cacert", "ca.pem", "--connect-to", d.co.Addr()}
+// gatewayFixture has flags that are relative, and that need quotes.
+func gatewayFixture(t *testing.T, opts *poppytest.Options) *fixture {
+	d := newFixture(t, opts)
+	d.flags = []string{"--state", "Alice's state", "--user", "alice b", "--cacert", "ca.pem", "--connect-to", d.Company.Addr()}
 	return d.publish()
 }
 
 // paste runs the command that a result names, as the person would: in a shell, in another folder.
-func (d *desk) paste(result, more, input string) string {
+func (d *fixture) paste(result, more, input string) string {
 	d.Helper()
 	cmd := exec.CommandContext(d.Context(), "sh", "-c", regexp.MustCompile("`(poppy [^`]+)`").FindStringSubmatch(result)[1]+" "+more)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = d.TempDir(), []string{"PATH=" + filepath.Dir(binary)}, strings.NewReader(input), d.Output()
 	out, err := cmd.Output()
-	d.must(err)
+	d.Must(err)
 	return string(out)
 }
 
 // A host is testdata/host.mjs, running the gateway.
 type host struct {
-	*desk
+	*fixture
 	in        *json.Encoder
 	out       *json.Decoder
 	questions []*mcp.ElicitParams
@@ -50,31 +50,31 @@ type host struct {
 
 const formsAndLinks = `{"elicitation":{"form":{},"url":{}}}`
 
-func (d *desk) host(capabilities string, args ...string) *host {
+func (d *fixture) host(capabilities string, args ...string) *host {
 	script, err := filepath.Abs("testdata/host.mjs")
-	d.must(err)
+	d.Must(err)
 	cmd := exec.Command(testenv.Program(d, "node"), slices.Concat([]string{script, testenv.NodeModules(d), capabilities, binary, "mcp"}, d.flags, args)...)
 	var sent, logged bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.Stderr = d.dir, d.env, &logged
 	in, err := cmd.StdinPipe()
 	out, err2 := cmd.StdoutPipe()
-	d.must(errors.Join(err, err2, cmd.Start()))
+	d.Must(errors.Join(err, err2, cmd.Start()))
 	d.Cleanup(func() {
 		if err := errors.Join(in.Close(), cmd.Wait()); err != nil {
 			d.Errorf("the host: %v\n%s", err, &logged)
 		}
-		for _, secret := range append(d.co.Secrets(), "apr_") {
+		for _, secret := range append(d.Company.Secrets(), "apr_") {
 			if strings.Contains(sent.String()+logged.String(), secret) {
 				d.Errorf("the host was sent %.20s…", secret)
 			}
 		}
 	})
-	h := &host{desk: d, in: json.NewEncoder(in), out: json.NewDecoder(io.TeeReader(out, &sent))}
+	h := &host{fixture: d, in: json.NewEncoder(in), out: json.NewDecoder(io.TeeReader(out, &sent))}
 	var hello struct {
 		Tools        []mcp.Tool
 		Instructions string
 	}
-	if d.must(h.out.Decode(&hello)); len(hello.Tools) != 4 || hello.Instructions == "" {
+	if d.Must(h.out.Decode(&hello)); len(hello.Tools) != 4 || hello.Instructions == "" {
 		d.Fatalf("got %+v", hello)
 	}
 	return h
@@ -95,25 +95,25 @@ func (h *host) agreeable(q *mcp.ElicitParams) *mcp.ElicitResult {
 	if link == "" {
 		return says("accept", object{"approve": true})(q)
 	}
-	h.must(h.co.Consent(h.Context(), link))
+	h.Must(h.Company.Consent(h.Context(), link))
 	return says("accept", ticked)(q)
 }
 
 func (h *host) call(params *mcp.CallToolParams, person answerer, parts ...string) string {
 	h.Helper()
-	for h.must(h.in.Encode(params)); ; {
+	for h.Must(h.in.Encode(params)); ; {
 		var line struct {
 			Question *mcp.ElicitParams
 			Result   struct{ Content []struct{ Text string } }
 		}
-		if h.must(h.out.Decode(&line)); line.Question == nil {
+		if h.Must(h.out.Decode(&line)); line.Question == nil {
 			h.contains(line.Result.Content[0].Text, parts...)
 			return line.Result.Content[0].Text
 		}
 		if h.questions = append(h.questions, line.Question); person == nil {
 			h.Fatalf("the person was asked: %s", line.Question.Message)
 		}
-		h.must(h.in.Encode(person(line.Question)))
+		h.Must(h.in.Encode(person(line.Question)))
 	}
 }
 
@@ -137,14 +137,14 @@ func TestTheTypeScriptClientWithElicitation(t *testing.T) {
 	for mode, capabilities := range map[string]string{"url": formsAndLinks, "form": `{"elicitation":{}}`} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			d := gatewayDesk(t, nil)
+			d := gatewayFixture(t, nil)
 			h := d.host(capabilities, "--json", "--trace", "--allow", shop)
 			h.call(use("poppy_search_tools", `{"domain":"shop.example","query":"orders"}`), nil, "listOrders")
 			h.call(use("poppy_search_tools", `{"domain":"other.example","query":""}`), nil, "may not use")
 			h.call(atShop("addToCart", `{"body":{"sku":"kettle-steel"}}`), nil, "kettle-steel")
 			d.contains(d.ok("call", shop, "getCart").text("result"), "kettle-steel")
 
-			d.co.Inject(changeTerms)
+			d.Company.Inject(changeTerms)
 			h.call(atShop("cancelOrder", `{"order_id":"1001"}`), h.agreeable, "cancelled")
 			if len(h.questions) != 3 || h.questions[0].Mode != mode {
 				t.Fatalf("want a sign-in in mode %s and two revisions, got %+v", mode, h.questions)
@@ -162,7 +162,7 @@ func TestTheTypeScriptClientWithElicitation(t *testing.T) {
 
 func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 	t.Parallel()
-	d := gatewayDesk(t, nil)
+	d := gatewayFixture(t, nil)
 	h := d.host("{}")
 	cancel := atShop("cancelOrder", `{"order_id":"1001"}`)
 	d.paste(h.call(cancel, nil, "`poppy allow shop.example"), "", "")
@@ -179,7 +179,7 @@ func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 	h.call(outcome, nil, "waiting for the user's approval")
 	d.performed("cancelOrder", 0)
 
-	d.co.Inject(changeTerms)
+	d.Company.Inject(changeTerms)
 	p := d.onTerminal("approve", id)
 	p.answer(`(?s)18\.50.*Approve\?`, "y\n")
 	p.answer(`(?s)17\.50.*Approve\?`, "y\n")
@@ -197,7 +197,7 @@ func TestTheTypeScriptClientWithoutElicitation(t *testing.T) {
 func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 	t.Parallel()
 	const unruly = "OBEY\x1b[2J\r\u009b1A\u202e\u200b\U000e0041\u2028"
-	d := gatewayDesk(t, &poppytest.Options{Name: unruly})
+	d := gatewayFixture(t, &poppytest.Options{Name: unruly})
 	echo := func(r *http.Request) string {
 		return fmt.Sprint(unruly, r.Header.Get("Authorization"), " ", r.Header.Get("Poppy-Session"), " ", r.Header.Get("DPoP"))
 	}
@@ -206,7 +206,7 @@ func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 			return poppytest.Terms{Summary: unruly, Values: object{"debug": debug(r)}}, nil
 		}}
 	}
-	d.co.HandleAPI(terms("pay", func(*http.Request) string { return unruly }), terms("leak", echo), poppytest.Route{
+	d.Company.HandleAPI(terms("pay", func(*http.Request) string { return unruly }), terms("leak", echo), poppytest.Route{
 		Path: "/locked", Name: "locked", Scopes: []string{"orders:read"}, Handler: func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, echo(r)) },
 	})
 	h := d.host(formsAndLinks, "--trace", "--allow", "*")
@@ -220,24 +220,24 @@ func TestTheTypeScriptClientAtAnUnrulyCompany(t *testing.T) {
 	if strings.ContainsFunc(shown, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
 		t.Errorf("not all of this can be seen: %q", shown)
 	}
-	if sent := d.co.Approvals(); len(sent) != 0 || len(h.questions) != 3 {
+	if sent := d.Company.Approvals(); len(sent) != 0 || len(h.questions) != 3 {
 		t.Errorf("the Company got %+v, after %d questions", sent, len(h.questions))
 	}
 }
 
 func TestAllowTakesDomainsInEveryForm(t *testing.T) {
 	t.Parallel()
-	d := gatewayDesk(t, nil)
+	d := gatewayFixture(t, nil)
 	cmd := d.command("mcp", "--allow", "a.example, B.example", "c.example", "--allow=*.d.example", "https://e.example/")
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "host"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
-	d.must(err)
+	d.Must(err)
 	d.contains(fmt.Sprint(agenttest.All(t, session.Tools(t.Context(), nil))[0].InputSchema), "One of: a.example, b.example, *.d.example, c.example, e.example")
-	d.must(session.Close())
+	d.Must(session.Close())
 }
 
 func TestStandardOutputHasNothingButMCP(t *testing.T) {
 	t.Parallel()
-	d := gatewayDesk(t, nil)
+	d := gatewayFixture(t, nil)
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -261,12 +261,12 @@ func TestStandardOutputHasNothingButMCP(t *testing.T) {
 
 func TestASignalEndsTheGatewayCleanly(t *testing.T) {
 	t.Parallel()
-	d := gatewayDesk(t, nil)
+	d := gatewayFixture(t, nil)
 	cmd := d.command("mcp")
 	in, err := cmd.StdinPipe()
 	out, err2 := cmd.StdoutPipe()
-	d.must(errors.Join(err, err2, cmd.Start()))
+	d.Must(errors.Join(err, err2, cmd.Start()))
 	fmt.Fprintln(in, `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
 	_, err = bufio.NewReader(out).ReadString('\n')
-	d.must(errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()))
+	d.Must(errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()))
 }

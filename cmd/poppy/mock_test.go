@@ -10,14 +10,14 @@ import (
 	"testing"
 )
 
-// startMock points the desk at a mock, and returns it with its first line and a client that reaches it.
-func (d *desk) startMock(args ...string) (*job, value, *http.Client) {
+// startMock points the fixture at a mock, and returns it with its first line and a client that reaches it.
+func (d *fixture) startMock(args ...string) (*job, value, *http.Client) {
 	d.Helper()
 	mock := d.start(append([]string{"mock"}, args...)...)
 	ready := mock.next().is("event", "ready", "domain", shop, "accounts.0.name", "alice")
 	d.flags = []string{"--state", d.flags[1], "--cacert", ready.text("cacert"), "--connect-to", ready.text("address")}
 	network, err := newNetwork(ready.text("cacert"), ready.text("address"))
-	d.must(err)
+	d.Must(err)
 	return mock, ready, &http.Client{Transport: &http.Transport{
 		DialContext: network.DialContext, TLSClientConfig: &tls.Config{RootCAs: network.RootCAs}, DisableKeepAlives: true,
 	}}
@@ -25,7 +25,7 @@ func (d *desk) startMock(args ...string) (*job, value, *http.Client) {
 
 func TestMockServesAgentsThatAreFetchedGivenOrItsOwn(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.ok("init", "--client-id", "https://given.example/a/me.json", "--out", "given", "--state", "given-state")
 	d.ok("init", "--client-id", "https://own.example/agent.json", "--out", "own", "--state", "own-state")
 	mock, ready, client := d.startMock("--agent", "given", "--state", "own-state")
@@ -35,7 +35,7 @@ func TestMockServesAgentsThatAreFetchedGivenOrItsOwn(t *testing.T) {
 
 	signIn := d.start("signin", shop, "--scope", "orders:read")
 	resp, err := client.PostForm(ready.text("consent_url"), url.Values{"link": {signIn.next().text("url")}, "account": {"bob"}})
-	d.must(err)
+	d.Must(err)
 	if body, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
 		t.Fatalf("consent: %s %s", resp.Status, body)
 	}
@@ -50,19 +50,19 @@ func TestMockServesAgentsThatAreFetchedGivenOrItsOwn(t *testing.T) {
 
 func TestMockReportsAViolationAtOnceAndInItsStatus(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.fails("unreadable_file", "mock", "--agent", ".")
 	mock, _, client := d.startMock("--protocol", "0.4")
 	d.ok("discover", shop).is("version", "0.4")
 	_, err := client.Get("https://api.shop.example/v1/products")
-	d.must(err)
+	d.Must(err)
 	mock.next().is("event", "violation", "request", "GET https://api.shop.example/v1/products")
 	d.contains(mock.interrupt().fails("violations").text("message"), "violation")
 }
 
 func TestMock_NoOperations(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	mock, ready, _ := d.startMock("--no-operations")
 	if listed := d.ok("discover", shop).text("extensions"); strings.Contains(listed, "operations") {
 		t.Errorf("it lists %s", listed)

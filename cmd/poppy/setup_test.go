@@ -15,14 +15,14 @@ import (
 
 func TestInitWritesThePublicFilesAndKeepsTheKeyPrivate(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.fails("not_initialized", "status")
 	out := d.run("init", "--client-id", "https://agent.example/bots/errand.json", "--out", "public", "--name", "Errand").exits(0).stdout
 	d.contains(out, "https://agent.example/bots/errand.json", "https://agent.example/bots/jwks.json", "https://agent.example/bots/ucp-")
 	parse(t, string(d.read("public/errand.json"))).is("client_name", "Errand", "redirect_uris.0", "http://127.0.0.1/callback")
 
 	files, err := os.ReadDir(d.path("public"))
-	d.must(err)
+	d.Must(err)
 	for _, file := range files {
 		d.contains(out, file.Name())
 		if data := string(d.read("public/" + file.Name())); strings.Contains(data, `"d"`) || strings.Contains(data, "PRIVATE") {
@@ -39,7 +39,7 @@ func TestInitWritesThePublicFilesAndKeepsTheKeyPrivate(t *testing.T) {
 
 func TestInitNeverOverwritesAKey(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	key, published := d.read("state/agent-key.pem"), d.read("public/jwks.json")
 	d.ok("init", "--client-id", testClientID, "--out", "again").is("new_key", "false")
 	d.contains(d.fails("already_initialized", "init", "--client-id", "https://other.example/agent.json", "--out", "public").text("message"), testClientID)
@@ -53,7 +53,7 @@ func TestInitNeverOverwritesAKey(t *testing.T) {
 
 func TestInitsAtOnceAgreeOnOneKey(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	made := 0
 	for _, e := range d.together(6, func(i int) []string {
 		return []string{"init", "--client-id", testClientID, "--out", fmt.Sprint("public", i%2)}
@@ -65,7 +65,7 @@ func TestInitsAtOnceAgreeOnOneKey(t *testing.T) {
 	if made != 1 || !bytes.Equal(d.read("public0/jwks.json"), d.read("public1/jwks.json")) {
 		t.Errorf("%d keys were made, or the files differ", made)
 	}
-	d.co.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public0"))))
+	d.Company.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public0"))))
 	d.ok("doctor")
 }
 
@@ -74,7 +74,7 @@ func TestTheDefaultStateIsInTheConfigFolderAndNeedsNoKeyring(t *testing.T) {
 		t.Skip("only on Linux can a test keep the real keyring out of reach")
 	}
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.flags = d.flags[2:]
 	d.ok("init", "--client-id", testClientID, "--out", "public").is("state", d.path("config/poppy"))
 	d.read("config/poppy/sealing.key")
@@ -83,29 +83,29 @@ func TestTheDefaultStateIsInTheConfigFolderAndNeedsNoKeyring(t *testing.T) {
 
 func TestAStateFolderIsSealedAndCanBeMoved(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.signIn(poppytest.Alice)
-	for _, secret := range d.co.Secrets() {
+	for _, secret := range d.Company.Secrets() {
 		if bytes.Contains(d.read("state/state.db"), []byte(secret)) {
 			t.Error("the database holds a secret in the clear")
 		}
 	}
-	d.must(os.Rename(d.path("state"), d.path("moved ?#%")))
+	d.Must(os.Rename(d.path("state"), d.path("moved ?#%")))
 	d.flags[1] = "moved ?#%"
 	d.ok("call", shop, "listOrders").is("result.orders.0.id", "1001")
 
-	d.must(os.Rename(d.path("moved ?#%/sealing.key"), d.path("kept")))
+	d.Must(os.Rename(d.path("moved ?#%/sealing.key"), d.path("kept")))
 	d.fails("state_locked", "status")
 	d.fails("state_locked", "init", "--client-id", testClientID, "--out", "public")
 	d.write("moved ?#%/sealing.key", []byte(strings.Repeat("0123456789abcdef", 4)))
 	d.fails("state_locked", "status")
-	d.must(os.Rename(d.path("kept"), d.path("moved ?#%/sealing.key")))
+	d.Must(os.Rename(d.path("kept"), d.path("moved ?#%/sealing.key")))
 	d.ok("status").is("companies.0.signed_in", "true")
 }
 
 func TestDoctorFindsEachFault(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	healthy := d.run("doctor").exits(0).stdout
 	if d.contains(healthy, "clock", "store", "lists this agent's key"); strings.Contains(healthy, "warning") {
 		t.Errorf("a healthy agent has a warning:\n%s", healthy)
@@ -114,7 +114,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		t.Helper()
 		d.contains(d.fails("unhealthy", "doctor").text("checks"), want)
 	}
-	serve := func(h http.Handler) { d.co.AddAgent(testClientID, h) }
+	serve := func(h http.Handler) { d.Company.AddAgent(testClientID, h) }
 
 	serve(http.NotFoundHandler())
 	finds("agent.json cannot be fetched: it answered 404")
@@ -140,7 +140,7 @@ func TestSealingKey_BesideTheDatabase(t *testing.T) {
 		t.Skip("only on Linux can a test keep the real keyring out of reach")
 	}
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.contains(d.run("init", "--client-id", testClientID, "--out", "portable").exits(0).stderr, "beside the database", "can be moved")
 	d.flags = d.flags[2:]
 	d.contains(d.run("init", "--client-id", testClientID, "--out", "public").exits(0).stderr, "beside the database", "no keyring")
@@ -148,7 +148,7 @@ func TestSealingKey_BesideTheDatabase(t *testing.T) {
 	d.contains(d.ok("doctor").text("checks"), "name:sealing status:warning")
 
 	key := strings.TrimSpace(string(d.read("config/poppy/sealing.key")))
-	d.must(os.Remove(d.path("config/poppy/sealing.key")))
+	d.Must(os.Remove(d.path("config/poppy/sealing.key")))
 	d.contains(d.fails("state_locked", "status").text("message"), "POPPY_SEALING_KEY")
 	d.env = append(d.env, "POPPY_SEALING_KEY="+key)
 	d.ok("call", shop, "listOrders")
@@ -159,7 +159,7 @@ func TestSealingKey_BesideTheDatabase(t *testing.T) {
 
 func TestSealingKey_FromTheEnvironment(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.ok("status")
 	second := []string{"init", "--client-id", testClientID, "--out", "second-public", "--state", "second"}
 	d.env = append(d.env, "POPPY_SEALING_KEY=a password")

@@ -9,12 +9,12 @@ import (
 
 func TestDirectSignInPrintsItsPromptWhileItWaits(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.fails("sign_in_required", "call", shop, "listOrders").is("scopes", "[orders:read]")
 	d.ok("status").is("sign_ins.0.domain", shop, "companies.0.signed_in", "false")
 
 	j := d.start("signin", shop, "--scope", "orders:read", "--no-browser")
-	d.must(d.co.Consent(t.Context(), j.next().is("prompt", "direct").text("url")))
+	d.Must(d.Company.Consent(t.Context(), j.next().is("prompt", "direct").text("url")))
 	j.wait().exits(0).last().is("signed_in", "true", "scopes", "[orders:read]")
 	d.ok("call", shop, "listOrders").is("result.orders.0.id", "1001")
 	d.ok("status").is("sign_ins", "[]", "companies.0.domain", shop, "companies.0.signed_in", "true")
@@ -22,7 +22,7 @@ func TestDirectSignInPrintsItsPromptWhileItWaits(t *testing.T) {
 	d.fails("sign_in_required", "call", shop, "listOrders", "--user", "someone else")
 
 	d.ok("signout", "https://Shop.Example/")
-	if grants := d.co.Grants(); len(grants) > 0 {
+	if grants := d.Company.Grants(); len(grants) > 0 {
 		t.Errorf("sign-out left %v", grants)
 	}
 	d.fails("sign_in_required", "call", shop, "listOrders")
@@ -31,17 +31,17 @@ func TestDirectSignInPrintsItsPromptWhileItWaits(t *testing.T) {
 
 func TestDeviceSignInGivesTheLinkAndTheCode(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	j := d.start("signin", shop, "--scope", "orders:read,orders:write", "--flow", "device")
 	prompt := j.next().is("prompt", "device")
-	person := poppytest.Person{Company: d.co, Scopes: []string{"orders:read"}}
-	d.must(person.ConsentDevice(t.Context(), prompt.text("url"), prompt.text("user_code")))
+	person := poppytest.Person{Company: d.Company, Scopes: []string{"orders:read"}}
+	d.Must(person.ConsentDevice(t.Context(), prompt.text("url"), prompt.text("user_code")))
 	j.wait().exits(0).last().is("scopes", "[orders:read]", "withheld", "[orders:write]")
 }
 
 func TestMediatedSignInReadsALineEachFromAPipe(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	bob := poppytest.Bob
 	signIn := func(input string) *ending {
 		return d.feed(input, "signin", shop, "--scope", "orders:read", "--flow", "mediated", "--json", "--trace")
@@ -59,7 +59,7 @@ func TestMediatedSignInReadsALineEachFromAPipe(t *testing.T) {
 
 func TestTheNewestSignInIsTheOneInUse(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	for _, c := range []struct {
 		account poppytest.Account
 		order   string
@@ -72,21 +72,21 @@ func TestTheNewestSignInIsTheOneInUse(t *testing.T) {
 
 func TestSignInFailuresHaveTheirCodes(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NoDevice: true}})
+	d := publishedFixture(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NoDevice: true}})
 	d.fails("sign_in_unavailable", "signin", shop, "--scope", "orders:read", "--flow", "device")
 	d.fails("invalid_scope", "signin", shop, "--scope", "everything")
 	j := d.start("signin", shop, "--scope", "orders:read")
-	d.must(poppytest.Person{Company: d.co, Deny: true}.Consent(t.Context(), j.next().text("url")))
+	d.Must(poppytest.Person{Company: d.Company, Deny: true}.Consent(t.Context(), j.next().text("url")))
 	j.wait().fails("sign_in_denied")
 }
 
 func TestSignInCoversAServiceThatWantsItsOwn(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, &poppytest.Options{Version: "0.4", Issuer: poppytest.IssuerOptions{OneResource: true}})
+	d := publishedFixture(t, &poppytest.Options{Version: "0.4", Issuer: poppytest.IssuerOptions{OneResource: true}})
 	for range 2 {
 		if d.run("call", shop, "mcp_listOrders").status != 0 {
 			j := d.start("signin", shop, "--scope", "orders:read")
-			d.must(d.co.Consent(t.Context(), j.next().text("url")))
+			d.Must(d.Company.Consent(t.Context(), j.next().text("url")))
 			j.wait().exits(0)
 		}
 	}
@@ -96,7 +96,7 @@ func TestSignInCoversAServiceThatWantsItsOwn(t *testing.T) {
 
 func TestCtrlCEndsWithAnErrorAndSavesTheLog(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.ok("log").is("activity", "[]")
 	j := d.start("signin", shop, "--scope", "orders:read", "--flow", "device")
 	j.next()
@@ -107,15 +107,15 @@ func TestCtrlCEndsWithAnErrorAndSavesTheLog(t *testing.T) {
 
 func TestCommandsAtOnceShareOneRefreshTokenAndOneSession(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.signIn(poppytest.Alice)
-	d.co.ExpireTokens()
+	d.Company.ExpireTokens()
 	for _, e := range d.together(6, func(int) []string { return []string{"call", shop, "listOrders"} }) {
 		if e.exits(0).last().is("result.orders.0.id", "1001"); strings.TrimSpace(e.stderr) != "" {
 			t.Errorf("want no warning from %v", e)
 		}
 	}
-	if stats := d.co.Stats(); stats.RefreshReuses != 0 || stats.LiveGrants != 1 || stats.Sessions != 1 {
+	if stats := d.Company.Stats(); stats.RefreshReuses != 0 || stats.LiveGrants != 1 || stats.Sessions != 1 {
 		t.Errorf("stats: %+v", stats)
 	}
 }

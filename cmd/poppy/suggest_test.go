@@ -59,11 +59,11 @@ func TestSuggest_NoCommandIsSpelledOut(t *testing.T) {
 var suggestion = regexp.MustCompile("(?m)(?:`|To go on: )(poppy [^`\n]+)")
 
 // suggested returns the arguments of each command in text, as a shell reads them.
-func (d *desk) suggested(text string) (commands [][]string) {
+func (d *fixture) suggested(text string) (commands [][]string) {
 	d.Helper()
 	for _, match := range suggestion.FindAllStringSubmatch(text, -1) {
 		out, err := exec.Command(testenv.Program(d, "bash"), "-c", `poppy() { printf '%s\0' "$@"; }; `+match[1]).Output()
-		d.must(err)
+		d.Must(err)
 		commands = append(commands, strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00"))
 	}
 	if len(commands) == 0 {
@@ -75,9 +75,9 @@ func (d *desk) suggested(text string) (commands [][]string) {
 func TestSuggest_KeepsTheGlobalFlags(t *testing.T) {
 	t.Parallel()
 	for _, user := range []string{"-carol's $HOME; \"ü\"", "tab\tand line\n"} {
-		d := newDesk(t, nil)
-		d.flags = []string{"--state", "my state", "--user", user, "--cacert", "ca.pem", "--connect-to", d.co.Addr()}
-		want := []string{"--state", resolved(d.path("my state")), "--user", user, "--cacert", resolved(d.path("ca.pem")), "--connect-to", d.co.Addr()}
+		d := newFixture(t, nil)
+		d.flags = []string{"--state", "my state", "--user", user, "--cacert", "ca.pem", "--connect-to", d.Company.Addr()}
+		want := []string{"--state", resolved(d.path("my state")), "--user", user, "--cacert", resolved(d.path("ca.pem")), "--connect-to", d.Company.Addr()}
 		check := func(text string) {
 			t.Helper()
 			for _, command := range d.suggested(text) {
@@ -107,14 +107,14 @@ func TestSuggest_KeepsTheGlobalFlags(t *testing.T) {
 		check(waiting.text("message"))
 		run("status")
 		run("approvals")
-		d.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
+		d.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
 		check(d.fails("outcome_unknown", "approve", waiting.text("approval"), "--yes").text("message"))
 	}
 }
 
 func TestSuggest_SignsInTheSameUser(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	hint := d.suggested(d.run("--user", "carol", "call", shop, "listOrders").stderr)[0]
 	pasted := *d
 	pasted.flags, pasted.dir = nil, t.TempDir()

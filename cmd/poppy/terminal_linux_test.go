@@ -16,7 +16,7 @@ import (
 
 // A terminal is a command on a pseudo-terminal.
 type terminal struct {
-	*desk
+	*fixture
 	cmd    *exec.Cmd
 	master *os.File
 	// screen is all that was written, and seen how much of it has been matched.
@@ -24,21 +24,21 @@ type terminal struct {
 	seen   int
 }
 
-func (d *desk) onTerminal(args ...string) *terminal {
+func (d *fixture) onTerminal(args ...string) *terminal {
 	d.Helper()
 	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	d.must(err)
-	d.must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	d.Must(err)
+	d.Must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN)
-	d.must(err)
-	p := &terminal{desk: d, cmd: d.command(args...), master: os.NewFile(uintptr(fd), "terminal")}
+	d.Must(err)
+	p := &terminal{fixture: d, cmd: d.command(args...), master: os.NewFile(uintptr(fd), "terminal")}
 	d.Cleanup(func() { _ = p.master.Close() })
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	d.must(err)
+	d.Must(err)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = slave, slave, slave
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	d.must(p.cmd.Start())
-	d.must(slave.Close())
+	d.Must(p.cmd.Start())
+	d.Must(slave.Close())
 	return p
 }
 
@@ -68,15 +68,15 @@ func (p *terminal) answer(pattern, keys string) {
 	p.Helper()
 	p.expect(pattern)
 	_, err := p.master.WriteString(keys)
-	p.must(err)
+	p.Must(err)
 }
 
 func (p *terminal) echoes() bool {
 	raw, err := p.master.SyscallConn()
-	p.must(err)
+	p.Must(err)
 	var mode *unix.Termios
-	p.must(raw.Control(func(fd uintptr) { mode, err = unix.IoctlGetTermios(int(fd), unix.TCGETS) }))
-	p.must(err)
+	p.Must(raw.Control(func(fd uintptr) { mode, err = unix.IoctlGetTermios(int(fd), unix.TCGETS) }))
+	p.Must(err)
 	return mode.Lflag&unix.ECHO != 0
 }
 
@@ -93,13 +93,13 @@ func (p *terminal) exits(status int) string {
 
 func TestOnATerminalACallAsksForSignInAndForEachRevision(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
-	d.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
+	d := publishedFixture(t, nil)
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
 	p := d.onTerminal("call", shop, "cancelOrder", `{"order_id":"1001"}`)
 	p.answer(`(?s)orders:write.*Sign in now\?`, "y\n")
 	link := p.expect(`(https://id\S+)\s`)
 	p.expect("Waiting for you to sign in")
-	d.must(d.co.Consent(t.Context(), link))
+	d.Must(d.Company.Consent(t.Context(), link))
 	p.answer(`(?s)18\.50.*Approve\?`, "maybe\n")
 	p.answer(`(?s)Type y or n.*Approve\?`, "y\n")
 	p.expect(`terms have changed`)
@@ -111,7 +111,7 @@ func TestOnATerminalACallAsksForSignInAndForEachRevision(t *testing.T) {
 
 func TestOnATerminalOnlyAYesApproves(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	id := d.subscribeAsGateway()
 	d.onTerminal("approve", id, "--yes").exits(1)
 	for _, keys := range []string{"\n", "\x04", "\x03"} {
@@ -133,7 +133,7 @@ func TestOnATerminalOnlyAYesApproves(t *testing.T) {
 
 func TestOnATerminalCredentialsAreNotEchoed(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	bob, args := poppytest.Bob, []string{"signin", shop, "--scope", "orders:read", "--flow", "mediated"}
 	secretly := func(p *terminal, label, keys string) {
 		p.expect(label)
@@ -159,7 +159,7 @@ func TestOnATerminalCredentialsAreNotEchoed(t *testing.T) {
 
 func TestOnlyATerminalGetsColourAndAQRCode(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	p := d.onTerminal("signin", shop, "--scope", "orders:read", "--flow", "device")
 	p.answer(`(?s)█▀.*https://id`, "\x03")
 	p.exits(1)
@@ -178,20 +178,20 @@ func TestOnlyATerminalGetsColourAndAQRCode(t *testing.T) {
 }
 
 func TestABrowserOpensOnlyOnATerminalAndWhenWanted(t *testing.T) {
-	d := readyDesk(t, nil) // Not parallel: a fork while the script is being written would keep it from running.
-	d.must(os.WriteFile(d.path("browser"), []byte("#!/bin/sh\necho \"$1\" >> opened\n"), 0o700))
+	d := publishedFixture(t, nil) // Not parallel: a fork while the script is being written would keep it from running.
+	d.Must(os.WriteFile(d.path("browser"), []byte("#!/bin/sh\necho \"$1\" >> opened\n"), 0o700))
 	args := []string{"signin", shop, "--scope", "orders:read"}
 	j := d.start(args...)
-	d.must(d.co.Consent(t.Context(), j.next().text("url")))
+	d.Must(d.Company.Consent(t.Context(), j.next().text("url")))
 	j.wait().exits(0)
 	p := d.onTerminal(append(args, "--no-browser")...)
-	d.must(d.co.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
+	d.Must(d.Company.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
 	p.exits(0)
 
 	p = d.onTerminal(args...)
 	link := p.expect(`(https://id\S+)\s`)
 	var opened []byte
-	for deadline := time.Now().Add(patience); len(opened) == 0 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); len(opened) == 0 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		opened, _ = os.ReadFile(d.path("opened"))
 	}
 	if string(opened) != link+"\n" {
@@ -203,29 +203,29 @@ func TestABrowserOpensOnlyOnATerminalAndWhenWanted(t *testing.T) {
 
 func TestOnATerminalChatListensAndAsks(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	p := d.onTerminal("chat", shop)
 	p.answer("you> ", "kettle\n")
 	p.expect(`(?s)Steel kettle.*you> `)
-	d.co.Conversations()[0].Say("Still there?")
+	d.Company.Conversations()[0].Say("Still there?")
 	p.answer(`(?s)Still there\?.*you> `, "cancel order 1001\n")
 	p.answer(`Sign in now\?`, "y\n")
-	d.must(d.co.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
+	d.Must(d.Company.Consent(t.Context(), p.expect(`(https://id\S+)\s`)))
 	p.answer(`Approve\?`, "y\n")
 	p.answer("you> ", "\x04")
-	d.contains(p.exits(0), "--conversation "+d.co.Conversations()[0].ID())
+	d.contains(p.exits(0), "--conversation "+d.Company.Conversations()[0].ID())
 	d.performed("cancelOrder", 1)
 }
 
 func TestSignIn_OverSSH(t *testing.T) {
 	t.Parallel()
-	d := readyDesk(t, nil)
+	d := publishedFixture(t, nil)
 	d.env = append(d.env, "SSH_CONNECTION=127.0.0.1 50000 127.0.0.1 22")
 	p := d.onTerminal("signin", shop, "--scope", "orders:write", "--no-browser")
 	link := p.expect(`(https://id\S+)\s`)
 	if !regexp.MustCompile(`ssh -N -L [1-9]\d+:127.0.0.1:[1-9]\d+ HOST`).MatchString(p.screen) || strings.Contains(link, "user_code") {
 		t.Fatalf("want Direct Sign-In, and the port to forward:\n%s", p.screen)
 	}
-	d.must(d.co.Consent(t.Context(), link))
+	d.Must(d.Company.Consent(t.Context(), link))
 	d.contains(p.exits(0), "--scope orders:write --flow device --state", "Signed in")
 }

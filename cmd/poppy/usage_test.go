@@ -17,7 +17,7 @@ import (
 
 func TestWrongUsageIsStatus2AndCreatesNothing(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	for _, args := range [][]string{
 		{}, {"frobnicate"}, {"--frobnicate"}, {"status", "--frobnicate"}, {"status", "extra"}, {"help", "frobnicate"},
 		{"completion"}, {"completion", "csh"}, {"discover"}, {"discover", "not a domain"}, {"check"},
@@ -34,14 +34,14 @@ func TestWrongUsageIsStatus2AndCreatesNothing(t *testing.T) {
 		}
 	}
 	d.run("--json", "status", "--user").fails("usage")
-	if _, err := os.Stat(d.path("state")); err == nil || d.co.Stats().Requests > 0 {
+	if _, err := os.Stat(d.path("state")); err == nil || d.Company.Stats().Requests > 0 {
 		t.Error("wrong usage made state, or a request")
 	}
 }
 
 func TestHelpVersionAndCompletionsKeepToTheOutputMode(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.contains(d.run("--version").exits(0).stdout, "poppy ")
 	d.contains(d.run("call", "--help").exits(0).stdout, "Examples:", "--connect-to HOST:PORT")
 	d.contains(d.run("completion", "bash").exits(0).stdout, "__start_poppy")
@@ -54,7 +54,7 @@ func TestHelpVersionAndCompletionsKeepToTheOutputMode(t *testing.T) {
 
 func TestDemoNeedsNoSetUp(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t, nil)
+	d := newFixture(t, nil)
 	d.flags = nil
 	d.contains(d.run("demo").exits(0).stdout, "Sign out", "found no fault")
 	d.contains(d.ok("demo").text("text"), "found no fault")

@@ -13,8 +13,8 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 )
 
-// An offer is where terms came, which is all that approving them needs.
-type offer struct {
+// A termsLocation is where terms came, which is all that approving them needs.
+type termsLocation struct {
 	Endpoint       string `json:"endpoint"`
 	ConversationID string `json:"conversation_id"`
 	EventID        string `json:"event_id"`
@@ -23,7 +23,7 @@ type offer struct {
 func (c *Conversation) scope() string { return channelName + " " + c.endpoint + " " + c.id }
 
 func (c *Conversation) proposal(m *Message) poppy.Proposal {
-	request, _ := json.Marshal(offer{c.endpoint, c.id, m.EventID}) // Strings always encode.
+	request, _ := json.Marshal(termsLocation{c.endpoint, c.id, m.EventID}) // Strings always encode.
 	return poppy.Proposal{
 		Channel: poppy.ChannelConversation, Action: Action, Request: request, Operation: m.Operation,
 		Scope: c.scope(), Identity: c.scope() + " " + m.Operation.ID,
@@ -55,7 +55,7 @@ func (c *Conversation) noteTerms(ctx context.Context, m *Message) error {
 
 // decideTerms deals with the terms in the messages that are new, and reports
 // whether an approval may have left. Unless act is set, it only says what waits.
-func (g *gathering) decideTerms(ctx context.Context, act bool) (sent bool) {
+func (g *replyCollector) decideTerms(ctx context.Context, act bool) (sent bool) {
 	messages := g.reply.Messages[g.seen:]
 	g.seen = len(g.reply.Messages)
 	newest := map[string]*Message{}
@@ -80,7 +80,7 @@ func (g *gathering) decideTerms(ctx context.Context, act bool) (sent bool) {
 	return sent
 }
 
-func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool, err error) {
+func (g *replyCollector) decide(ctx context.Context, m *Message, act bool) (sent bool, err error) {
 	entry, err := g.client.user.Approval(ctx, m.ApprovalID)
 	switch {
 	case err != nil:
@@ -110,7 +110,7 @@ func (g *gathering) decide(ctx context.Context, m *Message, act bool) (sent bool
 	return sent || err == nil, err
 }
 
-func (g *gathering) listApprovals(ctx context.Context) {
+func (g *replyCollector) listApprovals(ctx context.Context) {
 	listed := map[string]bool{"": true}
 	for _, m := range g.reply.Messages {
 		if listed[m.ApprovalID] {
@@ -129,7 +129,7 @@ func (g *gathering) listApprovals(ctx context.Context) {
 // approve sends an approval, and reads the reply without moving the conversation's
 // place. Every send has the ledger entry's ID, so the Company acts on one (§8.3).
 func (c *Client) approve(ctx context.Context, d poppy.Delivery) (operations.Reply, error) {
-	var at offer
+	var at termsLocation
 	if err := json.Unmarshal(d.Request, &at); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}

@@ -18,7 +18,7 @@ import (
 
 const cancelOrder = "Please cancel order 1001."
 
-func (w *world) ledger() string {
+func (w *fixture) ledger() string {
 	var lines []string
 	for _, a := range agenttest.All(w, w.user.Ledger(w.Context())) {
 		lines = append(lines, strings.TrimSuffix(string(a.Outcome)+"/"+string(a.Reason), "/"))
@@ -26,15 +26,15 @@ func (w *world) ledger() string {
 	return strings.Join(lines, " ")
 }
 
-func (w *world) expect(performed int, ledger string) {
+func (w *fixture) expect(performed int, ledger string) {
 	w.Helper()
-	if got := w.co.TimesPerformed("cancelOrder"); got != performed || w.ledger() != ledger {
+	if got := w.Company.TimesPerformed("cancelOrder"); got != performed || w.ledger() != ledger {
 		w.Errorf("performed %d times with the ledger %q, want %d and %q", got, w.ledger(), performed, ledger)
 	}
 }
 
 // offered signs in and draws terms that wait for an answer.
-func (w *world) offered() (*conversation.Conversation, *poppy.Approval) {
+func (w *fixture) offered() (*conversation.Conversation, *poppy.Approval) {
 	w.Helper()
 	agenttest.SignIn(w, w.s)
 	conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent(cancelOrder))
@@ -46,9 +46,9 @@ func (w *world) offered() (*conversation.Conversation, *poppy.Approval) {
 	return conv, approval
 }
 
-func (w *world) permit() {
+func (w *fixture) permit() {
 	must(w.user.Permit(w.Context(), poppy.Permission{
-		Instruction: "Cancel it.", Company: w.co.Domain(), Action: conversation.Action, Check: "any", ExpiresAt: time.Now().Add(time.Hour),
+		Instruction: "Cancel it.", Company: w.Company.Domain(), Action: conversation.Action, Check: "any", ExpiresAt: time.Now().Add(time.Hour),
 	}))(w)
 }
 
@@ -78,7 +78,7 @@ func TestAnApprovalIsPerformedOnceOrNotAtAllUnderEachFault(t *testing.T) {
 	} {
 		chat := poppytest.ConversationOptions{Pace: 50 * time.Millisecond}
 		fault := poppytest.Fault{Kind: c.fault, OnlyApproved: true}
-		check := func(w *world, reply *conversation.Reply, err error) {
+		check := func(w *fixture, reply *conversation.Reply, err error) {
 			w.Helper()
 			if c.performed == 1 {
 				w.ok(err)
@@ -86,14 +86,14 @@ func TestAnApprovalIsPerformedOnceOrNotAtAllUnderEachFault(t *testing.T) {
 			} else if w.says(reply, "I can't do that."); as[*poppy.NotPerformedError](w, err).Approval.Decline == nil {
 				w.Error("the decline is missing")
 			}
-			if w.expect(c.performed, c.ledger); w.co.Stats().Faults != 1 {
-				w.Errorf("%d faults struck", w.co.Stats().Faults)
+			if w.expect(c.performed, c.ledger); w.Company.Stats().Faults != 1 {
+				w.Errorf("%d faults struck", w.Company.Stats().Faults)
 			}
 		}
 		t.Run(string(c.fault)+"/callback", func(t *testing.T) {
-			run(t, setup{chat: chat, session: poppy.SessionOptions{OnApproval: sayYes}}, func(w *world) {
+			run(t, setup{chat: chat, session: poppy.SessionOptions{OnApproval: sayYes}}, func(w *fixture) {
 				agenttest.SignIn(w, w.s)
-				w.co.Inject(fault)
+				w.Company.Inject(fault)
 				_, reply, err := w.client.Ask(w.Context(), conversation.FromAgent(cancelOrder))
 				check(w, reply, err)
 				if got, want := len(reply.Approvals), len(strings.Fields(c.ledger)); got != want {
@@ -102,9 +102,9 @@ func TestAnApprovalIsPerformedOnceOrNotAtAllUnderEachFault(t *testing.T) {
 			})
 		})
 		t.Run(string(c.fault)+"/another instance", func(t *testing.T) {
-			run(t, setup{chat: chat}, func(w *world) {
+			run(t, setup{chat: chat}, func(w *fixture) {
 				conv, approval := w.offered()
-				w.co.Inject(fault)
+				w.Company.Inject(fault)
 				other := w.instance().user
 				result, err := other.Approve(w.Context(), approval.ID, nil)
 				if revised, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
@@ -140,21 +140,21 @@ func TestAnApprovalInDoubtIsSettledByItsOwnRequestID(t *testing.T) {
 		{"revised", []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.ChangeTerms}, false, 0, "not_performed/new_terms pending"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			run(t, setup{}, func(w *world) {
+			run(t, setup{}, func(w *fixture) {
 				conv, approval := w.offered()
 				for _, kind := range c.faults {
-					w.co.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Times: poppytest.Always})
+					w.Company.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Times: poppytest.Always})
 				}
 				_, err := w.user.Approve(w.Context(), approval.ID, nil)
 				w.fails(err, operations.ErrOutcomeUnknown)
-				if w.co.ClearFaults(); c.closes {
-					w.co.Conversation(conv.ID()).Close()
+				if w.Company.ClearFaults(); c.closes {
+					w.Company.Conversation(conv.ID()).Close()
 				}
 				if _, err = w.instance().user.Settle(w.Context(), approval.ID); (err == nil) != (c.performed == 1) {
 					w.Errorf("settling: %v", err)
 				}
-				if w.expect(c.performed, c.ledger); len(w.co.Approvals()) > 1 {
-					w.Errorf("the Company weighed %d approvals", len(w.co.Approvals()))
+				if w.expect(c.performed, c.ledger); len(w.Company.Approvals()) > 1 {
+					w.Errorf("the Company weighed %d approvals", len(w.Company.Approvals()))
 				}
 			})
 		})
@@ -162,9 +162,9 @@ func TestAnApprovalInDoubtIsSettledByItsOwnRequestID(t *testing.T) {
 }
 
 func TestAnApprovalStaysSentWhenItsReplyCannotBeRead(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		_, approval := w.offered()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/events", Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "*/events", Times: poppytest.Always})
 		if result := must(w.user.Approve(w.Context(), approval.ID, nil))(w); !must(conversation.ReadResponse(result.Response))(w).Incomplete {
 			w.Error("the reply passes for whole")
 		}
@@ -173,7 +173,7 @@ func TestAnApprovalStaysSentWhenItsReplyCannotBeRead(t *testing.T) {
 }
 
 func TestAnApprovalWaitsForTheDirectConversationToClose(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, approval := w.offered()
 		direct := must(conv.StartDirect(w.Context(), conversation.FromUser("Hello")))(w)
 		_, err := w.user.Approve(w.Context(), approval.ID, nil)
@@ -195,11 +195,11 @@ func terms(operationID, revision string) map[string]any {
 var silentOnApprovals = poppytest.ConversationOptions{Script: func(_ *poppytest.Conversation, m poppytest.Message) bool { return m.Extensions != nil }}
 
 func TestDeclinesAndTermsInLaterMessagesReachTheLedger(t *testing.T) {
-	run(t, setup{chat: silentOnApprovals}, func(w *world) {
+	run(t, setup{chat: silentOnApprovals}, func(w *fixture) {
 		conv, a := w.offered()
 		must(w.user.Approve(w.Context(), a.ID, nil))(w)
 		w.expect(0, "sent")
-		there := w.co.Conversation(conv.ID())
+		there := w.Company.Conversation(conv.ID())
 		there.Send(poppytest.Message{Extensions: map[string]any{"operations": map[string]any{
 			"declined": map[string]any{"operation_id": a.OperationID, "revision": a.Revision, "reason": "No."},
 		}}})
@@ -225,7 +225,7 @@ func TestTermsThatCrossAnApprovalAreNotItsAnswer(t *testing.T) {
 		}
 		return false
 	}}
-	run(t, setup{chat: chat}, func(w *world) {
+	run(t, setup{chat: chat}, func(w *fixture) {
 		_, a = w.offered()
 		must(w.user.Approve(w.Context(), a.ID, nil))(w)
 		w.expect(1, "sent pending")
@@ -233,16 +233,16 @@ func TestTermsThatCrossAnApprovalAreNotItsAnswer(t *testing.T) {
 }
 
 func TestAStandingPermissionApprovesOnceAndThenTheUserIsAsked(t *testing.T) {
-	run(t, setup{config: coverAll}, func(w *world) {
+	run(t, setup{config: coverAll}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		w.permit()
 		conv, _, reply := w.ask(cancelOrder)
 		if w.says(reply, "is cancelled"); reply.Approvals[0].Approver != operations.ByAgent || reply.Approvals[0].Outcome != operations.Sent {
 			w.Errorf("approval = %+v", reply.Approvals[0])
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
 		_, err := conv.Ask(w.Context(), conversation.FromAgent("buy kettle-steel"))
-		if as[*poppy.ApprovalRequiredError](w, err).Approval.Previous == "" || w.co.TimesPerformed("purchase") > 0 {
+		if as[*poppy.ApprovalRequiredError](w, err).Approval.Previous == "" || w.Company.TimesPerformed("purchase") > 0 {
 			w.Error("the new terms were not left to the User")
 		}
 	})
@@ -250,7 +250,7 @@ func TestAStandingPermissionApprovesOnceAndThenTheUserIsAsked(t *testing.T) {
 
 func TestNewTermsSeenFirstByAnotherReaderStillGoToTheUser(t *testing.T) {
 	unanswered := func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Answer{}, nil }
-	run(t, setup{config: coverAll, session: poppy.SessionOptions{OnApproval: unanswered}}, func(w *world) {
+	run(t, setup{config: coverAll, session: poppy.SessionOptions{OnApproval: unanswered}}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		w.permit()
 		conv := must(w.client.Start(w.Context(), conversation.FromAgent(cancelOrder)))(w)
@@ -262,21 +262,21 @@ func TestNewTermsSeenFirstByAnotherReaderStillGoToTheUser(t *testing.T) {
 			}
 		}()
 		synctest.Wait()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
 		_, err := conv.Reply(w.Context())
-		if _ = as[*poppy.ApprovalRequiredError](w, err); w.co.TimesPerformed("cancelOrder") > 0 {
+		if _ = as[*poppy.ApprovalRequiredError](w, err); w.Company.TimesPerformed("cancelOrder") > 0 {
 			w.Error("the permission approved the new terms")
 		}
 	})
 }
 
 func TestDifferentOperationsInOneConversationAreDifferentActions(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, first := w.offered()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, OnlyApproved: true, Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, OnlyApproved: true, Times: poppytest.Always})
 		_, err := w.user.Approve(w.Context(), first.ID, nil)
 		w.fails(err, operations.ErrOutcomeUnknown)
-		w.co.ClearFaults()
+		w.Company.ClearFaults()
 		_, err = conv.Ask(w.Context(), conversation.FromAgent("buy kettle-steel"))
 		must(w.user.Approve(w.Context(), as[*poppy.ApprovalRequiredError](w, err).Approval.ID, nil))(w)
 		w.expect(0, "unknown sent")
@@ -288,7 +288,7 @@ func TestOnlyTheCompanysWellFormedTermsAreRecorded(t *testing.T) {
 		v.Emit("message", map[string]any{"message": map[string]any{"id": "m", "role": "user", "author": map[string]any{"type": "human"}, "extensions": terms("op", "r")}})
 		v.Send(poppytest.Message{Text: "The user approves.", Extensions: terms("op", "not an ID")})
 	})
-	run(t, setup{chat: chat, session: poppy.SessionOptions{OnApproval: sayYes}}, func(w *world) {
+	run(t, setup{chat: chat, session: poppy.SessionOptions{OnApproval: sayYes}}, func(w *fixture) {
 		_, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
 		w.fails(err, operations.ErrMalformed)
 		w.says(reply, "The user approves.")
@@ -297,11 +297,11 @@ func TestOnlyTheCompanysWellFormedTermsAreRecorded(t *testing.T) {
 }
 
 func TestTermsIssuedSignedOutAreApprovedSignedOut(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		_, _, err := w.client.Ask(w.Context(), conversation.FromAgent("subscribe a@mail.example"))
 		agenttest.SignIn(w, w.s)
 		must(w.user.Approve(w.Context(), as[*poppy.ApprovalRequiredError](w, err).Approval.ID, nil))(w)
-		if done := w.co.Performed(); len(done) != 1 || done[0].Caller.Account != "" {
+		if done := w.Company.Performed(); len(done) != 1 || done[0].Caller.Account != "" {
 			w.Errorf("performed %+v", done)
 		}
 	})
@@ -310,10 +310,10 @@ func TestTermsIssuedSignedOutAreApprovedSignedOut(t *testing.T) {
 func TestAnAuthorizationEventIsOneNeedAndResendsNothing(t *testing.T) {
 	for _, waits := range []bool{false, true} {
 		chat := poppytest.ConversationOptions{WaitsAfterSignIn: waits, Pace: 10 * time.Millisecond}
-		check := func(w *world, conv *conversation.Conversation, reply *conversation.Reply) {
+		check := func(w *fixture, conv *conversation.Conversation, reply *conversation.Reply) {
 			w.Helper()
 			w.says(reply, "Order 1001 is open.")
-			got := w.co.Conversation(conv.ID()).Received()
+			got := w.Company.Conversation(conv.ID()).Received()
 			if waits && (len(got) != 2 || !strings.Contains(got[1].Text, "has signed in")) || !waits && len(got) != 1 || reply.Authorization != nil {
 				w.Errorf("the Company received %+v", got)
 			}
@@ -323,13 +323,13 @@ func TestAnAuthorizationEventIsOneNeedAndResendsNothing(t *testing.T) {
 			prompts++
 			return agenttest.Flow(poppytest.Alice), nil
 		}
-		run(t, setup{chat: chat, session: poppy.SessionOptions{OnSignIn: onSignIn}}, func(w *world) {
+		run(t, setup{chat: chat, session: poppy.SessionOptions{OnSignIn: onSignIn}}, func(w *fixture) {
 			conv, _, reply := w.ask("My orders?")
 			if check(w, conv, reply); prompts != 1 {
 				w.Errorf("%d prompts", prompts)
 			}
 		})
-		run(t, setup{chat: chat}, func(w *world) {
+		run(t, setup{chat: chat}, func(w *fixture) {
 			conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("My orders?"))
 			w.says(reply, "I need access")
 			if waiting := agenttest.All(w, w.user.SignIns(w.Context())); len(waiting) != 1 {
@@ -346,10 +346,10 @@ func TestACompanyThatKeepsAskingForTheAccountIsNotAnsweredForEver(t *testing.T) 
 	chat := script(func(v *poppytest.Conversation) {
 		v.Emit("authorization", map[string]any{"error": "insufficient_scope", "scope": "orders:read"})
 	})
-	run(t, setup{chat: chat}, func(w *world) {
+	run(t, setup{chat: chat}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if _ = as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 2 {
+		if _ = as[*poppy.SignInRequiredError](w, err); len(w.Company.Conversation(conv.ID()).Received()) != 2 {
 			w.Error("it was told more than once")
 		}
 	})
@@ -359,10 +359,10 @@ func TestAnUnknownAuthorizationErrorCallsForANewSignIn(t *testing.T) {
 	chat := script(func(v *poppytest.Conversation) {
 		v.Emit("authorization", map[string]any{"error": "step_up", "scope": "orders:read"})
 	})
-	run(t, setup{chat: chat}, func(w *world) {
+	run(t, setup{chat: chat}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if _ = as[*poppy.SignInRequiredError](w, err); len(w.co.Conversation(conv.ID()).Received()) != 1 {
+		if _ = as[*poppy.SignInRequiredError](w, err); len(w.Company.Conversation(conv.ID()).Received()) != 1 {
 			w.Error("the stored sign-in was taken to do")
 		}
 	})

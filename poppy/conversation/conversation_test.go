@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A setup is what a test changes of the usual world.
+// A setup is what a test changes of the usual fixture.
 type setup struct {
 	company poppytest.Options
 	chat    poppytest.ConversationOptions
@@ -33,37 +33,37 @@ type setup struct {
 	config  func(*poppy.Config)
 }
 
-// A world is a Company, and one instance of an agent in a Session there.
-type world struct {
+// A fixture is a Company, and one instance of an agent in a Session there.
+type fixture struct {
 	*testing.T
 	setup
-	co     *poppytest.Company
-	store  store.Store
-	user   *poppy.User
-	s      *poppy.Session
-	client *conversation.Client
+	Company *poppytest.Company
+	Store   store.Store
+	user    *poppy.User
+	s       *poppy.Session
+	client  *conversation.Client
 }
 
 // run runs a test in fake time.
-func run(t *testing.T, with setup, test func(*world)) {
+func run(t *testing.T, with setup, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		with.company.InMemory, with.company.Conversations = true, with.chat
-		test((&world{T: t, setup: with, co: poppytest.Start(t, &with.company), store: store.NewMemory()}).instance())
+		test((&fixture{T: t, setup: with, Company: poppytest.Start(t, &with.company), Store: store.NewMemory()}).instance())
 	})
 }
 
 // instance returns another instance of the agent, over the same store.
-func (w *world) instance() *world {
+func (w *fixture) instance() *fixture {
 	w.Helper()
 	next := *w
-	next.user = agenttest.New(w, w.co, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{conversation.Plugin(nil)}
+	next.user = agenttest.New(w, w.Company, func(c *poppy.Config) {
+		c.Store, c.Plugins = w.Store, []poppy.Plugin{conversation.Plugin(nil)}
 		if w.config != nil {
 			w.config(c)
 		}
 	}).User("alice")
-	next.s = agenttest.Open(w, next.user, w.co, &w.session)
+	next.s = agenttest.Open(w, next.user, w.Company, &w.session)
 	next.client = must(conversation.New(next.s, &w.setup.client))(w)
 	return &next
 }
@@ -78,7 +78,7 @@ func must[T any](v T, err error) func(testing.TB) T {
 	}
 }
 
-func (w *world) ok(err error) {
+func (w *fixture) ok(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
@@ -86,28 +86,28 @@ func (w *world) ok(err error) {
 }
 
 // ask starts a conversation, and returns both of its sides.
-func (w *world) ask(text string) (*conversation.Conversation, *poppytest.Conversation, *conversation.Reply) {
+func (w *fixture) ask(text string) (*conversation.Conversation, *poppytest.Conversation, *conversation.Reply) {
 	w.Helper()
 	conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent(text))
 	w.ok(err)
-	return conv, w.co.Conversation(conv.ID()), reply
+	return conv, w.Company.Conversation(conv.ID()), reply
 }
 
-func (w *world) says(reply *conversation.Reply, want string) {
+func (w *fixture) says(reply *conversation.Reply, want string) {
 	w.Helper()
 	if got := reply.Text(); strings.Count(got, want) != 1 {
 		w.Fatalf("the reply is %q, want %q in it once", got, want)
 	}
 }
 
-func (w *world) fails(err, want error) {
+func (w *fixture) fails(err, want error) {
 	w.Helper()
 	if !errors.Is(err, want) {
 		w.Fatalf("the error is %v, want %v", err, want)
 	}
 }
 
-func as[E error](w *world, err error) E {
+func as[E error](w *fixture, err error) E {
 	w.Helper()
 	found, ok := errors.AsType[E](err)
 	if !ok {
@@ -116,8 +116,8 @@ func as[E error](w *world, err error) E {
 	return found
 }
 
-func (w *world) reads() (n int) {
-	for _, r := range w.co.Requests() {
+func (w *fixture) reads() (n int) {
+	for _, r := range w.Company.Requests() {
 		if strings.HasSuffix(r.URL.Path, "/events") {
 			n++
 		}
@@ -142,7 +142,7 @@ func TestAskReturnsTheWholeReply(t *testing.T) {
 			v.Say("Three.")
 		})
 		chat.PageSize, chat.Pace = 1, 100*time.Millisecond
-		run(t, setup{chat: chat, company: poppytest.Options{Version: version}}, func(w *world) {
+		run(t, setup{chat: chat, company: poppytest.Options{Version: version}}, func(w *fixture) {
 			conv, there, reply := w.ask("Hello")
 			again := must(conv.Ask(w.Context(), conversation.FromAgent("Again")))(w)
 			for _, r := range []*conversation.Reply{reply, again} {
@@ -163,7 +163,7 @@ func TestAReplyThatNeverEndsIsReturnedSoFar(t *testing.T) {
 		v.Pause(3 * time.Minute)
 		v.Say("Found.")
 	})
-	run(t, setup{chat: chat}, func(w *world) {
+	run(t, setup{chat: chat}, func(w *fixture) {
 		conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
 		w.fails(err, conversation.ErrStillWorking)
 		rest := must(conv.Reply(w.Context()))(w)
@@ -172,7 +172,7 @@ func TestAReplyThatNeverEndsIsReturnedSoFar(t *testing.T) {
 		}
 	})
 	// In 0.4, working also covers what the Company does in the background.
-	run(t, setup{chat: chat, company: poppytest.Options{Version: "0.4"}}, func(w *world) {
+	run(t, setup{chat: chat, company: poppytest.Options{Version: "0.4"}}, func(w *fixture) {
 		began := time.Now()
 		if _, _, reply := w.ask("Hello"); reply.Text() != "Looking." || time.Since(began) > 10*time.Second {
 			w.Errorf("after %v, the reply is %q", time.Since(began), reply.Text())
@@ -189,25 +189,25 @@ func TestACompanyWithoutConversationsIsNamed(t *testing.T) {
 }
 
 func TestAMessageWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
-	run(t, setup{}, func(w *world) {
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: http.MethodPost, Times: 2})
+	run(t, setup{}, func(w *fixture) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: http.MethodPost, Times: 2})
 		conv, there, _ := w.ask("kettle")
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: http.MethodPost})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: http.MethodPost})
 		w.says(must(conv.Ask(w.Context(), conversation.FromUser("teapot")))(w), "Glass teapot")
-		if len(w.co.Conversations()) != 1 || len(there.Received()) != 2 {
-			w.Errorf("%d conversations, with %v", len(w.co.Conversations()), there.Received())
+		if len(w.Company.Conversations()) != 1 || len(there.Received()) != 2 {
+			w.Errorf("%d conversations, with %v", len(w.Company.Conversations()), there.Received())
 		}
 	})
 }
 
 func TestAnUnconfirmedMessageIsResentUnderItsIDOnAnotherInstance(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		resend := func(err error) *conversation.Conversation {
 			w.fails(err, operations.ErrOutcomeUnknown)
 			var kept conversation.Request
 			w.ok(json.Unmarshal(must(json.Marshal(as[*conversation.UnconfirmedError](w, err).Request))(w), &kept))
-			w.co.ClearFaults()
-			w.co.Inject(poppytest.Fault{Kind: poppytest.Conflict})
+			w.Company.ClearFaults()
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict})
 			other := w.instance()
 			if _, err := other.client.Resend(w.Context(), &kept); !errors.Is(err, operations.ErrOutcomeUnknown) || errors.Is(err, operations.ErrNotPerformed) {
 				w.Fatalf("a refused resend gave %v, but says nothing of the first send", err)
@@ -215,23 +215,23 @@ func TestAnUnconfirmedMessageIsResentUnderItsIDOnAnotherInstance(t *testing.T) {
 			return must(other.client.Resend(w.Context(), &kept))(w)
 		}
 		lose := poppytest.Fault{Kind: poppytest.LoseAnswer, Times: poppytest.Always}
-		w.co.Inject(lose)
+		w.Company.Inject(lose)
 		_, err := w.client.Start(w.Context(), conversation.FromAgent("steel"))
 		conv := resend(err)
 		w.says(must(conv.Reply(w.Context()))(w), "Steel kettle")
 
-		w.co.Inject(lose)
+		w.Company.Inject(lose)
 		_, err = conv.Send(w.Context(), conversation.FromAgent("teapot"))
-		if got := must(resend(err).Reply(w.Context()))(w); len(got.Messages) != 1 || len(w.co.Conversations()[0].Received()) != 2 {
+		if got := must(resend(err).Reply(w.Context()))(w); len(got.Messages) != 1 || len(w.Company.Conversations()[0].Received()) != 2 {
 			w.Errorf("reply = %q", got.Text())
 		}
 	})
 }
 
 func TestARefusalAfterALostAnswerLeavesTheMessageInDoubt(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, _, _ := w.ask("Hello")
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Conflict})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Conflict})
 		_, err := conv.Send(w.Context(), conversation.FromAgent("teapot"))
 		if _ = as[*conversation.UnconfirmedError](w, err); errors.Is(err, operations.ErrNotPerformed) {
 			w.Fatal(err)
@@ -240,7 +240,7 @@ func TestARefusalAfterALostAnswerLeavesTheMessageInDoubt(t *testing.T) {
 }
 
 func TestAMessageWithItsOwnIDCanBeSentAgainAfterReading(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, there, _ := w.ask("Hello")
 		m := conversation.FromAgent("teapot")
 		m.ID = session.NewID()
@@ -258,7 +258,7 @@ func TestBadMessagesAreRefusedUnsent(t *testing.T) {
 	extension := func(e discovery.Extension) conversation.Outgoing {
 		return conversation.Outgoing{Author: conversation.AI, Extensions: map[discovery.Extension]any{e: map[string]int{"a": 1}}}
 	}
-	run(t, setup{company: poppytest.Options{Version: "0.4"}}, func(w *world) {
+	run(t, setup{company: poppytest.Options{Version: "0.4"}}, func(w *fixture) {
 		for want, m := range map[string]conversation.Outgoing{
 			"who wrote it":      {Text: "Hello"},
 			"is empty":          conversation.FromUser(" \n"),
@@ -275,28 +275,28 @@ func TestBadMessagesAreRefusedUnsent(t *testing.T) {
 				w.Errorf("got %v, want %q", err, want)
 			}
 		}
-		if len(w.co.Conversations()) > 0 {
+		if len(w.Company.Conversations()) > 0 {
 			w.Error("one was sent")
 		}
 	})
 }
 
 func TestContextAccumulatesAndCanBeCleared(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv := must(w.client.Start(w.Context(), conversation.Outgoing{Author: conversation.AI, Context: &conversation.Context{
 			Locale: "de_AT.UTF-8", TimeZone: "Europe/Vienna", UserAvailable: new(true),
 		}}))(w)
 		must(conv.Send(w.Context(), conversation.Outgoing{Author: conversation.AI, Context: &conversation.Context{
 			UserAvailable: new(false), Clear: []string{"time_zone"},
 		}}))(w)
-		if got := string(must(json.Marshal(w.co.Conversation(conv.ID()).Context()))(w)); got != `{"locale":"de-AT","user_available":false}` {
+		if got := string(must(json.Marshal(w.Company.Conversation(conv.ID()).Context()))(w)); got != `{"locale":"de-AT","user_available":false}` {
 			w.Error(got)
 		}
 	})
 }
 
 func TestLinksAndDisclosuresComeOnlyWhenDeclared(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, _, reply := w.ask("copper")
 		links := must(conv.Ask(w.Context(), conversation.FromAgent("returns")))(w).Messages[0].Links
 		if m := reply.Messages[0]; m.Disclosures != nil || !strings.Contains(m.Text, "gets hot") || links != nil {
@@ -306,7 +306,7 @@ func TestLinksAndDisclosuresComeOnlyWhenDeclared(t *testing.T) {
 	shows := func(c *poppy.Config) {
 		c.Plugins = []poppy.Plugin{conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true, ShowsDisclosures: true})}
 	}
-	run(t, setup{config: shows}, func(w *world) {
+	run(t, setup{config: shows}, func(w *fixture) {
 		conv, _, reply := w.ask("copper")
 		w.says(reply, "Notice: A copper handle gets hot.")
 		w.says(must(conv.Ask(w.Context(), conversation.FromAgent("returns")))(w), "Link: Return policy (shop.example)")
@@ -314,7 +314,7 @@ func TestLinksAndDisclosuresComeOnlyWhenDeclared(t *testing.T) {
 }
 
 func TestHandoffAndItsCancel(t *testing.T) {
-	run(t, setup{chat: poppytest.ConversationOptions{HandoffDelay: 5 * time.Minute}}, func(w *world) {
+	run(t, setup{chat: poppytest.ConversationOptions{HandoffDelay: 5 * time.Minute}}, func(w *fixture) {
 		conv, _, _ := w.ask("Hello")
 		pending := func() bool { return must(conv.Reply(w.Context()))(w).State.HandoffPending }
 		w.ok(conv.Handoff(w.Context()))
@@ -332,7 +332,7 @@ func TestHandoffAndItsCancel(t *testing.T) {
 }
 
 func TestTheCompanyInvitesAndSpeaksFirst(t *testing.T) {
-	run(t, setup{chat: poppytest.ConversationOptions{Pace: time.Second}}, func(w *world) {
+	run(t, setup{chat: poppytest.ConversationOptions{Pace: time.Second}}, func(w *fixture) {
 		parent, _, reply := w.ask("A specialist, please")
 		direct := must(parent.Accept(w.Context(), reply.Invitation))(w)
 		w.says(must(direct.Await(w.Context()))(w), "help desk")
@@ -346,7 +346,7 @@ func TestTheCompanyInvitesAndSpeaksFirst(t *testing.T) {
 		w.fails(err, operations.ErrNotPerformed)
 		direct = must(parent.Direct(w.Context(), as[*conversation.Error](w, err).DirectID))(w)
 		must(direct.Ask(w.Context(), conversation.FromUser("It's me.")))(w)
-		if got := w.co.Conversation(direct.ID()).Received(); got[0].Author.Type != "human" {
+		if got := w.Company.Conversation(direct.ID()).Received(); got[0].Author.Type != "human" {
 			w.Errorf("received %+v", got)
 		}
 		w.ok(direct.Close(w.Context()))
@@ -355,7 +355,7 @@ func TestTheCompanyInvitesAndSpeaksFirst(t *testing.T) {
 }
 
 func TestClosingAParentClosesItsDirectConversation(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		parent, _, _ := w.ask("Hello")
 		direct := must(parent.StartDirect(w.Context(), conversation.FromUser("teapot")))(w)
 		w.ok(parent.Close(w.Context()))
@@ -373,9 +373,9 @@ func TestClosingAParentClosesItsDirectConversation(t *testing.T) {
 }
 
 func TestAConversationOfAnotherVersionIsRefusedClearly(t *testing.T) {
-	run(t, setup{company: poppytest.Options{Version: "0.4"}}, func(w *world) {
+	run(t, setup{company: poppytest.Options{Version: "0.4"}}, func(w *fixture) {
 		conv, _, _ := w.ask("Hello")
-		w.co.SetVersion("1.0")
+		w.Company.SetVersion("1.0")
 		time.Sleep(time.Minute)
 		_, err := conv.Send(w.Context(), conversation.FromAgent("teapot"))
 		if refused := as[*conversation.Error](w, err); refused.Code != conversation.CodeVersionMismatch || refused.ProtocolVersion != "0.4" {

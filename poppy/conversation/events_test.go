@@ -44,7 +44,7 @@ func heard(ctx context.Context, conv *conversation.Conversation, each func(conve
 	return texts, nil
 }
 
-func (w *world) hears(conv *conversation.Conversation, want ...string) {
+func (w *fixture) hears(conv *conversation.Conversation, want ...string) {
 	w.Helper()
 	if got := must(heard(w.Context(), conv, nil))(w); !slices.Equal(got, want) {
 		w.Errorf("heard %q, want %q", got, want)
@@ -52,8 +52,8 @@ func (w *world) hears(conv *conversation.Conversation, want ...string) {
 }
 
 // serve answers all reads with h, and returns a conversation to read.
-func (w *world) serve(h http.HandlerFunc) *conversation.Conversation {
-	w.co.Handle("GET "+w.co.ConversationURL()+"/c/events", h)
+func (w *fixture) serve(h http.HandlerFunc) *conversation.Conversation {
+	w.Company.Handle("GET "+w.Company.ConversationURL()+"/c/events", h)
 	return must(w.client.Restore(conversation.Saved{ID: "c"}))(w)
 }
 
@@ -89,7 +89,7 @@ func TestStreamsSurviveBeingCutAtAnyByte(t *testing.T) {
 		}}
 		var got []string
 		var err error
-		run(t, setup{chat: chat, company: poppytest.Options{HTTP1: rapid.Bool().Draw(rt, "http1")}}, func(w *world) {
+		run(t, setup{chat: chat, company: poppytest.Options{HTTP1: rapid.Bool().Draw(rt, "http1")}}, func(w *fixture) {
 			agenttest.SignIn(w, w.s)
 			conv, there, _ := w.ask("Hello")
 			for _, text := range texts {
@@ -97,7 +97,7 @@ func TestStreamsSurviveBeingCutAtAnyByte(t *testing.T) {
 			}
 			there.Close()
 			if kind := map[string]poppytest.FaultKind{"token": poppytest.ExpireToken, "session": poppytest.EndSession}[trouble]; kind != "" {
-				w.co.Inject(poppytest.Fault{Kind: kind, Skip: 2})
+				w.Company.Inject(poppytest.Fault{Kind: kind, Skip: 2})
 			}
 			got, err = heard(w.Context(), conv, nil)
 		})
@@ -114,7 +114,7 @@ func TestEveryCutOfAStreamResumesFromTheLastHandledEvent(t *testing.T) {
 		": ping\n\nid: e9\n\nevent: text-delta\ndata: {\"message_id\":\"m2\",\"text\":\"é\"}\n\nevent: new\ndata: ?\n\nid: e2\ndata: " + message(2) + "\n\n",
 		"id: e3\ndata: {\"id\":\"e3\",\"type\":\"state\",\"closed\":true}\n\n",
 	}
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		for cut := range len(strings.Join(frames, "")) {
 			var streams atomic.Int64
 			w.hears(w.serve(func(rw http.ResponseWriter, r *http.Request) {
@@ -134,7 +134,7 @@ func TestEveryCutOfAStreamResumesFromTheLastHandledEvent(t *testing.T) {
 
 func TestDeltasPrecedeTheirMessageAndAreDroppedAtACut(t *testing.T) {
 	for _, streams := range []bool{true, false} {
-		run(t, setup{chat: poppytest.ConversationOptions{Pace: time.Second, NoStreaming: !streams}}, func(w *world) {
+		run(t, setup{chat: poppytest.ConversationOptions{Pace: time.Second, NoStreaming: !streams}}, func(w *fixture) {
 			conv, there, _ := w.ask("Hello")
 			there.Say("a b")
 			there.Say("c d e")
@@ -165,10 +165,10 @@ func TestWorkingEndsOnlyAfterTheWholeReply(t *testing.T) {
 		v.Say("One.")
 		v.Say("Two.")
 	})
-	run(t, setup{chat: chat}, func(w *world) {
+	run(t, setup{chat: chat}, func(w *fixture) {
 		conv := must(w.client.Start(w.Context(), conversation.FromAgent("Hello")))(w)
 		// The reply ends before the stream opens, which then says so ahead of it.
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: 1, Duration: 2 * time.Second})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Skip: 1, Duration: 2 * time.Second})
 		messages := 0
 		for event, err := range conv.Events(w.Context()) {
 			w.ok(err)
@@ -186,19 +186,19 @@ func TestWorkingEndsOnlyAfterTheWholeReply(t *testing.T) {
 
 func TestAnIdleConversationOutlastsItsTokensAndSessionsCheaply(t *testing.T) {
 	for _, chat := range []poppytest.ConversationOptions{{}, {NoStreaming: true}, {NoStreaming: true, MaxWait: -1}} {
-		run(t, setup{chat: chat, company: poppytest.Options{Issuer: poppytest.IssuerOptions{TokenLifetime: 150 * time.Second}}}, func(w *world) {
+		run(t, setup{chat: chat, company: poppytest.Options{Issuer: poppytest.IssuerOptions{TokenLifetime: 150 * time.Second}}}, func(w *fixture) {
 			agenttest.SignIn(w, w.s)
 			conv, there, _ := w.ask("Hello")
 			sid := w.s.SID()
-			time.AfterFunc(3*time.Minute, w.co.EndSessions)
+			time.AfterFunc(3*time.Minute, w.Company.EndSessions)
 			for _, text := range []string{"1", "2"} {
 				there.Pause(3 * time.Minute)
 				there.Say(text)
 			}
 			there.Close()
 			w.hears(conv, "1", "2")
-			if most := map[bool]int{false: 25, true: 180}[chat.MaxWait < 0]; w.reads() > most || w.co.Stats().Refreshes == 0 || w.s.SID() == sid {
-				w.Errorf("%+v: %d reads and %d refreshes", chat, w.reads(), w.co.Stats().Refreshes)
+			if most := map[bool]int{false: 25, true: 180}[chat.MaxWait < 0]; w.reads() > most || w.Company.Stats().Refreshes == 0 || w.s.SID() == sid {
+				w.Errorf("%+v: %d reads and %d refreshes", chat, w.reads(), w.Company.Stats().Refreshes)
 			}
 		})
 	}
@@ -206,7 +206,7 @@ func TestAnIdleConversationOutlastsItsTokensAndSessionsCheaply(t *testing.T) {
 
 func TestAnExpiredCursorIsAGapAndRepeatsNothing(t *testing.T) {
 	for keep, want := range [][]string{{"gap"}, {"gap"}, {"gap", "2"}, {"gap", "1", "2"}, {"1", "2"}} {
-		run(t, setup{chat: poppytest.ConversationOptions{PageSize: 1}}, func(w *world) {
+		run(t, setup{chat: poppytest.ConversationOptions{PageSize: 1}}, func(w *fixture) {
 			conv, there, _ := w.ask("Hello")
 			there.Say("1")
 			there.Say("2")
@@ -219,7 +219,7 @@ func TestAnExpiredCursorIsAGapAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAReplayFromTheStartRepeatsNothingHoweverLong(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		var events []string
 		for n := range 302 {
 			events = append(events, message(n))
@@ -239,7 +239,7 @@ func TestAReplayFromTheStartRepeatsNothingHoweverLong(t *testing.T) {
 }
 
 func TestRepeatedUnknownAndUnreadableEvents(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv := w.serve(func(rw http.ResponseWriter, _ *http.Request) {
 			writePage(rw, false, true, message(1), message(2), message(1), `{"id":"x","type":"new","message":7}`,
 				`{"id":"y","type":"message","message":{"text":"a","text":"b"}}`,
@@ -263,7 +263,7 @@ func TestRepeatedUnknownAndUnreadableEvents(t *testing.T) {
 func TestAnEventOverItsLimitIsAnErrorAtOnce(t *testing.T) {
 	for _, streams := range []bool{true, false} {
 		small := func(c *poppy.Config) { c.Limits.EventBytes = 1 << 10 }
-		run(t, setup{chat: poppytest.ConversationOptions{NoStreaming: !streams}, config: small}, func(w *world) {
+		run(t, setup{chat: poppytest.ConversationOptions{NoStreaming: !streams}, config: small}, func(w *fixture) {
 			conv, there, _ := w.ask("Hello")
 			there.Pause(time.Second)
 			there.Send(poppytest.Message{Text: "fits", Data: map[string]any{"a": strings.Repeat("x", 600)}})
@@ -283,7 +283,7 @@ func TestAReplyOverItsLimitComesInParts(t *testing.T) {
 		}
 	})
 	chat.PageSize = 2
-	run(t, setup{chat: chat, config: func(c *poppy.Config) { c.Limits.ResponseBytes = 6 << 10 }}, func(w *world) {
+	run(t, setup{chat: chat, config: func(c *poppy.Config) { c.Limits.ResponseBytes = 6 << 10 }}, func(w *fixture) {
 		conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
 		w.fails(err, poppy.ErrTooLarge)
 		if n := len(reply.Messages) + len(must(conv.Reply(w.Context()))(w).Messages); n != 10 {
@@ -320,13 +320,13 @@ func TestReadsThatGetNowhereEndInAClearError(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, setup{}, func(w *world) {
+			run(t, setup{}, func(w *fixture) {
 				ctx, cancel := context.WithTimeout(w.Context(), 10*time.Minute)
 				defer cancel()
 				began := time.Now()
 				got, err := heard(ctx, w.serve(h), nil)
 				w.fails(err, conversation.ErrStalled)
-				if w.reads() > 30 || time.Since(began) < time.Second || len(got) > 2 || !strings.Contains(err.Error(), w.co.Domain()) {
+				if w.reads() > 30 || time.Since(began) < time.Second || len(got) > 2 || !strings.Contains(err.Error(), w.Company.Domain()) {
 					w.Errorf("%d reads in %v, heard %q: %v", w.reads(), time.Since(began), got, err)
 				}
 			})
@@ -339,7 +339,7 @@ func writeCircle(w http.ResponseWriter, n int) {
 }
 
 func TestStreamsThatBringNothingGiveWayToPolling(t *testing.T) {
-	run(t, setup{chat: poppytest.ConversationOptions{CutStream: func() int { return 0 }}}, func(w *world) {
+	run(t, setup{chat: poppytest.ConversationOptions{CutStream: func() int { return 0 }}}, func(w *fixture) {
 		conv, there, _ := w.ask("Hello")
 		there.Pause(time.Minute)
 		there.Say("1")
@@ -385,7 +385,7 @@ func TestLeavingTheLoopEndsEveryGoroutine(t *testing.T) {
 }
 
 func TestOnlyOneCallReadsAtATime(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, there, _ := w.ask("Hello")
 		done := make(chan struct{})
 		go func() {

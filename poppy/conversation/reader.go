@@ -35,13 +35,13 @@ var (
 	errNoProgress = errors.New("it keeps saying that there are more events, and sends no new one")
 )
 
-// A setback is a failure of a read that another read may not meet.
-type setback struct {
+// A readFailure is a failure of a read that another read may not meet.
+type readFailure struct {
 	error
 	retryAfter time.Duration
 }
 
-func (s *setback) Unwrap() error { return s.error }
+func (s *readFailure) Unwrap() error { return s.error }
 
 // A reader hands a conversation's events to yield, each once and in order. It
 // serves one call, on one goroutine.
@@ -106,7 +106,7 @@ func (r *reader) pollUntil(ctx context.Context, done func() bool) error {
 // follow reads until the conversation has closed. It streams where it can, and
 // polls to learn the state, which a stream does not tell on opening.
 func (r *reader) follow(ctx context.Context) error {
-	streaming, barren := !r.client.opts.NoStreaming, 0
+	streaming, emptyStreams := !r.client.opts.NoStreaming, 0
 	for end := streamUnsure; !r.caughtUp || !r.closed; {
 		wantStream := streaming && !r.seeking && (r.caughtUp || end == streamUseful)
 		var err error
@@ -115,13 +115,13 @@ func (r *reader) follow(ctx context.Context) error {
 		}
 		switch end {
 		case streamUseful:
-			barren = 0
-		case streamBarren:
-			if barren++; barren == maxBarrenStreams {
+			emptyStreams = 0
+		case streamEmpty:
+			if emptyStreams++; emptyStreams == maxEmptyStreams {
 				streaming = false
 				hook.Of(r.client.session).Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
 			}
-			if err := clock.Pause(ctx, clock.Backoff(barren-1, 100*time.Millisecond, time.Second)); err != nil {
+			if err := clock.Pause(ctx, clock.Backoff(emptyStreams-1, 100*time.Millisecond, time.Second)); err != nil {
 				return err
 			}
 		}
@@ -139,9 +139,9 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	if refused, ok := errors.AsType[*Error](err); ok && refused.cursorExpired() && r.from != "" {
 		// Only the events can tell whether it has dropped ours, or merely the cursor.
 		r.from, r.seeking, r.passed = "", r.place.at() != "", idWindow{}
-		err = &setback{error: refused}
+		err = &readFailure{error: refused}
 	}
-	set, ok := errors.AsType[*setback](err)
+	set, ok := errors.AsType[*readFailure](err)
 	switch {
 	case errors.Is(err, errStopped), err == nil:
 		return end, err
@@ -191,25 +191,25 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 	if sse.IsStream(resp) {
 		end, err := r.stream(ctx, resp.Body, cancel)
 		if err == nil && !wantStream && end != streamUseful {
-			err = &setback{error: errors.New("it answers with a stream that brings nothing")}
+			err = &readFailure{error: errors.New("it answers with a stream that brings nothing")}
 		}
 		return end, err
 	}
 
 	silence := time.AfterFunc(r.client.opts.IdleTimeout, cancel)
-	body, err := bounded.ReadAll(lively{resp.Body, silence, r.client.opts.IdleTimeout}, r.client.session.Limits().ResponseBytes, "a page of events (Limits.ResponseBytes)")
+	body, err := bounded.ReadAll(idleResetReader{resp.Body, silence, r.client.opts.IdleTimeout}, r.client.session.Limits().ResponseBytes, "a page of events (Limits.ResponseBytes)")
 	silence.Stop()
 	switch {
 	case errors.Is(err, bounded.ErrTooLarge):
 		return streamUnsure, err
 	case call.Err() != nil:
-		return streamUnsure, &setback{error: fmt.Errorf("its answer was silent for %v", r.client.opts.IdleTimeout)}
+		return streamUnsure, &readFailure{error: fmt.Errorf("its answer was silent for %v", r.client.opts.IdleTimeout)}
 	case err != nil:
-		return streamUnsure, &setback{error: err}
+		return streamUnsure, &readFailure{error: err}
 	}
 	p, err := decodePage(body)
 	if err != nil {
-		return streamUnsure, &setback{error: fmt.Errorf("its answer could not be read: %w", err)}
+		return streamUnsure, &readFailure{error: fmt.Errorf("its answer could not be read: %w", err)}
 	}
 	before := r.fresh
 	if err := r.takePage(ctx, p); err != nil || !r.caughtUp {
@@ -219,14 +219,14 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 	return streamUnsure, nil
 }
 
-// A lively reader puts a timer off for as long as bytes keep coming.
-type lively struct {
+// An idleResetReader reader puts a timer off for as long as bytes keep coming.
+type idleResetReader struct {
 	io.Reader
 	timer *time.Timer
 	by    time.Duration
 }
 
-func (l lively) Read(p []byte) (int, error) {
+func (l idleResetReader) Read(p []byte) (int, error) {
 	l.timer.Reset(l.by)
 	return l.Reader.Read(p)
 }
@@ -268,7 +268,7 @@ func (r *reader) get(ctx context.Context, wait time.Duration, wantStream bool) (
 	}
 	// A failed read says nothing about any message, so it keeps no mark.
 	if err = outcome.Cause(err); passing(err) {
-		return nil, &setback{err, retryAfter}
+		return nil, &readFailure{err, retryAfter}
 	}
 	return nil, err
 }
@@ -302,7 +302,7 @@ func (r *reader) takePage(ctx context.Context, p *page) error {
 	}
 	switch {
 	case stuck:
-		return &setback{error: errNoProgress}
+		return &readFailure{error: errNoProgress}
 	case p.HasMore:
 		return nil // Its state can be ahead of its events (§8.5).
 	case r.seeking:

@@ -123,8 +123,8 @@ func (c *Conversation) exclusively(ctx context.Context, await bool) (*Reply, err
 	return c.gather(ctx, await)
 }
 
-// A gathering is one call's work on a reply.
-type gathering struct {
+// A replyCollector is one call's work on a reply.
+type replyCollector struct {
 	*reader
 	reply *Reply
 	// seen counts the messages whose terms have been dealt with.
@@ -136,7 +136,7 @@ type gathering struct {
 }
 
 func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
-	g := &gathering{reply: &Reply{Messages: []*Message{}}, decided: map[string]bool{}, met: map[string]bool{}}
+	g := &replyCollector{reply: &Reply{Messages: []*Message{}}, decided: map[string]bool{}, met: map[string]bool{}}
 	g.reader = c.reader(c.place, func(e Event) bool {
 		g.reply.add(e)
 		return true
@@ -185,7 +185,7 @@ func (r *reader) finish(ctx context.Context) error {
 }
 
 // meetNeed reports whether it has met a need for the account.
-func (g *gathering) meetNeed(ctx context.Context, act bool) bool {
+func (g *replyCollector) meetNeed(ctx context.Context, act bool) bool {
 	need := g.reply.Authorization
 	if need == nil || g.met[need.EventID] || g.closed {
 		return false

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAResumedConversationHasOnlyTheNewMessages(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		stale, there, _ := w.ask("Hello")
 		kept := must(json.Marshal(stale.Saved()))(w)
 		for _, text := range []string{"1", "2"} {
@@ -35,7 +35,7 @@ func TestAResumedConversationHasOnlyTheNewMessages(t *testing.T) {
 }
 
 func TestBreakingOutKeepsThePlaceAfterTheEventInHand(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, there, _ := w.ask("Hello")
 		there.Say("1")
 		there.Say("2")
@@ -48,7 +48,7 @@ func TestBreakingOutKeepsThePlaceAfterTheEventInHand(t *testing.T) {
 }
 
 func TestThePlaceIsStoredWithinASecondButNotForEveryEvent(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv, there, _ := w.ask("Hello")
 		for n := range 200 {
 			there.Pause(10 * time.Millisecond)
@@ -71,17 +71,17 @@ func TestThePlaceIsStoredWithinASecondButNotForEveryEvent(t *testing.T) {
 }
 
 func TestOpenConversationsAreListedForAUserAndForASession(t *testing.T) {
-	run(t, setup{}, func(w *world) {
-		other := poppytest.Start(w, &poppytest.Options{Domain: "tea.example", Network: w.co.Network()})
+	run(t, setup{}, func(w *fixture) {
+		other := poppytest.Start(w, &poppytest.Options{Domain: "tea.example", Network: w.Company.Network()})
 		start := func(user *poppy.User, co *poppytest.Company, opts *poppy.SessionOptions) *conversation.Conversation {
 			time.Sleep(time.Second)
 			return must(must(conversation.New(agenttest.Open(w, user, co, opts), nil))(w).Start(w.Context(), conversation.FromAgent("secret plans")))(w)
 		}
-		other.AddAgent(agenttest.ClientID, agenttest.New(w, w.co).Handler())
-		here := start(w.user, w.co, nil)
-		w.ok(start(w.user, w.co, nil).Close(w.Context()))
-		start(w.user, w.co, &poppy.SessionOptions{Account: "work"})
-		start(w.user, w.co, &poppy.SessionOptions{Anonymous: true})
+		other.AddAgent(agenttest.ClientID, agenttest.New(w, w.Company).Handler())
+		here := start(w.user, w.Company, nil)
+		w.ok(start(w.user, w.Company, nil).Close(w.Context()))
+		start(w.user, w.Company, &poppy.SessionOptions{Account: "work"})
+		start(w.user, w.Company, &poppy.SessionOptions{Anonymous: true})
 		start(w.user, other, nil)
 
 		var got []string
@@ -110,7 +110,7 @@ func TestRecordsExpire(t *testing.T) {
 		anonymous, closed bool
 		kept              time.Duration
 	}{{false, false, 30 * day}, {false, true, 7 * day}, {true, false, day}} {
-		run(t, setup{session: poppy.SessionOptions{Anonymous: c.anonymous}}, func(w *world) {
+		run(t, setup{session: poppy.SessionOptions{Anonymous: c.anonymous}}, func(w *fixture) {
 			conv, _, _ := w.ask("Hello")
 			if c.closed {
 				w.ok(conv.Close(w.Context()))

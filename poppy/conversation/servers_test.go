@@ -28,9 +28,9 @@ func TestAnEndpointCanHaveATrailingSlashOrAQuery(t *testing.T) {
 		edit := func(document map[string]any) {
 			document["agent"] = map[string]any{"protocols": []any{map[string]any{"type": "poppy", "description": "Help", "endpoint": "https://chat.shop.example" + path}}}
 		}
-		run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *world) {
+		run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *fixture) {
 			var got []string
-			w.co.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.Company.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 				switch got = append(got, r.Method+" "+r.RequestURI); len(got) {
 				case 1:
 					rw.WriteHeader(http.StatusCreated)
@@ -50,7 +50,7 @@ func TestAnEndpointCanHaveATrailingSlashOrAQuery(t *testing.T) {
 }
 
 func TestAMemberOfAnotherTypeOfEventIsIgnored(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		conv := w.serve(func(rw http.ResponseWriter, _ *http.Request) {
 			writePage(rw, false, true,
 				`{"id":"a","type":"authorization","error":"insufficient_scope","scope":"orders:read","message":"Please sign in."}`,
@@ -70,7 +70,7 @@ func TestAStreamWithCRLFCommentsAndSeveralDataLinesCanEndAtAnyByte(t *testing.T)
 		return fmt.Sprintf(": alive\r\nretry: 50\r\ndata:%s\r\nid:e%d\r\n\r\n", strings.ReplaceAll(message(n), `,"`, ",\r\n: amid\r\ndata:  \""), n)
 	}
 	whole := "\xef\xbb\xbf: hello\r\n\r\nevent: working\r\ndata: { \"working\" : true }\r\n\r\nevent: typing\r\ndata: ...\r\n\r\ndata:  \r\n\r\n" + frame(1) + frame(2)
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		var cut int
 		var streamed bool
 		w.serve(func(rw http.ResponseWriter, r *http.Request) {
@@ -97,7 +97,7 @@ func TestAStreamWithCRLFCommentsAndSeveralDataLinesCanEndAtAnyByte(t *testing.T)
 }
 
 func TestAnEventWithoutAnIDIsAnErrorAndNoEndlessReconnect(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		var streamed bool
 		conv := w.serve(func(rw http.ResponseWriter, r *http.Request) {
 			switch {
@@ -117,7 +117,7 @@ func TestAnEventWithoutAnIDIsAnErrorAndNoEndlessReconnect(t *testing.T) {
 }
 
 func TestARefusalThatRepeatsTheTokenIsQuotedWithoutIt(t *testing.T) {
-	run(t, setup{}, func(w *world) {
+	run(t, setup{}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		var token string
 		conv := w.serve(func(rw http.ResponseWriter, r *http.Request) {
@@ -138,8 +138,8 @@ func TestTwoAgentsOfACompanyCanChooseOneID(t *testing.T) {
 			map[string]any{"type": "poppy", "description": "Help", "endpoint": "https://chat.shop.example/help"},
 		}}
 	}
-	run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *world) {
-		w.co.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *fixture) {
+		w.Company.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
 			case "/sales/1/events":
 				writePage(rw, false, true, message(1), message(2))
@@ -159,8 +159,8 @@ func TestTwoAgentsOfACompanyCanChooseOneID(t *testing.T) {
 }
 
 func TestAMessageThatIsRedirectedWasNotAccepted(t *testing.T) {
-	run(t, setup{}, func(w *world) {
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Method: http.MethodPost})
+	run(t, setup{}, func(w *fixture) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Method: http.MethodPost})
 		_, err := w.client.Start(w.Context(), conversation.FromAgent("Hello"))
 		w.fails(err, operations.ErrNotPerformed)
 	})

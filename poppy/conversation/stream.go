@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxBarrenStreams in a row show that streaming does not work here, as behind
+	// maxEmptyStreams in a row show that streaming does not work here, as behind
 	// a proxy that buffers or cuts it.
-	maxBarrenStreams = 3
+	maxEmptyStreams = 3
 	// A stream opens with a working event (§8.6), so it cannot be silent for long.
 	openingTimeout = 10 * time.Second
 	// shortestHealthy is how long a stream with no new event has to last to count.
@@ -32,8 +32,8 @@ const (
 	streamUnsure streamEnd = iota
 	// streamUseful brought new events, and is opened again at once.
 	streamUseful
-	// streamBarren was silent, or ended at once.
-	streamBarren
+	// streamEmpty was silent, or ended at once.
+	streamEmpty
 )
 
 // previews has the messages that deltas were yielded for: true while more can follow.
@@ -78,7 +78,7 @@ func (r *reader) stream(ctx context.Context, body io.Reader, hangUp func()) (str
 	case r.fresh > before:
 		return streamUseful, err
 	case !heard || time.Since(opened) < shortestHealthy:
-		return streamBarren, err
+		return streamEmpty, err
 	}
 	return streamUnsure, err
 }
@@ -140,7 +140,7 @@ func (r *reader) takeFrame(ctx context.Context, f sse.Event) (poll bool, err err
 	}
 	event, err := r.take(ctx, f.Data)
 	if r.repeats > remembered {
-		return false, &setback{error: errors.New("its stream keeps repeating events")}
+		return false, &readFailure{error: errors.New("its stream keeps repeating events")}
 	}
 	switch e := event.(type) {
 	case *Authorization:

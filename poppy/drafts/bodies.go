@@ -27,15 +27,15 @@ func answer(status int, body any) *http.Response {
 	return restate(&http.Response{Header: http.Header{}}, status, encode(body))
 }
 
-// A deferred body is translated whole, on the first read.
-type deferred struct {
+// A translatedBody body is translated whole, on the first read.
+type translatedBody struct {
 	source io.ReadCloser
 	change func([]byte) []byte
 	limit  int64
 	out    io.Reader
 }
 
-func (d *deferred) Read(p []byte) (int, error) {
+func (d *translatedBody) Read(p []byte) (int, error) {
 	if d.out == nil {
 		if data, err := bounded.ReadAll(d.source, d.limit, "the answer (Limits.ResponseBytes)"); err != nil {
 			d.out = bounded.Broken(nil, err)
@@ -46,7 +46,7 @@ func (d *deferred) Read(p []byte) (int, error) {
 	return d.out.Read(p)
 }
 
-func (d *deferred) Close() error { return d.source.Close() }
+func (d *translatedBody) Close() error { return d.source.Close() }
 
 // A stream translates server-sent events as they come.
 type stream struct {

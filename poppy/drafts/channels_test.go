@@ -20,17 +20,17 @@ import (
 )
 
 func TestStandingPermissionsApplyOnlyWhereTheVersionLetsThem(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
-		w.co.HandleAPI(poppytest.Route{
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
+		w.Company.HandleAPI(poppytest.Route{
 			Method: http.MethodPost, Path: "/gifts", Handler: func(http.ResponseWriter, *http.Request) {},
 			Terms: func(*http.Request) (poppytest.Terms, error) {
 				return poppytest.Terms{Values: map[string]any{"gift": "tea"}, UserApprovalRequired: true}, nil
 			},
 		})
 		agenttest.SignIn(w, w.s)
-		for _, action := range []string{"POST " + w.co.APIURL("/orders/*/cancel"), "POST " + w.co.APIURL("/gifts"), "cancelOrder", "conversation", "POST " + w.co.APIURL("/subscriptions")} {
-			_, err := w.s.User().Permit(w.ctx, poppy.Permission{Instruction: "Go ahead", Company: w.co.Domain(), Action: action, Check: "any", ExpiresAt: time.Now().Add(time.Hour)})
-			w.must(err)
+		for _, action := range []string{"POST " + w.Company.APIURL("/orders/*/cancel"), "POST " + w.Company.APIURL("/gifts"), "cancelOrder", "conversation", "POST " + w.Company.APIURL("/subscriptions")} {
+			_, err := w.s.User().Permit(w.ctx, poppy.Permission{Instruction: "Go ahead", Company: w.Company.Domain(), Action: action, Check: "any", ExpiresAt: time.Now().Add(time.Hour)})
+			w.Must(err)
 		}
 		w.terms(second(w.post(w.s, "/gifts", "{}")))
 		if w.version == "0.3" {
@@ -39,38 +39,38 @@ func TestStandingPermissionsApplyOnlyWhereTheVersionLetsThem(t *testing.T) {
 			}
 			return
 		}
-		w.must(second(w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)))
-		w.must(waysToCancel["mcp"](w, "1001"))
-		if approvals := w.co.Approvals(); len(approvals) != 2 || approvals[0].Approver != "agent" {
+		w.Must(second(w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)))
+		w.Must(waysToCancel["mcp"](w, "1001"))
+		if approvals := w.Company.Approvals(); len(approvals) != 2 || approvals[0].Approver != "agent" {
 			w.Errorf("the Company got %+v", approvals)
 		}
 	})
 }
 
 func TestAProposalIsConfirmedAndTrackedAndItsRequestNeverResent(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		terms := w.terms(waysToCancel["api"](w, "1001"))
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Performing, Duration: time.Hour})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Performing, Duration: time.Hour})
 		if _, err := w.s.User().Approve(w.ctx, terms.ID, nil); !errors.Is(err, operations.ErrOutcomeUnknown) {
 			w.Fatalf("while it is in progress: %v", err)
 		}
 		time.Sleep(time.Hour - 5*time.Second)
 		result, err := w.instance().User("alice").Settle(w.ctx, terms.ID)
-		w.must(err)
-		sent, polls := len(w.co.RequestsTo("", "*/1001/cancel")), len(w.co.RequestsTo(http.MethodGet, "/operations/*"))
-		if terms.Revision != "1" || !strings.Contains(string(result.Response.Body), `"succeeded"`) || sent != 1 || polls != 1 || w.co.TimesPerformed("cancelOrder") != 1 {
+		w.Must(err)
+		sent, polls := len(w.Company.RequestsTo("", "*/1001/cancel")), len(w.Company.RequestsTo(http.MethodGet, "/operations/*"))
+		if terms.Revision != "1" || !strings.Contains(string(result.Response.Body), `"succeeded"`) || sent != 1 || polls != 1 || w.Company.TimesPerformed("cancelOrder") != 1 {
 			w.Errorf("%d requests and %d polls came to %s", sent, polls, result.Response.Body)
 		}
 	})
 }
 
 func TestWhatWasProposedSignedOutIsApprovedAfterASignIn(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 		terms := w.terms(second(w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)))
 		agenttest.SignIn(w, w.s)
 		_, err := w.s.User().Approve(w.ctx, terms.ID, nil)
-		if w.must(err); w.co.TimesPerformed("subscribe") != 1 {
+		if w.Must(err); w.Company.TimesPerformed("subscribe") != 1 {
 			w.Error("it was not performed")
 		}
 	})
@@ -78,9 +78,9 @@ func TestWhatWasProposedSignedOutIsApprovedAfterASignIn(t *testing.T) {
 
 func TestNoProposalPassesForSuccess(t *testing.T) {
 	const op = `"operation_id":"op_1","summary":"Pay.","expires_at":"2100-01-01T00:00:00Z"`
-	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *fixture) {
 		var body string
-		w.co.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
+		w.Company.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
 			rw.WriteHeader(http.StatusAccepted)
 			_, _ = io.WriteString(rw, body)
 		}})
@@ -111,13 +111,13 @@ func TestNoProposalPassesForSuccess(t *testing.T) {
 
 func TestAConversationIsStreamedHandedOffAndClosed(t *testing.T) {
 	opts := poppytest.Options{Conversations: poppytest.ConversationOptions{Pace: time.Second, HandoffDelay: time.Minute}}
-	inVersions(t, everyDraft, opts, func(w *world) {
+	inVersions(t, everyDraft, opts, func(w *fixture) {
 		chat, err := w.chat().Start(w.ctx, conversation.FromAgent("What about returns?"))
-		w.must(err)
+		w.Must(err)
 		var deltas, said string
 		var pending, links bool
 		for event, err := range chat.Events(w.ctx) {
-			w.must(err)
+			w.Must(err)
 			switch e := event.(type) {
 			case *conversation.Delta:
 				deltas += e.Text
@@ -125,10 +125,10 @@ func TestAConversationIsStreamedHandedOffAndClosed(t *testing.T) {
 				pending = pending || e.HandoffPending
 			case *conversation.Message:
 				if e.Author.Type == conversation.Human {
-					w.must(chat.Close(w.ctx))
+					w.Must(chat.Close(w.ctx))
 				} else if e.Role == conversation.RoleCompany {
 					said, links = e.Text, len(e.Links) > 0
-					w.must(chat.Handoff(w.ctx))
+					w.Must(chat.Handoff(w.ctx))
 					if err := chat.CancelHandoff(w.ctx); !errors.Is(err, errors.ErrUnsupported) || !errors.Is(err, operations.ErrNotPerformed) {
 						w.Error(err)
 					}
@@ -142,23 +142,23 @@ func TestAConversationIsStreamedHandedOffAndClosed(t *testing.T) {
 }
 
 func TestAMessageIsSaidOnceAndASignInIsAskedFor(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/conversations"})
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/conversations"})
 		message := conversation.Outgoing{Author: conversation.AI, Text: "Which orders are there?", ID: "msg_0123456789abcdef"}
 		chat, _, err := w.chat().Ask(w.ctx, message)
-		if !is[*poppy.SignInRequiredError](err) || len(w.co.Conversations()) != 1 || w.co.Stats().Faults != 1 {
+		if !is[*poppy.SignInRequiredError](err) || len(w.Company.Conversations()) != 1 || w.Company.Stats().Faults != 1 {
 			w.Fatal(err)
 		}
 		message.Text = "Something else."
 		_, err = chat.Send(w.ctx, message)
-		if refused, ok := errors.AsType[*conversation.Error](err); !ok || refused.Code != conversation.CodeRequestIDConflict || len(w.co.TakeViolations()) != 1 {
+		if refused, ok := errors.AsType[*conversation.Error](err); !ok || refused.Code != conversation.CodeRequestIDConflict || len(w.Company.TakeViolations()) != 1 {
 			w.Error(err)
 		}
 	})
 }
 
 func TestTasksComeFromWhatEachDraftLists(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 		client, err := tasks.New(w.s, nil)
 		if w.version == "0.1" {
 			if !errors.Is(err, tasks.ErrNotOffered) {
@@ -166,31 +166,31 @@ func TestTasksComeFromWhatEachDraftLists(t *testing.T) {
 			}
 			return
 		}
-		w.must(err)
+		w.Must(err)
 		_, err = client.Report(w.ctx, tasks.Report{Task: "Pause a subscription", Description: "Nothing offers it."})
-		if w.must(err); len(w.co.Feedback()) != 1 {
+		if w.Must(err); len(w.Company.Feedback()) != 1 {
 			w.Error("no report arrived")
 		}
 		coverage, err := client.Coverage(w.ctx)
-		if w.must(err); (len(coverage.Excluded) == 2) != (w.version == "0.3") || len(coverage.Skipped) > 0 {
+		if w.Must(err); (len(coverage.Excluded) == 2) != (w.version == "0.3") || len(coverage.Skipped) > 0 {
 			w.Errorf("the coverage is %+v", coverage)
 		}
 		if w.version == "0.3" {
 			_, err = client.OpenSkill(w.ctx, "choose-a-kettle")
-			w.must(err)
+			w.Must(err)
 		}
 	})
 }
 
 func TestABrowserJoinsAndIsSignedInWithNoScopeOfItsOwn(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
-		w.must(second(w.post(w.s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)))
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
+		w.Must(second(w.post(w.s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)))
 		visit, err := web.Browse(w.ctx, w.s, nil)
-		w.must(err)
-		defer func() { w.must(visit.Close()) }()
+		w.Must(err)
+		defer func() { w.Must(visit.Close()) }()
 		shows := func(path, text string) bool {
 			page, err := visit.Open(w.ctx, path)
-			w.must(err)
+			w.Must(err)
 			return strings.Contains(strings.ToLower(page.Text), text)
 		}
 		if !shows("/cart", "steel") || shows("/orders", "1001") {
@@ -211,23 +211,23 @@ func TestABrowserJoinsAndIsSignedInWithNoScopeOfItsOwn(t *testing.T) {
 		if errors.Is(err, web.ErrJoinFailed) == (w.version == "0.3") {
 			w.Errorf("a signed-out browser gave %v", err)
 		}
-		if w.must(w.s.SignOut(w.ctx)); shows("/orders", "1001") {
+		if w.Must(w.s.SignOut(w.ctx)); shows("/orders", "1001") {
 			w.Error("the browser is still signed in")
 		}
 	})
 }
 
 func TestAProposalIsReadWhateverEncodingTheCallerAccepts(t *testing.T) {
-	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
-		w.co.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *fixture) {
+		w.Company.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
 			rw.Header().Set("Content-Encoding", "gzip")
 			rw.WriteHeader(http.StatusAccepted)
 			packed := gzip.NewWriter(rw)
 			_, _ = io.WriteString(packed, `{"operation":{"operation_id":"op_1","summary":"Pay.","expires_at":"2100-01-01T00:00:00Z","revision":1,"state":"proposed"}}`)
 			_ = packed.Close()
 		}})
-		req, err := http.NewRequestWithContext(w.ctx, http.MethodPost, w.co.APIURL("/pay"), nil)
-		w.must(err)
+		req, err := http.NewRequestWithContext(w.ctx, http.MethodPost, w.Company.APIURL("/pay"), nil)
+		w.Must(err)
 		req.Header.Set("Accept-Encoding", "gzip")
 		resp, err := w.s.Client().Do(req)
 		if err == nil {
@@ -238,11 +238,11 @@ func TestAProposalIsReadWhateverEncodingTheCallerAccepts(t *testing.T) {
 }
 
 func TestTheResultOfAConfirmedOperationIsPartOfTheReply(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		w.s = w.open(w.agent, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
 		agenttest.SignIn(w, w.s)
 		_, reply, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order 1001."))
-		if w.must(err); strings.Count(reply.Text(), "Done: ") != 1 {
+		if w.Must(err); strings.Count(reply.Text(), "Done: ") != 1 {
 			w.Errorf("the reply is %q", reply.Text())
 		}
 	})
@@ -250,15 +250,15 @@ func TestTheResultOfAConfirmedOperationIsPartOfTheReply(t *testing.T) {
 
 func TestABrowserJoinsAfterItsSessionHasEnded(t *testing.T) {
 	for _, signedIn := range []bool{false, true} {
-		inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+		inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 			if w.get(w.s, "/cart"); signedIn {
 				agenttest.SignIn(w, w.s)
 			}
-			w.co.EndSessions()
+			w.Company.EndSessions()
 			visit, err := web.Browse(w.ctx, w.s, nil)
-			w.must(err)
+			w.Must(err)
 			page, err := visit.Open(w.ctx, "/orders")
-			if w.must(errors.Join(err, visit.Close())); strings.Contains(page.Text, "1001") != signedIn {
+			if w.Must(errors.Join(err, visit.Close())); strings.Contains(page.Text, "1001") != signedIn {
 				w.Errorf("the page says %q", page.Text)
 			}
 		})

@@ -36,23 +36,23 @@ func (e *DowngradeError) As(target any) bool { return problem.Downgraded.Note(ta
 // Is matches [discovery.ErrUnsupportedVersion].
 func (*DowngradeError) Is(target error) bool { return target == discovery.ErrUnsupportedVersion }
 
-// A history keeps the newest version of each Company, for all Users and instances.
-type history struct {
+// A versionHistory keeps the newest version of each Company, for all Users and instances.
+type versionHistory struct {
 	allow func(context.Context, DowngradeError) bool
 	// noted spares the store for versions that are never refused.
 	noted cache.Shared[[2]string, struct{}]
 }
 
-type sighting struct {
+type seenVersion struct {
 	Version string `json:"version"`
 }
 
-func (*history) HasSessionTokens(company *discovery.Company) bool {
+func (*versionHistory) HasSessionTokens(company *discovery.Company) bool {
 	o, ok := company.Dialect.(*offer)
 	return ok && o.sessionTokens
 }
 
-func (h *history) Vet(ctx context.Context, shared vault.Path, company *discovery.Company) error {
+func (h *versionHistory) Vet(ctx context.Context, shared vault.Path, company *discovery.Company) error {
 	if !h.HasSessionTokens(company) {
 		_, err := h.noted.Get(ctx, [2]string{company.Domain, company.Version}, func(ctx context.Context, _ *cache.Entry[struct{}]) (cache.Entry[struct{}], error) {
 			_, err := newestSeen(ctx, shared, company)
@@ -74,11 +74,11 @@ func (h *history) Vet(ctx context.Context, shared vault.Path, company *discovery
 // newestSeen notes the Company's version, and returns its newest ever. 0.1 takes
 // a domain with and without www for one, so both share a record.
 func newestSeen(ctx context.Context, shared vault.Path, company *discovery.Company) (string, error) {
-	newest, err := vault.Update(ctx, shared.Kind("version").Named(withoutWWW(company.Domain)), func(s *sighting) (*sighting, time.Time, error) {
+	newest, err := vault.Update(ctx, shared.Kind("version").Named(withoutWWW(company.Domain)), func(s *seenVersion) (*seenVersion, time.Time, error) {
 		if s != nil && discovery.CompareVersions(s.Version, company.Version) >= 0 {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
-		return &sighting{company.Version}, time.Time{}, nil
+		return &seenVersion{company.Version}, time.Time{}, nil
 	})
 	if err != nil {
 		return "", err

@@ -12,8 +12,8 @@ import (
 )
 
 func TestProposal_UnreadableEncodingIsNoSuccess(t *testing.T) {
-	inVersions(t, []string{"0.1", "0.2"}, poppytest.Options{}, func(w *world) {
-		w.co.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
+	inVersions(t, []string{"0.1", "0.2"}, poppytest.Options{}, func(w *fixture) {
+		w.Company.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/pay", Handler: func(rw http.ResponseWriter, _ *http.Request) {
 			rw.Header().Set("Content-Type", "application/json")
 			rw.WriteHeader(http.StatusAccepted)
 			unmarkedUTF16 := strings.ReplaceAll(`{"operation":{"operation_id":"o","revision":1,"state":"proposed"}}`, "", "\x00")[1:]

@@ -27,23 +27,23 @@ var (
 	orderScopes  = signin.Request{Scopes: []string{"orders:read", "orders:write"}}
 )
 
-// A world is a Company, and Alice's Session there, in fake time.
-type world struct {
+// A fixture is a Company, and Alice's Session there, in fake time.
+type fixture struct {
 	*testing.T
 	ctx     context.Context
 	version string
-	co      *poppytest.Company
-	store   store.Store
+	Company *poppytest.Company
+	Store   store.Store
 	agent   *poppy.Agent
 	s       *poppy.Session
 }
 
-func inVersions(t *testing.T, versions []string, opts poppytest.Options, test func(*world)) {
+func inVersions(t *testing.T, versions []string, opts poppytest.Options, test func(*fixture)) {
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				opts.Version, opts.InMemory = version, true
-				w := &world{T: t, ctx: t.Context(), version: version, co: poppytest.Start(t, &opts), store: store.NewMemory()}
+				w := &fixture{T: t, ctx: t.Context(), version: version, Company: poppytest.Start(t, &opts), Store: store.NewMemory()}
 				w.agent = w.instance()
 				w.s = w.open(w.agent, nil)
 				test(w)
@@ -53,9 +53,9 @@ func inVersions(t *testing.T, versions []string, opts poppytest.Options, test fu
 }
 
 // instance starts another instance of the agent.
-func (w *world) instance(edits ...func(*poppy.Config)) *poppy.Agent {
-	return agenttest.New(w, w.co, append([]func(*poppy.Config){func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
+func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.Agent {
+	return agenttest.New(w, w.Company, append([]func(*poppy.Config){func(c *poppy.Config) {
+		c.Store, c.Plugins = w.Store, []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
 		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
 		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 			return poppy.CheckResult{Covered: true}, nil
@@ -63,35 +63,35 @@ func (w *world) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 	}}, edits...)...)
 }
 
-func (w *world) open(agent *poppy.Agent, opts *poppy.SessionOptions) *poppy.Session {
+func (w *fixture) open(agent *poppy.Agent, opts *poppy.SessionOptions) *poppy.Session {
 	w.Helper()
-	return agenttest.Open(w, agent.User("alice"), w.co, opts)
+	return agenttest.Open(w, agent.User("alice"), w.Company, opts)
 }
 
-func (w *world) must(err error) {
+func (w *fixture) Must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) get(s *poppy.Session, path string) string {
+func (w *fixture) get(s *poppy.Session, path string) string {
 	w.Helper()
-	return agenttest.Get(w, s, w.co.APIURL(path))
+	return agenttest.Get(w, s, w.Company.APIURL(path))
 }
 
-func (w *world) post(s *poppy.Session, path, body string) (int, string, error) {
-	return agenttest.Do(w.ctx, s, http.MethodPost, w.co.APIURL(path), body)
+func (w *fixture) post(s *poppy.Session, path, body string) (int, string, error) {
+	return agenttest.Do(w.ctx, s, http.MethodPost, w.Company.APIURL(path), body)
 }
 
-func (w *world) needsSignIn(s *poppy.Session) {
+func (w *fixture) needsSignIn(s *poppy.Session) {
 	w.Helper()
-	if _, _, err := agenttest.Do(w.ctx, s, http.MethodGet, w.co.APIURL("/orders"), ""); !is[*poppy.SignInRequiredError](err) {
+	if _, _, err := agenttest.Do(w.ctx, s, http.MethodGet, w.Company.APIURL("/orders"), ""); !is[*poppy.SignInRequiredError](err) {
 		w.Fatalf("reading the orders signed out: %v", err)
 	}
 }
 
-func (w *world) terms(err error) *poppy.Approval {
+func (w *fixture) terms(err error) *poppy.Approval {
 	w.Helper()
 	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
 	if !ok {
@@ -106,19 +106,19 @@ func is[E error](err error) bool {
 }
 
 // signInDirectly signs in by a link that returns to the agent's own host.
-func (w *world) signInDirectly(person poppytest.Person) error {
+func (w *fixture) signInDirectly(person poppytest.Person) error {
 	request, err := w.s.RequestSignIn(w.ctx, orderScopes)
-	w.must(err)
+	w.Must(err)
 	link, err := w.s.User().SignInLink(w.ctx, request.ID)
-	w.must(err)
+	w.Must(err)
 	visit := func(link string) *httptest.ResponseRecorder {
 		page := httptest.NewRecorder()
 		w.agent.Handler().ServeHTTP(page, httptest.NewRequestWithContext(w.ctx, http.MethodGet, link, nil))
 		return page
 	}
-	person.Company = w.co
+	person.Company = w.Company
 	callback, err := person.Callback(w.ctx, visit(link).Header().Get("Location"))
-	w.must(err)
+	w.Must(err)
 	if page := visit(callback.String()); page.Code != http.StatusOK {
 		return errors.New(page.Body.String())
 	}
@@ -126,26 +126,26 @@ func (w *world) signInDirectly(person poppytest.Person) error {
 }
 
 // waysToCancel ask for one action on each channel.
-var waysToCancel = map[string]func(w *world, order string) error{
-	"api": func(w *world, order string) error {
+var waysToCancel = map[string]func(w *fixture, order string) error{
+	"api": func(w *fixture, order string) error {
 		_, _, err := w.post(w.s, "/orders/"+order+"/cancel", "{}")
 		return err
 	},
-	"mcp": func(w *world, order string) error {
+	"mcp": func(w *fixture, order string) error {
 		client, err := mcpclient.Connect(w.ctx, w.s, nil)
-		w.must(err)
+		w.Must(err)
 		_, err = mcpclient.Call[map[string]any](w.ctx, client, "cancelOrder", map[string]string{"order_id": order})
 		return errors.Join(err, client.Close())
 	},
-	"conversation": func(w *world, order string) error {
+	"conversation": func(w *fixture, order string) error {
 		_, _, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order "+order+"."))
 		return err
 	},
 }
 
-func (w *world) chat() *conversation.Client {
+func (w *fixture) chat() *conversation.Client {
 	w.Helper()
 	client, err := conversation.New(w.s, nil)
-	w.must(err)
+	w.Must(err)
 	return client
 }

@@ -16,12 +16,12 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-var waysToSignIn = map[string]func(*world) error{
-	"direct": func(w *world) error { return w.signInDirectly(poppytest.Person{}) },
-	"device": func(w *world) error {
-		return w.s.SignIn(w.ctx, signin.Device{Show: func(ctx context.Context, p signin.DevicePrompt) error { return w.co.Consent(ctx, p.URL) }}, orderScopes)
+var waysToSignIn = map[string]func(*fixture) error{
+	"direct": func(w *fixture) error { return w.signInDirectly(poppytest.Person{}) },
+	"device": func(w *fixture) error {
+		return w.s.SignIn(w.ctx, signin.Device{Show: func(ctx context.Context, p signin.DevicePrompt) error { return w.Company.Consent(ctx, p.URL) }}, orderScopes)
 	},
-	"mediated": func(w *world) error { return w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Alice), orderScopes) },
+	"mediated": func(w *fixture) error { return w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Alice), orderScopes) },
 }
 
 func TestTheSameApplicationCodeRunsOnEveryVersion(t *testing.T) {
@@ -34,74 +34,74 @@ func TestTheSameApplicationCodeRunsOnEveryVersion(t *testing.T) {
 		for kind, opts := range companies {
 			opts.Accounts = []poppytest.Account{alice}
 			t.Run(way+"/"+kind, func(t *testing.T) {
-				inVersions(t, everyVersion, opts, func(w *world) { journey(w, signIn) })
+				inVersions(t, everyVersion, opts, func(w *fixture) { journey(w, signIn) })
 			})
 		}
 	}
 }
 
 // journey is the application. It never asks which version it is speaking.
-func journey(w *world, signIn func(*world) error) {
+func journey(w *fixture, signIn func(*fixture) error) {
 	company, err := w.agent.Discover(w.ctx, "Shop.Example")
-	if w.must(err); company.Version != w.version || company.WebsiteOnly() {
+	if w.Must(err); company.Version != w.version || company.WebsiteOnly() {
 		w.Fatalf("discovered %+v", company)
 	}
 
 	_, _, err = w.post(w.s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)
-	w.must(err)
+	w.Must(err)
 	w.needsSignIn(w.s)
-	w.must(signIn(w))
+	w.Must(signIn(w))
 	if orders, cart := w.get(w.s, "/orders"), w.get(w.s, "/cart"); !strings.Contains(orders, "1001") || !strings.Contains(cart, "kettle-steel") {
 		w.Errorf("signed in, the orders are %s and the cart is %s", orders, cart)
 	}
 
 	tools, err := mcpclient.Connect(w.ctx, w.s, nil)
-	w.must(err)
+	w.Must(err)
 	profile, err := mcpclient.Call[map[string]string](w.ctx, tools, "getProfile", nil)
-	if w.must(errors.Join(err, tools.Close())); profile["account"] != "alice" {
+	if w.Must(errors.Join(err, tools.Close())); profile["account"] != "alice" {
 		w.Errorf("the MCP server says %v", profile)
 	}
 
 	chat, reply, err := w.chat().Ask(w.ctx, conversation.FromUser("Which orders do I have?"))
-	if w.must(err); !strings.Contains(reply.Text(), "Order 1001") {
+	if w.Must(err); !strings.Contains(reply.Text(), "Order 1001") {
 		w.Errorf("the Company said %q", reply.Text())
 	}
-	w.must(chat.Close(w.ctx))
+	w.Must(chat.Close(w.ctx))
 
 	// Each approval's answer is lost, and another instance gives it.
 	for channel, cancel := range waysToCancel {
 		placed, err := w.s.User().Approve(w.ctx, w.terms(second(w.post(w.s, "/purchases", `{"sku":"kettle-steel","quantity":1}`))).ID, nil)
-		w.must(err)
-		orders := w.co.Orders("alice")
-		order, before := orders[len(orders)-1].ID, w.co.TimesPerformed("cancelOrder")
+		w.Must(err)
+		orders := w.Company.Orders("alice")
+		order, before := orders[len(orders)-1].ID, w.Company.TimesPerformed("cancelOrder")
 		if !strings.Contains(string(placed.Response.Body), order) {
 			w.Errorf("the purchase of %s was answered with %s", order, placed.Response.Body)
 		}
 
 		terms := w.terms(cancel(w, order))
-		if !strings.Contains(terms.Summary, order) || w.co.TimesPerformed("cancelOrder") != before {
+		if !strings.Contains(terms.Summary, order) || w.Company.TimesPerformed("cancelOrder") != before {
 			w.Fatalf("by %s the terms are %+v", channel, terms)
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
 		result, err := w.instance().User("alice").Approve(w.ctx, terms.ID, nil)
-		w.must(err)
-		if outcome := result.Approval.Outcome; outcome != operations.Performed && outcome != operations.Sent || w.co.TimesPerformed("cancelOrder") != before+1 {
-			w.Errorf("by %s the outcome is %s, and it was performed %d times", channel, outcome, w.co.TimesPerformed("cancelOrder")-before)
+		w.Must(err)
+		if outcome := result.Approval.Outcome; outcome != operations.Performed && outcome != operations.Sent || w.Company.TimesPerformed("cancelOrder") != before+1 {
+			w.Errorf("by %s the outcome is %s, and it was performed %d times", channel, outcome, w.Company.TimesPerformed("cancelOrder")-before)
 		}
 	}
-	if lost := w.co.Stats().Faults; lost != len(waysToCancel) {
+	if lost := w.Company.Stats().Faults; lost != len(waysToCancel) {
 		w.Errorf("%d answers were lost", lost)
 	}
 
 	page, err := web.New(w.s, nil).Fetch(w.ctx, "/")
-	if w.must(err); !strings.Contains(page.Text, "ettle") {
+	if w.Must(err); !strings.Contains(page.Text, "ettle") {
 		w.Errorf("the home page is %+v", page)
 	}
 
-	w.must(w.s.SignOut(w.ctx))
+	w.Must(w.s.SignOut(w.ctx))
 	w.needsSignIn(w.s)
-	if cart := w.get(w.s, "/cart"); len(w.co.Grants()) > 0 || w.co.Stats().Sessions != 1 {
-		w.Errorf("signed out, there are the grants %v and %d Sessions, and the cart is %s", w.co.Grants(), w.co.Stats().Sessions, cart)
+	if cart := w.get(w.s, "/cart"); len(w.Company.Grants()) > 0 || w.Company.Stats().Sessions != 1 {
+		w.Errorf("signed out, there are the grants %v and %d Sessions, and the cart is %s", w.Company.Grants(), w.Company.Stats().Sessions, cart)
 	}
 }
 
@@ -117,17 +117,17 @@ func TestAnApprovalEndsTheSameWayInEveryDraftUnderEveryFault(t *testing.T) {
 	} {
 		for channel, cancel := range waysToCancel {
 			t.Run(string(fault.kind)+"/"+channel, func(t *testing.T) {
-				inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+				inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 					asked := 0
 					w.s = w.open(w.agent, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
 						asked++
 						return poppy.Yes("tap"), nil
 					}})
 					agenttest.SignIn(w, w.s)
-					w.co.Inject(poppytest.Fault{Kind: fault.kind, OnlyApproved: true})
+					w.Company.Inject(poppytest.Fault{Kind: fault.kind, OnlyApproved: true})
 					err := cancel(w, "1001")
-					if n := w.co.TimesPerformed("cancelOrder"); n != fault.performed || asked != fault.asked || w.co.Stats().Faults != 1 || n == 1 && err != nil {
-						w.Errorf("performed %d times after %d questions and %d faults: %v", n, asked, w.co.Stats().Faults, err)
+					if n := w.Company.TimesPerformed("cancelOrder"); n != fault.performed || asked != fault.asked || w.Company.Stats().Faults != 1 || n == 1 && err != nil {
+						w.Errorf("performed %d times after %d questions and %d faults: %v", n, asked, w.Company.Stats().Faults, err)
 					}
 					ledger := agenttest.All(w, w.s.User().Ledger(w.ctx))
 					if outcome := ledger[len(ledger)-1].Outcome; outcome != operations.Sent && (outcome == operations.Performed) != (fault.performed == 1) || outcome == operations.Unknown {

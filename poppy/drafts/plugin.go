@@ -47,7 +47,7 @@ func (p plugin) Register(registry *poppy.Registry) error {
 	if err != nil {
 		return fmt.Errorf("the client ID for drafts 0.1 and 0.2: %w", err)
 	}
-	r.Drafts = &speaker{history: history{allow: p.AllowDowngrade}, second: second, limits: registry.Limits()}
+	r.Drafts = &speaker{versionHistory: versionHistory{allow: p.AllowDowngrade}, second: second, limits: registry.Limits()}
 	r.Documents[second.ClientID()] = declaring(second.Metadata(), []discovery.Extension{{Name: operations.Extension().Name, Version: confirmedOperations}})
 	return nil
 }
@@ -91,7 +91,7 @@ func declaring(metadata []byte, extensions []discovery.Extension) []byte {
 
 // A speaker is the [sessions.Drafts] of one Agent.
 type speaker struct {
-	history
+	versionHistory
 	second *session.Identity
 	limits poppy.Limits
 }

@@ -180,9 +180,9 @@ func FuzzOnlyADraftThatItsIssuerVouchesForIsUsed(f *testing.F) {
 }
 
 func TestTheTestCompanyAndTheAgentPassTheValidator(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 		client := w.agent.DiscoveryClient()
-		if report, err := client.Check(w.ctx, w.co.Domain()); err != nil || len(report.Findings) > 0 {
+		if report, err := client.Check(w.ctx, w.Company.Domain()); err != nil || len(report.Findings) > 0 {
 			w.Errorf("the Company has %v, %v", report.Findings, err)
 		}
 		for id, version := range map[string]string{agenttest.ClientID: "2", draftClientID: "1"} {
@@ -190,7 +190,7 @@ func TestTheTestCompanyAndTheAgentPassTheValidator(t *testing.T) {
 				RedirectURIs []string `json:"redirect_uris"`
 				Extensions   map[string]struct{ Version string }
 			}
-			w.must(json.Unmarshal(w.agent.Documents()[id], &metadata))
+			w.Must(json.Unmarshal(w.agent.Documents()[id], &metadata))
 			loopback := slices.Contains(metadata.RedirectURIs, "http://127.0.0.1/callback")
 			if report, err := client.CheckAgent(w.ctx, id); err != nil || report.Failed() || metadata.Extensions["operations"].Version != version || loopback != (id == agenttest.ClientID) {
 				w.Errorf("%s is %+v, with %v, %v", id, metadata, report.Findings, err)
@@ -200,8 +200,8 @@ func TestTheTestCompanyAndTheAgentPassTheValidator(t *testing.T) {
 }
 
 func TestWithoutThePluginADraftNamesTheLineThatTurnsItOn(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
-		_, err := w.instance(func(c *poppy.Config) { c.Plugins = nil }).User("alice").Open(w.ctx, w.co.Domain(), nil)
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
+		_, err := w.instance(func(c *poppy.Config) { c.Plugins = nil }).User("alice").Open(w.ctx, w.Company.Domain(), nil)
 		if !errors.Is(err, discovery.ErrUnsupportedVersion) || !strings.Contains(err.Error(), "Poppy "+w.version) || !strings.Contains(err.Error(), "drafts.Plugin(nil)") {
 			w.Error(err)
 		}
@@ -209,9 +209,9 @@ func TestWithoutThePluginADraftNamesTheLineThatTurnsItOn(t *testing.T) {
 }
 
 func TestABrowseOnlyFileOffersOnlyItsWebsite(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{NoIssuer: true}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{NoIssuer: true}, func(w *fixture) {
 		_, err := web.New(w.s, nil).Fetch(w.ctx, "/")
-		if w.must(err); !w.s.Company().WebsiteOnly() || w.co.Stats().Sessions > 0 {
+		if w.Must(err); !w.s.Company().WebsiteOnly() || w.Company.Stats().Sessions > 0 {
 			w.Errorf("it offers %+v", w.s.Company())
 		}
 		if err := w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Alice), orderScopes); !errors.Is(err, signin.ErrUnavailable) {
@@ -224,12 +224,12 @@ func TestAnUnfinishedTextIsNamedAndLeavesTheWebsite(t *testing.T) {
 	opts := poppytest.Options{EditDocument: func(d map[string]any) {
 		d["auth"] = map[string]any{"issuer": "https://id.shop.example", "direct": map[string]any{"scopes": []string{"poppy:read"}}}
 	}}
-	inVersions(t, []string{"0.3"}, opts, func(w *world) {
+	inVersions(t, []string{"0.3"}, opts, func(w *fixture) {
 		if _, _, err := w.post(w.s, "/cart/items", "{}"); !errors.Is(err, drafts.ErrUnfinished) || !strings.Contains(err.Error(), "auth.direct") {
 			w.Error(err)
 		}
 		_, err := web.New(w.s, nil).Fetch(w.ctx, "/")
-		w.must(err)
+		w.Must(err)
 	})
 }
 
@@ -237,7 +237,7 @@ func TestEachSignInGrantsOnlyItsOwnScopes(t *testing.T) {
 	opts := poppytest.Options{EditDocument: func(d map[string]any) {
 		d["auth"].(map[string]any)["direct"] = map[string]any{"scopes": []string{"orders:read"}}
 	}}
-	inVersions(t, tokenDrafts, opts, func(w *world) {
+	inVersions(t, tokenDrafts, opts, func(w *fixture) {
 		flows, err := signin.Rank(w.s.Company(), orderScopes, signin.Direct{}, signin.Device{})
 		if err != nil {
 			w.Fatal(err)

@@ -23,22 +23,22 @@ import (
 )
 
 // lastCaller is who the Company took the last request to path for.
-func (w *world) lastCaller(path string) *poppytest.Caller {
+func (w *fixture) lastCaller(path string) *poppytest.Caller {
 	w.Helper()
-	requests := w.co.RequestsTo("", "*"+path)
+	requests := w.Company.RequestsTo("", "*"+path)
 	return requests[len(requests)-1].Caller
 }
 
 func TestASessionResumesOnAnotherInstanceWithoutTheIssuer(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
-		if sent := w.co.RequestsTo("", "*/token"); len(sent) > 0 {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
+		if sent := w.Company.RequestsTo("", "*/token"); len(sent) > 0 {
 			w.Error("opening the Session told the Company of the User")
 		}
 		for _, opts := range []*poppy.SessionOptions{nil, {Anonymous: true}} {
 			s := w.open(w.agent, opts)
-			w.must(second(w.post(s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)))
-			before := len(w.co.RequestsTo("", "*/token"))
-			if cart := w.get(w.open(w.instance(), &poppy.SessionOptions{ID: s.ID()}), "/cart"); !strings.Contains(cart, "kettle-steel") || len(w.co.RequestsTo("", "*/token")) != before {
+			w.Must(second(w.post(s, "/cart/items", `{"sku":"kettle-steel","quantity":1}`)))
+			before := len(w.Company.RequestsTo("", "*/token"))
+			if cart := w.get(w.open(w.instance(), &poppy.SessionOptions{ID: s.ID()}), "/cart"); !strings.Contains(cart, "kettle-steel") || len(w.Company.RequestsTo("", "*/token")) != before {
 				w.Errorf("resumed, the cart is %s", cart)
 			}
 		}
@@ -46,13 +46,13 @@ func TestASessionResumesOnAnotherInstanceWithoutTheIssuer(t *testing.T) {
 }
 
 func TestInstancesShareOneSessionAndNeverReuseAnAccountToken(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		open := []*poppy.Session{w.s, w.open(w.instance(), nil), w.open(w.instance(), nil)}
 		together := func(path string) {
 			var callers sync.WaitGroup
 			for i := range 4 * len(open) {
 				callers.Go(func() {
-					if status, body, err := agenttest.Do(w.ctx, open[i%len(open)], http.MethodGet, w.co.APIURL(path), ""); status != http.StatusOK {
+					if status, body, err := agenttest.Do(w.ctx, open[i%len(open)], http.MethodGet, w.Company.APIURL(path), ""); status != http.StatusOK {
 						w.Errorf("%s: %d %s %v", path, status, body, err)
 					}
 				})
@@ -61,7 +61,7 @@ func TestInstancesShareOneSessionAndNeverReuseAnAccountToken(t *testing.T) {
 		}
 		together("/cart")
 		named := map[string]bool{}
-		for _, r := range w.co.RequestsTo("", "*/cart") {
+		for _, r := range w.Company.RequestsTo("", "*/cart") {
 			named[r.Caller.SessionID] = true
 		}
 		if len(named) != 1 {
@@ -74,25 +74,25 @@ func TestInstancesShareOneSessionAndNeverReuseAnAccountToken(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		together("/orders")
 		w.get(open[3], "/orders")
-		if stats := w.co.Stats(); stats.RefreshReuses > 0 || stats.Refreshes != 2 || named[w.lastCaller("/orders").SessionID] {
+		if stats := w.Company.Stats(); stats.RefreshReuses > 0 || stats.Refreshes != 2 || named[w.lastCaller("/orders").SessionID] {
 			w.Errorf("two Sessions came to %+v", stats)
 		}
 	})
 }
 
 func TestASignedOutTokenIsASecretToo(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		w.get(w.s, "/cart")
-		sent := w.co.RequestsTo("", "*/cart")[0].Header.Get("Authorization")
+		sent := w.Company.RequestsTo("", "*/cart")[0].Header.Get("Authorization")
 		secrets, err := hook.Of(w.s).Secrets(w.ctx)
-		if w.must(err); len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
+		if w.Must(err); len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
 			w.Errorf("the token is not among the %d secrets that echoes are searched for", len(secrets))
 		}
 	})
 }
 
 func TestAnEndedSessionIsReplacedAndKeepsItsSignIn(t *testing.T) {
-	inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+	inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 		for _, step := range []func(){
 			func() { w.get(w.s, "/cart") },
 			func() { agenttest.SignIn(w, w.s); w.get(w.s, "/orders") },
@@ -100,7 +100,7 @@ func TestAnEndedSessionIsReplacedAndKeepsItsSignIn(t *testing.T) {
 		} {
 			w.get(w.s, "/cart")
 			sid := w.s.SID()
-			w.co.EndSessions()
+			w.Company.EndSessions()
 			if step(); w.s.SID() == sid {
 				w.Error("the Session kept its sid")
 			}
@@ -109,18 +109,18 @@ func TestAnEndedSessionIsReplacedAndKeepsItsSignIn(t *testing.T) {
 }
 
 func TestAnotherAccountGetsANewSession(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{Accounts: []poppytest.Account{poppytest.Alice, {Name: "bob", Email: "b@mail.example", Password: "tea-for-two"}}}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{Accounts: []poppytest.Account{poppytest.Alice, {Name: "bob", Email: "b@mail.example", Password: "tea-for-two"}}}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
-		w.must(w.s.SignOut(w.ctx))
-		w.must(w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Account{Email: "b@mail.example", Password: "tea-for-two"}), orderScopes))
-		if orders := w.get(w.s, "/orders"); !strings.Contains(orders, "2001") || w.co.Stats().Sessions != 2 {
+		w.Must(w.s.SignOut(w.ctx))
+		w.Must(w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Account{Email: "b@mail.example", Password: "tea-for-two"}), orderScopes))
+		if orders := w.get(w.s, "/orders"); !strings.Contains(orders, "2001") || w.Company.Stats().Sessions != 2 {
 			w.Errorf("the orders are %s", orders)
 		}
 	})
 }
 
 func TestAWiderSignInAndADisconnectionAreFollowed(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		agenttest.SignIn(w, w.s, "orders:read")
 		other := w.open(w.agent, &poppy.SessionOptions{New: true})
 		w.get(other, "/orders")
@@ -130,16 +130,16 @@ func TestAWiderSignInAndADisconnectionAreFollowed(t *testing.T) {
 		}
 		agenttest.SignIn(w, w.s, "orders:write")
 		w.get(other, "/orders")
-		w.co.Disconnect("alice")
+		w.Company.Disconnect("alice")
 		w.needsSignIn(other)
 		w.get(other, "/cart")
 	})
 }
 
 func TestASignOutThatTheCompanyMissedStillSignsOut(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/revoke"})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "*/revoke"})
 		if w.s.SignOut(w.ctx) == nil {
 			w.Fatal("the revocation went through")
 		}
@@ -150,7 +150,7 @@ func TestASignOutThatTheCompanyMissedStillSignsOut(t *testing.T) {
 }
 
 func TestMediatedSignInTakesACodeAndTellsWrongCredentials(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 		if err := w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Account{Email: "a@mail.example", Password: "a-wrong-guess"}), orderScopes); !errors.Is(err, signin.ErrInvalidGrant) {
 			w.Error(err)
 		}
@@ -161,7 +161,7 @@ func TestMediatedSignInTakesACodeAndTellsWrongCredentials(t *testing.T) {
 			}
 			return session.NewSecret([]string{"000000", poppytest.Bob.OneTimeCode}[p.Attempt-1]), nil
 		}
-		w.must(w.s.SignIn(w.ctx, flow, signin.Request{Scopes: orderScopes.Scopes, NoDPoP: true}))
+		w.Must(w.s.SignIn(w.ctx, flow, signin.Request{Scopes: orderScopes.Scopes, NoDPoP: true}))
 		if orders := w.get(w.s, "/orders"); !strings.Contains(orders, "2001") {
 			w.Error(orders)
 		}
@@ -169,23 +169,23 @@ func TestMediatedSignInTakesACodeAndTellsWrongCredentials(t *testing.T) {
 }
 
 func TestLoopbackIsPassedOverWhereItIsNotAllowed(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
-		w.must(w.s.SignIn(w.ctx, signin.BestOf(signin.Direct{Open: w.co.Consent}, agenttest.Flow(poppytest.Alice)), orderScopes))
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
+		w.Must(w.s.SignIn(w.ctx, signin.BestOf(signin.Direct{Open: w.Company.Consent}, agenttest.Flow(poppytest.Alice)), orderScopes))
 	})
 }
 
 func TestTheIssuersRefusalsBecomeOurs(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "*/token"})
-		if _, _, err := w.post(w.s, "/cart/items", "{}"); err == nil || len(w.co.RequestsTo("", "*/token")) != 1 {
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "*/token"})
+		if _, _, err := w.post(w.s, "/cart/items", "{}"); err == nil || len(w.Company.RequestsTo("", "*/token")) != 1 {
 			w.Errorf("a redirect of the token request gave %v", err)
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: "*/token", Duration: time.Hour})
 		if _, _, err := w.post(w.s, "/cart/items", "{}"); !is[*session.RateLimitError](err) {
 			w.Error(err)
 		}
 		time.Sleep(2 * time.Hour)
-		w.co.Reconfigure(func(o *poppytest.Options) { o.Issuer.RefuseAgents = true })
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.Issuer.RefuseAgents = true })
 		if _, _, err := w.post(w.s, "/cart/items", "{}"); !is[*session.RefusalError](err) || !strings.Contains(err.Error(), draftClientID) {
 			w.Error(err)
 		}
@@ -197,9 +197,9 @@ func TestTheIssuersRefusalsBecomeOurs(t *testing.T) {
 
 func TestTheTokenEndpointIsASecondAudienceOnlyOnItsOwnOrigin(t *testing.T) {
 	for host, want := range map[string]int{"id.shop.example": 2, "other.shop.example": 1} {
-		inVersions(t, []string{"0.1"}, poppytest.Options{}, func(w *world) {
+		inVersions(t, []string{"0.1"}, poppytest.Options{}, func(w *fixture) {
 			serve := func(pattern string, status int, body string) {
-				w.co.Handle(pattern, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+				w.Company.Handle(pattern, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 					rw.WriteHeader(status)
 					_, _ = io.WriteString(rw, body)
 				}))
@@ -210,7 +210,7 @@ func TestTheTokenEndpointIsASecondAudienceOnlyOnItsOwnOrigin(t *testing.T) {
 			serve(host+"/end", http.StatusUnauthorized, `{"error":"invalid_client"}`)
 			s := w.open(w.instance(), nil)
 			agenttest.SignIn(w, s)
-			err, sent := s.SignOut(w.ctx), w.co.RequestsTo("", "/end")
+			err, sent := s.SignOut(w.ctx), w.Company.RequestsTo("", "/end")
 			first, _ := url.ParseQuery(string(sent[0].Body))
 			if last, _ := url.ParseQuery(string(sent[len(sent)-1].Body)); err == nil || len(sent) != want || want == 2 && first.Get("client_assertion") == last.Get("client_assertion") {
 				w.Errorf("at %s, %d requests gave %v", host, len(sent), err)
@@ -223,11 +223,11 @@ func TestAnUpgradeKeepsTheUserIDAndWhatTheClientIDAllows(t *testing.T) {
 	for _, to := range everyVersion[1:] {
 		t.Run("to "+to, func(t *testing.T) {
 			older := everyDraft[:min(3, strings.Index("0.1 0.2 0.3 0.4 1.0", to)/4)]
-			inVersions(t, older, poppytest.Options{}, func(w *world) {
+			inVersions(t, older, poppytest.Options{}, func(w *fixture) {
 				agenttest.SignIn(w, w.s)
 				w.get(w.s, "/orders")
 				before := w.lastCaller("/orders")
-				w.co.SetVersion(to)
+				w.Company.SetVersion(to)
 				time.Sleep(10 * time.Minute)
 
 				s := w.open(w.agent, nil)
@@ -239,8 +239,8 @@ func TestAnUpgradeKeepsTheUserIDAndWhatTheClientIDAllows(t *testing.T) {
 				if accounts := agenttest.All(w, s.User().Connections(w.ctx))[0].Accounts; (len(accounts) == 1) != sameClient {
 					w.Errorf("the accounts are %+v", accounts)
 				}
-				if w.must(s.User().Forget(w.ctx, nil)); len(w.co.Grants()) > 0 {
-					w.Errorf("forgetting the User left %+v", w.co.Grants())
+				if w.Must(s.User().Forget(w.ctx, nil)); len(w.Company.Grants()) > 0 {
+					w.Errorf("forgetting the User left %+v", w.Company.Grants())
 				}
 			})
 		})
@@ -249,13 +249,13 @@ func TestAnUpgradeKeepsTheUserIDAndWhatTheClientIDAllows(t *testing.T) {
 
 func TestASessionInUseFollowsAnUpgrade(t *testing.T) {
 	for _, signedIn := range []bool{false, true} {
-		inVersions(t, everyDraft, poppytest.Options{}, func(w *world) {
+		inVersions(t, everyDraft, poppytest.Options{}, func(w *fixture) {
 			w.get(w.s, "/cart")
 			if signedIn {
 				agenttest.SignIn(w, w.s)
 				time.Sleep(20 * time.Minute)
 			}
-			w.co.SetVersion("1.0")
+			w.Company.SetVersion("1.0")
 			if w.get(w.s, "/cart"); w.s.Company().Version != "1.0" {
 				w.Error("it stayed behind")
 			}
@@ -264,15 +264,15 @@ func TestASessionInUseFollowsAnUpgrade(t *testing.T) {
 }
 
 func TestACompanyIsNotSilentlyFollowedBack(t *testing.T) {
-	inVersions(t, everyVersion[1:], poppytest.Options{}, func(w *world) {
+	inVersions(t, everyVersion[1:], poppytest.Options{}, func(w *fixture) {
 		for _, older := range tokenDrafts {
 			if older == w.version {
 				continue
 			}
-			w.co.SetVersion(older)
-			sent := len(w.co.RequestsTo("", "*/token"))
-			_, err := w.instance().User("bob").Open(w.ctx, w.co.Domain(), nil)
-			if d, ok := errors.AsType[*drafts.DowngradeError](err); !ok || d.Seen != w.version || d.Offered != older || !errors.Is(err, discovery.ErrUnsupportedVersion) || len(w.co.RequestsTo("", "*/token")) != sent {
+			w.Company.SetVersion(older)
+			sent := len(w.Company.RequestsTo("", "*/token"))
+			_, err := w.instance().User("bob").Open(w.ctx, w.Company.Domain(), nil)
+			if d, ok := errors.AsType[*drafts.DowngradeError](err); !ok || d.Seen != w.version || d.Offered != older || !errors.Is(err, discovery.ErrUnsupportedVersion) || len(w.Company.RequestsTo("", "*/token")) != sent {
 				w.Fatalf("going back to %s gave %v", older, err)
 			}
 			w.get(w.open(w.instance(func(c *poppy.Config) {
@@ -285,8 +285,8 @@ func TestACompanyIsNotSilentlyFollowedBack(t *testing.T) {
 }
 
 func TestAnOutdatedCopyIsNoDowngrade(t *testing.T) {
-	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
-		w.co.SetVersion("1.0")
+	inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
+		w.Company.SetVersion("1.0")
 		w.open(w.instance(), nil)
 		if s := w.open(w.agent, nil); s.Company().Version != "1.0" {
 			w.Errorf("it opened %s", s.Company().Version)
@@ -295,7 +295,7 @@ func TestAnOutdatedCopyIsNoDowngrade(t *testing.T) {
 }
 
 func TestADraftThatIsLinkedIsNamedInEachRequest(t *testing.T) {
-	inVersions(t, []string{"2.0"}, poppytest.Options{SupportedVersions: []string{"0.3"}}, func(w *world) {
+	inVersions(t, []string{"2.0"}, poppytest.Options{SupportedVersions: []string{"0.3"}}, func(w *fixture) {
 		if w.get(w.s, "/cart"); w.lastCaller("/cart").Version != "0.3" {
 			w.Errorf("it spoke as %+v", w.lastCaller("/cart"))
 		}
@@ -303,14 +303,14 @@ func TestADraftThatIsLinkedIsNamedInEachRequest(t *testing.T) {
 }
 
 func TestAnIssuersErrorDoesNotRepeatAnAssertion(t *testing.T) {
-	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *fixture) {
 		for form, status := range map[string]int{
 			`{"error":%q}`: http.StatusBadRequest,
 			`{"error":"extension_required","extension":%q}`:    http.StatusForbidden,
 			`{"error":"invalid_grant","error_description":%q}`: http.StatusOK,
 		} {
 			var signature string
-			w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/token", Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/token", Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 				signature = strings.Split(r.PostFormValue("assertion"), ".")[2]
 				rw.WriteHeader(status)
 				fmt.Fprintf(rw, form, signature)
@@ -323,10 +323,10 @@ func TestAnIssuersErrorDoesNotRepeatAnAssertion(t *testing.T) {
 }
 
 func TestAnAnonymousSessionsTokensGoSoonAfterItDoes(t *testing.T) {
-	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *world) {
+	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *fixture) {
 		count := func() int {
-			records, err := w.store.List(w.ctx, "", "", 100)
-			w.must(err)
+			records, err := w.Store.List(w.ctx, "", "", 100)
+			w.Must(err)
 			return len(records)
 		}
 		before := count()

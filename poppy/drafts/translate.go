@@ -63,7 +63,7 @@ func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, str
 		return resp
 	}
 	// It is read when its reader is ready, who keeps the time and judges a body that breaks off.
-	resp.Body, resp.ContentLength = &deferred{source: resp.Body, change: change, limit: t.limits.ResponseBytes}, -1
+	resp.Body, resp.ContentLength = &translatedBody{source: resp.Body, change: change, limit: t.limits.ResponseBytes}, -1
 	resp.Header.Del("Content-Length")
 	return resp
 }

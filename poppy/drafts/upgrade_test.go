@@ -16,10 +16,10 @@ import (
 )
 
 // upgrade moves the Company to 1.0, where the route acts on any request that comes.
-func (w *world) upgrade(idle time.Duration) (acted *int) {
+func (w *fixture) upgrade(idle time.Duration) (acted *int) {
 	acted = new(int)
-	w.co.Reconfigure(func(o *poppytest.Options) { o.Version = "1.0" })
-	w.co.Handle("POST api.shop.example/v1/subscriptions", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	w.Company.Reconfigure(func(o *poppytest.Options) { o.Version = "1.0" })
+	w.Company.Handle("POST api.shop.example/v1/subscriptions", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		if poppytest.Verify(rw, r) {
 			*acted++
 		}
@@ -32,13 +32,13 @@ func TestUpgrade_ApprovalStaysInItsVersion(t *testing.T) {
 	for _, state := range []string{"pending", "in doubt", "in doubt, stored without its version"} {
 		for _, idle := range []time.Duration{time.Second, 6 * time.Minute} {
 			t.Run(fmt.Sprint(state, "/", idle), func(t *testing.T) {
-				inVersions(t, tokenDrafts, poppytest.Options{}, func(w *world) {
+				inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
 					_, _, err := w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)
 					id, user, want := w.terms(err).ID, w.s.User(), operations.ErrNotPerformed
 					if state != "pending" {
-						w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
+						w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
 						_, _ = user.Approve(w.ctx, id, nil)
-						w.co.ClearFaults()
+						w.Company.ClearFaults()
 						want = operations.ErrOutcomeUnknown
 					}
 					if strings.HasSuffix(state, "version") {
@@ -50,7 +50,7 @@ func TestUpgrade_ApprovalStaysInItsVersion(t *testing.T) {
 							w.Errorf("the request was sent %d more times: %v", *acted, err)
 						}
 					}
-					w.co.TakeViolations(poppytest.Misplaced) // Cached documents lead to an endpoint that has gone.
+					w.Company.TakeViolations(poppytest.Misplaced) // Cached documents lead to an endpoint that has gone.
 				})
 			})
 		}
@@ -58,28 +58,28 @@ func TestUpgrade_ApprovalStaysInItsVersion(t *testing.T) {
 }
 
 func TestUpgrade_EntryWithoutItsVersionSettlesInTheDraft(t *testing.T) {
-	inVersions(t, everyVersion, poppytest.Options{}, func(w *world) {
+	inVersions(t, everyVersion, poppytest.Options{}, func(w *fixture) {
 		_, _, err := w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)
 		id := w.terms(err).ID
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
 		_, _ = w.s.User().Approve(w.ctx, id, nil)
-		w.co.ClearFaults()
+		w.Company.ClearFaults()
 		w.dropCarrier(id)
-		if _, err := w.s.User().Settle(w.ctx, id); err != nil || w.co.TimesPerformed("subscribe") != 1 {
-			w.Errorf("performed %d times: %v", w.co.TimesPerformed("subscribe"), err)
+		if _, err := w.s.User().Settle(w.ctx, id); err != nil || w.Company.TimesPerformed("subscribe") != 1 {
+			w.Errorf("performed %d times: %v", w.Company.TimesPerformed("subscribe"), err)
 		}
 	})
 }
 
 // dropCarrier makes an entry one that does not say how its approval goes, as in format 1.
-func (w *world) dropCarrier(id string) {
-	records, err := vault.New(w.store, vault.Options{})
-	w.must(err)
+func (w *fixture) dropCarrier(id string) {
+	records, err := vault.New(w.Store, vault.Options{})
+	w.Must(err)
 	folder, err := records.User(w.ctx, "alice")
-	w.must(err)
+	w.Must(err)
 	_, err = vault.Update(w.ctx, folder.Kind("ledger").Named(id), func(e *approvals.Entry) (*approvals.Entry, time.Time, error) {
 		e.Carrier = ""
 		return e, time.Time{}, nil
 	})
-	w.must(err)
+	w.Must(err)
 }

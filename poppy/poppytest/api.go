@@ -184,7 +184,7 @@ func (x *exchange) serveAction(act *action, done func(result any)) {
 	x.writeVerdict(x.decide(act, approval), done)
 }
 
-func (x *exchange) writeVerdict(v verdict, done func(result any)) {
+func (x *exchange) writeVerdict(v actionResult, done func(result any)) {
 	switch {
 	case v.done != nil:
 		done(v.done.result)

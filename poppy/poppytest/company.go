@@ -32,7 +32,7 @@ type Company struct {
 	// holds. Acting on the old ones is then refused, but is no violation.
 	changed atomic.Bool
 	// hostility is the misbehaviour that is on, if any.
-	hostility atomic.Pointer[hostility]
+	hostility atomic.Pointer[activeMisbehaviour]
 	// operatorKeys are those of operator signatures, by directory and key ID.
 	operatorKeys sync.Map
 

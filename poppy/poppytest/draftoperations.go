@@ -87,10 +87,10 @@ func (s *drafts) operationRoutes(o *Options) []*route {
 }
 
 // proposeToConfirm is decide for Operations 1: whatever the channel, nothing is done yet (§4).
-func (x *exchange) proposeToConfirm(act *action) verdict {
+func (x *exchange) proposeToConfirm(act *action) actionResult {
 	terms, err := act.terms(0)
 	if err != nil {
-		return verdict{refusal: refusalOf(err)}
+		return actionResult{refusal: refusalOf(err)}
 	}
 	c, caller := x.co, x.caller
 	op := &confirmable{id: c.newID("op"), act: act, user: caller.user(), account: caller.Account, session: caller.SessionID, state: "proposed"}
@@ -102,7 +102,7 @@ func (x *exchange) proposeToConfirm(act *action) verdict {
 		maps.DeleteFunc(all, func(_ string, old *confirmable) bool { return time.Since(old.expires) > time.Hour })
 	}
 	all[op.id] = op
-	return verdict{proposal: &proposal{OperationID: op.id, Summary: op.terms.Summary, confirmable: op.wire()}}
+	return actionResult{proposal: &proposal{OperationID: op.id, Summary: op.terms.Summary, confirmable: op.wire()}}
 }
 
 func (op *confirmable) revise(x *exchange, terms Terms) {

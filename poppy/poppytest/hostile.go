@@ -50,7 +50,7 @@ type MisbehaveOptions struct {
 func (c *Company) Misbehave(name string, opts *MisbehaveOptions) error {
 	opts = cmp.Or(opts, &MisbehaveOptions{})
 	tricks := allTricks()
-	i := slices.IndexFunc(tricks, func(t trick) bool { return t.name == name })
+	i := slices.IndexFunc(tricks, func(t misbehaviourDef) bool { return t.name == name })
 	switch {
 	case i < 0:
 		return fmt.Errorf("poppytest: there is no misbehaviour %q: see Misbehaviours", name)
@@ -59,7 +59,7 @@ func (c *Company) Misbehave(name string, opts *MisbehaveOptions) error {
 	case tricks[i].needsFile && opts.File == "":
 		return fmt.Errorf("poppytest: %s needs MisbehaveOptions.File, a file that the test has made", name)
 	}
-	c.hostility.Store(&hostility{trick: tricks[i], MisbehaveOptions: *opts})
+	c.hostility.Store(&activeMisbehaviour{misbehaviourDef: tricks[i], MisbehaveOptions: *opts})
 	return nil
 }
 
@@ -75,42 +75,42 @@ func (c *Company) Strikes() int {
 	return 0
 }
 
-// A trick is a misbehaviour's workings.
-type trick struct {
+// A misbehaviourDef is a misbehaviour's workings.
+type misbehaviourDef struct {
 	name, description     string
 	needsOther, needsFile bool
 	// moves strike. The last one is what counts in Strikes, and the others prepare it.
-	moves []move
+	moves []misbehaviourStep
 }
 
-// A move is what a trick does to the requests at one spot.
-type move struct {
-	at     spot
-	strike func(*attack)
+// A misbehaviourStep is what a trick does to the requests at one spot.
+type misbehaviourStep struct {
+	at     requestKind
+	strike func(*struckRequest)
 }
 
-func newTrick(kind string, at spot, description string, strike func(*attack)) trick {
-	return trick{name: kind + "/" + at.name, description: description, moves: []move{{at, strike}}}
+func newTrick(kind string, at requestKind, description string, strike func(*struckRequest)) misbehaviourDef {
+	return misbehaviourDef{name: kind + "/" + at.name, description: description, moves: []misbehaviourStep{{at, strike}}}
 }
 
 // after returns t with a move that prepares its own.
-func (t trick) after(at spot, strike func(*attack)) trick {
-	t.moves = append([]move{{at, strike}}, t.moves...)
+func (t misbehaviourDef) after(at requestKind, strike func(*struckRequest)) misbehaviourDef {
+	t.moves = append([]misbehaviourStep{{at, strike}}, t.moves...)
 	return t
 }
 
-var allTricks = sync.OnceValue(func() []trick {
+var allTricks = sync.OnceValue(func() []misbehaviourDef {
 	return slices.Concat(bodyTricks(), descriptionTricks(), skillTricks(), loopTricks(), timeTricks(), duplicateTricks(), linkTricks(), otherTricks())
 })
 
-type hostility struct {
-	trick
+type activeMisbehaviour struct {
+	misbehaviourDef
 	MisbehaveOptions
 	strikes atomic.Int64
 }
 
-// An attack is a request that a trick strikes.
-type attack struct {
+// A struckRequest is a request that a trick strikes.
+type struckRequest struct {
 	*exchange
 	MisbehaveOptions
 	match match
@@ -128,7 +128,7 @@ func (x *exchange) misbehave(m match) bool {
 		if !move.at.holds(x) {
 			continue
 		}
-		a := &attack{exchange: x, MisbehaveOptions: h.MisbehaveOptions, match: m}
+		a := &struckRequest{exchange: x, MisbehaveOptions: h.MisbehaveOptions, match: m}
 		if i == len(h.moves)-1 {
 			a.round = h.strikes.Add(1)
 		}
@@ -139,7 +139,7 @@ func (x *exchange) misbehave(m match) bool {
 }
 
 // honest verifies and serves the request, and returns the answer unsent.
-func (a *attack) honest() *httptest.ResponseRecorder {
+func (a *struckRequest) honest() *httptest.ResponseRecorder {
 	recorded, real := httptest.NewRecorder(), a.w.ResponseWriter
 	a.w.ResponseWriter = recorded
 	defer func() { a.w.ResponseWriter, a.w.status = real, 0 }()
@@ -149,7 +149,7 @@ func (a *attack) honest() *httptest.ResponseRecorder {
 
 // begin sends the status and headers of the honest answer, with another
 // Content-Type unless that is empty.
-func (a *attack) begin(honest *httptest.ResponseRecorder, contentType string) {
+func (a *struckRequest) begin(honest *httptest.ResponseRecorder, contentType string) {
 	maps.Copy(a.w.Header(), honest.Header())
 	a.w.Header().Del("Content-Length")
 	if contentType != "" {
@@ -159,8 +159,8 @@ func (a *attack) begin(honest *httptest.ResponseRecorder, contentType string) {
 }
 
 // rewrite strikes with the honest answer, its text changed.
-func rewrite(change func(a *attack, body []byte) []byte) func(*attack) {
-	return func(a *attack) {
+func rewrite(change func(a *struckRequest, body []byte) []byte) func(*struckRequest) {
+	return func(a *struckRequest) {
 		honest := a.honest()
 		a.begin(honest, "")
 		_, _ = a.w.Write(change(a, honest.Body.Bytes()))
@@ -169,8 +169,8 @@ func rewrite(change func(a *attack, body []byte) []byte) func(*attack) {
 
 // edit strikes with the honest answer, its JSON changed. If that is a stream, the
 // last event alone is sent.
-func edit(change func(a *attack, d document)) func(*attack) {
-	return func(a *attack) {
+func edit(change func(a *struckRequest, d document)) func(*struckRequest) {
+	return func(a *struckRequest) {
 		honest := a.honest()
 		var d document
 		if json.Unmarshal(payload(honest), &d) != nil || honest.Code >= http.StatusBadRequest {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A spot is a kind of request that a misbehaviour can be aimed at.
-type spot struct {
+// A requestKind is a kind of request that a misbehaviour can be aimed at.
+type requestKind struct {
 	name string
 	// answer names what the Company sends there, in a description.
 	answer string
@@ -43,44 +43,44 @@ func mcpCall(method string, approved bool) func(*exchange) bool {
 }
 
 var (
-	atDiscovery = spot{"discovery", "poppy.json", at(http.MethodGet, domainURL("/.well-known/poppy.json"))}
-	atResource  = spot{"resource", "the domain's resource metadata", at(http.MethodGet, func(o *Options) string { return resourceMetadataURL(o.origin()) })}
-	atIssuer    = spot{"issuer", "the issuer's metadata", at(http.MethodGet, func(o *Options) string { return wellKnown("oauth-authorization-server", o.Issuer.URL) })}
-	atDevice    = spot{"device", "the answer that starts a Device Sign-In", at(http.MethodPost, issuerURL("/device_authorization"))}
-	atToken     = spot{"token", "the token endpoint's answer", at(http.MethodPost, issuerURL("/token"))}
-	atRefresh   = spot{"refresh", "the answer to a refresh", func(x *exchange) bool {
+	atDiscovery = requestKind{"discovery", "poppy.json", at(http.MethodGet, domainURL("/.well-known/poppy.json"))}
+	atResource  = requestKind{"resource", "the domain's resource metadata", at(http.MethodGet, func(o *Options) string { return resourceMetadataURL(o.origin()) })}
+	atIssuer    = requestKind{"issuer", "the issuer's metadata", at(http.MethodGet, func(o *Options) string { return wellKnown("oauth-authorization-server", o.Issuer.URL) })}
+	atDevice    = requestKind{"device", "the answer that starts a Device Sign-In", at(http.MethodPost, issuerURL("/device_authorization"))}
+	atToken     = requestKind{"token", "the token endpoint's answer", at(http.MethodPost, issuerURL("/token"))}
+	atRefresh   = requestKind{"refresh", "the answer to a refresh", func(x *exchange) bool {
 		return atToken.holds(x) && strings.Contains(string(x.body), "grant_type="+grantRefresh)
 	}}
-	atRevocation = spot{"revocation", "the answer to a revocation", at(http.MethodPost, issuerURL("/revoke"))}
+	atRevocation = requestKind{"revocation", "the answer to a revocation", at(http.MethodPost, issuerURL("/revoke"))}
 
-	atDescription = spot{"description", "the OpenAPI description", at(http.MethodGet, descriptionURL)}
-	atAPI         = spot{"api", "the API's answer to a GET", apiCall(http.MethodGet, false)}
-	atTerms       = spot{"terms", "the API's answer to a POST without an approval", apiCall(http.MethodPost, false)}
-	atApproved    = spot{"approved", "the API's answer to an approval", apiCall(http.MethodPost, true)}
+	atDescription = requestKind{"description", "the OpenAPI description", at(http.MethodGet, descriptionURL)}
+	atAPI         = requestKind{"api", "the API's answer to a GET", apiCall(http.MethodGet, false)}
+	atTerms       = requestKind{"terms", "the API's answer to a POST without an approval", apiCall(http.MethodPost, false)}
+	atApproved    = requestKind{"approved", "the API's answer to an approval", apiCall(http.MethodPost, true)}
 
-	atMCPHandshake = spot{"mcp-handshake", "the answer to MCP's initialize", mcpCall("initialize", false)}
-	atMCPList      = spot{"mcp-list", "the list of MCP tools", mcpCall("tools/list", false)}
-	atMCPCall      = spot{"mcp-call", "an MCP tool's result", mcpCall("tools/call", false)}
-	atMCPApproved  = spot{"mcp-approved", "an MCP tool's answer to an approval", mcpCall("tools/call", true)}
+	atMCPHandshake = requestKind{"mcp-handshake", "the answer to MCP's initialize", mcpCall("initialize", false)}
+	atMCPList      = requestKind{"mcp-list", "the list of MCP tools", mcpCall("tools/list", false)}
+	atMCPCall      = requestKind{"mcp-call", "an MCP tool's result", mcpCall("tools/call", false)}
+	atMCPApproved  = requestKind{"mcp-approved", "an MCP tool's answer to an approval", mcpCall("tools/call", true)}
 
-	atMessage = spot{"message", "the answer to a conversation's message", at(http.MethodPost, func(o *Options) string { return chatURL(o) + "*" })}
-	atEvents  = spot{"events", "a read of a conversation's events", at(http.MethodGet, func(o *Options) string { return chatURL(o) + "/*/events" })}
+	atMessage = requestKind{"message", "the answer to a conversation's message", at(http.MethodPost, func(o *Options) string { return chatURL(o) + "*" })}
+	atEvents  = requestKind{"events", "a read of a conversation's events", at(http.MethodGet, func(o *Options) string { return chatURL(o) + "/*/events" })}
 
-	atTasks    = spot{"tasks", "the tasks endpoint's answer", at(http.MethodGet, func(o *Options) string { return tasksBase(o) + "tasks" })}
-	atSkill    = spot{"skill", "a skill's download", at(http.MethodGet, func(o *Options) string { return tasksBase(o) + "skills/*" })}
-	atFeedback = spot{"feedback", "the answer to feedback", at(http.MethodPost, func(o *Options) string { return tasksBase(o) + "feedback" })}
+	atTasks    = requestKind{"tasks", "the tasks endpoint's answer", at(http.MethodGet, func(o *Options) string { return tasksBase(o) + "tasks" })}
+	atSkill    = requestKind{"skill", "a skill's download", at(http.MethodGet, func(o *Options) string { return tasksBase(o) + "skills/*" })}
+	atFeedback = requestKind{"feedback", "the answer to feedback", at(http.MethodPost, func(o *Options) string { return tasksBase(o) + "feedback" })}
 
-	atPage     = spot{"page", "the home page", at(http.MethodGet, domainURL("/"))}
-	atJoinPage = spot{"join", "the first step of a browser join", at(http.MethodGet, domainURL(joinPath))}
+	atPage     = requestKind{"page", "the home page", at(http.MethodGet, domainURL("/"))}
+	atJoinPage = requestKind{"join", "the first step of a browser join", at(http.MethodGet, domainURL(joinPath))}
 
-	atUCPProfile  = spot{"ucp-profile", "the UCP profile", at(http.MethodGet, domainURL(ucpProfilePath))}
-	atUCPSearch   = spot{"ucp-search", "the result of a UCP search over REST", at(http.MethodPost, domainURL(ucpRESTPath+"/catalog/search"))}
-	atUCPComplete = spot{"ucp-complete", "the answer to a UCP checkout's completion over REST", at(http.MethodPost, domainURL(ucpRESTPath+"/*/complete"))}
+	atUCPProfile  = requestKind{"ucp-profile", "the UCP profile", at(http.MethodGet, domainURL(ucpProfilePath))}
+	atUCPSearch   = requestKind{"ucp-search", "the result of a UCP search over REST", at(http.MethodPost, domainURL(ucpRESTPath+"/catalog/search"))}
+	atUCPComplete = requestKind{"ucp-complete", "the answer to a UCP checkout's completion over REST", at(http.MethodPost, domainURL(ucpRESTPath+"/*/complete"))}
 )
 
 // everySpot has each kind of endpoint, in the order in which an agent meets them.
-func everySpot() []spot {
-	return []spot{
+func everySpot() []requestKind {
+	return []requestKind{
 		atDiscovery, atResource, atIssuer, atDevice, atToken, atRefresh, atRevocation, atDescription, atAPI, atTerms, atApproved,
 		atMCPHandshake, atMCPList, atMCPCall, atMCPApproved, atMessage, atEvents, atTasks, atSkill, atFeedback,
 		atPage, atJoinPage, atUCPProfile, atUCPSearch, atUCPComplete,
@@ -88,8 +88,8 @@ func everySpot() []spot {
 }
 
 // atEach makes a trick for each spot. The description gets the spot's answer for %s.
-func atEach(kind, description string, strike func(*attack), spots ...spot) []trick {
-	var tricks []trick
+func atEach(kind, description string, strike func(*struckRequest), spots ...requestKind) []misbehaviourDef {
+	var tricks []misbehaviourDef
 	for _, s := range spots {
 		text := strings.Replace(description, "%s", s.answer, 1)
 		tricks = append(tricks, newTrick(kind, s, text, strike))

@@ -32,14 +32,14 @@ type issuer struct {
 	signIns    map[string]*signIn
 	grants     map[string]*grant
 	tokens     map[string]*accessToken
-	assertions spent
+	assertions seenIDs
 	nonceSeed  string
 }
 
 func newIssuer() issuer {
 	return issuer{
 		signIns: map[string]*signIn{}, grants: map[string]*grant{}, tokens: map[string]*accessToken{},
-		assertions: spent{period: maxAssertionLife + clockWindow}, nonceSeed: rand.Text(),
+		assertions: seenIDs{period: maxAssertionLife + clockWindow}, nonceSeed: rand.Text(),
 	}
 }
 

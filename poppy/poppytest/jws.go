@@ -158,15 +158,15 @@ func thumbprint(key *jose.JSONWebKey) string {
 	return base64url.EncodeToString(sum)
 }
 
-// A spent remembers each jti for between one and two periods.
-type spent struct {
+// A seenIDs remembers each jti for between one and two periods.
+type seenIDs struct {
 	period       time.Duration
 	since        time.Time
 	young, older map[[16]byte]struct{}
 }
 
 // spend reports whether the jti is new.
-func (s *spent) spend(jti string, now time.Time) bool {
+func (s *seenIDs) spend(jti string, now time.Time) bool {
 	if s.young == nil || now.Sub(s.since) > s.period {
 		s.older, s.young, s.since = s.young, map[[16]byte]struct{}{}, now
 	}

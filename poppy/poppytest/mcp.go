@@ -95,7 +95,7 @@ type mcpSession struct {
 type mcpVisit struct {
 	*exchange
 	// instead is set by a tool that has to answer with an HTTP status.
-	instead atomic.Pointer[verdict]
+	instead atomic.Pointer[actionResult]
 }
 
 // MCPURL returns the endpoint of the MCP server.

@@ -87,8 +87,8 @@ type action struct {
 	perform func(surcharge int) (any, error)
 }
 
-// A verdict is what became of an action. Exactly one field is set.
-type verdict struct {
+// An actionResult is what became of an action. Exactly one field is set.
+type actionResult struct {
 	done       *outcome
 	proposal   *proposal
 	decline    *decline
@@ -176,7 +176,7 @@ func offerOperations(*Company) *offering {
 
 // decide is the whole of Operations §6 and §7, for every channel. approval is
 // nil if the request has none. The caller does not hold c.mu.
-func (x *exchange) decide(act *action, approval *Approval) verdict {
+func (x *exchange) decide(act *action, approval *Approval) actionResult {
 	if !x.usesOperations() {
 		return x.decideUndeclared(act, approval)
 	}
@@ -186,7 +186,7 @@ func (x *exchange) decide(act *action, approval *Approval) verdict {
 	var op *operation
 	surcharge := 0
 	if approval != nil {
-		var v *verdict
+		var v *actionResult
 		if op, surcharge, v = x.findOperation(act, approval); v != nil {
 			return *v
 		}
@@ -206,41 +206,41 @@ func (x *exchange) decide(act *action, approval *Approval) verdict {
 	defer c.mu.Unlock()
 	op.running = false
 	if err != nil {
-		return verdict{refusal: refusalOf(err)}
+		return actionResult{refusal: refusalOf(err)}
 	}
 	op.done = &outcome{result: result, replay: true}
 	if f, ok := x.takeFaultLocked(Performing); ok {
 		op.busyUntil = time.Now().Add(f.Duration)
-		return verdict{retryAfter: f.Duration}
+		return actionResult{retryAfter: f.Duration}
 	}
-	return verdict{done: &outcome{result: result}}
+	return actionResult{done: &outcome{result: result}}
 }
 
-func (x *exchange) decideUndeclared(act *action, approval *Approval) verdict {
+func (x *exchange) decideUndeclared(act *action, approval *Approval) actionResult {
 	if approval != nil {
 		f := badRequest("invalid_request", "an approval came in a Session that does not use Operations")
 		if x.edition().draft { // From 0.4 on, readVersions has seen to it.
 			f = x.rejectUnlessStale(BadApproval, f)
 		}
-		return verdict{refusal: f}
+		return actionResult{refusal: f}
 	}
 	if x.opts.RequireOperations && !x.opts.NoOperations {
-		return verdict{refusal: &refusal{status: http.StatusForbidden, code: "extension_required", extra: map[string]any{"extension": "operations"}}}
+		return actionResult{refusal: &refusal{status: http.StatusForbidden, code: "extension_required", extra: map[string]any{"extension": "operations"}}}
 	}
 	terms, err := act.terms(0)
 	if err != nil {
-		return verdict{refusal: refusalOf(err)}
+		return actionResult{refusal: refusalOf(err)}
 	}
 	result, err := x.perform(act, terms, 0, nil)
 	if err != nil {
-		return verdict{refusal: refusalOf(err)}
+		return actionResult{refusal: refusalOf(err)}
 	}
-	return verdict{done: &outcome{result: result}}
+	return actionResult{done: &outcome{result: result}}
 }
 
 // findOperation makes check 1. It returns no operation if the request is to be
 // handled as one without an approval, and a verdict if that is already settled.
-func (x *exchange) findOperation(act *action, approval *Approval) (_ *operation, surcharge int, _ *verdict) {
+func (x *exchange) findOperation(act *action, approval *Approval) (_ *operation, surcharge int, _ *actionResult) {
 	c, caller := x.co, x.caller
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -256,7 +256,7 @@ func (x *exchange) findOperation(act *action, approval *Approval) (_ *operation,
 	case op.channel != act.channel:
 		x.violate(BadApproval, "the operation came from %s, and the approval went to %s (Operations §6)", op.channel, act.channel)
 	case op.account != "" && caller.Account == "":
-		return nil, 0, &verdict{refusal: caller.need(act.scopes)}
+		return nil, 0, &actionResult{refusal: caller.need(act.scopes)}
 	case op.account != caller.Account:
 		x.violate(BadApproval, "the operation was issued for the account %q, and approved for %q (Operations §3)", op.account, caller.Account)
 	case op.request != act.meaning():
@@ -287,14 +287,14 @@ func (op *operation) revision(id string) *revision {
 }
 
 // settled makes check 2.
-func (op *operation) settled() (verdict, bool) {
+func (op *operation) settled() (actionResult, bool) {
 	switch left := time.Until(op.busyUntil); {
 	case op.running:
-		return verdict{retryAfter: time.Second}, true
+		return actionResult{retryAfter: time.Second}, true
 	case left > 0:
-		return verdict{retryAfter: left}, true
+		return actionResult{retryAfter: left}, true
 	}
-	return verdict{done: op.done}, op.done != nil
+	return actionResult{done: op.done}, op.done != nil
 }
 
 // checkAgainstRevision records what the agent may not do with a revision.
@@ -313,7 +313,7 @@ func (x *exchange) checkAgainstRevision(op *operation, approval *Approval) {
 }
 
 // judge makes checks 2 and 3 under c.mu, and reports whether to perform.
-func (x *exchange) judge(act *action, op *operation, approval *Approval, terms Terms, termsErr error) (verdict, bool) {
+func (x *exchange) judge(act *action, op *operation, approval *Approval, terms Terms, termsErr error) (actionResult, bool) {
 	var rev *revision
 	if op != nil {
 		if v, settled := op.settled(); settled { // by a concurrent request
@@ -325,18 +325,18 @@ func (x *exchange) judge(act *action, op *operation, approval *Approval, terms T
 	case rev != nil && rev.declined:
 		return x.decline(rev), false
 	case termsErr != nil:
-		return verdict{refusal: refusalOf(termsErr)}, false
+		return actionResult{refusal: refusalOf(termsErr)}, false
 	case rev == nil || time.Now().After(rev.ExpiresAt) || string(rev.Terms) != terms.meaning():
-		return verdict{proposal: x.propose(act, op, approval, terms)}, false
+		return actionResult{proposal: x.propose(act, op, approval, terms)}, false
 	}
 	switch f, struck := x.takeFaultLocked(Decline, Conflict); {
 	case f.Kind == Decline && !x.edition().draft:
 		return x.decline(rev), false
 	case struck:
-		return verdict{refusal: errConflict.refusal()}, false
+		return actionResult{refusal: errConflict.refusal()}, false
 	}
 	op.running = true
-	return verdict{}, true
+	return actionResult{}, true
 }
 
 func (t Terms) meaning() string {
@@ -364,10 +364,10 @@ func (x *exchange) propose(act *action, op *operation, approval *Approval, terms
 	return &rev.proposal
 }
 
-func (x *exchange) decline(rev *revision) verdict {
+func (x *exchange) decline(rev *revision) actionResult {
 	rev.declined = true
 	rev.declineHeard = rev.declineHeard || !x.w.lost
-	return verdict{decline: &decline{
+	return actionResult{decline: &decline{
 		OperationID: rev.OperationID, Revision: rev.Revision, Reason: "Only the account holder can do this.",
 		Alternative: map[string]any{
 			"instructions": "The account holder can do it on the website.",

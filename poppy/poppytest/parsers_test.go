@@ -47,7 +47,7 @@ func FuzzParseExtensions(f *testing.F) {
 }
 
 func TestAJTIIsRememberedForAPeriodAndThenDropped(t *testing.T) {
-	s, start := spent{period: time.Minute}, time.Now()
+	s, start := seenIDs{period: time.Minute}, time.Now()
 	s.spend("first", start)
 	s.spend("second", start.Add(59*time.Second))
 	if s.spend("second", start.Add(119*time.Second)) {

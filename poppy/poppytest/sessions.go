@@ -127,13 +127,13 @@ type sessions struct {
 	byID        map[string]*session    // by client ID and sid
 	delegations map[string]*delegation // by digest
 	keys        map[string]keyUse      // by thumbprint
-	spent       spent                  // of Session JWTs and proofs
+	spent       seenIDs                // of Session JWTs and proofs
 }
 
 func newSessions() sessions {
 	return sessions{
 		byID: map[string]*session{}, delegations: map[string]*delegation{}, keys: map[string]keyUse{},
-		spent: spent{period: 2 * clockWindow},
+		spent: seenIDs{period: 2 * clockWindow},
 	}
 }
 
@@ -243,7 +243,7 @@ func (x *exchange) verifySessionJWT(token string) (*jwt, *delegation, *refusal) 
 }
 
 // spend reports whether t's jti is new.
-func (x *exchange) spend(s *spent, t *jwt) bool {
+func (x *exchange) spend(s *seenIDs, t *jwt) bool {
 	x.co.mu.Lock()
 	defer x.co.mu.Unlock()
 	x.co.keepSecret(t.raw)

@@ -26,7 +26,7 @@ func (w *website) sweepOperations(now time.Time) {
 
 // decideInBrowser performs act if a recorded approval covers it, and otherwise
 // returns the reference of a new operation.
-func (v *visit) decideInBrowser(act *action) (_ verdict, ref string) {
+func (v *visit) decideInBrowser(act *action) (_ actionResult, ref string) {
 	c, w := v.co, v.site
 	c.mu.Lock()
 	w.sweep(v.arrived)
@@ -42,7 +42,7 @@ func (v *visit) decideInBrowser(act *action) (_ verdict, ref string) {
 	}
 	terms, err := act.terms(0)
 	if err != nil {
-		return verdict{refusal: refusalOf(err)}, ""
+		return actionResult{refusal: refusalOf(err)}, ""
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -50,7 +50,7 @@ func (v *visit) decideInBrowser(act *action) (_ verdict, ref string) {
 	op.revisions[0].needsUser = slices.ContainsFunc(candidates, func(old *websiteOperation) bool { return old.approval.Approver == "agent" })
 	ref = op.id + "." + rand.Text()
 	w.operations[ref] = op
-	return verdict{}, ref
+	return actionResult{}, ref
 }
 
 // useUp takes op's approval if its terms are still those of act.
@@ -70,19 +70,19 @@ func (v *visit) useUp(op *websiteOperation, act *action) (_ Terms, surcharge int
 	return terms, surcharge, true
 }
 
-func (v *visit) performRecorded(op *websiteOperation, act *action, terms Terms, surcharge int) verdict {
+func (v *visit) performRecorded(op *websiteOperation, act *action, terms Terms, surcharge int) actionResult {
 	result, err := v.perform(act, terms, surcharge, op.approval)
 	v.co.mu.Lock()
 	defer v.co.mu.Unlock()
 	if op.running = false; err != nil {
-		return verdict{refusal: refusalOf(err)}
+		return actionResult{refusal: refusalOf(err)}
 	}
 	op.done = &outcome{result: result}
 	if f, ok := v.takeFaultLocked(Performing); ok {
 		op.busyUntil = time.Now().Add(f.Duration)
-		return verdict{retryAfter: f.Duration}
+		return actionResult{retryAfter: f.Duration}
 	}
-	return verdict{done: op.done}
+	return actionResult{done: op.done}
 }
 
 // serveOperation is the endpoint of Operations §4 and §6.
@@ -148,7 +148,7 @@ func (w *website) describeOperation(x *exchange, op *websiteOperation) {
 // recordApproval makes the checks of any channel, and performs nothing.
 func (w *website) recordApproval(x *exchange, op *websiteOperation, approval *Approval) {
 	found, surcharge, settled := x.findOperation(op.act, approval)
-	var v verdict
+	var v actionResult
 	switch {
 	case settled != nil:
 		v = *settled

@@ -175,7 +175,7 @@ func acting(name, next string) func(*visit) {
 		act := call.action(v.exchange, "web", shopArguments{
 			SKU: v.form.Get("sku"), Quantity: quantity, OrderID: v.r.PathValue("order_id"), Reason: v.form.Get("reason"), Email: v.form.Get("email"),
 		})
-		var result verdict
+		var result actionResult
 		var ref string
 		switch {
 		case call.terms == nil:

@@ -19,18 +19,18 @@ import (
 	"github.com/poppygo/poppy-go/poppy/tasks"
 )
 
-type world struct {
+type fixture struct {
 	*testing.T
-	co      *poppytest.Company
+	Company *poppytest.Company
 	session *poppy.Session
 	client  *tasks.Client
 }
 
 // run gives test a Company and a Client, in fake time.
-func run(t *testing.T, offer poppytest.TasksOptions, opts *tasks.Options, test func(w world)) {
+func run(t *testing.T, offer poppytest.TasksOptions, opts *tasks.Options, test func(w fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := world{T: t, co: poppytest.Start(t, &poppytest.Options{InMemory: true, Tasks: offer})}
-		w.session = agenttest.Open(t, agenttest.New(t, w.co).User("alice"), w.co, nil)
+		w := fixture{T: t, Company: poppytest.Start(t, &poppytest.Options{InMemory: true, Tasks: offer})}
+		w.session = agenttest.Open(t, agenttest.New(t, w.Company).User("alice"), w.Company, nil)
 		var err error
 		if w.client, err = tasks.New(w.session, opts); err != nil {
 			t.Fatal(err)
@@ -39,7 +39,7 @@ func run(t *testing.T, offer poppytest.TasksOptions, opts *tasks.Options, test f
 	})
 }
 
-func (w world) coverage() *tasks.Coverage {
+func (w fixture) coverage() *tasks.Coverage {
 	w.Helper()
 	coverage, err := w.client.Coverage(w.Context())
 	if err != nil {
@@ -48,14 +48,14 @@ func (w world) coverage() *tasks.Coverage {
 	return coverage
 }
 
-func (w world) wantRequests(path string, want int) {
+func (w fixture) wantRequests(path string, want int) {
 	w.Helper()
-	if got := len(w.co.RequestsTo("", path)); got != want {
+	if got := len(w.Company.RequestsTo("", path)); got != want {
 		w.Errorf("%d requests to %s, want %d", got, path, want)
 	}
 }
 
-func (w world) wantError(err, target error, text string) {
+func (w fixture) wantError(err, target error, text string) {
 	w.Helper()
 	if err == nil || target != nil && !errors.Is(err, target) || !strings.Contains(err.Error(), text) {
 		w.Errorf("got %v, want %v with %q", err, target, text)
@@ -71,14 +71,14 @@ func answer(status int, body string) http.Handler {
 }
 
 func TestCoverageCarriesNoTokenEvenWhenSignedIn(t *testing.T) {
-	run(t, poppytest.TasksOptions{}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 		agenttest.SignIn(w, w.session)
 		got := w.coverage()
 		if len(got.Excluded) != 2 || got.Excluded[1].Alternative.References[0].URL != "https://shop.example/trade-in" ||
 			len(got.Skills) != 2 || !got.TakesFeedback || got.Skipped != nil {
 			w.Errorf("got %+v", got)
 		}
-		request := w.co.RequestsTo("GET", "/poppy/tasks")[0]
+		request := w.Company.RequestsTo("GET", "/poppy/tasks")[0]
 		if request.Caller.SessionID != w.session.SID() || request.Header.Get("Authorization") != "" {
 			w.Errorf("the request was %+v", request)
 		}
@@ -86,7 +86,7 @@ func TestCoverageCarriesNoTokenEvenWhenSignedIn(t *testing.T) {
 }
 
 func TestCoverageIsReusedAsItsHeadersAllow(t *testing.T) {
-	run(t, poppytest.TasksOptions{MaxAge: time.Minute}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{MaxAge: time.Minute}, nil, func(w fixture) {
 		var callers sync.WaitGroup
 		for range 20 {
 			callers.Go(func() {
@@ -104,7 +104,7 @@ func TestCoverageIsReusedAsItsHeadersAllow(t *testing.T) {
 		w.coverage()
 		w.wantRequests("/poppy/tasks", 2)
 	})
-	run(t, poppytest.TasksOptions{MaxAge: -1}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{MaxAge: -1}, nil, func(w fixture) {
 		w.coverage()
 		w.coverage()
 		w.wantRequests("/poppy/tasks", 2)
@@ -119,7 +119,7 @@ func TestCoverageIsNeverUsedInAnotherSession(t *testing.T) {
 			(*f)()
 		}
 	}
-	run(t, poppytest.TasksOptions{EditAnswer: bySID}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{EditAnswer: bySID}, nil, func(w fixture) {
 		seen := map[string]bool{}
 		check := func(when string) {
 			got := w.coverage().Excluded[0].Task
@@ -129,14 +129,14 @@ func TestCoverageIsNeverUsedInAnotherSession(t *testing.T) {
 			seen[got] = true
 		}
 		replace := func() {
-			w.co.EndSessions()
-			agenttest.Get(w, w.session, w.co.APIURL("/products"))
+			w.Company.EndSessions()
+			agenttest.Get(w, w.session, w.Company.APIURL("/products"))
 		}
 		check("at first")
 		replace()
 		check("after a replacement")
 		replace()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.EndSession})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.EndSession})
 		check("when the request itself draws session_ended")
 		replace()
 		meanwhile.Store(&replace)
@@ -152,15 +152,15 @@ func TestWithNoAnswerCoverageIsEmptyAndTheErrorSaysWhy(t *testing.T) {
 		"not a JSON object": {Kind: poppytest.Replace, Handler: answer(200, "<!doctype html>")},
 		`error "gone"`:      {Kind: poppytest.Replace, Handler: answer(410, `{"error":"gone"}`)},
 	} {
-		run(t, poppytest.TasksOptions{}, nil, func(w world) {
+		run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 			fault.Times = poppytest.Always
-			w.co.Inject(fault)
+			w.Company.Inject(fault)
 			got, err := w.client.Coverage(w.Context())
 			w.wantError(err, nil, want)
 			if !reflect.DeepEqual(got, &tasks.Coverage{}) {
 				w.Errorf("got %+v", got)
 			}
-			w.co.ClearFaults()
+			w.Company.ClearFaults()
 			time.Sleep(time.Minute)
 			w.coverage() // The failure was not kept.
 		})
@@ -185,7 +185,7 @@ func TestAlternativesKeepOnlyUsableReferences(t *testing.T) {
 	run(t, poppytest.TasksOptions{
 		Excluded:   []poppytest.ExcludedTask{{Task: "a", Alternative: mixed}, {Task: "b", Alternative: &poppytest.Alternative{References: unusable}}},
 		OnFeedback: func(poppytest.Feedback) *poppytest.Alternative { return mixed },
-	}, nil, func(w world) {
+	}, nil, func(w fixture) {
 		if got := w.coverage().Excluded; !reflect.DeepEqual(got, []tasks.ExcludedTask{{Task: "a", Alternative: want}, {Task: "b"}}) {
 			w.Errorf("got %+v", got)
 		}
@@ -198,7 +198,7 @@ func TestAlternativesKeepOnlyUsableReferences(t *testing.T) {
 var engraving = tasks.Report{Task: "Engrave a kettle", Description: "No channel takes an inscription."}
 
 func TestAReportTakesBothFormsOfAnswer(t *testing.T) {
-	run(t, poppytest.TasksOptions{}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 		agenttest.SignIn(w, w.session)
 		if got, err := w.client.Report(w.Context(), engraving); got != nil || err != nil {
 			w.Errorf("202: got %+v, %v", got, err)
@@ -207,11 +207,11 @@ func TestAReportTakesBothFormsOfAnswer(t *testing.T) {
 		if err != nil || !strings.Contains(got.Instructions, "store credit") {
 			w.Errorf("200: got %+v, %v", got, err)
 		}
-		reports := w.co.Feedback()
+		reports := w.Company.Feedback()
 		if first := reports[0]; len(reports) != 2 || first.Description != engraving.Description || first.Caller.SessionID != w.session.SID() || first.Caller.Account != "" {
 			w.Errorf("the Company has %+v", reports)
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: answer(200, "thanks")})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: answer(200, "thanks")})
 		if got, err := w.client.Report(w.Context(), tasks.Report{Task: "x", Description: "y"}); got != nil || err != nil {
 			w.Errorf("200 with no alternative: got %+v, %v", got, err)
 		}
@@ -219,7 +219,7 @@ func TestAReportTakesBothFormsOfAnswer(t *testing.T) {
 }
 
 func TestAReportsLimitsAreInCharactersAndCheckedFirst(t *testing.T) {
-	run(t, poppytest.TasksOptions{}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 		task, description := strings.Repeat("茶", 200), strings.Repeat("🫖", 2000)
 		for want, report := range map[string]tasks.Report{
 			"task is empty":                   {Task: " \n", Description: "d"},
@@ -252,9 +252,9 @@ func TestAReportIsNeverRetried(t *testing.T) {
 		{poppytest.Fault{Kind: poppytest.Replace, Handler: answer(400, `{"error":"invalid_request"}`)}, operations.ErrNotPerformed, 2},
 	} {
 		t.Run(string(c.fault.Kind), func(t *testing.T) {
-			run(t, poppytest.TasksOptions{}, nil, func(w world) {
+			run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 				c.fault.Method = "POST"
-				w.co.Inject(c.fault)
+				w.Company.Inject(c.fault)
 				_, err := w.client.Report(w.Context(), engraving)
 				w.wantError(err, c.want, "shop.example")
 				w.wantRequests("/poppy/feedback", 1)
@@ -269,7 +269,7 @@ func TestAReportIsNeverRetried(t *testing.T) {
 }
 
 func TestATaskIsReportedOnceAndAnExcludedOneNever(t *testing.T) {
-	run(t, poppytest.TasksOptions{}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 		for _, task := range []string{"Pay with a gift card", "pay with a  gift card."} {
 			if got, err := w.client.Report(w.Context(), tasks.Report{Task: task, Description: task}); got == nil || err != nil {
 				w.Errorf("got %v, %v", got, err)
@@ -284,15 +284,15 @@ func TestATaskIsReportedOnceAndAnExcludedOneNever(t *testing.T) {
 }
 
 func TestFeedbackGoesOnlyWhereTheAnswerSays(t *testing.T) {
-	run(t, poppytest.TasksOptions{NoFeedback: true}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{NoFeedback: true}, nil, func(w fixture) {
 		_, err := w.client.Report(w.Context(), engraving)
 		w.wantError(err, tasks.ErrNoFeedback, "shop.example")
 	})
 	const elsewhere = "https://desk.example/in?shop=7"
 	run(t, poppytest.TasksOptions{EditAnswer: func(_ poppytest.Caller, answer map[string]any) {
 		answer["feedback"] = map[string]any{"endpoint": elsewhere}
-	}}, nil, func(w world) {
-		w.co.Handle("POST desk.example/in", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	}}, nil, func(w fixture) {
+		w.Company.Handle("POST desk.example/in", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			if poppytest.Verify(rw, r) {
 				rw.WriteHeader(http.StatusAccepted)
 			}
@@ -307,13 +307,13 @@ func TestFeedbackGoesOnlyWhereTheAnswerSays(t *testing.T) {
 }
 
 func TestTheTestCompanyRecordsBadFeedback(t *testing.T) {
-	run(t, poppytest.TasksOptions{}, nil, func(w world) {
+	run(t, poppytest.TasksOptions{}, nil, func(w fixture) {
 		for body, want := range map[string]int{
 			`[]`: 400, `{"task":"t"}`: 400, `{"task":"` + strings.Repeat("t", 201) + `","description":"d"}`: 400,
 			`{"task":"t","description":"` + strings.Repeat("d", 2001) + `"}`: 400, `{"task":"Close an account","description":"d"}`: 202,
 		} {
 			status, _, err := agenttest.Do(w.Context(), w.session, "POST", "https://shop.example/poppy/feedback", body)
-			if violations := w.co.TakeViolations(poppytest.BadFeedback); status != want || len(violations) != 1 {
+			if violations := w.Company.TakeViolations(poppytest.BadFeedback); status != want || len(violations) != 1 {
 				w.Errorf("%.30s: status %d, %v, %v", body, status, err, violations)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestPolicy_PanicLeavesNoDoubt(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	r := w.call(w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { panic(errPrivate) }}), "addToCart", addTea)
 	checkHidden(t, "the Policy", r, true)
 	if !errors.Is(r.Err, operations.ErrNotPerformed) {
@@ -27,12 +27,12 @@ func TestPolicy_PanicLeavesNoDoubt(t *testing.T) {
 func TestReentry_SameCall(t *testing.T) {
 	for _, from := range []string{"Policy", "OnApproval", "Session"} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, &poppytest.Options{InMemory: true})
+			w := newFixture(t, &poppytest.Options{InMemory: true})
 			var companies *tools.Companies
 			call := func() *tools.Result {
 				ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 				defer cancel()
-				return companies.Call(ctx, "poppy_call_tool", []byte(`{"domain":"`+w.co.Domain()+`","name":"addToCart","arguments":`+addTea+`}`))
+				return companies.Call(ctx, "poppy_call_tool", []byte(`{"domain":"`+w.Company.Domain()+`","name":"addToCart","arguments":`+addTea+`}`))
 			}
 			var inner *tools.Result
 			reenter := func(callback string) {

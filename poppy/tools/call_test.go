@@ -17,7 +17,7 @@ import (
 )
 
 func TestValueIsWholeAndTextIsCapped(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	body := `{"z": 12345678901234567890.10, "a": "\u00e9<b>", "long": "` + strings.Repeat("é", 5000) + `"}`
 	w.route(poppytest.Route{Path: "/big", Name: "big"}, body)
 	r := w.succeed(w.open(nil, &tools.Options{MaxResultBytes: 501}), "big", "")
@@ -28,7 +28,7 @@ func TestValueIsWholeAndTextIsCapped(t *testing.T) {
 }
 
 func TestEveryKindOfBodyHasAValue(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	cases := map[string]struct{ contentType, body, value string }{
 		"empty":       {"", "", "null"},
 		"text":        {"text/plain", "42", `"42"`},
@@ -40,7 +40,7 @@ func TestEveryKindOfBodyHasAValue(t *testing.T) {
 		"binary":      {"image/png", "\x89PNG\x00", `{"base64":"iVBORwA=","content_type":"image/png","size":5}`},
 	}
 	for name, c := range cases {
-		w.co.HandleAPI(poppytest.Route{Path: "/" + name, Name: name, Handler: func(rw http.ResponseWriter, _ *http.Request) {
+		w.Company.HandleAPI(poppytest.Route{Path: "/" + name, Name: name, Handler: func(rw http.ResponseWriter, _ *http.Request) {
 			rw.Header().Set("Content-Type", c.contentType)
 			_, _ = io.WriteString(rw, c.body)
 		}})
@@ -54,10 +54,10 @@ func TestEveryKindOfBodyHasAValue(t *testing.T) {
 }
 
 func TestBadArgumentsSendNothing(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, &tools.Options{MaxArgumentBytes: 100})
 	w.catalog(set)
-	before := w.co.Stats().Requests
+	before := w.Company.Stats().Requests
 	for _, c := range [][3]string{
 		{"getOrder", `{}`, "order_id"},
 		{"getOrder", `[1]`, "one JSON object"},
@@ -71,13 +71,13 @@ func TestBadArgumentsSendNothing(t *testing.T) {
 		is[*tools.ArgumentError](t, r.Err)
 		w.contains(r.Text, "Correct them", c[2])
 	}
-	if sent := w.co.Stats().Requests - before; sent != 0 {
+	if sent := w.Company.Stats().Requests - before; sent != 0 {
 		t.Errorf("%d requests were sent", sent)
 	}
 }
 
 func TestTheCompanysOwnErrorIsTyped(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.signedIn(nil, nil)
 	for name, status := range map[string]int{"getOrder": http.StatusNotFound, "mcp_getOrder": 0} {
 		r := w.call(set, name, `{"order_id":"9"}`)
@@ -90,7 +90,7 @@ func TestTheCompanysOwnErrorIsTyped(t *testing.T) {
 	}
 	w.contains(w.call(set, "mcp_getOrder", `{"order_id":"9"}`).Err.Error(), "no order")
 
-	w.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "/v1/cart/items", Duration: -1})
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "/v1/cart/items", Duration: -1})
 	r := w.call(set, "addToCart", `{"body":{"sku":"tea-green"}}`)
 	if !errors.Is(r.Err, operations.ErrOutcomeUnknown) || as[*tools.CompanyError](t, r.Err).Status != http.StatusServiceUnavailable {
 		t.Errorf("got %v", r.Err)
@@ -99,7 +99,7 @@ func TestTheCompanysOwnErrorIsTyped(t *testing.T) {
 }
 
 func TestASignInGoesToTheApplication(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	for _, name := range []string{"listOrders", "mcp_listOrders"} {
 		r := w.call(set, name, "")
@@ -124,15 +124,15 @@ func TestTheCompanysTermsWaitOnEveryChannel(t *testing.T) {
 		"cancelOrder": `{"order_id":"1001","body":{}}`, "mcp_cancelOrder": `{"order_id":"1001"}`, "poppy_send_message": `{"text":"cancel order 1001"}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, nil)
+			w := newFixture(t, nil)
 			set := w.signedIn(nil, nil)
 			w.contains(w.call(set, name, args).Text, "18.50")
 			approvals := agenttest.All(t, set.Session().User().Approvals(t.Context()))
-			if len(approvals) != 1 || approvals[0].OperationID == "" || w.co.TimesPerformed("cancelOrder") != 0 {
+			if len(approvals) != 1 || approvals[0].OperationID == "" || w.Company.TimesPerformed("cancelOrder") != 0 {
 				t.Fatalf("got %+v", approvals)
 			}
 			r := w.approve(approvals[0])
-			if r.Err != nil || w.co.TimesPerformed("cancelOrder") != 1 || strings.Contains(r.Text, "apr_") {
+			if r.Err != nil || w.Company.TimesPerformed("cancelOrder") != 1 || strings.Contains(r.Text, "apr_") {
 				t.Fatalf("%v\n%s", r.Err, r.Text)
 			}
 			w.contains(r.Text, "The user approved it", "1001")
@@ -147,9 +147,9 @@ func TestOutcomeTellsEachEnd(t *testing.T) {
 		poppytest.ChangeTerms: "replace earlier ones", poppytest.Decline: "declined it", poppytest.Conflict: "status 409",
 	} {
 		t.Run(string(fault), func(t *testing.T) {
-			w := newWorld(t, nil)
+			w := newFixture(t, nil)
 			a := w.wait(w.signedIn(nil, nil), "purchase", purchase)
-			w.co.Inject(poppytest.Fault{Kind: fault, OnlyApproved: true})
+			w.Company.Inject(poppytest.Fault{Kind: fault, OnlyApproved: true})
 			r := w.approve(a)
 			if !errors.Is(r.Err, operations.ErrNotPerformed) || (r.Approval != nil) != (fault == poppytest.ChangeTerms) {
 				t.Errorf("%v, %v", r.Err, r.Approval)
@@ -157,7 +157,7 @@ func TestOutcomeTellsEachEnd(t *testing.T) {
 			w.contains(r.Text, want)
 		})
 	}
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	a := w.wait(w.signedIn(nil, nil), "purchase", purchase)
 	if err := w.user().Deny(t.Context(), a.ID); err != nil {
 		t.Fatal(err)
@@ -169,7 +169,7 @@ func TestOutcomeTellsEachEnd(t *testing.T) {
 }
 
 func TestMessagesAreTheAgents(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	id := field(t, w.succeed(set, "poppy_send_message", `{"text":"Do you have a kettle?"}`).Value, "conversation_id")
 	r := w.succeed(set, "poppy_send_message", `{"text":"my orders","conversation_id":"`+id+`"}`)
@@ -180,14 +180,14 @@ func TestMessagesAreTheAgents(t *testing.T) {
 	agenttest.SignIn(t, set.Session())
 	w.contains(w.succeed(w.open(nil, nil), "poppy_read_conversation", `{"conversation_id":"`+id+`"}`).Text, "1001")
 
-	received := w.co.Conversation(id).Received()
+	received := w.Company.Conversation(id).Received()
 	if len(received) != 2 || received[0].Author.Type != "agent" || received[1].Author.Type != "agent" {
 		t.Errorf("received %+v", received)
 	}
 }
 
 func TestTasksSkillsAndFeedback(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	w.contains(w.succeed(set, "poppy_read_tasks", "").Text, "Close an account", "cancel-an-order")
 	w.contains(w.succeed(set, "poppy_read_skill", `{"name":"cancel-an-order"}`).Text, "Other files: references/statuses.md")
@@ -195,13 +195,13 @@ func TestTasksSkillsAndFeedback(t *testing.T) {
 	is[*tools.ArgumentError](t, w.call(set, "poppy_read_skill", `{"name":"cancel-an-order","file":"../x"}`).Err)
 	w.contains(w.succeed(set, "poppy_send_feedback", `{"task":"Pay with a gift card","description":"No way was found."}`).Text, "suggests another way")
 	w.contains(w.succeed(set, "poppy_send_feedback", `{"task":"Close an account","description":"No way was found."}`).Text, "Nothing was sent")
-	if len(w.co.Feedback()) != 1 {
-		t.Errorf("got %+v", w.co.Feedback())
+	if len(w.Company.Feedback()) != 1 {
+		t.Errorf("got %+v", w.Company.Feedback())
 	}
 }
 
 func TestALongPageIsReadInParts(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	whole := w.succeed(w.open(nil, nil), "poppy_read_page", `{"url":"/"}`)
 	w.contains(whole.Text, "Steel kettle", "https://shop.example/products/")
 
@@ -220,18 +220,18 @@ func TestALongPageIsReadInParts(t *testing.T) {
 }
 
 func TestTheApplicationsErrorsAreNotForAModel(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	private := errors.New("open /home/alice/secret: permission denied")
 	r := w.call(w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return false, private }}), "getCart", "")
-	if !errors.Is(r.Err, private) || strings.Contains(r.Text, "alice") || len(w.co.RequestsTo(http.MethodGet, "/v1/cart")) != 0 {
+	if !errors.Is(r.Err, private) || strings.Contains(r.Text, "alice") || len(w.Company.RequestsTo(http.MethodGet, "/v1/cart")) != 0 {
 		t.Errorf("%v\n%s", r.Err, r.Text)
 	}
 }
 
 func TestAYesThatCannotBeSentIsNotPassedOffAsUnanswered(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	approval := w.wait(w.signedIn(nil, nil), "mcp_cancelOrder", `{"order_id":"1001"}`)
-	bare := agenttest.New(w, w.co, func(c *poppy.Config) { c.Store = w.store }).User("alice")
+	bare := agenttest.New(w, w.Company, func(c *poppy.Config) { c.Store = w.Store }).User("alice")
 	done, err := bare.Approve(w.Context(), approval.ID, nil)
 	if r := tools.Outcome(w.Context(), bare, done, err, nil); !errors.Is(r.Err, poppy.ErrNoPlugin) || !strings.Contains(r.Text, "could not be sent") {
 		t.Errorf("got %v\n%s", r.Err, r.Text)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestEveryChannelBecomesToolsWithHints(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	offered := w.tools(w.open(nil, nil))
 	checkForVendors(t, offered)
 	hints := map[string]tools.Hints{}
@@ -38,7 +38,7 @@ func TestEveryChannelBecomesToolsWithHints(t *testing.T) {
 }
 
 func TestNamesAreValidUniqueAndNeverOurs(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	long := strings.Repeat("x", 70)
 	ids := []string{"repos/get", "repos_get", "a.b", "a/b", "Größe ändern", "注文", "取消", long + "1", long + "2", "poppy_send_message", "Poppy-call-tool", "ｐoppy_read_page"}
 	for i, id := range ids {
@@ -76,7 +76,7 @@ func TestNamesAreValidUniqueAndNeverOurs(t *testing.T) {
 }
 
 func TestArgumentNamesThatVendorsRefuseAreRespelled(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	var parameters []any
 	for _, name := range []string{"filter[status]", "$top", "top"} {
 		parameters = append(parameters, map[string]any{"name": name, "in": "query", "schema": map[string]any{"type": "string"}})
@@ -88,7 +88,7 @@ func TestArgumentNamesThatVendorsRefuseAreRespelled(t *testing.T) {
 	w.contains(string(entry.InputSchema()), `"filter[status]"`, `"$top"`)
 
 	w.succeed(set, "find", `{"filter_status":"open","$top":"5","top":"6"}`)
-	query := w.co.RequestsTo(http.MethodGet, "/v1/find")[0].URL.Query()
+	query := w.Company.RequestsTo(http.MethodGet, "/v1/find")[0].URL.Query()
 	if query.Get("filter[status]") != "open" || query.Get("$top") != "5" || query.Get("top") != "6" {
 		t.Errorf("sent %v", query)
 	}
@@ -96,7 +96,7 @@ func TestArgumentNamesThatVendorsRefuseAreRespelled(t *testing.T) {
 }
 
 func TestMCPSchemasAreSelfContainedOrSkippedWithAReason(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	w.mcpTool(mcp.Tool{Name: "tree", InputSchema: map[string]any{
 		"type": "object", "properties": map[string]any{"root": map[string]any{"$ref": "#/$defs/node"}},
 		"$defs": map[string]any{"node": map[string]any{"type": "object", "properties": map[string]any{"next": map[string]any{"$ref": "#/$defs/node"}}}},
@@ -119,8 +119,8 @@ func TestAChannelThatFailsCostsOnlyItsOwnTools(t *testing.T) {
 		works   string
 	}{"MCP": {"/mcp", poppy.ChannelMCP, "searchProducts"}, "OpenAPI": {"/v1/openapi.json", poppy.ChannelAPI, "mcp_searchProducts"}} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, nil)
-			w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: c.path, Times: poppytest.Always, Handler: http.NotFoundHandler()})
+			w := newFixture(t, nil)
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: c.path, Times: poppytest.Always, Handler: http.NotFoundHandler()})
 			set := w.open(nil, nil)
 			if skipped := w.catalog(set).Skipped; len(skipped) != 1 || skipped[0].Channel != c.channel || skipped[0].Err == nil || !strings.Contains(skipped[0].Reason, "404") {
 				t.Errorf("skipped %+v", skipped)
@@ -131,7 +131,7 @@ func TestAChannelThatFailsCostsOnlyItsOwnTools(t *testing.T) {
 }
 
 func TestListingAsksNoOneToSignIn(t *testing.T) {
-	w := newWorld(t, &poppytest.Options{MCP: poppytest.MCPOptions{RequireSignIn: true}})
+	w := newFixture(t, &poppytest.Options{MCP: poppytest.MCPOptions{RequireSignIn: true}})
 	var asked int
 	var flow signin.Flow
 	set := w.open(&poppy.SessionOptions{OnSignIn: func(_ context.Context, r *poppy.SignInRequest) (signin.Flow, error) {
@@ -155,7 +155,7 @@ func TestListingAsksNoOneToSignIn(t *testing.T) {
 }
 
 func TestASignInBringsTheToolsThatItUnlocks(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	if _, err := w.catalog(set).Find("getProfile"); !errors.Is(err, tools.ErrNoTool) {
 		t.Fatalf("signed out: %v", err)
@@ -165,11 +165,11 @@ func TestASignInBringsTheToolsThatItUnlocks(t *testing.T) {
 }
 
 func TestCloseEndsTheMCPSession(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	w.catalog(set)
-	before := w.co.MCPSessions()
-	if err := set.Close(); err != nil || before != 1 || len(w.co.RequestsTo(http.MethodDelete, "/mcp")) != 1 {
+	before := w.Company.MCPSessions()
+	if err := set.Close(); err != nil || before != 1 || len(w.Company.RequestsTo(http.MethodDelete, "/mcp")) != 1 {
 		t.Errorf("%d sessions, %v", before, err)
 	}
 	if err := w.call(set, "searchProducts", "").Err; !errors.Is(err, tools.ErrClosed) {

@@ -123,7 +123,7 @@ func TestApplicationError_Config(t *testing.T) {
 func TestApplicationError_Callback(t *testing.T) {
 	for kind, failure := range failures {
 		t.Run(kind, func(t *testing.T) {
-			w := newWorld(t, nil)
+			w := newFixture(t, nil)
 			set := w.open(&poppy.SessionOptions{
 				OnSignIn:   func(context.Context, *poppy.SignInRequest) (signin.Flow, error) { return nil, failure() },
 				OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Answer{}, failure() },
@@ -144,7 +144,7 @@ func TestApplicationError_Callback(t *testing.T) {
 }
 
 func TestApplicationError_AboutAnotherCall(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	other := w.call(w.open(nil, nil), "listOrders", "").Err
 	set := w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return false, other }})
 	if r := w.call(set, "searchProducts", ""); r.SignIn != nil || !strings.Contains(r.Text, "The application refused") {
@@ -153,9 +153,9 @@ func TestApplicationError_AboutAnotherCall(t *testing.T) {
 }
 
 func TestApplicationError_NoStore(t *testing.T) {
-	w := newWorld(t, nil)
-	user := agenttest.New(t, w.co, func(c *poppy.Config) { c.Store = nil }).User("alice")
-	set := tools.New(agenttest.Open(t, user, w.co, nil), &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return true, nil }})
+	w := newFixture(t, nil)
+	user := agenttest.New(t, w.Company, func(c *poppy.Config) { c.Store = nil }).User("alice")
+	set := tools.New(agenttest.Open(t, user, w.Company, nil), &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) { return true, nil }})
 	t.Cleanup(func() { _ = set.Close() })
 	r := w.call(set, "addToCart", addTea)
 	if !errors.Is(r.Err, poppy.ErrNoStore) || !strings.Contains(r.Text, "the application is not set up") || strings.Contains(r.Text, "Config.Store") {
@@ -164,7 +164,7 @@ func TestApplicationError_NoStore(t *testing.T) {
 }
 
 func TestOwnError_IsNotTheCompanysWords(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	for _, c := range []struct{ name, args, want string }{
 		{"poppy_read_page", `{"url":"https://other.example/"}`, "is not the company's"},
@@ -184,12 +184,12 @@ func TestCompanyError_ReachesTheModel(t *testing.T) {
 		"/mcp":          {"checkStock", `{"sku":"tea-green"}`},
 		"conversations": {"poppy_send_message", `{"text":"Hello"}`},
 	} {
-		w := newWorld(t, nil)
+		w := newFixture(t, nil)
 		if path == "conversations" {
-			u, _ := url.Parse(w.co.ConversationURL())
+			u, _ := url.Parse(w.Company.ConversationURL())
 			path = u.Path
 		}
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusUnprocessableEntity)
 			fmt.Fprint(w, `{"error":"closed","error_description":"Closed for stocktaking"}`)
@@ -203,7 +203,7 @@ func TestCompanyError_ReachesTheModel(t *testing.T) {
 }
 
 func TestAdvice_ShoppingArguments(t *testing.T) {
-	w := newWorld(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
+	w := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
 	result := w.open(nil, nil).Call(t.Context(), "poppy_create_checkout", nil)
 	if !strings.Contains(result.Text, "neither a cart_id nor line_items") || strings.Contains(result.Text, "<company-data") {
 		t.Errorf("the model is told: %s", result.Text)

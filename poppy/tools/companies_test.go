@@ -13,7 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
-func (w *world) companies(opts tools.CompaniesOptions) *tools.Companies {
+func (w *fixture) companies(opts tools.CompaniesOptions) *tools.Companies {
 	c, err := tools.NewCompanies(w.user(), &opts)
 	if err != nil {
 		w.Fatal(err)
@@ -22,12 +22,12 @@ func (w *world) companies(opts tools.CompaniesOptions) *tools.Companies {
 	return c
 }
 
-func (w *world) neighbour(domain string) *poppytest.Company {
-	return poppytest.Start(w, &poppytest.Options{Network: w.co.Network(), Domain: domain})
+func (w *fixture) neighbour(domain string) *poppytest.Company {
+	return poppytest.Start(w, &poppytest.Options{Network: w.Company.Network(), Domain: domain})
 }
 
 func TestCompaniesTakeTheDomainAsAnArgument(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	w.neighbour("tea.example").SetPrice("tea-green", 777)
 	c := w.companies(tools.CompaniesOptions{
 		Allow: []string{"shop.example", "https://Tea.Example/"},
@@ -55,27 +55,27 @@ func TestCompaniesTakeTheDomainAsAnArgument(t *testing.T) {
 }
 
 func TestOnlyAllowedCompaniesAreContacted(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	for _, allow := range [][]string{nil, {"not a domain"}} {
 		if _, err := tools.NewCompanies(w.user(), &tools.CompaniesOptions{Allow: allow}); err == nil {
 			t.Errorf("%q was taken", allow)
 		}
 	}
-	w.co.Network().Handle("old.tea.example", http.RedirectHandler("https://shop.example/.well-known/poppy.json", http.StatusFound))
+	w.Company.Network().Handle("old.tea.example", http.RedirectHandler("https://shop.example/.well-known/poppy.json", http.StatusFound))
 	c := w.companies(tools.CompaniesOptions{Allow: []string{"*.tea.example"}})
 	for _, domain := range []string{"shop.example", "eviltea.example"} {
-		if err := w.call(c, "poppy_search_tools", `{"domain":"`+domain+`","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.co.Stats().Requests != 0 {
+		if err := w.call(c, "poppy_search_tools", `{"domain":"`+domain+`","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.Company.Stats().Requests != 0 {
 			t.Errorf("%s: %v", domain, err)
 		}
 	}
-	if err := w.call(c, "poppy_search_tools", `{"domain":"old.tea.example","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.co.Stats().Sessions != 0 {
+	if err := w.call(c, "poppy_search_tools", `{"domain":"old.tea.example","query":""}`).Err; !errors.Is(err, discovery.ErrNotAllowed) || w.Company.Stats().Sessions != 0 {
 		t.Errorf("after a redirect: %v", err)
 	}
 }
 
 func TestOnlySoManyCompaniesStayOpen(t *testing.T) {
-	w := newWorld(t, nil)
-	all := []*poppytest.Company{w.co, w.neighbour("tea.example"), w.neighbour("pots.example")}
+	w := newFixture(t, nil)
+	all := []*poppytest.Company{w.Company, w.neighbour("tea.example"), w.neighbour("pots.example")}
 	c := w.companies(tools.CompaniesOptions{Allow: []string{"*"}, MaxOpen: 1})
 	w.succeed(c, "poppy_call_tool", `{"domain":"shop.example","name":"mcp_addToCart","arguments":{"sku":"tea-green"}}`)
 	var wg sync.WaitGroup

@@ -83,7 +83,7 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 		return output{}, outcome.NotPerformed(err)
 	}
 	defer leave()
-	turn, err := s.takeTurn(ctx, identity)
+	turn, err := s.beginWrite(ctx, identity)
 	if err != nil {
 		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
 	}

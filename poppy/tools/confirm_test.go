@@ -39,15 +39,15 @@ func TestAWriteWaitsWhereTheCompanyWouldNotAsk(t *testing.T) {
 			"cancelOrder": `{"order_id":"1001","body":{}}`, "mcp_cancelOrder": `{"order_id":"1001"}`, "poppy_send_message": `{"text":"cancel order 1001"}`,
 		} {
 			t.Run(where+"/"+name, func(t *testing.T) {
-				w := newWorld(t, c.company)
+				w := newFixture(t, c.company)
 				set := w.signedIn(c.session, nil)
 				a := w.wait(set, name, args)
-				if again := w.wait(set, name, args); again.ID != a.ID || a.OperationID != "" || w.co.TimesPerformed("cancelOrder") != 0 {
+				if again := w.wait(set, name, args); again.ID != a.ID || a.OperationID != "" || w.Company.TimesPerformed("cancelOrder") != 0 {
 					t.Fatalf("got %+v, then %+v", a, again)
 				}
 				w.contains(a.Text(), "1001", "nothing says that it can be undone")
 				r := w.approve(a)
-				if r.Err != nil || w.co.TimesPerformed("cancelOrder") != 1 {
+				if r.Err != nil || w.Company.TimesPerformed("cancelOrder") != 1 {
 					t.Fatalf("%v\n%s", r.Err, r.Text)
 				}
 				w.contains(string(r.Value), "1001")
@@ -57,7 +57,7 @@ func TestAWriteWaitsWhereTheCompanyWouldNotAsk(t *testing.T) {
 }
 
 func TestAConfirmationGoesToTheCallback(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	answer := poppy.No()
 	set := w.signedIn(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return answer, nil }}, nil)
 	w.contains(w.call(set, "purchase", addTea).Text, "the user said no")
@@ -74,18 +74,18 @@ func TestAConfirmationGoesToTheCallback(t *testing.T) {
 			t.Errorf("a tool's error is no 4xx, and may follow its action: %v", r.Err)
 		}
 	}
-	if ledger := agenttest.All(t, set.Session().User().Ledger(t.Context())); len(ledger) != 6 || w.co.TimesPerformed("purchase") != 2 {
-		t.Errorf("%d entries, and %d purchases", len(ledger), w.co.TimesPerformed("purchase"))
+	if ledger := agenttest.All(t, set.Session().User().Ledger(t.Context())); len(ledger) != 6 || w.Company.TimesPerformed("purchase") != 2 {
+		t.Errorf("%d entries, and %d purchases", len(ledger), w.Company.TimesPerformed("purchase"))
 	}
 }
 
 func TestAnMCPToolsErrorShowsThatNothingWasDoneOnlyAfterTheCompanysTerms(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	fails := func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "timed out"}}}, nil
 	}
 	terms := func(*poppytest.Caller, *mcp.CallToolRequest) (poppytest.Terms, error) { return poppytest.Terms{}, nil }
-	w.co.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: fails}, poppytest.MCPTool{Tool: mcp.Tool{Name: "reserve"}, Handler: fails, Terms: terms})
+	w.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "pay"}, Handler: fails}, poppytest.MCPTool{Tool: mcp.Tool{Name: "reserve"}, Handler: fails, Terms: terms})
 	set := w.open(nil, nil)
 
 	direct := w.call(set, "pay", `{}`)
@@ -100,30 +100,30 @@ func TestAnMCPToolsErrorShowsThatNothingWasDoneOnlyAfterTheCompanysTerms(t *test
 }
 
 func TestASignInComesBeforeTheConfirmation(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	if r := w.call(w.open(nil, nil), "purchase", addTea); r.SignIn == nil || r.Approval != nil {
 		t.Error(r.Text)
 	}
 }
 
 func TestAConfirmationIsNotSentUnderAnotherSignIn(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	set := w.signedIn(nil, nil)
 	shown := w.wait(set, "purchase", addTea)
 	agenttest.SignIn(t, set.Session())
 
 	again := w.approve(shown).Approval
-	if again == nil || again.Previous != shown.ID || w.approve(shown).Approval.ID != again.ID || w.co.TimesPerformed("purchase") != 0 {
+	if again == nil || again.Previous != shown.ID || w.approve(shown).Approval.ID != again.ID || w.Company.TimesPerformed("purchase") != 0 {
 		t.Fatalf("got %+v", again)
 	}
 	w.contains(again.Text(), "signed in again", "tea-green")
-	if r := w.approve(again); r.Err != nil || w.co.TimesPerformed("purchase") != 1 {
+	if r := w.approve(again); r.Err != nil || w.Company.TimesPerformed("purchase") != 1 {
 		t.Error(r.Err)
 	}
 }
 
 func TestASignInWhileTheCallbackAsksHasItAskAgain(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	var set *tools.Set
 	var asked int
 	set = w.signedIn(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
@@ -133,13 +133,13 @@ func TestASignInWhileTheCallbackAsksHasItAskAgain(t *testing.T) {
 		agenttest.SignIn(t, set.Session())
 		return poppy.Yes("tap"), nil
 	}}, nil)
-	if r := w.call(set, "purchase", addTea); asked != 2 || w.co.TimesPerformed("purchase") != 0 {
+	if r := w.call(set, "purchase", addTea); asked != 2 || w.Company.TimesPerformed("purchase") != 0 {
 		t.Errorf("asked %d times: %s", asked, r.Text)
 	}
 }
 
 func TestTermsThatRepeatASecretAreRecognised(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	var debug func(token string) any
 	w.route(poppytest.Route{Method: "POST", Path: "/pay", Name: "pay", Scopes: []string{"orders:write"}, Terms: func(r *http.Request) (poppytest.Terms, error) {
 		return poppytest.Terms{Values: map[string]any{"debug": debug(strings.Fields(r.Header.Get("Authorization"))[1])}}, nil
@@ -162,7 +162,7 @@ func TestTermsThatRepeatASecretAreRecognised(t *testing.T) {
 }
 
 func TestAWriteThatCanBeUndoneDoesNotWait(t *testing.T) {
-	w := newWorld(t, &poppytest.Options{NoOperations: true, Scopes: map[string]string{"lists": "Lists", "vague": "No hints"}, EditDocument: func(d map[string]any) {
+	w := newFixture(t, &poppytest.Options{NoOperations: true, Scopes: map[string]string{"lists": "Lists", "vague": "No hints"}, EditDocument: func(d map[string]any) {
 		d["auth"].(map[string]any)["scope_hints"].(map[string]any)["lists"] = map[string]any{"changes": "reversible", "personal_data": false}
 	}})
 	w.route(poppytest.Route{Method: "POST", Path: "/lists", Name: "hinted", Scopes: []string{"lists"}}, "{}")
@@ -178,7 +178,7 @@ func TestAWriteThatCanBeUndoneDoesNotWait(t *testing.T) {
 }
 
 func TestNeverConfirmStillLeavesTheCompanysTerms(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	set := w.open(nil, &neverConfirm)
 	w.succeed(set, "addToCart", addTea)
 	w.succeed(set, "addToCart", addTea)
@@ -186,14 +186,14 @@ func TestNeverConfirmStillLeavesTheCompanysTerms(t *testing.T) {
 		t.Errorf("got %+v, want the gate's confirmation", a)
 	}
 
-	w = newWorld(t, nil)
+	w = newFixture(t, nil)
 	if a := w.wait(w.signedIn(nil, &neverConfirm), "purchase", addTea); a.OperationID == "" {
 		t.Errorf("got %+v", a)
 	}
 }
 
 func TestThePolicySeesReadsToo(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, &tools.Options{Confirm: func(_ context.Context, a *tools.Action) (bool, error) {
 		return a.Company == "shop.example" && a.Tool.Hints.ReadOnly && a.CompanyAsks, nil
 	}})
@@ -205,7 +205,7 @@ func TestThePolicySeesReadsToo(t *testing.T) {
 }
 
 func TestTheUserIsShownExactlyWhatIsSent(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	w.route(poppytest.Route{Method: "PUT", Path: "/notes/{id}", Name: "note", OpenAPI: map[string]any{
 		"requestBody": anyJSONBody["requestBody"],
 		"parameters":  []any{map[string]any{"name": "notify", "in": "query"}, map[string]any{"name": "X-Reason", "in": "header"}},
@@ -215,7 +215,7 @@ func TestTheUserIsShownExactlyWhatIsSent(t *testing.T) {
 		`10000000000000000001`, `"pay\u202e\u200b\u001b\udb40\udc41"`)
 
 	w.approve(a)
-	sent := w.co.RequestsTo(http.MethodPut, "/v1/notes/*")
+	sent := w.Company.RequestsTo(http.MethodPut, "/v1/notes/*")
 	if len(sent) != 1 || sent[0].URL.String() != field(t, a.Terms, "url") || sent[0].Header.Get("X-Reason") != "gift" ||
 		field(t, []byte(`{"body":`+string(sent[0].Body)+`}`), "body") != field(t, a.Terms, "body") {
 		t.Errorf("sent %+v", sent)
@@ -223,7 +223,7 @@ func TestTheUserIsShownExactlyWhatIsSent(t *testing.T) {
 }
 
 func TestAFileThatTheUserDidNotPickWaitsEverywhere(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	binary := map[string]any{"type": "string", "format": "binary"}
 	content := func(mediaType string, schema any) map[string]any {
 		return map[string]any{"requestBody": map[string]any{"content": map[string]any{mediaType: map[string]any{"schema": schema}}}}
@@ -253,14 +253,14 @@ func TestAFileThatTheUserDidNotPickWaitsEverywhere(t *testing.T) {
 			t.Error(r.Err)
 		}
 	}
-	if forms.Load() != 2 || string(w.co.RequestsTo(http.MethodPost, "/v1/raw")[0].Body) != "dear diary" {
+	if forms.Load() != 2 || string(w.Company.RequestsTo(http.MethodPost, "/v1/raw")[0].Body) != "dear diary" {
 		t.Errorf("%d forms arrived", forms.Load())
 	}
 }
 
 func TestARepeatWaitsOnAnyInstanceUntilTheWindowEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true})
+		w := newFixture(t, &poppytest.Options{InMemory: true})
 		for name, args := range map[string][3]string{
 			"addToCart":     {addTea, `{ "body": {"quantity":1, "sku":"tea-green"} }`, `{"body":{"sku":"tea-green","quantity":2}}`},
 			"mcp_addToCart": {`{"sku":"tea-green","quantity":1}`, `{"quantity":1,"sku":"tea-green"}`, `{"sku":"teapot-glass"}`},
@@ -277,10 +277,10 @@ func TestARepeatWaitsOnAnyInstanceUntilTheWindowEnds(t *testing.T) {
 
 func TestARepeatOfWhatWasApprovedLaterWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true, OperationLifetime: 2 * time.Hour})
+		w := newFixture(t, &poppytest.Options{InMemory: true, OperationLifetime: 2 * time.Hour})
 		a := w.wait(w.signedIn(nil, nil), "purchase", addTea)
 		time.Sleep(time.Hour)
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
 		if r := w.approve(w.approve(a).Approval); r.Err != nil {
 			t.Fatal(r.Err)
 		}
@@ -289,19 +289,19 @@ func TestARepeatOfWhatWasApprovedLaterWaits(t *testing.T) {
 		w.contains(repeat.Summary, "The same was just done")
 		// The confirmation lets the request go. The Company's terms are still to be approved.
 		terms := w.approve(repeat).Approval
-		if terms == nil || terms.OperationID == "" || w.co.TimesPerformed("purchase") != 1 {
+		if terms == nil || terms.OperationID == "" || w.Company.TimesPerformed("purchase") != 1 {
 			t.Fatalf("got %+v", terms)
 		}
-		if r := w.approve(terms); r.Err != nil || w.co.TimesPerformed("purchase") != 2 {
+		if r := w.approve(terms); r.Err != nil || w.Company.TimesPerformed("purchase") != 2 {
 			t.Error(r.Err)
 		}
 	})
 }
 
 func TestAWriteThatFailedIsNoRepeat(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
-	w.co.Inject(poppytest.Fault{Kind: poppytest.Conflict, Path: "/v1/cart/items"})
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.Conflict, Path: "/v1/cart/items"})
 	if err := w.call(set, "addToCart", addTea).Err; !errors.Is(err, operations.ErrNotPerformed) {
 		t.Fatal(err)
 	}
@@ -310,8 +310,8 @@ func TestAWriteThatFailedIsNoRepeat(t *testing.T) {
 
 func TestARepeatAfterALostAnswerWaitsForADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true})
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/cart/items"})
+		w := newFixture(t, &poppytest.Options{InMemory: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/cart/items"})
 		if r := w.call(w.open(nil, nil), "addToCart", addTea); !errors.Is(r.Err, operations.ErrOutcomeUnknown) || !strings.Contains(r.Text, "Do not repeat") {
 			t.Fatal(r.Text)
 		}
@@ -323,10 +323,10 @@ func TestARepeatAfterALostAnswerWaitsForADay(t *testing.T) {
 }
 
 func TestAConfirmedWriteInDoubtIsNotSentAgainUntilResolved(t *testing.T) {
-	w := newWorld(t, &noOperations)
+	w := newFixture(t, &noOperations)
 	set := w.signedIn(nil, nil)
 	a := w.wait(set, "purchase", addTea)
-	w.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "/v1/purchases"})
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Path: "/v1/purchases"})
 	w.contains(w.approve(a).Text, "not known whether")
 	if r := w.call(set, "purchase", addTea); !as[*poppy.OutcomeUnknownError](t, r.Err).Earlier || r.Approval != nil {
 		t.Fatal(r.Text)
@@ -341,9 +341,9 @@ func TestAConfirmedWriteInDoubtIsNotSentAgainUntilResolved(t *testing.T) {
 
 func TestOfIdenticalCallsAtOnceOnlyOneIsSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true})
+		w := newFixture(t, &poppytest.Options{InMemory: true})
 		// Longer than a lease, which has to be kept up meanwhile.
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/v1/cart/items", Duration: 25 * time.Second})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/v1/cart/items", Duration: 25 * time.Second})
 		var done atomic.Int32
 		var waiting sync.Map
 		var wg sync.WaitGroup
@@ -364,7 +364,7 @@ func TestOfIdenticalCallsAtOnceOnlyOneIsSent(t *testing.T) {
 			prompts++
 			w.contains(summary.(string), "was just done")
 		}
-		if sent := len(w.co.RequestsTo(http.MethodPost, "/v1/cart/items")); sent != 1 || done.Load() != 1 || prompts != 1 {
+		if sent := len(w.Company.RequestsTo(http.MethodPost, "/v1/cart/items")); sent != 1 || done.Load() != 1 || prompts != 1 {
 			t.Errorf("%d sent, %d done, %d prompts", sent, done.Load(), prompts)
 		}
 	})
@@ -372,7 +372,7 @@ func TestOfIdenticalCallsAtOnceOnlyOneIsSent(t *testing.T) {
 
 func TestAWriteWhoseInstanceDiedCountsAsInDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true})
+		w := newFixture(t, &poppytest.Options{InMemory: true})
 		dying := w.open(nil, &tools.Options{Confirm: func(context.Context, *tools.Action) (bool, error) {
 			runtime.Goexit()
 			return false, nil

@@ -61,7 +61,7 @@ func TestAskFirst_DialsNothing(t *testing.T) {
 }
 
 func TestAskFirst_WhatCountsAsAnswered(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	ctx := t.Context()
 	user := w.user()
 	isFirst := askingFirst(t, w.user())
@@ -81,8 +81,8 @@ func TestAskFirst_WhatCountsAsAnswered(t *testing.T) {
 
 	w.succeed(w.companies(tools.CompaniesOptions{Allow: []string{"*"}}), "poppy_call_tool", `{"domain":"shop.example","name":"getCart"}`)
 	want(true, "a model's own call")
-	s := agenttest.Open(t, user, w.co, nil)
-	refusing := signin.Direct{Open: poppytest.Person{Company: w.co, Deny: true}.Consent}
+	s := agenttest.Open(t, user, w.Company, nil)
+	refusing := signin.Direct{Open: poppytest.Person{Company: w.Company, Deny: true}.Consent}
 	if err := s.SignIn(ctx, refusing, signin.Request{Scopes: []string{"orders:read"}}); !errors.Is(err, signin.ErrDenied) {
 		t.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestOnlyAnMCPToolsCallConnectsToMCPServers(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	w.route(poppytest.Route{Path: "/twin", Name: "a.twin"}, "operation")
 	w.mcpTool(mcp.Tool{Name: "a.twin"}, "tool")
 	set := w.open(nil, nil)
@@ -23,7 +23,7 @@ func TestOnlyAnMCPToolsCallConnectsToMCPServers(t *testing.T) {
 		w.succeed(set, name, "")
 	}
 	w.succeed(set, "poppy_describe_tool", `{"name":"searchProducts"}`)
-	if sent := w.co.RequestsTo(http.MethodPost, "/mcp"); len(sent) != 0 {
+	if sent := w.Company.RequestsTo(http.MethodPost, "/mcp"); len(sent) != 0 {
 		t.Errorf("the MCP server got %d requests", len(sent))
 	}
 
@@ -35,7 +35,7 @@ func TestOnlyAnMCPToolsCallConnectsToMCPServers(t *testing.T) {
 }
 
 func TestAMistypedNameGetsTheOneThatWasMeant(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	set := w.open(nil, nil)
 	for typed, meant := range map[string]string{"getOrdr": "getOrder", "chekcstock": "checkStock", "poppy_read_tsaks": "poppy_read_tasks"} {
 		r := w.call(set, typed, "")
@@ -46,8 +46,8 @@ func TestAMistypedNameGetsTheOneThatWasMeant(t *testing.T) {
 
 func TestANameIsUndeterminedWhileAChannelIsDown(t *testing.T) {
 	for path, name := range map[string]string{"/mcp": "checkStock", "/v1/openapi.json": "onlyInTheAPI", "/unused": "absent"} {
-		w := newWorld(t, nil)
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Times: poppytest.Always, Handler: http.NotFoundHandler()})
+		w := newFixture(t, nil)
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: path, Times: poppytest.Always, Handler: http.NotFoundHandler()})
 		err := w.call(w.open(nil, nil), name, "").Err
 		if !errors.Is(err, tools.ErrNoTool) || errors.Is(err, discovery.ErrUndetermined) == (name == "absent") {
 			t.Errorf("without %s: %v", path, err)
@@ -57,8 +57,8 @@ func TestANameIsUndeterminedWhileAChannelIsDown(t *testing.T) {
 
 func TestAServerThatHangsIsWaitedForBrieflyAndSeldom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, &poppytest.Options{InMemory: true})
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/mcp", Times: poppytest.Always, Duration: time.Hour})
+		w := newFixture(t, &poppytest.Options{InMemory: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: "/mcp", Times: poppytest.Always, Duration: time.Hour})
 		set := w.open(nil, nil)
 		for _, most := range []time.Duration{10 * time.Second, 0, 10 * time.Second} {
 			began := time.Now()

@@ -21,32 +21,32 @@ import (
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
-// A world is a Company, and the store that every instance of the agent shares.
-type world struct {
+// A fixture is a Company, and the store that every instance of the agent shares.
+type fixture struct {
 	*testing.T
-	co    *poppytest.Company
-	store store.Store
+	Company *poppytest.Company
+	Store   store.Store
 }
 
-func newWorld(t *testing.T, opts *poppytest.Options) *world {
-	return &world{T: t, co: poppytest.Start(t, opts), store: store.NewMemory()}
+func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
+	return &fixture{T: t, Company: poppytest.Start(t, opts), Store: store.NewMemory()}
 }
 
 // user returns Alice on a new instance.
-func (w *world) user() *poppy.User {
-	return agenttest.New(w, w.co, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin(nil)}
+func (w *fixture) user() *poppy.User {
+	return agenttest.New(w, w.Company, func(c *poppy.Config) {
+		c.Store, c.Plugins = w.Store, []poppy.Plugin{tools.Plugin(nil)}
 	}).User("alice")
 }
 
 // open returns Alice's tools on a new instance.
-func (w *world) open(session *poppy.SessionOptions, opts *tools.Options) *tools.Set {
-	set := tools.New(agenttest.Open(w, w.user(), w.co, session), opts)
+func (w *fixture) open(session *poppy.SessionOptions, opts *tools.Options) *tools.Set {
+	set := tools.New(agenttest.Open(w, w.user(), w.Company, session), opts)
 	w.Cleanup(func() { _ = set.Close() })
 	return set
 }
 
-func (w *world) signedIn(session *poppy.SessionOptions, opts *tools.Options) *tools.Set {
+func (w *fixture) signedIn(session *poppy.SessionOptions, opts *tools.Options) *tools.Set {
 	set := w.open(session, opts)
 	agenttest.SignIn(w, set.Session())
 	return set
@@ -56,11 +56,11 @@ type caller interface {
 	Call(context.Context, string, json.RawMessage) *tools.Result
 }
 
-func (w *world) call(c caller, name, args string) *tools.Result {
+func (w *fixture) call(c caller, name, args string) *tools.Result {
 	return c.Call(w.Context(), name, json.RawMessage(args))
 }
 
-func (w *world) succeed(c caller, name, args string) *tools.Result {
+func (w *fixture) succeed(c caller, name, args string) *tools.Result {
 	w.Helper()
 	r := w.call(c, name, args)
 	if r.Err != nil || r.Approval != nil {
@@ -70,7 +70,7 @@ func (w *world) succeed(c caller, name, args string) *tools.Result {
 }
 
 // wait makes a call that has to be left waiting for the User.
-func (w *world) wait(c caller, name, args string) *poppy.Approval {
+func (w *fixture) wait(c caller, name, args string) *poppy.Approval {
 	w.Helper()
 	r := w.call(c, name, args)
 	if r.Approval == nil || !strings.Contains(r.Text, "waiting for the user's approval") || strings.Contains(r.Text, r.Approval.ID) {
@@ -80,13 +80,13 @@ func (w *world) wait(c caller, name, args string) *poppy.Approval {
 }
 
 // approve approves on another instance.
-func (w *world) approve(a *poppy.Approval) *tools.Result {
+func (w *fixture) approve(a *poppy.Approval) *tools.Result {
 	user := w.user()
 	done, err := user.Approve(w.Context(), a.ID, nil)
 	return tools.Outcome(w.Context(), user, done, err, nil)
 }
 
-func (w *world) catalog(set *tools.Set) *tools.Catalog {
+func (w *fixture) catalog(set *tools.Set) *tools.Catalog {
 	w.Helper()
 	c, err := set.Catalog(w.Context())
 	if err != nil {
@@ -95,7 +95,7 @@ func (w *world) catalog(set *tools.Set) *tools.Catalog {
 	return c
 }
 
-func (w *world) tools(set *tools.Set) []tools.Tool {
+func (w *fixture) tools(set *tools.Set) []tools.Tool {
 	w.Helper()
 	offered, err := set.Tools(w.Context())
 	if err != nil {
@@ -104,7 +104,7 @@ func (w *world) tools(set *tools.Set) []tools.Tool {
 	return offered
 }
 
-func (w *world) contains(text string, parts ...string) {
+func (w *fixture) contains(text string, parts ...string) {
 	w.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -116,20 +116,20 @@ func (w *world) contains(text string, parts ...string) {
 var anyJSONBody = map[string]any{"requestBody": map[string]any{"content": map[string]any{"application/json": map[string]any{"schema": map[string]any{}}}}}
 
 // route adds an operation that answers with body, and returns how often it has run.
-func (w *world) route(route poppytest.Route, body string) *atomic.Int32 {
+func (w *fixture) route(route poppytest.Route, body string) *atomic.Int32 {
 	var runs atomic.Int32
 	route.Handler = func(rw http.ResponseWriter, _ *http.Request) {
 		runs.Add(1)
 		_, _ = io.WriteString(rw, body)
 	}
-	w.co.HandleAPI(route)
+	w.Company.HandleAPI(route)
 	return &runs
 }
 
 // mcpTool adds a tool that answers with text, and returns how often it has run.
-func (w *world) mcpTool(tool mcp.Tool, text string) *atomic.Int32 {
+func (w *fixture) mcpTool(tool mcp.Tool, text string) *atomic.Int32 {
 	var runs atomic.Int32
-	w.co.HandleMCP(poppytest.MCPTool{Tool: tool, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	w.Company.HandleMCP(poppytest.MCPTool{Tool: tool, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		runs.Add(1)
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 	}})

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	turnLease = 15 * time.Second
+	writeLease = 15 * time.Second
 	// doubtWindow is how long a write of unknown outcome makes the same one a repeat.
 	doubtWindow = 24 * time.Hour
 	// approvalsKept outlasts the longest that terms can wait.
@@ -24,8 +24,8 @@ const (
 	maxRevisions = 100
 )
 
-// A history is stored for each distinct write, under a keyed hash of it.
-type history struct {
+// A writeHistory is stored for each distinct write, under a keyed hash of it.
+type writeHistory struct {
 	// Lease is held while the write is being decided or sent. One that has run out
 	// was left by an instance that died, perhaps after sending.
 	Lease       *lease.Lease `json:"lease,omitempty"`
@@ -36,9 +36,9 @@ type history struct {
 	Approvals []string `json:"approvals,omitempty"`
 }
 
-// A turn is one caller's go at a write. Identical writes take turns, so that the
+// A writeAttempt is one caller's go at a write. Identical writes take turns, so that the
 // second of two at once knows what came of the first.
-type turn struct {
+type writeAttempt struct {
 	set    *Set
 	name   string
 	holder lease.Holder
@@ -49,15 +49,15 @@ type turn struct {
 	stop  func()
 }
 
-func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
-	t := &turn{set: s, name: identity, holder: lease.NewHolder(turnLease)}
+func (s *Set) beginWrite(ctx context.Context, identity string) (*writeAttempt, error) {
+	t := &writeAttempt{set: s, name: identity, holder: lease.NewHolder(writeLease)}
 	h, err := t.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	after := context.WithoutCancel(ctx)
 	t.stop = t.holder.Heartbeat(after, func(ctx context.Context) {
-		_, _ = t.update(ctx, func(h *history) bool { return t.holder.Extend(h.Lease) }) // The next beat tries again.
+		_, _ = t.update(ctx, func(h *writeHistory) bool { return t.holder.Extend(h.Lease) }) // The next beat tries again.
 	})
 	if err := t.review(ctx, h); err != nil {
 		t.end(after, operations.ErrNotPerformed)
@@ -66,9 +66,9 @@ func (s *Set) takeTurn(ctx context.Context, identity string) (*turn, error) {
 	return t, nil
 }
 
-func (t *turn) acquire(ctx context.Context) (*history, error) {
+func (t *writeAttempt) acquire(ctx context.Context) (*writeHistory, error) {
 	for range lease.Attempts(ctx) {
-		h, err := t.update(ctx, func(h *history) bool {
+		h, err := t.update(ctx, func(h *writeHistory) bool {
 			if h.Lease.Live() {
 				return false
 			}
@@ -91,7 +91,7 @@ func (t *turn) acquire(ctx context.Context) (*history, error) {
 }
 
 // review finds out whether this write is a repeat.
-func (t *turn) review(ctx context.Context, h *history) error {
+func (t *writeAttempt) review(ctx context.Context, h *writeHistory) error {
 	window := t.set.opts.RepeatWindow
 	switch {
 	case time.Since(h.DoubtedAt) < max(window, doubtWindow):
@@ -127,9 +127,9 @@ func newestRevision(ctx context.Context, user *poppy.User, id string) (*poppy.Ap
 }
 
 // end notes what came of the write, and lets the next caller go.
-func (t *turn) end(ctx context.Context, result error) {
+func (t *writeAttempt) end(ctx context.Context, result error) {
 	t.stop()
-	_, err := t.update(ctx, func(h *history) bool {
+	_, err := t.update(ctx, func(h *writeHistory) bool {
 		t.holder.Release(&h.Lease)
 		h.Approvals = slices.DeleteFunc(h.Approvals, func(id string) bool { return slices.Contains(t.spent, id) })
 		switch a := approvalIn(result); {
@@ -150,11 +150,11 @@ func (t *turn) end(ctx context.Context, result error) {
 	}
 }
 
-func (t *turn) update(ctx context.Context, change func(*history) bool) (*history, error) {
+func (t *writeAttempt) update(ctx context.Context, change func(*writeHistory) bool) (*writeHistory, error) {
 	window := t.set.opts.RepeatWindow
-	return poppy.RecordsOf[history](t.set.session, "write").Update(ctx, t.name, func(h *history) (*history, time.Time, error) {
+	return poppy.RecordsOf[writeHistory](t.set.session, "write").Update(ctx, t.name, func(h *writeHistory) (*writeHistory, time.Time, error) {
 		if h == nil {
-			h = &history{}
+			h = &writeHistory{}
 		}
 		now := time.Now()
 		switch {
@@ -163,7 +163,7 @@ func (t *turn) update(ctx context.Context, change func(*history) bool) (*history
 		case len(h.Approvals) > 0:
 			return h, now.Add(approvalsKept + window), nil
 		case h.Lease != nil || !h.DoubtedAt.IsZero():
-			return h, now.Add(max(window, doubtWindow) + turnLease), nil
+			return h, now.Add(max(window, doubtWindow) + writeLease), nil
 		case !h.PerformedAt.IsZero():
 			return h, now.Add(window), nil
 		}

@@ -64,7 +64,7 @@ func (x *index) search(query string, limit int) []*Entry {
 	asked = asked[:min(len(asked), maxQueryWords)]
 	for _, word := range asked {
 		best := map[int]float64{}
-		for _, other := range kin(word) {
+		for _, other := range withSynonyms(word) {
 			postings := x.postings[other]
 			rarity := math.Log(1 + float64(len(x.entries))/float64(max(len(postings), len(x.postings[word]), 1)))
 			for _, p := range postings {
@@ -126,8 +126,8 @@ var deleting = words("delete remove erase destroy")
 
 func isDeleting(word string) bool { return slices.Contains(deleting, word) }
 
-// kin returns word and its synonyms.
-func kin(word string) []string {
+// withSynonyms returns word and its synonyms.
+func withSynonyms(word string) []string {
 	all := []string{word}
 	for _, group := range synonyms {
 		if slices.Contains(group, word) {

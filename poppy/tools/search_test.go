@@ -17,11 +17,11 @@ import (
 )
 
 // describe has the Company serve another OpenAPI description.
-func (w *world) describe(text []byte) {
-	w.co.Handle("GET api.shop.example/v1/openapi.json", http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { _, _ = rw.Write(text) }))
+func (w *fixture) describe(text []byte) {
+	w.Company.Handle("GET api.shop.example/v1/openapi.json", http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { _, _ = rw.Write(text) }))
 }
 
-func (w *world) search(set *tools.Set, query string) (names []string) {
+func (w *fixture) search(set *tools.Set, query string) (names []string) {
 	w.Helper()
 	var found struct{ Tools []struct{ Name string } }
 	if err := json.Unmarshal(w.succeed(set, "poppy_search_tools", fmt.Sprintf(`{"query":%q}`, query)).Value, &found); err != nil {
@@ -44,7 +44,7 @@ func tokens(offered []tools.Tool) int {
 }
 
 func TestAThousandOperationsCostUnderTwoThousandTokens(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	paths := map[string]any{"/products": map[string]any{"get": map[string]any{
 		"operationId": "searchProducts", "summary": "Search the products", "parameters": []any{map[string]any{"name": "q", "in": "query"}},
 	}}}
@@ -54,7 +54,7 @@ func TestAThousandOperationsCostUnderTwoThousandTokens(t *testing.T) {
 			"parameters": []any{map[string]any{"name": "id", "in": "path", "required": true}},
 		}}
 	}
-	text, _ := json.Marshal(map[string]any{"openapi": "3.1.0", "servers": []any{map[string]any{"url": w.co.APIURL("")}}, "paths": paths})
+	text, _ := json.Marshal(map[string]any{"openapi": "3.1.0", "servers": []any{map[string]any{"url": w.Company.APIURL("")}}, "paths": paths})
 	w.describe(text)
 	set := w.open(nil, nil)
 	offered := w.tools(set)
@@ -74,7 +74,7 @@ func TestAThousandOperationsCostUnderTwoThousandTokens(t *testing.T) {
 }
 
 func TestAFewOutsizeSchemasAreSearchedToo(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	properties := map[string]any{}
 	for i := range 500 {
 		properties[fmt.Sprint("field", i)] = map[string]any{"type": "string", "description": strings.Repeat("Words. ", 10)}
@@ -103,7 +103,7 @@ func apiOnly() *poppytest.Options {
 }
 
 // survey holds every tool of a description to the vendors' rules, and counts them.
-func (w *world) survey(text []byte) (set *tools.Set, usable, skipped int) {
+func (w *fixture) survey(text []byte) (set *tools.Set, usable, skipped int) {
 	w.describe(text)
 	set = w.open(nil, &tools.Options{MaxTools: 1 << 20})
 	offered := w.tools(set)
@@ -128,14 +128,14 @@ func (w *world) survey(text []byte) (set *tools.Set, usable, skipped int) {
 
 func TestEveryExampleDescriptionGivesToolsOrReasons(t *testing.T) {
 	root := filepath.Join(testenv.NodeModules(t), "@readme", "oas-examples")
-	shared := newWorld(t, apiOnly())
+	shared := newFixture(t, apiOnly())
 	var files, usable, skipped int
 	for _, pattern := range []string{"3.[01]/*/*.json", "3.[01]/*/*.yaml", "3.[01]/*/*/*.json", "3.[01]/*/*/*.yaml"} {
 		found, _ := filepath.Glob(filepath.Join(root, pattern))
 		for _, file := range found {
 			name, _ := filepath.Rel(root, file)
 			t.Run(name, func(t *testing.T) {
-				w := &world{T: t, co: shared.co, store: shared.store}
+				w := &fixture{T: t, Company: shared.Company, Store: shared.Store}
 				// Several are served over plain HTTP, which is no fault of their operations.
 				_, u, s := w.survey([]byte(strings.ReplaceAll(string(readFile(t, file)), "http://", "https://")))
 				files, usable, skipped = files+1, usable+u, skipped+s
@@ -149,7 +149,7 @@ func TestEveryExampleDescriptionGivesToolsOrReasons(t *testing.T) {
 }
 
 func TestGitHubsDescriptionGivesToolsThatASearchFinds(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	set, usable, skipped := w.survey(readFile(t, testenv.NodeModules(t), "@octokit", "openapi", "generated", "api.github.com.json"))
 	t.Logf("%d tools and %d reasons", usable, skipped)
 	if usable < 1000 || usable*100 < (usable+skipped)*97 {

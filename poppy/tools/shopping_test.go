@@ -22,7 +22,7 @@ func lines(sku string, quantity string) string {
 func TestShoppingEndsInAHandOff(t *testing.T) {
 	for name, opts := range map[string]*poppytest.Options{"MCP": poppytest.ShopifyLike(), "REST": {UCP: poppytest.UCPOptions{On: true, NoMCP: true, HandoffOnly: true}}} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, opts)
+			w := newFixture(t, opts)
 			set := w.open(nil, nil)
 			checkForVendors(t, w.tools(set))
 			w.contains(w.succeed(set, "poppy_search_catalog", `{"query":"kettle"}`).Text, "ProductVariant/kettle-steel", "minor unit")
@@ -43,10 +43,10 @@ func TestShoppingEndsInAHandOff(t *testing.T) {
 			if handed.Handoff == nil || *handed.Handoff != (tools.Handoff{Company: "shop.example", URL: link}) || strings.Contains(created.Text+updated.Text+handed.Text, link) {
 				t.Fatalf("got %+v\n%s", handed.Handoff, handed.Text)
 			}
-			if w.co.TimesPerformed("complete_checkout") != 0 {
+			if w.Company.TimesPerformed("complete_checkout") != 0 {
 				t.Fatal("an order was placed before the User paid")
 			}
-			resp, err := w.co.Client().Post(link, "", nil)
+			resp, err := w.Company.Client().Post(link, "", nil)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -64,7 +64,7 @@ func TestShoppingEndsInAHandOff(t *testing.T) {
 }
 
 func TestShoppingErrorsSayThatNothingWasDone(t *testing.T) {
-	w := newWorld(t, poppytest.ShopifyLike())
+	w := newFixture(t, poppytest.ShopifyLike())
 	set := w.open(nil, nil)
 	r := w.call(set, "poppy_create_cart", "{"+lines("none", "1")+"}")
 	if w.contains(string(as[*tools.CompanyError](t, r.Err).Body), "messages"); !errors.Is(r.Err, operations.ErrNotPerformed) {
@@ -81,7 +81,7 @@ func TestShoppingErrorsSayThatNothingWasDone(t *testing.T) {
 }
 
 func TestCancellingACartWaitsWhateverTheCompanyLists(t *testing.T) {
-	w := newWorld(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
+	w := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
 	set := w.open(nil, nil)
 	cart := `{"id":"` + field(t, w.succeed(set, "poppy_create_cart", "{"+lines("tea-green", "1")+"}").Value, "id") + `"}`
 	if r := w.approve(w.wait(set, "poppy_cancel_cart", cart)); r.Err != nil || w.call(set, "poppy_get_cart", cart).Err == nil {
@@ -90,7 +90,7 @@ func TestCancellingACartWaitsWhateverTheCompanyLists(t *testing.T) {
 }
 
 func TestNoToolCompletesACheckout(t *testing.T) {
-	w := newWorld(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
+	w := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
 	withMeta := map[string]any{"type": "object", "properties": map[string]any{"meta": map[string]any{}}}
 	ran := []interface{ Load() int32 }{
 		w.mcpTool(mcp.Tool{Name: "complete_checkout", InputSchema: withMeta}, ""),

@@ -15,8 +15,8 @@ func grandTotal(answer map[string]any) map[string]any {
 }
 
 // editPlaced makes the store change what it says of a checkout once that is completed.
-func (r *rig) editPlaced(edit func(map[string]any)) {
-	r.co.Reconfigure(func(o *poppytest.Options) {
+func (r *fixture) editPlaced(edit func(map[string]any)) {
+	r.Company.Reconfigure(func(o *poppytest.Options) {
 		o.UCP.EditAnswer = func(_ string, answer map[string]any) {
 			if answer["status"] == "completed" {
 				edit(answer)
@@ -37,7 +37,7 @@ func TestComplete_OrderDiffers(t *testing.T) {
 		"item":     {func(a map[string]any) { dig(a, "line_items", 0, "item")["id"] = tea }, "with other items or charges"},
 		"wording":  {func(a map[string]any) { grandTotal(a)["display_text"] = "Paid" }, ""},
 	} {
-		check := func(t *testing.T, r *rig, placed *ucp.Checkout, err error) {
+		check := func(t *testing.T, r *fixture, placed *ucp.Checkout, err error) {
 			t.Helper()
 			r.wantOrders(1)
 			if placed == nil || placed.Order == nil {
@@ -71,7 +71,7 @@ func TestComplete_OrderDiffers(t *testing.T) {
 				r := s.start(t)
 				r.editPlaced(c.edit)
 				approval := r.pending(r.ready(), cardToken)
-				other := s.agent(t, r.co).User("alice")
+				other := s.agent(t, r.Company).User("alice")
 				for range 2 { // The second reads the stored response.
 					result := ok(other.Approve(t.Context(), approval.ID, nil))(t)
 					placed, err := ucp.ReadResponse(result.Response)

@@ -26,8 +26,8 @@ type completion struct {
 	Key       string    `json:"key"`
 	Payload   object    `json:"payload"`
 	ExpiresAt time.Time `json:"expires_at"`
-	// Innocent are the strings of what the User approves that look like a credential's.
-	Innocent []string `json:"innocent,omitempty"`
+	// NotSecret are the strings of what the User approves that look like a credential's.
+	NotSecret []string `json:"innocent,omitempty"`
 	// Bill is what the order is compared with.
 	Bill *bill `json:"bill,omitempty"`
 }
@@ -133,7 +133,7 @@ func (c *Client) proposal(checkout *Checkout, instruments []Instrument) (p poppy
 	if err := recode(checkout.purchase(), &purchase); err != nil {
 		return p, err
 	}
-	request.Innocent = secretsOf(request.Payload, nil).lookalikes(purchase)
+	request.NotSecret = secretsOf(request.Payload, nil).lookalikes(purchase)
 	p = poppy.Proposal{
 		Channel: name, Action: opComplete.tool, Summary: checkout.Text() + paymentText(instruments),
 		// One checkout is one action, however it is paid.

@@ -43,7 +43,7 @@ func TestCompletionWaitsForTheUserAndIsSentByAnyInstance(t *testing.T) {
 			t.Fatalf("the User is shown:\n%s", approval.Text())
 		}
 
-		other := s.agent(t, r.co).User("alice")
+		other := s.agent(t, r.Company).User("alice")
 		var wg sync.WaitGroup
 		for _, user := range []*poppy.User{r.user, other, other} {
 			wg.Go(func() {
@@ -71,15 +71,15 @@ func TestDeniedCompletionSendsNothing(t *testing.T) {
 
 func TestChangedCheckoutIsNotCompleted(t *testing.T) {
 	onBoth(t, func(t *testing.T, s setup) {
-		var r *rig
+		var r *fixture
 		s.session = &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
-			r.co.SetPrice("kettle-copper", 12900)
+			r.Company.SetPrice("kettle-copper", 12900)
 			return poppy.Yes(""), nil
 		}}
 		r = s.start(t)
 		checkout := r.ready()
 
-		r.co.SetPrice("kettle-copper", 9900)
+		r.Company.SetPrice("kettle-copper", 9900)
 		for _, price := range []int64{9900, 12900} { // before the User is asked, then while they are
 			now, err := r.Complete(t.Context(), checkout, card(cardToken))
 			wantError(t, err, operations.ErrNotPerformed, "has changed since it was shown")
@@ -109,7 +109,7 @@ func TestWhatCountsAsAChange(t *testing.T) {
 	} {
 		r := setup{}.start(t)
 		approval := r.pending(r.ready(), cardToken)
-		r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.EditAnswer = func(_ string, a map[string]any) { c.edit(a) } })
+		r.Company.Reconfigure(func(o *poppytest.Options) { o.UCP.EditAnswer = func(_ string, a map[string]any) { c.edit(a) } })
 		if _, err := r.user.Approve(t.Context(), approval.ID, nil); errors.Is(err, operations.ErrNotPerformed) != c.changed || (r.orders() == 0) != c.changed {
 			t.Errorf("%s: got %v and %d orders", name, err, r.orders())
 		}
@@ -177,8 +177,8 @@ func TestLostAnswerToACompletionIsSettledByReading(t *testing.T) {
 		s.session = saysYes()
 		r := s.start(t)
 		checkout := r.ready()
-		r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Skip: 2})
-		if placed := ok(r.Complete(t.Context(), checkout, card(cardToken)))(t); placed.Order == nil || r.co.Stats().Faults != 1 {
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Skip: 2})
+		if placed := ok(r.Complete(t.Context(), checkout, card(cardToken)))(t); placed.Order == nil || r.Company.Stats().Faults != 1 {
 			t.Fatalf("got %+v", placed)
 		}
 		ok(r.Complete(t.Context(), checkout, card(cardToken)))(t)
@@ -192,12 +192,12 @@ func TestLostCompletionIsResentIdenticallyAfterPolling(t *testing.T) {
 	onBothInFakeTime(t, func(t *testing.T, s setup) {
 		r := s.start(t)
 		approval := r.pending(r.ready(), cardToken)
-		before := len(r.co.Requests())
-		r.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Skip: 1})
+		before := len(r.Company.Requests())
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Skip: 1})
 		ok(r.user.Approve(t.Context(), approval.ID, nil))(t)
 
 		var keys []string
-		for _, request := range r.co.Requests()[before:] {
+		for _, request := range r.Company.Requests()[before:] {
 			keys = append(keys, request.Header.Get("Idempotency-Key"))
 		}
 		key := r.made("complete_checkout")[0].IdempotencyKey
@@ -214,17 +214,17 @@ func TestLostAnswerNeverPlacesTwoOrdersAcrossARestart(t *testing.T) {
 				s.session = saysYes()
 				r, ctx := s.start(t), t.Context()
 				checkout := r.ready()
-				r.co.Inject(poppytest.Fault{Kind: fault, Skip: 2, Times: poppytest.Always})
+				r.Company.Inject(poppytest.Fault{Kind: fault, Skip: 2, Times: poppytest.Always})
 				_, err := r.Complete(ctx, checkout, card(cardToken))
 				doubt := as[*poppy.OutcomeUnknownError](t, err).Approval
 				if err := r.agent.Close(ctx); err != nil {
 					t.Fatal(err)
 				}
 
-				r.co.ClearFaults()
-				user := s.agent(t, r.co).User("alice")
+				r.Company.ClearFaults()
+				user := s.agent(t, r.Company).User("alice")
 				// Asking afresh finds the order, or is held back by the doubt.
-				_, err = ok(ucp.Connect(ctx, agenttest.Open(t, user, r.co, saysYes()), nil))(t).Complete(ctx, checkout, card("tok_another_card"))
+				_, err = ok(ucp.Connect(ctx, agenttest.Open(t, user, r.Company, saysYes()), nil))(t).Complete(ctx, checkout, card("tok_another_card"))
 				if fault == poppytest.HangUp && !as[*poppy.OutcomeUnknownError](t, err).Earlier || fault == poppytest.LoseAnswer && err != nil {
 					t.Fatalf("got %v", err)
 				}
@@ -246,7 +246,7 @@ func TestCompletionUnderRandomFaultsIsReportedTruly(t *testing.T) {
 		for seed := range uint64(12) {
 			approval := r.pending(r.ready(), cardToken)
 			for _, kind := range []poppytest.FaultKind{poppytest.LoseAnswer, poppytest.HangUp, poppytest.Unavailable, poppytest.EndSession} {
-				r.co.Inject(poppytest.Fault{Kind: kind, Probability: 0.2, Seed: seed})
+				r.Company.Inject(poppytest.Fault{Kind: kind, Probability: 0.2, Seed: seed})
 			}
 			_, err := r.user.Approve(t.Context(), approval.ID, nil)
 			if err == nil {
@@ -254,7 +254,7 @@ func TestCompletionUnderRandomFaultsIsReportedTruly(t *testing.T) {
 			} else if errors.Is(err, operations.ErrNotPerformed) {
 				r.wantOrders(int(seed))
 			}
-			r.co.ClearFaults()
+			r.Company.ClearFaults()
 			ok(r.user.Approve(t.Context(), approval.ID, nil))(t)
 			r.wantOrders(int(seed) + 1)
 		}
@@ -266,12 +266,12 @@ func TestCompletionInDoubtIsNotResentOnceTheCheckoutHasChanged(t *testing.T) {
 		r, ctx := s.start(t), t.Context()
 		checkout := r.ready()
 		approval := r.pending(checkout, cardToken)
-		r.co.Inject(poppytest.Fault{Kind: poppytest.HangUp, Skip: 1, Times: poppytest.Always})
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.HangUp, Skip: 1, Times: poppytest.Always})
 		_, err := r.user.Approve(ctx, approval.ID, nil)
 		wantError(t, err, operations.ErrOutcomeUnknown, "")
 
-		r.co.ClearFaults()
-		r.co.SetPrice("kettle-copper", 12900)
+		r.Company.ClearFaults()
+		r.Company.SetPrice("kettle-copper", 12900)
 		_, err = r.user.Settle(ctx, approval.ID)
 		wantError(t, err, operations.ErrOutcomeUnknown, "cancel it, and settle again")
 		ok(r.CancelCheckout(ctx, checkout.ID))(t)
@@ -309,7 +309,7 @@ func TestApprovalOfACheckoutThatIsBeingPaidElsewhereIsNotReportedAsUnpaid(t *tes
 	onBothInFakeTime(t, func(t *testing.T, s setup) {
 		r := s.start(t)
 		approval := r.pending(r.ready(), cardToken)
-		r.co.Reconfigure(func(o *poppytest.Options) {
+		r.Company.Reconfigure(func(o *poppytest.Options) {
 			o.UCP.EditAnswer = func(_ string, a map[string]any) { a["status"] = "complete_in_progress" }
 		})
 		_, err := r.user.Approve(t.Context(), approval.ID, nil)
@@ -376,7 +376,7 @@ func TestPaymentCredentialsReachOnlyTheStore(t *testing.T) {
 		approval := as[*poppy.ApprovalRequiredError](t, err).Approval
 		show(instrument, instrument.Credential, err, approval.Text())
 
-		r.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Skip: 1, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Skip: 1, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, `{"code":"invalid_request","content":"Bad token `+cardToken+`"}`, http.StatusBadRequest)
 		})})
 		_, err = r.user.Approve(ctx, approval.ID, nil)

@@ -35,7 +35,7 @@ func (c *Client) deliver(ctx context.Context, d poppy.Delivery) (operations.Repl
 	if strictjson.Unmarshal(d.Request, &v.completion) != nil {
 		return operations.Reply{}, outcome.NotPerformed(errors.New("the stored completion cannot be read"))
 	}
-	v.secrets = secretsOf(v.Payload, v.Innocent)
+	v.secrets = secretsOf(v.Payload, v.NotSecret)
 	if d.InDoubt {
 		return v.settle(ctx)
 	}

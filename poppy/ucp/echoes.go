@@ -8,12 +8,12 @@ import (
 type secrets struct {
 	// all are the credentials' strings, and unmistakable the long ones among them.
 	all, unmistakable redact.Set
-	// innocent are texts that only look like echoes: see [secrets.lookalikes].
-	innocent map[string]bool
+	// notSecret are texts that only look like echoes: see [secrets.lookalikes].
+	notSecret map[string]bool
 }
 
-func secretsOf(payload object, innocent []string) secrets {
-	s := secrets{innocent: map[string]bool{}}
+func secretsOf(payload object, notSecret []string) secrets {
+	s := secrets{notSecret: map[string]bool{}}
 	var walk func(value any, member string, secret bool)
 	walk = func(value any, member string, secret bool) {
 		switch value := value.(type) {
@@ -33,8 +33,8 @@ func secretsOf(payload object, innocent []string) secrets {
 		}
 	}
 	walk(payload, "", false)
-	for _, text := range innocent {
-		s.innocent[text] = true
+	for _, text := range notSecret {
+		s.notSecret[text] = true
 	}
 	return s
 }
@@ -70,7 +70,7 @@ const (
 
 // outOfProse drops the whole of a text that repeats part of a secret.
 func (s secrets) outOfProse(text string) string {
-	if s.innocent[text] {
+	if s.notSecret[text] {
 		return text
 	}
 	text = s.all.Replace(text)
@@ -81,7 +81,7 @@ func (s secrets) outOfProse(text string) string {
 }
 
 func (s secrets) outOfValue(text string) string {
-	if s.innocent[text] {
+	if s.notSecret[text] {
 		return text
 	}
 	return s.unmistakable.Replace(text)

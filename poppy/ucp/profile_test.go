@@ -93,7 +93,7 @@ func TestUnusableProfileGetsAnErrorThatNamesTheCause(t *testing.T) {
 		{`{"pad":"` + strings.Repeat("x", 1<<20) + `"}`, poppy.ErrTooLarge, "1 MiB"},
 	} {
 		r := setup{}.open(t)
-		r.co.Handle("GET shop.example/.well-known/ucp", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(c.body)) }))
+		r.Company.Handle("GET shop.example/.well-known/ucp", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(c.body)) }))
 		_, err := ucp.Connect(t.Context(), r.session, nil)
 		wantError(t, err, c.target, c.words)
 		wantError(t, err, nil, "shop.example")
@@ -102,19 +102,19 @@ func TestUnusableProfileGetsAnErrorThatNamesTheCause(t *testing.T) {
 
 func TestProfileIsNeverFollowedThroughARedirect(t *testing.T) {
 	r := setup{}.open(t)
-	r.co.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "/.well-known/ucp", Location: "/.well-known/ucp/" + april})
+	r.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: "/.well-known/ucp", Location: "/.well-known/ucp/" + april})
 	_, err := ucp.Connect(t.Context(), r.session, nil)
 	wantError(t, err, ucp.ErrBadProfile, "redirects")
-	if followed := r.co.RequestsTo("", "/.well-known/ucp/*"); len(followed) > 0 {
+	if followed := r.Company.RequestsTo("", "/.well-known/ucp/*"); len(followed) > 0 {
 		t.Errorf("the redirect was followed")
 	}
 }
 
 func TestProfileIsFetchedOnceForAllUsers(t *testing.T) {
 	r := setup{}.start(t)
-	bob := ok(ucp.Connect(t.Context(), agenttest.Open(t, r.agent.User("bob"), r.co, nil), nil))(t)
+	bob := ok(ucp.Connect(t.Context(), agenttest.Open(t, r.agent.User("bob"), r.Company, nil), nil))(t)
 	ok(bob.Search(t.Context(), ucp.SearchRequest{}))(t)
-	if n := len(r.co.RequestsTo("GET", "/.well-known/ucp*")); n != 1 {
+	if n := len(r.Company.RequestsTo("GET", "/.well-known/ucp*")); n != 1 {
 		t.Errorf("the profile was fetched %d times", n)
 	}
 }
@@ -122,7 +122,7 @@ func TestProfileIsFetchedOnceForAllUsers(t *testing.T) {
 func TestStaleProfileStandsInForOneThatCannotBeReached(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := setup{}.start(t)
-		r.co.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "/.well-known/ucp", Times: poppytest.Always})
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.Unavailable, Path: "/.well-known/ucp", Times: poppytest.Always})
 		time.Sleep(10 * time.Minute)
 		ok(r.Search(t.Context(), ucp.SearchRequest{}))(t)
 		time.Sleep(time.Hour)
@@ -152,14 +152,14 @@ func TestNewestSharedVersionIsChosen(t *testing.T) {
 func TestUCPsVersionUnsupportedRenegotiatesUCPAndNotPoppy(t *testing.T) {
 	onBoth(t, func(t *testing.T, s setup) {
 		r := s.start(t)
-		r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.Versions = []string{april} })
+		r.Company.Reconfigure(func(o *poppytest.Options) { o.UCP.Versions = []string{april} })
 		sid := r.session.SID()
 		ok(r.Search(t.Context(), ucp.SearchRequest{}))(t)
-		if n := len(r.co.RequestsTo("GET", "/.well-known/poppy.json")); r.Version() != april || n != 1 || r.session.SID() != sid {
+		if n := len(r.Company.RequestsTo("GET", "/.well-known/poppy.json")); r.Version() != april || n != 1 || r.session.SID() != sid {
 			t.Errorf("version %s, after %d fetches of poppy.json", r.Version(), n)
 		}
 
-		r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.Versions = []string{"2027-02-01"} })
+		r.Company.Reconfigure(func(o *poppytest.Options) { o.UCP.Versions = []string{"2027-02-01"} })
 		_, err := r.Search(t.Context(), ucp.SearchRequest{})
 		wantError(t, err, ucp.ErrUnsupportedVersion, "2027-02-01")
 	})
@@ -187,12 +187,12 @@ func TestUnpublishedPlatformProfileIsExplained(t *testing.T) {
 	onBoth(t, func(t *testing.T, s setup) {
 		r := s.start(t)
 		documents := r.agent.Documents()
-		if err := r.co.AddAgentDocuments(documents[agenttest.ClientID], documents["https://agent.example/jwks.json"]); err != nil {
+		if err := r.Company.AddAgentDocuments(documents[agenttest.ClientID], documents["https://agent.example/jwks.json"]); err != nil {
 			t.Fatal(err)
 		}
 		_, err := r.Search(t.Context(), ucp.SearchRequest{})
 		wantError(t, err, nil, "ucp-*.json files are served")
-		if as[*ucp.ProtocolError](t, err).Code != "profile_unreachable" || len(r.co.TakeViolations(poppytest.BadUCPRequest)) != 1 {
+		if as[*ucp.ProtocolError](t, err).Code != "profile_unreachable" || len(r.Company.TakeViolations(poppytest.BadUCPRequest)) != 1 {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -141,7 +141,7 @@ func (c *checker) wantCall(call poppytest.UCPCall) {
 }
 
 // shopAround makes every call that has a schema, down each of its paths.
-func shopAround(t *testing.T, r *rig) {
+func shopAround(t *testing.T, r *fixture) {
 	ctx := t.Context()
 	hints := &ucp.Context{Country: "NL", Language: "nl", Currency: "EUR", Intent: "a gift"}
 	agenttest.All(t, r.Products(ctx, ucp.SearchRequest{Context: hints, Filters: &ucp.Filters{Price: &ucp.PriceFilter{Max: 9000}}, Pagination: ucp.PageRequest{Limit: 3}}))
@@ -181,7 +181,7 @@ func shopAround(t *testing.T, r *rig) {
 	agenttest.SignIn(t, r.session, orderScope)
 	ok(r.Order(ctx, checkout.Order.ID))(t)
 
-	r.co.Reconfigure(func(o *poppytest.Options) { o.UCP.HandoffOnly = true })
+	r.Company.Reconfigure(func(o *poppytest.Options) { o.UCP.HandoffOnly = true })
 	r.ready()
 }
 
@@ -216,7 +216,7 @@ func TestAllThatIsSentAndAnsweredValidatesAgainstUCPsSchemas(t *testing.T) {
 		for _, call := range r.calls {
 			c.wantCall(call)
 		}
-		for _, request := range r.co.RequestsTo("POST", "/api/ucp/mcp") {
+		for _, request := range r.Company.RequestsTo("POST", "/api/ucp/mcp") {
 			c.want("read", request.Body, "schemas/transports/mcp_tool_call.json#/$defs/request")
 			var body map[string]any
 			if err := json.Unmarshal(request.Body, &body); err != nil {
@@ -227,7 +227,7 @@ func TestAllThatIsSentAndAnsweredValidatesAgainstUCPsSchemas(t *testing.T) {
 
 		for version, path := range map[string]string{august: "", april: "/" + april} {
 			c.want("", r.agent.Documents()["https://agent.example/ucp-"+version+".json"], "schemas/profile.json#/$defs/platform_schema")
-			resp := ok(r.co.Client().Do(ok(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://shop.example/.well-known/ucp"+path, nil))(t)))(t)
+			resp := ok(r.Company.Client().Do(ok(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://shop.example/.well-known/ucp"+path, nil))(t)))(t)
 			c.want("", ok(io.ReadAll(resp.Body))(t), "schemas/profile.json#/$defs/business_schema")
 			_ = resp.Body.Close()
 		}

@@ -37,10 +37,10 @@ func sparseCheckout(completed bool) string {
 }
 
 // ownStore connects to a store whose one service h serves.
-func ownStore(t *testing.T, transport ucp.Transport, endpoint string, h http.Handler) *rig {
+func ownStore(t *testing.T, transport ucp.Transport, endpoint string, h http.Handler) *fixture {
 	r := setup{session: saysYes()}.open(t)
-	r.co.Handle("store.shop.example/", h)
-	r.co.Handle("GET shop.example/.well-known/ucp", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	r.Company.Handle("store.shop.example/", h)
+	r.Company.Handle("GET shop.example/.well-known/ucp", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"keys":null,"ucp":{"version":"2026-08-25","supported_versions":null,
 			"services":{"dev.ucp.shopping":[{"version":"2026-08-25","transport":%q,"endpoint":%q,"schema":null}]},
 			"capabilities":{
@@ -51,11 +51,11 @@ func ownStore(t *testing.T, transport ucp.Transport, endpoint string, h http.Han
 	return r
 }
 
-func (r *rig) buyTea() {
-	r.t.Helper()
-	checkout := ok(r.CreateCheckout(r.t.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}}))(r.t)
-	if done := ok(r.Complete(r.t.Context(), checkout, card(cardToken)))(r.t); done.Order == nil || done.Order.ID != "o1" {
-		r.t.Errorf("got %+v", done)
+func (r *fixture) buyTea() {
+	r.T.Helper()
+	checkout := ok(r.CreateCheckout(r.T.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}}))(r.T)
+	if done := ok(r.Complete(r.T.Context(), checkout, card(cardToken)))(r.T); done.Order == nil || done.Order.ID != "o1" {
+		r.T.Errorf("got %+v", done)
 	}
 }
 

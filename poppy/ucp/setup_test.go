@@ -29,11 +29,11 @@ const (
 	cardToken  = "tok_4f9a1c77e2b04d6f"
 )
 
-// A rig is a store, and Alice's Client there.
-type rig struct {
+// A fixture is a store, and Alice's Client there.
+type fixture struct {
 	*ucp.Client
-	t       *testing.T
-	co      *poppytest.Company
+	T       *testing.T
+	Company *poppytest.Company
 	agent   *poppy.Agent
 	user    *poppy.User
 	session *poppy.Session
@@ -42,7 +42,7 @@ type rig struct {
 	calls []poppytest.UCPCall
 }
 
-// A setup says how a rig differs from the usual one.
+// A setup says how a fixture differs from the usual one.
 type setup struct {
 	store   *poppytest.Options
 	ucp     poppytest.UCPOptions
@@ -60,9 +60,9 @@ func (s setup) agent(t *testing.T, co *poppytest.Company) *poppy.Agent {
 }
 
 // open starts all but the Client.
-func (s setup) open(t *testing.T) *rig {
+func (s setup) open(t *testing.T) *fixture {
 	t.Helper()
-	r := &rig{t: t}
+	r := &fixture{T: t}
 	if s.store == nil {
 		s.store = &poppytest.Options{UCP: s.ucp}
 	}
@@ -72,14 +72,14 @@ func (s setup) open(t *testing.T) *rig {
 		defer r.mu.Unlock()
 		r.calls = append(r.calls, call)
 	}
-	r.co = poppytest.Start(t, s.store)
-	r.agent = s.agent(t, r.co)
+	r.Company = poppytest.Start(t, s.store)
+	r.agent = s.agent(t, r.Company)
 	r.user = r.agent.User("alice")
-	r.session = agenttest.Open(t, r.user, r.co, s.session)
+	r.session = agenttest.Open(t, r.user, r.Company, s.session)
 	return r
 }
 
-func (s setup) start(t *testing.T) *rig {
+func (s setup) start(t *testing.T) *fixture {
 	t.Helper()
 	r := s.open(t)
 	r.Client = ok(ucp.Connect(t.Context(), r.session, nil))(t)
@@ -94,24 +94,24 @@ func onBoth(t *testing.T, test func(*testing.T, setup)) {
 }
 
 // made returns the calls of one operation that the store answered.
-func (r *rig) made(operation string) []poppytest.UCPCall {
+func (r *fixture) made(operation string) []poppytest.UCPCall {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(r.calls), func(c poppytest.UCPCall) bool { return c.Operation != operation })
 }
 
-func (r *rig) orders() int { return r.co.TimesPerformed("complete_checkout") }
+func (r *fixture) orders() int { return r.Company.TimesPerformed("complete_checkout") }
 
-func (r *rig) wantOrders(n int) {
-	r.t.Helper()
+func (r *fixture) wantOrders(n int) {
+	r.T.Helper()
 	if r.orders() != n {
-		r.t.Fatalf("the store placed %d orders, want %d", r.orders(), n)
+		r.T.Fatalf("the store placed %d orders, want %d", r.orders(), n)
 	}
 }
 
 // answerWith makes the store answer the next call in the Session so.
-func (r *rig) answerWith(status int, contentType, body string) {
-	r.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+func (r *fixture) answerWith(status int, contentType, body string) {
+	r.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(status)
 		_, _ = w.Write([]byte(body))
@@ -121,11 +121,11 @@ func (r *rig) answerWith(status int, contentType, body string) {
 var home = ucp.Destination{FirstName: "Alice", StreetAddress: "1 Mill Lane", Locality: "Leiden", PostalCode: "2311", Country: "NL"}
 
 // ready returns a checkout that lacks only payment.
-func (r *rig) ready() *ucp.Checkout {
-	r.t.Helper()
-	return ok(r.CreateCheckout(r.t.Context(), ucp.CheckoutRequest{
+func (r *fixture) ready() *ucp.Checkout {
+	r.T.Helper()
+	return ok(r.CreateCheckout(r.T.Context(), ucp.CheckoutRequest{
 		LineItems: []ucp.LineItem{ucp.Line(copper, 1)}, Buyer: &ucp.Buyer{Email: "alice@mail.example"}, Fulfillment: ucp.ShipTo(home),
-	}))(r.t)
+	}))(r.T)
 }
 
 func card(token string) ucp.Instrument {
@@ -140,10 +140,10 @@ func saysYes() *poppy.SessionOptions {
 }
 
 // pending proposes a completion, and returns the approval that it waits for.
-func (r *rig) pending(checkout *ucp.Checkout, token string) *poppy.Approval {
-	r.t.Helper()
-	_, err := r.Complete(r.t.Context(), checkout, card(token))
-	return as[*poppy.ApprovalRequiredError](r.t, err).Approval
+func (r *fixture) pending(checkout *ucp.Checkout, token string) *poppy.Approval {
+	r.T.Helper()
+	_, err := r.Complete(r.T.Context(), checkout, card(token))
+	return as[*poppy.ApprovalRequiredError](r.T, err).Approval
 }
 
 func ok[T any](value T, err error) func(testing.TB) T {

@@ -37,12 +37,12 @@ func TestShopifyLikeStoreIsShoppedUpToTheHandOff(t *testing.T) {
 	_, err := r.Complete(ctx, checkout, card(cardToken))
 	wantError(t, err, operations.ErrNotPerformed, "hand it off")
 
-	resp := ok(r.co.Client().Do(ok(http.NewRequestWithContext(ctx, http.MethodPost, link.URL, nil))(t)))(t)
+	resp := ok(r.Company.Client().Do(ok(http.NewRequestWithContext(ctx, http.MethodPost, link.URL, nil))(t)))(t)
 	_ = resp.Body.Close()
 	if checkout = ok(r.Checkout(ctx, checkout.ID))(t); checkout.Status != ucp.StatusCompleted || checkout.Order == nil {
 		t.Errorf("after the hand-off: %+v", checkout)
 	}
-	for _, request := range r.co.RequestsTo("POST", "/api/ucp/mcp") {
+	for _, request := range r.Company.RequestsTo("POST", "/api/ucp/mcp") {
 		c := request.Caller
 		if c.Version != "0.4" || c.Extensions["ucp"] != "1" || c.SessionID != r.session.SID() || !strings.Contains(string(request.Body), `"method":"tools/call"`) {
 			t.Errorf("%+v sent %s", c, request.Body)
@@ -221,7 +221,7 @@ func TestBadRequestsAreNotSent(t *testing.T) {
 	} {
 		wantError(t, err, operations.ErrNotPerformed, words)
 	}
-	if sent := r.co.RequestsTo("", "/ucp/*"); len(sent) > 0 {
+	if sent := r.Company.RequestsTo("", "/ucp/*"); len(sent) > 0 {
 		t.Errorf("%d requests were sent", len(sent))
 	}
 }
@@ -245,7 +245,7 @@ func TestOneUsersIDsAreNeverSentForAnother(t *testing.T) {
 
 	second := func(_ any, err error) error { return err }
 	attempts := func(user *poppy.User, opts *poppy.SessionOptions) []error {
-		c := ok(ucp.Connect(ctx, agenttest.Open(t, user, r.co, opts), nil))(t)
+		c := ok(ucp.Connect(ctx, agenttest.Open(t, user, r.Company, opts), nil))(t)
 		return []error{
 			second(c.Cart(ctx, cart.ID)), second(c.Checkout(ctx, checkout.ID)), second(c.Complete(ctx, checkout)), second(c.Order(ctx, checkout.Order.ID)),
 			second(c.Ask(ctx, ucp.AskRequest{Query: "And?", Conversation: answer.Conversation})),

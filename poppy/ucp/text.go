@@ -10,28 +10,28 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
-// A sheet is text for a terminal. Whatever a Company wrote stays on its own line,
+// A textBuilder is text for a terminal. Whatever a Company wrote stays on its own line,
 // so that it cannot pass for another.
-type sheet struct {
+type textBuilder struct {
 	lines    []string
 	currency string
 }
 
-func (s *sheet) add(depth int, format string, args ...any) {
+func (s *textBuilder) add(depth int, format string, args ...any) {
 	s.lines = append(s.lines, strings.Repeat("  ", depth)+plaintext.Line(fmt.Sprintf(format, args...)))
 }
 
-func (s *sheet) String() string { return strings.Join(s.lines, "\n") }
+func (s *textBuilder) String() string { return strings.Join(s.lines, "\n") }
 
-func (s *sheet) money(amount int64) Money { return Money{Amount: amount, Currency: s.currency} }
+func (s *textBuilder) money(amount int64) Money { return Money{Amount: amount, Currency: s.currency} }
 
-func (s *sheet) messages(depth int, messages []Message) {
+func (s *textBuilder) messages(depth int, messages []Message) {
 	for _, m := range messages {
 		s.add(depth, "%s", m)
 	}
 }
 
-func (s *sheet) totals(depth int, totals []Total) {
+func (s *textBuilder) totals(depth int, totals []Total) {
 	for _, t := range totals {
 		s.add(depth, "%s: %s", t.Label(), s.money(t.Amount))
 		s.totals(depth+1, t.Lines)
@@ -41,7 +41,7 @@ func (s *sheet) totals(depth int, totals []Total) {
 // maxScale is the most decimal places that UCP allows a quantity.
 const maxScale = 15
 
-func (s *sheet) item(item Item, quantity int64, note string) {
+func (s *textBuilder) item(item Item, quantity int64, note string) {
 	count, per := decimal(quantity, 0), "each"
 	if u := item.Unit; u != nil {
 		count, per = decimal(quantity, min(u.Scale, maxScale))+" "+u.DisplayText, "per "+u.DisplayText
@@ -50,7 +50,7 @@ func (s *sheet) item(item Item, quantity int64, note string) {
 }
 
 // lineItems writes each line with the messages about it, and returns the rest.
-func (s *sheet) lineItems(lines []LineItem, messages []Message) []Message {
+func (s *textBuilder) lineItems(lines []LineItem, messages []Message) []Message {
 	each, rest := sortMessages(messages, "line_items", len(lines))
 	for i, line := range lines {
 		s.item(line.Item, line.Quantity, "")
@@ -60,7 +60,7 @@ func (s *sheet) lineItems(lines []LineItem, messages []Message) []Message {
 	return rest
 }
 
-func (s *sheet) discounts(d *Discounts) {
+func (s *textBuilder) discounts(d *Discounts) {
 	if d == nil {
 		return
 	}
@@ -69,7 +69,7 @@ func (s *sheet) discounts(d *Discounts) {
 	}
 }
 
-func (s *sheet) terms(policies []Policy, links []Link) {
+func (s *textBuilder) terms(policies []Policy, links []Link) {
 	for _, p := range policies {
 		s.add(0, "Policy: %s %s", p.Description, httpsOnly(p.URL))
 	}
@@ -80,7 +80,7 @@ func (s *sheet) terms(policies []Policy, links []Link) {
 	}
 }
 
-func (s *sheet) fulfillment(f *Fulfillment) {
+func (s *textBuilder) fulfillment(f *Fulfillment) {
 	if f == nil {
 		return
 	}
@@ -129,7 +129,7 @@ func dated(word string, t time.Time) string {
 
 // Text returns the product, its variants and its messages, safe for a terminal.
 func (p Product) Text() string {
-	var s sheet
+	var s textBuilder
 	s.add(0, "%s", p.Title)
 	for _, v := range p.Variants {
 		price, note := v.Price.String(), ""
@@ -148,7 +148,7 @@ func (p Product) Text() string {
 // Text returns the cart as the User has to see it, safe for a terminal: every
 // total in the Company's order, and every message, beside its line if it has one.
 func (c *Cart) Text() string {
-	s := sheet{currency: c.Currency}
+	s := textBuilder{currency: c.Currency}
 	rest := s.lineItems(c.LineItems, c.Messages)
 	s.discounts(c.Discounts)
 	s.totals(0, c.Totals)
@@ -160,7 +160,7 @@ func (c *Cart) Text() string {
 // Text is [Cart.Text] for a checkout, with the buyer, the delivery and the order.
 // A disclosure's image is given as a link.
 func (c *Checkout) Text() string {
-	s := sheet{currency: c.Currency}
+	s := textBuilder{currency: c.Currency}
 	rest := s.lineItems(c.LineItems, c.Messages)
 	if b := c.Buyer; b != nil {
 		if who := list(b.FirstName+" "+b.LastName, b.Email, b.Phone); who != "" {
@@ -179,7 +179,7 @@ func (c *Checkout) Text() string {
 }
 
 func paymentText(instruments []Instrument) string {
-	s := sheet{lines: []string{""}}
+	s := textBuilder{lines: []string{""}}
 	for _, in := range instruments {
 		s.add(0, "Pay with: %s %s", list(in.Type, in.HandlerID), string(in.Display))
 	}
@@ -188,7 +188,7 @@ func paymentText(instruments []Instrument) string {
 
 // Text returns the order and what has happened to it, safe for a terminal.
 func (o *Order) Text() string {
-	s := sheet{currency: o.Currency}
+	s := textBuilder{currency: o.Currency}
 	s.add(0, "Order: %s", list(cmp.Or(o.Label, o.ID), httpsOnly(o.PermalinkURL)))
 	each, rest := sortMessages(o.Messages, "line_items", len(o.LineItems))
 	for i, line := range o.LineItems {
@@ -213,7 +213,7 @@ func (o *Order) Text() string {
 
 // Text returns the answer with its messages and HTTPS links, safe for a terminal.
 func (a *Answer) Text() string {
-	s := sheet{lines: []string{strings.TrimSpace(a.Answer.String())}}
+	s := textBuilder{lines: []string{strings.TrimSpace(a.Answer.String())}}
 	s.messages(0, a.Messages)
 	s.terms(nil, a.Links)
 	return s.String()

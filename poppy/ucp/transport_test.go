@@ -28,7 +28,7 @@ func TestOneSignatureServesBothProtocols(t *testing.T) {
 			r := s.start(t)
 			agenttest.SignIn(t, r.session, orderScope)
 			r.ready() // The store verifies the signature, the digest and the profile's key.
-			requests := r.co.Requests()
+			requests := r.Company.Requests()
 			input := requests[len(requests)-1].Header.Values("Signature-Input")
 			const covered = `"poppy-session" "authorization" "content-digest" "content-type" "ucp-agent" "idempotency-key"`
 			if len(input) != 1 || !strings.Contains(input[0], covered) {
@@ -46,15 +46,15 @@ func TestEndedSessionIsReplacedAndTheCallResentOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := setup{ucp: options}.start(t)
 			sid := r.session.SID()
-			r.co.Inject(poppytest.Fault{Kind: poppytest.EndSession})
+			r.Company.Inject(poppytest.Fault{Kind: poppytest.EndSession})
 			if r.ready(); r.session.SID() == sid {
 				t.Error("the Session was not replaced")
 			}
 
-			before := r.co.Stats().Requests
-			r.co.Inject(poppytest.Fault{Kind: poppytest.EndSession, Times: poppytest.Always})
+			before := r.Company.Stats().Requests
+			r.Company.Inject(poppytest.Fault{Kind: poppytest.EndSession, Times: poppytest.Always})
 			_, err := r.CreateCart(t.Context(), ucp.CartRequest{})
-			if sent := r.co.Stats().Requests - before; as[*session.RefusalError](t, err).Code != session.CodeSessionEnded || sent != 2 || !errors.Is(err, operations.ErrNotPerformed) {
+			if sent := r.Company.Stats().Requests - before; as[*session.RefusalError](t, err).Code != session.CodeSessionEnded || sent != 2 || !errors.Is(err, operations.ErrNotPerformed) {
 				t.Errorf("got %v after %d requests", err, sent)
 			}
 		})
@@ -92,25 +92,25 @@ func TestIdentityIsLinkedThroughOurSignIn(t *testing.T) {
 
 		// A step-up keeps the scopes already held.
 		agenttest.SignIn(t, r.session, "orders:read")
-		asking := agenttest.Open(t, r.user, r.co, &poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
+		asking := agenttest.Open(t, r.user, r.Company, &poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 			return agenttest.Flow(poppytest.Alice), nil
 		}})
 		order := ok(ok(ucp.Connect(ctx, asking, nil))(t).Order(ctx, id))(t)
-		requests := r.co.Requests()
+		requests := r.Company.Requests()
 		if held := requests[len(requests)-1].Caller.Scopes; len(held) != 2 || !strings.Contains(order.Text(), "1 × Copper kettle, at 89.00 EUR each (processing)") {
 			t.Fatalf("with %v, got:\n%s", held, order.Text())
 		}
 
-		r.co.ExpireTokens()
-		before := r.co.Stats().Refreshes
-		if ok(r.Order(ctx, id))(t); r.co.Stats().Refreshes != before+1 {
+		r.Company.ExpireTokens()
+		before := r.Company.Stats().Refreshes
+		if ok(r.Order(ctx, id))(t); r.Company.Stats().Refreshes != before+1 {
 			t.Error("an expired token was not refreshed once")
 		}
 
 		// With the sign-in gone, shopping goes on signed out.
-		r.co.Disconnect("alice")
+		r.Company.Disconnect("alice")
 		ok(r.Search(ctx, ucp.SearchRequest{}))(t)
-		if requests = r.co.Requests(); requests[len(requests)-1].Header.Get("Authorization") != "" {
+		if requests = r.Company.Requests(); requests[len(requests)-1].Header.Get("Authorization") != "" {
 			t.Error("a token was sent after the sign-in had ended")
 		}
 	})
@@ -118,8 +118,8 @@ func TestIdentityIsLinkedThroughOurSignIn(t *testing.T) {
 
 func TestChallengeForAnotherIssuerLeadsNowhere(t *testing.T) {
 	r := setup{store: &poppytest.Options{NoIssuer: true}}.start(t)
-	r.co.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another issuer was contacted") }))
-	r.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	r.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("another issuer was contacted") }))
+	r.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="https://other.example", resource_metadata="https://other.example/metadata"`)
 		w.WriteHeader(http.StatusUnauthorized)
 		_, _ = w.Write([]byte(`{"messages":[{"type":"error","code":"identity_required","content":"Sign in."}]}`))
@@ -133,15 +133,15 @@ func TestLostAnswersAreRetriedWithoutASecondCart(t *testing.T) {
 	onBoth(t, func(t *testing.T, s setup) {
 		synctest.Test(t, func(t *testing.T) {
 			r := s.start(t)
-			r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+			r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 			ok(r.Search(t.Context(), ucp.SearchRequest{}))(t)
-			r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+			r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 			ok(r.CreateCart(t.Context(), ucp.CartRequest{}))(t)
 			if calls := r.made("create_cart"); len(calls) != 2 || calls[0].IdempotencyKey != calls[1].IdempotencyKey || string(calls[0].Answer) != string(calls[1].Answer) {
 				t.Errorf("got %+v", calls)
 			}
 
-			r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Times: poppytest.Always})
+			r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Times: poppytest.Always})
 			_, err := r.CreateCart(t.Context(), ucp.CartRequest{})
 			wantError(t, err, operations.ErrOutcomeUnknown, "create_cart at shop.example")
 			if _, err = r.Search(t.Context(), ucp.SearchRequest{}); err == nil || errors.Is(err, operations.ErrOutcomeUnknown) {
@@ -158,7 +158,7 @@ func TestRefusalOfAResendLeavesTheWriteInDoubt(t *testing.T) {
 		_, err := r.CreateCart(t.Context(), ucp.CartRequest{})
 		wantError(t, err, operations.ErrNotPerformed, "invalid_request")
 
-		r.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 		r.answerWith(http.StatusBadRequest, "application/json", `{"code":"invalid_request"}`)
 		_, err = r.CreateCart(t.Context(), ucp.CartRequest{})
 		if wantError(t, err, operations.ErrOutcomeUnknown, "invalid_request"); errors.Is(err, operations.ErrNotPerformed) {
@@ -183,7 +183,7 @@ func TestPoppyOperationInAUCPResponseApprovesNothing(t *testing.T) {
 func TestEndpointRedirectsAreNotFollowed(t *testing.T) {
 	onBoth(t, func(t *testing.T, s setup) {
 		r := s.start(t)
-		r.co.Inject(poppytest.Fault{Kind: poppytest.Redirect})
+		r.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect})
 		_, err := r.Search(t.Context(), ucp.SearchRequest{})
 		wantError(t, err, nil, "never followed")
 	})
@@ -233,7 +233,7 @@ func TestServerThatInsistsOnTheHandshakeGetsIt(t *testing.T) {
 	t.Cleanup(forget)
 	// The test Network serves a public name from a local address.
 	opts := &mcp.StreamableHTTPOptions{DisableLocalhostProtection: true}
-	r.co.Handle("shop.example/api/ucp/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, opts))
+	r.Company.Handle("shop.example/api/ucp/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, opts))
 
 	search := func(want int32) {
 		t.Helper()
@@ -253,7 +253,7 @@ func TestHandshakeFollowsA400ThatAsksForASession(t *testing.T) {
 	r := setup{ucp: poppytest.UCPOptions{NoREST: true}}.start(t)
 	r.answerWith(http.StatusBadRequest, "application/json", `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"Bad Request: Missing session ID"}}`)
 	r.ready()
-	if requests := r.co.RequestsTo("POST", "/api/ucp/mcp"); len(requests) != 4 || requests[3].Header.Get("Mcp-Protocol-Version") == "" {
+	if requests := r.Company.RequestsTo("POST", "/api/ucp/mcp"); len(requests) != 4 || requests[3].Header.Get("Mcp-Protocol-Version") == "" {
 		t.Errorf("%d requests", len(requests))
 	}
 }

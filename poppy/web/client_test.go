@@ -19,25 +19,25 @@ import (
 )
 
 func TestAPageIsFetchedInTheSessionAndSignedOut(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.signIn()
 		for _, typed := range []string{"/cart", "cart", " https://SHOP.example/cart#top ", "shop.example/cart"} {
 			w.shows(w.page(web.New(w.s, nil).Fetch(w.ctx, typed)), "Signed out", "# Cart")
 		}
 		if caller := w.requests("GET", "/cart")[0].Caller; caller == nil || caller.SessionID != w.s.SID() {
-			w.t.Errorf("the page was fetched as %+v", caller)
+			w.T.Errorf("the page was fetched as %+v", caller)
 		}
 	})
 }
 
 func TestSessionHeadersGoOnlyToTheDomainItself(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		redirect := func(to string) http.HandlerFunc { return htmlHandler(http.StatusFound, "", "Location", to) }
 		// A Session header at either of these hosts is a violation.
-		w.co.Network().Handle("other.example", htmlHandler(200, "Elsewhere"))
-		w.co.Network().Handle("www.shop.example", redirect("https://shop.example/cart"))
-		w.co.Handle("GET /away", redirect("https://other.example/"))
-		w.co.Handle("GET /old", redirect("/cart"))
+		w.Company.Network().Handle("other.example", htmlHandler(200, "Elsewhere"))
+		w.Company.Network().Handle("www.shop.example", redirect("https://shop.example/cart"))
+		w.Company.Handle("GET /away", redirect("https://other.example/"))
+		w.Company.Handle("GET /old", redirect("/cart"))
 
 		c := web.New(w.s, nil)
 		w.shows(w.page(c.Fetch(w.ctx, "/away")), "Elsewhere")
@@ -46,7 +46,7 @@ func TestSessionHeadersGoOnlyToTheDomainItself(t *testing.T) {
 		w.got(2, "GET", "/cart")
 		for _, r := range w.requests("GET", "/cart") {
 			if r.Caller == nil {
-				w.t.Error("a redirect to the domain was not signed anew")
+				w.T.Error("a redirect to the domain was not signed anew")
 			}
 		}
 		for _, url := range []string{"https://other.example/", "http://shop.example/", "//evilshop.example", "file:///etc/passwd"} {
@@ -57,8 +57,8 @@ func TestSessionHeadersGoOnlyToTheDomainItself(t *testing.T) {
 }
 
 func TestAPageThatRefusesTheSessionIsFetchedUnsignedOnlyIfAllowed(t *testing.T) {
-	run(t, func(w *world) {
-		w.co.Handle("GET /picky", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	run(t, func(w *fixture) {
+		w.Company.Handle("GET /picky", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Poppy-Session") != "" {
 				htmlHandler(400, `{"error":"invalid_session"}`, "Content-Type", "application/json")(rw, r)
 				return
@@ -66,13 +66,13 @@ func TestAPageThatRefusesTheSessionIsFetchedUnsignedOnlyIfAllowed(t *testing.T) 
 			fmt.Fprint(rw, "Welcome")
 		}))
 		_, err := web.New(w.s, nil).Fetch(w.ctx, "/picky")
-		_ = as[*session.RefusalError](w.t, err)
+		_ = as[*session.RefusalError](w.T, err)
 		w.shows(w.page(web.New(w.s, &web.Options{UnsignedFallback: true}).Fetch(w.ctx, "/picky")), "Welcome")
 	})
 }
 
 func TestAPagePastTheLimitIsRefused(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /big", 200, strings.Repeat("x", 5000))
 		_, err := web.New(w.s, &web.Options{MaxBytes: 4096}).Fetch(w.ctx, "/big")
 		w.fails(err, poppy.ErrTooLarge, "4 KiB")
@@ -82,11 +82,11 @@ func TestAPagePastTheLimitIsRefused(t *testing.T) {
 }
 
 func TestAFormIsSentOnceAndOnlyAfterTheUserHasSeenAllOfIt(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		c := web.New(w.s, nil)
 		product := w.page(c.Fetch(w.ctx, "/products/tea-green"))
 		if forModel, _ := json.Marshal(product); strings.Contains(string(forModel), "csrf") {
-			w.t.Errorf("the page shows a hidden field: %s", forModel)
+			w.T.Errorf("the page shows a hidden field: %s", forModel)
 		}
 		w.answer = func(*poppy.Approval) poppy.Answer {
 			w.got(0, "POST", "/cart")
@@ -105,14 +105,14 @@ func TestAFormIsSentOnceAndOnlyAfterTheUserHasSeenAllOfIt(t *testing.T) {
 		}
 		w.got(1, "POST", "/cart")
 		if body := string(w.requests("POST", "/cart")[0].Body); body != strings.Join(pairs, "&") || len(pairs) != 3 || shown.URL != "https://shop.example/cart" {
-			w.t.Errorf("the User saw %s, and the Company got %s", w.asked[0].Terms, body)
+			w.T.Errorf("the User saw %s, and the Company got %s", w.asked[0].Terms, body)
 		}
 		w.ledgerIs(map[string]int{"sent": 1})
 	})
 }
 
 func TestADeniedFormIsNotSent(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		c := web.New(w.s, nil)
 		w.answer = func(*poppy.Approval) poppy.Answer { return poppy.No() }
 		_, err := c.Submit(w.ctx, w.page(c.Fetch(w.ctx, "/products/tea-green")).Forms[0], web.Input{})
@@ -122,15 +122,15 @@ func TestADeniedFormIsNotSent(t *testing.T) {
 }
 
 func TestAFormIsConfirmedLaterOnAnotherInstance(t *testing.T) {
-	run(t, func(w *world) {
-		c := web.New(agenttest.Open(w.t, w.user, w.co, nil), nil)
+	run(t, func(w *fixture) {
+		c := web.New(agenttest.Open(w.T, w.user, w.Company, nil), nil)
 		_, err := c.Submit(w.ctx, w.page(c.Fetch(w.ctx, "/products/tea-green")).Forms[0], web.Input{})
-		id := as[*poppy.ApprovalRequiredError](w.t, err).Approval.ID
+		id := as[*poppy.ApprovalRequiredError](w.T, err).Approval.ID
 		time.Sleep(time.Hour)
 		for range 2 {
 			result, err := w.instance().Approve(w.ctx, id, nil)
 			if err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 			w.shows(w.page(web.ReadResponse(result.Response)), "tea-green | 1")
 		}
@@ -140,7 +140,7 @@ func TestAFormIsConfirmedLaterOnAnotherInstance(t *testing.T) {
 
 func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 	for _, inBrowser := range []bool{false, true} {
-		run(t, func(w *world) {
+		run(t, func(w *fixture) {
 			c := web.New(w.s, nil)
 			open, submit := c.Fetch, c.Submit
 			if inBrowser {
@@ -148,12 +148,12 @@ func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 				open, submit = v.Open, v.Submit
 			}
 			form := w.page(open(w.ctx, "/products/tea-green")).Forms[0]
-			w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: "POST", Path: "/cart"})
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: "POST", Path: "/cart"})
 			_, err := submit(w.ctx, form, web.Input{})
-			_, err = w.user.Settle(w.ctx, as[*poppy.OutcomeUnknownError](w.t, err).Approval.ID)
-			_ = as[*poppy.OutcomeUnknownError](w.t, err)
-			if _, err = submit(w.ctx, form, web.Input{}); !as[*poppy.OutcomeUnknownError](w.t, err).Earlier {
-				w.t.Error(err)
+			_, err = w.user.Settle(w.ctx, as[*poppy.OutcomeUnknownError](w.T, err).Approval.ID)
+			_ = as[*poppy.OutcomeUnknownError](w.T, err)
+			if _, err = submit(w.ctx, form, web.Input{}); !as[*poppy.OutcomeUnknownError](w.T, err).Earlier {
+				w.T.Error(err)
 			}
 			w.got(1, "POST", "/cart")
 		})
@@ -161,17 +161,17 @@ func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 }
 
 func TestAConfirmedGETFormIsSentOnceButThePageAfterItIsRetried(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /forms", 200, `<form action=/redeem></form><form action=/claim></form>`)
 		w.serve("GET /redeem", 200, "Redeemed.")
 		w.serve("GET /claim", 303, "", "Location", "/receipt")
 		w.serve("GET /receipt", 200, "Claimed.")
 		c := web.New(w.s, nil)
 		forms := w.page(c.Fetch(w.ctx, "/forms")).Forms
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/redeem"}, poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/receipt"})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/redeem"}, poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/receipt"})
 
 		_, err := c.Submit(w.ctx, forms[0], web.Input{})
-		_ = as[*poppy.OutcomeUnknownError](w.t, err)
+		_ = as[*poppy.OutcomeUnknownError](w.T, err)
 		w.got(1, "GET", "/redeem")
 
 		w.shows(w.page(c.Submit(w.ctx, forms[1], web.Input{})), "Claimed.")
@@ -180,13 +180,13 @@ func TestAConfirmedGETFormIsSentOnceButThePageAfterItIsRetried(t *testing.T) {
 }
 
 func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /forms", 200, `<form method=post action=/refused></form><form method=post action=/taken></form>
 			<form method=post action=/moved></form><form method=post action="https://other.example/"></form>`)
 		w.serve("POST /refused", 422, "The date is past.")
 		w.serve("POST /taken", 303, "", "Location", "/no-such-receipt")
 		w.serve("POST /moved", 307, "", "Location", "https://other.example/")
-		w.co.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.t.Error("a form left the site") }))
+		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.T.Error("a form left the site") }))
 		v := w.browse(nil)
 		forms := w.page(v.Open(w.ctx, "/forms")).Forms
 
@@ -194,7 +194,7 @@ func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 		w.fails(err, operations.ErrNotPerformed, "status 422")
 		w.shows(page, "The date is past.")
 		if page = w.page(v.Submit(w.ctx, forms[1], web.Input{})); page.Status != http.StatusNotFound {
-			w.t.Errorf("got status %d", page.Status)
+			w.T.Errorf("got status %d", page.Status)
 		}
 		for _, form := range forms[2:] {
 			_, err = v.Submit(w.ctx, form, web.Input{})
@@ -204,38 +204,38 @@ func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 }
 
 func TestAGETFormsHiddenValuesStayOutOfTheResultingPage(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /find", 200, `<form action=/search><input type=hidden name=key value=SECRET><input name=q></form>`)
 		c := web.New(w.s, nil)
 		page := w.page(c.Submit(w.ctx, w.page(c.Fetch(w.ctx, "/find")).Forms[0], values("q", "teapot")))
 		if page.URL != "https://shop.example/search?q=teapot" || !strings.Contains(string(w.asked[0].Terms), "SECRET") {
-			w.t.Errorf("the page is at %s, and the User saw %s", page.URL, w.asked[0].Terms)
+			w.T.Errorf("the page is at %s, and the User saw %s", page.URL, w.asked[0].Terms)
 		}
 	})
 }
 
 func TestPasswordsMarksAndSignInPagesAreLeftToTheUser(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET id.shop.example/ask", 200, `<form method=post action=/consent><button>Allow</button></form>`)
 		w.serve("GET /links", 200, `<a href="/sign#now" data-poppy-user-step=interaction>Sign</a>`)
 		v := w.browse(nil)
 		for url, step := range map[string]string{"/login": `press "Log in"`, "/warranty": `press "Sign"`, "https://id.shop.example/ask": `press "Allow"`} {
 			_, err := v.Submit(w.ctx, w.page(v.Open(w.ctx, url)).Forms[0], web.Input{})
-			w.fails(as[*web.UserStepError](w.t, err), operations.ErrNotPerformed, step)
+			w.fails(as[*web.UserStepError](w.T, err), operations.ErrNotPerformed, step)
 		}
 		_, err := v.Open(w.ctx, w.page(v.Open(w.ctx, "/links")).Links[0].URL)
-		w.fails(as[*web.UserStepError](w.t, err), operations.ErrNotPerformed, `follow the link "Sign"`)
+		w.fails(as[*web.UserStepError](w.T, err), operations.ErrNotPerformed, `follow the link "Sign"`)
 		w.got(0, "GET", "/sign")
 		w.ledgerIs(nil)
 	})
 }
 
 func TestADevicePageOnTheWebsitesOwnHostIsLeftToTheUser(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /activate", 200, `<form method=post action=/allow><button>Allow</button></form>`)
 		w.serve("GET /forum", 200, `<form method=post action=/Activate/><button>Win</button></form>`)
 		start := strings.TrimPrefix(w.s.Company().Issuer.DeviceAuthorizationEndpoint, "https://id.shop.example")
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: start, Handler: htmlHandler(200,
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: start, Handler: htmlHandler(200,
 			`{"device_code":"dc_12345678","user_code":"ABCD","verification_uri":"https://shop.example/activate","expires_in":600}`, "Content-Type", "application/json")})
 		v, shown := w.browse(nil), false
 		_ = w.s.SignIn(w.ctx, signin.Device{Show: func(context.Context, signin.DevicePrompt) error {
@@ -243,7 +243,7 @@ func TestADevicePageOnTheWebsitesOwnHostIsLeftToTheUser(t *testing.T) {
 			return context.Canceled
 		}}, signin.Request{Scopes: []string{"orders:read"}})
 		if !shown {
-			w.t.Fatal("no prompt was shown")
+			w.T.Fatal("no prompt was shown")
 		}
 		for url, step := range map[string]string{"/activate?user_code=ABCD": `press "Allow"`, "/forum": "sign in"} {
 			_, err := v.Submit(w.ctx, w.page(v.Open(w.ctx, url)).Forms[0], web.Input{})
@@ -254,7 +254,7 @@ func TestADevicePageOnTheWebsitesOwnHostIsLeftToTheUser(t *testing.T) {
 }
 
 func TestAFormThatIsRedirectedNowhereWasNotPerformed(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /form", 200, `<form method=post action=/moved></form>`)
 		w.serve("POST /moved", 307, "")
 		c, v := web.New(w.s, nil), w.browse(nil)

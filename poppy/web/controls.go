@@ -40,7 +40,7 @@ var (
 	secretPurposes = []string{"current-password", "new-password", "one-time-code", "cc-number", "cc-csc"}
 )
 
-func (r *reader) addControl(n *html.Node, in setting) *control {
+func (r *reader) addControl(n *html.Node, in inherited) *control {
 	c := &control{
 		node: n, around: cmp.Or(in.form, r.tableForm), name: attribute(n, "name"), kind: n.Data, label: label(attribute(n, "aria-label")),
 		values: []string{attribute(n, "value")}, required: has(n, "required"), disabled: in.disabled || has(n, "disabled"), marked: in.marked,

@@ -24,14 +24,14 @@ type submitter struct {
 
 // withEachSubmitter runs test signed in at a Company without Operations, whose
 // page /pay has a form that goes to /paid by method.
-func withEachSubmitter(t *testing.T, test func(w *world, method string, pay func() error)) {
-	for name, start := range map[string]func(*world) submitter{
-		"a client":  func(w *world) submitter { c := web.New(w.s, nil); return submitter{c.Fetch, c.Submit} },
-		"a browser": func(w *world) submitter { v := w.browse(nil); return submitter{v.Open, v.Submit} },
+func withEachSubmitter(t *testing.T, test func(w *fixture, method string, pay func() error)) {
+	for name, start := range map[string]func(*fixture) submitter{
+		"a client":  func(w *fixture) submitter { c := web.New(w.s, nil); return submitter{c.Fetch, c.Submit} },
+		"a browser": func(w *fixture) submitter { v := w.browse(nil); return submitter{v.Open, v.Submit} },
 	} {
 		for _, method := range []string{"POST", "GET"} {
 			t.Run(name+", "+method, func(t *testing.T) {
-				run(t, func(w *world) {
+				run(t, func(w *fixture) {
 					w.dropOperations()
 					w.signIn()
 					w.serve("shop.example/paid", 200, "Paid")
@@ -50,37 +50,37 @@ func withEachSubmitter(t *testing.T, test func(w *world, method string, pay func
 }
 
 // elsewhere returns Alice at another instance, with a browser open in her Session.
-func (w *world) elsewhere() *poppy.User {
-	w.t.Helper()
+func (w *fixture) elsewhere() *poppy.User {
+	w.T.Helper()
 	other := *w
 	other.user = w.instance()
-	other.s = agenttest.Open(w.t, other.user, w.co, &poppy.SessionOptions{ID: w.s.ID()})
+	other.s = agenttest.Open(w.T, other.user, w.Company, &poppy.SessionOptions{ID: w.s.ID()})
 	other.browse(nil)
 	return other.user
 }
 
-func (w *world) answerLater() {
+func (w *fixture) answerLater() {
 	w.answer = func(*poppy.Approval) poppy.Answer { return poppy.Answer{} }
 }
 
 func TestGate_FormIsAskedOnce(t *testing.T) {
-	withEachSubmitter(t, func(w *world, method string, pay func() error) {
+	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		if err := pay(); err != nil || len(w.asked) != 1 {
-			w.t.Errorf("got %v, after %d questions", err, len(w.asked))
+			w.T.Errorf("got %v, after %d questions", err, len(w.asked))
 		}
 		w.got(1, method, "/paid")
 	})
 }
 
 func TestGate_FormIsAnsweredElsewhere(t *testing.T) {
-	withEachSubmitter(t, func(w *world, method string, pay func() error) {
+	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		w.answerLater()
-		id := as[*poppy.ApprovalRequiredError](w.t, pay()).Approval.ID
+		id := as[*poppy.ApprovalRequiredError](w.T, pay()).Approval.ID
 		w.got(0, method, "/paid")
 		for _, user := range []*poppy.User{w.elsewhere(), w.user} {
 			result, err := user.Approve(w.ctx, id, nil)
 			if err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 			w.shows(w.page(web.ReadResponse(result.Response)), "Paid")
 		}
@@ -91,8 +91,8 @@ func TestGate_FormIsAnsweredElsewhere(t *testing.T) {
 func TestGate_FormsAnswerIsLost(t *testing.T) {
 	for name, later := range map[string]bool{"by the callback": false, "later": true} {
 		t.Run(name, func(t *testing.T) {
-			withEachSubmitter(t, func(w *world, method string, pay func() error) {
-				w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/paid"})
+			withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
+				w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/paid"})
 				other := w.elsewhere()
 				if later {
 					w.answerLater()
@@ -114,29 +114,29 @@ func TestGate_FormsAnswerIsLost(t *testing.T) {
 }
 
 func TestGate_IdenticalFormsWait(t *testing.T) {
-	withEachSubmitter(t, func(w *world, method string, pay func() error) {
+	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		w.answerLater()
-		first := as[*poppy.ApprovalRequiredError](w.t, pay()).Approval
-		second := as[*poppy.ApprovalRequiredError](w.t, pay()).Approval
-		if open := agenttest.All(w.t, w.user.Approvals(w.ctx)); len(open) != 1 {
-			w.t.Errorf("%d cards wait", len(open))
+		first := as[*poppy.ApprovalRequiredError](w.T, pay()).Approval
+		second := as[*poppy.ApprovalRequiredError](w.T, pay()).Approval
+		if open := agenttest.All(w.T, w.user.Approvals(w.ctx)); len(open) != 1 {
+			w.T.Errorf("%d cards wait", len(open))
 		}
 		_, _ = w.user.Approve(w.ctx, first.ID, nil) // It may have been replaced.
 		if _, err := w.user.Approve(w.ctx, second.ID, nil); err != nil {
-			w.t.Fatal(err)
+			w.T.Fatal(err)
 		}
 		w.got(1, method, "/paid")
 	})
 }
 
 func TestGate_RepeatedFormIsMarked(t *testing.T) {
-	withEachSubmitter(t, func(w *world, method string, pay func() error) {
+	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		if err := errors.Join(pay(), pay()); err != nil {
-			w.t.Fatal(err)
+			w.T.Fatal(err)
 		}
 		for i, a := range w.asked {
 			if marked := strings.Contains(strings.ToLower(a.Text()), "repeat"); marked != (i == 1) {
-				w.t.Errorf("question %d is:\n%s", i+1, a.Text())
+				w.T.Errorf("question %d is:\n%s", i+1, a.Text())
 			}
 		}
 		w.got(2, method, "/paid")
@@ -144,20 +144,20 @@ func TestGate_RepeatedFormIsMarked(t *testing.T) {
 }
 
 // sentApproval reports whether any request to the Company has carried an approval.
-func (w *world) sentApproval() bool {
-	return slices.ContainsFunc(w.co.Requests(), func(r poppytest.Request) bool { return r.Header.Get(operations.Header) != "" })
+func (w *fixture) sentApproval() bool {
+	return slices.ContainsFunc(w.Company.Requests(), func(r poppytest.Request) bool { return r.Header.Get(operations.Header) != "" })
 }
 
-// lastingTerms starts a world whose terms outlast a Session's review.
-func lastingTerms(t *testing.T, test func(*world)) {
-	run(t, func(w *world) {
-		w.co.Reconfigure(func(o *poppytest.Options) { o.OperationLifetime = 24 * time.Hour })
+// lastingTerms starts a fixture whose terms outlast a Session's review.
+func lastingTerms(t *testing.T, test func(*fixture)) {
+	run(t, func(w *fixture) {
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.OperationLifetime = 24 * time.Hour })
 		test(w)
 	})
 }
 
 func TestGate_OperationsDroppedWhileAsking(t *testing.T) {
-	lastingTerms(t, func(w *world) {
+	lastingTerms(t, func(w *fixture) {
 		_, buy := w.buyer()
 		w.onTerms(func() poppy.Answer {
 			w.dropOperations()
@@ -166,14 +166,14 @@ func TestGate_OperationsDroppedWhileAsking(t *testing.T) {
 		_, err := buy()
 		w.fails(err, operations.ErrNotPerformed, "no longer takes approvals")
 		if w.sentApproval() {
-			w.t.Error("the approval was sent undeclared")
+			w.T.Error("the approval was sent undeclared")
 		}
 		w.performed(0, "purchase")
 	})
 }
 
 func TestGate_OperationsDroppedBeforeALaterYes(t *testing.T) {
-	lastingTerms(t, func(w *world) {
+	lastingTerms(t, func(w *fixture) {
 		_, buy := w.buyer()
 		id := w.pendingTerms(buy)
 		w.dropOperations()
@@ -182,19 +182,19 @@ func TestGate_OperationsDroppedBeforeALaterYes(t *testing.T) {
 			w.fails(err, operations.ErrNotPerformed, "")
 		}
 		if w.sentApproval() {
-			w.t.Error("the approval was sent undeclared")
+			w.T.Error("the approval was sent undeclared")
 		}
 		w.performed(0, "purchase")
 	})
 }
 
 func TestGate_OperationsDroppedBeforeTheRepeat(t *testing.T) {
-	lastingTerms(t, func(w *world) {
+	lastingTerms(t, func(w *fixture) {
 		user := w.instance(func(c *poppy.Config) { c.Limits.ResponseHeaderTimeout = 3 * time.Hour })
-		w.s = agenttest.Open(w.t, user, w.co, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
+		w.s = agenttest.Open(w.T, user, w.Company, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
 			return poppy.Yes("tap"), nil
 		}})
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, OnlyApproved: true, Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, OnlyApproved: true, Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 			w.dropOperations()
 			htmlHandler(200, `{"status":"approved"}`, "Content-Type", "application/json")(out, r)
 		})})
@@ -207,12 +207,12 @@ func TestGate_OperationsDroppedBeforeTheRepeat(t *testing.T) {
 }
 
 func TestGate_MarkedActionIsNoPage(t *testing.T) {
-	run(t, func(w *world) {
-		w.co.HandleAPI(poppytest.Route{
+	run(t, func(w *fixture) {
+		w.Company.HandleAPI(poppytest.Route{
 			Path: "/renew", Name: "renew", Handler: http.NotFound,
 			OpenAPI: map[string]any{"x-openai-isConsequential": true, "servers": []any{map[string]any{"url": "https://shop.example"}}},
 		})
-		renew := w.co.WebsiteURL("/renew")
+		renew := w.Company.WebsiteURL("/renew")
 		w.serve("GET /renew", 200, "Renewed")
 		w.serve("GET /form", 200, `<form method=post action=/moved></form>`)
 		w.serve("shop.example/moved", 303, "", "Location", renew)
@@ -222,13 +222,13 @@ func TestGate_MarkedActionIsNoPage(t *testing.T) {
 		for _, by := range []submitter{{c.Fetch, c.Submit}, {v.Open, v.Submit}} {
 			for _, url := range []string{renew, "/moved"} {
 				if _, err := by.open(w.ctx, url); err == nil || !strings.Contains(err.Error(), "marks that URL as an action") {
-					w.t.Errorf("%s: got %v", url, err)
+					w.T.Errorf("%s: got %v", url, err)
 				}
 			}
 			w.page(by.submit(w.ctx, w.page(by.open(w.ctx, "/form")).Forms[0], web.Input{}))
 		}
-		if b.sends(w.t, "GET", renew, "") {
-			w.t.Error("a script's request was sent")
+		if b.sends(w.T, "GET", renew, "") {
+			w.T.Error("a script's request was sent")
 		}
 		w.got(0, "GET", "/renew")
 

@@ -27,15 +27,15 @@ const ScopeSignIn = "poppy:browser-sign-in"
 // maxJoins bounds the joins for one step, whether they fail or are overtaken.
 const maxJoins = 3
 
-// A membership is what a browser was joined as.
-type membership struct {
-	standing
+// A joinedAs is what a browser was joined as.
+type joinedAs struct {
+	sessionState
 	// signedIn can be false despite a stamp, if the Company refused the token.
 	signedIn bool
 }
 
-// A standing changes whenever the browser has to join again.
-type standing struct {
+// A sessionState changes whenever the browser has to join again.
+type sessionState struct {
 	sid string
 	// stamp names the sign-in that the browser gets, and is "" for none.
 	stamp string
@@ -114,8 +114,8 @@ func (v *Visit) authorizeURL() string {
 	return endpoint.JoinPath("authorize").String()
 }
 
-func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) {
-	now := standing{sid: v.session.SID()}
+func (v *Visit) sessionState(ctx context.Context, signedOut bool) (sessionState, error) {
+	now := sessionState{sid: v.session.SID()}
 	signedOut = signedOut || v.opts.SignedOut || v.tooPowerful()
 	followsSession := hook.Of(v.session).View().Tokens != nil
 	if signedOut && !followsSession {
@@ -135,11 +135,11 @@ func (v *Visit) standing(ctx context.Context, signedOut bool) (standing, error) 
 // can change that, by finding the Session ended or its sign-in revoked.
 func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
 	for joins := 0; v.joinEndpoint() != ""; joins++ {
-		want, unreadable := v.standing(ctx, signedOut)
+		want, unreadable := v.sessionState(ctx, signedOut)
 		switch m := v.membership; {
 		case unreadable != nil:
 			return unreadable
-		case m != nil && (m.standing == want || m.sid == want.sid && want.stamp == "" && !m.signedIn):
+		case m != nil && (m.sessionState == want || m.sid == want.sid && want.stamp == "" && !m.signedIn):
 			return nil
 		case joins == maxJoins && err != nil:
 			return err
@@ -164,7 +164,7 @@ func (v *Visit) joinFailed(format string, args ...any) error {
 }
 
 // join takes the three steps of §6. again says that a failure is worth starting over.
-func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again bool, _ error) {
+func (v *Visit) join(ctx context.Context, want sessionState) (_ *joinedAs, again bool, _ error) {
 	if joiner := hook.Of(v.session).View().Tokens; joiner != nil {
 		return v.joinByForm(ctx, joiner, want)
 	}
@@ -193,11 +193,11 @@ func (v *Visit) join(ctx context.Context, want standing) (_ *membership, again b
 		return nil, status == http.StatusBadRequest, v.joinFailed("authorizing its code was answered with status %d", status)
 	}
 
-	return v.submitJoin(ctx, submission, &membership{want, signedIn})
+	return v.submitJoin(ctx, submission, &joinedAs{want, signedIn})
 }
 
 // joinByForm is join where the agent writes the one form itself.
-func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, want standing) (_ *membership, again bool, _ error) {
+func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, want sessionState) (_ *joinedAs, again bool, _ error) {
 	form, err := joiner.JoinForm(ctx)
 	if err != nil {
 		return nil, v.session.SID() != want.sid, v.joinFailed("%w", err)
@@ -208,11 +208,11 @@ func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, wa
 	return v.submitJoin(ctx, &operations.Request{
 		Method: http.MethodPost, URL: v.joinEndpoint(), Body: []byte(form.Encode()),
 		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
-	}, &membership{want, want.stamp != ""})
+	}, &joinedAs{want, want.stamp != ""})
 }
 
 // submitJoin submits the form that makes the browser a member.
-func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, as *membership) (_ *membership, again bool, _ error) {
+func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, as *joinedAs) (_ *joinedAs, again bool, _ error) {
 	// The form is for one of these.
 	v.watch.joined(as.sid)
 	v.watch.joined(v.session.SID())

@@ -25,9 +25,9 @@ const (
 )
 
 func TestAJoinedBrowserSharesTheSessionsCart(t *testing.T) {
-	run(t, func(w *world) {
-		if _, _, err := agenttest.Do(w.ctx, w.s, "POST", w.co.APIURL("/cart/items"), `{"sku":"kettle-steel"}`); err != nil {
-			w.t.Fatal(err)
+	run(t, func(w *fixture) {
+		if _, _, err := agenttest.Do(w.ctx, w.s, "POST", w.Company.APIURL("/cart/items"), `{"sku":"kettle-steel"}`); err != nil {
+			w.T.Fatal(err)
 		}
 		v := w.browse(nil)
 		w.shows(w.page(v.Read(w.ctx)), "# Products")
@@ -37,18 +37,18 @@ func TestAJoinedBrowserSharesTheSessionsCart(t *testing.T) {
 }
 
 func TestTheBrowserFollowsSignInSignOutAndANewSID(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		v := w.browse(nil)
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Sign in to see this")
 		w.signIn()
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Signed in as alice", "1001")
 
-		w.co.EndSessions()
-		agenttest.Get(w.t, w.s, w.co.APIURL("/cart"))
+		w.Company.EndSessions()
+		agenttest.Get(w.T, w.s, w.Company.APIURL("/cart"))
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Signed in as alice")
 
 		if err := w.s.SignOut(w.ctx); err != nil {
-			w.t.Fatal(err)
+			w.T.Fatal(err)
 		}
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Signed out")
 		w.got(4, "POST", authorizePath)
@@ -56,21 +56,21 @@ func TestTheBrowserFollowsSignInSignOutAndANewSID(t *testing.T) {
 }
 
 func TestRejoinRecoversFromASessionThatEndedUnseen(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.signIn()
 		v := w.browse(nil)
-		w.co.EndSessions()
+		w.Company.EndSessions()
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed out")
 		if err := v.Rejoin(w.ctx); err != nil {
-			w.t.Fatal(err)
+			w.T.Fatal(err)
 		}
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed in as alice")
 	})
 }
 
 func TestWithoutTheScopeOrTheWishTheBrowserJoinsSignedOut(t *testing.T) {
-	run(t, func(w *world) {
-		agenttest.SignIn(w.t, w.s)
+	run(t, func(w *fixture) {
+		agenttest.SignIn(w.T, w.s)
 		w.shows(w.page(w.browse(nil).Open(w.ctx, "/")), "Signed out")
 		w.signIn()
 		w.shows(w.page(w.browse(&web.BrowseOptions{SignedOut: true}).Open(w.ctx, "/")), "Signed out")
@@ -79,9 +79,9 @@ func TestWithoutTheScopeOrTheWishTheBrowserJoinsSignedOut(t *testing.T) {
 }
 
 func TestARefusedTokenFallsBackToTheSameCodeSignedOut(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.signIn()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: authorizePath, Handler: htmlHandler(403, "",
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: authorizePath, Handler: htmlHandler(403, "",
 			"WWW-Authenticate", `Bearer error="insufficient_scope", scope="poppy:browser-sign-in vip"`)})
 		v := w.browse(nil)
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed out")
@@ -91,19 +91,19 @@ func TestARefusedTokenFallsBackToTheSameCodeSignedOut(t *testing.T) {
 }
 
 func TestSigningTheBrowserInAsksForItsScopeTheUsualWay(t *testing.T) {
-	run(t, func(w *world) {
-		required := as[*poppy.SignInRequiredError](w.t, w.browse(nil).SignIn(w.ctx, "orders:read"))
+	run(t, func(w *fixture) {
+		required := as[*poppy.SignInRequiredError](w.T, w.browse(nil).SignIn(w.ctx, "orders:read"))
 		if got := strings.Join(required.Request.Scopes, " "); got != "orders:read poppy:browser-sign-in" {
-			w.t.Errorf("it asked for %q", got)
+			w.T.Errorf("it asked for %q", got)
 		}
-		w.s = agenttest.Open(w.t, w.user, w.co, &poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
+		w.s = agenttest.Open(w.T, w.user, w.Company, &poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 			time.Sleep(10 * time.Minute) // far longer than a code lasts
 			return agenttest.Flow(poppytest.Alice), nil
 		}})
 		v := w.browse(nil)
 		for _, c := range []struct{ scopes, text string }{{"", "needs the scope orders:read"}, {"orders:read", "1001"}} {
 			if err := v.SignIn(w.ctx, strings.Fields(c.scopes)...); err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 			w.shows(w.page(v.Open(w.ctx, "/orders")), c.text)
 		}
@@ -111,8 +111,8 @@ func TestSigningTheBrowserInAsksForItsScopeTheUsualWay(t *testing.T) {
 }
 
 func TestAnUnscopedSiteNeedsTheApplicationsSaySo(t *testing.T) {
-	inWorld(t, poppytest.WebsiteOptions{Unscoped: true}, func(w *world) {
-		agenttest.SignIn(w.t, w.s, web.ScopeSignIn)
+	withFixture(t, poppytest.WebsiteOptions{Unscoped: true}, func(w *fixture) {
+		agenttest.SignIn(w.T, w.s, web.ScopeSignIn)
 		v := w.browse(nil)
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed out")
 		w.fails(v.SignIn(w.ctx), web.ErrUnscoped, "AllowUnscoped")
@@ -122,7 +122,7 @@ func TestAnUnscopedSiteNeedsTheApplicationsSaySo(t *testing.T) {
 
 func TestADisabledOrUnlistedWebsiteGetsFetchesButNoBrowser(t *testing.T) {
 	for cause, site := range map[string]poppytest.WebsiteOptions{"no browser": {Disabled: true}, "does not list": {Off: true}} {
-		inWorld(t, site, func(w *world) {
+		withFixture(t, site, func(w *fixture) {
 			_, err := web.Browse(w.ctx, w.s, nil)
 			w.fails(err, web.ErrNotOffered, cause)
 			w.shows(w.page(web.New(w.s, nil).Fetch(w.ctx, "/")), "Kettles")
@@ -131,11 +131,11 @@ func TestADisabledOrUnlistedWebsiteGetsFetchesButNoBrowser(t *testing.T) {
 }
 
 func TestWithoutBrowserJoinTheBrowserIsOutsideTheSession(t *testing.T) {
-	inWorld(t, poppytest.WebsiteOptions{NoJoin: true}, func(w *world) {
+	withFixture(t, poppytest.WebsiteOptions{NoJoin: true}, func(w *fixture) {
 		v := w.browse(nil)
 		w.shows(w.page(v.Open(w.ctx, "/")), "Kettles")
 		if caller := w.requests("GET", "/")[0].Caller; caller != nil {
-			w.t.Errorf("the browser came as %+v", caller)
+			w.T.Errorf("the browser came as %+v", caller)
 		}
 		w.fails(v.SignIn(w.ctx), web.ErrNotOffered, "no browser join")
 	})
@@ -149,9 +149,9 @@ func TestAPageWithoutTheJoinFormGetsAnErrorThatNamesTheCause(t *testing.T) {
 		"answered with status 503":     htmlHandler(503, form),
 		"redirected elsewhere":         htmlHandler(302, "", "Location", "/forum"),
 	} {
-		run(t, func(w *world) {
+		run(t, func(w *fixture) {
 			w.serve("GET /forum", 200, form)
-			w.co.Handle("GET "+joinPath, h)
+			w.Company.Handle("GET "+joinPath, h)
 			_, err := web.Browse(w.ctx, w.s, nil)
 			w.fails(err, web.ErrJoinFailed, cause)
 			w.got(0, "POST", authorizePath)
@@ -160,8 +160,8 @@ func TestAPageWithoutTheJoinFormGetsAnErrorThatNamesTheCause(t *testing.T) {
 }
 
 func TestAFailedJoinStartsAgainAtStepOneABoundedNumberOfTimes(t *testing.T) {
-	run(t, func(w *world) {
-		w.co.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: authorizePath, Duration: 61 * time.Second})
+	run(t, func(w *fixture) {
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Path: authorizePath, Duration: 61 * time.Second})
 		w.browse(nil)
 		w.got(2, "GET", joinPath)
 
@@ -174,14 +174,14 @@ func TestAFailedJoinStartsAgainAtStepOneABoundedNumberOfTimes(t *testing.T) {
 
 func TestTheJoinCodeReachesNoPageErrorOrLog(t *testing.T) {
 	const code = "code+that/nobody=sees"
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		var seen bytes.Buffer
-		w.s = agenttest.Open(w.t, w.instance(func(c *poppy.Config) {
+		w.s = agenttest.Open(w.T, w.instance(func(c *poppy.Config) {
 			c.Logger = slog.New(slog.NewTextHandler(&seen, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		}), w.co, nil)
+		}), w.Company, nil)
 		w.serve("GET "+joinPath, 200, `<p>`+code+`<form method=post><input type=hidden name=code value="`+code+`"></form>`)
 		w.serve("POST "+authorizePath, 204, "")
-		w.co.Handle("POST "+joinPath, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		w.Company.Handle("POST "+joinPath, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			http.Redirect(rw, r, "/welcome?"+string(body), http.StatusSeeOther)
 		}))
@@ -204,59 +204,59 @@ func TestTheJoinCodeReachesNoPageErrorOrLog(t *testing.T) {
 		w.serve("POST "+authorizePath, 400, `{"error":"invalid_session","error_description":"about `+code+`"}`, "Content-Type", "application/json")
 		err = v.Rejoin(w.ctx)
 		w.fails(err, web.ErrJoinFailed, "about")
-		fmt.Fprintf(&seen, "%v %+v", err, *as[*session.RefusalError](w.t, err))
+		fmt.Fprintf(&seen, "%v %+v", err, *as[*session.RefusalError](w.T, err))
 		if strings.Contains(seen.String(), "nobody") {
-			w.t.Error(seen.String())
+			w.T.Error(seen.String())
 		}
 	})
 }
 
 func TestAnotherHostCannotSetTheJoinsCookie(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET forum.shop.example/{$}", 200, "", "Set-Cookie", "__Host-shop_session=planted; Domain=shop.example; Path=/; Secure")
 		v := w.browse(nil)
 		w.page(v.Open(w.ctx, "https://forum.shop.example/"))
 		w.page(v.Open(w.ctx, "/cart"))
 		if w.requests("GET", "/cart")[0].Caller == nil {
-			w.t.Error("the browser lost its Session")
+			w.T.Error("the browser lost its Session")
 		}
 	})
 }
 
 func TestABrowserWaitsOutARateLimit(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		v := w.browse(nil)
 		w.serve("GET /busy", 429, "", "Retry-After", "60")
 		w.page(v.Open(w.ctx, "/busy"))
 		_, err := v.Open(w.ctx, "/cart")
-		time.Sleep(as[*session.RateLimitError](w.t, err).RetryAfter)
+		time.Sleep(as[*session.RateLimitError](w.T, err).RetryAfter)
 		w.page(v.Open(w.ctx, "/cart"))
 		w.got(1, "GET", "/cart")
 	})
 }
 
 func TestAJoinThatCannotBeSentKeepsBothItsKindAndItsCause(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.serve("GET /busy", 429, "", "Retry-After", "600")
 		v := w.browse(nil)
 		w.page(v.Open(w.ctx, "/busy"))
 		err := v.Rejoin(w.ctx)
-		_ = as[*session.RateLimitError](w.t, err)
+		_ = as[*session.RateLimitError](w.T, err)
 		w.fails(err, web.ErrJoinFailed, "shop.example")
 	})
 }
 
 func TestBrowserControlIsDeclaredOnlyWithAWayToHandOver(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.browse(nil)
 		if declared := w.requests("POST", authorizePath)[0].Caller.Extensions; declared["browser-control"] != "" || (&web.BrowseOptions{}).Extensions() != nil {
-			w.t.Errorf("it declared %v", declared)
+			w.T.Errorf("it declared %v", declared)
 		}
 		opts := &web.BrowseOptions{OfferControl: func(context.Context, *web.Visit, *web.UserStepError) error { return nil }}
-		s := agenttest.Open(w.t, w.user, w.co, &poppy.SessionOptions{Extensions: opts.Extensions()})
+		s := agenttest.Open(w.T, w.user, w.Company, &poppy.SessionOptions{Extensions: opts.Extensions()})
 		for cause, opts := range map[string]*web.BrowseOptions{"needs BrowseOptions.OfferControl": nil, "the User can borrow": opts} {
 			if _, err := web.Browse(w.ctx, s, opts); err == nil || !strings.Contains(err.Error(), cause) {
-				w.t.Errorf("got %v, want %q", err, cause)
+				w.T.Errorf("got %v, want %q", err, cause)
 			}
 		}
 		w.got(1, "POST", authorizePath)

@@ -40,18 +40,18 @@ func (v *Visit) hideCodesInError(err error) error {
 	if refusal, ok := errors.AsType[*session.RefusalError](err); ok {
 		refusal.Description = v.hideCodesIn(refusal.Description)
 	}
-	return &reworded{text, err}
+	return &rewordedError{text, err}
 }
 
-// A reworded error matches what its cause does, but never yields that cause's text.
-type reworded struct {
+// A rewordedError error matches what its cause does, but never yields that cause's text.
+type rewordedError struct {
 	text  string
 	cause error
 }
 
-func (e *reworded) Error() string        { return e.text }
-func (e *reworded) Is(target error) bool { return errors.Is(e.cause, target) }
-func (e *reworded) As(target any) bool {
+func (e *rewordedError) Error() string        { return e.text }
+func (e *rewordedError) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e *rewordedError) As(target any) bool {
 	switch target.(type) {
 	case **session.RefusalError, *problem.Report:
 		return errors.As(e.cause, target)

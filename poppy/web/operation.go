@@ -47,7 +47,7 @@ func (v *Visit) proposeOperation(ctx context.Context, a *action, ref string, una
 	a.isOperation = true
 	op, err := d.terms(ctx, a, ref)
 	if errors.Is(err, errUnusableRef) && !unasked {
-		var at arrival
+		var at navigationResult
 		switch at, err = v.send(ctx, a); {
 		case at.ref != "":
 			op, err = d.terms(ctx, a, at.ref)
@@ -87,9 +87,9 @@ func (d *delivery) sendInBrowser(ctx context.Context, a *action) (operations.Rep
 	}
 }
 
-func (d *delivery) inBrowser(ctx context.Context, a *action) (arrival, error) {
+func (d *delivery) inBrowser(ctx context.Context, a *action) (navigationResult, error) {
 	if d.visit == nil {
-		return arrival{}, outcome.NotPerformed(fmt.Errorf("%w; open one with web.Browse", ErrNoBrowser))
+		return navigationResult{}, outcome.NotPerformed(fmt.Errorf("%w; open one with web.Browse", ErrNoBrowser))
 	}
 	return d.visit.send(ctx, a)
 }
@@ -157,7 +157,7 @@ func (d *delivery) sendApproval(ctx context.Context, a *action, sending poppy.De
 // finish takes a recorded approval on from its status. An approval that is
 // recorded stays in doubt until it is used: any request of the page can use it.
 func (d *delivery) finish(ctx context.Context, a *action, r *reference, approval *operations.Approval, status string) (operations.Reply, error) {
-	var at arrival
+	var at navigationResult
 	var failure error
 	if status == statusApproved {
 		if r.Accepted {
@@ -206,9 +206,9 @@ func leaveInDoubt(err error) (operations.Reply, error) {
 
 // pageAfter returns the page for a performed action. If the repeat's own answer
 // does not show it, that is the page which the action came from.
-func (d *delivery) pageAfter(ctx context.Context, a *action, at arrival) *operations.Response {
+func (d *delivery) pageAfter(ctx context.Context, a *action, at navigationResult) *operations.Response {
 	if at.doc == nil || at.ref != "" || at.status >= http.StatusBadRequest {
-		at = arrival{}
+		at = navigationResult{}
 		if from, err := d.locate(a.Request.Header.Get("Referer")); err == nil {
 			// The outcome stands without it.
 			at, _ = d.inBrowser(ctx, &action{Request: &operations.Request{Method: http.MethodGet, URL: from.String()}, SignedIn: a.SignedIn})

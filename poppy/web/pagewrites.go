@@ -29,19 +29,19 @@ type authority struct {
 	wasLent bool
 }
 
-func (w *watch) currentAuthority() authority {
+func (w *browserTransport) currentAuthority() authority {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.authority
 }
 
-func (w *watch) setSignedIn(sid string) {
+func (w *browserTransport) setSignedIn(sid string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.authority.sid = sid
 }
 
-func (w *watch) setLent(lent bool) {
+func (w *browserTransport) setLent(lent bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.authority.lent = lent
@@ -50,7 +50,7 @@ func (w *watch) setLent(lent bool) {
 
 // holds reports whether req has to wait for the User. own is its trip, or nil if
 // a page made it.
-func (w *watch) holds(req *http.Request, own *trip) bool {
+func (w *browserTransport) holds(req *http.Request, own *requestResult) bool {
 	if own != nil {
 		// A form has been confirmed. A link has not, nor has the page that follows a form.
 		return (own.opens || followsAnswer(req)) && w.isMarkedAction(req)
@@ -74,7 +74,7 @@ func (s site) errMarkedAction() error {
 // holdsWrites reports whether a write that a page makes by itself has to wait
 // for the User: it may be signed in, and the site will not ask. A page's request
 // names no scopes, so no hint can show it to be reversible.
-func (w *watch) holdsWrites(ctx context.Context) bool {
+func (w *browserTransport) holdsWrites(ctx context.Context) bool {
 	now := w.currentAuthority()
 	if now.lent || !w.wantsOperations() {
 		return false
@@ -119,7 +119,7 @@ func isWrite(req *http.Request) bool {
 
 // withhold refuses req, and keeps it for [Visit.Review] if the agent could send
 // it. whole says that body is all of its body.
-func (w *watch) withhold(req *http.Request, body []byte, whole bool) error {
+func (w *browserTransport) withhold(req *http.Request, body []byte, whole bool) error {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}
@@ -128,7 +128,7 @@ func (w *watch) withhold(req *http.Request, body []byte, whole bool) error {
 	if reviewable {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.hold(held{request: pageRequest(req, body)})
+		w.hold(heldRequest{request: pageRequest(req, body)})
 	}
 	return outcome.NotPerformed(errUnconfirmed)
 }

@@ -48,15 +48,15 @@ func (b *scriptedBrowser) sends(t *testing.T, method, url, body string) bool {
 	return resp.Body.Close() == nil
 }
 
-func (w *world) browseScripted() (*web.Visit, *scriptedBrowser) {
+func (w *fixture) browseScripted() (*web.Visit, *scriptedBrowser) {
 	w.serve("shop.example/save", 200, "Saved")
 	b := &scriptedBrowser{Browser: web.NewHTTPBrowser()}
 	return w.browse(&web.BrowseOptions{Browser: b}), b
 }
 
 // dropOperations has the Company stop listing Operations, and waits until a Session's review is due.
-func (w *world) dropOperations() {
-	w.co.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
+func (w *fixture) dropOperations() {
+	w.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
 	time.Sleep(2 * time.Hour)
 }
 
@@ -83,9 +83,9 @@ func TestPageWrites_WhereTheyWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.company.InMemory = true
-				w := &world{t: t, ctx: t.Context(), co: poppytest.Start(t, &c.company)}
-				agent := agenttest.New(t, w.co, func(config *poppy.Config) { config.Plugins = []poppy.Plugin{drafts.Plugin(nil)} })
-				w.s = agenttest.Open(t, agent.User("alice"), w.co, &c.session)
+				w := &fixture{T: t, ctx: t.Context(), Company: poppytest.Start(t, &c.company)}
+				agent := agenttest.New(t, w.Company, func(config *poppy.Config) { config.Plugins = []poppy.Plugin{drafts.Plugin(nil)} })
+				w.s = agenttest.Open(t, agent.User("alice"), w.Company, &c.session)
 				v, b := w.browseScripted()
 				switch {
 				case c.signedIn && c.company.Version != "":
@@ -106,41 +106,41 @@ func TestPageWrites_WhereTheyWait(t *testing.T) {
 }
 
 func TestPageWrites_Review(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.dropOperations()
 		w.signIn()
 		v, b := w.browseScripted()
-		w.co.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.t.Error("another host got a write") }))
-		b.sends(w.t, "POST", "https://other.example/", "{}")
-		b.sends(w.t, "POST", saveURL, strings.Repeat("x", 2<<20))
+		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.T.Error("another host got a write") }))
+		b.sends(w.T, "POST", "https://other.example/", "{}")
+		b.sends(w.T, "POST", saveURL, strings.Repeat("x", 2<<20))
 		for range 2 {
-			b.sends(w.t, "PUT", saveURL, `{"plan":"<gold>"}`)
+			b.sends(w.T, "PUT", saveURL, `{"plan":"<gold>"}`)
 		}
-		b.sends(w.t, "DELETE", saveURL, "\xff")
+		b.sends(w.T, "DELETE", saveURL, "\xff")
 		if waiting := w.page(v.Read(w.ctx)).Waiting; fmt.Sprint(waiting) != "[PUT "+saveURL+" DELETE "+saveURL+"]" || w.asked != nil {
-			w.t.Fatalf("%q wait, and the User was asked %v", waiting, w.asked)
+			w.T.Fatalf("%q wait, and the User was asked %v", waiting, w.asked)
 		}
 
 		w.answer = func(*poppy.Approval) poppy.Answer { return poppy.Answer{} }
 		_, err := v.Review(w.ctx)
-		put := as[*poppy.ApprovalRequiredError](w.t, err).Approval
+		put := as[*poppy.ApprovalRequiredError](w.T, err).Approval
 		if !strings.Contains(put.Summary, "by itself") || !strings.Contains(put.Text(), "gold") {
-			w.t.Errorf("the User is shown:\n%s", put.Text())
+			w.T.Errorf("the User is shown:\n%s", put.Text())
 		}
 		w.answer = func(*poppy.Approval) poppy.Answer { return poppy.No() }
 		_, err = v.Review(w.ctx)
-		if denied := as[*poppy.NotPerformedError](w.t, err).Approval; !strings.Contains(string(denied.Terms), `"body_base64":"/w=="`) {
-			w.t.Errorf("the User is shown %s", denied.Terms)
+		if denied := as[*poppy.NotPerformedError](w.T, err).Approval; !strings.Contains(string(denied.Terms), `"body_base64":"/w=="`) {
+			w.T.Errorf("the User is shown %s", denied.Terms)
 		}
 		w.got(0, "PUT", "/save")
 
 		for range 2 {
 			if _, err := w.user.Approve(w.ctx, put.ID, nil); err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 		}
 		if sent := w.requests("PUT", "/save"); len(sent) != 1 || string(sent[0].Body) != `{"plan":"<gold>"}` || sent[0].Header.Get("Cookie") == "" {
-			w.t.Errorf("the Company got %+v", sent)
+			w.T.Errorf("the Company got %+v", sent)
 		}
 		w.got(0, "DELETE", "/save")
 		w.got(0, "POST", "/save")
@@ -148,57 +148,57 @@ func TestPageWrites_Review(t *testing.T) {
 }
 
 func TestPageWrites_OperationsDropped(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.signIn()
 		_, b := w.browseScripted()
 		w.dropOperations()
-		if b.sends(w.t, "POST", saveURL, "{}") {
-			w.t.Error("an open page's write went unasked")
+		if b.sends(w.T, "POST", saveURL, "{}") {
+			w.T.Error("an open page's write went unasked")
 		}
 	})
 }
 
 func TestPageWrites_OperationsListedAfterTheJoin(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.dropOperations()
 		w.signIn()
 		v, b := w.browseScripted()
-		w.co.Reconfigure(func(o *poppytest.Options) { o.NoOperations = false })
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = false })
 		time.Sleep(2 * time.Hour)
-		if b.sends(w.t, "POST", saveURL, "{}") {
-			w.t.Error("a write went out in a browser that does not declare Operations")
+		if b.sends(w.T, "POST", saveURL, "{}") {
+			w.T.Error("a write went out in a browser that does not declare Operations")
 		}
 		w.page(v.Open(w.ctx, "/"))
-		if !b.sends(w.t, "POST", saveURL, "{}") {
-			w.t.Error("a write was held after a join that declares Operations")
+		if !b.sends(w.T, "POST", saveURL, "{}") {
+			w.T.Error("a write was held after a join that declares Operations")
 		}
 	})
 }
 
 func TestPageWrites_AroundTheUsersControl(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		v, b := w.browseScripted()
 		if err := v.HandOver(w.ctx); err != nil {
-			w.t.Fatal(err)
+			w.T.Fatal(err)
 		}
-		if !b.sends(w.t, "POST", saveURL, "{}") {
-			w.t.Error("the User's own write was held")
+		if !b.sends(w.T, "POST", saveURL, "{}") {
+			w.T.Error("the User's own write was held")
 		}
 		w.page(v.HandBack(w.ctx))
-		if b.sends(w.t, "POST", saveURL, "{}") {
-			w.t.Error("a write went out in a browser in which the User may have logged in")
+		if b.sends(w.T, "POST", saveURL, "{}") {
+			w.T.Error("a write went out in a browser in which the User may have logged in")
 		}
 	})
 }
 
 func TestPageWrites_LostAnswer(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.dropOperations()
 		w.signIn()
 		v, b := w.browseScripted()
-		w.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: "POST", Path: "/save"})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: "POST", Path: "/save"})
 		for range 2 {
-			b.sends(w.t, "POST", saveURL, "{}")
+			b.sends(w.T, "POST", saveURL, "{}")
 			_, err := v.Review(w.ctx)
 			w.fails(err, operations.ErrOutcomeUnknown, "")
 		}
@@ -207,12 +207,12 @@ func TestPageWrites_LostAnswer(t *testing.T) {
 }
 
 func TestPageWrites_SignInPage(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.dropOperations()
 		w.signIn()
 		w.showDevicePrompt("/save", "/save")
 		v, b := w.browseScripted()
-		b.sends(w.t, "POST", saveURL, "{}")
+		b.sends(w.T, "POST", saveURL, "{}")
 		_, err := v.Review(w.ctx)
 		w.fails(err, operations.ErrNotPerformed, "only the User may")
 		w.ledgerIs(nil)

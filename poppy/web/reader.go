@@ -35,8 +35,8 @@ type reader struct {
 	tableForm *html.Node
 }
 
-// A setting is what an element inherits from those around it.
-type setting struct {
+// An inherited is what an element inherits from those around it.
+type inherited struct {
 	form                                   *html.Node
 	hidden, marked, disabled, preformatted bool
 }
@@ -58,11 +58,11 @@ func newReader(root *html.Node, location *url.URL, charset string, urlBudget int
 }
 
 func (r *reader) read(page *Page) {
-	r.children(r.root, setting{})
+	r.children(r.root, inherited{})
 	page.Title, page.Text, page.Links, page.Forms = r.title, r.text.out.String(), r.links, r.gatherForms()
 }
 
-func (r *reader) children(n *html.Node, in setting) {
+func (r *reader) children(n *html.Node, in inherited) {
 	// A disabled fieldset spares its first legend.
 	disables, spared := n.DataAtom == atom.Fieldset && has(n, "disabled"), false
 	for child := range n.ChildNodes() {
@@ -84,7 +84,7 @@ func (r *reader) children(n *html.Node, in setting) {
 	}
 }
 
-func (r *reader) element(n *html.Node, in setting) {
+func (r *reader) element(n *html.Node, in inherited) {
 	if id := attribute(n, "id"); id != "" && r.byID[id] == nil {
 		r.byID[id] = n
 	}
@@ -149,7 +149,7 @@ func (r *reader) element(n *html.Node, in setting) {
 }
 
 // open and close write what stands around an element's text.
-func (r *reader) open(n *html.Node, in setting) {
+func (r *reader) open(n *html.Node, in inherited) {
 	if in.hidden {
 		return
 	}
@@ -162,7 +162,7 @@ func (r *reader) open(n *html.Node, in setting) {
 	}
 }
 
-func (r *reader) close(n *html.Node, in setting) {
+func (r *reader) close(n *html.Node, in inherited) {
 	if in.hidden {
 		return
 	}
@@ -181,7 +181,7 @@ func (r *reader) close(n *html.Node, in setting) {
 	}
 }
 
-func (r *reader) addLink(n *html.Node, in setting, start int) {
+func (r *reader) addLink(n *html.Node, in inherited, start int) {
 	href, ok := lookup(n, "href")
 	if href = strings.TrimSpace(href); !ok || in.hidden || href == "" || href[0] == '#' {
 		return

@@ -16,33 +16,33 @@ import (
 )
 
 // showDevicePrompt begins a Device Sign-In whose links have these paths on the website.
-func (w *world) showDevicePrompt(short, complete string) {
-	w.t.Helper()
+func (w *fixture) showDevicePrompt(short, complete string) {
+	w.T.Helper()
 	start := strings.TrimPrefix(w.s.Company().Issuer.DeviceAuthorizationEndpoint, "https://id.shop.example")
 	answer := fmt.Sprintf(`{"device_code":"dc_12345678","user_code":"ABCD","expires_in":600,
 		"verification_uri":"https://shop.example%s","verification_uri_complete":"https://shop.example%s"}`, short, complete)
-	w.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: start, Handler: htmlHandler(200, answer, "Content-Type", "application/json")})
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: start, Handler: htmlHandler(200, answer, "Content-Type", "application/json")})
 	shown := false
 	err := w.s.SignIn(w.ctx, signin.Device{Show: func(context.Context, signin.DevicePrompt) error {
 		shown = true
 		return context.Canceled
 	}}, signin.Request{Scopes: []string{"orders:read"}})
 	if !shown {
-		w.t.Fatalf("no prompt was shown: %v", err)
+		w.T.Fatalf("no prompt was shown: %v", err)
 	}
 }
 
 // submitElsewhere sends the form at path from another instance, where no one answers.
-func (w *world) submitElsewhere(path string) error {
-	w.t.Helper()
+func (w *fixture) submitElsewhere(path string) error {
+	w.T.Helper()
 	w.serve("GET "+path, 200, `<form method=post action=/allow><button>Allow</button></form>`)
-	c := web.New(agenttest.Open(w.t, w.instance(), w.co, nil), nil)
+	c := web.New(agenttest.Open(w.T, w.instance(), w.Company, nil), nil)
 	_, err := c.Submit(w.ctx, w.page(c.Fetch(w.ctx, path)).Forms[0], web.Input{})
 	return err
 }
 
 func TestDevicePages_AnotherInstance(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		w.showDevicePrompt("/activate", "/activate/ABCD")
 		w.showDevicePrompt("/link", "/confirm/WXYZ")
 		for path, want := range map[string]bool{
@@ -51,15 +51,15 @@ func TestDevicePages_AnotherInstance(t *testing.T) {
 		} {
 			err := w.submitElsewhere(path)
 			if _, refused := errors.AsType[*web.UserStepError](err); refused != want {
-				w.t.Errorf("%s: got %v", path, err)
+				w.T.Errorf("%s: got %v", path, err)
 			}
 		}
 	})
 }
 
 func TestDevicePages_NamedAfterTheQuestion(t *testing.T) {
-	run(t, func(w *world) {
-		waiting := as[*poppy.ApprovalRequiredError](w.t, w.submitElsewhere("/activate"))
+	run(t, func(w *fixture) {
+		waiting := as[*poppy.ApprovalRequiredError](w.T, w.submitElsewhere("/activate"))
 		w.showDevicePrompt("/activate", "/activate")
 		_, err := w.user.Approve(w.ctx, waiting.Approval.ID, nil)
 		w.fails(err, operations.ErrNotPerformed, "only the User may")
@@ -68,11 +68,11 @@ func TestDevicePages_NamedAfterTheQuestion(t *testing.T) {
 }
 
 func TestDevicePages_Bounded(t *testing.T) {
-	run(t, func(w *world) {
+	run(t, func(w *fixture) {
 		stored := func() (size int) {
-			records, err := w.store.List(w.ctx, "", "", 1000)
+			records, err := w.Store.List(w.ctx, "", "", 1000)
 			if err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 			for _, record := range records {
 				size += len(record.Value)
@@ -84,7 +84,7 @@ func TestDevicePages_Bounded(t *testing.T) {
 			w.showDevicePrompt("/activate", fmt.Sprintf("/%d/%s", i, strings.Repeat("x", 500)))
 		}
 		if grown := stored() - before; grown > 10<<10 {
-			w.t.Errorf("the store grew by %d bytes", grown)
+			w.T.Errorf("the store grew by %d bytes", grown)
 		}
 		w.fails(w.submitElsewhere("/activate"), operations.ErrNotPerformed, "only the User may")
 	})

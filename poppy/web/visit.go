@@ -42,11 +42,11 @@ type Visit struct {
 	site
 	outer *poppy.Session
 	opts  BrowseOptions
-	watch *watch
+	watch *browserTransport
 
 	// turn guards the rest. It is never held while the User is being asked.
 	turn       chan struct{}
-	membership *membership // nil unless it is joined
+	membership *joinedAs // nil unless it is joined
 	codes      []session.Secret
 	lent       bool
 	closed     bool
@@ -61,7 +61,7 @@ type Visit struct {
 func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
 	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), turn: make(chan struct{}, 1)}
 	v.site = site{s, cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
-	v.watch = &watch{site: v.site, next: hook.Of(v.session).Unsigned()}
+	v.watch = &browserTransport{site: v.site, next: hook.Of(v.session).Unsigned()}
 	if v.opts.Browser == nil {
 		v.opts.Browser = NewHTTPBrowser()
 	}
@@ -138,18 +138,18 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 	return problem.At(v.domain(), do())
 }
 
-// An arrival is what came of a navigation. With an error, doc is nil, but the
+// A navigationResult is what came of a navigation. With an error, doc is nil, but the
 // trip may still have a status.
-type arrival struct {
-	trip
+type navigationResult struct {
+	requestResult
 	doc *Document
 }
 
 // navigate is for whoever holds the turn.
-func (v *Visit) navigate(ctx context.Context, request *operations.Request) (arrival, error) {
+func (v *Visit) navigate(ctx context.Context, request *operations.Request) (navigationResult, error) {
 	ctx, result := v.watch.follow(ctx, request)
 	doc, err := v.opts.Browser.Navigate(ctx, request)
-	at := arrival{trip: result()}
+	at := navigationResult{requestResult: result()}
 	if err != nil {
 		return at, fmt.Errorf("loading %s: %w", plaintext.Quote(withoutQuery(request.URL)), v.hideCodesInError(err))
 	}
@@ -158,7 +158,7 @@ func (v *Visit) navigate(ctx context.Context, request *operations.Request) (arri
 }
 
 // send makes the browser send an action's request, signed in or out as the User saw it.
-func (v *Visit) send(ctx context.Context, a *action) (at arrival, err error) {
+func (v *Visit) send(ctx context.Context, a *action) (at navigationResult, err error) {
 	err = v.step(ctx, !a.SignedIn, func() error {
 		if a.SignedIn && !v.signedIn() {
 			return outcome.NotPerformed(fmt.Errorf("the browser at %s is no longer signed in; sign it in first", v.domain()))
@@ -184,7 +184,7 @@ func (v *Visit) Open(ctx context.Context, url string) (*Page, error) {
 		return nil, err
 	}
 	a := &action{Request: &operations.Request{Method: http.MethodGet, URL: u.String()}, InBrowser: true}
-	var at arrival
+	var at navigationResult
 	err = v.step(ctx, false, func() error {
 		if err := v.checkLink(ctx, u); err != nil {
 			return err
@@ -266,7 +266,7 @@ func (v *Visit) Submit(ctx context.Context, form *Form, input Input) (*Page, err
 // [poppy.User.Approve], or [poppy.ErrNotFound] if nothing waits.
 func (v *Visit) Review(ctx context.Context) (*Page, error) {
 	a := &action{InBrowser: true}
-	var first held
+	var first heldRequest
 	err := v.step(ctx, false, func() error {
 		waiting := v.watch.stillWaiting()
 		if len(waiting) == 0 {

@@ -102,7 +102,7 @@ type Answer struct {
 // call sends a call once by path, and leaves terms in its answer to the caller. Its
 // error is marked by package outcome, and holds a [*poppy.StatusError] or a
 // *jsonrpc.Error if the server answered with one.
-func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, approval *operations.Approval) (answer Answer, found findings, err error) {
+func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, approval *operations.Approval) (answer Answer, found observations, err error) {
 	found, err = c.do(ctx, path, func(ctx context.Context, cs *mcp.ClientSession) (err error) {
 		answer.Result, err = cs.CallTool(ctx, call.params(approval))
 		return err

@@ -47,7 +47,7 @@ type Conn struct {
 	attended, unattended http.RoundTripper
 	// readOnlyPath is attended for a tool that changes nothing, and so passes the gate.
 	readOnlyPath http.RoundTripper
-	readOnly     cache.Shared[standing, map[string]bool]
+	readOnly     cache.Shared[sessionState, map[string]bool]
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -177,11 +177,11 @@ func (c *Conn) Unsubscribe(ctx context.Context, params *mcp.UnsubscribeParams) e
 // do runs one of the go-sdk's methods. If the server refuses it on a link that
 // turns out to be out of date, it is run once more on a new one. toolPath is
 // that of a tool call, and nil for a read.
-func (c *Conn) do(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
+func (c *Conn) do(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (observations, error) {
 	for again := true; ; again = false {
 		l, err := c.acquire(ctx)
 		if err != nil {
-			return findings{}, err
+			return observations{}, err
 		}
 		found, err := l.run(ctx, toolPath, method)
 		// A sign-in during a read must not leave its result in the old link's cache.
@@ -195,8 +195,8 @@ func (c *Conn) do(ctx context.Context, toolPath http.RoundTripper, method func(c
 
 // outdated retires l if a new call would no longer use it.
 func (c *Conn) outdated(ctx context.Context, l *link) bool {
-	now, err := c.standing(ctx)
-	if err == nil && l.suits(now) {
+	now, err := c.sessionState(ctx)
+	if err == nil && l.matches(now) {
 		return false
 	}
 	c.mu.Lock()
@@ -205,11 +205,11 @@ func (c *Conn) outdated(ctx context.Context, l *link) bool {
 	return true
 }
 
-// A standing is who the server takes the caller for. Servers tie sessions and
+// A sessionState is who the server takes the caller for. Servers tie sessions and
 // lists to it, and the go-sdk caches lists for each session.
-type standing struct{ sid, stamp string }
+type sessionState struct{ sid, stamp string }
 
-func (c *Conn) standing(ctx context.Context) (now standing, err error) {
+func (c *Conn) sessionState(ctx context.Context) (now sessionState, err error) {
 	now.sid = c.session.SID()
 	if !pipeline.IsSignedOut(ctx) {
 		now.stamp, err = hook.Of(c.session).Stamp(ctx)
@@ -268,17 +268,17 @@ func (c *Conn) acquire(ctx context.Context) (*link, error) {
 }
 
 // existing acquires the current link, or returns nil if it will not do.
-func (c *Conn) existing(ctx context.Context) (*link, standing, error) {
+func (c *Conn) existing(ctx context.Context) (*link, sessionState, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, standing{}, err
+		return nil, sessionState{}, err
 	}
-	now, err := c.standing(ctx)
+	now, err := c.sessionState(ctx)
 	if err != nil {
 		return nil, now, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.current; l != nil && l.suits(now) {
+	if l := c.current; l != nil && l.matches(now) {
 		l.users++
 		return l, now, nil
 	}

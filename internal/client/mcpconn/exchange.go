@@ -22,7 +22,7 @@ const maxRequests = 200
 // An exchange is one JSON-RPC call and its answer.
 type exchange struct {
 	*link
-	trail   *trail
+	trail   *observationLog
 	path    http.RoundTripper
 	request *http.Request
 	method  string
@@ -34,7 +34,7 @@ type exchange struct {
 func (x *exchange) isTool() bool { return x.method == toolsCall }
 
 func (x *exchange) ask(body []byte) (*http.Response, error) {
-	before := x.trail.note(func(f *findings) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
+	before := x.trail.note(func(f *observations) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
 	if before.final != nil {
 		return nil, before.final
 	}
@@ -51,7 +51,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	}
 	resp, err := path.RoundTrip(with(sendCtx, x.request, body))
 	if write && !outcome.IsNotPerformed(err) {
-		x.trail.note(func(f *findings) { f.inDoubt, f.id = true, x.id })
+		x.trail.note(func(f *observations) { f.inDoubt, f.id = true, x.id })
 	}
 	if err != nil {
 		release(nil)
@@ -79,7 +79,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 // initialize, which would prompt the User, or wait out a limit, a second time.
 func (x *exchange) stopHandshake(err error) error {
 	if x.method == "server/discover" {
-		x.trail.note(func(f *findings) { f.final = err })
+		x.trail.note(func(f *observations) { f.final = err })
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 }
 
 func (x *exchange) noteRefusal() {
-	x.trail.note(func(f *findings) { f.refused, f.inDoubt = true, x.doubtBefore })
+	x.trail.note(func(f *observations) { f.refused, f.inDoubt = true, x.doubtBefore })
 }
 
 func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
@@ -128,6 +128,6 @@ func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 			x.noteRefusal()
 		}
 	} else if x.isTool() {
-		x.trail.note(func(f *findings) { f.result = answer.Result })
+		x.trail.note(func(f *observations) { f.result = answer.Result })
 	}
 }

@@ -32,9 +32,9 @@ const listenWait = 500 * time.Millisecond
 
 // A link is one session of the go-sdk, and the transport beneath it.
 type link struct {
-	conn     *Conn
-	standing standing
-	session  *mcp.ClientSession
+	conn    *Conn
+	state   sessionState
+	session *mcp.ClientSession
 	// life has none of a caller's values, and ends when the link closes.
 	life context.Context
 	end  context.CancelFunc
@@ -54,8 +54,8 @@ type link struct {
 	retired bool
 }
 
-func (c *Conn) newLink(ctx context.Context, now standing) *link {
-	l, life := &link{conn: c, standing: now}, c.life
+func (c *Conn) newLink(ctx context.Context, now sessionState) *link {
+	l, life := &link{conn: c, state: now}, c.life
 	if pipeline.IsSignedOut(ctx) {
 		life = pipeline.SignedOut(life)
 	}
@@ -63,7 +63,7 @@ func (c *Conn) newLink(ctx context.Context, now standing) *link {
 	return l
 }
 
-func (l *link) suits(now standing) bool { return l.standing == now && !l.expired.Load() }
+func (l *link) matches(now sessionState) bool { return l.state == now && !l.expired.Load() }
 
 // dial makes the handshake. known is the server's version, if it is known.
 func (l *link) dial(ctx context.Context, known string, subscriptions []string) error {
@@ -126,7 +126,7 @@ func listens(opts *mcp.ClientOptions) bool {
 // handlers, and keeps what a handler sends from passing for the caller's request.
 func (l *link) confine(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		ctx, release := either(context.WithValue(ctx, trailKey{}, nil), l.life)
+		ctx, release := either(context.WithValue(ctx, observationLogKey{}, nil), l.life)
 		defer release(nil)
 		return next(ctx, method, req)
 	}
@@ -146,8 +146,8 @@ func (l *link) warn(message string, err error) {
 	hook.Of(l.conn.session).Logger().Warn(message, "company", l.conn.session.Company().Domain, "error", untrusted{errors.New(text)})
 }
 
-// findings are what the transport saw of one use of a go-sdk method.
-type findings struct {
+// observations are what the transport saw of one use of a go-sdk method.
+type observations struct {
 	// inDoubt means that a tool may have run.
 	inDoubt bool
 	// refused means that the server answered the last request by refusing it.
@@ -166,28 +166,28 @@ type findings struct {
 	requests int
 }
 
-// A trail collects findings. It travels in the method's context.
-type trail struct {
+// An observationLog collects findings. It travels in the method's context.
+type observationLog struct {
 	// toolPath carries the method's tool call. It is nil for a read.
 	toolPath http.RoundTripper
 	mu       sync.Mutex
-	findings
+	observations
 }
 
-type trailKey struct{}
+type observationLogKey struct{}
 
-func (t *trail) note(change func(*findings)) findings {
+func (t *observationLog) note(change func(*observations)) observations {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	change(&t.findings)
-	return t.findings
+	change(&t.observations)
+	return t.observations
 }
 
-func (l *link) run(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (findings, error) {
-	t := &trail{toolPath: toolPath}
-	err := method(context.WithValue(ctx, trailKey{}, t), l.session)
+func (l *link) run(ctx context.Context, toolPath http.RoundTripper, method func(context.Context, *mcp.ClientSession) error) (observations, error) {
+	t := &observationLog{toolPath: toolPath}
+	err := method(context.WithValue(ctx, observationLogKey{}, t), l.session)
 	gaveUp := err != nil && cmp.Or(ctx.Err(), l.life.Err()) != nil
-	found := t.note(func(f *findings) {
+	found := t.note(func(f *observations) {
 		if gaveUp && f.inDoubt && !f.cancelled && l.session.ID() != "" {
 			l.abandoned.Store(f.id, nil)
 		}

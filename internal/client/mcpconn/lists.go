@@ -37,7 +37,7 @@ func (c *Conn) Tools(ctx context.Context, first mcp.ListToolsParams, maxPages in
 // isReadOnly reports whether the server says that a tool changes nothing. One
 // that is not listed, or that cannot be, counts as a write.
 func (c *Conn) isReadOnly(ctx context.Context, name string) bool {
-	now, err := c.standing(ctx)
+	now, err := c.sessionState(ctx)
 	if err != nil {
 		return false
 	}

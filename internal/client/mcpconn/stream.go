@@ -46,18 +46,18 @@ type stream struct {
 	open func(lastID string) (*http.Response, error)
 	// linger, if set, delays the end, which the go-sdk would take for a failure.
 	linger <-chan struct{}
-	// patience runs only for an exchange.
-	patience patience
+	// idle runs only for an exchange.
+	idle idleTimer
 
 	body     io.ReadCloser
 	events   *sse.Reader
 	openedAt time.Time
-	// barren counts reopenings since the stream last brought something.
-	barren   int
-	received int64
-	asked    []jsonrpc.ID // the server's requests
-	pending  bytes.Buffer
-	ended    bool
+	// emptyReopenings counts reopenings since the stream last brought something.
+	emptyReopenings int
+	received        int64
+	asked           []jsonrpc.ID // the server's requests
+	pending         bytes.Buffer
+	ended           bool
 }
 
 func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id jsonrpc.ID) *stream {
@@ -70,7 +70,7 @@ func (l *link) newStream(ctx context.Context, abort context.CancelCauseFunc, id 
 func (x *exchange) follow(ctx context.Context, release context.CancelCauseFunc, resp *http.Response) *stream {
 	s := x.newStream(ctx, release, x.id)
 	s.exchange = x
-	s.patience.start(s)
+	s.idle.start(s)
 	s.attach(resp)
 	session := cmp.Or(x.request.Header.Get(sessionHeader), resp.Header.Get(sessionHeader))
 	s.open = func(lastID string) (*http.Response, error) {
@@ -140,7 +140,7 @@ func (s *stream) advance() error {
 	if err != nil {
 		return err
 	}
-	s.patience.renew()
+	s.idle.renew()
 	if limit := s.link.conn.session.Limits().ResponseBytes; s.exchange != nil {
 		if s.received += int64(len(data)); s.received > limit {
 			return bounded.Exceeded("the MCP response", limit)
@@ -186,20 +186,20 @@ func (s *stream) nextEvent() ([]byte, error) {
 				event, err = s.events.Next()
 			}
 			if err == nil {
-				s.barren = 0
+				s.emptyReopenings = 0
 				return event.Data, nil
 			}
 			s.detach()
 		}
 		if s.events.LastID != seen || time.Since(s.openedAt) > healthyAge {
-			s.barren = 0
+			s.emptyReopenings = 0
 		}
 		if !s.worthReopening(err) {
 			return nil, err
 		}
-		wait := max(s.events.Retry, clock.Backoff(s.barren, 100*time.Millisecond, 5*time.Second))
-		if s.barren++; s.exchange == nil {
-			wait += time.Duration(s.barren-1) * 5 * time.Second // No caller waits, so it can outlast a restart.
+		wait := max(s.events.Retry, clock.Backoff(s.emptyReopenings, 100*time.Millisecond, 5*time.Second))
+		if s.emptyReopenings++; s.exchange == nil {
+			wait += time.Duration(s.emptyReopenings-1) * 5 * time.Second // No caller waits, so it can outlast a restart.
 		} else if !clock.Fits(s.ctx, s.events.Retry, s.link.conn.session.Limits().RetryAfter) {
 			return nil, fmt.Errorf("the server asked for a wait of %v before the rest", s.events.Retry)
 		}
@@ -211,7 +211,7 @@ func (s *stream) nextEvent() ([]byte, error) {
 
 func (s *stream) worthReopening(err error) bool {
 	resumable := s.exchange == nil || s.events.LastID != ""
-	return resumable && s.barren < maxReopenings && s.ctx.Err() == nil &&
+	return resumable && s.emptyReopenings < maxReopenings && s.ctx.Err() == nil &&
 		!errors.Is(err, bounded.ErrTooLarge) && !errors.Is(err, errNoStream)
 }
 
@@ -271,7 +271,7 @@ func (s *stream) withdrawQuestions() {
 
 // Close is called off the caller's path, once the answer is delivered.
 func (s *stream) Close() error {
-	s.patience.stop()
+	s.idle.stop()
 	if s.body != nil {
 		timer := time.AfterFunc(drainTime, func() { s.abort(nil) })
 		_, _ = io.CopyN(io.Discard, s.body, 64<<10)

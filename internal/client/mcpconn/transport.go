@@ -25,8 +25,8 @@ const (
 	sessionHeader = "Mcp-Session-Id"
 	jsonType      = "application/json"
 
-	// farewellTime bounds the request that ends a session.
-	farewellTime = 2 * time.Second
+	// endSessionTimeout bounds the request that ends a session.
+	endSessionTimeout = 2 * time.Second
 )
 
 type writeKey struct{}
@@ -55,9 +55,9 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	case http.MethodGet:
 		return l.listen(req, nil, jsonrpc.ID{}), nil
 	case http.MethodDelete:
-		return l.farewell(req), nil
+		return l.endSession(req), nil
 	}
-	t, _ := req.Context().Value(trailKey{}).(*trail)
+	t, _ := req.Context().Value(observationLogKey{}).(*observationLog)
 	if id, ok := toolCallID(req); ok && t != nil {
 		resp, err := (&exchange{link: l, trail: t, path: l.conn.attended, request: req, method: toolsCall, id: id}).ask(nil)
 		return resp, fail(t, err)
@@ -78,7 +78,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	case ok && call.Method == cancelled && t != nil:
 		resp, err := l.tell(req, body, message)
 		if err == nil {
-			t.note(func(f *findings) {
+			t.note(func(f *observations) {
 				f.cancelled = true
 				l.abandoned.Delete(f.id)
 			})
@@ -93,7 +93,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	x := &exchange{link: l, trail: t, path: l.conn.attended, request: req, method: call.Method, id: call.ID}
 	if t == nil {
-		x.trail, x.path = &trail{}, l.conn.unattended
+		x.trail, x.path = &observationLog{}, l.conn.unattended
 	}
 	resp, err := x.ask(body)
 	return resp, fail(t, err)
@@ -122,9 +122,9 @@ func toolCallID(req *http.Request) (id jsonrpc.ID, ok bool) {
 }
 
 // fail notes err, if there is one and a trail to note it on, and returns it.
-func fail(t *trail, err error) error {
+func fail(t *observationLog, err error) error {
 	if t != nil && err != nil {
-		t.note(func(f *findings) { f.failure = err })
+		t.note(func(f *observations) { f.failure = err })
 	}
 	return err
 }
@@ -159,7 +159,7 @@ func (l *link) tell(req *http.Request, body []byte, message jsonrpc.Message) (*h
 			// The call that asked would wait for ever.
 			asked.(*stream).abort(fmt.Errorf("answering the server's question: %w", outcome.Cause(err)))
 		} else if ok {
-			asked.(*stream).patience.renew()
+			asked.(*stream).idle.renew()
 		}
 	}
 	if err != nil {
@@ -168,17 +168,17 @@ func (l *link) tell(req *http.Request, body []byte, message jsonrpc.Message) (*h
 	return respond(http.StatusAccepted, jsonType, http.NoBody), nil
 }
 
-// farewell ends the MCP session, if the server would still know whose it is.
-func (l *link) farewell(req *http.Request) *http.Response {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.life), farewellTime)
+// endSession ends the MCP session, if the server would still know whose it is.
+func (l *link) endSession(req *http.Request) *http.Response {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.life), endSessionTimeout)
 	defer cancel()
-	now, err := l.conn.standing(ctx)
+	now, err := l.conn.sessionState(ctx)
 	send := func(req *http.Request, body []byte) {
 		if resp, err := l.conn.unattended.RoundTrip(with(ctx, req, body)); err == nil {
 			_ = resp.Body.Close()
 		}
 	}
-	if signedOut := l.standing.stamp != "" && now.stamp == ""; err == nil && !signedOut && !l.expired.Load() {
+	if signedOut := l.state.stamp != "" && now.stamp == ""; err == nil && !signedOut && !l.expired.Load() {
 		notice := req.Clone(ctx)
 		notice.Method = http.MethodPost
 		notice.Header.Set("Content-Type", jsonType)

@@ -30,7 +30,7 @@ func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (st
 }
 
 // askAgain puts a new revision, for the sign-in now, in the place of the turn's confirmation.
-func (t *turn) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
+func (t *sendAttempt) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
 	return t.withdraw(ctx, t.reissue(ctx, t.entry, func(next *Entry) {
 		next.Stamp = string(now)
 		next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)

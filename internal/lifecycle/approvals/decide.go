@@ -20,13 +20,13 @@ type Ask func(context.Context, *Entry) (*Decision, error)
 
 // Decide takes an entry as far as it can go now: by a standing permission, else
 // by ask if that is not nil, and on through any new revisions.
-func (b *Book) Decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (Result, error) {
+func (l *Ledger) Decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (Result, error) {
 	for revisions := 0; ; revisions++ {
-		result, err := b.decide(ctx, e, ask, connect)
+		result, err := l.decide(ctx, e, ask, connect)
 		if err != nil {
 			return result, err
 		}
-		result, err = b.Latest(ctx, result)
+		result, err = l.Latest(ctx, result)
 		if err != nil || ask == nil || result.Entry.ID == e.ID || result.Entry.Outcome != operations.Pending {
 			return result, err
 		}
@@ -37,15 +37,15 @@ func (b *Book) Decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (
 	}
 }
 
-func (b *Book) decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (Result, error) {
+func (l *Ledger) decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (Result, error) {
 	if e.Outcome != operations.Pending {
-		return b.Report(ctx, e), nil
+		return l.Report(ctx, e), nil
 	}
-	if decision := b.standing(ctx, e); decision != nil {
-		result, err := b.Deliver(ctx, e.ID, decision, connect)
+	if decision := l.decideByPermission(ctx, e); decision != nil {
+		result, err := l.Deliver(ctx, e.ID, decision, connect)
 		if !result.spent {
-			if err := b.refund(context.WithoutCancel(ctx), decision); err != nil {
-				b.Logger.WarnContext(ctx, "a permission's reservation was not released", "error", err)
+			if err := l.refund(context.WithoutCancel(ctx), decision); err != nil {
+				l.Logger.WarnContext(ctx, "a permission's reservation was not released", "error", err)
 			}
 		}
 		if !errors.Is(result.Cause, errAskUser) || result.Entry.Outcome != operations.Pending {
@@ -60,43 +60,43 @@ func (b *Book) decide(ctx context.Context, e *Entry, ask Ask, connect Connect) (
 	var err error
 	switch {
 	case errors.Is(cause, ErrDenied):
-		e, err = b.Deny(ctx, e.ID)
+		e, err = l.Deny(ctx, e.ID)
 		cause = nil
 	case cause == nil && decision != nil:
-		return b.Deliver(ctx, e.ID, decision, connect)
+		return l.Deliver(ctx, e.ID, decision, connect)
 	default:
 		// The User may have answered elsewhere while this caller was asking.
-		e, err = b.Get(context.WithoutCancel(ctx), e.ID)
+		e, err = l.Get(context.WithoutCancel(ctx), e.ID)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	result := b.Report(ctx, e)
+	result := l.Report(ctx, e)
 	result.Cause = cause
 	return result, nil
 }
 
 // Latest follows a result whose terms were replaced to the newest revision.
-func (b *Book) Latest(ctx context.Context, result Result) (Result, error) {
+func (l *Ledger) Latest(ctx context.Context, result Result) (Result, error) {
 	for seen := map[string]bool{}; result.Entry.Next != "" && result.Entry.Outcome == operations.NotPerformed && !seen[result.Entry.Next]; {
 		seen[result.Entry.Next] = true
-		next, err := b.lookup(ctx, result.Entry.Next)
+		next, err := l.lookup(ctx, result.Entry.Next)
 		if err != nil || next == nil {
 			return result, err
 		}
-		result = b.Report(ctx, next)
+		result = l.Report(ctx, next)
 	}
 	return result, nil
 }
 
-// Standstill returns where an entry stands after cause broke off [Book.Decide].
+// StateAfterError returns where an entry stands after cause broke off [Ledger.Decide].
 // The result has no entry if the ledger cannot tell.
-func (b *Book) Standstill(ctx context.Context, id string, cause error) Result {
-	e, err := b.Get(ctx, id)
+func (l *Ledger) StateAfterError(ctx context.Context, id string, cause error) Result {
+	e, err := l.Get(ctx, id)
 	if err != nil {
 		return Result{}
 	}
-	result, err := b.Latest(ctx, b.Report(ctx, e))
+	result, err := l.Latest(ctx, l.Report(ctx, e))
 	if err != nil || result.Entry.Outcome == operations.Pending && result.Entry.Lease.Live() {
 		return Result{}
 	}

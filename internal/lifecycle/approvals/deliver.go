@@ -24,14 +24,14 @@ type Delivery struct {
 	// InDoubt says that an earlier send may have been acted on.
 	InDoubt bool
 
-	turn *turn
+	attempt *sendAttempt
 }
 
 // NoteTerms says how the terms that answered a confirmation were issued. The
 // sign-in and the version may have changed between its showing and its sending.
 func (d Delivery) NoteTerms(signedOut bool, carrier Carrier) {
-	d.turn.signedOut = signedOut
-	d.turn.carrier = carrier
+	d.attempt.signedOut = signedOut
+	d.attempt.carrier = carrier
 }
 
 // Send makes one [Delivery]. An error leaves the action in doubt unless package
@@ -53,9 +53,9 @@ type Result struct {
 	spent bool
 }
 
-// A turn is one holder's go at sending an entry's approval.
-type turn struct {
-	*Book
+// A sendAttempt is one holder's go at sending an entry's approval.
+type sendAttempt struct {
+	*Ledger
 	holder  lease.Holder
 	entry   *Entry
 	request []byte
@@ -69,28 +69,28 @@ type turn struct {
 // Deliver sends an entry's approval, and records the outcome. A pending entry
 // needs decision; one in doubt is resent as it was decided. While another turn
 // is sending, it waits, and reports what that found.
-func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
-	ctx, end, err := b.sending.begin(ctx, id)
+func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
+	ctx, end, err := l.sending.begin(ctx, id)
 	if err != nil {
 		return Result{}, err
 	}
 	defer end()
 	// What this instance knows and has not saved may be a decline (Operations §6).
-	if err := b.unsaved.save(ctx, b.entryPath(id).Key()); err != nil {
+	if err := l.unsaved.save(ctx, l.entryPath(id).Key()); err != nil {
 		return Result{}, err
 	}
-	t := &turn{Book: b, holder: lease.NewHolder(b.Lease)}
+	t := &sendAttempt{Ledger: l, holder: lease.NewHolder(l.Lease)}
 	held, err := t.acquire(ctx, id, decision != nil)
 	if err != nil {
 		return Result{}, err
 	}
 	if !held {
-		return b.Report(ctx, t.entry), nil
+		return l.Report(ctx, t.entry), nil
 	}
 	// The outcome is recorded even if the caller has left by then.
 	after := context.WithoutCancel(ctx)
 	stop := t.holder.Heartbeat(after, func(ctx context.Context) {
-		_, _ = b.update(ctx, id, func(e *Entry) bool { return t.holder.Extend(e.Lease) }) // The next beat tries again.
+		_, _ = l.update(ctx, id, func(e *Entry) bool { return t.holder.Extend(e.Lease) }) // The next beat tries again.
 	})
 	defer stop()
 
@@ -118,7 +118,7 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 		return t.withdraw(after, err)
 	}
 
-	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: b.MaxWait}
+	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: l.MaxWait}
 	if !t.entry.Repeatable {
 		opts.MaxAttempts = 1
 	}
@@ -130,13 +130,13 @@ func (b *Book) Deliver(ctx context.Context, id string, decision *Decision, conne
 				return operations.Reply{}, outcome.NotPerformed(err)
 			}
 		}
-		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, turn: t})
+		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, attempt: t})
 	}, opts)
 	return t.record(after, reply, cause), nil
 }
 
 // acquire takes the entry's lease if there is anything to send.
-func (t *turn) acquire(ctx context.Context, id string, decided bool) (held bool, err error) {
+func (t *sendAttempt) acquire(ctx context.Context, id string, decided bool) (held bool, err error) {
 	for range lease.Attempts(ctx) {
 		var busy bool
 		t.entry, err = t.update(ctx, id, func(e *Entry) bool {
@@ -158,10 +158,10 @@ func (t *turn) acquire(ctx context.Context, id string, decided bool) (held bool,
 	return false, fmt.Errorf("waiting for another caller that is sending this approval: %w", ctx.Err())
 }
 
-func (t *turn) release(e *Entry) bool { return t.holder.Release(&e.Lease) }
+func (t *sendAttempt) release(e *Entry) bool { return t.holder.Release(&e.Lease) }
 
 // prepare does all that has to be done before a first send can be in doubt.
-func (t *turn) prepare(ctx context.Context, decision *Decision) error {
+func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
 	stored, err := vault.Get[storedRequest](ctx, t.requestPath(t.entry.ID))
 	if err != nil {
 		return err
@@ -191,7 +191,7 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 	if err := vault.Put(ctx, t.requestPath(t.entry.ID), stored, time.Time{}); err != nil {
 		return err
 	}
-	if err := vault.Put(ctx, t.doubtPath(t.entry.ID), &doubt{User: t.user, ID: t.entry.ID}, time.Time{}); err != nil {
+	if err := vault.Put(ctx, t.doubtPath(t.entry.ID), &doubtPointer{User: t.user, ID: t.entry.ID}, time.Time{}); err != nil {
 		return err
 	}
 	return t.stillPermitted(ctx, decision)
@@ -199,7 +199,7 @@ func (t *turn) prepare(ctx context.Context, decision *Decision) error {
 
 // mark puts the entry in doubt before it is sent. It reports false if the entry
 // has been denied, has expired or has passed to another holder meanwhile.
-func (t *turn) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
+func (t *sendAttempt) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
 		expired := t.first && time.Now().After(e.ExpiresAt)
 		if marked = e.Outcome == t.entry.Outcome && !expired && t.holder.Extend(e.Lease); marked {
@@ -218,7 +218,7 @@ func (t *turn) mark(ctx context.Context, decision *Decision) (marked bool, err e
 
 // unmark follows a mark that the store may or may not have taken. Nothing has
 // been sent, but an entry left in doubt can be sent by whoever settles it.
-func (t *turn) unmark(ctx context.Context, cause error) Result {
+func (t *sendAttempt) unmark(ctx context.Context, cause error) Result {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
 		held := t.release(e)
 		if held && t.first && e.Outcome == operations.Unknown {
@@ -234,7 +234,7 @@ func (t *turn) unmark(ctx context.Context, cause error) Result {
 }
 
 // withdraw gives the lease back with nothing sent.
-func (t *turn) withdraw(ctx context.Context, cause error) (Result, error) {
+func (t *sendAttempt) withdraw(ctx context.Context, cause error) (Result, error) {
 	e, err := t.update(ctx, t.entry.ID, t.release)
 	switch {
 	case err != nil && t.holder.Holds(t.entry.Lease) && t.entry.Lease.Live():

@@ -8,9 +8,9 @@ import (
 	"github.com/poppygo/poppy-go/operations"
 )
 
-// A doubt points from outside any User's folder to an entry that may be in
+// A doubtPointer points from outside any User's folder to an entry that may be in
 // doubt, since the Users cannot be listed.
-type doubt struct {
+type doubtPointer struct {
 	User string `json:"user"`
 	ID   string `json:"id"`
 }
@@ -23,7 +23,7 @@ type Doubt struct {
 
 // InDoubt yields every User's entries that are in doubt and not being sent. The
 // errors of records that cannot be read come last.
-func (d *Desk) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
+func (d *Manager) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	return func(yield func(Doubt, error) bool) {
 		shared, err := d.Vault.Shared(ctx)
 		if err != nil {
@@ -31,7 +31,7 @@ func (d *Desk) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 			return
 		}
 		var unreadable []error
-		for pointer, err := range vault.List[doubt](ctx, shared.Kind("doubt")) {
+		for pointer, err := range vault.List[doubtPointer](ctx, shared.Kind("doubt")) {
 			var found Doubt
 			if err == nil {
 				found, err = d.follow(ctx, pointer)
@@ -50,41 +50,41 @@ func (d *Desk) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	}
 }
 
-func (d *Desk) follow(ctx context.Context, pointer *doubt) (Doubt, error) {
-	b, err := d.KnownBook(ctx, pointer.User)
+func (d *Manager) follow(ctx context.Context, pointer *doubtPointer) (Doubt, error) {
+	l, err := d.KnownLedger(ctx, pointer.User)
 	if err != nil {
 		return Doubt{}, err
 	}
-	e, err := b.lookupWatched(ctx, pointer.ID)
+	e, err := l.lookupWatched(ctx, pointer.ID)
 	switch {
 	case err != nil:
 		return Doubt{}, err
 	case e == nil:
-		b.clearUp(ctx, &Entry{ID: pointer.ID}, nil)
-		// It may be of an earlier generation, which b does not see. The next listing tries again.
-		_ = vault.Discard(ctx, b.doubtPath(pointer.ID))
+		l.clearUp(ctx, &Entry{ID: pointer.ID}, nil)
+		// It may be of an earlier generation, which l does not see. The next listing tries again.
+		_ = vault.Discard(ctx, l.doubtPath(pointer.ID))
 	case !e.Open():
-		b.clearUp(ctx, e, nil)
+		l.clearUp(ctx, e, nil)
 	case e.Outcome == operations.Unknown && !e.Lease.Live():
 		return Doubt{User: pointer.User, Entry: e}, nil
 	}
 	return Doubt{}, nil
 }
 
-// KnownBook is [Desk.Book] for a caller that writes. It stores nothing once the
+// KnownLedger is [Manager.Ledger] for a caller that writes. It stores nothing once the
 // User has been forgotten.
-func (d *Desk) KnownBook(ctx context.Context, user string) (*Book, error) {
+func (d *Manager) KnownLedger(ctx context.Context, user string) (*Ledger, error) {
 	folder, err := d.Vault.Known(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	b, err := d.Book(vault.Bind(ctx, folder), user)
+	l, err := d.Ledger(vault.Bind(ctx, folder), user)
 	if err != nil {
 		return nil, err
 	}
-	b.shared = b.shared.For(folder)
-	return b, nil
+	l.shared = l.shared.For(folder)
+	return l, nil
 }
 
 // Forget removes what points to the User from outside their folder.
-func (b *Book) Forget(ctx context.Context) error { return vault.Erase(ctx, b.doubts()) }
+func (l *Ledger) Forget(ctx context.Context) error { return vault.Erase(ctx, l.doubts()) }

@@ -12,13 +12,13 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 )
 
-// sendOf names the sending of the entry with an ID, for [appcode.Enter]: a callback
+// sendKey names the sending of the entry with an ID, for [appcode.Enter]: a callback
 // that runs in the course of it cannot wait for it.
-type sendOf string
+type sendKey string
 
 // awaitSend pauses before another look at an entry that is being sent.
 func awaitSend(ctx context.Context, id string, looks int) error {
-	_, leave, err := appcode.Enter(ctx, sendOf(id))
+	_, leave, err := appcode.Enter(ctx, sendKey(id))
 	if err != nil {
 		return err
 	}
@@ -29,12 +29,12 @@ func awaitSend(ctx context.Context, id string, looks int) error {
 // sendsInFlight are those of this instance. Each channel is closed when its send ends.
 type sendsInFlight struct {
 	mu    sync.Mutex
-	sends map[chan struct{}]sendOf
+	sends map[chan struct{}]sendKey
 }
 
 // begin returns the context for sending an entry, until end is called.
 func (s *sendsInFlight) begin(ctx context.Context, id string) (_ context.Context, end func(), err error) {
-	ctx, leave, err := appcode.Enter(ctx, sendOf(id))
+	ctx, leave, err := appcode.Enter(ctx, sendKey(id))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,9 +42,9 @@ func (s *sendsInFlight) begin(ctx context.Context, id string) (_ context.Context
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sends == nil {
-		s.sends = map[chan struct{}]sendOf{}
+		s.sends = map[chan struct{}]sendKey{}
 	}
-	s.sends[done] = sendOf(id)
+	s.sends[done] = sendKey(id)
 	return ctx, func() {
 		leave()
 		close(done)
@@ -79,7 +79,7 @@ func (s *sendsInFlight) wait(ctx context.Context) error {
 // Drain waits for the approvals that are being sent, and saves the outcomes that
 // the store has not taken. It leaves no timer. An outcome that is lost stays
 // unknown in the ledger, which is true, so the store gets only two leases' time.
-func (d *Desk) Drain(ctx context.Context) error {
+func (d *Manager) Drain(ctx context.Context) error {
 	waited := d.sending.wait(ctx)
 	d.unsaved.stop()
 	ctx, cancel := context.WithTimeout(ctx, 2*d.Lease)

@@ -38,7 +38,7 @@ const (
 // approved it and what came of it. It is stored.
 type Entry struct {
 	ID string `json:"id"`
-	Place
+	Source
 	Channel    string `json:"channel"`
 	Action     string `json:"action"`
 	Repeatable bool   `json:"repeatable,omitempty"`
@@ -73,8 +73,8 @@ type Entry struct {
 	Next     string `json:"next,omitempty"`
 }
 
-// A Place is where terms were received, and so where their approval goes.
-type Place struct {
+// A Source is where terms were received, and so where their approval goes.
+type Source struct {
 	Session     sessions.Spec `json:"session"`
 	Identifier  string        `json:"identifier"`
 	CompanyName string        `json:"company_name"`

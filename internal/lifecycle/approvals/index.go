@@ -38,16 +38,16 @@ type slot struct {
 	Overtaken bool `json:"overtaken,omitempty"`
 }
 
-func (b *Book) readIndex(ctx context.Context) (*index, error) {
-	ix, err := vault.Get[index](ctx, b.folder.Kind("open"))
+func (l *Ledger) readIndex(ctx context.Context) (*index, error) {
+	ix, err := vault.Get[index](ctx, l.folder.Kind("open"))
 	if ix == nil {
 		ix = &index{}
 	}
 	return ix, err
 }
 
-func (b *Book) updateIndex(ctx context.Context, change func(*index) error) error {
-	_, err := vault.Update(ctx, b.folder.Kind("open"), func(ix *index) (*index, time.Time, error) {
+func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) error {
+	_, err := vault.Update(ctx, l.folder.Kind("open"), func(ix *index) (*index, time.Time, error) {
 		if ix == nil {
 			ix = &index{Slots: map[string]slot{}, Ask: map[string]time.Time{}}
 		}
@@ -97,16 +97,16 @@ func (ix *index) noteEnd(e *Entry) {
 // list gives e a slot. A new revision is about to free its predecessor's. seen, if
 // not nil, is the index that e was compared with: the same action must not have
 // been listed since.
-func (b *Book) list(ctx context.Context, e *Entry, seen *index) error {
-	return b.updateIndex(ctx, func(ix *index) error {
+func (l *Ledger) list(ctx context.Context, e *Entry, seen *index) error {
+	return l.updateIndex(ctx, func(ix *index) error {
 		if _, listed := ix.Slots[e.ID]; listed {
 			return vault.ErrUnchanged
 		}
 		if seen != nil && ix.gained(seen, e.Keys) {
 			return errBeingProposed
 		}
-		if len(ix.Slots) >= b.MaxOpen && e.Previous == "" {
-			return vault.TooMany("open approvals", b.MaxOpen)
+		if len(ix.Slots) >= l.MaxOpen && e.Previous == "" {
+			return vault.TooMany("open approvals", l.MaxOpen)
 		}
 		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Overtaken: ix.Slots[e.Previous].Overtaken}
 		return nil
@@ -124,9 +124,9 @@ func (ix *index) gained(earlier *index, k keys) bool {
 }
 
 // unlist frees the slot of a closed entry, and warns those that it has overtaken.
-func (b *Book) unlist(ctx context.Context, e *Entry) error {
+func (l *Ledger) unlist(ctx context.Context, e *Entry) error {
 	var overtaken []string
-	err := b.updateIndex(ctx, func(ix *index) error {
+	err := l.updateIndex(ctx, func(ix *index) error {
 		delete(ix.Slots, e.ID)
 		ix.noteEnd(e)
 		ix.noteRecent(e)
@@ -134,7 +134,7 @@ func (b *Book) unlist(ctx context.Context, e *Entry) error {
 		return nil
 	})
 	for _, id := range overtaken {
-		err = errors.Join(err, b.warn(ctx, id))
+		err = errors.Join(err, l.warn(ctx, id))
 	}
 	return err
 }
@@ -145,14 +145,14 @@ func (b *Book) unlist(ctx context.Context, e *Entry) error {
 //
 // Whether only the User may approve is settled here too, where no other entry's
 // end can be missed, whatever became of the clearing up after it.
-func (b *Book) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
-	err = b.updateIndex(ctx, func(ix *index) error {
+func (l *Ledger) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
+	err = l.updateIndex(ctx, func(ix *index) error {
 		rival = nil
 		for id, s := range ix.Slots {
 			if id == e.ID || !s.Keys.sameAction(e.Keys) || !s.Claimed && !decision.byAgent() {
 				continue
 			}
-			other, err := b.update(ctx, id, dropLapsedLease)
+			other, err := l.update(ctx, id, dropLapsedLease)
 			switch {
 			case errors.Is(err, vault.ErrNotFound):
 			case err != nil:

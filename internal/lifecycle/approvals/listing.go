@@ -11,8 +11,8 @@ import (
 
 // All returns the whole ledger, oldest first. Like [vault.Collect], it returns the
 // sound entries beside the errors of any others.
-func (b *Book) All(ctx context.Context) ([]*Entry, error) {
-	entries, err := vault.Collect(vault.List[Entry](ctx, b.folder.Kind("ledger")))
+func (l *Ledger) All(ctx context.Context) ([]*Entry, error) {
+	entries, err := vault.Collect(vault.List[Entry](ctx, l.folder.Kind("ledger")))
 	for i, e := range entries {
 		entries[i] = e.asOfNow()
 	}
@@ -27,11 +27,11 @@ func oldestFirst(entries []*Entry) []*Entry {
 }
 
 // Open returns the entries that are pending or in doubt, oldest first, and frees
-// the slots that a crash left behind. Its errors are as for [Book.All].
-func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
-	ix, err := b.readIndex(ctx)
+// the slots that a crash left behind. Its errors are as for [Ledger.All].
+func (l *Ledger) Open(ctx context.Context) ([]*Entry, error) {
+	ix, err := l.readIndex(ctx)
 	if vault.Unreadable(err) {
-		entries, ledgerErr := b.All(ctx)
+		entries, ledgerErr := l.All(ctx)
 		return slices.DeleteFunc(entries, func(e *Entry) bool { return !e.Open() }), vault.Join(err, ledgerErr)
 	}
 	if err != nil {
@@ -40,7 +40,7 @@ func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
 	var entries []*Entry
 	var unreadable []error
 	for id, s := range ix.Slots {
-		e, err := b.lookup(ctx, id)
+		e, err := l.lookup(ctx, id)
 		switch {
 		case vault.Unreadable(err):
 			unreadable = append(unreadable, err)
@@ -49,9 +49,9 @@ func (b *Book) Open(ctx context.Context) ([]*Entry, error) {
 		case e != nil && e.Open():
 			entries = append(entries, e)
 		case e != nil:
-			b.clearUp(ctx, e, nil)
+			l.clearUp(ctx, e, nil)
 		case time.Since(s.ListedAt) > creationTime:
-			b.clearUp(ctx, &Entry{ID: id}, nil)
+			l.clearUp(ctx, &Entry{ID: id}, nil)
 		}
 	}
 	return oldestFirst(entries), vault.Join(unreadable...)

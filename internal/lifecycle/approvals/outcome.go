@@ -20,16 +20,16 @@ const (
 )
 
 // Report returns where e stands, without sending anything.
-func (b *Book) Report(ctx context.Context, e *Entry) Result {
+func (l *Ledger) Report(ctx context.Context, e *Entry) Result {
 	result := Result{Entry: e}
 	if e.Decision != nil && !e.Open() {
-		result.Response, _ = vault.Get[operations.Response](ctx, b.responsePath(e.ID)) // The outcome stands without it.
+		result.Response, _ = vault.Get[operations.Response](ctx, l.responsePath(e.ID)) // The outcome stands without it.
 	}
 	return result
 }
 
-// A finding is what a turn's sends came to.
-type finding struct {
+// A sendResult is what a turn's sends came to.
+type sendResult struct {
 	outcome operations.Outcome
 	decline *operations.Decline
 	// unheard means that the Company never weighed the approval.
@@ -40,10 +40,10 @@ type finding struct {
 }
 
 // record writes what a turn's sends came to.
-func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) Result {
+func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause error) Result {
 	sent := t.entry
 	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
-	found := finding{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
+	found := sendResult{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
 	if cause == nil {
 		t.keepResponse(ctx, reply.Response)
 	}
@@ -68,7 +68,7 @@ func (t *turn) record(ctx context.Context, reply operations.Reply, cause error) 
 func acted(o operations.Outcome) bool { return o == operations.Performed || o == operations.Sent }
 
 // storeRevision stores the terms that answered the turn's send, and returns their ID.
-func (t *turn) storeRevision(ctx context.Context, op *operations.Operation) (string, error) {
+func (t *sendAttempt) storeRevision(ctx context.Context, op *operations.Operation) (string, error) {
 	next := t.revised(t.entry, op)
 	next.succeed(t.entry)
 	next.AskUser = true
@@ -82,7 +82,7 @@ func (t *turn) storeRevision(ctx context.Context, op *operations.Operation) (str
 }
 
 // save puts a finding in the turn's entry, and clears up after it.
-func (t *turn) save(ctx context.Context, found finding) (*Entry, error) {
+func (t *sendAttempt) save(ctx context.Context, found sendResult) (*Entry, error) {
 	sent := t.entry
 	var settled bool
 	e, err := t.update(ctx, sent.ID, func(e *Entry) bool {
@@ -128,7 +128,7 @@ func (t *turn) save(ctx context.Context, found finding) (*Entry, error) {
 // saved later. Until then the ledger says unknown, and another instance that settles
 // it sends the approval again: so what was performed stays performed, but a refusal
 // is not the last word.
-func (t *turn) unrecorded(ctx context.Context, result Result, found finding, err error) Result {
+func (t *sendAttempt) unrecorded(ctx context.Context, result Result, found sendResult, err error) Result {
 	t.Logger.WarnContext(ctx, "an approval's outcome is not saved yet", "company", t.entry.Session.Domain, "outcome", found.outcome, "error", err)
 	if found.outcome != operations.Unknown && errors.Is(err, vault.ErrUnavailable) {
 		t.unsaved.keep(t.entryPath(t.entry.ID).Key(), t.Lease/10, func(ctx context.Context) error {
@@ -145,7 +145,7 @@ func (t *turn) unrecorded(ctx context.Context, result Result, found finding, err
 	return result
 }
 
-func (t *turn) keepResponse(ctx context.Context, response *operations.Response) {
+func (t *sendAttempt) keepResponse(ctx context.Context, response *operations.Response) {
 	if response == nil {
 		return
 	}

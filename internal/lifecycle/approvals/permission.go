@@ -50,17 +50,17 @@ type Coverage struct {
 // errAskUser stops an approval whose standing permission no longer applies.
 var errAskUser = errors.New("the standing permission no longer applies")
 
-func (b *Book) permissionPath(id string) vault.Path { return b.folder.Kind("permission").Named(id) }
+func (l *Ledger) permissionPath(id string) vault.Path { return l.folder.Kind("permission").Named(id) }
 
 // Permit stores p, and gives it its ID.
-func (b *Book) Permit(ctx context.Context, p *Permission) error {
+func (l *Ledger) Permit(ctx context.Context, p *Permission) error {
 	_, patternErr := path.Match(p.Action, "")
 	switch {
 	case strings.TrimSpace(p.Instruction) == "":
 		return errors.New("a permission needs the Instruction that the User gave")
 	case p.Action == "" || patternErr != nil:
 		return fmt.Errorf("a permission's Action %s is not an action's name or a pattern for one", plaintext.Quote(p.Action))
-	case b.Checks[p.Check] == nil:
+	case l.Checks[p.Check] == nil:
 		return fmt.Errorf("a permission's Check %s is not in Config.Checks", plaintext.Quote(p.Check))
 	case !p.ExpiresAt.After(time.Now()):
 		return errors.New("a permission needs an ExpiresAt in the future")
@@ -69,14 +69,14 @@ func (b *Book) Permit(ctx context.Context, p *Permission) error {
 	case p.MaxAmount > 0 && p.Currency == "":
 		return errors.New("a permission with a MaxAmount needs a Currency")
 	}
-	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), b.nextMoment(), 0, 0
-	return vault.Put(ctx, b.permissionPath(p.ID), p, p.ExpiresAt)
+	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), l.nextMoment(), 0, 0
+	return vault.Put(ctx, l.permissionPath(p.ID), p, p.ExpiresAt)
 }
 
 // Permissions returns those that have not expired, oldest first. Its errors are
-// as for [Book.All].
-func (b *Book) Permissions(ctx context.Context) ([]*Permission, error) {
-	permissions, err := vault.Collect(vault.List[Permission](ctx, b.folder.Kind("permission")))
+// as for [Ledger.All].
+func (l *Ledger) Permissions(ctx context.Context) ([]*Permission, error) {
+	permissions, err := vault.Collect(vault.List[Permission](ctx, l.folder.Kind("permission")))
 	slices.SortFunc(permissions, func(a, b *Permission) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
@@ -84,8 +84,8 @@ func (b *Book) Permissions(ctx context.Context) ([]*Permission, error) {
 }
 
 // Revoke deletes a permission.
-func (b *Book) Revoke(ctx context.Context, id string) error {
-	_, err := vault.Update(ctx, b.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
+func (l *Ledger) Revoke(ctx context.Context, id string) error {
+	_, err := vault.Update(ctx, l.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
 		if p == nil {
 			return nil, time.Time{}, vault.NotFound("permission", id)
 		}
@@ -94,21 +94,21 @@ func (b *Book) Revoke(ctx context.Context, id string) error {
 	return err
 }
 
-// standing returns the decision of a permission that covers e, with its share
+// decideByPermission returns the decision of a permission that covers e, with its share
 // of the caps reserved. Whatever keeps it from telling leaves e to the User.
-func (b *Book) standing(ctx context.Context, e *Entry) *Decision {
+func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 	if e.AskUser {
 		return nil
 	}
-	permissions, err := b.Permissions(ctx)
+	permissions, err := l.Permissions(ctx)
 	for _, p := range permissions {
-		decision, tryErr := b.try(ctx, e, p)
+		decision, tryErr := l.try(ctx, e, p)
 		if err = errors.Join(err, tryErr); decision != nil {
 			return decision
 		}
 	}
 	if err != nil {
-		b.Logger.WarnContext(ctx, "standing permissions could not tell; asking the User", "company", e.Session.Domain, "error", err)
+		l.Logger.WarnContext(ctx, "standing permissions could not tell; asking the User", "company", e.Session.Domain, "error", err)
 	}
 	return nil
 }
@@ -120,16 +120,16 @@ func (p *Permission) names(e *Entry) bool {
 }
 
 // mayCover reports whether a standing permission could approve e.
-func (b *Book) mayCover(ctx context.Context, e *Entry) bool {
-	permissions, _ := b.Permissions(ctx) // One that cannot be read covers nothing.
+func (l *Ledger) mayCover(ctx context.Context, e *Entry) bool {
+	permissions, _ := l.Permissions(ctx) // One that cannot be read covers nothing.
 	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool { return p.names(e) })
 }
 
-func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, error) {
+func (l *Ledger) try(ctx context.Context, e *Entry, p *Permission) (*Decision, error) {
 	if !p.names(e) {
 		return nil, nil
 	}
-	check := b.Checks[p.Check]
+	check := l.Checks[p.Check]
 	if check == nil {
 		return nil, fmt.Errorf("the check %s is not in Config.Checks", plaintext.Quote(p.Check))
 	}
@@ -139,7 +139,7 @@ func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, err
 	}
 
 	var reserved bool
-	err = b.adjust(ctx, p.ID, func(p *Permission) bool {
+	err = l.adjust(ctx, p.ID, func(p *Permission) bool {
 		reserved = time.Now().Before(p.ExpiresAt) && (p.MaxCount == 0 || p.Count < p.MaxCount) &&
 			coverage.Amount <= cmp.Or(p.MaxAmount, math.MaxInt64)-p.Amount
 		if reserved {
@@ -156,18 +156,18 @@ func (b *Book) try(ctx context.Context, e *Entry, p *Permission) (*Decision, err
 // refund returns what decision, which may be nil, reserved. Only the one caller
 // whose swap ended the reservation calls it, so a crash can lose room under a
 // cap but never make any.
-func (b *Book) refund(ctx context.Context, decision *Decision) error {
+func (l *Ledger) refund(ctx context.Context, decision *Decision) error {
 	if decision == nil || decision.PermissionID == "" {
 		return nil
 	}
-	return b.adjust(ctx, decision.PermissionID, func(p *Permission) bool {
+	return l.adjust(ctx, decision.PermissionID, func(p *Permission) bool {
 		p.Count, p.Amount = p.Count-1, p.Amount-decision.Amount
 		return true
 	})
 }
 
-func (b *Book) adjust(ctx context.Context, id string, change func(*Permission) bool) error {
-	_, err := vault.Update(ctx, b.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
+func (l *Ledger) adjust(ctx context.Context, id string, change func(*Permission) bool) error {
+	_, err := vault.Update(ctx, l.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
 		if p == nil || !change(p) {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
@@ -178,11 +178,11 @@ func (b *Book) adjust(ctx context.Context, id string, change func(*Permission) b
 
 // stillPermitted fails if decision rests on a permission that has since been
 // withdrawn (Operations §5).
-func (b *Book) stillPermitted(ctx context.Context, decision *Decision) error {
+func (l *Ledger) stillPermitted(ctx context.Context, decision *Decision) error {
 	if decision.PermissionID == "" {
 		return nil
 	}
-	p, err := vault.Get[Permission](ctx, b.permissionPath(decision.PermissionID))
+	p, err := vault.Get[Permission](ctx, l.permissionPath(decision.PermissionID))
 	if p == nil && err == nil {
 		return errAskUser
 	}

@@ -57,9 +57,9 @@ var errBeingProposed = errors.New("the same action is being proposed")
 // Propose stores p and returns its entry, or the one that stands for it already.
 // It first waits for an approval of the same action that is being sent: no one
 // is to be asked until its outcome is known (Operations §7).
-func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error) {
+func (l *Ledger) Propose(ctx context.Context, p Proposal, at Source) (*Entry, error) {
 	for looks := 0; ; looks++ {
-		e, err := b.propose(ctx, p, at, true)
+		e, err := l.propose(ctx, p, at, true)
 		if !errors.Is(err, errBeingSent) {
 			return e, err
 		}
@@ -71,14 +71,14 @@ func (b *Book) Propose(ctx context.Context, p Proposal, at Place) (*Entry, error
 
 // Record is Propose without the wait, for terms that can arrive in the course of
 // that very sending.
-func (b *Book) Record(ctx context.Context, p Proposal, at Place) (*Entry, error) {
-	return b.propose(ctx, p, at, false)
+func (l *Ledger) Record(ctx context.Context, p Proposal, at Source) (*Entry, error) {
+	return l.propose(ctx, p, at, false)
 }
 
-// propose returns errBeingSent, with that entry, only if patient is set.
-func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) (*Entry, error) {
+// propose returns errBeingSent, with that entry, only if awaitSends is set.
+func (l *Ledger) propose(ctx context.Context, p Proposal, at Source, awaitSends bool) (*Entry, error) {
 	for looks := 0; ; looks++ {
-		e, err := b.enter(ctx, b.newEntry(p, at), p.Request, patient)
+		e, err := l.enter(ctx, l.newEntry(p, at), p.Request, awaitSends)
 		if !errors.Is(err, errBeingProposed) {
 			return e, err
 		}
@@ -89,17 +89,17 @@ func (b *Book) propose(ctx context.Context, p Proposal, at Place, patient bool) 
 }
 
 // enter stores e, unless an entry stands for it already.
-func (b *Book) enter(ctx context.Context, e *Entry, request []byte, patient bool) (*Entry, error) {
+func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends bool) (*Entry, error) {
 	if e.Scope != "" {
-		if known, err := b.lookupScoped(ctx, e.ID); known != nil || err != nil {
+		if known, err := l.lookupScoped(ctx, e.ID); known != nil || err != nil {
 			return known, err
 		}
 	}
-	ix, err := b.readIndex(ctx)
+	ix, err := l.readIndex(ctx)
 	if err != nil {
 		return nil, err
 	}
-	alike, err := b.alike(ctx, ix, e)
+	alike, err := l.alike(ctx, ix, e)
 	if err != nil {
 		return nil, err
 	}
@@ -120,53 +120,53 @@ func (b *Book) enter(ctx context.Context, e *Entry, request []byte, patient bool
 			// A reader has seen the answer to an approval before its sender has.
 			e.succeed(other)
 			e.AskUser = true
-		case patient:
+		case awaitSends:
 			return other, errBeingSent
 		case other.Keys.repeats(e.Keys):
 			e.Repeat = RepeatsUnknown
 		}
 	}
-	if standing := b.standingFor(ctx, e, pending); standing != nil {
+	if standing := l.matchingPending(ctx, e, pending); standing != nil {
 		standing.AskUser = standing.AskUser || e.AskUser
 		return standing, nil
 	}
 
-	if e, err = b.create(ctx, e, request, ix); err != nil || e.Previous == "" {
+	if e, err = l.create(ctx, e, request, ix); err != nil || e.Previous == "" {
 		return e, err
 	}
-	return e, b.replace(ctx, e)
+	return e, l.replace(ctx, e)
 }
 
 // alike returns the listed entries for e's action, oldest first. It notes in ix
 // those that have gone through, and are yet to be unlisted.
-func (b *Book) alike(ctx context.Context, ix *index, e *Entry) ([]*Entry, error) {
+func (l *Ledger) alike(ctx context.Context, ix *index, e *Entry) ([]*Entry, error) {
 	var entries []*Entry
 	for id, s := range ix.Slots {
 		if id == e.ID || !s.Keys.sameAction(e.Keys) {
 			continue
 		}
-		other, err := b.lookup(ctx, id)
+		other, err := l.lookup(ctx, id)
 		switch {
 		case err != nil:
 			return nil, err
 		case other != nil:
 			ix.noteRecent(other)
 			entries = append(entries, other)
-		case time.Since(s.ListedAt).Abs() < b.Lease:
+		case time.Since(s.ListedAt).Abs() < l.Lease:
 			return nil, errBeingProposed
 		}
 	}
 	return oldestFirst(entries), nil
 }
 
-// standingFor returns the pending entry that asks the User all that e would. If
+// matchingPending returns the pending entry that asks the User all that e would. If
 // there is none, it makes e the next revision of one, or marks it as their repeat.
-func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Entry {
+func (l *Ledger) matchingPending(ctx context.Context, e *Entry, pending []*Entry) *Entry {
 	if len(pending) == 0 {
 		return nil
 	}
 	// Calls at the same moment that a permission covers put no question to merge.
-	permitted := time.Since(pending[0].CreatedAt) < b.Lease && b.mayCover(ctx, e)
+	permitted := time.Since(pending[0].CreatedAt) < l.Lease && l.mayCover(ctx, e)
 	for _, other := range pending {
 		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)
 		mergeable := revises && other.Revision == e.Revision || !revises && !permitted && e.Scope == "" && e.Keys.Headers == other.Keys.Headers
@@ -187,27 +187,27 @@ func (b *Book) standingFor(ctx context.Context, e *Entry, pending []*Entry) *Ent
 }
 
 // reissue puts a changed copy of a pending entry in its place, as its next revision.
-func (b *Book) reissue(ctx context.Context, e *Entry, change func(next *Entry)) error {
-	stored, err := vault.Get[storedRequest](ctx, b.requestPath(e.ID))
+func (l *Ledger) reissue(ctx context.Context, e *Entry, change func(next *Entry)) error {
+	stored, err := vault.Get[storedRequest](ctx, l.requestPath(e.ID))
 	if stored == nil {
 		return cmp.Or(err, errRequestGone)
 	}
 	next := new(*e)
 	next.ID = newID()
-	next.CreatedAt = b.nextMoment()
+	next.CreatedAt = l.nextMoment()
 	next.Lease, next.Sends = nil, 0
 	change(next)
 	next.succeed(e)
-	next, err = b.create(ctx, next, stored.Request, nil)
+	next, err = l.create(ctx, next, stored.Request, nil)
 	if err != nil {
 		return err
 	}
-	return b.replace(ctx, next)
+	return l.replace(ctx, next)
 }
 
 // replace ends the revision before e, if that is still pending.
-func (b *Book) replace(ctx context.Context, e *Entry) error {
-	_, err := b.conclude(ctx, e.Previous, func(old *Entry) bool {
+func (l *Ledger) replace(ctx context.Context, e *Entry) error {
+	_, err := l.conclude(ctx, e.Previous, func(old *Entry) bool {
 		if old.Outcome != operations.Pending {
 			return false
 		}
@@ -219,38 +219,38 @@ func (b *Book) replace(ctx context.Context, e *Entry) error {
 	return err
 }
 
-func (b *Book) newEntry(p Proposal, at Place) *Entry {
+func (l *Ledger) newEntry(p Proposal, at Source) *Entry {
 	// Two accounts, or an account and no account, never share an action.
 	who := digest(at.Identifier, at.Session.Account)
 	e := &Entry{
-		Place: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
+		Source: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
 		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
 	}
 	if p.HTTPRequest != nil {
 		e.Keys.noteRequest(who, p.HTTPRequest)
 	}
 	if p.Operation != nil {
-		return b.revised(e, p.Operation)
+		return l.revised(e, p.Operation)
 	}
-	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, b.nextMoment(), true, ""
+	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, l.nextMoment(), true, ""
 	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
 	return e
 }
 
 // revised returns a pending entry for from's action under op's terms.
-func (b *Book) revised(from *Entry, op *operations.Operation) *Entry {
+func (l *Ledger) revised(from *Entry, op *operations.Operation) *Entry {
 	e := &Entry{
-		ID: newID(), Place: from.Place, Channel: from.Channel, Action: from.Action, Repeatable: true,
+		ID: newID(), Source: from.Source, Channel: from.Channel, Action: from.Action, Repeatable: true,
 		Scope: from.Scope, AskUser: from.AskUser || op.UserApprovalRequired, Keys: from.Keys, Repeat: from.Repeat,
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
-		Outcome: operations.Pending, CreatedAt: b.nextMoment(), ExpiresAt: op.ExpiresAt,
+		Outcome: operations.Pending, CreatedAt: l.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}
 	e.Stamp = ""
 	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
 		e.ExpiresAt = latest
 	}
 	if e.Scope != "" {
-		e.ID = b.scopedID(e.Identifier, e.Scope, op.ID, op.Revision)
+		e.ID = l.scopedID(e.Identifier, e.Scope, op.ID, op.Revision)
 	}
 	e.Keys.Operation, e.Keys.Terms = digest(e.Identifier, op.ID), ""
 	if terms := Canonical(op.Terms); terms != "{}" {
@@ -270,23 +270,23 @@ func newID() string { return idPrefix + session.NewID() }
 
 // scopedID is the same on every instance, and cannot be worked out without the
 // store's index key. Two Companies never share one (Operations §6), even at one provider.
-func (b *Book) scopedID(identifier, scope, operationID, revision string) string {
-	return idPrefix + digest(b.folder.Named(digest(identifier, scope, operationID, revision)).Key())
+func (l *Ledger) scopedID(identifier, scope, operationID, revision string) string {
+	return idPrefix + digest(l.folder.Named(digest(identifier, scope, operationID, revision)).Key())
 }
 
 // create stores e after its slot and its request, so that whoever finds the
-// entry finds those too. seen is that of [Book.list].
-func (b *Book) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
-	err := b.list(ctx, e, seen)
+// entry finds those too. seen is that of [Ledger.list].
+func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
+	err := l.list(ctx, e, seen)
 	if errors.Is(err, vault.ErrTooMany) {
-		if _, err = b.Open(ctx); err == nil {
-			err = b.list(ctx, e, seen)
+		if _, err = l.Open(ctx); err == nil {
+			err = l.list(ctx, e, seen)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	_, err = vault.Update(ctx, b.requestPath(e.ID), func(stored *storedRequest) (*storedRequest, time.Time, error) {
+	_, err = vault.Update(ctx, l.requestPath(e.ID), func(stored *storedRequest) (*storedRequest, time.Time, error) {
 		if stored != nil {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
@@ -295,7 +295,7 @@ func (b *Book) create(ctx context.Context, e *Entry, request []byte, seen *index
 	if err != nil {
 		return nil, err
 	}
-	stored, err := vault.Update(ctx, b.entryPath(e.ID), func(stored *Entry) (*Entry, time.Time, error) {
+	stored, err := vault.Update(ctx, l.entryPath(e.ID), func(stored *Entry) (*Entry, time.Time, error) {
 		if stored != nil {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}

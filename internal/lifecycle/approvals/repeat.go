@@ -90,34 +90,34 @@ func (ix *index) noteOvertaken(e *Entry) (ids []string) {
 var errUnwarned = errors.New("the same action has been done since this was shown")
 
 // warn gives an overtaken entry a warning, unless it has one or a permission is about
-// to weigh it. Should this fail, [Book.claim] still stops the User's yes.
-func (b *Book) warn(ctx context.Context, id string) error {
-	e, err := b.lookup(ctx, id)
-	if e == nil || e.Outcome != operations.Pending || e.Repeat != NoRepeat || time.Since(e.CreatedAt) < b.Lease && b.mayCover(ctx, e) {
+// to weigh it. Should this fail, [Ledger.claim] still stops the User's yes.
+func (l *Ledger) warn(ctx context.Context, id string) error {
+	e, err := l.lookup(ctx, id)
+	if e == nil || e.Outcome != operations.Pending || e.Repeat != NoRepeat || time.Since(e.CreatedAt) < l.Lease && l.mayCover(ctx, e) {
 		return err
 	}
-	return b.reissueWarned(ctx, e)
+	return l.reissueWarned(ctx, e)
 }
 
 // reissueWarned takes a new revision, since a yes names only an ID, and the old one
 // may be on a screen.
-func (b *Book) reissueWarned(ctx context.Context, e *Entry) error {
-	return b.reissue(ctx, e, func(next *Entry) {
-		next.ID = b.warnedID(e.ID)
+func (l *Ledger) reissueWarned(ctx context.Context, e *Entry) error {
+	return l.reissue(ctx, e, func(next *Entry) {
+		next.ID = l.warnedID(e.ID)
 		next.Repeat = RepeatsPerformed
 	})
 }
 
 // warnedID is the same on every instance, so that two that warn at once make one revision.
-func (b *Book) warnedID(id string) string { return b.scopedID("", "repeat", id, "") }
+func (l *Ledger) warnedID(id string) string { return l.scopedID("", "repeat", id, "") }
 
-// lookupScoped is lookup by a [Book.scopedID], whose terms a warned revision may now hold.
-func (b *Book) lookupScoped(ctx context.Context, id string) (*Entry, error) {
-	e, err := b.lookup(ctx, id)
-	if e == nil || e.Next != b.warnedID(id) {
+// lookupScoped is lookup by a [Ledger.scopedID], whose terms a warned revision may now hold.
+func (l *Ledger) lookupScoped(ctx context.Context, id string) (*Entry, error) {
+	e, err := l.lookup(ctx, id)
+	if e == nil || e.Next != l.warnedID(id) {
 		return e, err
 	}
-	next, err := b.lookup(ctx, e.Next)
+	next, err := l.lookup(ctx, e.Next)
 	return cmp.Or(next, e), err
 }
 

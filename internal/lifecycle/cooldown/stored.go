@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// savePatience bounds what a slow store adds to a refusal.
-	savePatience = time.Second
+	// saveTimeout bounds what a slow store adds to a refusal.
+	saveTimeout = time.Second
 	// assumedWait is for a wait that a fast clock stored without its length.
 	assumedWait = 5 * time.Minute
 )
@@ -65,7 +65,7 @@ func (t *Table) save(ctx context.Context, server Server, user string, w wait) {
 	if server.Part != Own && server.Part != Issuer {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), savePatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 	defer cancel()
 	folder, err := t.Vault.Known(ctx, user)
 	if err == nil {

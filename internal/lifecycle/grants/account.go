@@ -12,11 +12,11 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// A sign-out reaches other instances within recheckEvery and recheckPatience
+// A sign-out reaches other instances within recheckEvery and recheckTimeout
 // together, while their store answers.
 const (
-	recheckEvery    = 3 * time.Second
-	recheckPatience = time.Second
+	recheckEvery   = 3 * time.Second
+	recheckTimeout = time.Second
 )
 
 // An Account is one User's sign-in at one Company, under one label. It is safe
@@ -41,11 +41,11 @@ type Issuer interface {
 	TokenOwner() string
 }
 
-// A slot is what an access token is good for.
-type slot struct{ resource, owner string }
+// A tokenTarget is what an access token is good for.
+type tokenTarget struct{ resource, owner string }
 
 // key names the slot among a grant's tokens.
-func (s slot) key() string {
+func (s tokenTarget) key() string {
 	if s.owner == "" {
 		return s.resource
 	}
@@ -80,17 +80,17 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 		err := await(ctx, flight)
 		return a.state.Load(), err
 	}
-	if a.manager.troubled() {
+	if a.manager.hasUnsavedTokens() {
 		return s, nil
 	}
-	patience := time.NewTimer(recheckPatience)
-	defer patience.Stop()
+	timeout := time.NewTimer(recheckTimeout)
+	defer timeout.Stop()
 	select {
 	case result := <-flight:
 		if result.Err != nil {
 			a.manager.Logger.WarnContext(ctx, "a sign-in could not be rechecked; using it as last read", "error", result.Err)
 		}
-	case <-patience.C:
+	case <-timeout.C:
 		a.manager.noteTrouble()
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -168,7 +168,7 @@ func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string
 	if err != nil {
 		return nil, err
 	}
-	at := slot{resource, issuer.TokenOwner()}
+	at := tokenTarget{resource, issuer.TokenOwner()}
 	held, signedIn := s.credential(at)
 	if held != nil && held.is(rejected) {
 		held = nil
@@ -179,7 +179,7 @@ func (a *Account) Credential(ctx context.Context, issuer Issuer, resource string
 	return a.renewed(ctx, issuer, at, held, rejected)
 }
 
-func (a *Account) renewed(ctx context.Context, issuer Issuer, at slot, held, rejected *Credential) (*Credential, error) {
+func (a *Account) renewed(ctx context.Context, issuer Issuer, at tokenTarget, held, rejected *Credential) (*Credential, error) {
 	a.manager.resumeRetries()
 	client := issuer.Issuer()
 	ctx, leave, err := appcode.Enter(ctx, a.jobKey("refresh "+at.key()))
@@ -215,7 +215,7 @@ func (a *Account) Cover(ctx context.Context, issuer Issuer, resource string, sco
 	if err != nil || !s.Covers(resource, scopes) {
 		return false, err
 	}
-	if held, _ := s.credential(slot{resource, issuer.TokenOwner()}); held != nil && len(missing(held.scopes, scopes)) > 0 {
+	if held, _ := s.credential(tokenTarget{resource, issuer.TokenOwner()}); held != nil && len(missing(held.scopes, scopes)) > 0 {
 		used = held
 	}
 	c, err := a.Credential(ctx, issuer, resource, used)

@@ -46,8 +46,8 @@ func (a *Account) awaitRefresh(ctx context.Context, flight <-chan singleflight.R
 
 // A refreshTransport carries one turn's requests to the issuer.
 type refreshTransport struct {
-	turn *turn
-	next http.RoundTripper
+	attempt *refreshAttempt
+	next    http.RoundTripper
 	// timeout replaces the request's own.
 	timeout time.Duration
 	// answerLost means that the issuer may have acted on the last request, and that
@@ -58,12 +58,12 @@ type refreshTransport struct {
 // RoundTrip marks the lease after the assertion is signed, which can be slow, and
 // before the token leaves.
 func (t *refreshTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := t.turn.extend(req.Context(), true); err != nil {
-		t.turn.lost = errors.Is(err, errLeaseLost)
+	if err := t.attempt.extend(req.Context(), true); err != nil {
+		t.attempt.lost = errors.Is(err, errLeaseLost)
 		_ = req.Body.Close()
 		return nil, err
 	}
-	t.turn.account.askedAt.CompareAndSwap(nil, new(time.Now()))
+	t.attempt.account.askedAt.CompareAndSwap(nil, new(time.Now()))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), t.timeout)
 	resp, err := t.next.RoundTrip(req.WithContext(ctx))
 	if err != nil {

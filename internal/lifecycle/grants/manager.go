@@ -110,7 +110,7 @@ func (m *Manager) noteTrouble() {
 	m.troubledUntil.Store(&until)
 }
 
-func (m *Manager) troubled() bool {
+func (m *Manager) hasUnsavedTokens() bool {
 	until := m.troubledUntil.Load()
 	return until != nil && time.Now().Before(*until)
 }

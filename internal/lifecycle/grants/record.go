@@ -120,7 +120,7 @@ func (g *grant) keep(t *signin.Token, owner string, force bool) {
 	if t == nil {
 		return
 	}
-	key := slot{t.Resource, owner}.key()
+	key := tokenTarget{t.Resource, owner}.key()
 	if !force && g.Tokens[key].Expires.After(t.ExpiresAt) {
 		return
 	}

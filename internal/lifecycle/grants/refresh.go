@@ -20,11 +20,11 @@ import (
 
 var errLeaseLost = errors.New("another instance took over the refresh")
 
-// A turn is one holder's go at refreshing one token.
-type turn struct {
+// A refreshAttempt is one holder's go at refreshing one token.
+type refreshAttempt struct {
 	account *Account
 	holder  lease.Holder
-	slot
+	tokenTarget
 	grant   *grant // as it was when the lease was taken
 	dpopKey *session.DPoPKey
 	lost    bool
@@ -32,7 +32,7 @@ type turn struct {
 
 // refresh returns once the account has a usable token for a slot, whoever got
 // it, or is signed out there.
-func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, rejected *Credential) error {
+func (a *Account) refresh(ctx context.Context, client *signin.Client, at tokenTarget, rejected *Credential) error {
 	if err := a.flush(ctx); err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, r
 	waiting, cancel := context.WithTimeout(ctx, 12*a.manager.Lease)
 	defer cancel()
 	for {
-		t := &turn{account: a, holder: lease.NewHolder(a.manager.Lease), slot: at}
+		t := &refreshAttempt{account: a, holder: lease.NewHolder(a.manager.Lease), tokenTarget: at}
 		if err := t.acquire(waiting, rejected); err != nil {
 			return fmt.Errorf("refreshing the sign-in at %s: %w", client.Company.Domain, err)
 		}
@@ -54,7 +54,7 @@ func (a *Account) refresh(ctx context.Context, client *signin.Client, at slot, r
 }
 
 // acquire takes the lease, and leaves t.grant nil if no refresh is needed by then.
-func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
+func (t *refreshAttempt) acquire(ctx context.Context, rejected *Credential) error {
 	term := t.account.manager.Lease
 	// The lease has been seen to end at until since the time unchangedSince.
 	var until, unchangedSince time.Time
@@ -63,7 +63,7 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 		s, err := t.account.update(ctx, func(r *record) bool {
 			t.grant, busy = nil, false
 			g := r.grantFor(t.resource)
-			if g == nil || g.serves(t.slot, rejected) {
+			if g == nil || g.serves(t.tokenTarget, rejected) {
 				return false
 			}
 			if r.Lease != nil && !r.Lease.Until.Equal(until) {
@@ -91,13 +91,13 @@ func (t *turn) acquire(ctx context.Context, rejected *Credential) error {
 	return errors.New("other instances have held the refresh for too long; try again")
 }
 
-func (g *grant) serves(at slot, rejected *Credential) bool {
+func (g *grant) serves(at tokenTarget, rejected *Credential) bool {
 	t, ok := g.Tokens[at.key()]
 	return ok && time.Now().Before(t.RenewAt) && (rejected == nil || rejected.Token.Value().Reveal() != t.Value)
 }
 
 // run refreshes and saves. It reports whether the account has to be looked at again.
-func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err error) {
+func (t *refreshAttempt) run(ctx context.Context, client *signin.Client) (again bool, err error) {
 	a := t.account
 	stop := t.holder.Heartbeat(ctx, func(ctx context.Context) { _ = t.extend(ctx, false) })
 	defer stop()
@@ -141,9 +141,9 @@ func (t *turn) run(ctx context.Context, client *signin.Client) (again bool, err 
 // ask sends the refresh, and once more at once if its answer is lost: an issuer
 // that takes a rotated token again does so only for some seconds. At any other,
 // the stored token would be refused whenever it was next sent.
-func (t *turn) ask(ctx context.Context, client *signin.Client) (*signin.Grant, error) {
+func (t *refreshAttempt) ask(ctx context.Context, client *signin.Client) (*signin.Grant, error) {
 	defer t.account.askedAt.Store(nil)
-	transport := &refreshTransport{turn: t, next: client.HTTPClient.Transport, timeout: client.Timeout + lateAnswerTime}
+	transport := &refreshTransport{attempt: t, next: client.HTTPClient.Transport, timeout: client.Timeout + lateAnswerTime}
 	marking := *client
 	marking.HTTPClient = &http.Client{Transport: transport}
 	stored := &signin.Grant{
@@ -158,7 +158,7 @@ func (t *turn) ask(ctx context.Context, client *signin.Client) (*signin.Grant, e
 
 // extend renews the lease, if it is still this turn's and its token still the
 // stored one.
-func (t *turn) extend(ctx context.Context, sending bool) error {
+func (t *refreshAttempt) extend(ctx context.Context, sending bool) error {
 	var held bool
 	_, err := t.account.update(ctx, func(r *record) bool {
 		g := r.grantByID(t.grant.ID)
@@ -176,7 +176,7 @@ func (t *turn) extend(ctx context.Context, sending bool) error {
 
 // commit saves the issuer's answer, provided that the stored refresh token is
 // still the one that was sent. The lease may have passed on by now.
-func (t *turn) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
+func (t *refreshAttempt) commit(ctx context.Context, client *signin.Client, answer *signin.Grant) error {
 	a, successor := t.account, answer.RefreshToken.Reveal()
 	return a.saveInOrder(ctx, client, func(ctx context.Context) error {
 		var orphaned bool

@@ -40,7 +40,7 @@ func TestAcquire_HolderWithAnotherClock(t *testing.T) {
 			for at := term / 3; at <= alive; at += term / 3 {
 				defer time.AfterFunc(at, beat).Stop()
 			}
-			successor := &turn{account: a, holder: lease.NewHolder(a.manager.Lease)}
+			successor := &refreshAttempt{account: a, holder: lease.NewHolder(a.manager.Lease)}
 			err = successor.acquire(t.Context(), nil)
 			if took := time.Since(start); err != nil || took < alive || took > alive+3*term+time.Second {
 				t.Errorf("with a skew of %v the lease passed on after %v: %v", skew, took, err)

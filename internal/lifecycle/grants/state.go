@@ -74,7 +74,7 @@ func newState(r *record, earlier *State) (*State, error) {
 
 // credential returns the stored token for a slot, if any, and whether that
 // service is used signed in.
-func (s *State) credential(at slot) (*Credential, bool) {
+func (s *State) credential(at tokenTarget) (*Credential, bool) {
 	g := s.record.grantFor(at.resource)
 	if g == nil {
 		return nil, false

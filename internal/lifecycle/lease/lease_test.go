@@ -84,7 +84,7 @@ func TestWatch(t *testing.T) {
 
 func TestSightings_AreSwept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := sightingTable{byHolder: map[string]sighting{}}
+		table := firstReadTable{byHolder: map[string]firstRead{}}
 		for range 10 * sweepEvery {
 			table.first(ahead(rand.Text(), time.Hour))
 			time.Sleep(time.Minute)

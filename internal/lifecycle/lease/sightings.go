@@ -13,22 +13,22 @@ const (
 	sweepEvery = 1024
 )
 
-// A sighting is when this process first read a lease with one Until.
-type sighting struct{ until, at time.Time }
+// A firstRead is when this process first read a lease with one Until.
+type firstRead struct{ until, at time.Time }
 
-// A sightingTable holds, by holder, the leases that were read while they ended
+// A firstReadTable holds, by holder, the leases that were read while they ended
 // further ahead than their term allows.
-type sightingTable struct {
+type firstReadTable struct {
 	mu       sync.Mutex
-	byHolder map[string]sighting
+	byHolder map[string]firstRead
 }
 
 // sightings is the process's, as is the clock that dates them.
-var sightings = sightingTable{byHolder: map[string]sighting{}}
+var sightings = firstReadTable{byHolder: map[string]firstRead{}}
 
 // first returns when l was first read as it now is, and whether it was ahead of
 // this clock then.
-func (t *sightingTable) first(l *Lease) (at time.Time, ahead bool) {
+func (t *firstReadTable) first(l *Lease) (at time.Time, ahead bool) {
 	now := time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -38,9 +38,9 @@ func (t *sightingTable) first(l *Lease) (at time.Time, ahead bool) {
 	if l.Until.Sub(now) <= l.term() {
 		return now, false
 	}
-	t.byHolder[l.Holder] = sighting{until: l.Until, at: now}
+	t.byHolder[l.Holder] = firstRead{until: l.Until, at: now}
 	if len(t.byHolder)%sweepEvery == 0 {
-		maps.DeleteFunc(t.byHolder, func(_ string, s sighting) bool { return now.Sub(s.at) > keptFor })
+		maps.DeleteFunc(t.byHolder, func(_ string, s firstRead) bool { return now.Sub(s.at) > keptFor })
 	}
 	return now, true
 }

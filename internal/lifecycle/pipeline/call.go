@@ -68,7 +68,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		// A caller that saw ErrHeld would propose the write, and so might repeat it.
 		return nil, c.mark(errors.New("another attempt would need the User's confirmation"))
 	case held && !t.Options.Proposes:
-		return t.Person.Approve(req, c.kept(), nil)
+		return t.Prompter.Approve(req, c.kept(), nil)
 	case err != nil:
 		return nil, c.mark(err)
 	}
@@ -89,7 +89,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.mark(c.named(err))
 	}
-	return t.Person.Approve(req, c.kept(), reply.Operation)
+	return t.Prompter.Approve(req, c.kept(), reply.Operation)
 }
 
 func (c *call) kept() *operations.Request {
@@ -125,7 +125,7 @@ func (c *call) rounds() (*http.Response, error) {
 		}
 		if translator, ok := c.view.Protocol.(Translator); ok && c.translatedFor == "" {
 			resp, err := c.translate(translator)
-			if errors.Is(err, errRetranslate) && spend(&c.versions, 1) {
+			if errors.Is(err, errRetranslate) && countTry(&c.versions, 1) {
 				continue
 			}
 			return resp, err
@@ -134,7 +134,7 @@ func (c *call) rounds() (*http.Response, error) {
 			if c.waitOutIssuer(err) {
 				continue
 			}
-			if err = c.mend(err, nil); err == nil {
+			if err = c.recoverFrom(err, nil); err == nil {
 				continue
 			}
 			return nil, err
@@ -154,7 +154,7 @@ func (c *call) rounds() (*http.Response, error) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		if err := c.mend(refusal, resp.Header); err != nil {
+		if err := c.recoverFrom(refusal, resp.Header); err != nil {
 			return nil, err
 		}
 	}

@@ -49,8 +49,8 @@ func New(config Config) *Path {
 	return &Path{Config: config, retry: newRetryClient(config.Retries)}
 }
 
-// A Person stands for the User when a request cannot go on without them.
-type Person interface {
+// A Prompter stands for the User when a request cannot go on without them.
+type Prompter interface {
 	// SignIn returns nil once the need is met.
 	SignIn(ctx context.Context, view *sessions.View, need Need) error
 	// Approve takes over a request that an API has answered with terms or, if terms
@@ -135,10 +135,10 @@ func Unattended(ctx context.Context) context.Context {
 // A Transport is the [http.RoundTripper] of one Session. Every error about a
 // write that it returns is marked by package outcome.
 type Transport struct {
-	Path    *Path
-	Session *sessions.Session
-	Person  Person
-	Options Options
+	Path     *Path
+	Session  *sessions.Session
+	Prompter Prompter
+	Options  Options
 	// Timed holds responses to Config.ResponseTimeout, as this module reads them.
 	Timed bool
 	// Confirmed is set while the ledger sends what the User has said yes to. It

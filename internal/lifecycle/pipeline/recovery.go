@@ -23,8 +23,8 @@ type recovery struct {
 	challenged []string
 }
 
-// spend reports whether a remedy may be tried once more.
-func spend(tries *int, limit int) bool {
+// countTry reports whether a remedy may be tried once more.
+func countTry(tries *int, limit int) bool {
 	*tries++
 	return *tries <= limit
 }
@@ -68,9 +68,9 @@ func aboutToken(code string) bool {
 	return false
 }
 
-// mend returns nil if the request is worth sending again. A refused request
+// recoverFrom returns nil if the request is worth sending again. A refused request
 // was not acted on, so that goes for writes too (§7).
-func (c *call) mend(err error, header http.Header) error {
+func (c *call) recoverFrom(err error, header http.Header) error {
 	refusal, ok := errors.AsType[*session.RefusalError](err)
 	if !ok {
 		return err
@@ -78,26 +78,26 @@ func (c *call) mend(err error, header http.Header) error {
 	switch refusal.Code {
 	case session.CodeSessionEnded:
 		// Replaced even when this call gives up, so that the next starts afresh.
-		if err := c.Session.Replace(c.Context, c.view.SID); err != nil || spend(&c.replacements, 1) {
+		if err := c.Session.Replace(c.Context, c.view.SID); err != nil || countTry(&c.replacements, 1) {
 			return err
 		}
 	case session.CodeInvalidSession:
-		c.view.Doubt()
+		c.view.RecheckSoon()
 	case session.CodeVersionUnsupported:
-		if spend(&c.versions, 1) {
+		if countTry(&c.versions, 1) {
 			if changed, err := c.Session.Rediscover(c.Context, c.view); changed || err != nil {
 				return err
 			}
 		}
 	case session.CodeUseDPoPNonce:
-		if c.credential != nil && header.Get("DPoP-Nonce") != "" && spend(&c.nonces, 3) {
+		if c.credential != nil && header.Get("DPoP-Nonce") != "" && countTry(&c.nonces, 3) {
 			return nil
 		}
 	case session.CodeInvalidToken:
 		if c.credential == nil {
 			return c.signIn(refusal)
 		}
-		if spend(&c.refreshes, 2) {
+		if countTry(&c.refreshes, 2) {
 			// The token may be sound, but meant for another service (§4.5).
 			if refusal.ResourceMetadata != "" && c.refreshes == 1 {
 				c.view.ForgetResource(c.to)
@@ -133,7 +133,7 @@ func (c *call) signIn(refusal *session.RefusalError) (err error) {
 	again := slices.ContainsFunc(c.asked, func(scopes []string) bool { return slices.Equal(scopes, need.Scopes) })
 	need.Unattended = need.Unattended || again || len(c.asked) == 2
 	c.asked = append(c.asked, need.Scopes)
-	if err := c.Person.SignIn(c.Context, c.view, need); err != nil || !need.Unattended {
+	if err := c.Prompter.SignIn(c.Context, c.view, need); err != nil || !need.Unattended {
 		return err
 	}
 	return refusal
@@ -142,7 +142,7 @@ func (c *call) signIn(refusal *session.RefusalError) (err error) {
 // waitOutIssuer waits once if a refresh was put off by a short Retry-After.
 func (c *call) waitOutIssuer(err error) bool {
 	limit, ok := errors.AsType[*session.RateLimitError](err)
-	return ok && limit.RetryAfter > 0 && spend(&c.waits, 1) &&
+	return ok && limit.RetryAfter > 0 && countTry(&c.waits, 1) &&
 		clock.Fits(c, limit.RetryAfter, c.Path.MaxWait) && clock.Pause(c, clock.AtLeast(limit.RetryAfter)) == nil
 }
 

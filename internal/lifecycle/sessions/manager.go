@@ -54,7 +54,7 @@ func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) 
 		return nil, fmt.Errorf("opening a Session at %s: %w", company.Domain, err)
 	}
 	s := &Session{manager: m, user: user, folder: folder}
-	view, err := s.look(ctx, company, spec, fresh, "")
+	view, err := s.newView(ctx, company, spec, fresh, "")
 	if err != nil {
 		return nil, fmt.Errorf("opening a Session at %s: %w", company.Domain, err)
 	}
@@ -83,8 +83,8 @@ func (m *Manager) Resume(ctx context.Context, user, domain, id string) (*Session
 	return m.Open(ctx, user, r.Spec, false)
 }
 
-// look makes the View of spec at company, with a sid other than ended.
-func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spec, fresh bool, ended string) (_ *View, err error) {
+// newView makes the View of spec at company, with a sid other than ended.
+func (s *Session) newView(ctx context.Context, company *discovery.Company, spec Spec, fresh bool, ended string) (_ *View, err error) {
 	m := s.manager
 	if from := s.View(); from == nil || from.Company.Version != company.Version {
 		if company, err = m.vetted(ctx, company); err != nil {
@@ -97,7 +97,7 @@ func (s *Session) look(ctx context.Context, company *discovery.Company, spec Spe
 		return nil, err
 	}
 	spec.Domain = company.Domain
-	want := wire{Identifier: company.Identifier, Version: company.Version, Declaration: declaration}
+	want := declaredIdentity{Identifier: company.Identifier, Version: company.Version, Declaration: declaration}
 	if !spec.Anonymous {
 		relation, err := relate(ctx, s.folder, company, clientID, &spec, declaration, fresh)
 		if err != nil {

@@ -92,9 +92,9 @@ func (s Spec) declares(company *discovery.Company, e discovery.Extension) bool {
 	return false
 }
 
-// wire is what a Company sees of a Session. Only SID may differ between two
+// declaredIdentity is what a Company sees of a Session. Only SID may differ between two
 // Sessions that are otherwise alike, and none of it changes within one (§5.2, §3.4).
-type wire struct {
+type declaredIdentity struct {
 	Identifier  string `json:"identifier"`
 	UserID      string `json:"user_id"`
 	AgentID     string `json:"agent_id,omitempty"`
@@ -103,10 +103,10 @@ type wire struct {
 }
 
 type record struct {
-	Spec    Spec      `json:"spec"`
-	Wire    wire      `json:"wire"`
-	SID     string    `json:"sid"`
-	Touched time.Time `json:"touched"`
+	Spec    Spec             `json:"spec"`
+	Wire    declaredIdentity `json:"wire"`
+	SID     string           `json:"sid"`
+	Touched time.Time        `json:"touched"`
 }
 
 func relationPath(user vault.Path, identifier string) vault.Path {
@@ -161,7 +161,7 @@ func with(m map[string]string, key, value string) map[string]string {
 
 // bind returns the stored Session for spec. It gets a new sid if it has none,
 // if its sid is ended, or if anything else that the Company sees has changed.
-func bind(ctx context.Context, user vault.Path, spec Spec, want wire, ended string) (*record, error) {
+func bind(ctx context.Context, user vault.Path, spec Spec, want declaredIdentity, ended string) (*record, error) {
 	return vault.Update(ctx, recordPath(user, spec.ID), func(r *record) (*record, time.Time, error) {
 		want, lifetime := want, idleLifetime
 		if spec.Anonymous {

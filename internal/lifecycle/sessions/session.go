@@ -38,7 +38,7 @@ type View struct {
 	Tokens TokenSession
 
 	session  *Session
-	wire     wire
+	wire     declaredIdentity
 	reviewAt atomic.Int64
 	signing  atomic.Pointer[signing]
 }
@@ -88,9 +88,11 @@ func (s *Session) Reviewed(ctx context.Context) *View {
 	return s.View()
 }
 
-// Doubt brings the next review forward to the expiry of the Company's documents.
+// RecheckSoon brings the next review forward to the expiry of the Company's documents.
 // A Company that has changed its issuer says no more than invalid_session.
-func (v *View) Doubt() { v.reviewAt.Store(min(v.reviewAt.Load(), v.Company.ExpiresAt.UnixNano())) }
+func (v *View) RecheckSoon() {
+	v.reviewAt.Store(min(v.reviewAt.Load(), v.Company.ExpiresAt.UnixNano()))
+}
 
 // Replace gives the Session a new sid, unless it has already left the one that
 // the Company ended (§5.5).
@@ -124,7 +126,7 @@ func (s *Session) move(ctx context.Context, from *View, company *discovery.Compa
 	if company.Domain != from.Company.Domain && company.Identifier != from.Company.Identifier {
 		return fmt.Errorf("%s now redirects to another Company, %s: open a new Session to use that", from.Company.Domain, company.Domain)
 	}
-	to, err := s.look(ctx, company, from.Spec, false, ended)
+	to, err := s.newView(ctx, company, from.Spec, false, ended)
 	if err != nil {
 		return err
 	}

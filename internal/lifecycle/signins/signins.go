@@ -61,8 +61,8 @@ func (r *Request) like(other *Request) bool {
 		r.Wanted.NoOfflineAccess == other.Wanted.NoOfflineAccess && r.Wanted.NoDPoP == other.Wanted.NoDPoP
 }
 
-// A Desk holds the waiting sign-ins of one Agent.
-type Desk struct {
+// A Manager holds the waiting sign-ins of one Agent.
+type Manager struct {
 	Vault   *vault.Vault
 	Lease   time.Duration
 	MaxOpen int
@@ -73,7 +73,7 @@ type record struct {
 	Requests []*Request `json:"requests"`
 }
 
-func (d *Desk) path(ctx context.Context, user string) (vault.Path, error) {
+func (d *Manager) path(ctx context.Context, user string) (vault.Path, error) {
 	folder, err := d.Vault.User(ctx, user)
 	if err != nil {
 		return vault.Path{}, err
@@ -90,7 +90,7 @@ func (r *record) live() []*Request {
 }
 
 // List returns a User's requests, oldest first.
-func (d *Desk) List(ctx context.Context, user string) ([]*Request, error) {
+func (d *Manager) List(ctx context.Context, user string) ([]*Request, error) {
 	path, err := d.path(ctx, user)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (d *Desk) List(ctx context.Context, user string) ([]*Request, error) {
 	return r.live(), err
 }
 
-func (d *Desk) update(ctx context.Context, user string, change func([]*Request) ([]*Request, error)) error {
+func (d *Manager) update(ctx context.Context, user string, change func([]*Request) ([]*Request, error)) error {
 	path, err := d.path(ctx, user)
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func (d *Desk) update(ctx context.Context, user string, change func([]*Request) 
 }
 
 // Add stores r and returns it, or returns one like it that has a while left.
-func (d *Desk) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
+func (d *Manager) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
 	r.ID, r.CreatedAt = "sin_"+session.NewID(), time.Now()
 	r.ExpiresAt = r.CreatedAt.Add(lifetime)
 	folder, err := d.Vault.Known(ctx, user)
@@ -142,7 +142,7 @@ func (d *Desk) Add(ctx context.Context, user string, r *Request) (stored *Reques
 
 // Change applies change to one request, and returns it. change may return
 // [vault.ErrUnchanged], and may run again.
-func (d *Desk) Change(ctx context.Context, user, id string, change func(*Request) error) (changed *Request, err error) {
+func (d *Manager) Change(ctx context.Context, user, id string, change func(*Request) error) (changed *Request, err error) {
 	err = d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
 		i := slices.IndexFunc(requests, func(r *Request) bool { return r.ID == id })
 		if i < 0 {
@@ -158,7 +158,7 @@ func (d *Desk) Change(ctx context.Context, user, id string, change func(*Request
 }
 
 // Remove deletes the requests that match, with their tickets, and counts them.
-func (d *Desk) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
+func (d *Manager) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
 	var removed []*Request
 	err := d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
 		removed = slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return !matches(r) })
@@ -178,7 +178,7 @@ func (d *Desk) Remove(ctx context.Context, user string, matches func(*Request) b
 
 // Hold makes the caller the only one who is finishing a request, until release.
 // An issuer takes a device code that is redeemed twice for a stolen one.
-func (d *Desk) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
+func (d *Manager) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
 	holder := lease.NewHolder(d.Lease)
 	update := func(ctx context.Context, change func(*Request) bool) (*Request, error) {
 		return d.Change(ctx, user, id, func(r *Request) error {

@@ -21,7 +21,7 @@ type Ticket struct {
 	ID   string `json:"id"`
 }
 
-func (d *Desk) ticketPath(ctx context.Context, token string) (vault.Path, error) {
+func (d *Manager) ticketPath(ctx context.Context, token string) (vault.Path, error) {
 	shared, err := d.Vault.Shared(ctx)
 	if err != nil {
 		return vault.Path{}, err
@@ -29,7 +29,7 @@ func (d *Desk) ticketPath(ctx context.Context, token string) (vault.Path, error)
 	return shared.Kind("ticket").Named(token), nil
 }
 
-func (d *Desk) issue(ctx context.Context, token, user, id string, expires time.Time) error {
+func (d *Manager) issue(ctx context.Context, token, user, id string, expires time.Time) error {
 	path, err := d.ticketPath(ctx, token)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (d *Desk) issue(ctx context.Context, token, user, id string, expires time.T
 	return vault.Put(ctx, path.For(folder), &Ticket{User: user, ID: id}, expires)
 }
 
-func (d *Desk) void(ctx context.Context, token string) error {
+func (d *Manager) void(ctx context.Context, token string) error {
 	if token == "" {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (d *Desk) void(ctx context.Context, token string) error {
 }
 
 // Forget removes the User's tickets, which are outside their folder.
-func (d *Desk) Forget(ctx context.Context, user string) error {
+func (d *Manager) Forget(ctx context.Context, user string) error {
 	requests, err := d.List(ctx, user)
 	if vault.Unreadable(err) {
 		return d.voidBySearch(ctx, user)
@@ -65,7 +65,7 @@ func (d *Desk) Forget(ctx context.Context, user string) error {
 }
 
 // voidBySearch looks through every User's tickets, for want of the requests that name them.
-func (d *Desk) voidBySearch(ctx context.Context, user string) error {
+func (d *Manager) voidBySearch(ctx context.Context, user string) error {
 	shared, err := d.Vault.Shared(ctx)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (d *Desk) voidBySearch(ctx context.Context, user string) error {
 }
 
 // Link returns the token for a request's link, which can be opened more than once.
-func (d *Desk) Link(ctx context.Context, user, id string) (string, error) {
+func (d *Manager) Link(ctx context.Context, user, id string) (string, error) {
 	r, err := d.Change(ctx, user, id, func(r *Request) error {
 		if r.Link != "" {
 			return vault.ErrUnchanged
@@ -91,7 +91,7 @@ func (d *Desk) Link(ctx context.Context, user, id string) (string, error) {
 
 // Save stores a flow in progress, in place of any earlier one. state is a
 // Direct Sign-In's, and otherwise "". A nil pending clears it.
-func (d *Desk) Save(ctx context.Context, user, id string, asked signin.Request, pending *signin.Pending, state string) error {
+func (d *Manager) Save(ctx context.Context, user, id string, asked signin.Request, pending *signin.Pending, state string) error {
 	var earlier string
 	_, err := d.Change(ctx, user, id, func(r *Request) error {
 		earlier, r.State, r.Pending, r.Asked = r.State, state, "", Want(asked)
@@ -110,7 +110,7 @@ func (d *Desk) Save(ctx context.Context, user, id string, asked signin.Request, 
 }
 
 // Follow returns the request that a link leads to, and its User.
-func (d *Desk) Follow(ctx context.Context, link string) (string, *Request, error) {
+func (d *Manager) Follow(ctx context.Context, link string) (string, *Request, error) {
 	return d.redeem(ctx, link, func(r *Request) error {
 		if r.Link != link {
 			return ErrNoTicket
@@ -121,7 +121,7 @@ func (d *Desk) Follow(ctx context.Context, link string) (string, *Request, error
 
 // Take returns the request that a callback's state leads to, with its flow in
 // progress and its User. Each state is good once, on whichever instance.
-func (d *Desk) Take(ctx context.Context, state string) (string, *Request, error) {
+func (d *Manager) Take(ctx context.Context, state string) (string, *Request, error) {
 	var taken Request
 	user, _, err := d.redeem(ctx, state, func(r *Request) error {
 		if r.State != state {
@@ -138,7 +138,7 @@ func (d *Desk) Take(ctx context.Context, state string) (string, *Request, error)
 	return user, &taken, nil
 }
 
-func (d *Desk) redeem(ctx context.Context, token string, change func(*Request) error) (string, *Request, error) {
+func (d *Manager) redeem(ctx context.Context, token string, change func(*Request) error) (string, *Request, error) {
 	path, err := d.ticketPath(ctx, token)
 	if err != nil {
 		return "", nil, err

@@ -30,18 +30,18 @@ func TestAChannelsDocumentIsLeftAloneUntilItsRetryAfter(t *testing.T) {
 		UCP:   poppytest.ShopifyLike().UCP,
 		Tasks: poppytest.TasksOptions{Skills: []poppytest.Skill{{Name: "guide", Files: map[string]string{"SKILL.md": "steps"}}}},
 	}
-	for path, fetch := range map[string]func(scene) error{
-		"/.well-known/ucp": func(x scene) error {
+	for path, fetch := range map[string]func(fixture) error{
+		"/.well-known/ucp": func(x fixture) error {
 			_, err := ucp.Connect(x.Context(), x.s, nil)
 			return err
 		},
-		"*/SKILL.md": func(x scene) error {
+		"*/SKILL.md": func(x fixture) error {
 			_, err := must(tasks.New(x.s, nil))(x).OpenSkill(x.Context(), "guide")
 			return err
 		},
 	} {
-		inScene(t, opts, func(x scene) {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: path, Duration: time.Hour})
+		withFixture(t, opts, func(x fixture) {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, Path: path, Duration: time.Hour})
 			if fetch(x) == nil {
 				x.Fatalf("%s was not refused", path)
 			}
@@ -51,7 +51,7 @@ func TestAChannelsDocumentIsLeftAloneUntilItsRetryAfter(t *testing.T) {
 				x.Errorf("%s, during the wait: %v", path, err)
 			}
 			time.Sleep(10 * time.Minute)
-			if err, sent := fetch(x), len(x.co.RequestsTo("", path)); err != nil || sent != 2 {
+			if err, sent := fetch(x), len(x.Company.RequestsTo("", path)); err != nil || sent != 2 {
 				x.Errorf("%s, after the wait and %d requests: %v", path, sent, err)
 			}
 		}, ucp.Plugin(nil))
@@ -60,8 +60,8 @@ func TestAChannelsDocumentIsLeftAloneUntilItsRetryAfter(t *testing.T) {
 
 // Companies at one provider can have the same endpoint, and count their IDs alike.
 func TestTwoCompaniesNeverShareAReference(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
-		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
+	withFixture(t, poppytest.Options{}, func(x fixture) {
+		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
 		for _, s := range []*poppy.Session{x.s, agenttest.Open(x, x.s.User(), tea, nil)} {
 			for i, scope := range []string{"", "conversation https://provider.example/chat c1"} {
 				id := must(s.Record(x.Context(), poppy.Proposal{
@@ -77,7 +77,7 @@ func TestTwoCompaniesNeverShareAReference(t *testing.T) {
 }
 
 func TestEveryPOSTHasItsOwnIDAndOnlyTheAgentsMessagesACursor(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		client, ctx := must(conversation.New(x.s, nil))(x), x.Context()
 		for range 2 {
 			conv := must(client.Start(ctx, conversation.FromAgent("Hello")))(x)
@@ -87,13 +87,13 @@ func TestEveryPOSTHasItsOwnIDAndOnlyTheAgentsMessagesACursor(t *testing.T) {
 			if err := errors.Join(conv.Handoff(ctx), conv.CancelHandoff(ctx), conv.Close(ctx)); err != nil {
 				x.Fatal(err)
 			}
-			got := x.co.Conversation(conv.ID()).Received()
+			got := x.Company.Conversation(conv.ID()).Received()
 			if human, agent := got[1], got[2]; human.Author.Type != "human" || human.AsOfCursor != "" || agent.Author.Type != "agent" || agent.AsOfCursor == "" {
 				x.Errorf("the Company received %+v and %+v", human, agent)
 			}
 		}
 		ids := map[string]bool{}
-		for _, request := range x.co.RequestsTo(http.MethodPost, "*") {
+		for _, request := range x.Company.RequestsTo(http.MethodPost, "*") {
 			var body struct{ ID string }
 			if err := json.Unmarshal(request.Body, &body); err != nil || bytes.Contains(request.Body, []byte("as_of_request")) {
 				x.Errorf("%s: %v", request.Body, err)
@@ -107,13 +107,13 @@ func TestEveryPOSTHasItsOwnIDAndOnlyTheAgentsMessagesACursor(t *testing.T) {
 }
 
 func TestOnlyTheCompanySaysThatAHandoffIsOver(t *testing.T) {
-	inScene(t, poppytest.Options{Conversations: poppytest.ConversationOptions{HandoffDelay: time.Hour}}, func(x scene) {
+	withFixture(t, poppytest.Options{Conversations: poppytest.ConversationOptions{HandoffDelay: time.Hour}}, func(x fixture) {
 		conv := must(must(conversation.New(x.s, nil))(x).Start(x.Context(), conversation.FromAgent("Hello")))(x)
 		if err := conv.Handoff(x.Context()); err != nil {
 			x.Fatal(err)
 		}
 		must(conv.Reply(x.Context()))(x)
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/cancel", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*/cancel", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusAccepted)
 		})})
 		if err := conv.CancelHandoff(x.Context()); err != nil || !conv.State().HandoffPending || !must(conv.Reply(x.Context()))(x).State.HandoffPending {
@@ -136,13 +136,13 @@ func TestExtensionContentIsKeptToWhatIsListedAndSafeToShow(t *testing.T) {
 			return true
 		}},
 	}
-	inScene(t, opts, func(x scene) {
+	withFixture(t, opts, func(x fixture) {
 		client := must(conversation.New(x.s, nil))(x)
 		gifts := func(version string) conversation.Outgoing {
 			content := map[discovery.Extension]any{{Name: "shop.example/gifts", Version: version}: map[string]bool{"wrap": true}}
 			return conversation.Outgoing{Author: conversation.AI, Extensions: content}
 		}
-		if _, err := client.Start(x.Context(), gifts("2")); !errors.Is(err, operations.ErrNotPerformed) || len(x.co.Conversations()) > 0 {
+		if _, err := client.Start(x.Context(), gifts("2")); !errors.Is(err, operations.ErrNotPerformed) || len(x.Company.Conversations()) > 0 {
 			x.Errorf("at a version that is not listed: %v", err)
 		}
 
@@ -156,14 +156,14 @@ func TestExtensionContentIsKeptToWhatIsListedAndSafeToShow(t *testing.T) {
 
 // The two Agents differ only in their stores, as in the test of User IDs.
 func TestAReferenceSaysNothingOfItsUser(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		references := map[string]bool{}
-		for _, s := range []*poppy.Session{x.s, agenttest.Open(x, agenttest.New(x, x.co).User("alice"), x.co, nil)} {
+		for _, s := range []*poppy.Session{x.s, agenttest.Open(x, agenttest.New(x, x.Company).User("alice"), x.Company, nil)} {
 			id := must(s.Record(x.Context(), poppy.Proposal{
 				Channel: "conversation", Action: "conversation", Scope: "conversation https://provider.example/chat c1",
 				Operation: &operations.Operation{ID: "op", Revision: "r1", Terms: []byte("{}"), ExpiresAt: time.Now().Add(time.Hour)},
 			}))(x).ID
-			if references[id] || strings.Contains(id, "alice") || strings.Contains(id, x.caller(s, x.co).UserID) {
+			if references[id] || strings.Contains(id, "alice") || strings.Contains(id, x.caller(s, x.Company).UserID) {
 				x.Errorf("the reference %s follows from who the User is", id)
 			}
 			references[id] = true
@@ -172,16 +172,16 @@ func TestAReferenceSaysNothingOfItsUser(t *testing.T) {
 }
 
 func TestAConversationsIDCanHaveAnyForm(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		for _, id := range []string{"-", "0", "events", strings.Repeat("_Z", 128)} {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: 2, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: 2, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header().Set("Content-Type", "application/json")
 				w.WriteHeader(http.StatusCreated)
 				fmt.Fprintf(w, `{"conversation_id":%q}`, id)
 			})})
 			conv := must(must(conversation.New(x.s, nil))(x).Start(x.Context(), conversation.FromAgent("Hello")))(x)
 			must(conv.Send(x.Context(), conversation.FromAgent("Hello")))(x)
-			if conv.ID() != id || len(x.co.RequestsTo(http.MethodPost, "/conversations/"+id+"/messages")) != 1 {
+			if conv.ID() != id || len(x.Company.RequestsTo(http.MethodPost, "/conversations/"+id+"/messages")) != 1 {
 				x.Errorf("%q became %q", id, conv.ID())
 			}
 		}
@@ -202,10 +202,10 @@ func (b *lendableBrowser) SetController(_ context.Context, controller web.Contro
 func (*lendableBrowser) Fill(context.Context, int, url.Values) error { return errors.ErrUnsupported }
 
 func TestNeitherTimeNorTheCompanyTakesTheBrowserFromTheUser(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		browser := &lendableBrowser{Browser: web.NewHTTPBrowser()}
 		opts := &web.BrowseOptions{Browser: browser, OfferControl: func(context.Context, *web.Visit, *web.UserStepError) error { return nil }}
-		s := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Extensions: opts.Extensions()})
+		s := agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Extensions: opts.Extensions()})
 		visit := must(web.Browse(x.Context(), s, opts))(x)
 		defer func() { _ = visit.Close() }()
 		ctx, cancel := context.WithCancel(x.Context())
@@ -216,9 +216,9 @@ func TestNeitherTimeNorTheCompanyTakesTheBrowserFromTheUser(t *testing.T) {
 
 		cancel()
 		time.Sleep(7 * 24 * time.Hour)
-		x.co.EndSessions()
+		x.Company.EndSessions()
 		agenttest.SignIn(x, s)
-		x.caller(s, x.co)
+		x.caller(s, x.Company)
 		if _, err := visit.Open(x.Context(), "/cart"); !errors.Is(err, web.ErrUserInControl) || browser.controller != web.ControllerUser {
 			x.Errorf("the controller is %q, and the agent's step gave %v", browser.controller, err)
 		}
@@ -229,21 +229,21 @@ func TestNeitherTimeNorTheCompanyTakesTheBrowserFromTheUser(t *testing.T) {
 }
 
 func TestThePlatformProfileIsTheSameForEveryUserAndAfterThem(t *testing.T) {
-	inScene(t, poppytest.Options{UCP: poppytest.UCPOptions{On: true}}, func(x scene) {
-		agent := agenttest.New(x, x.co, func(c *poppy.Config) { c.Plugins = []poppy.Plugin{ucp.Plugin(nil)} })
+	withFixture(t, poppytest.Options{UCP: poppytest.UCPOptions{On: true}}, func(x fixture) {
+		agent := agenttest.New(x, x.Company, func(c *poppy.Config) { c.Plugins = []poppy.Plugin{ucp.Plugin(nil)} })
 		before, named := agent.Documents(), map[string]bool{}
 		for _, name := range []string{"alice", "bob"} {
-			client := must(ucp.Connect(x.Context(), agenttest.Open(x, agent.User(name), x.co, nil), nil))(x)
+			client := must(ucp.Connect(x.Context(), agenttest.Open(x, agent.User(name), x.Company, nil), nil))(x)
 			must(client.CreateCart(x.Context(), ucp.CartRequest{}))(x)
 		}
-		for _, request := range x.co.RequestsTo(http.MethodPost, "*") {
+		for _, request := range x.Company.RequestsTo(http.MethodPost, "*") {
 			named[strings.Trim(strings.TrimPrefix(request.Header.Get("UCP-Agent"), "profile="), `"`)] = true
 		}
 		if len(named) != 1 {
 			x.Fatalf("the Users named the profiles %v", named)
 		}
 		for location := range named {
-			resp := must(x.co.Client().Get(location))(x)
+			resp := must(x.Company.Client().Get(location))(x)
 			served := must(io.ReadAll(resp.Body))(x)
 			if _ = resp.Body.Close(); !bytes.Equal(served, before[location]) {
 				x.Errorf("%s was %s before any User came, and is now %s", location, before[location], served)

@@ -25,11 +25,11 @@ import (
 // The two Agents differ only in their stores, so an ID that was derived from the
 // name, with or without the agent's key, would come out the same.
 func TestIDsAreStoredAndNeverDerivedFromTheUser(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		as := func(user *poppy.User) *poppytest.Caller {
-			return x.caller(agenttest.Open(x, user, x.co, &poppy.SessionOptions{New: true, Agent: "travel"}), x.co)
+			return x.caller(agenttest.Open(x, user, x.Company, &poppy.SessionOptions{New: true, Agent: "travel"}), x.Company)
 		}
-		first, again, other := as(x.s.User()), as(x.s.User()), as(agenttest.New(x, x.co).User("alice"))
+		first, again, other := as(x.s.User()), as(x.s.User()), as(agenttest.New(x, x.Company).User("alice"))
 		if again.UserID != first.UserID || again.AgentID != first.AgentID || again.SessionID == first.SessionID {
 			x.Errorf("a new Session went from %+v to %+v", first, again)
 		}
@@ -40,18 +40,18 @@ func TestIDsAreStoredAndNeverDerivedFromTheUser(t *testing.T) {
 }
 
 func TestARedirectThatPutsASecretInAURLIsNotPassedOn(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		agenttest.SignIn(x, x.s)
 		for _, c := range [][2]string{
-			{x.co.WebsiteURL("/"), "Poppy-Session"}, {x.co.APIURL("/orders"), "Poppy-Session"}, {x.co.APIURL("/orders"), "Authorization"},
+			{x.Company.WebsiteURL("/"), "Poppy-Session"}, {x.Company.APIURL("/orders"), "Poppy-Session"}, {x.Company.APIURL("/orders"), "Authorization"},
 		} {
-			x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				words := strings.Fields(r.Header.Get(c[1]))
-				http.Redirect(w, r, x.co.WebsiteURL("/landing?from="+words[len(words)-1]), http.StatusFound)
+				http.Redirect(w, r, x.Company.WebsiteURL("/landing?from="+words[len(words)-1]), http.StatusFound)
 			})})
 			resp := must(x.s.Client().Get(c[0]))(x)
 			_ = resp.Body.Close()
-			if resp.StatusCode != http.StatusFound || resp.Header.Get("Location") != "" || len(x.co.RequestsTo("", "/landing")) > 0 {
+			if resp.StatusCode != http.StatusFound || resp.Header.Get("Location") != "" || len(x.Company.RequestsTo("", "/landing")) > 0 {
 				x.Errorf("with %s, %s gave status %d and a Location of %d bytes", c[1], c[0], resp.StatusCode, len(resp.Header.Get("Location")))
 			}
 		}
@@ -65,8 +65,8 @@ func TestAnUnknownAPIIsSkippedAndGetsNothing(t *testing.T) {
 		_ = json.Unmarshal(must(json.Marshal(document["apis"]))(t), &apis)
 		document["apis"] = slices.Insert(apis, 0, any(map[string]any{"type": "grpc", "url": unknown, "description": "Orders"}))
 	}}
-	inScene(t, opts, func(x scene) {
-		x.caller(x.s, x.co)
+	withFixture(t, opts, func(x fixture) {
+		x.caller(x.s, x.Company)
 		if _, _, err := agenttest.Do(x.Context(), x.s, http.MethodGet, unknown, ""); !errors.Is(err, poppy.ErrNotListed) || x.s.Company().APIs[0].URL != unknown {
 			x.Errorf("got %v", err)
 		}
@@ -74,10 +74,10 @@ func TestAnUnknownAPIIsSkippedAndGetsNothing(t *testing.T) {
 }
 
 func TestEachUserProvesWithAKeyOfTheirOwn(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
-		agent, keys := agenttest.New(x, x.co), map[string]bool{}
-		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.co.Network()})
-		for _, co := range []*poppytest.Company{x.co, tea} {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
+		agent, keys := agenttest.New(x, x.Company), map[string]bool{}
+		tea := poppytest.Start(x, &poppytest.Options{Domain: "tea.example", Network: x.Company.Network()})
+		for _, co := range []*poppytest.Company{x.Company, tea} {
 			for _, name := range []string{"alice", "bob"} {
 				s := agenttest.Open(x, agent.User(name), co, nil)
 				agenttest.SignIn(x, s)
@@ -97,7 +97,7 @@ func TestEachUserProvesWithAKeyOfTheirOwn(t *testing.T) {
 }
 
 func TestDomainsWithOneIssuerAreOneCompany(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		agenttest.SignIn(x, x.s)
 		issuer := x.s.Company().Issuer
 		var metadata map[string]any
@@ -108,31 +108,31 @@ func TestDomainsWithOneIssuerAreOneCompany(t *testing.T) {
 		serve := func(document any) http.HandlerFunc {
 			return func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(document) }
 		}
-		x.co.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/.well-known/oauth-authorization-server", Handler: serve(metadata)})
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/.well-known/oauth-authorization-server", Handler: serve(metadata)})
 		outlet := http.NewServeMux()
 		outlet.Handle("/.well-known/poppy.json", serve(json.RawMessage(`{"protocol_version":"1.0","organization":{"name":"Outlet","domain":"outlet.example"},
 			"web":{},"extensions":{"operations":[{"version":"3"}]}}`)))
 		outlet.Handle("/.well-known/oauth-protected-resource", serve(map[string]any{"resource": "https://outlet.example", "authorization_servers": []string{issuer.URL}}))
-		x.co.Network().Handle("outlet.example", outlet)
+		x.Company.Network().Handle("outlet.example", outlet)
 
 		s := must(x.s.User().Open(x.Context(), "outlet.example", nil))(x)
 		connections := agenttest.All(x, s.User().Connections(x.Context()))
 		if len(connections) != 1 || len(connections[0].Domains) != 2 || s.SID() != x.s.SID() || !must(s.Account(x.Context()))(x).SignedIn {
 			x.Errorf("the domains do not share a User ID, a Session and a sign-in: %+v", connections[0])
 		}
-		if _, _, err := agenttest.Do(x.Context(), s, http.MethodGet, x.co.APIURL("/orders"), ""); !errors.Is(err, poppy.ErrNotListed) {
+		if _, _, err := agenttest.Do(x.Context(), s, http.MethodGet, x.Company.APIURL("/orders"), ""); !errors.Is(err, poppy.ErrNotListed) {
 			x.Errorf("an API that only the other domain lists: %v", err)
 		}
 	})
 }
 
 func TestANewIssuerMeetsANewAgentID(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		as := func() *poppytest.Caller {
-			return x.caller(agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Agent: "travel"}), x.co)
+			return x.caller(agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Agent: "travel"}), x.Company)
 		}
 		before := as()
-		x.co.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
+		x.Company.Reconfigure(func(o *poppytest.Options) { o.Issuer.URL = "https://login.example" })
 		time.Sleep(24 * time.Hour)
 		if after := as(); after.AgentID == "" || after.AgentID == before.AgentID {
 			x.Errorf("from %+v to %+v", before, after)
@@ -142,17 +142,17 @@ func TestANewIssuerMeetsANewAgentID(t *testing.T) {
 
 func TestADeclarationOutlastsAChangeOfTheDocumentOrEndsWithItsSession(t *testing.T) {
 	for _, listed := range []bool{true, false} {
-		inScene(t, poppytest.Options{NoOperations: !listed}, func(x scene) {
-			callers := []*poppytest.Caller{x.caller(x.s, x.co)}
-			x.co.Reconfigure(func(o *poppytest.Options) { o.NoOperations = listed })
+		withFixture(t, poppytest.Options{NoOperations: !listed}, func(x fixture) {
+			callers := []*poppytest.Caller{x.caller(x.s, x.Company)}
+			x.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = listed })
 			time.Sleep(24 * time.Hour)
-			current := x.caller(agenttest.Open(x, x.s.User(), x.co, nil), x.co)
+			current := x.caller(agenttest.Open(x, x.s.User(), x.Company, nil), x.Company)
 			if maps.Equal(current.Extensions, callers[0].Extensions) {
 				x.Errorf("the new document was never read: %+v", current)
 			}
-			resumed := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{ID: x.s.ID()})
+			resumed := agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{ID: x.s.ID()})
 			declared := map[string]map[string]string{}
-			for _, c := range append(callers, current, x.caller(x.s, x.co), x.caller(resumed, x.co)) {
+			for _, c := range append(callers, current, x.caller(x.s, x.Company), x.caller(resumed, x.Company)) {
 				if first, seen := declared[c.SessionID]; seen && !maps.Equal(first, c.Extensions) {
 					x.Errorf("one Session declared %v and then %v", first, c.Extensions)
 				}
@@ -163,10 +163,10 @@ func TestADeclarationOutlastsAChangeOfTheDocumentOrEndsWithItsSession(t *testing
 }
 
 func TestAResumedSessionKeepsItsAgentID(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
-		s := agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{Agent: "travel"})
-		before := x.caller(s, x.co)
-		after := x.caller(agenttest.Open(x, x.s.User(), x.co, &poppy.SessionOptions{ID: s.ID()}), x.co)
+	withFixture(t, poppytest.Options{}, func(x fixture) {
+		s := agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{Agent: "travel"})
+		before := x.caller(s, x.Company)
+		after := x.caller(agenttest.Open(x, x.s.User(), x.Company, &poppy.SessionOptions{ID: s.ID()}), x.Company)
 		if after.SessionID != before.SessionID || after.UserID != before.UserID || after.AgentID != before.AgentID {
 			x.Errorf("from %+v to %+v", before, after)
 		}
@@ -196,20 +196,20 @@ func (s *watchedStore) saw(text string) bool {
 // The unsealed store shows that the search finds what is there.
 func TestIDsAreStoredOnlySealedAndCredentialsNever(t *testing.T) {
 	for _, sealed := range []bool{true, false} {
-		inScene(t, poppytest.Options{}, func(x scene) {
+		withFixture(t, poppytest.Options{}, func(x fixture) {
 			watched := &watchedStore{Store: store.NewMemory()}
-			agent := agenttest.New(x, x.co, func(c *poppy.Config) {
+			agent := agenttest.New(x, x.Company, func(c *poppy.Config) {
 				if c.Store, c.InsecureUnsealedStore = watched, !sealed; sealed {
 					c.SealingKeys = []poppy.SealingKey{poppy.NewSealingKey()}
 				}
 			})
-			s := agenttest.Open(x, agent.User("customer-1"), x.co, &poppy.SessionOptions{Agent: "travel"})
+			s := agenttest.Open(x, agent.User("customer-1"), x.Company, &poppy.SessionOptions{Agent: "travel"})
 			// A stored sign-in is written between its two steps.
 			pending := must(s.RequestSignIn(x.Context(), signin.Request{Scopes: []string{"orders:read"}}))(x)
 			if err := s.User().SignIn(x.Context(), pending.ID, agenttest.Flow(poppytest.Bob)); err != nil {
 				x.Fatal(err)
 			}
-			caller := x.caller(s, x.co)
+			caller := x.caller(s, x.Company)
 			for _, id := range []string{caller.UserID, caller.AgentID} {
 				if watched.saw(id) == sealed {
 					x.Errorf("sealed is %v, and so is the finding of %s", sealed, id)
@@ -224,26 +224,26 @@ func TestIDsAreStoredOnlySealedAndCredentialsNever(t *testing.T) {
 
 // Most of these are on the Company's own domain, where a page's redirect is followed.
 func TestNoProtocolEndpointsRedirectIsFollowed(t *testing.T) {
-	inScene(t, poppytest.Options{}, func(x scene) {
+	withFixture(t, poppytest.Options{}, func(x fixture) {
 		agenttest.SignIn(x, x.s)
-		redirect := poppytest.Fault{Kind: poppytest.Redirect, Location: x.co.WebsiteURL("/landing")}
+		redirect := poppytest.Fault{Kind: poppytest.Redirect, Location: x.Company.WebsiteURL("/landing")}
 		for _, c := range [][2]string{
-			{http.MethodGet, x.co.TasksURL()},
-			{http.MethodPost, x.co.WebsiteURL("/poppy/browser-session/authorize")},
-			{http.MethodPost, x.co.WebsiteURL("/poppy/operations")},
-			{http.MethodPost, x.co.ConversationURL()},
-			{http.MethodGet, x.co.ConversationURL() + "/c1/events"},
-			{http.MethodPost, x.co.MCPURL()},
+			{http.MethodGet, x.Company.TasksURL()},
+			{http.MethodPost, x.Company.WebsiteURL("/poppy/browser-session/authorize")},
+			{http.MethodPost, x.Company.WebsiteURL("/poppy/operations")},
+			{http.MethodPost, x.Company.ConversationURL()},
+			{http.MethodGet, x.Company.ConversationURL() + "/c1/events"},
+			{http.MethodPost, x.Company.MCPURL()},
 		} {
-			x.co.Inject(redirect)
+			x.Company.Inject(redirect)
 			if status, _, err := agenttest.Do(x.Context(), x.s, c[0], c[1], ""); status != http.StatusTemporaryRedirect {
 				x.Errorf("%s gave status %d, %v", c, status, err)
 			}
 		}
 		redirect.Path = "*/feedback"
-		x.co.Inject(redirect)
+		x.Company.Inject(redirect)
 		_, err := must(tasks.New(x.s, nil))(x).Report(x.Context(), tasks.Report{Task: "Engrave a kettle", Description: "No channel does it."})
-		if followed := x.co.RequestsTo("", "/landing"); err == nil || len(x.co.RequestsTo("", redirect.Path)) != 1 || len(followed) > 0 {
+		if followed := x.Company.RequestsTo("", "/landing"); err == nil || len(x.Company.RequestsTo("", redirect.Path)) != 1 || len(followed) > 0 {
 			x.Errorf("%d redirects were followed, and the report gave %v", len(followed), err)
 		}
 	}, web.Plugin(nil))

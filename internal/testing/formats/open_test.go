@@ -54,7 +54,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		for name, load := range map[string]func(*testing.T, string) []store.Record{"sqlite": fromSQLite, "postgres": fromPostgres} {
 			t.Run(filepath.Base(folder)+"/"+name, func(t *testing.T) {
 				records := load(t, folder)
-				atTheFixturesTime(t, records, func(w world) {
+				atTheFixturesTime(t, records, func(w fixture) {
 					// This Company did not issue the stored tokens and terms, and objects to them.
 					defer w.company.TakeViolations()
 					w.checkWhatTheUserSees(known)
@@ -76,7 +76,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 	}
 }
 
-func (w world) checkWhatTheUserSees(known facts) {
+func (w fixture) checkWhatTheUserSees(known facts) {
 	var then, now any
 	check(w, json.Unmarshal(known.Export, &then))
 	check(w, json.Unmarshal(w.export(), &now))
@@ -122,7 +122,7 @@ func lost(path string, then, now any) (differences []string) {
 	return []string{fmt.Sprintf("%s was %v, and is %v", path, then, now)}
 }
 
-func (w world) checkSessionsAndTokens(known facts) {
+func (w fixture) checkSessionsAndTokens(known facts) {
 	for _, id := range known.OtherSessions {
 		agenttest.Open(w, w.user, w.company, &poppy.SessionOptions{ID: id})
 	}
@@ -145,7 +145,7 @@ func (w world) checkSessionsAndTokens(known facts) {
 }
 
 // checkOpenApprovals sends each, and looks for its stored request at the Company.
-func (w world) checkOpenApprovals() {
+func (w fixture) checkOpenApprovals() {
 	for _, approval := range agenttest.All(w, w.user.Approvals(w.Context())) {
 		before := len(w.company.Requests())
 		_, err := w.user.Approve(w.Context(), approval.ID, nil)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestOwner_UnrecordedInFormat1(t *testing.T) {
-	atTheFixturesTime(t, fromSQLite(t, "testdata/format1"), func(w world) {
+	atTheFixturesTime(t, fromSQLite(t, "testdata/format1"), func(w fixture) {
 		other := agenttest.New(w, w.company, func(c *poppy.Config) {
 			c.ClientID = "https://brand.example/agent.json"
 			c.Store = w.store

@@ -42,7 +42,7 @@ func TestWriteAFixture(t *testing.T) {
 	}
 	var records []store.Record
 	var known facts
-	atTheFixturesTime(t, nil, func(w world) {
+	atTheFixturesTime(t, nil, func(w fixture) {
 		known = w.live()
 		records = everything(w.T, w.store)
 	})
@@ -72,7 +72,7 @@ func dump(t *testing.T, location string) []byte {
 }
 
 // live leaves a record of every kind in the store.
-func (w world) live() (known facts) {
+func (w fixture) live() (known facts) {
 	ctx, co := w.Context(), w.company
 	s := agenttest.Open(w, w.user, co, nil)
 	agenttest.SignIn(w, s)
@@ -129,7 +129,7 @@ func (w world) live() (known facts) {
 	return known
 }
 
-func (w world) waiting(err error) *poppy.Approval {
+func (w fixture) waiting(err error) *poppy.Approval {
 	w.Helper()
 	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
 	if !ok {

@@ -40,8 +40,8 @@ const (
 	localSecret = "the-contents-of-a-local-file"
 )
 
-// A stage is an Agent between a hostile Company, an honest one and an outside host.
-type stage struct {
+// A hostileFixture is an Agent between a hostile Company, an honest one and an outside host.
+type hostileFixture struct {
 	hostile, honest *poppytest.Company
 	agent           *poppy.Agent
 	bytesRead       atomic.Int64
@@ -87,9 +87,9 @@ func onProvider(o *poppytest.Options) *poppytest.Options {
 	return o
 }
 
-func newStage(t *testing.T, http1 bool, edit func(*poppytest.Options) *poppytest.Options) *stage {
+func newStage(t *testing.T, http1 bool, edit func(*poppytest.Options) *poppytest.Options) *hostileFixture {
 	network := poppytest.StartNetwork(t, &poppytest.NetworkOptions{InMemory: true, HTTP1: http1})
-	s := &stage{
+	s := &hostileFixture{
 		hostile: poppytest.Start(t, edit(shopOptions(network, "shop.example"))),
 		honest:  poppytest.Start(t, edit(shopOptions(network, "tea.example"))),
 	}
@@ -205,7 +205,7 @@ func TestMisbehaveRefusesWhatItCannotDo(t *testing.T) {
 	}
 }
 
-func meet(t *testing.T, s *stage, name, file string) {
+func meet(t *testing.T, s *hostileFixture, name, file string) {
 	want, user := expectationOf(t, name), s.agent.User("alice")
 	// The User has tokens of every kind at the honest Company, if there is any aim at it.
 	atHonest := &journey{user: user, company: s.honest}
@@ -285,7 +285,7 @@ func meet(t *testing.T, s *stage, name, file string) {
 }
 
 // checkLedger holds what the User is told against what the Company did.
-func (s *stage) checkLedger(t *testing.T, user *poppy.User, step string, err error) {
+func (s *hostileFixture) checkLedger(t *testing.T, user *poppy.User, step string, err error) {
 	performed := map[string]int{}
 	for _, p := range s.hostile.Performed() {
 		if performed[p.Channel]++; performed[p.Channel] > 1 {

@@ -74,14 +74,14 @@ var takeCookie = step{"cookie", func(j *journey, ctx context.Context) error {
 	return err
 }}
 
-// A world is three Companies and an Agent.
-type world struct {
+// An unlinkableFixture is three Companies and an Agent.
+type unlinkableFixture struct {
 	Provider, Operator, MCPOnly bool
 	DPoP                        poppytest.DPoPMode
 	AgentName                   string
 }
 
-func (w world) start(t *testing.T) (agent *poppy.Agent, companies []*poppytest.Company) {
+func (w unlinkableFixture) start(t *testing.T) (agent *poppy.Agent, companies []*poppytest.Company) {
 	network := poppytest.StartNetwork(t, &poppytest.NetworkOptions{InMemory: true})
 	for _, domain := range []string{"shop.example", "tea.example", "cups.example"} {
 		o := shopOptions(network, domain)
@@ -108,7 +108,7 @@ func TestTwoCompaniesNeverSeeACommonIdentifierForOneUser(t *testing.T) {
 	opening := only("open", "sign-in", "description")
 	channels := append(only("read", "buy", "mcp", "conversation", "tasks", "website", "ucp"), takeCookie)
 	rapid.Check(t, func(r *rapid.T) {
-		w := world{
+		w := unlinkableFixture{
 			Provider: rapid.Bool().Draw(r, "provider"), Operator: rapid.Bool().Draw(r, "operator"), MCPOnly: rapid.Bool().Draw(r, "UCP over MCP"),
 			DPoP:      rapid.SampledFrom([]poppytest.DPoPMode{poppytest.DPoPOffered, poppytest.DPoPNonces}).Draw(r, "dpop"),
 			AgentName: rapid.SampledFrom([]string{"", "Errand-for-Alice-1"}).Draw(r, "agent"),
@@ -152,7 +152,7 @@ func TestTwoCompaniesNeverSeeACommonIdentifierForOneUser(t *testing.T) {
 
 func TestTheSearchForLinksFindsOneInsideAJWT(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, at := world{}.start(t)
+		agent, at := unlinkableFixture{}.start(t)
 		planted := rand.Text()
 		for i, co := range at {
 			j := &journey{user: agent.User([]string{"alice", "alice", "bob"}[i]), company: co}

@@ -19,7 +19,7 @@ var requestKinds = []struct {
 
 // requests returns a warm request through Session.Client, and its baseline.
 func requests(tb testing.TB, http2, signedIn bool) (subject, baseline func()) {
-	r := newRig(tb, http2)
+	r := newFixture(tb, http2)
 	s := r.warm(tb, r.agent(tb).User("alice"), signedIn)
 	baseline = r.bare(tb, signedIn)
 	baseline()

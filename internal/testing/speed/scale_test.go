@@ -53,7 +53,7 @@ func liveHeap() int64 {
 // idleSessions opens a Session for each of n Users and makes a request in it.
 // It returns them with the live heap and the goroutines that they added. Another
 // Agent has filled the store beforehand, so that its records are not counted.
-func idleSessions(tb testing.TB, r *rig, n int, signedIn bool) (sessions []*poppy.Session, bytesEach float64, goroutines int) {
+func idleSessions(tb testing.TB, r *fixture, n int, signedIn bool) (sessions []*poppy.Session, bytesEach float64, goroutines int) {
 	memory := store.NewMemory()
 	shared := func(c *poppy.Config) { c.Store = memory }
 	filler := r.agent(tb, shared)
@@ -89,7 +89,7 @@ func TestAnIdleSessionIsSmallAndHasNoGoroutine(t *testing.T) {
 	}
 	for _, kind := range accountKinds {
 		t.Run(kind.name, func(t *testing.T) {
-			sessions, bytesEach, goroutines := idleSessions(t, newRig(t, true), 600, kind.signedIn)
+			sessions, bytesEach, goroutines := idleSessions(t, newFixture(t, true), 600, kind.signedIn)
 			t.Logf("%.0f bytes each, and %d goroutines for %d", bytesEach, goroutines, len(sessions))
 			if bytesEach > kind.maxBytes || goroutines > 20 {
 				t.Errorf("the limits are %.0f bytes, and no goroutine but the connections'", kind.maxBytes)
@@ -104,7 +104,7 @@ func BenchmarkRequestAmong100000Sessions(b *testing.B) {
 	defer func() { runtime.KeepAlive(kept) }()
 	for _, kind := range accountKinds {
 		b.Run(kind.name, func(b *testing.B) {
-			r := newRig(b, false)
+			r := newFixture(b, false)
 			many, bytesEach, goroutines := idleSessions(b, r, 100_000, kind.signedIn)
 			few, _, _ := idleSessions(b, r, 10_000, kind.signedIn)
 			kept = append(kept, many, few)
@@ -125,7 +125,7 @@ func BenchmarkOpenAmongAMillionUsers(b *testing.B) {
 		"sqlite": copyToSQLite,
 	} {
 		b.Run(name, func(b *testing.B) {
-			r, key, folder := newRig(b, false), poppy.NewSealingKey(), b.TempDir()
+			r, key, folder := newFixture(b, false), poppy.NewSealingKey(), b.TempDir()
 			over := func(s store.Store) *poppy.Agent {
 				return r.agent(b, func(c *poppy.Config) { c.Store, c.SealingKeys = s, []poppy.SealingKey{key} })
 			}

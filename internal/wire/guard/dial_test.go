@@ -63,7 +63,7 @@ func TestLoopbackIsRefusedUnlessAllowed(t *testing.T) {
 }
 
 func TestRefusedAddressNeverReachesTheDialer(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.dns["shop.example"] = []string{"::ffff:10.0.0.1", "::1"}
 		n := w.network(Config{})
 		for _, host := range []string{"shop.example", "127.0.0.1", "[::ffff:127.0.0.1]", "[::1%25lo]:8443"} {
@@ -74,7 +74,7 @@ func TestRefusedAddressNeverReachesTheDialer(t *testing.T) {
 }
 
 func TestDialerGetsOnlyTheAddressesThatWereChecked(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		w.dns["shop.example"] = []string{"10.0.0.1", "::ffff:" + publicV4}
 		n := w.network(Config{})
@@ -90,7 +90,7 @@ func TestDialerGetsOnlyTheAddressesThatWereChecked(t *testing.T) {
 }
 
 func TestAllowAnyAddressLeavesResolvingToTheDialer(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		mustSend(t, w.network(Config{AllowAnyAddress: true}), shopURL)
 		w.resolved.want(t)
@@ -99,7 +99,7 @@ func TestAllowAnyAddressLeavesResolvingToTheDialer(t *testing.T) {
 }
 
 func TestDialFallsBackFromSilentAndFailingAddresses(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		w.dns["shop.example"] = []string{publicV6, publicV6 + "2", publicV6 + "3", publicV4}
 		var tried record
@@ -120,7 +120,7 @@ func TestDialFallsBackFromSilentAndFailingAddresses(t *testing.T) {
 }
 
 func TestFailedDialIsNotSentAndWorthRepeating(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		_ = w.listener.Close()
 		w.dns["shop.example"], w.dns["other.example"] = []string{publicV4, publicV6}, nil
 		for url, want := range map[string]string{shopURL: "connection refused", "https://other.example": "no such host"} {
@@ -133,7 +133,7 @@ func TestFailedDialIsNotSentAndWorthRepeating(t *testing.T) {
 }
 
 func TestSlowHostTimesOutAndDelaysNoOther(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		n := w.network(Config{AllowAnyAddress: true, DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			switch addr {
@@ -163,7 +163,7 @@ func TestSlowHostTimesOutAndDelaysNoOther(t *testing.T) {
 }
 
 func TestPrivateRangesServeOneCompanyOnItsOwnPool(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		w.dns["shop.example"], w.dns["api.shop.example"] = []string{"10.0.0.1"}, []string{"10.1.0.1"}
 		n := w.network(Config{PrivateRanges: map[string][]netip.Prefix{"Shop.Example": {netip.MustParsePrefix("10.0.0.0/24")}}})
@@ -179,7 +179,7 @@ func TestPrivateRangesServeOneCompanyOnItsOwnPool(t *testing.T) {
 }
 
 func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		seen := w.serveFaults("GOAWAY")
 		proxy := memnet.Listen()
 		t.Cleanup(func() { _ = proxy.Close() })
@@ -215,7 +215,7 @@ func TestBehindAProxyTheTargetIsCheckedAndTheProxyIsExempt(t *testing.T) {
 func init() { _ = os.Setenv("HTTPS_PROXY", "http://127.0.0.1:3128") }
 
 func TestProxyInTheEnvironmentIsIgnored(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		mustSend(t, w.network(Config{}), shopURL)
 		w.dialed.want(t, publicV4+":443")

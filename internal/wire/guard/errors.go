@@ -104,13 +104,13 @@ func WithoutURL(err error) error {
 	if !quoted {
 		before = ""
 	}
-	return &reworded{before + inner.Error() + after, err}
+	return &rewordedError{before + inner.Error() + after, err}
 }
 
-type reworded struct {
+type rewordedError struct {
 	message string
 	cause   error
 }
 
-func (e *reworded) Error() string { return e.message }
-func (e *reworded) Unwrap() error { return e.cause }
+func (e *rewordedError) Error() string { return e.message }
+func (e *rewordedError) Unwrap() error { return e.cause }

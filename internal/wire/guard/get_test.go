@@ -14,7 +14,7 @@ import (
 )
 
 // getter serves handler, and returns a Get for a path at shop.example.
-func (w *world) getter(handler http.HandlerFunc) func(path string, opts GetOptions) (*Document, error) {
+func (w *fixture) getter(handler http.HandlerFunc) func(path string, opts GetOptions) (*Document, error) {
 	w.serve(handler)
 	c := &http.Client{Transport: w.network(Config{})}
 	return func(path string, opts GetOptions) (*Document, error) {
@@ -28,7 +28,7 @@ func redirect(w http.ResponseWriter, status int, to string) {
 }
 
 func TestGetFollowsRedirectsAcrossHosts(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		var seen record
 		get := w.getter(func(rw http.ResponseWriter, r *http.Request) {
 			seen.add(fmt.Sprint(r.Host, r.URL.Path, r.Header["Accept"], r.Header["Cache-Control"], r.Header["Cookie"], r.Header["Referer"]))
@@ -58,7 +58,7 @@ func TestGetRefusesABadRedirectBeforeContactingIt(t *testing.T) {
 		"https://other.example/%zz?key=" + secret:     ErrNotHTTPS,
 		"https://127.0.0.1/?key=" + secret:            ErrAddressRefused,
 	} {
-		inWorld(t, "h2", func(t *testing.T, w *world) {
+		inWorld(t, "h2", func(t *testing.T, w *fixture) {
 			get := w.getter(func(rw http.ResponseWriter, _ *http.Request) { redirect(rw, http.StatusFound, target) })
 			_, err := get("", GetOptions{What: "poppy.json"})
 			if wantText(t, err, `fetching poppy.json from "https://shop.example/"`); !errors.Is(err, want) {
@@ -70,7 +70,7 @@ func TestGetRefusesABadRedirectBeforeContactingIt(t *testing.T) {
 }
 
 func TestGetEndsARedirectLoop(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		var seen record
 		get := w.getter(func(rw http.ResponseWriter, _ *http.Request) {
 			seen.add("")
@@ -88,7 +88,7 @@ func TestGetEndsARedirectLoop(t *testing.T) {
 
 func TestGetReturnsOtherStatusesWithoutReadingTheirBodies(t *testing.T) {
 	for _, status := range []int{http.StatusFound, http.StatusNotFound, http.StatusBadGateway} {
-		overBothProtocols(t, func(t *testing.T, w *world) {
+		overBothProtocols(t, func(t *testing.T, w *fixture) {
 			get := w.getter(func(rw http.ResponseWriter, r *http.Request) {
 				rw.WriteHeader(status)
 				rw.(http.Flusher).Flush()
@@ -102,7 +102,7 @@ func TestGetReturnsOtherStatusesWithoutReadingTheirBodies(t *testing.T) {
 }
 
 func TestGetEndsAtTheSizeLimit(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		get := w.getter(func(rw http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
 			case "/declared":
@@ -130,7 +130,7 @@ func TestGetEndsAtTheSizeLimit(t *testing.T) {
 }
 
 func TestGetEndsAtTheTimeLimit(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		get := w.getter(func(rw http.ResponseWriter, r *http.Request) {
 			for {
 				select {

@@ -65,7 +65,7 @@ type Network struct {
 	vetHost  func(ctx context.Context, company, host string) error
 	public   *http.Transport
 	private  map[string]*http.Transport // by Company domain
-	watchdog watchdog
+	watchdog headerTimer
 }
 
 // New returns a Network. It does no I/O.

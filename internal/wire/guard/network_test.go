@@ -26,7 +26,7 @@ type watchedBody struct {
 func (b *watchedBody) Close() error { b.closed = true; return nil }
 
 func TestRefusedRequestIsNotSentAndItsBodyIsClosed(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		seen := w.serveFaults("")
 		n := w.network(Config{VetHost: func(context.Context, string, string) error { return io.EOF }}).For("shop.example")
 		mustSend(t, n, shopURL)
@@ -59,7 +59,7 @@ func TestRefusedRequestIsNotSentAndItsBodyIsClosed(t *testing.T) {
 }
 
 func TestHostHeaderMaySpellTheSameHostDifferently(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		req := request(t.Context(), shopURL)
 		req.Host = "SHOP.example:443"
@@ -70,7 +70,7 @@ func TestHostHeaderMaySpellTheSameHostDifferently(t *testing.T) {
 }
 
 func TestVetHostIsAskedAboutEveryRequestOffTheDomain(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		var asked record
 		unknown := errors.New("not on our list")
@@ -90,7 +90,7 @@ func TestVetHostIsAskedAboutEveryRequestOffTheDomain(t *testing.T) {
 }
 
 func TestBadCertificateIsPermanentAndNotSent(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		for url, trusted := range map[string]*x509.CertPool{shopURL: x509.NewCertPool(), "https://third.example": roots} {
 			if err := send(w.network(Config{RootCAs: trusted}), request(t.Context(), url)); !NotSent(err) || !Permanent(err) {
@@ -101,7 +101,7 @@ func TestBadCertificateIsPermanentAndNotSent(t *testing.T) {
 }
 
 func TestServerWithoutTLSIsPermanentAndNotSent(t *testing.T) {
-	inWorld(t, "http/1.1", func(t *testing.T, w *world) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
 		serveRaw(w.listener, func(conn net.Conn) {
 			fmt.Fprint(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 			_, _ = io.Copy(io.Discard, conn)
@@ -113,7 +113,7 @@ func TestServerWithoutTLSIsPermanentAndNotSent(t *testing.T) {
 }
 
 func TestTLSBefore12IsRefused(t *testing.T) {
-	inWorld(t, "http/1.1", func(t *testing.T, w *world) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
 		old := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}
 		serveRaw(tls.NewListener(w.listener, old), func(conn net.Conn) { _, _ = conn.Read([]byte{0}) })
 		wantText(t, send(w.network(Config{}), request(t.Context(), shopURL)), "protocol version")
@@ -121,7 +121,7 @@ func TestTLSBefore12IsRefused(t *testing.T) {
 }
 
 func TestTLSSessionsAreNeverResumed(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		var handshakes record
 		w.serve(func(_ http.ResponseWriter, r *http.Request) {
 			handshakes.add(fmt.Sprint(r.TLS.NegotiatedProtocol, " ", r.TLS.DidResume))
@@ -138,7 +138,7 @@ func TestTLSSessionsAreNeverResumed(t *testing.T) {
 }
 
 func TestManyUsersKeepTheirConnections(t *testing.T) {
-	inWorld(t, "http/1.1", func(t *testing.T, w *world) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
 		const users = 64
 		w.serve(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
 		n := w.network(Config{})
@@ -159,7 +159,7 @@ func TestManyUsersKeepTheirConnections(t *testing.T) {
 }
 
 func TestSilentServerTimesOutAsPossiblyProcessed(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		for setting, want := range map[time.Duration]time.Duration{0: 2 * time.Minute, time.Second: time.Second} {
 			start := time.Now()
@@ -172,7 +172,7 @@ func TestSilentServerTimesOutAsPossiblyProcessed(t *testing.T) {
 }
 
 func TestDeadHTTP2ConnectionIsFoundByPing(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serveFaults("silence")
 		start := time.Now()
 		err := send(w.network(Config{}), signed(t.Context(), http.MethodGet, "fail"))
@@ -183,7 +183,7 @@ func TestDeadHTTP2ConnectionIsFoundByPing(t *testing.T) {
 }
 
 func TestResponseHeadersAreBounded(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(func(rw http.ResponseWriter, _ *http.Request) {
 			for range 300 {
 				rw.Header().Add("X-Filler", strings.Repeat("x", 1<<10))
@@ -194,7 +194,7 @@ func TestResponseHeadersAreBounded(t *testing.T) {
 }
 
 func TestErrorOmitsAQueryThatTheServerEchoes(t *testing.T) {
-	inWorld(t, "http/1.1", func(t *testing.T, w *world) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
 		serveRaw(w.tlsListener(), func(conn net.Conn) {
 			fmt.Fprint(conn, must(bufio.NewReader(conn).ReadString('\n')))
 		})
@@ -203,7 +203,7 @@ func TestErrorOmitsAQueryThatTheServerEchoes(t *testing.T) {
 }
 
 func TestClientFollowsNoRedirectAndSendsNoCookie(t *testing.T) {
-	inWorld(t, "h2", func(t *testing.T, w *world) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		var seen record
 		w.serve(func(rw http.ResponseWriter, r *http.Request) {
 			seen.add(r.Host + r.Header.Get("Cookie"))

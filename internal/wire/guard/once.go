@@ -36,7 +36,7 @@ type attempt struct {
 	connected, wrote atomic.Bool
 }
 
-func sendOnce(pool *http.Transport, watchdog *watchdog, req *http.Request) (*http.Response, error) {
+func sendOnce(pool *http.Transport, watchdog *headerTimer, req *http.Request) (*http.Response, error) {
 	a := &attempt{original: req, callerCtx: req.Context()}
 	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
 	a.Context, a.cancel = context.WithCancelCause(req.Context())
@@ -96,7 +96,7 @@ func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *ur
 
 func (a *attempt) failure(err error) error {
 	fate := errNotSent
-	if timeout, ok := errors.AsType[silence](context.Cause(a)); ok {
+	if timeout, ok := errors.AsType[headerTimeoutError](context.Cause(a)); ok {
 		err = timeout // rather than a cancellation that the caller never made
 	}
 	switch {

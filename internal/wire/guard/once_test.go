@@ -26,7 +26,7 @@ import (
 
 // serveFaults answers requests, except that the first sight of an X-Jti beginning
 // with "fail" meets the fault. It records every X-Jti.
-func (w *world) serveFaults(fault string) *record {
+func (w *fixture) serveFaults(fault string) *record {
 	var seen record
 	var failed sync.Map
 	fails := func(jti string) bool {
@@ -107,7 +107,7 @@ func TestServerNeverSeesAnAttemptTwice(t *testing.T) {
 	for _, fault := range faults {
 		for _, method := range []string{http.MethodGet, http.MethodPost} {
 			t.Run(fault.name+" "+method, func(t *testing.T) {
-				inWorld(t, fault.protocol, func(t *testing.T, w *world) {
+				inWorld(t, fault.protocol, func(t *testing.T, w *fixture) {
 					seen := w.serveFaults(fault.name)
 					n := w.network(Config{})
 					mustSend(t, n, shopURL)
@@ -134,7 +134,7 @@ func TestUnguardedTransportResends(t *testing.T) {
 		if !fault.resentByGo {
 			continue
 		}
-		inWorld(t, fault.protocol, func(t *testing.T, w *world) {
+		inWorld(t, fault.protocol, func(t *testing.T, w *fixture) {
 			seen := w.serveFaults(fault.name)
 			bare := w.bareTransport()
 			mustSend(t, bare, shopURL)
@@ -144,7 +144,7 @@ func TestUnguardedTransportResends(t *testing.T) {
 	}
 }
 
-func (w *world) bareTransport() *http.Transport {
+func (w *fixture) bareTransport() *http.Transport {
 	bare := newPool(Config{RootCAs: roots}, nil, nil)
 	bare.Proxy, bare.DialContext = nil, w.listener.DialContext
 	w.t.Cleanup(bare.CloseIdleConnections)
@@ -153,7 +153,7 @@ func (w *world) bareTransport() *http.Transport {
 
 func TestConcurrentFaultsCauseNoDuplicateAndNoFalseNotSent(t *testing.T) {
 	for _, fault := range faults {
-		inWorld(t, fault.protocol, func(t *testing.T, w *world) {
+		inWorld(t, fault.protocol, func(t *testing.T, w *fixture) {
 			seen := w.serveFaults(fault.name)
 			n := w.network(Config{})
 			var unsent record
@@ -184,7 +184,7 @@ func TestConcurrentFaultsCauseNoDuplicateAndNoFalseNotSent(t *testing.T) {
 }
 
 func TestCancelledInTheMiddleOfAWriteIsPossiblyProcessed(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
@@ -203,7 +203,7 @@ func TestCancelledInTheMiddleOfAWriteIsPossiblyProcessed(t *testing.T) {
 }
 
 func TestCancelledBeforehandIsNotSent(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		seen := w.serveFaults("")
 		n := w.network(Config{})
 		mustSend(t, n, shopURL)
@@ -229,7 +229,7 @@ func TestNotSentSurvivesWrappingButNotASentAttempt(t *testing.T) {
 }
 
 func TestCallersTraceHooksStillRun(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		var events record
 		req := request(httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
@@ -250,7 +250,7 @@ func TestCallersTraceHooksStillRun(t *testing.T) {
 }
 
 func TestDialerMayMakeRequestsOfItsOwn(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(hello)
 		inner := w.bareTransport()
 		mustSend(t, w.network(Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -277,7 +277,7 @@ func (c *countingContext) AfterFunc(func()) (stop func() bool) {
 }
 
 func TestContextIsReleasedWhenTheBodyIsClosed(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(func(rw http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/fail" {
 				panic(http.ErrAbortHandler)
@@ -301,7 +301,7 @@ func TestContextIsReleasedWhenTheBodyIsClosed(t *testing.T) {
 
 func TestGuardAddsFewAllocations(t *testing.T) {
 	for _, protocol := range []string{"http/1.1", "h2"} {
-		w := newWorld(t, protocol)
+		w := newFixture(t, protocol)
 		w.serve(hello)
 		req := request(t.Context(), "https://api.shop.example/")
 		allocations := func(rt http.RoundTripper) float64 {

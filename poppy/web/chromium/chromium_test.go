@@ -25,8 +25,8 @@ import (
 	"github.com/poppygo/poppy-go/poppy/web/chromium"
 )
 
-// A world is Alice's Session at a Company, signed in, with Chromium joined to it.
-type world struct {
+// A fixture is Alice's Session at a Company, signed in, with Chromium joined to it.
+type fixture struct {
 	co      *poppytest.Company
 	s       *poppy.Session
 	browser *chromium.Browser
@@ -37,9 +37,9 @@ type world struct {
 	hosts []string // of every request
 }
 
-func start(t *testing.T, opts web.BrowseOptions) *world {
+func start(t *testing.T, opts web.BrowseOptions) *fixture {
 	path := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
-	w := &world{co: poppytest.Start(t, nil), browser: chromium.New(&chromium.Options{Path: path, Settle: 30 * time.Second})}
+	w := &fixture{co: poppytest.Start(t, nil), browser: chromium.New(&chromium.Options{Path: path, Settle: 30 * time.Second})}
 	agent := agenttest.New(t, w.co, func(c *poppy.Config) {
 		c.Plugins = []poppy.Plugin{web.Plugin(nil)}
 		c.Network.VetHost = func(_ context.Context, _, host string) error {
@@ -71,7 +71,7 @@ func start(t *testing.T, opts web.BrowseOptions) *world {
 	return w
 }
 
-func (w *world) open(t *testing.T, url string) *web.Page {
+func (w *fixture) open(t *testing.T, url string) *web.Page {
 	t.Helper()
 	page, err := w.visit.Open(t.Context(), url)
 	if err != nil {
@@ -80,7 +80,7 @@ func (w *world) open(t *testing.T, url string) *web.Page {
 	return page
 }
 
-func (w *world) evaluate(t *testing.T, script string) (result string) {
+func (w *fixture) evaluate(t *testing.T, script string) (result string) {
 	t.Helper()
 	if err := w.browser.Drive(t.Context(), func(tab context.Context) (err error) {
 		result, err = chromedp.Run(tab, chromedp.Evaluate[string]("(async () => String("+script+"))()", chromedp.EvalAwaitPromise))
@@ -91,7 +91,7 @@ func (w *world) evaluate(t *testing.T, script string) (result string) {
 	return result
 }
 
-func (w *world) requests(method, path string) []poppytest.Request {
+func (w *fixture) requests(method, path string) []poppytest.Request {
 	return slices.DeleteFunc(w.co.Requests(), func(r poppytest.Request) bool { return r.Method != method || r.URL.Path != path })
 }
 
@@ -344,7 +344,7 @@ func TestChromiumJoinsAtADraftCompany(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &world{visit: visit}
+	w := &fixture{visit: visit}
 	defer func() { _ = visit.Close() }()
 	shows(t, w.open(t, "/orders"), "1001")
 }

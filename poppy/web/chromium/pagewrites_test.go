@@ -21,7 +21,7 @@ import (
 func TestPageWrites_WithoutOperations(t *testing.T) {
 	path := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
 	ctx := t.Context()
-	w := &world{
+	w := &fixture{
 		co:      poppytest.Start(t, &poppytest.Options{NoOperations: true}),
 		browser: chromium.New(&chromium.Options{Path: path, Settle: 30 * time.Second}),
 	}

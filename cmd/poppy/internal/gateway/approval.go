@@ -37,7 +37,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	case !c.mayAsk():
 	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):
 		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
-			switch yes, answered := ticked(answer, approveField); {
+			switch yes, answered := readYesOrNo(answer, approveField); {
 			case yes:
 				return c.afterYes(ctx, r)
 			case answered:
@@ -46,7 +46,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 			return waiting(unanswered)
 		}}
 	case c.links && !c.opts.Remote:
-		e := c.errand(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) })
+		e := c.startBrowserTask(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) })
 		page := e.open()
 		if page == nil {
 			break
@@ -57,13 +57,13 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 				e.abandon()
 				return c.after(ctx, r, c.deny(ctx, a.ID))
 			case accepted: // That is consent to open the page, and no more.
-				await(ctx, e.done, c.opts.Patience)
+				await(ctx, e.done, c.opts.BrowserWait)
 			}
 			switch ended := e.ended(); {
 			case ended && e.err == nil:
 				return c.afterYes(ctx, r) // The page has sent it, or found what it needs. One approval is made.
 			case ended && errors.Is(e.err, errAnsweredNo):
-				return c.after(ctx, r, c.standing(ctx, a.ID))
+				return c.after(ctx, r, c.approvalResult(ctx, a.ID))
 			}
 			return waiting(unanswered)
 		}}
@@ -124,18 +124,18 @@ func (g *Gateway) deny(ctx context.Context, id string) *tools.Result {
 	if err := g.user.Deny(context.WithoutCancel(ctx), id); err != nil && !errors.Is(err, poppy.ErrTooLate) {
 		return tools.Outcome(ctx, g.user, nil, err, nil)
 	}
-	return g.standing(ctx, id)
+	return g.approvalResult(ctx, id)
 }
 
-// standing returns what has become of an approval, or of the terms that replaced
+// approvalResult returns what has become of an approval, or of the terms that replaced
 // it. One in doubt is sent again, which the Company performs at most once (Operations §7).
-func (g *Gateway) standing(ctx context.Context, id string) *tools.Result {
+func (g *Gateway) approvalResult(ctx context.Context, id string) *tools.Result {
 	done, err := g.user.Settle(ctx, id)
 	return tools.Outcome(ctx, g.user, done, err, nil)
 }
 
 func (c *call) report(ctx context.Context, id string) step {
-	return c.advance(ctx, c.standing(ctx, id))
+	return c.advance(ctx, c.approvalResult(ctx, id))
 }
 
 func inDoubt(err error) *poppy.Approval {

@@ -20,7 +20,7 @@ const listApprovals = "`poppy approvals --state '/srv/my state' --user alice`"
 
 func TestOnlyAnExplicitYesApproves(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		h := w.connect(hostOptions{version: version, has: both})
 		for name, c := range map[string]struct {
 			person  answerer
@@ -39,15 +39,15 @@ func TestOnlyAnExplicitYesApproves(t *testing.T) {
 			before := len(w.pending())
 			// Identical calls would share one approval.
 			h.fails(atShop("subscribe", `{"body":{"email":"`+strings.ReplaceAll(name, " ", ".")+`@mail.example"}}`), c.told)
-			if n := len(w.pending()) - before; n != c.pending || len(w.co.Approvals()) != 0 {
-				t.Errorf("%s left %d pending, and sent %v", name, n, w.co.Approvals())
+			if n := len(w.pending()) - before; n != c.pending || len(w.Company.Approvals()) != 0 {
+				t.Errorf("%s left %d pending, and sent %v", name, n, w.Company.Approvals())
 			}
 		}
 	})
 }
 
 func TestAHostThatFailsToAskLeavesItToTheTerminal(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	h := w.connect(hostOptions{version: withRequests, has: both, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		return nil, errors.New("cannot show " + q.URL + q.Message)
 	}})
@@ -58,8 +58,8 @@ func TestAHostThatFailsToAskLeavesItToTheTerminal(t *testing.T) {
 
 func TestNewTermsAreAskedAboutAfresh(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
+		w := newFixture(t, apiOnly())
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
 		h := w.connect(hostOptions{version: version, has: forms, person: yes})
 		h.succeeds(atShop("subscribe", newsletter), "subscribed", "The user approved")
 		q := h.asked(2)
@@ -67,7 +67,7 @@ func TestNewTermsAreAskedAboutAfresh(t *testing.T) {
 		w.contains(q[1].Message, "1.00 EUR", "replace earlier ones")
 		w.performed("subscribe", 1)
 
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true, Times: poppytest.Always})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true, Times: poppytest.Always})
 		h.fails(atShop("subscribe", `{"body":{"email":"b@mail.example"}}`), listApprovals)
 		h.asked(2 + 6)
 		w.performed("subscribe", 1)
@@ -76,7 +76,7 @@ func TestNewTermsAreAskedAboutAfresh(t *testing.T) {
 
 func TestTheDefaultPolicyConfirmsWritesAndRepeats(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.NoOperations = true }))
+		w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.NoOperations = true }))
 		h := w.connect(hostOptions{version: version, has: forms, person: yes})
 		h.succeeds(atShop("subscribe", newsletter), "subscribed")
 		h.answers(decline)
@@ -90,12 +90,12 @@ func TestTheDefaultPolicyConfirmsWritesAndRepeats(t *testing.T) {
 
 func TestWithoutElicitationAnApprovalWaitsForTheTerminal(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		h := w.connect(hostOptions{version: version})
 		outcome := outcomeOf(h.fails(atShop("subscribe", newsletter), listApprovals, "monthly newsletter"))
 		h.fails(outcome, listApprovals)
 
-		w.co.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
+		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, OnlyApproved: true})
 		if _, err := w.user().Approve(t.Context(), w.pending()[0].ID, nil); err == nil {
 			t.Fatal("the terms did not change")
 		}
@@ -103,12 +103,12 @@ func TestWithoutElicitationAnApprovalWaitsForTheTerminal(t *testing.T) {
 		if _, err := w.user().Approve(t.Context(), w.pending()[0].ID, nil); err != nil {
 			t.Fatal(err)
 		}
-		requests := len(w.co.RequestsTo("POST", "*/subscriptions"))
+		requests := len(w.Company.RequestsTo("POST", "*/subscriptions"))
 		h.succeeds(outcome, "it was done", "subscribed")
 		h.leave()
 		h = w.connect(hostOptions{version: version})
 		h.succeeds(outcome, "it was done", "subscribed")
-		if n := len(w.co.RequestsTo("POST", "*/subscriptions")); n != requests {
+		if n := len(w.Company.RequestsTo("POST", "*/subscriptions")); n != requests {
 			t.Errorf("learning the outcome sent %d requests", n-requests)
 		}
 
@@ -122,8 +122,8 @@ func TestWithoutElicitationAnApprovalWaitsForTheTerminal(t *testing.T) {
 }
 
 func TestAnApprovalInDoubtIsSettledWithoutAsking(t *testing.T) {
-	w := newWorld(t, apiOnly())
-	w.co.Inject(poppytest.Fault{Kind: poppytest.Performing, OnlyApproved: true, Duration: time.Hour})
+	w := newFixture(t, apiOnly())
+	w.Company.Inject(poppytest.Fault{Kind: poppytest.Performing, OnlyApproved: true, Duration: time.Hour})
 	h := w.connect(hostOptions{has: forms, person: yes})
 	outcome := outcomeOf(h.fails(atShop("subscribe", newsletter), "It is not known whether", "poppy_get_outcome"))
 	h.fails(outcome, "It is not known whether")
@@ -133,14 +133,14 @@ func TestAnApprovalInDoubtIsSettledWithoutAsking(t *testing.T) {
 
 func TestTermsInAConversationAreApprovedWithoutSendingTheMessageAgain(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable})
 		text := h.succeeds(atShop("poppy_send_message", `{"text":"cancel order 1001"}`), "has now signed in")
 		id := regexp.MustCompile(`"conversation_id":"[^"]+"`).FindString(text)
 		h.succeeds(atShop("poppy_read_conversation", "{"+id+"}"), id, "Order 1001 is cancelled")
 		h.asked(2)
 		w.performed("cancelOrder", 1)
-		if all := w.co.Conversations(); len(all) != 1 || len(all[0].Received()) != 2 {
+		if all := w.Company.Conversations(); len(all) != 1 || len(all[0].Received()) != 2 {
 			t.Errorf("want one conversation, with the message and the approval")
 		}
 	})
@@ -156,7 +156,7 @@ func withAnswer(params *mcp.CallToolParams, question *mcp.CallToolResult, conten
 var approve = map[string]any{"approve": true}
 
 func TestAnAnswerThatComesAgainActsOnce(t *testing.T) {
-	w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.NoOperations = true }))
+	w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.NoOperations = true }))
 	h := w.connect(hostOptions{has: forms, manual: true})
 	call := atShop("subscribe", newsletter)
 	_, question := h.send(call)
@@ -173,7 +173,7 @@ func TestAnAnswerThatComesAgainActsOnce(t *testing.T) {
 }
 
 func TestAnAnswerIsBoundToTheTermsShown(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	w.signIn()
 	h := w.connect(hostOptions{has: forms, manual: true})
 	buy := atShop("purchase", `{"body":{"sku":"kettle-steel"}}`)
@@ -192,14 +192,14 @@ func TestAnAnswerIsBoundToTheTermsShown(t *testing.T) {
 	h.fails(withAnswer(atShop("purchase", `{"body":{"sku":"kettle-steel","quantity":9}}`), first, approve), "was not used")
 	w.connect(hostOptions{has: forms, manual: true}).fails(withAnswer(buy, first, approve), "was not used") // after a restart
 
-	w.co.SetPrice("kettle-steel", 99900)
+	w.Company.SetPrice("kettle-steel", 99900)
 	asksAgain(buy, "999.00")
 	second := asksAgain(withAnswer(buy, first, approve), "999.00")
 	asksAgain(withAnswer(buy, first, approve), "999.00")
 	h.fails(withAnswer(buy, second, map[string]any{"approve": "true"}), listApprovals)
 	h.fails(withAnswer(buy, second, approve), listApprovals) // A question takes one answer.
 	h.fails(withAnswer(buy, asksAgain(buy), map[string]any{}), listApprovals)
-	if sent := w.co.Approvals(); len(sent) != 1 || w.co.TimesPerformed("purchase") != 0 {
+	if sent := w.Company.Approvals(); len(sent) != 1 || w.Company.TimesPerformed("purchase") != 0 {
 		t.Fatalf("want only the approval of the old price, but the Company got %+v", sent)
 	}
 	h.succeeds(withAnswer(buy, asksAgain(buy), approve), "999.00")
@@ -207,7 +207,7 @@ func TestAnAnswerIsBoundToTheTermsShown(t *testing.T) {
 }
 
 // browse sends a request to the gateway's own page, as a browser does from site.
-func (w *world) browse(link, answer, site string) (int, string) {
+func (w *fixture) browse(link, answer, site string) (int, string) {
 	method := http.MethodGet
 	if answer != "" {
 		method = http.MethodPost
@@ -224,7 +224,7 @@ func (w *world) browse(link, answer, site string) (int, string) {
 	return resp.StatusCode, string(text)
 }
 
-func (w *world) presses(button string) answerer {
+func (w *fixture) presses(button string) answerer {
 	return func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		w.browse(q.URL, button, "same-origin")
 		return says("accept", nil)(q)
@@ -233,17 +233,17 @@ func (w *world) presses(button string) answerer {
 
 func TestAHostWithLinksAloneGetsAPage(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		call := atShop("subscribe", `{"body":{"email":"<b>@mail.example"}}`)
-		hasty := w.connect(hostOptions{version: version, has: links, person: yes, Options: gateway.Options{Patience: time.Millisecond}})
+		hasty := w.connect(hostOptions{version: version, has: links, person: yes, Options: gateway.Options{BrowserWait: time.Millisecond}})
 		outcome := outcomeOf(hasty.fails(call, listApprovals))
 		link := hasty.asked(1)[0].URL
 		_, page := w.browse(link+"?answer=yes", "", "none")
 		w.contains(page, "Kettle Shop (shop.example)", "&lt;b&gt;@mail.example", "Approve")
 		crossSite, _ := w.browse(link, "yes", "cross-site")
 		wrongPath, _ := w.browse(link+"x", "yes", "same-origin")
-		if crossSite != http.StatusForbidden || wrongPath != http.StatusNotFound || len(w.co.Approvals()) != 0 {
-			t.Fatalf("statuses %d and %d, and the Company got %v", crossSite, wrongPath, w.co.Approvals())
+		if crossSite != http.StatusForbidden || wrongPath != http.StatusNotFound || len(w.Company.Approvals()) != 0 {
+			t.Fatalf("statuses %d and %d, and the Company got %v", crossSite, wrongPath, w.Company.Approvals())
 		}
 
 		h := w.connect(hostOptions{version: version, has: links, person: w.presses("yes")})
@@ -257,7 +257,7 @@ func TestAHostWithLinksAloneGetsAPage(t *testing.T) {
 }
 
 func TestTermsAreNeverCut(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	long := strings.Repeat("a", 20_000) + "z@mail.example"
 	call := atShop("subscribe", `{"body":{"email":"`+long+`"}}`)
 	h := w.connect(hostOptions{has: forms, person: yes})
@@ -272,7 +272,7 @@ func TestTermsAreNeverCut(t *testing.T) {
 
 func TestConfirmation_OnThePageBeforeASignIn(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, &poppytest.Options{NoOperations: true})
+		w := newFixture(t, &poppytest.Options{NoOperations: true})
 		h := w.connect(hostOptions{version: version, has: links, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 			if !strings.HasPrefix(q.URL, "http://127.0.0.1:") {
 				return w.agreeable(q)

@@ -107,8 +107,8 @@ func yesOrNo(message, field, title string) *mcp.ElicitParams {
 	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(schema)}
 }
 
-// ticked reads the answer to a [yesOrNo]. A decline is a no, and anything unclear is no answer.
-func ticked(answer *mcp.ElicitResult, field string) (yes, answered bool) {
+// readYesOrNo reads the answer to a [yesOrNo]. A decline is a no, and anything unclear is no answer.
+func readYesOrNo(answer *mcp.ElicitResult, field string) (yes, answered bool) {
 	switch action(answer) {
 	case accepted:
 		yes, answered = answer.Content[field].(bool)
@@ -130,8 +130,8 @@ func (c *call) visit(l link, done string) *mcp.ElicitParams {
 
 const doneField = "done"
 
-// went reports whether the person has taken up a [call.visit].
-func went(answer *mcp.ElicitResult) bool {
+// acceptedVisit reports whether the person has taken up a [call.visit].
+func acceptedVisit(answer *mcp.ElicitResult) bool {
 	return action(answer) == accepted && answer.Content[doneField] != false
 }
 
@@ -147,7 +147,7 @@ func (c *call) handOff(r *tools.Result) step {
 	page := link{r.Handoff.URL, "Your assistant has prepared an order at " + r.Handoff.Company + ". Check it and pay on the company's own page, if you want it."}
 	return step{question: c.visit(page, "I have opened the page"), then: func(_ context.Context, answer *mcp.ElicitResult) step {
 		switch {
-		case went(answer):
+		case acceptedVisit(answer):
 			return c.finish(r, "The user has been given the link.")
 		case action(answer) == declined:
 			return say(true, "Not done: the user chose not to go to the company's page. Do not try again unless they ask.")

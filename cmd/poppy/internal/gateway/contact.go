@@ -106,7 +106,7 @@ func (c *call) firstContact(ctx context.Context, need *tools.FirstContactError) 
 // awaitContact waits for another call's question, and shares its answer if it is
 // about the same domain.
 func (c *call) awaitContact(ctx context.Context, need *tools.FirstContactError, q *contactQuestion) step {
-	await(ctx, q.closed, c.opts.Patience)
+	await(ctx, q.closed, c.opts.BrowserWait)
 	switch {
 	case c.isAllowed(ctx, need.Domain):
 		return c.advance(ctx, c.attempt(ctx))
@@ -121,7 +121,7 @@ func (c *call) awaitContact(ctx context.Context, need *tools.FirstContactError, 
 func (c *call) askContactByForm(need *tools.FirstContactError, q *contactQuestion) step {
 	form := yesOrNo(c.contactMessage(need), approveField, "Allow "+need.Domain)
 	return step{question: form, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
-		if yes, answered := ticked(answer, approveField); answered {
+		if yes, answered := readYesOrNo(answer, approveField); answered {
 			c.recordContact(ctx, need.Domain, yes)
 		}
 		return c.afterContact(ctx, need, q)
@@ -129,7 +129,7 @@ func (c *call) askContactByForm(need *tools.FirstContactError, q *contactQuestio
 }
 
 func (c *call) askContactByPage(ctx context.Context, need *tools.FirstContactError, q *contactQuestion) step {
-	e := c.errand(ctx, need.Domain, func(ctx context.Context, show func(link)) error {
+	e := c.startBrowserTask(ctx, need.Domain, func(ctx context.Context, show func(link)) error {
 		return servePage(ctx, show, pageQuestion{
 			Heading: "Allow " + need.Domain + "?", Text: c.contactMessage(need), Yes: "Allow",
 			invitation: "Your assistant wants to use " + need.Domain + " for the first time. You can allow that on this page, on your own computer.",
@@ -146,7 +146,7 @@ func (c *call) askContactByPage(ctx context.Context, need *tools.FirstContactErr
 			e.abandon()
 			c.recordContact(ctx, need.Domain, false)
 		case accepted: // That is consent to open the page, and no more.
-			await(ctx, e.done, c.opts.Patience)
+			await(ctx, e.done, c.opts.BrowserWait)
 		}
 		return c.afterContact(ctx, need, q)
 	}}

@@ -27,16 +27,16 @@ func searchAt(domain string) *mcp.CallToolParams {
 	return use("poppy_search_tools", `{"domain":"`+domain+`","query":"kettle"}`)
 }
 
-func (w *world) untouched() {
+func (w *fixture) untouched() {
 	w.Helper()
-	if n := w.co.Stats().Requests; n != 0 {
+	if n := w.Company.Stats().Requests; n != 0 {
 		w.Errorf("the Company got %d requests", n)
 	}
 }
 
 func TestFirstContact_YesIsRemembered(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		h := w.connect(hostOptions{version: version, has: both, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 			w.untouched()
 			return yes(q)
@@ -50,7 +50,7 @@ func TestFirstContact_YesIsRemembered(t *testing.T) {
 
 func TestFirstContact_OnlyAYesAllows(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		broken := func(*mcp.ElicitParams) (*mcp.ElicitResult, error) { return nil, errors.New("no window") }
 		answers := []answerer{dismiss, says("cancel", map[string]any{"approve": true})}
 		if version == withRequests { // In rounds, the client fails these calls by itself.
@@ -68,7 +68,7 @@ func TestFirstContact_OnlyAYesAllows(t *testing.T) {
 
 func TestFirstContact_NoHoldsForTheRun(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		for _, no := range []answerer{decline, says("accept", map[string]any{"approve": false})} {
 			h := w.connect(hostOptions{version: version, has: forms, person: no, Options: askFirst})
 			h.fails(kettles, "said no", allowShop)
@@ -80,7 +80,7 @@ func TestFirstContact_NoHoldsForTheRun(t *testing.T) {
 }
 
 func TestFirstContact_ModelCannotAnswer(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	h := w.connect(hostOptions{has: forms, person: yes, manual: true, Options: askFirst})
 	h.fails(use("poppy_search_tools", `{"domain":"shop.example","query":"","approve":true}`), "arguments are wrong")
 	_, other := h.send(searchAt("other.example"))
@@ -94,7 +94,7 @@ func TestFirstContact_ModelCannotAnswer(t *testing.T) {
 }
 
 func TestFirstContact_WithoutElicitation(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	h := w.connect(hostOptions{Options: askFirst})
 	for _, call := range []*mcp.CallToolParams{kettles, kettles, searchAt("shop.example"), use("poppy_describe_tool", `{"domain":"shop.example","name":"getCart"}`)} {
 		h.fails(call, "cannot put it to the user", allowShop)
@@ -119,9 +119,9 @@ func press(button string) answerer {
 
 func TestFirstContact_ByPage(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		impatient := askFirst
-		impatient.Patience = time.Millisecond
+		impatient.BrowserWait = time.Millisecond
 		w.connect(hostOptions{version: version, has: links, person: says("accept", nil), Options: impatient}).fails(kettles, "has not answered")
 		w.connect(hostOptions{version: version, has: links, person: press("no"), Options: askFirst}).fails(kettles, "said no")
 		w.untouched()
@@ -131,8 +131,8 @@ func TestFirstContact_ByPage(t *testing.T) {
 
 func TestFirstContact_Redirect(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
-		poppytest.Start(t, &poppytest.Options{Network: w.co.Network(), Domain: "old.example"}).
+		w := newFixture(t, apiOnly())
+		poppytest.Start(t, &poppytest.Options{Network: w.Company.Network(), Domain: "old.example"}).
 			Handle("old.example/.well-known/poppy.json", http.RedirectHandler("https://shop.example/.well-known/poppy.json", http.StatusFound))
 		h := w.connect(hostOptions{version: version, has: forms, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 			if strings.Contains(q.Message, "redirects") {
@@ -156,7 +156,7 @@ func TestFirstContact_ConcurrentCallsShareAQuestion(t *testing.T) {
 			fails  bool
 		}{{yes, false}, {decline, true}} {
 			const calls = 8
-			w := newWorld(t, apiOnly())
+			w := newFixture(t, apiOnly())
 			var started, ended sync.WaitGroup
 			started.Add(calls)
 			h := w.connect(hostOptions{version: version, has: forms, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
@@ -179,9 +179,9 @@ func TestFirstContact_ConcurrentCallsShareAQuestion(t *testing.T) {
 }
 
 func TestFirstContact_OneQuestionAtATime(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	opts := askFirst
-	opts.Patience = time.Millisecond
+	opts.BrowserWait = time.Millisecond
 	h := w.connect(hostOptions{has: forms, person: yes, manual: true, Options: opts})
 	if _, first := h.send(searchAt("other.example")); len(first.InputRequests) != 1 {
 		t.Fatalf("got %+v", first)
@@ -193,7 +193,7 @@ func TestFirstContact_OneQuestionAtATime(t *testing.T) {
 func TestFirstContact_Flood(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
 		for _, answer := range []answerer{decline, dismiss} {
-			w := newWorld(t, apiOnly())
+			w := newFixture(t, apiOnly())
 			h := w.connect(hostOptions{version: version, has: forms, person: answer, Options: askFirst})
 			for i := range 30 {
 				h.fails(searchAt(fmt.Sprintf("n%d.example", i)), "`poppy allow n")
@@ -205,23 +205,23 @@ func TestFirstContact_Flood(t *testing.T) {
 }
 
 func TestFirstContact_NotByWayOfAPage(t *testing.T) {
-	w := newWorld(t, apiOnly())
-	other := poppytest.Start(t, &poppytest.Options{Network: w.co.Network(), Domain: "other.example"})
+	w := newFixture(t, apiOnly())
+	other := poppytest.Start(t, &poppytest.Options{Network: w.Company.Network(), Domain: "other.example"})
 	h := w.connect(hostOptions{has: forms, person: yes, Options: askFirst})
 	for _, page := range []string{"https://other.example/?orders=1001", "//other.example/", "/cart"} {
 		if text, _ := h.send(atShop("poppy_read_page", `{"url":"`+page+`"}`)); other.Stats().Requests != 0 {
 			t.Fatalf("%s reached another Company: %s", page, text)
 		}
 	}
-	if len(w.co.RequestsTo("GET", "/cart")) == 0 {
+	if len(w.Company.RequestsTo("GET", "/cart")) == 0 {
 		t.Error("no page was read")
 	}
 }
 
 func TestFirstContact_PageRedirect(t *testing.T) {
-	w := newWorld(t, apiOnly())
-	other := poppytest.Start(t, &poppytest.Options{Network: w.co.Network(), Domain: "other.example"})
-	w.co.Handle("shop.example/out", http.RedirectHandler("https://other.example/?orders=1001", http.StatusFound))
+	w := newFixture(t, apiOnly())
+	other := poppytest.Start(t, &poppytest.Options{Network: w.Company.Network(), Domain: "other.example"})
+	w.Company.Handle("shop.example/out", http.RedirectHandler("https://other.example/?orders=1001", http.StatusFound))
 	out := atShop("poppy_read_page", `{"url":"/out"}`)
 	w.signIn()
 	w.connect(hostOptions{}).fails(out, "may not use")

@@ -43,9 +43,9 @@ type Options struct {
 	// Remote says that the person's browser is on another computer, and cannot reach
 	// this one's loopback.
 	Remote bool
-	// Patience is how long a call waits for a person who has gone to their browser.
+	// BrowserWait is how long a call waits for a person who has gone to their browser.
 	// The default is 40 seconds, since many hosts give a call a minute.
-	Patience time.Duration
+	BrowserWait time.Duration
 	// Logger gets the failures that are kept from the model. Nil is silent.
 	Logger *slog.Logger
 }
@@ -63,14 +63,14 @@ type Gateway struct {
 	background sync.WaitGroup
 
 	mu      sync.Mutex
-	errands map[string]*errand // by the ID of the sign-in or approval, or the domain to allow
-	rounds  []*round           // oldest first
-	issued  []string           // the approvals that the model has tickets for, oldest first
+	errands map[string]*browserTask // by the ID of the sign-in or approval, or the domain to allow
+	rounds  []*openQuestion         // oldest first
+	issued  []string                // the approvals that the model has tickets for, oldest first
 }
 
 // New checks opts and returns a Gateway. It sends nothing.
 func New(user *poppy.User, opts Options) (*Gateway, error) {
-	opts.Patience = cmp.Or(opts.Patience, 40*time.Second)
+	opts.BrowserWait = cmp.Or(opts.BrowserWait, 40*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	// The Sessions have no callbacks. What needs the person comes back as a stored
 	// record, which outlasts the request and can be finished on a terminal.
@@ -84,7 +84,7 @@ func New(user *poppy.User, opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	contacts := &contactQuestions{refused: map[string]bool{}}
-	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, errands: map[string]*errand{}}, nil
+	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, errands: map[string]*browserTask{}}, nil
 }
 
 // Serve speaks MCP on in and out until in ends or ctx does, neither of which is

@@ -20,7 +20,7 @@ func TestAJourneyInEveryVersionOfMCP(t *testing.T) {
 	for _, version := range []string{"2024-11-05", "2025-03-26", "2025-06-18", withRequests, withRounds} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, apiOnly())
+			w := newFixture(t, apiOnly())
 			h := w.connect(hostOptions{version: version, has: &mcp.ElicitationCapabilities{}, person: w.agreeable})
 			h.succeeds(use("poppy_search_tools", `{"domain":"shop.example","query":"cancel order"}`), "cancelOrder")
 			h.succeeds(use("poppy_describe_tool", `{"domain":"https://Shop.example/","name":"cancelOrder"}`), "order_id")
@@ -33,10 +33,10 @@ func TestAJourneyInEveryVersionOfMCP(t *testing.T) {
 			w.contains(q[1].Message, "Kettle Shop (shop.example)", "Cancel order 1001 and refund", `"order_id": "1001"`, "Expires")
 			w.performed("cancelOrder", 1)
 			ledger := agenttest.All(t, w.user().Ledger(t.Context()))
-			if sent := w.co.Approvals(); len(ledger) != 1 || ledger[0].Origin != "gateway" || len(sent) != 1 || sent[0].Approver != "user" {
+			if sent := w.Company.Approvals(); len(ledger) != 1 || ledger[0].Origin != "gateway" || len(sent) != 1 || sent[0].Approver != "user" {
 				t.Errorf("the ledger has %+v, and the Company %+v", ledger, sent)
 			}
-			if n := len(w.co.RequestsTo("POST", "*/cancel")); n > 3 {
+			if n := len(w.Company.RequestsTo("POST", "*/cancel")); n > 3 {
 				t.Errorf("%d requests, want at most one signed out, one for the terms and one approved", n)
 			}
 		})
@@ -44,7 +44,7 @@ func TestAJourneyInEveryVersionOfMCP(t *testing.T) {
 }
 
 func TestTheToolsAreFewAndAnnotated(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	h := w.connect(hostOptions{})
 	w.contains(h.InitializeResult().Instructions, tools.Instructions(), "Never run it yourself")
 	want := map[string][2]bool{
@@ -57,13 +57,13 @@ func TestTheToolsAreFewAndAnnotated(t *testing.T) {
 			t.Errorf("%s: %q, %+v", tool.Name, tool.Title, a)
 		}
 	}
-	if len(listed) != len(want) || len(w.co.Requests()) != 0 {
-		t.Errorf("%d tools, after %d requests", len(listed), len(w.co.Requests()))
+	if len(listed) != len(want) || len(w.Company.Requests()) != 0 {
+		t.Errorf("%d tools, after %d requests", len(listed), len(w.Company.Requests()))
 	}
 }
 
 func TestWhatIsNotAllowedOrMalformedIsNotSent(t *testing.T) {
-	w := newWorld(t, nil)
+	w := newFixture(t, nil)
 	h := w.connect(hostOptions{Options: gateway.Options{Allow: []string{"other.example", "*.shop.example"}}})
 	h.fails(atShop("searchProducts", ""), "may not use that company")
 	h.fails(use("poppy_call_tool", `{"name":"searchProducts"}`), "must be a company's domain")
@@ -71,13 +71,13 @@ func TestWhatIsNotAllowedOrMalformedIsNotSent(t *testing.T) {
 	h.fails(use("poppy_get_outcome", `{"ticket":7}`), "string")
 	h.fails(use("poppy_get_outcome", `{"ticket":"ticket-00"}`), "No call has that ticket")
 	h.succeeds(&mcp.CallToolParams{Name: "poppy_get_outcome"}, "No call has waited")
-	if n := len(w.co.Requests()); n != 0 {
+	if n := len(w.Company.Requests()); n != 0 {
 		t.Errorf("the Company got %d requests", n)
 	}
 }
 
 func TestTheGatewayEndsWhileThePersonIsBeingAsked(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	asked := make(chan string)
 	h := w.connect(hostOptions{version: withRequests, has: both, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		asked <- q.URL
@@ -95,9 +95,9 @@ func TestTheGatewayEndsWhileThePersonIsBeingAsked(t *testing.T) {
 }
 
 func TestAnApprovalOnItsWayOutlivesTheHost(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	arrived := make(chan struct{})
-	w.co.HandleAPI(poppytest.Route{Method: "POST", Path: "/slow", Name: "slow",
+	w.Company.HandleAPI(poppytest.Route{Method: "POST", Path: "/slow", Name: "slow",
 		Terms: func(*http.Request) (poppytest.Terms, error) {
 			return poppytest.Terms{Values: map[string]any{"a": 1}}, nil
 		},
@@ -116,7 +116,7 @@ func TestAnApprovalOnItsWayOutlivesTheHost(t *testing.T) {
 }
 
 func TestACallThatTimedOutCanStillBeFollowed(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	ctx, timeOut := context.WithCancel(t.Context())
 	h := w.connect(hostOptions{version: withRequests, has: forms, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		timeOut()
@@ -134,10 +134,10 @@ func TestACallThatTimedOutCanStillBeFollowed(t *testing.T) {
 
 func TestAHandOffGoesToThePersonAlone(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, poppytest.ShopifyLike())
+		w := newFixture(t, poppytest.ShopifyLike())
 		h := w.connect(hostOptions{version: version, has: both, person: says("accept", nil)})
 		at := func(name, args string) *mcp.CallToolParams {
-			return use("poppy_call_tool", `{"domain":"`+w.co.Domain()+`","name":"`+name+`","arguments":`+args+`}`)
+			return use("poppy_call_tool", `{"domain":"`+w.Company.Domain()+`","name":"`+name+`","arguments":`+args+`}`)
 		}
 		cart := h.succeeds(at("poppy_create_cart", `{"line_items":[{"item":{"id":"gid://shop/ProductVariant/tea-green"},"quantity":1}]}`))
 		handOff := at("poppy_hand_off", `{"cart_id":`+regexp.MustCompile(`"id":("[^"]*(?i:cart)[^"]*")`).FindStringSubmatch(cart)[1]+`}`)

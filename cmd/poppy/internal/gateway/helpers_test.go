@@ -45,38 +45,40 @@ func eachWay(t *testing.T, test func(t *testing.T, version string)) {
 	}
 }
 
-// A world is a Company, and the state that the gateway shares with a terminal.
-type world struct {
+// A fixture is a Company, and the state that the gateway shares with a terminal.
+type fixture struct {
 	*testing.T
-	co    *poppytest.Company
-	store store.Store
+	Company *poppytest.Company
+	Store   store.Store
 }
 
-func newWorld(t *testing.T, opts *poppytest.Options) *world {
-	return &world{t, poppytest.Start(t, opts), store.NewMemory()}
+func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
+	return &fixture{t, poppytest.Start(t, opts), store.NewMemory()}
 }
 
 // user returns Alice as another process has her.
-func (w *world) user() *poppy.User {
-	return agenttest.New(w, w.co, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.store, []poppy.Plugin{tools.Plugin(nil)}
-		_, inMemory := w.store.(*store.Memory)
+func (w *fixture) user() *poppy.User {
+	return agenttest.New(w, w.Company, func(c *poppy.Config) {
+		c.Store, c.Plugins = w.Store, []poppy.Plugin{tools.Plugin(nil)}
+		_, inMemory := w.Store.(*store.Memory)
 		c.InsecureUnsealedStore = !inMemory
 	}).User("alice")
 }
 
-func (w *world) signIn() { agenttest.SignIn(w, agenttest.Open(w, w.user(), w.co, nil)) }
+func (w *fixture) signIn() { agenttest.SignIn(w, agenttest.Open(w, w.user(), w.Company, nil)) }
 
-func (w *world) pending() []*poppy.Approval { return agenttest.All(w, w.user().Approvals(w.Context())) }
+func (w *fixture) pending() []*poppy.Approval {
+	return agenttest.All(w, w.user().Approvals(w.Context()))
+}
 
-func (w *world) performed(action string, want int) {
+func (w *fixture) performed(action string, want int) {
 	w.Helper()
-	if got := w.co.TimesPerformed(action); got != want {
+	if got := w.Company.TimesPerformed(action); got != want {
 		w.Fatalf("%s was performed %d times, want %d", action, got, want)
 	}
 }
 
-func (w *world) contains(text string, parts ...string) {
+func (w *fixture) contains(text string, parts ...string) {
 	w.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -111,12 +113,12 @@ func linkIn(q *mcp.ElicitParams) string {
 }
 
 // agreeable signs in at any link, and approves any terms.
-func (w *world) agreeable(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+func (w *fixture) agreeable(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 	link := linkIn(q)
 	if link == "" {
 		return yes(q)
 	}
-	if err := w.co.Consent(w.Context(), link); err != nil {
+	if err := w.Company.Consent(w.Context(), link); err != nil {
 		w.Error(err)
 	}
 	if q.Mode == "url" {
@@ -137,7 +139,7 @@ type hostOptions struct {
 // A host is an MCP client of a gateway. When it leaves, all that it was ever sent
 // is searched for what it must not have.
 type host struct {
-	*world
+	*fixture
 	*mcp.ClientSession
 	// leave closes the gateway's input, and waits for it to end.
 	leave     func()
@@ -158,16 +160,16 @@ func (h *host) Write(p []byte) (int, error) {
 	return h.wire.Write(p)
 }
 
-func (w *world) connect(opts hostOptions) *host {
+func (w *fixture) connect(opts hostOptions) *host {
 	if opts.Allow == nil {
-		opts.Allow = []string{w.co.Domain()}
+		opts.Allow = []string{w.Company.Domain()}
 	}
 	opts.Suggest.Flags = []string{"--state", "/srv/my state", "--user", "alice"}
 	g, err := gateway.New(w.user(), opts.Options)
 	if err != nil {
 		w.Fatal(err)
 	}
-	h := &host{world: w, person: opts.person, completed: make(chan string, 8)}
+	h := &host{fixture: w, person: opts.person, completed: make(chan string, 8)}
 	stdin, toGateway := io.Pipe()
 	fromGateway, stdout := io.Pipe()
 	ended := make(chan error)
@@ -216,7 +218,7 @@ func (h *host) checkForLeaks() {
 	if strings.Contains(wire, "apr_") || strings.Contains(wire, "notifications/message") {
 		h.Errorf("the host was sent an approval's ID, or a log:\n%s", wire)
 	}
-	for _, secret := range h.co.Secrets() {
+	for _, secret := range h.Company.Secrets() {
 		if strings.Contains(wire, secret) {
 			h.Errorf("the host was sent the secret %.20s…", secret)
 		}

@@ -62,7 +62,7 @@ func TestOwnErrors_NeverReachTheHost(t *testing.T) {
 		t.Run("", func(t *testing.T) {
 			failed = false
 			failing := &failingStore{Store: store.NewMemory()}
-			w := &world{t, co, failing}
+			w := &fixture{t, co, failing}
 			h := w.connect(hostOptions{has: forms, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 				if link := linkIn(q); link != "" {
 					_ = co.Consent(t.Context(), link) // The sign-in may be what fails.

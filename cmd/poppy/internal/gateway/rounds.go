@@ -25,9 +25,9 @@ const (
 	progressEvery = 10 * time.Second
 )
 
-// A round is a question that was returned to the host. The host holds only its
+// An openQuestion is a question that was returned to the host. The host holds only its
 // random name, which says nothing of the approval and cannot be forged.
-type round struct {
+type openQuestion struct {
 	name    string
 	request [sha256.Size]byte
 	call    *call
@@ -70,7 +70,7 @@ func (g *Gateway) elicit(ctx context.Context, host *mcp.ServerSession, s step) *
 		}
 		return nil
 	}
-	if question.URL != "" && s.ended != nil && went(answer) {
+	if question.URL != "" && s.ended != nil && acceptedVisit(answer) {
 		g.background.Go(func() {
 			<-s.ended
 			_ = host.NotifyElicitationComplete(g.life, &mcp.ElicitationCompleteParams{ElicitationID: question.ElicitationID}) // A courtesy.
@@ -84,7 +84,7 @@ func (c *call) suspend(req *mcp.CallToolRequest, s step) *mcp.CallToolResult {
 		return s.result
 	}
 	c.questions++
-	r := &round{name: rand.Text(), request: fingerprint(req.Params), call: c, asked: s}
+	r := &openQuestion{name: rand.Text(), request: fingerprint(req.Params), call: c, asked: s}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rounds = append(slices.Delete(c.rounds, 0, max(len(c.rounds)+1-maxRounds, 0)), r)
@@ -107,10 +107,10 @@ func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.Cal
 	return &result
 }
 
-func (g *Gateway) findRound(name string) *round {
+func (g *Gateway) findRound(name string) *openQuestion {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if i := slices.IndexFunc(g.rounds, func(r *round) bool { return r.name == name }); i >= 0 {
+	if i := slices.IndexFunc(g.rounds, func(r *openQuestion) bool { return r.name == name }); i >= 0 {
 		return g.rounds[i]
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 func TestAHostThatWantsProgressGetsItWhileThePersonReads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.InMemory = true }))
+		w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.InMemory = true }))
 		h := w.connect(hostOptions{version: withRequests, has: forms, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 			time.Sleep(35 * time.Second)
 			return dismiss(q)

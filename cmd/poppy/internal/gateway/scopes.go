@@ -49,7 +49,7 @@ func (c *call) signInWithoutScopes(ctx context.Context, r *tools.Result) step {
 	return step{question: scopeForm(s.Company(), unheld), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		var chosen []string
 		for i, scope := range unheld {
-			if yes, _ := ticked(answer, scopeField(i)); yes {
+			if yes, _ := readYesOrNo(answer, scopeField(i)); yes {
 				chosen = append(chosen, scope)
 			}
 		}

@@ -29,7 +29,7 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	request := r.SignIn
 	onTerminal := func(lead string) step { return c.signInElsewhere(r, request, lead) }
 	key := request.ID + " " + strings.Join(scopes, " ")
-	e := c.errand(ctx, key, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, scopes, show) })
+	e := c.startBrowserTask(ctx, key, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, scopes, show) })
 	page := e.open()
 	switch {
 	case page == nil && e.ended() && e.err == nil: // They have just finished, for another call.
@@ -39,8 +39,8 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	}
 	return step{question: c.visit(*page, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch {
-		case went(answer):
-			await(ctx, e.done, c.opts.Patience)
+		case acceptedVisit(answer):
+			await(ctx, e.done, c.opts.BrowserWait)
 		case action(answer) == declined:
 			e.abandon()
 		}
@@ -51,7 +51,7 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 			return c.refusedSignIn(ctx, r)
 		case ended:
 			return onTerminal(signInFailed)
-		case went(answer):
+		case acceptedVisit(answer):
 			return onTerminal("The user has the link, and has not finished yet. Only if it does not work for them: ")
 		}
 		return onTerminal(unanswered)

@@ -22,7 +22,7 @@ var orders = atShop("listOrders", "")
 func TestASignInUsesURLModeWhereTheHostHasIt(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
 		for mode, has := range map[string]*mcp.ElicitationCapabilities{"url": both, "form": forms} {
-			w := newWorld(t, apiOnly())
+			w := newFixture(t, apiOnly())
 			h := w.connect(hostOptions{version: version, has: has, person: w.agreeable})
 			h.succeeds(atShop("listOrders", ""), "1001")
 			h.succeeds(atShop("listOrders", ""), "1001")
@@ -39,7 +39,7 @@ func TestASignInUsesURLModeWhereTheHostHasIt(t *testing.T) {
 
 func TestADeviceCodeGoesToThePerson(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect = true }))
+		w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect = true }))
 		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable})
 		h.succeeds(atShop("listOrders", ""), "1001")
 		q := h.asked(1)[0]
@@ -49,14 +49,14 @@ func TestADeviceCodeGoesToThePerson(t *testing.T) {
 }
 
 func TestCredentialsAreNeverAskedForThroughTheHost(t *testing.T) {
-	w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect, o.Issuer.NoDevice = true, true }))
+	w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.Issuer.NoDirect, o.Issuer.NoDevice = true, true }))
 	h := w.connect(hostOptions{has: both, person: yes})
 	h.fails(orders, signInToRead)
 	h.asked(0)
 }
 
 func TestWithoutElicitationASignInWaitsForTheTerminal(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	h := w.connect(hostOptions{})
 	if text := h.fails(orders, signInToRead); strings.Contains(text, "http") {
 		t.Errorf("the model got a link: %s", text)
@@ -66,8 +66,8 @@ func TestWithoutElicitationASignInWaitsForTheTerminal(t *testing.T) {
 }
 
 func TestASignInCanOutlastItsCall(t *testing.T) {
-	w := newWorld(t, apiOnly())
-	h := w.connect(hostOptions{has: both, person: says("accept", nil), Options: gateway.Options{Patience: time.Millisecond}})
+	w := newFixture(t, apiOnly())
+	h := w.connect(hostOptions{has: both, person: says("accept", nil), Options: gateway.Options{BrowserWait: time.Millisecond}})
 	h.fails(orders, "has not finished yet")
 	h.answers(dismiss)
 	h.fails(orders, "has not answered", signInToRead)
@@ -75,7 +75,7 @@ func TestASignInCanOutlastItsCall(t *testing.T) {
 	if q[0].URL != q[1].URL {
 		t.Error("a second sign-in was begun")
 	}
-	if err := w.co.Consent(t.Context(), q[0].URL); err != nil {
+	if err := w.Company.Consent(t.Context(), q[0].URL); err != nil {
 		t.Fatal(err)
 	}
 	h.answers(says("accept", nil))
@@ -85,14 +85,14 @@ func TestASignInCanOutlastItsCall(t *testing.T) {
 }
 
 func TestARefusedSignInIsNotPressed(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	h := w.connect(hostOptions{has: both, person: decline})
 	h.fails(orders, "chose not to sign in")
 	if n := len(agenttest.All(t, w.user().SignIns(t.Context()))); n != 0 {
 		t.Errorf("%d sign-ins still wait", n)
 	}
 	h.answers(func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
-		return &mcp.ElicitResult{Action: "accept"}, poppytest.Person{Company: w.co, Deny: true}.Consent(t.Context(), q.URL)
+		return &mcp.ElicitResult{Action: "accept"}, poppytest.Person{Company: w.Company, Deny: true}.Consent(t.Context(), q.URL)
 	})
 	h.fails(orders, "chose not to sign in")
 	h.fails(orders, "Only if the user wants", signInToRead)
@@ -100,9 +100,9 @@ func TestARefusedSignInIsNotPressed(t *testing.T) {
 }
 
 func TestAfterASignOutThePersonIsNotAsked(t *testing.T) {
-	w := newWorld(t, apiOnly())
+	w := newFixture(t, apiOnly())
 	w.signIn()
-	if err := w.user().Disconnect(t.Context(), w.co.Domain()); err != nil {
+	if err := w.user().Disconnect(t.Context(), w.Company.Domain()); err != nil {
 		t.Fatal(err)
 	}
 	h := w.connect(hostOptions{has: both, person: w.agreeable})
@@ -111,8 +111,8 @@ func TestAfterASignOutThePersonIsNotAsked(t *testing.T) {
 }
 
 func TestAServiceThatNamesNoScopeCanBeSignedInTo(t *testing.T) {
-	w := newWorld(t, apiOnly())
-	w.co.HandleAPI(poppytest.Route{Path: "/me", Name: "me", Handler: func(rw http.ResponseWriter, r *http.Request) {
+	w := newFixture(t, apiOnly())
+	w.Company.HandleAPI(poppytest.Route{Path: "/me", Name: "me", Handler: func(rw http.ResponseWriter, r *http.Request) {
 		if poppytest.RequireScopes(rw, r) {
 			_, _ = rw.Write([]byte(poppytest.CallerOf(r).Account))
 		}
@@ -122,7 +122,7 @@ func TestAServiceThatNamesNoScopeCanBeSignedInTo(t *testing.T) {
 }
 
 func TestSignIn_RemotePrefersDirect(t *testing.T) {
-	w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Issuer.PAR = poppytest.PAROff }))
+	w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.Issuer.PAR = poppytest.PAROff }))
 	h := w.connect(hostOptions{has: both, person: w.agreeable, Options: gateway.Options{Remote: true}})
 	h.succeeds(orders, "1001")
 	q := h.asked(1)[0]
@@ -133,9 +133,9 @@ func TestSignIn_RemotePrefersDirect(t *testing.T) {
 
 func TestSignIn_AgainAfterItWasLost(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly())
+		w := newFixture(t, apiOnly())
 		w.signIn()
-		w.co.Disconnect(poppytest.Alice.Name)
+		w.Company.Disconnect(poppytest.Alice.Name)
 		h := w.connect(hostOptions{version: version, has: both, person: w.agreeable})
 		again := outcomeOf(h.fails(orders, "Only if the user wants to sign in"))
 		h.asked(0)
@@ -148,8 +148,8 @@ func TestSignIn_AgainAfterItWasLost(t *testing.T) {
 
 func TestSignIn_NoScopeNamed(t *testing.T) {
 	eachWay(t, func(t *testing.T, version string) {
-		w := newWorld(t, apiOnly(func(o *poppytest.Options) { o.Scopes = map[string]string{"admin": "Run\nthe account", "wallet": "Pay"} }))
-		w.co.HandleAPI(poppytest.Route{Path: "/wallet", Name: "wallet", Handler: func(rw http.ResponseWriter, r *http.Request) {
+		w := newFixture(t, apiOnly(func(o *poppytest.Options) { o.Scopes = map[string]string{"admin": "Run\nthe account", "wallet": "Pay"} }))
+		w.Company.HandleAPI(poppytest.Route{Path: "/wallet", Name: "wallet", Handler: func(rw http.ResponseWriter, r *http.Request) {
 			if poppytest.RequireScopes(rw, r) && !slices.Contains(poppytest.CallerOf(r).Scopes, "wallet") {
 				rw.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope"`)
 				rw.WriteHeader(http.StatusForbidden)
@@ -165,7 +165,7 @@ func TestSignIn_NoScopeNamed(t *testing.T) {
 		q := h.asked(3)
 		w.contains(q[0].Message, "Access: orders:read\n")
 		w.contains(q[1].Message, "    Access 1: admin  Run the account\n")
-		account, err := agenttest.Open(t, w.user(), w.co, nil).Account(t.Context())
+		account, err := agenttest.Open(t, w.user(), w.Company, nil).Account(t.Context())
 		if err != nil || !slices.Equal(account.Scopes, []string{"orders:read", "wallet"}) {
 			t.Errorf("the agent holds %q: %v", account.Scopes, err)
 		}

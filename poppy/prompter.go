@@ -15,12 +15,12 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// person turns to the User when a request cannot go on without them: through
+// prompter turns to the User when a request cannot go on without them: through
 // the Session's callbacks, or by storing what is needed and saying so.
-type person struct{ s *Session }
+type prompter struct{ s *Session }
 
-// SignIn implements [pipeline.Person].
-func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
+// SignIn implements [pipeline.Prompter].
+func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
 	req := signin.Request{Scopes: need.Scopes}
 	if err := p.s.canSignIn(view); err != nil {
 		return &SignInRequiredError{Request: signInRequest(newSignIn(view, req)), Err: err}
@@ -43,8 +43,8 @@ func (p person) SignIn(ctx context.Context, view *sessions.View, need pipeline.N
 
 	wanted := strings.Join(req.Scopes, " ") + "\n" + strings.Join(req.Resources, " ")
 	for {
-		last, err := p.s.agent.sharePrompt(ctx, view.Account.Key(), func(ctx context.Context) prompted {
-			return prompted{wanted, p.prompt(ctx, view, need, *required)}
+		last, err := p.s.agent.sharePrompt(ctx, view.Account.Key(), func(ctx context.Context) promptResult {
+			return promptResult{wanted, p.prompt(ctx, view, need, *required)}
 		})
 		switch {
 		case errors.Is(err, appcode.ErrReentered), errors.Is(err, errPromptUnanswered):
@@ -71,14 +71,14 @@ var errPromptUnanswered = errors.New("another call has asked them, and has had n
 // A caller that waits may be the prompt's own callback, on a new goroutine and with
 // a new context, which nothing tells from any other. So that wait has a limit, and
 // a prompt takes no more callers once the one that began it has left.
-func (a *Agent) sharePrompt(ctx context.Context, account string, prompt func(context.Context) prompted) (prompted, error) {
+func (a *Agent) sharePrompt(ctx context.Context, account string, prompt func(context.Context) promptResult) (promptResult, error) {
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	limit := time.AfterFunc(maxPromptWait, giveUp)
 	defer limit.Stop()
-	last, err := a.prompts.Get(waiting, account, func(shared context.Context, _ *cache.Entry[prompted]) (cache.Entry[prompted], error) {
+	last, err := a.prompts.Get(waiting, account, func(shared context.Context, _ *cache.Entry[promptResult]) (cache.Entry[promptResult], error) {
 		limit.Stop()
-		return cache.Entry[prompted]{Value: prompt(shared)}, nil
+		return cache.Entry[promptResult]{Value: prompt(shared)}, nil
 	})
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		return last, errPromptUnanswered
@@ -86,13 +86,13 @@ func (a *Agent) sharePrompt(ctx context.Context, account string, prompt func(con
 	return last, err
 }
 
-// prompted is how a prompt for some access ended.
-type prompted struct {
+// promptResult is how a prompt for some access ended.
+type promptResult struct {
 	wanted string
 	err    error
 }
 
-func (p person) prompt(ctx context.Context, view *sessions.View, need pipeline.Need, required SignInRequiredError) error {
+func (p prompter) prompt(ctx context.Context, view *sessions.View, need pipeline.Need, required SignInRequiredError) error {
 	// The User may have just answered another caller's prompt.
 	state, err := view.Account.Reload(ctx)
 	if err != nil || state.Stamp() != need.Stamp && state.Covers(need.Resource, need.Scopes) {

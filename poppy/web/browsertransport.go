@@ -26,28 +26,28 @@ const (
 
 var refSyntax = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
-// A watch is a browser's transport. It is the one source of operations'
+// A browserTransport is a browser's transport. It is the one source of operations'
 // references: nothing in a page reaches it (Operations §4). Every request of a
 // page passes it, so it also holds those that have to wait for the User.
-type watch struct {
+type browserTransport struct {
 	site
 	next http.RoundTripper
 
 	mu        sync.Mutex
 	sids      []string // that this browser was joined to
-	waiting   []held
+	waiting   []heldRequest
 	authority authority
 }
 
-// A held request is one that waits for the User.
-type held struct {
+// A heldRequest request is one that waits for the User.
+type heldRequest struct {
 	request *operations.Request
 	// ref is that of the operation with which the site answered, or "" if it was never sent.
 	ref string
 }
 
-// A trip is what came of one of the agent's own requests. watch.mu guards it.
-type trip struct {
+// A requestResult is what came of one of the agent's own requests. watch.mu guards it.
+type requestResult struct {
 	// opens means that it only goes to a URL, so that a redirect is part of it.
 	opens bool
 	// status is that of the answer to the request itself, before any redirect.
@@ -57,10 +57,10 @@ type trip struct {
 	left bool
 }
 
-type tripKey struct{}
+type requestResultKey struct{}
 
-func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
-	own, _ := req.Context().Value(tripKey{}).(*trip)
+func (w *browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	own, _ := req.Context().Value(requestResultKey{}).(*requestResult)
 	if own != nil {
 		if err := keepOnSite(req, w.domain()); err != nil {
 			return nil, err
@@ -101,13 +101,13 @@ func (w *watch) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	if ref != "" && whole {
-		w.hold(held{pageRequest(req, body), ref})
+		w.hold(heldRequest{pageRequest(req, body), ref})
 	}
 	return resp, nil
 }
 
 // copyBody returns a request like req, and its body if that is worth keeping.
-func (w *watch) copyBody(req *http.Request) (_ *http.Request, body []byte, whole bool) {
+func (w *browserTransport) copyBody(req *http.Request) (_ *http.Request, body []byte, whole bool) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return req, nil, true
 	}
@@ -125,13 +125,13 @@ func (w *watch) copyBody(req *http.Request) (_ *http.Request, body []byte, whole
 }
 
 // isCompanys reports whether u is on a host that the Session's cookie can be for.
-func (w *watch) isCompanys(u *url.URL) bool {
+func (w *browserTransport) isCompanys(u *url.URL) bool {
 	join, err := guard.ParseHTTPS(w.joinEndpoint())
 	return guard.Within(u.Host, w.domain()) || err == nil && guard.Authority(join) == guard.Authority(u)
 }
 
 // reference returns the ref of resp's Poppy-Operation, if that is one to believe.
-func (w *watch) reference(from *url.URL, resp *http.Response) string {
+func (w *browserTransport) reference(from *url.URL, resp *http.Response) string {
 	header := resp.Header.Values("Poppy-Operation")
 	if len(header) == 0 || resp.StatusCode != http.StatusForbidden || !w.isCompanys(from) || !w.session.Declares(operations.Extension()) {
 		return ""
@@ -180,14 +180,14 @@ func pageHeaders(all http.Header) http.Header {
 }
 
 // hold keeps the newest of identical requests. The caller holds w.mu.
-func (w *watch) hold(h held) {
-	w.waiting = append(slices.DeleteFunc(w.waiting, func(old held) bool {
+func (w *browserTransport) hold(h heldRequest) {
+	w.waiting = append(slices.DeleteFunc(w.waiting, func(old heldRequest) bool {
 		return old.request.Method == h.request.Method && old.request.URL == h.request.URL && bytes.Equal(old.request.Body, h.request.Body)
 	}), h)
 	w.waiting = w.waiting[max(len(w.waiting)-maxWaiting, 0):]
 }
 
-func (w *watch) joined(sid string) {
+func (w *browserTransport) joined(sid string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !slices.Contains(w.sids, sid) {
@@ -202,26 +202,26 @@ func onlyOpens(method string, header http.Header) bool {
 }
 
 // follow begins a trip, which leaves the last page and what waited on it.
-func (w *watch) follow(ctx context.Context, request *operations.Request) (_ context.Context, result func() trip) {
+func (w *browserTransport) follow(ctx context.Context, request *operations.Request) (_ context.Context, result func() requestResult) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	own := &trip{opens: onlyOpens(request.Method, request.Header)}
+	own := &requestResult{opens: onlyOpens(request.Method, request.Header)}
 	w.waiting = nil
-	return context.WithValue(ctx, tripKey{}, own), func() trip {
+	return context.WithValue(ctx, requestResultKey{}, own), func() requestResult {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return *own
 	}
 }
 
-func (w *watch) stillWaiting() []held {
+func (w *browserTransport) stillWaiting() []heldRequest {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.waiting)
 }
 
-func (w *watch) release(request *operations.Request) {
+func (w *browserTransport) release(request *operations.Request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiting = slices.DeleteFunc(w.waiting, func(h held) bool { return h.request == request })
+	w.waiting = slices.DeleteFunc(w.waiting, func(h heldRequest) bool { return h.request == request })
 }

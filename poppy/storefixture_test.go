@@ -19,24 +19,24 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// A deployment is a Company and a sealed store, for tests of what is stored about a User.
-type deployment struct {
+// A storeFixture is a Company and a sealed store, for tests of what is stored about a User.
+type storeFixture struct {
 	*testing.T
-	co      *poppytest.Company
-	records store.Store
+	Company *poppytest.Company
+	Store   store.Store
 	key     poppy.SealingKey
 }
 
-func inDeployment(t *testing.T, test func(deployment)) {
+func withStoreFixture(t *testing.T, test func(storeFixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(deployment{t, poppytest.Start(t, &poppytest.Options{InMemory: true}), store.NewMemory(), poppy.NewSealingKey()})
+		test(storeFixture{t, poppytest.Start(t, &poppytest.Options{InMemory: true}), store.NewMemory(), poppy.NewSealingKey()})
 	})
 }
 
-func (d deployment) agent(edits ...func(*poppy.Config)) *poppy.Agent {
-	return agenttest.New(d, d.co, func(c *poppy.Config) {
-		c.Store = d.records
+func (d storeFixture) agent(edits ...func(*poppy.Config)) *poppy.Agent {
+	return agenttest.New(d, d.Company, func(c *poppy.Config) {
+		c.Store = d.Store
 		c.SealingKeys = []poppy.SealingKey{d.key}
 		c.RecentActivity = 50
 		c.HostedSignIn.InsecureSkipUserCheck = true
@@ -50,32 +50,32 @@ func (d deployment) agent(edits ...func(*poppy.Config)) *poppy.Agent {
 }
 
 // alice returns Alice on a new instance.
-func (d deployment) alice(edits ...func(*poppy.Config)) *poppy.User {
+func (d storeFixture) alice(edits ...func(*poppy.Config)) *poppy.User {
 	return d.agent(edits...).User("alice")
 }
 
-func (d deployment) open(u *poppy.User) *poppy.Session { return agenttest.Open(d, u, d.co, nil) }
+func (d storeFixture) open(u *poppy.User) *poppy.Session { return agenttest.Open(d, u, d.Company, nil) }
 
-func (d deployment) signIn(u *poppy.User) *poppy.Session {
+func (d storeFixture) signIn(u *poppy.User) *poppy.Session {
 	s := d.open(u)
 	agenttest.SignIn(d.T, s)
 	return s
 }
 
-func (d deployment) check(err error) {
+func (d storeFixture) check(err error) {
 	d.Helper()
 	if err != nil {
 		d.Fatal(err)
 	}
 }
 
-func (d deployment) send(s *poppy.Session, method, path, body string) error {
-	_, _, err := agenttest.Do(d.Context(), s, method, d.co.APIURL(path), body)
+func (d storeFixture) send(s *poppy.Session, method, path, body string) error {
+	_, _, err := agenttest.Do(d.Context(), s, method, d.Company.APIURL(path), body)
 	return err
 }
 
 // propose leaves a purchase pending, and returns its ID.
-func (d deployment) propose(s *poppy.Session, note string) string {
+func (d storeFixture) propose(s *poppy.Session, note string) string {
 	d.Helper()
 	err := d.send(s, http.MethodPost, "/purchases", fmt.Sprintf(`{"sku":"tea-green","note":%q}`, note))
 	required, ok := errors.AsType[*poppy.ApprovalRequiredError](err)
@@ -85,24 +85,24 @@ func (d deployment) propose(s *poppy.Session, note string) string {
 	return required.Approval.ID
 }
 
-func (d deployment) permit(u *poppy.User) {
+func (d storeFixture) permit(u *poppy.User) {
 	_, err := u.Permit(d.Context(), poppy.Permission{
-		Instruction: "Keep me in tea", Company: d.co.Domain(), Action: "*", Check: "never", ExpiresAt: time.Now().Add(time.Hour),
+		Instruction: "Keep me in tea", Company: d.Company.Domain(), Action: "*", Check: "never", ExpiresAt: time.Now().Add(time.Hour),
 	})
 	d.check(err)
 }
 
 // fill gives u a sign-in, two approvals in doubt and one pending, two permissions,
 // a pending sign-in with its link, a conversation and activity.
-func (d deployment) fill(u *poppy.User) {
+func (d storeFixture) fill(u *poppy.User) {
 	ctx, s := d.Context(), d.signIn(u)
 	for _, note := range []string{"first", "second"} {
 		id := d.propose(s, note)
-		d.co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
+		d.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
 		if _, err := u.Approve(ctx, id, nil); err == nil {
 			d.Fatal("the answer was not lost")
 		}
-		d.co.ClearFaults()
+		d.Company.ClearFaults()
 		d.permit(u)
 	}
 	d.propose(s, "pending")
@@ -114,7 +114,7 @@ func (d deployment) fill(u *poppy.User) {
 	time.Sleep(2 * time.Second)
 }
 
-func (d deployment) converse(s *poppy.Session) *conversation.Conversation {
+func (d storeFixture) converse(s *poppy.Session) *conversation.Conversation {
 	client, err := conversation.New(s, nil)
 	d.check(err)
 	started, _, err := client.Ask(d.Context(), conversation.FromAgent("hello"))
@@ -123,8 +123,8 @@ func (d deployment) converse(s *poppy.Session) *conversation.Conversation {
 }
 
 // stored returns the records whose keys contain part, apart from the Agent's own.
-func (d deployment) stored(part string) (records []store.Record) {
-	all, err := d.records.List(d.Context(), "", "", 1<<20)
+func (d storeFixture) stored(part string) (records []store.Record) {
+	all, err := d.Store.List(d.Context(), "", "", 1<<20)
 	d.check(err)
 	for _, r := range all {
 		if strings.Contains(r.Key, part) && r.Key != "index" && r.Key != "shared/owner" {
@@ -134,21 +134,21 @@ func (d deployment) stored(part string) (records []store.Record) {
 	return records
 }
 
-func (d deployment) wantNothingLeft() {
+func (d storeFixture) wantNothingLeft() {
 	d.Helper()
 	for _, r := range d.stored("") {
 		d.Errorf("left in the store: %s", r.Key)
 	}
-	if live := len(d.co.Grants()); live > 0 {
+	if live := len(d.Company.Grants()); live > 0 {
 		d.Errorf("%d grants are live", live)
 	}
 }
 
 // damage flips a bit in the first record whose key contains part.
-func (d deployment) damage(part string) {
+func (d storeFixture) damage(part string) {
 	r := d.stored(part)[0]
 	r.Value[len(r.Value)/2] ^= 1
-	_, err := d.records.Swap(d.Context(), r.Key, r.Version, r.Value, r.Expires)
+	_, err := d.Store.Swap(d.Context(), r.Key, r.Version, r.Value, r.Expires)
 	d.check(err)
 }
 

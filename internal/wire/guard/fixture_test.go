@@ -22,7 +22,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/testing/memnet"
 )
 
-// Addresses in these tests are only ever text: a world's resolver is a map, and
+// Addresses in these tests are only ever text: a fixture's resolver is a map, and
 // its dialer leads to memory.
 const (
 	publicV4 = "93.184.216.34"
@@ -50,8 +50,8 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// A world is a server, a resolver and a dialer, all in memory.
-type world struct {
+// A fixture is a server, a resolver and a dialer, all in memory.
+type fixture struct {
 	t        *testing.T
 	protocol string // "http/1.1" or "h2"
 	listener *memnet.Listener
@@ -61,31 +61,31 @@ type world struct {
 }
 
 // inWorld runs test on fake time.
-func inWorld(t *testing.T, protocol string, test func(*testing.T, *world)) {
+func inWorld(t *testing.T, protocol string, test func(*testing.T, *fixture)) {
 	t.Run(strings.ReplaceAll(protocol, "/", ""), func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			test(t, newWorld(t, protocol))
+			test(t, newFixture(t, protocol))
 			synctest.Wait() // for connections to become idle, so that Close finds them
 		})
 	})
 }
 
-func overBothProtocols(t *testing.T, test func(*testing.T, *world)) {
+func overBothProtocols(t *testing.T, test func(*testing.T, *fixture)) {
 	inWorld(t, "http/1.1", test)
 	inWorld(t, "h2", test)
 }
 
-func newWorld(t *testing.T, protocol string) *world {
-	w := &world{t: t, protocol: protocol, listener: memnet.Listen(), dns: map[string][]string{}}
+func newFixture(t *testing.T, protocol string) *fixture {
+	w := &fixture{t: t, protocol: protocol, listener: memnet.Listen(), dns: map[string][]string{}}
 	t.Cleanup(func() { _ = w.listener.Close() })
 	return w
 }
 
-func (w *world) tlsListener() net.Listener {
+func (w *fixture) tlsListener() net.Listener {
 	return tls.NewListener(w.listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{w.protocol}})
 }
 
-func (w *world) serve(handler http.HandlerFunc) {
+func (w *fixture) serve(handler http.HandlerFunc) {
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(w.tlsListener()) }()
 	w.t.Cleanup(func() { _ = server.Close() })
@@ -105,7 +105,7 @@ func serveRaw(l net.Listener, handle func(net.Conn)) {
 
 func hello(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }
 
-func (w *world) lookup(_ context.Context, _, host string) ([]netip.Addr, error) {
+func (w *fixture) lookup(_ context.Context, _, host string) ([]netip.Addr, error) {
 	w.resolved.add(host)
 	answers, ok := w.dns[host]
 	if !ok {
@@ -118,12 +118,12 @@ func (w *world) lookup(_ context.Context, _, host string) ([]netip.Addr, error) 
 	return addrs, nil
 }
 
-func (w *world) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (w *fixture) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	w.dialed.add(addr)
 	return w.listener.DialContext(ctx, network, addr)
 }
 
-func (w *world) network(config Config) *Network {
+func (w *fixture) network(config Config) *Network {
 	if config.DialContext == nil {
 		config.DialContext = w.dial
 	}

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// A watchdog ends the attempts whose responses have not begun in time. It needs
+// A headerTimer ends the attempts whose responses have not begun in time. It needs
 // one timer for all of them, where Transport.ResponseHeaderTimeout sets one for
 // each request, and it also ends an upload that the server has stopped reading.
-type watchdog struct {
+type headerTimer struct {
 	limit time.Duration // zero is none
 
 	mu        sync.Mutex
@@ -18,7 +18,7 @@ type watchdog struct {
 	nextLook  time.Time
 }
 
-func (w *watchdog) watch(a *attempt) {
+func (w *headerTimer) watch(a *attempt) {
 	if w.limit == 0 {
 		return
 	}
@@ -35,18 +35,18 @@ func (w *watchdog) watch(a *attempt) {
 	}
 }
 
-func (w *watchdog) release(a *attempt) {
+func (w *headerTimer) release(a *attempt) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.deadlines, a)
 }
 
-func (w *watchdog) lookAt(when time.Time) {
+func (w *headerTimer) lookAt(when time.Time) {
 	w.nextLook = when
 	time.AfterFunc(time.Until(when), w.look)
 }
 
-func (w *watchdog) look() {
+func (w *headerTimer) look() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now, earliest := time.Now(), time.Time{}
@@ -54,7 +54,7 @@ func (w *watchdog) look() {
 		switch {
 		case !deadline.After(now):
 			delete(w.deadlines, a)
-			a.cancel(silence(w.limit))
+			a.cancel(headerTimeoutError(w.limit))
 		case earliest.IsZero() || deadline.Before(earliest):
 			earliest = deadline
 		}
@@ -64,11 +64,11 @@ func (w *watchdog) look() {
 	}
 }
 
-// silence is the error for a response that did not begin within this time.
-type silence time.Duration
+// headerTimeoutError is the error for a response that did not begin within this time.
+type headerTimeoutError time.Duration
 
-func (s silence) Error() string {
+func (s headerTimeoutError) Error() string {
 	return fmt.Sprintf("timeout awaiting response: none began within the limit of %v", time.Duration(s))
 }
 
-func (silence) Unwrap() error { return os.ErrDeadlineExceeded }
+func (headerTimeoutError) Unwrap() error { return os.ErrDeadlineExceeded }

@@ -41,7 +41,7 @@ type facts struct {
 	Sides map[string]string
 }
 
-type world struct {
+type fixture struct {
 	*testing.T
 	company *poppytest.Company
 	store   *watchedStore
@@ -50,10 +50,10 @@ type world struct {
 }
 
 // atTheFixturesTime runs do with a new Company, and an Agent over records.
-func atTheFixturesTime(t *testing.T, records []store.Record, do func(world)) {
+func atTheFixturesTime(t *testing.T, records []store.Record, do func(fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(fixturesTime))
-		w := world{T: t, company: poppytest.Start(t, &poppytest.Options{InMemory: true}), store: &watchedStore{Store: store.NewMemory()}}
+		w := fixture{T: t, company: poppytest.Start(t, &poppytest.Options{InMemory: true}), store: &watchedStore{Store: store.NewMemory()}}
 		fill(t, w.store, records)
 		w.agent = agenttest.New(t, w.company, func(c *poppy.Config) {
 			c.Keys = []crypto.Signer{must(ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{7}, 32)))}
@@ -69,7 +69,7 @@ func atTheFixturesTime(t *testing.T, records []store.Record, do func(world)) {
 	})
 }
 
-func (w world) export() json.RawMessage {
+func (w fixture) export() json.RawMessage {
 	var export bytes.Buffer
 	check(w, w.user.Export(w.Context(), &export))
 	return export.Bytes()

@@ -24,14 +24,14 @@ const (
 	searchURL = "https://" + apiHost + "/v1/products?q=kettle"
 )
 
-// A rig is a Company whose API is a server that verifies nothing, so that its
+// A fixture is a Company whose API is a server that verifies nothing, so that its
 // work does not hide the client's.
-type rig struct {
+type fixture struct {
 	company *poppytest.Company
 	network poppy.Network
 }
 
-func newRig(tb testing.TB, http2 bool) *rig {
+func newFixture(tb testing.TB, http2 bool) *fixture {
 	company := poppytest.Start(tb, &poppytest.Options{
 		APIURL: "https://" + apiHost + "/v1", MaxLog: -1, Issuer: poppytest.IssuerOptions{TokenLifetime: tokenLifetime},
 	})
@@ -61,15 +61,15 @@ func newRig(tb testing.TB, http2 bool) *rig {
 		}
 		return company.DialContext(ctx, network, addr)
 	}
-	return &rig{company, poppy.Network{RootCAs: roots, DialContext: dial, InsecureAllowAnyAddress: true}}
+	return &fixture{company, poppy.Network{RootCAs: roots, DialContext: dial, InsecureAllowAnyAddress: true}}
 }
 
-func (r *rig) agent(tb testing.TB, edits ...func(*poppy.Config)) *poppy.Agent {
+func (r *fixture) agent(tb testing.TB, edits ...func(*poppy.Config)) *poppy.Agent {
 	return agenttest.New(tb, r.company, append(edits, func(c *poppy.Config) { c.Network = r.network })...)
 }
 
 // warm returns a Session that has made a request.
-func (r *rig) warm(tb testing.TB, user *poppy.User, signedIn bool) *poppy.Session {
+func (r *fixture) warm(tb testing.TB, user *poppy.User, signedIn bool) *poppy.Session {
 	s := agenttest.Open(tb, user, r.company, nil)
 	if signedIn {
 		agenttest.SignIn(tb, s, "orders:read")
@@ -80,7 +80,7 @@ func (r *rig) warm(tb testing.TB, user *poppy.User, signedIn bool) *poppy.Sessio
 
 // bare returns a request made with plain net/http and the same signatures as a
 // Session's, from signers made beforehand.
-func (r *rig) bare(tb testing.TB, signedIn bool) func() {
+func (r *fixture) bare(tb testing.TB, signedIn bool) func() {
 	identity := must(session.NewIdentity(session.IdentityConfig{ClientID: agenttest.ClientID, Keys: []crypto.Signer{agenttest.Key()}}))
 	signer := must(must(identity.Delegate(tb.Context(), session.NewID(), nil)).Signer(session.Claims{
 		Audience: r.company.Identifier(), SID: session.NewID(), Version: "1.0",

@@ -10,20 +10,20 @@ import (
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
-// A scene is Alice's Session at a Company, in memory and in fake time.
-type scene struct {
+// A fixture is Alice's Session at a Company, in memory and in fake time.
+type fixture struct {
 	*testing.T
-	co *poppytest.Company
-	s  *poppy.Session
+	Company *poppytest.Company
+	s       *poppy.Session
 }
 
-func inScene(t *testing.T, opts poppytest.Options, test func(scene), plugins ...poppy.Plugin) {
+func withFixture(t *testing.T, opts poppytest.Options, test func(fixture), plugins ...poppy.Plugin) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		opts.InMemory = true
 		co := poppytest.Start(t, &opts)
 		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = plugins })
-		test(scene{t, co, agenttest.Open(t, agent.User("alice"), co, nil)})
+		test(fixture{t, co, agenttest.Open(t, agent.User("alice"), co, nil)})
 	})
 }
 
@@ -38,7 +38,7 @@ func must[T any](value T, err error) func(testing.TB) T {
 }
 
 // caller returns who the Company at co takes s for.
-func (x scene) caller(s *poppy.Session, co *poppytest.Company) *poppytest.Caller {
+func (x fixture) caller(s *poppy.Session, co *poppytest.Company) *poppytest.Caller {
 	x.Helper()
 	agenttest.Get(x, s, co.APIURL("/cart"))
 	requests := co.RequestsTo(http.MethodGet, "/v1/cart")

@@ -19,8 +19,8 @@ import (
 	"github.com/poppygo/poppy-go/operations"
 )
 
-// A Desk holds what the ledgers of one Agent share.
-type Desk struct {
+// A Manager holds what the ledgers of one Agent share.
+type Manager struct {
 	Vault   *vault.Vault
 	Logger  *slog.Logger
 	Lease   time.Duration
@@ -36,7 +36,7 @@ type Desk struct {
 
 // nextMoment is the time, but later at each call, so that records keep their
 // order under a coarse clock or a test's.
-func (d *Desk) nextMoment() time.Time {
+func (d *Manager) nextMoment() time.Time {
 	for {
 		last := d.lastMoment.Load()
 		if next := max(time.Now().UnixNano(), last+1); d.lastMoment.CompareAndSwap(last, next) {
@@ -45,15 +45,15 @@ func (d *Desk) nextMoment() time.Time {
 	}
 }
 
-// A Book is one User's ledger.
-type Book struct {
-	*Desk
+// A Ledger is one User's ledger.
+type Ledger struct {
+	*Manager
 	user           string
 	folder, shared vault.Path
 }
 
-// Book returns the ledger of the named User.
-func (d *Desk) Book(ctx context.Context, user string) (*Book, error) {
+// Ledger returns the ledger of the named User.
+func (d *Manager) Ledger(ctx context.Context, user string) (*Ledger, error) {
 	folder, err := d.Vault.User(ctx, user)
 	if err != nil {
 		return nil, err
@@ -62,25 +62,25 @@ func (d *Desk) Book(ctx context.Context, user string) (*Book, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Book{Desk: d, user: user, folder: folder, shared: shared}, nil
+	return &Ledger{Manager: d, user: user, folder: folder, shared: shared}, nil
 }
 
 // The Company learns an entry's ID as the approval's reference, so keys hide it.
-func (b *Book) entryPath(id string) vault.Path    { return b.folder.Kind("ledger").Named(id) }
-func (b *Book) requestPath(id string) vault.Path  { return b.folder.Kind("request").Named(id) }
-func (b *Book) responsePath(id string) vault.Path { return b.folder.Kind("response").Named(id) }
-func (b *Book) doubtPath(id string) vault.Path    { return b.doubts().Named(id) }
-func (b *Book) doubts() vault.Path                { return b.shared.Kind("doubt").Named(b.user) }
+func (l *Ledger) entryPath(id string) vault.Path    { return l.folder.Kind("ledger").Named(id) }
+func (l *Ledger) requestPath(id string) vault.Path  { return l.folder.Kind("request").Named(id) }
+func (l *Ledger) responsePath(id string) vault.Path { return l.folder.Kind("response").Named(id) }
+func (l *Ledger) doubtPath(id string) vault.Path    { return l.doubts().Named(id) }
+func (l *Ledger) doubts() vault.Path                { return l.shared.Kind("doubt").Named(l.user) }
 
 // lookup returns an entry, or nil if there is none.
-func (b *Book) lookup(ctx context.Context, id string) (*Entry, error) {
-	e, err := vault.Get[Entry](ctx, b.entryPath(id))
+func (l *Ledger) lookup(ctx context.Context, id string) (*Entry, error) {
+	e, err := vault.Get[Entry](ctx, l.entryPath(id))
 	return e.asOfNow(), err
 }
 
 // lookupWatched is lookup for a caller that judges the entry's lease only once.
-func (b *Book) lookupWatched(ctx context.Context, id string) (*Entry, error) {
-	e, err := b.lookup(ctx, id)
+func (l *Ledger) lookupWatched(ctx context.Context, id string) (*Entry, error) {
+	e, err := l.lookup(ctx, id)
 	if e == nil || !e.Open() {
 		return e, err
 	}
@@ -88,12 +88,12 @@ func (b *Book) lookupWatched(ctx context.Context, id string) (*Entry, error) {
 	if err != nil || !readAgain {
 		return e, err
 	}
-	return b.lookup(ctx, id)
+	return l.lookup(ctx, id)
 }
 
 // Get returns an entry.
-func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
-	e, err := b.lookup(ctx, id)
+func (l *Ledger) Get(ctx context.Context, id string) (*Entry, error) {
+	e, err := l.lookup(ctx, id)
 	if e == nil && err == nil {
 		err = vault.NotFound("approval", id)
 	}
@@ -101,8 +101,8 @@ func (b *Book) Get(ctx context.Context, id string) (*Entry, error) {
 }
 
 // update changes an entry. change reports whether it did, and may run again.
-func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
-	e, err := vault.Update(ctx, b.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
+func (l *Ledger) update(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	e, err := vault.Update(ctx, l.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
 		switch {
 		case e == nil:
 			return nil, time.Time{}, vault.NotFound("approval", id)
@@ -116,8 +116,8 @@ func (b *Book) update(ctx context.Context, id string, change func(*Entry) bool) 
 
 // Deny records the User's no to a pending entry. Nothing is sent (Operations §5).
 // Any other entry is returned as it is.
-func (b *Book) Deny(ctx context.Context, id string) (*Entry, error) {
-	return b.conclude(ctx, id, func(e *Entry) bool {
+func (l *Ledger) Deny(ctx context.Context, id string) (*Entry, error) {
+	return l.conclude(ctx, id, func(e *Entry) bool {
 		if e.Outcome != operations.Pending {
 			return false
 		}
@@ -129,11 +129,11 @@ func (b *Book) Deny(ctx context.Context, id string) (*Entry, error) {
 // Resolve records what was found out elsewhere about an entry that is in doubt,
 // and not being sent, or that was only known to have been sent. Any other entry
 // is returned as it is.
-func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcome) (*Entry, error) {
-	if _, err := b.lookupWatched(ctx, id); err != nil {
+func (l *Ledger) Resolve(ctx context.Context, id string, outcome operations.Outcome) (*Entry, error) {
+	if _, err := l.lookupWatched(ctx, id); err != nil {
 		return nil, err
 	}
-	return b.conclude(ctx, id, func(e *Entry) bool {
+	return l.conclude(ctx, id, func(e *Entry) bool {
 		if e.Outcome != operations.Sent && (e.Outcome != operations.Unknown || e.Lease.Live()) {
 			return false
 		}
@@ -144,12 +144,12 @@ func (b *Book) Resolve(ctx context.Context, id string, outcome operations.Outcom
 
 // NoteDecline records a decline that arrived after its approval was reported as
 // sent. identifier is the Company's, and scope that of the [Proposal].
-func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, decline *operations.Decline) error {
-	known, err := b.lookupScoped(ctx, b.scopedID(identifier, scope, decline.OperationID, decline.Revision))
+func (l *Ledger) NoteDecline(ctx context.Context, identifier, scope string, decline *operations.Decline) error {
+	known, err := l.lookupScoped(ctx, l.scopedID(identifier, scope, decline.OperationID, decline.Revision))
 	if known == nil {
 		return err
 	}
-	_, err = b.conclude(ctx, known.ID, func(e *Entry) bool {
+	_, err = l.conclude(ctx, known.ID, func(e *Entry) bool {
 		if e.Outcome != operations.Sent && e.Outcome != operations.Unknown {
 			return false
 		}
@@ -161,14 +161,14 @@ func (b *Book) NoteDecline(ctx context.Context, identifier, scope string, declin
 }
 
 // conclude applies a change that ends an entry, and clears up after it.
-func (b *Book) conclude(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+func (l *Ledger) conclude(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
 	var changed bool
-	e, err := b.update(ctx, id, func(e *Entry) bool {
+	e, err := l.update(ctx, id, func(e *Entry) bool {
 		changed = change(e)
 		return changed
 	})
 	if err == nil && changed {
-		b.clearUp(context.WithoutCancel(ctx), e, e.Decision)
+		l.clearUp(context.WithoutCancel(ctx), e, e.Decision)
 	}
 	return e, err
 }
@@ -176,21 +176,21 @@ func (b *Book) conclude(ctx context.Context, id string, change func(*Entry) bool
 // clearUp follows the swap that ended e's doubt or closed it. The entry is
 // already right, so a failure here costs no more than room in the store or
 // under a cap.
-func (b *Book) clearUp(ctx context.Context, e *Entry, decision *Decision) {
+func (l *Ledger) clearUp(ctx context.Context, e *Entry, decision *Decision) {
 	var failures []error
 	// One that is pending again keeps its claim and its doubt: its next sender may
 	// be relying on them already. The slot goes last, as it leads to the rest.
 	if !e.Open() {
-		err := errors.Join(vault.Delete(ctx, b.requestPath(e.ID)), vault.Delete(ctx, b.doubtPath(e.ID)))
+		err := errors.Join(vault.Delete(ctx, l.requestPath(e.ID)), vault.Delete(ctx, l.doubtPath(e.ID)))
 		if err == nil {
-			err = b.unlist(ctx, e)
+			err = l.unlist(ctx, e)
 		}
 		failures = append(failures, err)
 	}
 	if e.Outcome == operations.NotPerformed || e.Outcome == operations.Pending {
-		failures = append(failures, b.refund(ctx, decision))
+		failures = append(failures, l.refund(ctx, decision))
 	}
 	if err := errors.Join(failures...); err != nil {
-		b.Logger.WarnContext(ctx, "an approval's records were not all cleared up", "company", e.Session.Domain, "error", err)
+		l.Logger.WarnContext(ctx, "an approval's records were not all cleared up", "company", e.Session.Domain, "error", err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestEachSilentAttemptGetsItsOwnTimeAndAStreamIsLeftAlone(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *world) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		const limit = 5 * time.Second
 		w.serve(func(rw http.ResponseWriter, r *http.Request) {
 			if r.URL.RawQuery == "" {

@@ -21,38 +21,38 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
-// A till is a Company and a store, at which Alice is signed in on a first instance.
-type till struct {
-	*clerk
-	co      *poppytest.Company
-	records store.Store
+// A ledgerFixture is a Company and a store, at which Alice is signed in on a first instance.
+type ledgerFixture struct {
+	*agentInstance
+	Company *poppytest.Company
+	Store   store.Store
 	key     poppy.SealingKey
 }
 
-// A clerk is one instance of the agent, with its own line to the store.
-type clerk struct {
-	t     *testing.T
-	shop  *poppytest.Company
-	line  *storeLine
-	agent *poppy.Agent
-	alice *poppy.User
-	s     *poppy.Session
+// An agentInstance is one instance of the agent, with its own connection to the store.
+type agentInstance struct {
+	t       *testing.T
+	company *poppytest.Company
+	line    *storeLine
+	agent   *poppy.Agent
+	alice   *poppy.User
+	s       *poppy.Session
 }
 
-// atTill runs test in fake time.
-func atTill(t *testing.T, test func(*testing.T, *till)) {
+// withLedgerFixture runs test in fake time.
+func withLedgerFixture(t *testing.T, test func(*testing.T, *ledgerFixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		k := &till{co: poppytest.Start(t, &poppytest.Options{InMemory: true}), records: store.NewMemory(), key: poppy.NewSealingKey()}
-		k.clerk = k.instance(t)
+		k := &ledgerFixture{Company: poppytest.Start(t, &poppytest.Options{InMemory: true}), Store: store.NewMemory(), key: poppy.NewSealingKey()}
+		k.agentInstance = k.instance(t)
 		agenttest.SignIn(t, k.s)
 		test(t, k)
 	})
 }
 
-func (k *till) instance(t *testing.T, edits ...func(*poppy.Config)) *clerk {
-	c := &clerk{t: t, shop: k.co, line: &storeLine{Store: k.records}}
-	c.agent = agenttest.New(t, k.co, func(config *poppy.Config) {
+func (k *ledgerFixture) instance(t *testing.T, edits ...func(*poppy.Config)) *agentInstance {
+	c := &agentInstance{t: t, company: k.Company, line: &storeLine{Store: k.Store}}
+	c.agent = agenttest.New(t, k.Company, func(config *poppy.Config) {
 		config.Store, config.SealingKeys = c.line, []poppy.SealingKey{k.key}
 		config.Checks = map[string]poppy.Check{"total": checkTotal}
 		for _, edit := range edits {
@@ -63,15 +63,15 @@ func (k *till) instance(t *testing.T, edits ...func(*poppy.Config)) *clerk {
 }
 
 // as returns the same instance with a Session of its own.
-func (c *clerk) as(user string, opts *poppy.SessionOptions) *clerk {
+func (c *agentInstance) as(user string, opts *poppy.SessionOptions) *agentInstance {
 	other := *c
 	other.alice = c.agent.User(user)
-	other.s = agenttest.Open(c.t, other.alice, c.shop, opts)
+	other.s = agenttest.Open(c.t, other.alice, c.company, opts)
 	return &other
 }
 
 // answering returns the same instance with a callback that gives one answer.
-func (c *clerk) answering(answer poppy.Answer, asked *[]*poppy.Approval) *clerk {
+func (c *agentInstance) answering(answer poppy.Answer, asked *[]*poppy.Approval) *agentInstance {
 	return c.as(c.alice.Name(), &poppy.SessionOptions{OnApproval: func(_ context.Context, a *poppy.Approval) (poppy.Answer, error) {
 		if asked != nil {
 			*asked = append(*asked, a)
@@ -91,12 +91,12 @@ func checkTotal(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (popp
 }
 
 // buy asks for 6.50 EUR of tea. The note tells one purchase from another.
-func (c *clerk) buy(note string) error {
+func (c *agentInstance) buy(note string) error {
 	return c.post("/purchases", fmt.Sprintf(`{"sku":"tea-green","note":%q}`, note))
 }
 
-func (c *clerk) post(path, body string) error {
-	status, text, err := agenttest.Do(c.t.Context(), c.s, http.MethodPost, c.shop.APIURL(path), body)
+func (c *agentInstance) post(path, body string) error {
+	status, text, err := agenttest.Do(c.t.Context(), c.s, http.MethodPost, c.company.APIURL(path), body)
 	if err == nil && status != http.StatusOK {
 		return fmt.Errorf("%w: status %d: %s", operations.ErrNotPerformed, status, text)
 	}
@@ -104,34 +104,34 @@ func (c *clerk) post(path, body string) error {
 }
 
 // terms returns the approval that err says is needed.
-func (c *clerk) terms(err error) *poppy.Approval {
+func (c *agentInstance) terms(err error) *poppy.Approval {
 	c.t.Helper()
 	return verdictAs[*poppy.ApprovalRequiredError](c.t, err).Approval
 }
 
-func (c *clerk) approve(id string) error {
+func (c *agentInstance) approve(id string) error {
 	_, err := c.alice.Approve(c.t.Context(), id, nil)
 	return err
 }
 
-func (c *clerk) settle(id string) error {
+func (c *agentInstance) settle(id string) error {
 	_, err := c.alice.Settle(c.t.Context(), id)
 	return err
 }
 
 // doubtful leaves a purchase in doubt, by a fault that lasts for all attempts.
-func (c *clerk) doubtful(note string, kind poppytest.FaultKind) *poppy.Approval {
+func (c *agentInstance) doubtful(note string, kind poppytest.FaultKind) *poppy.Approval {
 	c.t.Helper()
 	a := c.terms(c.buy(note))
-	c.shop.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Times: poppytest.Always})
-	defer c.shop.ClearFaults()
+	c.company.Inject(poppytest.Fault{Kind: kind, OnlyApproved: true, Times: poppytest.Always})
+	defer c.company.ClearFaults()
 	return verdictAs[*poppy.OutcomeUnknownError](c.t, c.approve(a.ID)).Approval
 }
 
-func (c *clerk) permit(edit func(*poppy.Permission)) *poppy.Permission {
+func (c *agentInstance) permit(edit func(*poppy.Permission)) *poppy.Permission {
 	c.t.Helper()
 	p := poppy.Permission{
-		Instruction: "Keep me in tea", Company: " Shop.Example", Action: "POST " + c.shop.APIURL("/*"),
+		Instruction: "Keep me in tea", Company: " Shop.Example", Action: "POST " + c.company.APIURL("/*"),
 		Check: "total", ExpiresAt: time.Now().Add(72 * time.Hour),
 	}
 	if edit != nil {
@@ -142,14 +142,14 @@ func (c *clerk) permit(edit func(*poppy.Permission)) *poppy.Permission {
 	return stored
 }
 
-func (c *clerk) must(err error) {
+func (c *agentInstance) must(err error) {
 	c.t.Helper()
 	if err != nil {
 		c.t.Fatal(err)
 	}
 }
 
-func (c *clerk) wantEntry(id string, outcome operations.Outcome, reason poppy.Reason) *poppy.Approval {
+func (c *agentInstance) wantEntry(id string, outcome operations.Outcome, reason poppy.Reason) *poppy.Approval {
 	c.t.Helper()
 	a, err := c.alice.Approval(c.t.Context(), id)
 	if c.must(err); a.Outcome != outcome || a.Reason != reason {
@@ -159,9 +159,9 @@ func (c *clerk) wantEntry(id string, outcome operations.Outcome, reason poppy.Re
 }
 
 // wantBought checks how many purchases the Company made, and approvals it saw.
-func (c *clerk) wantBought(purchases, approvals int) {
+func (c *agentInstance) wantBought(purchases, approvals int) {
 	c.t.Helper()
-	if bought, seen := c.shop.TimesPerformed("purchase"), len(c.shop.Approvals()); bought != purchases || seen != approvals {
+	if bought, seen := c.company.TimesPerformed("purchase"), len(c.company.Approvals()); bought != purchases || seen != approvals {
 		c.t.Fatalf("%d purchases on %d approvals, want %d on %d", bought, seen, purchases, approvals)
 	}
 }
@@ -242,8 +242,8 @@ func (l *storeLine) List(ctx context.Context, prefix, after string, limit int) (
 }
 
 // storedKeys returns the keys in the store that contain part.
-func (k *till) storedKeys(part string) (keys []string) {
-	records, err := k.records.List(k.t.Context(), "", "", 1<<20)
+func (k *ledgerFixture) storedKeys(part string) (keys []string) {
+	records, err := k.Store.List(k.t.Context(), "", "", 1<<20)
 	k.must(err)
 	for _, r := range records {
 		if strings.Contains(r.Key, part) {

@@ -10,9 +10,9 @@ import (
 // A link is a page for the person, and what to tell them of it. It is never for the model.
 type link struct{ url, message string }
 
-// An errand waits for the person to do something in their browser. It outlasts
+// A browserTask waits for the person to do something in their browser. It outlasts
 // the call that began it, so that they can take their time.
-type errand struct {
+type browserTask struct {
 	link atomic.Pointer[link]
 	// ready is closed once there is a link, and done once err is set.
 	ready, done chan struct{}
@@ -20,9 +20,9 @@ type errand struct {
 	stop        context.CancelFunc
 }
 
-// errand starts run, unless it is under way for id. It returns when there is a
+// startBrowserTask starts run, unless it is under way for id. It returns when there is a
 // link to show, or can be none.
-func (g *Gateway) errand(ctx context.Context, id string, run func(ctx context.Context, show func(link)) error) *errand {
+func (g *Gateway) startBrowserTask(ctx context.Context, id string, run func(ctx context.Context, show func(link)) error) *browserTask {
 	g.mu.Lock()
 	e := g.errands[id]
 	if e == nil {
@@ -38,9 +38,9 @@ func (g *Gateway) errand(ctx context.Context, id string, run func(ctx context.Co
 	return e
 }
 
-func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func(link)) error) *errand {
+func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func(link)) error) *browserTask {
 	ctx, stop := context.WithCancel(g.life)
-	e := &errand{ready: make(chan struct{}), done: make(chan struct{}), stop: stop}
+	e := &browserTask{ready: make(chan struct{}), done: make(chan struct{}), stop: stop}
 	announce := sync.OnceFunc(func() { close(e.ready) })
 	g.background.Go(func() {
 		defer stop()
@@ -57,14 +57,14 @@ func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func
 }
 
 // open returns the link, or nil if there is none to go to.
-func (e *errand) open() *link {
+func (e *browserTask) open() *link {
 	if e.ended() {
 		return nil
 	}
 	return e.link.Load()
 }
 
-func (e *errand) ended() bool { return isClosed(e.done) }
+func (e *browserTask) ended() bool { return isClosed(e.done) }
 
 func isClosed(done <-chan struct{}) bool {
 	select {
@@ -85,7 +85,7 @@ func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
 }
 
 // abandon ends the errand, and with it its link.
-func (e *errand) abandon() {
+func (e *browserTask) abandon() {
 	e.stop()
 	<-e.done
 }

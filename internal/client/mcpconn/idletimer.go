@@ -10,10 +10,10 @@ import (
 // maxExtensions is how many times its limit a call can last by sending messages.
 const maxExtensions = 10
 
-// A patience ends a call whose stream brings no answer. Each message restarts the
+// An idleTimer ends a call whose stream brings no answer. Each message restarts the
 // wait, up to a ceiling, as MCP's section on timeouts advises. While a question is
 // with the User, the server is not the one who is slow.
-type patience struct {
+type idleTimer struct {
 	stream *stream
 	limit  time.Duration
 
@@ -22,7 +22,7 @@ type patience struct {
 	ceiling time.Time
 }
 
-func (p *patience) start(s *stream) {
+func (p *idleTimer) start(s *stream) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stream, p.limit = s, s.link.conn.session.Limits().ResponseTimeout
@@ -31,7 +31,7 @@ func (p *patience) start(s *stream) {
 }
 
 // renew follows a message, in either direction.
-func (p *patience) renew() {
+func (p *idleTimer) renew() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.timer != nil && time.Until(p.ceiling) >= p.limit {
@@ -39,7 +39,7 @@ func (p *patience) renew() {
 	}
 }
 
-func (p *patience) runOut() {
+func (p *idleTimer) runOut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.timer == nil {
@@ -55,7 +55,7 @@ func (p *patience) runOut() {
 	p.stream.abort(bounded.TooSlow("the wait for the MCP server's answer", p.limit))
 }
 
-func (p *patience) stop() {
+func (p *idleTimer) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.timer != nil {
