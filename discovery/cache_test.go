@@ -222,7 +222,8 @@ func TestRefreshCannotCauseAStorm(t *testing.T) {
 			w.answer(poppyURL, status, poppyJSON)
 			for range 300 {
 				next, err := cache.Refresh(t.Context(), company)
-				if wantOutcome(t, err, want); err == nil {
+				wantOutcome(t, err, want)
+				if err == nil {
 					company = next
 				}
 				time.Sleep(100 * time.Millisecond)
@@ -282,7 +283,8 @@ func TestResourceNamesOnlyAServiceThatAsksForItsOwnToken(t *testing.T) {
 		want := func(resource string, wantErr error) {
 			t.Helper()
 			got, err := cache.Resource(t.Context(), company, api)
-			if wantOutcome(t, err, wantErr); got != resource {
+			wantOutcome(t, err, wantErr)
+			if got != resource {
 				t.Errorf("got %q, want %q", got, resource)
 			}
 		}

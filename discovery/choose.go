@@ -179,7 +179,8 @@ func (q *inquiry) readDocument(ctx context.Context, doc reading.Value, o offer, 
 	}
 	subject := reading.Subject[Company]{Root: doc, Requested: q.requested, Served: served, Company: c}
 	o.dialect.Read(ctx, &reading.Of[Company]{Subject: subject, Standard: &reader{Subject: subject, inquiry: q}})
-	if c.Identifier = "https://" + c.Domain; c.Issuer != nil {
+	c.Identifier = "https://" + c.Domain
+	if c.Issuer != nil {
 		c.Identifier = c.Issuer.URL
 	}
 	q.versions = append(q.versions, o.version)

@@ -336,7 +336,8 @@ func TestLimitsAreNamedAndCanBeChanged(t *testing.T) {
 		client.MaxRedirects = limit
 		_, err = client.Discover(t.Context(), "shop.example")
 		wantOutcome(t, err, discovery.ErrInvalid)
-		if wantText(t, err, "redirects"); w.hits("") != requests {
+		wantText(t, err, "redirects")
+		if w.hits("") != requests {
 			t.Errorf("MaxRedirects %d made %d requests", limit, w.hits(""))
 		}
 	}
@@ -350,7 +351,8 @@ func TestAllowIsAskedBeforeEachDomainIsContacted(t *testing.T) {
 		var asked []string
 		client := w.client()
 		client.Allow = func(domain string) error {
-			if asked = append(asked, domain); domain == refused {
+			asked = append(asked, domain)
+			if domain == refused {
 				return refusal
 			}
 			return nil
@@ -375,7 +377,8 @@ func TestAnotherPortIsUsedOnlyOnPurpose(t *testing.T) {
 	client := w.client()
 	for _, input := range []string{"shop.example:8443", "shop.example"} {
 		_, err := client.Discover(t.Context(), input)
-		if wantOutcome(t, err, discovery.ErrNotAllowed); w.hits(onPort) != 0 {
+		wantOutcome(t, err, discovery.ErrNotAllowed)
+		if w.hits(onPort) != 0 {
 			t.Error("the port was contacted")
 		}
 	}

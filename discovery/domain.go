@@ -31,7 +31,8 @@ var finalDot = regexp.MustCompile(`[.。．｡]$`)
 func ParseDomain(input string) (string, error) {
 	authority, defaultPort := strings.TrimFunc(input, isPadding), 443
 	if scheme, rest, ok := strings.Cut(authority, "://"); ok && !strings.ContainsAny(scheme, "/?#@") {
-		switch authority = rest; strings.ToLower(scheme) {
+		authority = rest
+		switch strings.ToLower(scheme) {
 		case "https":
 		case "http":
 			defaultPort = 80
@@ -58,7 +59,8 @@ func ParseDomain(input string) (string, error) {
 		if err != nil || n == 0 {
 			return "", badDomain("%s has no port number after its colon", plaintext.Quote(authority))
 		}
-		if host = authority[:i]; n != 443 && int(n) != defaultPort {
+		host = authority[:i]
+		if n != 443 && int(n) != defaultPort {
 			port = ":" + strconv.FormatUint(n, 10)
 		}
 	}

@@ -36,7 +36,8 @@ func TestParseDomainTakesWhatPeopleType(t *testing.T) {
 		if got != want {
 			t.Errorf("%q gave %q, %v, want %q", input, got, err, want)
 		} else if want == "" {
-			if wantOutcome(t, err, discovery.ErrBadDomain); strings.Contains(err.Error(), "hunter2") {
+			wantOutcome(t, err, discovery.ErrBadDomain)
+			if strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("a password is shown: %v", err)
 			}
 		}

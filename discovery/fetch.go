@@ -97,7 +97,8 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			here.Report(rule, fmt.Sprintf("%s is past the limit of %d redirects", req.what, limit), "remove the loop, or shorten the chain")
 			return nil
 		}
-		if u = redirectTarget(u, location); u == nil {
+		u = redirectTarget(u, location)
+		if u == nil {
 			here.Report(fatal("3"), "it redirects to "+reading.QuoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
 			return nil
 		}

@@ -45,7 +45,8 @@ func TestRealDocumentsGetTheirVerdicts(t *testing.T) {
 		t.Skip("no copies of real documents")
 	}
 	var entries []fieldEntry
-	if readField(t, "index.json", &entries); len(entries) == 0 {
+	readField(t, "index.json", &entries)
+	if len(entries) == 0 {
 		t.Fatal("the index is empty")
 	}
 	for _, e := range entries {
@@ -97,7 +98,8 @@ func judgeCompany(t *testing.T, e fieldEntry) {
 	report, fileErr := client.CheckFile(t.Context(), []byte(document))
 	switch {
 	case e.Verdict != "usable":
-		if wantOutcome(t, err, discovery.ErrNotFound); !report.Failed() {
+		wantOutcome(t, err, discovery.ErrNotFound)
+		if !report.Failed() {
 			t.Error("the validator found no error")
 		}
 	case discovery.CompareVersions(e.Version, "0.4") < 0:
@@ -111,7 +113,8 @@ func judgeCompany(t *testing.T, e fieldEntry) {
 	default:
 		report, _ = client.Check(t.Context(), e.Served)
 		for _, f := range report.Findings {
-			if t.Log(f); f.Fatal {
+			t.Log(f)
+			if f.Fatal {
 				t.Error("discovery overlooked that")
 			}
 		}

@@ -83,7 +83,8 @@ func readResourceMetadata(metadata reading.Value) (resource string, servers, sco
 	seen := map[string]bool{}
 	for item := range list.Items(rule) {
 		server, ok := item.Text(rule.Require())
-		if sound = sound && ok; ok && !seen[server] {
+		sound = sound && ok
+		if ok && !seen[server] {
 			// Only the one that is chosen has to be usable.
 			item.URL(must("3"))
 			servers, seen[server] = append(servers, server), true

@@ -27,7 +27,8 @@ func (r *reader) ReadOrganization() {
 	organization := r.Root.Get("organization")
 	organization.Object(rule)
 	var named bool
-	if c.Name, named = organization.Get("name").Text(rule); named && strings.TrimSpace(c.Name) == "" {
+	c.Name, named = organization.Get("name").Text(rule)
+	if named && strings.TrimSpace(c.Name) == "" {
 		organization.Get("name").Report(must("3.1"), "it is empty", "give the name that Users know")
 	}
 	domain, _ := organization.Get("domain").Text(rule)

@@ -100,7 +100,8 @@ func (c *Cache) loadResource(ctx context.Context, s service, stale *cache.Entry[
 			if stale != nil {
 				o = stale.Value
 			}
-			if o.hold = holdOf(q.failure); ctx.Err() != nil || time.Since(o.expires) >= staleGrace && !o.hold.inForce() {
+			o.hold = holdOf(q.failure)
+			if ctx.Err() != nil || time.Since(o.expires) >= staleGrace && !o.hold.inForce() {
 				return entry, q.failure
 			}
 			if o.hold.inForce() {

@@ -139,7 +139,8 @@ func patch(document, changes string) string {
 			maps.Copy(merged, old)
 		}
 		for name, change := range members {
-			if merged[name] = merge(merged[name], change); change == nil {
+			merged[name] = merge(merged[name], change)
+			if change == nil {
 				delete(merged, name)
 			}
 		}

@@ -162,7 +162,8 @@ func TestProgressReachesItsHandler(t *testing.T) {
 			params := &mcp.CallToolParams{Name: "checkStock"}
 			params.SetProgressToken("stock")
 			_, err := c.CallTool(w.Context(), params)
-			if synctest.Wait(); err != nil || !slices.Equal(steps, []float64{1, 2, 3}) {
+			synctest.Wait()
+			if err != nil || !slices.Equal(steps, []float64{1, 2, 3}) {
 				w.Errorf("heard %v: %v", steps, err)
 			}
 		})
@@ -192,7 +193,8 @@ func TestNotificationsAndSubscriptionsOutlastAReconnection(t *testing.T) {
 		if err := c.Unsubscribe(w.Context(), &mcp.UnsubscribeParams{URI: policy}); err != nil {
 			w.Fatal(err)
 		}
-		if change(); lists.Load() != 2 || updates.Load() != 1 {
+		change()
+		if lists.Load() != 2 || updates.Load() != 1 {
 			w.Errorf("heard of %d lists and %d updates", lists.Load(), updates.Load())
 		}
 	})
@@ -203,7 +205,8 @@ func TestEndlessPagingIsBounded(t *testing.T) {
 		c := w.connect(&mcpclient.Options{MaxPages: 7})
 		drain := func() (n int, last error) {
 			for _, err := range c.Prompts(w.Context(), nil) {
-				if last = err; err == nil {
+				last = err
+				if err == nil {
 					n++
 				}
 			}

@@ -44,7 +44,8 @@ func TestToolsWorkWhateverBecomesOfTheGETStream(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, poppytest.MCPOptions{Stream: mode}, func(w *fixture) {
-				if w.call(w.connect(nil), "getCart", nil); len(w.sent(http.MethodGet)) != 0 {
+				w.call(w.connect(nil), "getCart", nil)
+				if len(w.sent(http.MethodGet)) != 0 {
 					w.Error("a stream was opened for no handler")
 				}
 				start := time.Now()
@@ -106,7 +107,8 @@ func TestABadAnswerFailsOneCallTrulyAndNoOther(t *testing.T) {
 				strings.ContainsAny(err.Error(), "\x1b\n") {
 				w.Errorf("%s: %s: %q", name, outcomeOf(err), err)
 			}
-			if w.call(c, "getCart", nil); len(w.sent(http.MethodPost)) != before+2 {
+			w.call(c, "getCart", nil)
+			if len(w.sent(http.MethodPost)) != before+2 {
 				w.Errorf("%s: the call was repeated, or the connection lost", name)
 			}
 		}
@@ -146,7 +148,8 @@ func TestOddButSoundAnswersAreRead(t *testing.T) {
 				plain(200, "Application/JSON; charset=utf-8", answer)(rw, id)
 			},
 		} {
-			if w.answerNext(1, write); w.call(c, "getCart", nil) != "ok" {
+			w.answerNext(1, write)
+			if w.call(c, "getCart", nil) != "ok" {
 				w.Error("the answer was misread")
 			}
 		}
@@ -214,7 +217,8 @@ func TestABrokenAnswerIsResumedFromItsLastEvent(t *testing.T) {
 			w.Errorf("got %q after %v", text, time.Since(start))
 		}
 		w.Company.CutMCPAnswer(120)
-		if w.call(c, "searchProducts", nil); len(w.sent("tools/call")) != 2 || len(w.sent(http.MethodGet)) != 2 {
+		w.call(c, "searchProducts", nil)
+		if len(w.sent("tools/call")) != 2 || len(w.sent(http.MethodGet)) != 2 {
 			w.Errorf("%d calls and %d resumptions", len(w.sent("tools/call")), len(w.sent(http.MethodGet)))
 		}
 
@@ -299,7 +303,8 @@ func TestAnswersPastTheirLimitsGetAClearErrorAndNoReconnection(t *testing.T) {
 		listener := w.connect(listening)
 		time.Sleep(10 * time.Minute)
 		w.call(c, "getCart", nil)
-		if w.call(listener, "getCart", nil); len(w.sent(http.MethodGet)) != 1 || len(w.sent("initialize")) != 2 {
+		w.call(listener, "getCart", nil)
+		if len(w.sent(http.MethodGet)) != 1 || len(w.sent("initialize")) != 2 {
 			w.Errorf("%d streams and %d handshakes", len(w.sent(http.MethodGet)), len(w.sent("initialize")))
 		}
 	}, func(c *poppy.Config) {
@@ -322,7 +327,8 @@ func TestCancellingEndsACallAndItsHandler(t *testing.T) {
 			asked := asking
 			cancel()
 			err := <-done
-			if synctest.Wait(); !errors.Is(err, context.Canceled) || outcomeOf(err) != operations.Unknown || !asked || asking {
+			synctest.Wait()
+			if !errors.Is(err, context.Canceled) || outcomeOf(err) != operations.Unknown || !asked || asking {
 				w.Errorf("asked %v, still asking %v: %v", asked, asking, err)
 			}
 			if err := <-w.begin(ctx, c, "getCart"); !errors.Is(err, context.Canceled) || outcomeOf(err) != operations.NotPerformed {
@@ -361,7 +367,8 @@ func TestClosingEndsCallsAndDoesNotWaitForAStuckServer(t *testing.T) {
 		calls := []<-chan error{w.begin(w.Context(), c, "wait"), w.begin(w.Context(), c, "askGiftNote")}
 		w.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Hour, Times: poppytest.Always})
 		start := time.Now()
-		if _, _ = c.Close(), c.Close(); time.Since(start) > 3*time.Second {
+		_, _ = c.Close(), c.Close()
+		if time.Since(start) > 3*time.Second {
 			w.Errorf("closing took %v", time.Since(start))
 		}
 		for _, done := range calls {

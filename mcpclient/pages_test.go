@@ -21,7 +21,8 @@ func TestOnlyAnHTTPSPageIsPutToTheUser(t *testing.T) {
 				return &mcp.ElicitResult{Action: "decline"}, nil
 			}})
 			w.answerNext(1, result(`{"resultType":"input_required","inputRequests":{"note":{"method":"elicitation/create","params":{"mode":"url","message":"Pay","url":"`+page+`"}}}}`))
-			if w.call(c, "askGiftNote", nil); asked != want {
+			w.call(c, "askGiftNote", nil)
+			if asked != want {
 				w.Errorf("%s was put to the User: %v", page, asked)
 			}
 		})

@@ -53,7 +53,8 @@ func Decode[T any](result *mcp.CallToolResult) (value T, err error) {
 	case result.StructuredContent != nil:
 		data, err = json.Marshal(result.StructuredContent)
 	default:
-		if data = []byte(Text(result)); !json.Valid(data) {
+		data = []byte(Text(result))
+		if !json.Valid(data) {
 			return value, errors.New("the tool ran, but its result has no structured content, and its text is not JSON")
 		}
 	}

@@ -97,7 +97,8 @@ func TestAServerThatDemandsSignInAtConnectAsksOnce(t *testing.T) {
 			}
 			synctest.Wait()
 			before := len(w.sent(http.MethodDelete))
-			if _ = c.Close(); *prompts != 1 || len(w.sent(http.MethodDelete)) != before {
+			_ = c.Close()
+			if *prompts != 1 || len(w.sent(http.MethodDelete)) != before {
 				w.Errorf("%d prompts, or a DELETE that could only be refused", *prompts)
 			}
 		})
@@ -128,7 +129,8 @@ func TestTheToolListFollowsTheSignInDespiteCaching(t *testing.T) {
 			c := w.connect(nil)
 			listed := func() bool { return slices.Contains(w.toolNames(c), "getProfile") }
 			before := listed()
-			if listed(); stateless && len(w.sent("tools/list")) != 2 {
+			listed()
+			if stateless && len(w.sent("tools/list")) != 2 {
 				w.Error("the list was not cached")
 			}
 			w.signIn()
@@ -201,7 +203,8 @@ func TestBackgroundRequestsCarryNothingOfConnectsContext(t *testing.T) {
 	withFixture(t, poppytest.MCPOptions{}, func(w *fixture) {
 		ctx, cancel := context.WithCancel(context.WithValue(w.Context(), key{}, "one request's"))
 		c, err := mcpclient.Connect(ctx, w.s, listening)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			w.Fatal(err)
 		}
 		clear(carried)

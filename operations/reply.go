@@ -121,7 +121,8 @@ func ReadReply(resp *http.Response) (Reply, error) {
 		}
 		reply.Operation, err = Parse(wire.Operation)
 	case "approval_declined":
-		if reply.Decline, _ = ParseDecline(body); reply.Decline == nil {
+		reply.Decline, _ = ParseDecline(body)
+		if reply.Decline == nil {
 			reply.Decline = &Decline{}
 		}
 	}

@@ -47,7 +47,8 @@ func TestAStoredApprovalFinishesOnAnotherInstance(t *testing.T) {
 		approvedAt := time.Now().Unix()
 		for range 2 {
 			result, err := other.alice.Approve(t.Context(), a.ID, &poppy.ApproveOptions{InputType: "tap"})
-			if k.must(err); result.Response.Status != http.StatusOK || !bytes.Contains(result.Response.Body, []byte("tea-green")) {
+			k.must(err)
+			if result.Response.Status != http.StatusOK || !bytes.Contains(result.Response.Body, []byte("tea-green")) {
 				t.Errorf("the response is %+v", result.Response)
 			}
 		}
@@ -74,7 +75,8 @@ func TestACallbackApprovesWithinTheCall(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		var asked []*poppy.Approval
 		k.must(k.answering(poppy.Yes("voice"), &asked).buy(""))
-		if k.wantBought(1, 1); len(asked) != 1 || k.Company.Approvals()[0].InputType != "voice" {
+		k.wantBought(1, 1)
+		if len(asked) != 1 || k.Company.Approvals()[0].InputType != "voice" {
 			t.Errorf("asked %d times, and sent %+v", len(asked), k.Company.Approvals())
 		}
 	})
@@ -94,7 +96,8 @@ func TestACallbacksOwnErrorSaysNothingOfThisAction(t *testing.T) {
 			return poppy.Yes(""), own
 		}}).buy("")
 		k.wantEntry(verdictAs[*poppy.NotPerformedError](t, err).Approval.ID, operations.Pending, "")
-		if k.wantBought(0, 0); !errors.Is(err, own) {
+		k.wantBought(0, 0)
+		if !errors.Is(err, own) {
 			t.Errorf("%v has lost the callback's error", err)
 		}
 	})
@@ -242,7 +245,8 @@ func TestEachRevisionNeedsAnApprovalOfItsOwn(t *testing.T) {
 		if again := k.terms(k.approve(old.ID)); again.ID != revised.ID || revised.Previous != old.ID || !strings.Contains(revised.Text(), "7.00") {
 			t.Fatalf("the new terms are %+v", revised)
 		}
-		if k.wantBought(0, 1); k.wantEntry(old.ID, operations.NotPerformed, poppy.ReasonNewTerms).Next != revised.ID {
+		k.wantBought(0, 1)
+		if k.wantEntry(old.ID, operations.NotPerformed, poppy.ReasonNewTerms).Next != revised.ID {
 			t.Error("the revisions are not linked")
 		}
 		k.must(k.approve(revised.ID))
@@ -255,7 +259,8 @@ func TestEndlessRevisionsComeToAnEnd(t *testing.T) {
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms, Times: poppytest.Always})
 		var asked []*poppy.Approval
 		failure := verdictAs[*poppy.NotPerformedError](t, k.answering(poppy.Yes(""), &asked).buy(""))
-		if k.wantBought(0, 5); len(asked) != 5 || !strings.Contains(failure.Error(), "changed 5 times") {
+		k.wantBought(0, 5)
+		if len(asked) != 5 || !strings.Contains(failure.Error(), "changed 5 times") {
 			t.Errorf("asked %d times: %v", len(asked), failure)
 		}
 		for i, a := range agenttest.All(t, k.alice.Ledger(t.Context()))[:5] {

@@ -146,10 +146,12 @@ func TestForgetCanBeFinishedAfterTheStoreFailsAtAnyCall(t *testing.T) {
 			c.doubtful("", poppytest.HangUp)
 			reached := c.line.failAt(n, 1, n%2 == 0)
 			err := c.alice.Forget(t.Context(), nil)
-			if c.line.mend(); err != nil {
+			c.line.mend()
+			if err != nil {
 				k.must(c.alice.Forget(t.Context(), nil))
 			}
-			if struck = reached(); len(k.storedKeys("")) != 2 || len(k.Company.Grants()) > 0 {
+			struck = reached()
+			if len(k.storedKeys("")) != 2 || len(k.Company.Grants()) > 0 {
 				t.Fatalf("after call %d failed: %v are stored, and %d grants live", n, k.storedKeys(""), len(k.Company.Grants()))
 			}
 		}

@@ -288,7 +288,8 @@ func TestAHostCanBeWrittenInCapitals(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _ = resp.Body.Close(); resp.StatusCode != http.StatusOK || len(co.Violations()) > 0 {
+	_ = resp.Body.Close()
+	if resp.StatusCode != http.StatusOK || len(co.Violations()) > 0 {
 		t.Errorf("got status %d, and the violations %v", resp.StatusCode, co.Violations())
 	}
 }

@@ -49,7 +49,8 @@ func TestARefusalOfTheFirstSendMeansNotPerformed(t *testing.T) {
 		}
 		// Within a call, the API's own refusal is a response like any other.
 		status, _, err := agenttest.Do(t.Context(), k.answering(poppy.Yes(""), nil).s, http.MethodPost, k.Company.APIURL("/purchases"), `{"sku":"tea-green"}`)
-		if k.wantBought(0, 2); err != nil || status != http.StatusConflict {
+		k.wantBought(0, 2)
+		if err != nil || status != http.StatusConflict {
 			t.Errorf("status %d, %v", status, err)
 		}
 	})
@@ -173,7 +174,8 @@ func TestACallerWhoLeavesAfterSendingIsToldUnknown(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := k.alice.Approve(ctx, a.ID, nil)
-		if _ = verdictAs[*poppy.OutcomeUnknownError](t, err); !errors.Is(err, context.DeadlineExceeded) {
+		_ = verdictAs[*poppy.OutcomeUnknownError](t, err)
+		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v does not give its cause", err)
 		}
 		k.must(k.settle(a.ID))
@@ -256,7 +258,8 @@ func TestTermsDoNotExpireUnderAHolderThatIsAboutToSend(t *testing.T) {
 		slow.line.mend()
 		resume()
 		_ = verdictAs[*poppy.NotPerformedError](t, <-done)
-		if k.must(err); meanwhile.Outcome != operations.Pending {
+		k.must(err)
+		if meanwhile.Outcome != operations.Pending {
 			t.Errorf("meanwhile, the ledger said %s", meanwhile.Outcome)
 		}
 		k.wantEntry(a.ID, operations.NotPerformed, poppy.ReasonExpired)

@@ -196,7 +196,8 @@ func (a *Agent) serveSignIn(w http.ResponseWriter, r *http.Request,
 		http.Redirect(w, r, next, http.StatusSeeOther)
 		return
 	}
-	if result.Err = err; err != nil {
+	result.Err = err
+	if err != nil {
 		a.logger.InfoContext(r.Context(), "a hosted sign-in failed", "error", err)
 	}
 	a.hosted.Done(w, r, result)

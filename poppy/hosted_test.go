@@ -33,7 +33,8 @@ func (r *replica) visit(link, user string, want int) *httptest.ResponseRecorder 
 	r.fixture.Helper()
 	req, page := httptest.NewRequestWithContext(r.fixture.ctx, http.MethodGet, link, nil), httptest.NewRecorder()
 	req.Header.Set("X-User", user)
-	if r.Handler().ServeHTTP(page, req); page.Code != want {
+	r.Handler().ServeHTTP(page, req)
+	if page.Code != want {
 		r.fixture.Fatalf("%s got %d from %s, want %d: %s", user, page.Code, req.URL.Path, want, page.Body)
 	}
 	return page
@@ -119,7 +120,8 @@ func TestACallbackThatComesTwiceAtOnceIsRedeemedOnce(t *testing.T) {
 			statuses[i] = page.Code
 			return nil
 		})
-		if slices.Sort(statuses); !slices.Equal(statuses, []int{http.StatusOK, http.StatusBadRequest}) {
+		slices.Sort(statuses)
+		if !slices.Equal(statuses, []int{http.StatusOK, http.StatusBadRequest}) {
 			x.Errorf("the browsers got %v", statuses)
 		}
 		x.sent("*/token", 1)
@@ -167,7 +169,8 @@ func TestDoneHearsHowAHostedSignInEnded(t *testing.T) {
 		s := a.open(nil)
 		link := x.link(s)
 		a.visit(link, "bob", http.StatusNoContent)
-		if x.is(result.Err, poppy.ErrWrongUser); result.User != "" || result.Request != nil {
+		x.is(result.Err, poppy.ErrWrongUser)
+		if result.User != "" || result.Request != nil {
 			x.Errorf("a stranger's result tells %+v", result)
 		}
 		a.visit(a.consent(link, poppytest.Person{Deny: true}), "alice", http.StatusNoContent)

@@ -22,7 +22,8 @@ func (u *User) Deny(ctx context.Context, id string) error {
 		return err
 	}
 	latest, err := ledger.Latest(ctx, approvals.Result{Entry: e})
-	if e = latest.Entry; err == nil && e.Outcome != operations.NotPerformed && e.Outcome != operations.Pending {
+	e = latest.Entry
+	if err == nil && e.Outcome != operations.NotPerformed && e.Outcome != operations.Pending {
 		err = tooLate(e)
 	}
 	return err

@@ -219,7 +219,8 @@ func TestApprovalsOnTwoInstancesStayTrueUnderRandomFaults(t *testing.T) {
 						return e.Outcome == operations.Unknown && strings.Contains(string(e.Terms), c.address(action))
 					})
 					before := a.doneFor(action)
-					if a.report(c.subscribe(action), a.doneFor(action)-before); doubted && a.doneFor(action) > before {
+					a.report(c.subscribe(action), a.doneFor(action)-before)
+					if doubted && a.doneFor(action) > before {
 						a.fatalf("an action in doubt was performed afresh")
 					}
 				case s.Do == approve:

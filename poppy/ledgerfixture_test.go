@@ -152,7 +152,8 @@ func (c *agentInstance) must(err error) {
 func (c *agentInstance) wantEntry(id string, outcome operations.Outcome, reason poppy.Reason) *poppy.Approval {
 	c.t.Helper()
 	a, err := c.alice.Approval(c.t.Context(), id)
-	if c.must(err); a.Outcome != outcome || a.Reason != reason {
+	c.must(err)
+	if a.Outcome != outcome || a.Reason != reason {
 		c.t.Fatalf("the ledger says %s %q, want %s %q", a.Outcome, a.Reason, outcome, reason)
 	}
 	return a

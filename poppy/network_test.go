@@ -94,7 +94,8 @@ func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.
 		} {
 			a, dialed := x.guarded(edit)
 			_, err := a.alice.Open(x.ctx, x.Company.Domain(), nil)
-			if x.is(err, poppy.ErrAddressRefused, "127.0.0.1"); len(*dialed) > 0 {
+			x.is(err, poppy.ErrAddressRefused, "127.0.0.1")
+			if len(*dialed) > 0 {
 				x.Errorf("it dialed %q", *dialed)
 			}
 		}
@@ -117,7 +118,8 @@ func TestAnotherPortHasToBeAllowedOnPurpose(t *testing.T) {
 		// Listed, it gets as far as the address check.
 		a, dialed := x.guarded(func(c *poppy.Config) { c.Companies = []string{"127.0.0.1:8443"} })
 		_, err = a.Discover(x.ctx, "127.0.0.1:8443")
-		if x.is(err, poppy.ErrAddressRefused); len(*dialed) > 0 {
+		x.is(err, poppy.ErrAddressRefused)
+		if len(*dialed) > 0 {
 			x.Errorf("it dialed %q", *dialed)
 		}
 	})

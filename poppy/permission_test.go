@@ -177,7 +177,8 @@ func TestCapsHoldAcrossConcurrentInstances(t *testing.T) {
 				}
 				all.Wait()
 				k.wantBought(5, 5)
-				if k.wantUsed(5, 5*650); len(agenttest.All(t, k.alice.Approvals(t.Context()))) != 13 {
+				k.wantUsed(5, 5*650)
+				if len(agenttest.All(t, k.alice.Approvals(t.Context()))) != 13 {
 					t.Error("the rest do not wait for the User")
 				}
 			})

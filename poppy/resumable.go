@@ -65,7 +65,8 @@ func (f *resumableFlow) inSteps(ctx context.Context, kind signin.Kind,
 	if pending != nil {
 		f.asked = f.request.Asked.Request()
 	} else {
-		if grant, pending, err = start(); pending == nil {
+		grant, pending, err = start()
+		if pending == nil {
 			return grant, err
 		}
 		if err := f.save(ctx, pending); err != nil {

@@ -119,7 +119,8 @@ func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
 		theirs := &http.Client{Transport: s.Client().Transport, Timeout: time.Minute}
 		fetch := func(client *http.Client, url string) {
 			resp, err := client.Get(url)
-			if shown.show(err); err == nil {
+			shown.show(err)
+			if err == nil {
 				shown.show(resp.Request, resp.Request.Context(), resp.Request.Header)
 				if resp.StatusCode == http.StatusOK { // Any other is the Company's echo itself.
 					shown.show(resp, resp.Body)

@@ -32,7 +32,8 @@ type pretendKMS struct {
 
 func (k *pretendKMS) configure(c *poppy.Config) {
 	c.Keys = []crypto.Signer{session.ExternalKey(agenttest.Key().Public(), func(ctx context.Context, req session.SignRequest) ([]byte, error) {
-		if k.calls.Add(1); k.hangs.Load() {
+		k.calls.Add(1)
+		if k.hangs.Load() {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
@@ -292,7 +293,8 @@ func TestAWarmRequestMakesNoOtherRequestAndReadsNoStore(t *testing.T) {
 			x.get(s, "/orders")
 			time.Sleep(100 * time.Millisecond)
 		}
-		if calls, requests = a.store.calls.Load()-calls, x.Company.Stats().Requests-requests; calls > 3 || requests != 100 {
+		calls, requests = a.store.calls.Load()-calls, x.Company.Stats().Requests-requests
+		if calls > 3 || requests != 100 {
 			x.Errorf("100 requests in 10 seconds took %d calls to the store and %d to the Company", calls, requests)
 		}
 	})

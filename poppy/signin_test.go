@@ -120,7 +120,8 @@ func TestAScopeThatWasWithheldOrDeclinedIsNotAskedForAgainAtOnce(t *testing.T) {
 				x.get(s, "/orders")
 
 				time.Sleep(time.Hour)
-				if _ = x.needsSignIn(s, "/gifts"); prompts.Load() != 2 {
+				_ = x.needsSignIn(s, "/gifts")
+				if prompts.Load() != 2 {
 					x.Errorf("an hour later, %d prompts", prompts.Load())
 				}
 			})
@@ -175,7 +176,8 @@ func TestACompanyThatAlwaysWantsMoreGetsTwoPromptsAtMost(t *testing.T) {
 			w.WriteHeader(http.StatusForbidden)
 		})})
 		opts, prompts := prompting(agenttest.Flow(poppytest.Alice))
-		if _ = x.needsSignIn(x.start().open(opts), "/cart"); prompts.Load() != 2 {
+		_ = x.needsSignIn(x.start().open(opts), "/cart")
+		if prompts.Load() != 2 {
 			x.Errorf("%d prompts", prompts.Load())
 		}
 	})

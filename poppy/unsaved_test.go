@@ -81,7 +81,8 @@ func TestClose_FromACallbackOfTheApprovalInFlight(t *testing.T) {
 			}
 		})
 		began := time.Now()
-		if k.must(c.approve(a.ID)); time.Since(began) > time.Second {
+		k.must(c.approve(a.ID))
+		if time.Since(began) > time.Second {
 			t.Errorf("Close waited for itself for %v", time.Since(began))
 		}
 	})
@@ -105,7 +106,8 @@ func TestSend_CallbackCannotWaitForItsOwnSend(t *testing.T) {
 						}
 					}
 				})
-				if k.must(c.approve(a.ID)); inner == nil {
+				k.must(c.approve(a.ID))
+				if inner == nil {
 					t.Error("the callback's own call went through")
 				}
 				k.wantBought(1, 1)

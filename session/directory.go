@@ -43,7 +43,8 @@ type directorySignatures struct {
 }
 
 func newDirectory(rawURL string, keys keySet) (*directory, error) {
-	if rawURL = strings.TrimSpace(rawURL); rawURL == "" {
+	rawURL = strings.TrimSpace(rawURL)
+	if rawURL == "" {
 		return nil, errors.New("DirectoryURL is empty: give the origin that will serve the keys, such as https://agent.example")
 	}
 	u, err := parseOwnURL("DirectoryURL", rawURL)

@@ -110,7 +110,8 @@ func TestJWKSListsPublicKeysUnderTheirThumbprints(t *testing.T) {
 	var algorithms []string
 	for _, member := range decode(id.JWKS())["keys"].([]any) {
 		jwk, thumbprint := publicJWK(t, member)
-		if algorithms = append(algorithms, jwk.Algorithm); jwk.KeyID != thumbprint || jwk.Use != "sig" {
+		algorithms = append(algorithms, jwk.Algorithm)
+		if jwk.KeyID != thumbprint || jwk.Use != "sig" {
 			t.Errorf("JWK %v", member)
 		}
 	}
@@ -137,7 +138,8 @@ func TestAssertionAlgorithmIsChosenFromTheIssuersList(t *testing.T) {
 	id := newIdentity(newP256(), rsaKey())
 	for listed, want := range map[string]string{"": "ES256", "RS256 PS384": "PS384", "PS384 ES256": "ES256", "RS256": "ES256"} {
 		assertion := must(id.Assertion(t.Context(), issuer, strings.Fields(listed))).Reveal()
-		if verifyPublished(t, assertion, id); part(assertion, 0)["alg"] != want {
+		verifyPublished(t, assertion, id)
+		if part(assertion, 0)["alg"] != want {
 			t.Errorf("%q: %v, want %s", listed, part(assertion, 0), want)
 		}
 	}
@@ -169,7 +171,8 @@ func TestAContextSignerGetsTheContextAndTheWholeInput(t *testing.T) {
 	})
 	id := newIdentity(external)
 	token := must(id.Assertion(context.WithValue(t.Context(), marker{}, true), issuer, nil)).Reveal()
-	if verifyPublished(t, token, id); message != token[:strings.LastIndex(token, ".")] {
+	verifyPublished(t, token, id)
+	if message != token[:strings.LastIndex(token, ".")] {
 		t.Errorf("the signer saw %q", message)
 	}
 }

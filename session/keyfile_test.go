@@ -87,7 +87,8 @@ func TestAFileWithoutAUsableKeySaysWhyAndShowsNoneOfIt(t *testing.T) {
 		string(must(x509.MarshalPKCS8PrivateKey(must(ecdh.X25519().GenerateKey(rand.Reader))))): "cannot sign",
 	} {
 		_, err := session.ReadKey([]byte(file))
-		if wantError(t, err, want); err != nil && len(file) > 60 && strings.Contains(err.Error(), file[45:60]) {
+		wantError(t, err, want)
+		if err != nil && len(file) > 60 && strings.Contains(err.Error(), file[45:60]) {
 			t.Errorf("the error quotes the file: %v", err)
 		}
 	}

@@ -62,7 +62,8 @@ func newClientMetadata(config IdentityConfig) (clientMetadata, error) {
 		return m, fmt.Errorf("ClientID and JWKSURI are both %q: they are two documents, so give each its own URL", m.ClientID)
 	}
 
-	if m.RedirectURIs = tidy(config.RedirectURIs); len(m.RedirectURIs) == 0 {
+	m.RedirectURIs = tidy(config.RedirectURIs)
+	if len(m.RedirectURIs) == 0 {
 		m.RedirectURIs = []string{defaultRedirectURI}
 	}
 	for _, uri := range m.RedirectURIs {
@@ -75,7 +76,8 @@ func newClientMetadata(config IdentityConfig) (clientMetadata, error) {
 		}
 	}
 
-	if m.GrantTypes = tidy(config.GrantTypes); len(m.GrantTypes) == 0 {
+	m.GrantTypes = tidy(config.GrantTypes)
+	if len(m.GrantTypes) == 0 {
 		m.GrantTypes = []string{codeGrant, refreshGrant, deviceGrant, mediatedGrant}
 	}
 	if !slices.Contains(m.GrantTypes, refreshGrant) {
@@ -92,7 +94,8 @@ func newClientMetadata(config IdentityConfig) (clientMetadata, error) {
 func tidy(list []string) []string {
 	var kept []string
 	for _, item := range list {
-		if item = strings.TrimSpace(item); item != "" && !slices.Contains(kept, item) {
+		item = strings.TrimSpace(item)
+		if item != "" && !slices.Contains(kept, item) {
 			kept = append(kept, item)
 		}
 	}

@@ -132,7 +132,8 @@ func newOperator(config OperatorConfig) (*Operator, error) {
 	switch config.Form {
 	case SignatureAgentDirectory:
 	case SignatureAgentOrigin, SignatureAgentString:
-		if named = "https://" + directory.authority; directory.url != named+directoryPath {
+		named = "https://" + directory.authority
+		if directory.url != named+directoryPath {
 			return nil, fmt.Errorf("this Form names only an origin, so verifiers will look for the keys at %s, not at the DirectoryURL %s", named+directoryPath, directory.url)
 		}
 	default:

@@ -162,7 +162,8 @@ func TestTheDirectoryRarelyCallsTheKMSAndOutlastsAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key, calls, down := newP256(), 0, false
 		operator := newOperator(session.ExternalKey(key.Public(), func(_ context.Context, req session.SignRequest) ([]byte, error) {
-			if calls++; down {
+			calls++
+			if down {
 				return nil, errors.New("down")
 			}
 			return key.Sign(rand.Reader, req.Digest, req.Options)
@@ -185,7 +186,8 @@ func TestTheDirectoryRarelyCallsTheKMSAndOutlastsAnOutage(t *testing.T) {
 		for range 60 {
 			statusAfter(time.Second)
 		}
-		if down = false; calls != 6 || statusAfter(10*time.Second) != http.StatusOK {
+		down = false
+		if calls != 6 || statusAfter(10*time.Second) != http.StatusOK {
 			t.Errorf("%d calls in a minute of the outage, want 6 and then a recovery", calls)
 		}
 	})

@@ -95,7 +95,8 @@ func ReadRefusal(company string, resp *http.Response) *RefusalError {
 	var refusal *RefusalError
 	switch resp.StatusCode {
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
-		if refusal = tokenRefusal(resp); refusal == nil {
+		refusal = tokenRefusal(resp)
+		if refusal == nil {
 			refusal = sessionRefusal(resp)
 		}
 	}

@@ -219,7 +219,8 @@ func TestProofHasExactlyTheClaimsOfRFC9449(t *testing.T) {
 		for _, token := range []*session.AccessToken{nil, newToken("DPoP", rfcToken)} {
 			check(t, key.Sign(req, token))
 			got := verifyProof(t, req, key)
-			if want["jti"] = got["jti"]; !reflect.DeepEqual(got, want) {
+			want["jti"] = got["jti"]
+			if !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %v\nwant %v", got, want)
 			}
 			key.Observe(req.URL, nonceHeader(`n"\1`))

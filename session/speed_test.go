@@ -75,7 +75,8 @@ func TestADelegationAndItsSignerHoldUnder2560Bytes(t *testing.T) {
 	}
 	each := (live() - before) / int64(len(signers))
 	runtime.KeepAlive(signers)
-	if t.Logf("%d bytes each", each); each > 2560 {
+	t.Logf("%d bytes each", each)
+	if each > 2560 {
 		t.Fail()
 	}
 }

@@ -25,7 +25,8 @@ type AccessToken struct {
 // NewAccessToken takes the token_type and access_token of a token response. The
 // type is Bearer or DPoP, in any case (§4.5).
 func NewAccessToken(tokenType string, value Secret) (*AccessToken, error) {
-	switch tokenType = strings.TrimSpace(tokenType); {
+	tokenType = strings.TrimSpace(tokenType)
+	switch {
 	case strings.EqualFold(tokenType, bearerType):
 		tokenType = bearerType
 	case strings.EqualFold(tokenType, dpopType):

@@ -245,7 +245,8 @@ func (x *exchange) networkError(cause error) *Error {
 	if !e.temporary {
 		e.problem = "the issuer cannot be reached safely, so check the network settings or report it to the Company"
 	}
-	if cause = guard.WithoutURL(cause); !guard.NotSent(cause) && x.secrets.quotedBy(cause) {
+	cause = guard.WithoutURL(cause)
+	if !guard.NotSent(cause) && x.secrets.quotedBy(cause) {
 		cause = x.ctx.Err()
 	}
 	// An answerContext is only cancelled, however the caller's own context ended.

@@ -139,7 +139,8 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."
-	if p = newest(context.WithoutCancel(ctx), user, p); p.Outcome == operations.Sent {
+	p = newest(context.WithoutCancel(ctx), user, p)
+	if p.Outcome == operations.Sent {
 		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
 	}
 	a.console.Printf("%s\n", console.Green(words))
@@ -153,7 +154,8 @@ func newest(ctx context.Context, user *poppy.User, p *poppy.Approval) *poppy.App
 		if err != nil {
 			break
 		}
-		if p = next; p.Outcome != operations.NotPerformed {
+		p = next
+		if p.Outcome != operations.NotPerformed {
 			break
 		}
 	}

@@ -65,7 +65,8 @@ func (a *app) readArguments(ctx context.Context, given []string) (data json.RawM
 	if len(given) == 0 {
 		return nil, nil
 	}
-	if data = []byte(given[0]); given[0] == "-" {
+	data = []byte(given[0])
+	if given[0] == "-" {
 		if data, err = a.console.ReadAll(ctx, maxRequest); err != nil {
 			return nil, err
 		}

@@ -175,7 +175,8 @@ func TestACompanysTextCannotMoveTheCursor(t *testing.T) {
 		for _, mode := range []string{"--json", "--trace"} {
 			e := d.run(append(args, mode)...)
 			output := e.stdout + e.stderr
-			if d.contains(output, "31m"); strings.ContainsFunc(output, func(r rune) bool {
+			d.contains(output, "31m")
+			if strings.ContainsFunc(output, func(r rune) bool {
 				return r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl)
 			}) {
 				t.Errorf("a control character in the output of %q: %q", e.args, output)

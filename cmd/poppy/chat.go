@@ -120,7 +120,8 @@ func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, res
 			return nil
 		}
 		line, readErr := t.readLine(ctx)
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "/quit" || errors.Is(readErr, io.EOF):
 			if !said && (!person || a.console.JSON) {
 				return usagef("there is nothing to say: give TEXT, or lines on standard input")
@@ -132,7 +133,8 @@ func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, res
 			err = nil
 		default:
 			var known bool
-			if known, err = t.command(ctx, line); !known {
+			known, err = t.command(ctx, line)
+			if !known {
 				err = t.say(ctx, line)
 			}
 			said = true

@@ -91,7 +91,8 @@ func (t *agentChat) readLine(ctx context.Context) (string, error) {
 		readErr = nil
 	}
 	if errors.Is(err, context.Canceled) {
-		if err = nil; reply == nil || len(reply.Messages) == 0 {
+		err = nil
+		if reply == nil || len(reply.Messages) == 0 {
 			return line, readErr
 		}
 	}

@@ -52,7 +52,8 @@ func (a *app) check(ctx context.Context, client *discovery.Client, target string
 		return client.CheckFile(ctx, data)
 	}
 	defer a.console.Spin("Checking " + target)()
-	if target = strings.TrimSpace(target); agent || namesAgent(target) {
+	target = strings.TrimSpace(target)
+	if agent || namesAgent(target) {
 		return client.CheckAgent(ctx, target)
 	}
 	return client.Check(ctx, target)

@@ -120,7 +120,8 @@ func (a *app) describe(err error) *failure {
 		f = fail(codeOf(err), "%s", wording(err))
 	}
 	if e, ok := errors.AsType[*tools.CompanyError](err); ok {
-		if f.body, f.details["body"] = e.Body, e.Body; e.Status != 0 {
+		f.body, f.details["body"] = e.Body, e.Body
+		if e.Status != 0 {
 			f.details["status"] = e.Status
 		}
 	}

@@ -36,7 +36,8 @@ var build = sync.OnceValue(func() error {
 	if err != nil {
 		return err
 	}
-	if binary = filepath.Join(dir, "poppy"); runtime.GOOS == "windows" {
+	binary = filepath.Join(dir, "poppy")
+	if runtime.GOOS == "windows" {
 		binary += ".exe"
 	}
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, ".").CombinedOutput(); err != nil {
@@ -46,7 +47,8 @@ var build = sync.OnceValue(func() error {
 })
 
 func TestMain(m *testing.M) {
-	if m.Run(); binary != "" {
+	m.Run()
+	if binary != "" {
 		_ = os.RemoveAll(filepath.Dir(binary))
 	}
 }
@@ -244,7 +246,8 @@ func (v value) at(path string) value {
 			here, found = node[step]
 		case []any:
 			i, err := strconv.Atoi(step)
-			if found = err == nil && i < len(node); found {
+			found = err == nil && i < len(node)
+			if found {
 				here = node[i]
 			}
 		default:

@@ -36,7 +36,8 @@ Running it again keeps the key, and writes the same files again.`,
 		Example: "  poppy init --client-id https://you.example/agent.json --out public",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if clientID = strings.TrimSpace(clientID); clientID == "" || out == "" {
+			clientID = strings.TrimSpace(clientID)
+			if clientID == "" || out == "" {
 				return usagef("init needs --client-id URL and --out DIR")
 			}
 			return a.initialize(cmd.Context(), clientID, strings.TrimSpace(name), out)

@@ -74,7 +74,8 @@ func (d *fixture) host(capabilities string, args ...string) *host {
 		Tools        []mcp.Tool
 		Instructions string
 	}
-	if d.Must(h.out.Decode(&hello)); len(hello.Tools) != 4 || hello.Instructions == "" {
+	d.Must(h.out.Decode(&hello))
+	if len(hello.Tools) != 4 || hello.Instructions == "" {
 		d.Fatalf("got %+v", hello)
 	}
 	return h
@@ -106,11 +107,13 @@ func (h *host) call(params *mcp.CallToolParams, person answerer, parts ...string
 			Question *mcp.ElicitParams
 			Result   struct{ Content []struct{ Text string } }
 		}
-		if h.Must(h.out.Decode(&line)); line.Question == nil {
+		h.Must(h.out.Decode(&line))
+		if line.Question == nil {
 			h.contains(line.Result.Content[0].Text, parts...)
 			return line.Result.Content[0].Text
 		}
-		if h.questions = append(h.questions, line.Question); person == nil {
+		h.questions = append(h.questions, line.Question)
+		if person == nil {
 			h.Fatalf("the person was asked: %s", line.Question.Message)
 		}
 		h.Must(h.in.Encode(person(line.Question)))

@@ -76,7 +76,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 
 // exit reports a failure, and returns its exit status.
 func (a *app) exit(cmd *cobra.Command, f *failure) int {
-	if a.report(f); f.code != codeUsage {
+	a.report(f)
+	if f.code != codeUsage {
 		return 1
 	}
 	if !a.console.JSON {

@@ -107,7 +107,8 @@ func TestDoctorFindsEachFault(t *testing.T) {
 	t.Parallel()
 	d := publishedFixture(t, nil)
 	healthy := d.run("doctor").exits(0).stdout
-	if d.contains(healthy, "clock", "store", "lists this agent's key"); strings.Contains(healthy, "warning") {
+	d.contains(healthy, "clock", "store", "lists this agent's key")
+	if strings.Contains(healthy, "warning") {
 		t.Errorf("a healthy agent has a warning:\n%s", healthy)
 	}
 	finds := func(want string) {

@@ -111,7 +111,8 @@ func TestCommandsAtOnceShareOneRefreshTokenAndOneSession(t *testing.T) {
 	d.signIn(poppytest.Alice)
 	d.Company.ExpireTokens()
 	for _, e := range d.together(6, func(int) []string { return []string{"call", shop, "listOrders"} }) {
-		if e.exits(0).last().is("result.orders.0.id", "1001"); strings.TrimSpace(e.stderr) != "" {
+		e.exits(0).last().is("result.orders.0.id", "1001")
+		if strings.TrimSpace(e.stderr) != "" {
 			t.Errorf("want no warning from %v", e)
 		}
 	}

@@ -85,7 +85,8 @@ func (p *terminal) exits(status int) string {
 	for more := true; more; {
 		more = p.readMore()
 	}
-	if _ = p.cmd.Wait(); p.cmd.ProcessState.ExitCode() != status {
+	_ = p.cmd.Wait()
+	if p.cmd.ProcessState.ExitCode() != status {
 		p.Fatalf("%v, want status %d:\n%s", p.cmd.ProcessState, status, p.screen)
 	}
 	return p.screen
@@ -152,7 +153,8 @@ func TestOnATerminalCredentialsAreNotEchoed(t *testing.T) {
 
 	p = d.onTerminal(args...)
 	secretly(p, "Email.*: ", "\x03")
-	if p.exits(1); !p.echoes() {
+	p.exits(1)
+	if !p.echoes() {
 		t.Error("Ctrl-C left echo off")
 	}
 }

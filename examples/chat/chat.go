@@ -90,7 +90,8 @@ func (c *chat) idle(ctx context.Context) (line string, typed, open bool) {
 	go func() {
 		defer close(done)
 		err := c.watch(watching, func(working bool) bool { return !working && len(c.needs) > 0 })
-		if c.report(watching, err); err == nil && c.conv != nil {
+		c.report(watching, err)
+		if err == nil && c.conv != nil {
 			close(needed)
 		}
 	}()

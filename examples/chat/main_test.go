@@ -25,7 +25,8 @@ func transcript(t *testing.T, chat poppytest.ConversationOptions, typed string, 
 	rest := out.String()
 	for _, text := range want {
 		var found bool
-		if _, rest, found = strings.Cut(rest, text); !found {
+		_, rest, found = strings.Cut(rest, text)
+		if !found {
 			t.Fatalf("%q is missing or out of order in:\n%s", text, &out)
 		}
 	}

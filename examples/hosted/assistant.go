@@ -106,7 +106,8 @@ func (a *assistant) signedIn(w http.ResponseWriter, r *http.Request, result popp
 
 func (a *assistant) show(w http.ResponseWriter, r *http.Request, problem error) {
 	p := &page{Instance: a.instance}
-	if p.User, _ = a.logins.user(r); p.User != "" {
+	p.User, _ = a.logins.user(r)
+	if p.User != "" {
 		user := a.agent.User(p.User)
 		for _, err := range []error{problem, a.fill(r.Context(), user, p)} {
 			if needed, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && p.SignIn == nil {

@@ -52,7 +52,8 @@ func (w *walker) servers(list *Node) *ServerList {
 		if err == nil {
 			s, err = w.doc.server(raw)
 		}
-		if w.spend(len(raw) + len(s.URL)); err == nil {
+		w.spend(len(raw) + len(s.URL))
+		if err == nil {
 			result.Servers = append(result.Servers, s)
 		}
 		result.err = cmp.Or(result.err, err)
@@ -73,7 +74,8 @@ func (w *walker) servers(list *Node) *ServerList {
 			if !exists {
 				break
 			}
-			if add(raw, err); err != nil && n == 0 {
+			add(raw, err)
+			if err != nil && n == 0 {
 				break
 			}
 		}
@@ -137,7 +139,8 @@ func (d *Document) server(raw string) (Server, error) {
 	case u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
 		return refuse("has a query or a fragment")
 	case !u.IsAbs() && d.location != nil:
-		if u = d.location.ResolveReference(u); u.Path == "/" {
+		u = d.location.ResolveReference(u)
+		if u.Path == "/" {
 			u.Path = ""
 		}
 	}

@@ -107,7 +107,8 @@ func (r *yamlReader) value(y *yaml.Node, depth int) (Node, error) {
 
 func (r *yamlReader) charge(values, depth int) error {
 	r.deepest = max(r.deepest, depth)
-	if r.valuesLeft -= values; r.valuesLeft < 0 {
+	r.valuesLeft -= values
+	if r.valuesLeft < 0 {
 		return errAliases
 	}
 	if depth > maxDepth {

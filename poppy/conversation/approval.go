@@ -72,7 +72,8 @@ func (g *replyCollector) decideTerms(ctx context.Context, act bool) (sent bool) 
 			g.errs = append(g.errs, m.TermsErr)
 		case m.Operation != nil && newest[m.Operation.ID] == m && !g.decided[m.ApprovalID]:
 			left, err := g.decide(ctx, m, act && !g.closed)
-			if sent = sent || left; err != nil {
+			sent = sent || left
+			if err != nil {
 				g.errs = append(g.errs, err)
 			}
 		}
@@ -176,8 +177,11 @@ func (c *Conversation) answerTo(ctx context.Context, d poppy.Delivery) *answer {
 		if m, ok := e.(*Message); ok && m.Role == RoleUser {
 			if a.recorded {
 				a.since[m.ID] = true
-			} else if a.recorded = m.ID == d.ID; a.recorded {
-				a.Reply = Reply{Messages: []*Message{}}
+			} else {
+				a.recorded = m.ID == d.ID
+				if a.recorded {
+					a.Reply = Reply{Messages: []*Message{}}
+				}
 			}
 		}
 		a.add(e)

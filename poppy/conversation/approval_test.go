@@ -39,7 +39,8 @@ func (w *fixture) offered() (*conversation.Conversation, *poppy.Approval) {
 	agenttest.SignIn(w, w.s)
 	conv, reply, err := w.client.Ask(w.Context(), conversation.FromAgent(cancelOrder))
 	approval := as[*poppy.ApprovalRequiredError](w, err).Approval
-	if w.says(reply, "needs an approval"); reply.Messages[0].ApprovalID != approval.ID {
+	w.says(reply, "needs an approval")
+	if reply.Messages[0].ApprovalID != approval.ID {
 		w.Fatalf("the message names the approval %q, not %q", reply.Messages[0].ApprovalID, approval.ID)
 	}
 	time.Sleep(time.Second) // The ledger is in order of time.
@@ -83,10 +84,14 @@ func TestAnApprovalIsPerformedOnceOrNotAtAllUnderEachFault(t *testing.T) {
 			if c.performed == 1 {
 				w.ok(err)
 				w.says(reply, "Order 1001 is cancelled.")
-			} else if w.says(reply, "I can't do that."); as[*poppy.NotPerformedError](w, err).Approval.Decline == nil {
-				w.Error("the decline is missing")
+			} else {
+				w.says(reply, "I can't do that.")
+				if as[*poppy.NotPerformedError](w, err).Approval.Decline == nil {
+					w.Error("the decline is missing")
+				}
 			}
-			if w.expect(c.performed, c.ledger); w.Company.Stats().Faults != 1 {
+			w.expect(c.performed, c.ledger)
+			if w.Company.Stats().Faults != 1 {
 				w.Errorf("%d faults struck", w.Company.Stats().Faults)
 			}
 		}
@@ -147,13 +152,15 @@ func TestAnApprovalInDoubtIsSettledByItsOwnRequestID(t *testing.T) {
 				}
 				_, err := w.user.Approve(w.Context(), approval.ID, nil)
 				w.fails(err, operations.ErrOutcomeUnknown)
-				if w.Company.ClearFaults(); c.closes {
+				w.Company.ClearFaults()
+				if c.closes {
 					w.Company.Conversation(conv.ID()).Close()
 				}
 				if _, err = w.instance().user.Settle(w.Context(), approval.ID); (err == nil) != (c.performed == 1) {
 					w.Errorf("settling: %v", err)
 				}
-				if w.expect(c.performed, c.ledger); len(w.Company.Approvals()) > 1 {
+				w.expect(c.performed, c.ledger)
+				if len(w.Company.Approvals()) > 1 {
 					w.Errorf("the Company weighed %d approvals", len(w.Company.Approvals()))
 				}
 			})
@@ -211,7 +218,8 @@ func TestDeclinesAndTermsInLaterMessagesReachTheLedger(t *testing.T) {
 				last = m.ApprovalID
 			}
 		}
-		if w.expect(0, "not_performed/declined pending"); must(w.user.Approval(w.Context(), last))(w).Revision != "later" {
+		w.expect(0, "not_performed/declined pending")
+		if must(w.user.Approval(w.Context(), last))(w).Revision != "later" {
 			w.Error("the event names another approval")
 		}
 	})
@@ -237,7 +245,8 @@ func TestAStandingPermissionApprovesOnceAndThenTheUserIsAsked(t *testing.T) {
 		agenttest.SignIn(w, w.s)
 		w.permit()
 		conv, _, reply := w.ask(cancelOrder)
-		if w.says(reply, "is cancelled"); reply.Approvals[0].Approver != operations.ByAgent || reply.Approvals[0].Outcome != operations.Sent {
+		w.says(reply, "is cancelled")
+		if reply.Approvals[0].Approver != operations.ByAgent || reply.Approvals[0].Outcome != operations.Sent {
 			w.Errorf("approval = %+v", reply.Approvals[0])
 		}
 		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms})
@@ -264,7 +273,8 @@ func TestNewTermsSeenFirstByAnotherReaderStillGoToTheUser(t *testing.T) {
 		synctest.Wait()
 		w.Company.Inject(poppytest.Fault{Kind: poppytest.ChangeTerms}, poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
 		_, err := conv.Reply(w.Context())
-		if _ = as[*poppy.ApprovalRequiredError](w, err); w.Company.TimesPerformed("cancelOrder") > 0 {
+		_ = as[*poppy.ApprovalRequiredError](w, err)
+		if w.Company.TimesPerformed("cancelOrder") > 0 {
 			w.Error("the permission approved the new terms")
 		}
 	})
@@ -325,7 +335,8 @@ func TestAnAuthorizationEventIsOneNeedAndResendsNothing(t *testing.T) {
 		}
 		run(t, setup{chat: chat, session: poppy.SessionOptions{OnSignIn: onSignIn}}, func(w *fixture) {
 			conv, _, reply := w.ask("My orders?")
-			if check(w, conv, reply); prompts != 1 {
+			check(w, conv, reply)
+			if prompts != 1 {
 				w.Errorf("%d prompts", prompts)
 			}
 		})
@@ -349,7 +360,8 @@ func TestACompanyThatKeepsAskingForTheAccountIsNotAnsweredForEver(t *testing.T) 
 	run(t, setup{chat: chat}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if _ = as[*poppy.SignInRequiredError](w, err); len(w.Company.Conversation(conv.ID()).Received()) != 2 {
+		_ = as[*poppy.SignInRequiredError](w, err)
+		if len(w.Company.Conversation(conv.ID()).Received()) != 2 {
 			w.Error("it was told more than once")
 		}
 	})
@@ -362,7 +374,8 @@ func TestAnUnknownAuthorizationErrorCallsForANewSignIn(t *testing.T) {
 	run(t, setup{chat: chat}, func(w *fixture) {
 		agenttest.SignIn(w, w.s)
 		conv, _, err := w.client.Ask(w.Context(), conversation.FromAgent("Hello"))
-		if _ = as[*poppy.SignInRequiredError](w, err); len(w.Company.Conversation(conv.ID()).Received()) != 1 {
+		_ = as[*poppy.SignInRequiredError](w, err)
+		if len(w.Company.Conversation(conv.ID()).Received()) != 1 {
 			w.Error("the stored sign-in was taken to do")
 		}
 	})

@@ -61,7 +61,8 @@ func BenchmarkReadingManyEvents(b *testing.B) {
 					if _, ok := must(event, err)(b).(*conversation.Message); !ok {
 						continue
 					}
-					if n++; n == total {
+					n++
+					if n == total {
 						ns, heap = float64(time.Since(began)), liveHeap()-before
 					}
 				}

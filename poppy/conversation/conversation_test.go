@@ -233,7 +233,8 @@ func TestARefusalAfterALostAnswerLeavesTheMessageInDoubt(t *testing.T) {
 		conv, _, _ := w.ask("Hello")
 		w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer}, poppytest.Fault{Kind: poppytest.Conflict})
 		_, err := conv.Send(w.Context(), conversation.FromAgent("teapot"))
-		if _ = as[*conversation.UnconfirmedError](w, err); errors.Is(err, operations.ErrNotPerformed) {
+		_ = as[*conversation.UnconfirmedError](w, err)
+		if errors.Is(err, operations.ErrNotPerformed) {
 			w.Fatal(err)
 		}
 	})

@@ -143,7 +143,8 @@ func TestDeltasPrecedeTheirMessageAndAreDroppedAtACut(t *testing.T) {
 			must(heard(w.Context(), conv, func(event conversation.Event) {
 				switch e := event.(type) {
 				case *conversation.Delta:
-					if got += e.Text; e.Text == "c " {
+					got += e.Text
+					if e.Text == "c " {
 						there.CutStreams()
 					}
 				case *conversation.DeltasDropped:
@@ -269,7 +270,8 @@ func TestAnEventOverItsLimitIsAnErrorAtOnce(t *testing.T) {
 			there.Send(poppytest.Message{Text: "fits", Data: map[string]any{"a": strings.Repeat("x", 600)}})
 			there.Send(poppytest.Message{Data: map[string]any{"a": strings.Repeat("x", 9000)}})
 			got, err := heard(w.Context(), conv, nil)
-			if w.fails(err, poppy.ErrTooLarge); len(got) != 1 || w.reads() > 4 || !strings.Contains(err.Error(), "EventBytes") {
+			w.fails(err, poppy.ErrTooLarge)
+			if len(got) != 1 || w.reads() > 4 || !strings.Contains(err.Error(), "EventBytes") {
 				w.Errorf("heard %q in %d reads: %v", got, w.reads(), err)
 			}
 		})
@@ -344,7 +346,8 @@ func TestStreamsThatBringNothingGiveWayToPolling(t *testing.T) {
 		there.Pause(time.Minute)
 		there.Say("1")
 		there.Close()
-		if w.hears(conv, "1"); w.reads() > 12 {
+		w.hears(conv, "1")
+		if w.reads() > 12 {
 			w.Errorf("%d reads", w.reads())
 		}
 	})
@@ -373,7 +376,8 @@ func TestLeavingTheLoopEndsEveryGoroutine(t *testing.T) {
 			if _, ok := event.(*conversation.Delta); !ok {
 				continue
 			}
-			if streamed.Store(true); ctx != cancelled {
+			streamed.Store(true)
+			if ctx != cancelled {
 				break
 			}
 			cancel()

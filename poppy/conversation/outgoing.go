@@ -78,12 +78,14 @@ func (c *Context) members(company *discovery.Company) (map[string]any, error) {
 	if c.Locale != "" {
 		// The environment writes "de_AT.UTF-8".
 		tag, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimSpace(c.Locale), "_", "-"), ".")
-		if members["locale"] = tag; !languageTag.MatchString(tag) || len(tag) == 1 {
+		members["locale"] = tag
+		if !languageTag.MatchString(tag) || len(tag) == 1 {
 			return nil, fmt.Errorf(`its locale %s is not a language tag such as "de-AT"`, plaintext.Quote(c.Locale))
 		}
 	}
 	if c.TimeZone != "" {
-		if members["time_zone"] = c.TimeZone; !zoneName.MatchString(c.TimeZone) || c.TimeZone == "Local" {
+		members["time_zone"] = c.TimeZone
+		if !zoneName.MatchString(c.TimeZone) || c.TimeZone == "Local" {
 			return nil, fmt.Errorf(`its time zone %s is not an IANA name such as %q`, plaintext.Quote(c.TimeZone), "Europe/Vienna")
 		}
 	}

@@ -73,7 +73,8 @@ func (p *place) rewind() {
 func (p *place) setState(s State) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.Closed = s.Closed || p.state.Closed; s != p.state {
+	s.Closed = s.Closed || p.state.Closed
+	if s != p.state {
 		p.state = s
 		p.changes++
 	}

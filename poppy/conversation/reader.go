@@ -117,7 +117,8 @@ func (r *reader) follow(ctx context.Context) error {
 		case streamUseful:
 			emptyStreams = 0
 		case streamEmpty:
-			if emptyStreams++; emptyStreams == maxEmptyStreams {
+			emptyStreams++
+			if emptyStreams == maxEmptyStreams {
 				streaming = false
 				hook.Of(r.client.session).Logger().WarnContext(ctx, "streams bring nothing, so the conversation is polled", "company", r.client.domain())
 			}
@@ -151,7 +152,8 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 		return end, problem.Errorf(r.client.domain(), "reading the conversation with %s: %w", r.client.domain(), err)
 	}
 	r.caughtUp = false
-	if r.failures++; r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
+	r.failures++
+	if r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
 		return end, problem.Errorf(r.client.domain(), "the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
 	}
 	return end, clock.Pause(ctx, max(clock.AtLeast(set.retryAfter), clock.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
@@ -239,7 +241,8 @@ func (r *reader) pace(news bool, asked time.Time) {
 	case news:
 		r.idlePolls = 0 // The reply has probably just ended.
 	default:
-		if r.idlePolls++; r.idlePolls > 1 {
+		r.idlePolls++
+		if r.idlePolls > 1 {
 			r.notBefore = asked.Add(clock.Backoff(r.idlePolls-2, 100*time.Millisecond, longestWorkingWait))
 		}
 	}
@@ -369,7 +372,8 @@ func (r *reader) note(ctx context.Context, event Event) error {
 }
 
 func (r *reader) setWorking(active bool) error {
-	if r.working = active; r.reportedWorking != nil && *r.reportedWorking == active {
+	r.working = active
+	if r.reportedWorking != nil && *r.reportedWorking == active {
 		return nil
 	}
 	r.reportedWorking = &active

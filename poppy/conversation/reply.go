@@ -156,7 +156,8 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 			more = g.meetNeed(ctx, round < maxRounds) || more
 		}
 	}
-	if g.reply.Incomplete = err != nil; err != nil {
+	g.reply.Incomplete = err != nil
+	if err != nil {
 		g.errs = append(g.errs, err)
 		g.decideTerms(context.WithoutCancel(ctx), false)
 	}

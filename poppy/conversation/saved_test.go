@@ -98,7 +98,8 @@ func TestOpenConversationsAreListedForAUserAndForASession(t *testing.T) {
 			w.Error("one Company's conversation was restored at another")
 		}
 		var export strings.Builder
-		if w.ok(w.user.Export(w.Context(), &export)); !strings.Contains(export.String(), here.ID()) || strings.Contains(export.String(), "secret plans") {
+		w.ok(w.user.Export(w.Context(), &export))
+		if !strings.Contains(export.String(), here.ID()) || strings.Contains(export.String(), "secret plans") {
 			w.Error(export.String())
 		}
 	})

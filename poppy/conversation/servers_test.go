@@ -31,7 +31,8 @@ func TestAnEndpointCanHaveATrailingSlashOrAQuery(t *testing.T) {
 		run(t, setup{company: poppytest.Options{EditDocument: edit}}, func(w *fixture) {
 			var got []string
 			w.Company.Handle("chat.shop.example/", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-				switch got = append(got, r.Method+" "+r.RequestURI); len(got) {
+				got = append(got, r.Method+" "+r.RequestURI)
+				switch len(got) {
 				case 1:
 					rw.WriteHeader(http.StatusCreated)
 					_, _ = io.WriteString(rw, "\r\n{ \"conversation_id\" : \"c\" }\r\n")

@@ -117,17 +117,20 @@ func (r *reader) takeFrames(ctx context.Context, frames <-chan frame) (heard, po
 			active, ok := decodeWorking(f.Data)
 			// The first can come ahead of events that it is newer than.
 			poll = ok && opening && !active && r.working
-			if opening = false; ok && !poll {
+			opening = false
+			if ok && !poll {
 				err = r.setWorking(active)
 			}
 		case frameDelta:
 			err = r.preview(decodeDelta(f.Data))
 		case "":
-			if poll, err = r.takeFrame(ctx, f.Event); flush == nil {
+			poll, err = r.takeFrame(ctx, f.Event)
+			if flush == nil {
 				flush = time.After(checkpointEvery)
 			}
 		}
-		if heard = true; poll || err != nil {
+		heard = true
+		if poll || err != nil {
 			return true, poll, err
 		}
 		silence.Reset(r.client.opts.IdleTimeout)

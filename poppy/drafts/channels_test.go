@@ -70,7 +70,8 @@ func TestWhatWasProposedSignedOutIsApprovedAfterASignIn(t *testing.T) {
 		terms := w.terms(second(w.post(w.s, "/subscriptions", `{"email":"a@mail.example"}`)))
 		agenttest.SignIn(w, w.s)
 		_, err := w.s.User().Approve(w.ctx, terms.ID, nil)
-		if w.Must(err); w.Company.TimesPerformed("subscribe") != 1 {
+		w.Must(err)
+		if w.Company.TimesPerformed("subscribe") != 1 {
 			w.Error("it was not performed")
 		}
 	})
@@ -168,11 +169,13 @@ func TestTasksComeFromWhatEachDraftLists(t *testing.T) {
 		}
 		w.Must(err)
 		_, err = client.Report(w.ctx, tasks.Report{Task: "Pause a subscription", Description: "Nothing offers it."})
-		if w.Must(err); len(w.Company.Feedback()) != 1 {
+		w.Must(err)
+		if len(w.Company.Feedback()) != 1 {
 			w.Error("no report arrived")
 		}
 		coverage, err := client.Coverage(w.ctx)
-		if w.Must(err); (len(coverage.Excluded) == 2) != (w.version == "0.3") || len(coverage.Skipped) > 0 {
+		w.Must(err)
+		if (len(coverage.Excluded) == 2) != (w.version == "0.3") || len(coverage.Skipped) > 0 {
 			w.Errorf("the coverage is %+v", coverage)
 		}
 		if w.version == "0.3" {
@@ -211,7 +214,8 @@ func TestABrowserJoinsAndIsSignedInWithNoScopeOfItsOwn(t *testing.T) {
 		if errors.Is(err, web.ErrJoinFailed) == (w.version == "0.3") {
 			w.Errorf("a signed-out browser gave %v", err)
 		}
-		if w.Must(w.s.SignOut(w.ctx)); shows("/orders", "1001") {
+		w.Must(w.s.SignOut(w.ctx))
+		if shows("/orders", "1001") {
 			w.Error("the browser is still signed in")
 		}
 	})
@@ -242,7 +246,8 @@ func TestTheResultOfAConfirmedOperationIsPartOfTheReply(t *testing.T) {
 		w.s = w.open(w.agent, &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }})
 		agenttest.SignIn(w, w.s)
 		_, reply, err := w.chat().Ask(w.ctx, conversation.FromAgent("Please cancel order 1001."))
-		if w.Must(err); strings.Count(reply.Text(), "Done: ") != 1 {
+		w.Must(err)
+		if strings.Count(reply.Text(), "Done: ") != 1 {
 			w.Errorf("the reply is %q", reply.Text())
 		}
 	})
@@ -251,14 +256,16 @@ func TestTheResultOfAConfirmedOperationIsPartOfTheReply(t *testing.T) {
 func TestABrowserJoinsAfterItsSessionHasEnded(t *testing.T) {
 	for _, signedIn := range []bool{false, true} {
 		inVersions(t, tokenDrafts, poppytest.Options{}, func(w *fixture) {
-			if w.get(w.s, "/cart"); signedIn {
+			w.get(w.s, "/cart")
+			if signedIn {
 				agenttest.SignIn(w, w.s)
 			}
 			w.Company.EndSessions()
 			visit, err := web.Browse(w.ctx, w.s, nil)
 			w.Must(err)
 			page, err := visit.Open(w.ctx, "/orders")
-			if w.Must(errors.Join(err, visit.Close())); strings.Contains(page.Text, "1001") != signedIn {
+			w.Must(errors.Join(err, visit.Close()))
+			if strings.Contains(page.Text, "1001") != signedIn {
 				w.Errorf("the page says %q", page.Text)
 			}
 		})

@@ -112,7 +112,8 @@ func (t translator) frames(f sse.Event) []sse.Event {
 		return []sse.Event{f}
 	}
 	var working *bool
-	if f.Data, working = t.event(f.Data); working == nil {
+	f.Data, working = t.event(f.Data)
+	if working == nil {
 		return []sse.Event{f}
 	}
 	return []sse.Event{f, {Name: "working", Data: encode(map[string]bool{"working": *working})}}
@@ -146,14 +147,16 @@ func (t translator) message(message object) object {
 	operation := extensions.object(name)["operation"]
 	if t.senders {
 		message.set("author", object{"type": message["sender"]})
-		if extensions, operation = (object{}), message["operation"]; parse(operation).text("state") != stateProposed {
+		extensions, operation = (object{}), message["operation"]
+		if parse(operation).text("state") != stateProposed {
 			operation = nil // It only says how an earlier one stands.
 		}
 	}
 	if extensions == nil {
 		return message
 	}
-	if delete(extensions, name); t.usesOperations && parse(operation) != nil {
+	delete(extensions, name)
+	if t.usesOperations && parse(operation) != nil {
 		extensions.set(name, object{"operation": t.terms(operation)})
 	}
 	message.set("extensions", extensions)

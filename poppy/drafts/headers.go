@@ -25,7 +25,8 @@ type headerSession struct {
 // serves several versions, and so needs to be told which.
 func (s *headerSession) Sign(req *http.Request, credential *grants.Credential) error {
 	err := s.Standard.Sign(req, credential)
-	if req.Header.Del("Poppy-Extensions"); !s.linked {
+	req.Header.Del("Poppy-Extensions")
+	if !s.linked {
 		req.Header.Del("Poppy-Version")
 	}
 	return err

@@ -43,7 +43,8 @@ func TestTheSameApplicationCodeRunsOnEveryVersion(t *testing.T) {
 // journey is the application. It never asks which version it is speaking.
 func journey(w *fixture, signIn func(*fixture) error) {
 	company, err := w.agent.Discover(w.ctx, "Shop.Example")
-	if w.Must(err); company.Version != w.version || company.WebsiteOnly() {
+	w.Must(err)
+	if company.Version != w.version || company.WebsiteOnly() {
 		w.Fatalf("discovered %+v", company)
 	}
 
@@ -58,12 +59,14 @@ func journey(w *fixture, signIn func(*fixture) error) {
 	tools, err := mcpclient.Connect(w.ctx, w.s, nil)
 	w.Must(err)
 	profile, err := mcpclient.Call[map[string]string](w.ctx, tools, "getProfile", nil)
-	if w.Must(errors.Join(err, tools.Close())); profile["account"] != "alice" {
+	w.Must(errors.Join(err, tools.Close()))
+	if profile["account"] != "alice" {
 		w.Errorf("the MCP server says %v", profile)
 	}
 
 	chat, reply, err := w.chat().Ask(w.ctx, conversation.FromUser("Which orders do I have?"))
-	if w.Must(err); !strings.Contains(reply.Text(), "Order 1001") {
+	w.Must(err)
+	if !strings.Contains(reply.Text(), "Order 1001") {
 		w.Errorf("the Company said %q", reply.Text())
 	}
 	w.Must(chat.Close(w.ctx))
@@ -94,7 +97,8 @@ func journey(w *fixture, signIn func(*fixture) error) {
 	}
 
 	page, err := web.New(w.s, nil).Fetch(w.ctx, "/")
-	if w.Must(err); !strings.Contains(page.Text, "ettle") {
+	w.Must(err)
+	if !strings.Contains(page.Text, "ettle") {
 		w.Errorf("the home page is %+v", page)
 	}
 

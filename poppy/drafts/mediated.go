@@ -76,7 +76,8 @@ func (is *issuer) mediatedStep(form url.Values) (endpoint string, body []byte, e
 
 func (s *tokenSession) mediatedAnswer(resp *http.Response) (*http.Response, error) {
 	data, err := bounded.Body(resp, s.limits.DocumentBytes, "the issuer's answer")
-	if _ = resp.Body.Close(); err != nil {
+	_ = resp.Body.Close()
+	if err != nil {
 		return nil, err
 	}
 	body, refusal := parse(data), map[string]any{}

@@ -99,7 +99,8 @@ func (t translator) route(x *pipeline.Exchange) (*http.Response, error) {
 	var body []byte
 	switch {
 	case t.operations == resentOperations && resp.StatusCode == http.StatusForbidden:
-		if body = bounded.Peek(resp); parse(body).text("error") != "approval_required" {
+		body = bounded.Peek(resp)
+		if parse(body).text("error") != "approval_required" {
 			return resp, nil
 		}
 	case t.operations == confirmedOperations && resp.StatusCode == http.StatusAccepted:

@@ -147,7 +147,8 @@ func TestOldErrorsAreReadFromTheHeaderAndThenTheBody(t *testing.T) {
 	} {
 		resp := restate(&http.Response{Header: http.Header{"Www-Authenticate": {c.header}}}, c.status, []byte(c.body))
 		got := s.Refusal(destination.Destination{}, resp)
-		if _ = resp.Body.Close(); (got == nil) != (c.want == "") || got != nil && (got.Code != c.want || strings.Join(got.Scopes, " ")+got.Extension != c.detail) {
+		_ = resp.Body.Close()
+		if (got == nil) != (c.want == "") || got != nil && (got.Code != c.want || strings.Join(got.Scopes, " ")+got.Extension != c.detail) {
 			t.Errorf("%+v gave %+v", c, got)
 		}
 	}

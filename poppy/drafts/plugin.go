@@ -61,7 +61,8 @@ func secondIdentity(r *hook.Registry, clientID string) (*session.Identity, error
 	}
 	config := r.IdentityConfig
 	config.JWKSURI, config.GrantTypes = r.Identity.JWKSURI(), []string{grantSession, grantDirect, grantRefresh, grantDevice}
-	if config.ClientID = strings.TrimSpace(clientID); config.ClientID == "" {
+	config.ClientID = strings.TrimSpace(clientID)
+	if config.ClientID == "" {
 		beside, extension := *own, path.Ext(own.Path)
 		beside.Path, beside.RawPath = strings.TrimSuffix(own.Path, extension)+"-drafts"+extension, ""
 		config.ClientID = beside.String()

@@ -59,7 +59,8 @@ func (d *draft) Read(ctx context.Context, r *reading.Of[discovery.Company]) {
 	r.Company.Dialect = o
 	r.Company.Traits = discovery.Traits{MayRefusePS384: true, NullKeepsContext: true, WorkingIncludesBackground: true, BrowserNeedsNoScope: true}
 	r.ReadOrganization()
-	if o.home = r.Company.Domain; d.speaksForRequested && !o.linked && r.Served != nil {
+	o.home = r.Company.Domain
+	if d.speaksForRequested && !o.linked && r.Served != nil {
 		checkRequestedDomain(r)
 	} else {
 		// 0.2 allows any final path, where an uploaded file could speak for its host.
@@ -103,7 +104,8 @@ func (o *offer) readExtensions(r *reading.Of[discovery.Company]) {
 	}
 	// Without its fields: an endpoint there would pass for one of website operations.
 	c.Extensions[i] = discovery.ExtensionEntry{Extension: current, ListedVersion: o.operations, Fields: json.RawMessage("{}")}
-	if o.usesOperations = true; o.operations == confirmedOperations {
+	o.usesOperations = true
+	if o.operations == confirmedOperations {
 		o.operationsEndpoint = entry.Get("endpoint").URL(required("Operations §2"))
 		o.noteResource(entry, "endpoint")
 	}

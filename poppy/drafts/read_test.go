@@ -95,7 +95,8 @@ func TestEachUsableDraftFromTheFieldIsDiscovered(t *testing.T) {
 			s[metadataURL(issuer)] = issuerFor(issuer, document.Organization.Domain)
 		}
 		c, err := s.client().Discover(t.Context(), asked)
-		if found++; err != nil || c.Version != e.Version || c.Domain != asked || c.Identifier != cmp.Or(document.Auth.Issuer, "https://"+asked) || c.WebsiteOnly() != (document.Auth.Issuer == "") {
+		found++
+		if err != nil || c.Version != e.Version || c.Domain != asked || c.Identifier != cmp.Or(document.Auth.Issuer, "https://"+asked) || c.WebsiteOnly() != (document.Auth.Issuer == "") {
 			t.Errorf("%s gave %+v, %v", e.File, c, err)
 		}
 	}
@@ -136,7 +137,8 @@ func TestTheValidatorJudgesEachVersionByItsOwnRules(t *testing.T) {
 			var paths []string
 			fatal := false
 			for _, f := range report.Findings {
-				if fatal = fatal || f.Fatal; f.Severity == discovery.SeverityError {
+				fatal = fatal || f.Fatal
+				if f.Severity == discovery.SeverityError {
 					paths = append(paths, f.Path)
 				}
 			}
@@ -211,7 +213,8 @@ func TestWithoutThePluginADraftNamesTheLineThatTurnsItOn(t *testing.T) {
 func TestABrowseOnlyFileOffersOnlyItsWebsite(t *testing.T) {
 	inVersions(t, tokenDrafts, poppytest.Options{NoIssuer: true}, func(w *fixture) {
 		_, err := web.New(w.s, nil).Fetch(w.ctx, "/")
-		if w.Must(err); !w.s.Company().WebsiteOnly() || w.Company.Stats().Sessions > 0 {
+		w.Must(err)
+		if !w.s.Company().WebsiteOnly() || w.Company.Stats().Sessions > 0 {
 			w.Errorf("it offers %+v", w.s.Company())
 		}
 		if err := w.s.SignIn(w.ctx, agenttest.Flow(poppytest.Alice), orderScopes); !errors.Is(err, signin.ErrUnavailable) {

@@ -85,7 +85,8 @@ func TestASignedOutTokenIsASecretToo(t *testing.T) {
 		w.get(w.s, "/cart")
 		sent := w.Company.RequestsTo("", "*/cart")[0].Header.Get("Authorization")
 		secrets, err := hook.Of(w.s).Secrets(w.ctx)
-		if w.Must(err); len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
+		w.Must(err)
+		if len(secrets) != 1 || "DPoP "+secrets[0].Reveal() != sent {
 			w.Errorf("the token is not among the %d secrets that echoes are searched for", len(secrets))
 		}
 	})
@@ -101,7 +102,8 @@ func TestAnEndedSessionIsReplacedAndKeepsItsSignIn(t *testing.T) {
 			w.get(w.s, "/cart")
 			sid := w.s.SID()
 			w.Company.EndSessions()
-			if step(); w.s.SID() == sid {
+			step()
+			if w.s.SID() == sid {
 				w.Error("the Session kept its sid")
 			}
 		}
@@ -239,7 +241,8 @@ func TestAnUpgradeKeepsTheUserIDAndWhatTheClientIDAllows(t *testing.T) {
 				if accounts := agenttest.All(w, s.User().Connections(w.ctx))[0].Accounts; (len(accounts) == 1) != sameClient {
 					w.Errorf("the accounts are %+v", accounts)
 				}
-				if w.Must(s.User().Forget(w.ctx, nil)); len(w.Company.Grants()) > 0 {
+				w.Must(s.User().Forget(w.ctx, nil))
+				if len(w.Company.Grants()) > 0 {
 					w.Errorf("forgetting the User left %+v", w.Company.Grants())
 				}
 			})
@@ -256,7 +259,8 @@ func TestASessionInUseFollowsAnUpgrade(t *testing.T) {
 				time.Sleep(20 * time.Minute)
 			}
 			w.Company.SetVersion("1.0")
-			if w.get(w.s, "/cart"); w.s.Company().Version != "1.0" {
+			w.get(w.s, "/cart")
+			if w.s.Company().Version != "1.0" {
 				w.Error("it stayed behind")
 			}
 		})
@@ -296,7 +300,8 @@ func TestAnOutdatedCopyIsNoDowngrade(t *testing.T) {
 
 func TestADraftThatIsLinkedIsNamedInEachRequest(t *testing.T) {
 	inVersions(t, []string{"2.0"}, poppytest.Options{SupportedVersions: []string{"0.3"}}, func(w *fixture) {
-		if w.get(w.s, "/cart"); w.lastCaller("/cart").Version != "0.3" {
+		w.get(w.s, "/cart")
+		if w.lastCaller("/cart").Version != "0.3" {
 			w.Errorf("it spoke as %+v", w.lastCaller("/cart"))
 		}
 	})
@@ -332,7 +337,8 @@ func TestAnAnonymousSessionsTokensGoSoonAfterItDoes(t *testing.T) {
 		before := count()
 		w.get(w.open(w.agent, &poppy.SessionOptions{Anonymous: true}), "/cart")
 		during := count()
-		if time.Sleep(4 * 24 * time.Hour); during <= before || count() != before {
+		time.Sleep(4 * 24 * time.Hour)
+		if during <= before || count() != before {
 			w.Errorf("the store had %d records, then %d, and now has %d", before, during, count())
 		}
 	})

@@ -43,7 +43,8 @@ func (s *tokenSession) requestToken(ctx context.Context, id, resource string) (s
 			return "", token{}, fmt.Errorf("asking %s for a Session Token: %w", s.company.Domain, guard.WithoutURL(err))
 		}
 		data, err := bounded.Body(resp, s.limits.DocumentBytes, "the answer of the issuer of "+s.company.Domain)
-		if _ = resp.Body.Close(); err != nil {
+		_ = resp.Body.Close()
+		if err != nil {
 			return "", token{}, err
 		}
 		body := parse(data)

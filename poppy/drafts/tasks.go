@@ -25,7 +25,8 @@ func (t translator) tasks(x *pipeline.Exchange) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		if resp.Header = list.Header; list.Status != http.StatusOK {
+		resp.Header = list.Header
+		if list.Status != http.StatusOK {
 			return restate(resp, list.Status, nil), nil
 		}
 		if parse(list.Body) == nil || ambiguous(list.Body) {

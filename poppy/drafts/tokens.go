@@ -101,7 +101,8 @@ func (s *tokenSession) update(ctx context.Context, change func(*record) bool) (*
 		if !change(r) && known {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
-		if r.Touched = time.Now(); s.view.Spec.Anonymous {
+		r.Touched = time.Now()
+		if s.view.Spec.Anonymous {
 			r.Key = cmp.Or(r.Key, s.key.Export().Reveal())
 			return r, r.Touched.Add(anonymousLifetime), nil
 		}

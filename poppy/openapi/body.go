@@ -93,12 +93,14 @@ func (r *reader) media(mediaType string, media *apidoc.Node) (*body, error) {
 		b.kind, b.Fields = formBody, map[string]schema.Shape{}
 		if !isForm {
 			b.kind, b.mediaType = multipartBody, base
-			if r.fileFields(b, family); len(b.Fields) > 0 {
+			r.fileFields(b, family)
+			if len(b.Fields) > 0 {
 				b.kind = uploadBody
 			}
 		}
 	case isJSON(base):
-		if b.kind = jsonBody; strings.Contains(base, "*") {
+		b.kind = jsonBody
+		if strings.Contains(base, "*") {
 			b.mediaType = "application/json"
 		}
 	case family.IsBinary():

@@ -122,7 +122,8 @@ func TestGitHubsExampleBodiesAreAccepted(t *testing.T) {
 			example, _ = doc.Follow(example)
 			_, err := c.NewRequest(t.Context(), op.Name, map[string]any{"body": example.Get("value").Value()}, nil)
 			refusal, _ := errors.AsType[*ArgumentError](err)
-			if total++; err == nil || refusal != nil && !slices.ContainsFunc(refusal.Problems, func(p Problem) bool { return strings.HasPrefix(p.Path, "/body") }) {
+			total++
+			if err == nil || refusal != nil && !slices.ContainsFunc(refusal.Problems, func(p Problem) bool { return strings.HasPrefix(p.Path, "/body") }) {
 				accepted++
 			} else {
 				t.Log(err)

@@ -28,7 +28,8 @@ func (c *Client) load(ctx context.Context, urls []string, describe func(context.
 		}
 		fetches.Go(func() error {
 			var d *descriptions.Description
-			if d, errs[i] = describe(ctx, api); errs[i] == nil {
+			d, errs[i] = describe(ctx, api)
+			if errs[i] == nil {
 				catalogs[i], errs[i] = descriptions.Derive(d, func(d *descriptions.Description) (*catalog, error) {
 					found, err := readCatalog(d, api)
 					if err != nil {

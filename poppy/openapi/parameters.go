@@ -119,7 +119,8 @@ func (r *reader) parameters(p *plan) error {
 		name, value, hasValue := strings.Cut(pair, "=")
 		if k := (key{inQuery, name}); !strings.ContainsAny(pair, "{}") {
 			order = slices.DeleteFunc(order, func(other key) bool { return other == k })
-			if pair = requote(name); hasValue {
+			pair = requote(name)
+			if hasValue {
 				pair += "=" + requote(value)
 			}
 			p.fixedQuery = append(p.fixedQuery, pair)
@@ -159,7 +160,8 @@ func (r *reader) parameter(n *apidoc.Node, in location, name string) (*parameter
 		Schema:      n.Get("schema"),
 	}}
 	for mediaType, media := range n.Get("content").Members() {
-		if p.Schema, p.asJSON = media.Get("schema"), isJSON(mediaType); !p.asJSON {
+		p.Schema, p.asJSON = media.Get("schema"), isJSON(mediaType)
+		if !p.asJSON {
 			p.Shape = schema.Text
 		}
 		break

@@ -180,7 +180,8 @@ func (b *builder) build(server apidoc.Server, values map[string]any) *http.Reque
 	}
 	u.RawQuery = strings.Join(query, "&")
 	req, err := http.NewRequestWithContext(b.ctx, b.plan.endpoint.Method, u.String(), content)
-	if b.err = err; err != nil {
+	b.err = err
+	if err != nil {
 		return nil
 	}
 	for name, values := range b.options.Header {

@@ -168,7 +168,8 @@ func (t Terms) withFee(cents int) Terms {
 	}
 	values := map[string]any{"fee": euros(cents)}
 	maps.Copy(values, t.Values)
-	if t.Values = values; t.Summary != "" {
+	t.Values = values
+	if t.Summary != "" {
 		t.Summary += fmt.Sprintf(" A fee of %s applies.", euros(cents))
 	}
 	return t

@@ -184,7 +184,8 @@ func (v *Conversation) play() time.Duration {
 	for v.paused = false; len(v.steps) > 0 && !v.closed; {
 		step := v.steps[0]
 		v.steps = v.steps[1:]
-		if v.paused = step.pause > 0; v.paused {
+		v.paused = step.pause > 0
+		if v.paused {
 			return step.pause
 		}
 		if step.do != nil {
@@ -210,7 +211,8 @@ func (v *Conversation) record(eventType string, fields map[string]any) (id strin
 func (v *Conversation) hear(req *chatRequest) {
 	v.received = append(v.received, req.message)
 	for name, value := range req.message.Context {
-		if v.context[name] = value; value == nil {
+		v.context[name] = value
+		if value == nil {
 			delete(v.context, name)
 		}
 	}
@@ -247,13 +249,15 @@ func (v *Conversation) setState(handoff, responder string) {
 func (v *Conversation) working() bool { return v.turns > 0 && !v.closed }
 
 func (v *Conversation) beginTurn() {
-	if v.turns++; v.turns == 1 {
+	v.turns++
+	if v.turns == 1 {
 		v.noteWorking()
 	}
 }
 
 func (v *Conversation) endTurn() {
-	if v.turns--; v.turns == 0 {
+	v.turns--
+	if v.turns == 0 {
 		v.noteWorking()
 	}
 }

@@ -217,7 +217,8 @@ func (x *exchange) readChatRequest(action string) (*chatRequest, *refusal) {
 			x.violate(BadConversationRequest, "the message has content of the extension %q, which the agent cannot send here (§8.4)", name)
 		} else if object, _ := content.(map[string]any); name == "operations" {
 			var f *refusal
-			if req.approval, f = x.approvalFrom(object["approval"]); f != nil {
+			req.approval, f = x.approvalFrom(object["approval"])
+			if f != nil {
 				return nil, f
 			}
 		}
@@ -274,8 +275,11 @@ func (s *chats) accept(x *exchange, action string, req *chatRequest) (_ *chatRec
 	if action == "" {
 		receipt.status = http.StatusCreated
 		v, fresh, f = s.open(x, req)
-	} else if v, f = s.find(x, x.r.PathValue("id")); f == nil && action != "close" {
-		f = v.refuseRequests()
+	} else {
+		v, f = s.find(x, x.r.PathValue("id"))
+		if f == nil && action != "close" {
+			f = v.refuseRequests()
+		}
 	}
 	if f == nil && req.approval != nil {
 		if call := v.offered[req.approval.OperationID].call; call != nil && len(call.scopes) > 0 {
@@ -300,7 +304,8 @@ func (s *chats) accept(x *exchange, action string, req *chatRequest) (_ *chatRec
 func (s *chats) open(x *exchange, req *chatRequest) (v *Conversation, fresh bool, f *refusal) {
 	var parent *Conversation
 	if req.Parent != "" {
-		if parent, f = s.find(x, req.Parent); f != nil {
+		parent, f = s.find(x, req.Parent)
+		if f != nil {
 			return nil, false, f
 		}
 		answered, invited := parent.invitations[req.Event]
@@ -313,7 +318,8 @@ func (s *chats) open(x *exchange, req *chatRequest) (v *Conversation, fresh bool
 		case req.Event != "" && !invited:
 			return nil, false, x.badChatRequest("user_requested_event_id names no invitation of the parent")
 		}
-		if f = parent.refuseRequests(); f != nil {
+		f = parent.refuseRequests()
+		if f != nil {
 			return nil, false, f
 		}
 	}
@@ -328,7 +334,8 @@ func (s *chats) open(x *exchange, req *chatRequest) (v *Conversation, fresh bool
 	}
 	s.byID[v.id] = v
 	if parent != nil {
-		if parent.direct = v; req.Event != "" {
+		parent.direct = v
+		if req.Event != "" {
 			parent.invitations[req.Event] = v
 		}
 		parent.record("direct_opened", map[string]any{"conversation_id": v.id})

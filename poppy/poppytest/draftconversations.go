@@ -28,7 +28,8 @@ func (x *exchange) readDraftEnvelope(action string, req *chatRequest) *refusal {
 		return x.notInVersion("a message has an author, and no sender")
 	}
 	_ = json.Unmarshal(m["id"], &req.ID) // Without one, the request is refused next.
-	if delete(m, "id"); e.sessionTokens {
+	delete(m, "id")
+	if e.sessionTokens {
 		m["author"] = json.RawMessage(`{"type":` + string(m["sender"]) + `}`)
 	}
 	return nil
@@ -73,7 +74,8 @@ func (v *Conversation) restateEvent(event map[string]any) {
 		var message map[string]any
 		_ = recode(m, &message) // It is about to be encoded anyway.
 		delete(message, "as_of_request")
-		if event["message"] = message; !e.sessionTokens {
+		event["message"] = message
+		if !e.sessionTokens {
 			return
 		}
 		if content, ok := m.Extensions["operations"].(map[string]any); ok {

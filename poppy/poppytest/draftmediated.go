@@ -31,7 +31,8 @@ func (x *exchange) startMediated() {
 	case i < 0:
 		writeJSON(x.w, http.StatusOK, map[string]any{"status": "failed"})
 	default:
-		if in.account, in.granted = x.opts.Accounts[i].Name, in.scopes; x.opts.Accounts[i].OneTimeCode == "" {
+		in.account, in.granted = x.opts.Accounts[i].Name, in.scopes
+		if x.opts.Accounts[i].OneTimeCode == "" {
 			x.completeMediated(in)
 			return
 		}
@@ -69,7 +70,8 @@ func (x *exchange) finishMediated() {
 		return
 	}
 	account, _ := x.opts.account(in.account)
-	switch in.wrongCodes++; {
+	in.wrongCodes++
+	switch {
 	case x.arrived.After(in.expires):
 		writeJSON(x.w, http.StatusOK, map[string]any{"status": "expired"})
 	case body["code"] == account.OneTimeCode:

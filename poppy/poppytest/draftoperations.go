@@ -126,7 +126,8 @@ func (op *confirmable) wire() map[string]any {
 }
 
 func (op *confirmable) end(state, summary string, data any) {
-	if op.state, op.result = state, map[string]any{"summary": summary}; data != nil {
+	op.state, op.result = state, map[string]any{"summary": summary}
+	if data != nil {
 		op.result["data"] = data
 	}
 }

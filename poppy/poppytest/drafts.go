@@ -65,7 +65,8 @@ func (c *Company) rewriteAsDraft(o *Options, e edition, d document) {
 	}
 	d["extensions"] = extensions
 
-	if delete(d, "tasks"); !o.Tasks.Off && !o.Tasks.NoFeedback && !e.first {
+	delete(d, "tasks")
+	if !o.Tasks.Off && !o.Tasks.NoFeedback && !e.first {
 		d["feedback"] = map[string]any{"endpoint": tasksBase(o) + "feedback"}
 	}
 	if e.sessionTokens {
@@ -103,7 +104,8 @@ func (c *Company) describeTokenSessions(o *Options, d document, extensions map[s
 	}
 
 	auth := map[string]any{"issuer": o.Issuer.URL}
-	if d["auth"] = auth; !o.offersSignIn() {
+	d["auth"] = auth
+	if !o.offersSignIn() {
 		return
 	}
 	custom := map[string]any{}
@@ -130,7 +132,8 @@ func (x *exchange) readDraftVersion(caller *Caller) bool {
 	named := x.r.Header.Get("Poppy-Version")
 	switch {
 	case x.opts.edition().draft && (named == "" || len(x.opts.SupportedVersions) == 0):
-		if caller.Version = x.opts.Version; named != "" {
+		caller.Version = x.opts.Version
+		if named != "" {
 			x.notInVersion("there is no Poppy-Version")
 		}
 	case editionOf(named).draft && x.opts.serves(named):

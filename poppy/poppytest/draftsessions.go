@@ -93,7 +93,8 @@ func (q *oauthRequest) sessionToken() *refusal {
 	var s *session
 	var in *signIn
 	var userID string
-	if s, f = q.namedSession(); f != nil {
+	s, f = q.namedSession()
+	if f != nil {
 		return f
 	}
 	switch grantType {
@@ -104,7 +105,8 @@ func (q *oauthRequest) sessionToken() *refusal {
 		if s == nil {
 			return q.badOAuth("invalid_request", "a sign-in is finished in a Session, by its session_id")
 		}
-		if f = q.checkGrantType(q.agent, grantType); f == nil && grantType == grantCode {
+		f = q.checkGrantType(q.agent, grantType)
+		if f == nil && grantType == grantCode {
 			in, f = q.redeemCode()
 		} else if f == nil {
 			in, f = q.pollDevice()
@@ -235,7 +237,8 @@ func (q *oauthRequest) signSessionIn(s *session, in *signIn, resource string) (*
 // bind ties a new token to its Session, which is from then on as the token is.
 func (q *oauthRequest) bind(s *session, tokens *tokenResponse, bearer bool) *refusal {
 	t := q.co.issuer.tokens[tokens.AccessToken]
-	if t.session, t.dpopKey, tokens.TokenType = s, q.dpopKey, "DPoP"; bearer {
+	t.session, t.dpopKey, tokens.TokenType = s, q.dpopKey, "DPoP"
+	if bearer {
 		t.dpopKey, tokens.TokenType = "", "Bearer"
 	}
 	if q.dpopKey != "" && !q.claimKey(q.dpopKey, "DPoP", &Caller{ClientID: s.clientID, UserID: s.userID}) {
@@ -265,7 +268,8 @@ func (x *exchange) authenticateByToken() *refusal {
 	var proofKey string
 	if strings.EqualFold(scheme, "DPoP") {
 		var f *refusal
-		if proofKey, f = x.verifyProof(value); f != nil {
+		proofKey, f = x.verifyProof(value)
+		if f != nil {
 			f.status, f.challenge = http.StatusUnauthorized, true
 			return f
 		}
@@ -294,7 +298,8 @@ func (x *exchange) callerOfToken(value, proofKey string, expire, end bool) (*Cal
 		return nil, challenge("invalid_token", "The Session Token has expired.")
 	}
 	s := t.session
-	switch s.ended = s.ended || end; {
+	s.ended = s.ended || end
+	switch {
 	case s.ended:
 		return nil, challenge("invalid_token", "The Session has ended.")
 	case proofKey != t.dpopKey:

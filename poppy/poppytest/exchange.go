@@ -220,7 +220,8 @@ func challenge(code, description string) *refusal {
 
 // refuse answers with f, in the form of the route's channel.
 func (x *exchange) refuse(f *refusal) {
-	if f = x.restateForDraft(f); f.challenge {
+	f = x.restateForDraft(f)
+	if f.challenge {
 		x.setChallenge(f)
 	}
 	if x.route.refuse != nil {

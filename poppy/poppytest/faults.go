@@ -144,7 +144,8 @@ func (x *exchange) takeFaultLocked(kinds ...FaultKind) (Fault, bool) {
 			continue
 		}
 		if f.Times > 0 {
-			if f.Times--; f.Times == 0 {
+			f.Times--
+			if f.Times == 0 {
 				c.faults = slices.Delete(c.faults, i, i+1)
 			}
 		}
@@ -177,7 +178,8 @@ func wildcardMatch(pattern, s string) bool {
 	}
 	for {
 		var part string
-		if part, rest, wild = strings.Cut(rest, "*"); !wild {
+		part, rest, wild = strings.Cut(rest, "*")
+		if !wild {
 			return strings.HasSuffix(s, part)
 		}
 		if _, s, ok = strings.Cut(s, part); !ok {

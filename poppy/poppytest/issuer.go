@@ -244,7 +244,8 @@ func (q *oauthRequest) authenticateClient() *refusal {
 		return nil
 	}
 	var f *refusal
-	if q.dpopKey, f = q.verifyProof(""); f == nil && slices.Contains(q.agent.thumbprints, q.dpopKey) {
+	q.dpopKey, f = q.verifyProof("")
+	if f == nil && slices.Contains(q.agent.thumbprints, q.dpopKey) {
 		return q.reject(SharedKey, badRequest("invalid_dpop_proof", "the DPoP key is a key of the jwks_uri"))
 	}
 	return f

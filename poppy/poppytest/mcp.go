@@ -272,7 +272,8 @@ func (s *mcpServer) begin(x *exchange, id string) {
 	session.expired, session.expire = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sessions[id] = session; len(s.sessions) < s.sweepAt {
+	s.sessions[id] = session
+	if len(s.sessions) < s.sweepAt {
 		return
 	}
 	// The SDK drops idle sessions without a word.

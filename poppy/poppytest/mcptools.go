@@ -52,7 +52,8 @@ func (c *Company) HandleMCP(tools ...MCPTool) {
 		}
 		added := &mcpTool{MCPTool: tool, hasTerms: tool.Terms != nil}
 		s.mu.Lock()
-		if s.tools[tool.Tool.Name] = added; s.signedIn != nil {
+		s.tools[tool.Tool.Name] = added
+		if s.signedIn != nil {
 			s.install(added)
 		}
 		s.mu.Unlock()
@@ -155,7 +156,8 @@ func (visit *mcpVisit) operate(act *action, req *mcp.CallToolRequest) *mcp.CallT
 	var approval *Approval
 	if object, ok := req.Params.Meta["personalagentprotocol.org/approval"]; ok {
 		var f *refusal
-		if approval, f = visit.approvalFrom(object); f != nil {
+		approval, f = visit.approvalFrom(object)
+		if f != nil {
 			return mcpFailure(f)
 		}
 	}

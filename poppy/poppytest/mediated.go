@@ -61,7 +61,8 @@ func (q *oauthRequest) checkOneTimeCode() (*signIn, *refusal) {
 	account, _ := q.opts.account(in.account)
 	right := q.form.Get("one_time_code") == account.OneTimeCode
 	if !right {
-		if in.wrongCodes++; in.wrongCodes < maxWrongCodes {
+		in.wrongCodes++
+		if in.wrongCodes < maxWrongCodes {
 			return nil, q.codeRequired(id, in)
 		}
 	}

@@ -187,7 +187,8 @@ func (x *exchange) decide(act *action, approval *Approval) actionResult {
 	surcharge := 0
 	if approval != nil {
 		var v *actionResult
-		if op, surcharge, v = x.findOperation(act, approval); v != nil {
+		op, surcharge, v = x.findOperation(act, approval)
+		if v != nil {
 			return *v
 		}
 	}

@@ -50,7 +50,8 @@ func (x *exchange) verifyToken() *refusal {
 	var proofKey string
 	if strings.EqualFold(scheme, "DPoP") {
 		var f *refusal
-		if proofKey, f = x.verifyProof(value); f != nil {
+		proofKey, f = x.verifyProof(value)
+		if f != nil {
 			f.status, f.challenge = http.StatusUnauthorized, true
 			return f
 		}

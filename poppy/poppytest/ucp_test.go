@@ -91,7 +91,8 @@ func TestUCPStoreAnswersAnIdempotencyKeyOnce(t *testing.T) {
 	if _, again := postUCP(t, co, "/ucp/v1/carts", `{"line_items":[]}`); status != http.StatusCreated || again != first || !json.Valid([]byte(first)) {
 		t.Errorf("got %d, %s and then %s", status, first, again)
 	}
-	if status, _ = postUCP(t, co, "/ucp/v1/carts", `{"line_items":[],"buyer":{}}`); status != http.StatusConflict || len(co.TakeViolations()) != 1 {
+	status, _ = postUCP(t, co, "/ucp/v1/carts", `{"line_items":[],"buyer":{}}`)
+	if status != http.StatusConflict || len(co.TakeViolations()) != 1 {
 		t.Errorf("another payload got %d", status)
 	}
 }

@@ -107,7 +107,8 @@ func (b *ucpBasket) fill(q *ucpCall) *refusal {
 		if line.Quantity < 1 {
 			return q.invalid("has a quantity below one")
 		}
-		if line.Quantity = min(line.Quantity, ucpMaxQuantity); line.ID == "" {
+		line.Quantity = min(line.Quantity, ucpMaxQuantity)
+		if line.ID == "" {
 			b.lastLine++
 			line.ID = "line_" + strconv.Itoa(b.lastLine)
 		}
@@ -214,7 +215,8 @@ func (b *ucpBasket) render(q *ucpCall) ucpObject {
 	totals := []any{ucpObject{"type": "subtotal", "amount": subtotal}}
 	total := subtotal
 	add := func(entry ucpObject, amount int) {
-		if entry["amount"] = amount; amount != 0 {
+		entry["amount"] = amount
+		if amount != 0 {
 			totals, total = append(totals, entry), total+amount
 		}
 	}
@@ -242,7 +244,8 @@ func (b *ucpBasket) renderLines(q *ucpCall, answer ucpObject) (subtotal int) {
 			"id": line.ID, "item": ucpObject{"id": line.Item.ID, "title": p.Name, "price": p.cents}, "quantity": line.Quantity,
 			"totals": []any{ucpObject{"type": "total", "amount": amount}},
 		})
-		if q.addUCPWarning(answer, p.SKU, path); p.SKU == ucpSoldOut {
+		q.addUCPWarning(answer, p.SKU, path)
+		if p.SKU == ucpSoldOut {
 			appendTo(answer, "messages", ucpError("out_of_stock", "recoverable", path, p.Name+" are out of stock."))
 		}
 	}
@@ -309,7 +312,8 @@ func (b *ucpBasket) renderFulfillment(answer ucpObject) (cost int) {
 func (b *ucpBasket) renderStatus(q *ucpCall, answer ucpObject) {
 	switch {
 	case b.status != "":
-		if answer["status"] = b.status; b.status == "completed" {
+		answer["status"] = b.status
+		if b.status == "completed" {
 			answer["order"] = ucpObject{"id": b.orderID, "permalink_url": b.permalink(q)}
 		}
 		return

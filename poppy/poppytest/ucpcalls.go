@@ -199,7 +199,8 @@ func (s *ucpStore) callTool(x *exchange, rpc *ucpRPC) {
 
 	result := ucpObject{"content": []any{ucpObject{"type": "text", "text": string(answer)}}}
 	s.mu.Lock()
-	if s.mcpResults++; !x.opts.UCP.TextResults || s.mcpResults%2 == 1 {
+	s.mcpResults++
+	if !x.opts.UCP.TextResults || s.mcpResults%2 == 1 {
 		result["structuredContent"] = answer
 	}
 	s.mu.Unlock()
@@ -308,7 +309,8 @@ func (s *ucpStore) perform(q *ucpCall) (json.RawMessage, *refusal) {
 	answer := q.fail("capabilities_incompatible", "The platform profile lacks "+q.op.capability+".")
 	if q.active[q.op.capability] {
 		var f *refusal
-		if answer, f = q.op.perform(s, q); f != nil {
+		answer, f = q.op.perform(s, q)
+		if f != nil {
 			return nil, f
 		}
 	}

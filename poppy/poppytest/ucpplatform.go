@@ -98,7 +98,8 @@ func (s *ucpStore) negotiate(q *ucpCall) *refusal {
 	if f != nil {
 		return f
 	}
-	if q.version = p.UCP.Version; !slices.Contains(q.opts.UCP.versions(), q.version) {
+	q.version = p.UCP.Version
+	if !slices.Contains(q.opts.UCP.versions(), q.version) {
 		return q.rejectUnlessStale(BadUCPRequest, &refusal{
 			status: http.StatusUnprocessableEntity, code: "version_unsupported",
 			description: fmt.Sprintf("UCP %s is not served here", q.version),

@@ -104,7 +104,8 @@ func (w *website) spendCode(x *exchange, code string) (string, *refusal) {
 		return "", badRequest("invalid_request", "The code has expired.")
 	}
 	spent := j.spent
-	switch j.spent = true; {
+	j.spent = true
+	switch {
 	case spent:
 		return fail("the code was submitted before")
 	case cookieValue(x.r, joinCookie) != j.cookie:

@@ -74,7 +74,8 @@ func (v *visit) performRecorded(op *websiteOperation, act *action, terms Terms, 
 	result, err := v.perform(act, terms, surcharge, op.approval)
 	v.co.mu.Lock()
 	defer v.co.mu.Unlock()
-	if op.running = false; err != nil {
+	op.running = false
+	if err != nil {
 		return actionResult{refusal: refusalOf(err)}
 	}
 	op.done = &outcome{result: result}
@@ -158,7 +159,8 @@ func (w *website) recordApproval(x *exchange, op *websiteOperation, approval *Ap
 		terms, err := op.act.terms(surcharge)
 		x.co.mu.Lock()
 		var passes bool
-		if v, passes = x.judge(op.act, found, approval, terms, err); passes {
+		v, passes = x.judge(op.act, found, approval, terms, err)
+		if passes {
 			if op.approval == nil {
 				op.approval, op.approved, w.recorded = approval, op.revision(approval.Revision), append(w.recorded, op)
 			}

@@ -41,7 +41,8 @@ func (s *sortedEntries) insert(e *entry) {
 // remove takes out the entry under key, which must be present.
 func (s *sortedEntries) remove(key string) {
 	run, index := s.find(key)
-	if s.runs[run] = slices.Delete(s.runs[run], index, index+1); len(s.runs[run]) == 0 {
+	s.runs[run] = slices.Delete(s.runs[run], index, index+1)
+	if len(s.runs[run]) == 0 {
 		s.runs = slices.Delete(s.runs, run, run+1)
 	}
 }

@@ -159,7 +159,8 @@ func (s *memoryState) setExpiry(e *entry, expires time.Time) {
 	if !e.Expires.IsZero() {
 		heap.Remove(&s.expiring, e.heapIndex)
 	}
-	if e.Expires = expires; !expires.IsZero() {
+	e.Expires = expires
+	if !expires.IsZero() {
 		heap.Push(&s.expiring, e)
 	}
 }

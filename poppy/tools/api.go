@@ -33,7 +33,8 @@ func (s *Set) listAPI(ctx context.Context) listing {
 	}
 	var l listing
 	for skipped := range client.Skipped() {
-		if l.skip(poppy.ChannelAPI, skipped.Name, skipped.Reason); skipped.Name == skipped.API {
+		l.skip(poppy.ChannelAPI, skipped.Name, skipped.Reason)
+		if skipped.Name == skipped.API {
 			l.skipped[len(l.skipped)-1].Err = errors.New(skipped.Reason)
 		}
 	}

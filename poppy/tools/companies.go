@@ -251,7 +251,8 @@ func (c *Companies) connect(ctx context.Context, company *openCompany) (*Set, er
 
 func (c *Companies) release(company *openCompany) {
 	c.mu.Lock()
-	if company.callers--; company.callers == 0 && company.set == nil {
+	company.callers--
+	if company.callers == 0 && company.set == nil {
 		c.open = slices.DeleteFunc(c.open, func(o *openCompany) bool { return o == company })
 	}
 	c.mu.Unlock()

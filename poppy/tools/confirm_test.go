@@ -90,7 +90,8 @@ func TestAnMCPToolsErrorShowsThatNothingWasDoneOnlyAfterTheCompanysTerms(t *test
 
 	direct := w.call(set, "pay", `{}`)
 	for _, r := range []*tools.Result{direct, w.approve(w.wait(set, "pay", `{}`))} {
-		if w.contains(r.Text, "timed out"); !errors.Is(r.Err, operations.ErrOutcomeUnknown) || errors.Is(r.Err, operations.ErrNotPerformed) {
+		w.contains(r.Text, "timed out")
+		if !errors.Is(r.Err, operations.ErrOutcomeUnknown) || errors.Is(r.Err, operations.ErrNotPerformed) {
 			t.Errorf("without terms: %v", r.Err)
 		}
 	}
@@ -127,7 +128,8 @@ func TestASignInWhileTheCallbackAsksHasItAskAgain(t *testing.T) {
 	var set *tools.Set
 	var asked int
 	set = w.signedIn(&poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
-		if asked++; asked > 1 {
+		asked++
+		if asked > 1 {
 			return poppy.No(), nil
 		}
 		agenttest.SignIn(t, set.Session())

@@ -55,7 +55,8 @@ func checkForModel(t *testing.T, what, text string) {
 		}
 		ours, text = ours+text[:at[0]], rest
 	}
-	if ours += text; strings.Contains(ours, order) || strings.Contains(ours, "<") {
+	ours += text
+	if strings.Contains(ours, order) || strings.Contains(ours, "<") {
 		t.Errorf("%s has the Company's words outside a wrapper: %s", what, ours)
 	}
 }

@@ -27,7 +27,8 @@ const (
 func assignNames(entries []*Entry) map[string]*Entry {
 	operations := map[string]bool{}
 	for _, e := range entries {
-		if e.Name = plainName(e); e.Channel == poppy.ChannelAPI {
+		e.Name = plainName(e)
+		if e.Channel == poppy.ChannelAPI {
 			operations[e.Name] = true
 		}
 	}
@@ -36,7 +37,8 @@ func assignNames(entries []*Entry) map[string]*Entry {
 		if e.Channel == poppy.ChannelMCP && operations[e.Name] {
 			e.Name = twinName(e)
 		}
-		if claims[e.Name]++; e.Name == e.ID {
+		claims[e.Name]++
+		if e.Name == e.ID {
 			exact[e.Name]++
 		}
 	}

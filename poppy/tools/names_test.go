@@ -53,7 +53,8 @@ func FuzzARespelledArgumentGetsItsOwnNameBack(f *testing.F) {
 		}
 		given := map[string]int{}
 		for name, property := range shown.Properties {
-			if given[name] = property.Minimum; !valid.MatchString(name) {
+			given[name] = property.Minimum
+			if !valid.MatchString(name) {
 				t.Errorf("an argument is shown as %q", name)
 			}
 		}

@@ -216,7 +216,8 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 func (w *writer) failure(err error) *Result {
 	r := &Result{Err: problem.At(w.company, err), SignIn: signInIn(err)}
 	if e, ok := ofThisCall[*CompanyError](err); ok {
-		if e.Body, e.Message = w.value(e.Body), w.text(e.Message); w.blind {
+		e.Body, e.Message = w.value(e.Body), w.text(e.Message)
+		if w.blind {
 			e.Body, e.Message = null, ""
 		}
 	}

@@ -87,7 +87,8 @@ func (x *index) search(query string, limit int) []*Entry {
 	var found []int
 	for i := range matches {
 		m, e := &matches[i], x.entries[i]
-		if query = strings.TrimSpace(query); strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID) {
+		query = strings.TrimSpace(query)
+		if strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID) {
 			m.score, m.words = math.MaxFloat32, max(len(asked), 1)
 		}
 		if m.words == 0 {
@@ -163,7 +164,8 @@ func words(text string) []string {
 		if hump || alone {
 			end()
 		}
-		if word = append(word, r); alone {
+		word = append(word, r)
+		if alone {
 			end()
 		}
 	}

@@ -131,7 +131,8 @@ func checkArguments(args json.RawMessage, limit int) (json.RawMessage, error) {
 		return nil, outcome.NotPerformed(errors.Join(badArgument("", "are too long"), bounded.Exceeded("the arguments' text", int64(limit))))
 	}
 	args, err := strictjson.Clean(args)
-	if args = bytes.TrimSpace(args); err == nil && (len(args) == 0 || string(args) == "null") {
+	args = bytes.TrimSpace(args)
+	if err == nil && (len(args) == 0 || string(args) == "null") {
 		return json.RawMessage("{}"), nil
 	}
 	if err == nil {

@@ -181,7 +181,8 @@ func shoppingError(company string, err error) error {
 	} else {
 		return err
 	}
-	if refusal.shown = withoutHandoffs(refusal.Body); refusal.Status < 500 && !errors.Is(err, operations.ErrOutcomeUnknown) {
+	refusal.shown = withoutHandoffs(refusal.Body)
+	if refusal.Status < 500 && !errors.Is(err, operations.ErrOutcomeUnknown) {
 		refusal.Err = outcome.NotPerformed(err)
 	}
 	return refusal
@@ -202,12 +203,14 @@ func handOff(ctx context.Context, s *Set, args struct {
 	var link string
 	if args.CartID != "" {
 		var cart *ucp.Cart
-		if cart, err = client.Cart(ctx, args.CartID); cart != nil {
+		cart, err = client.Cart(ctx, args.CartID)
+		if cart != nil {
 			link, err = cart.ContinueURL, nil
 		}
 	} else {
 		var checkout *ucp.Checkout
-		if checkout, err = client.Checkout(ctx, args.CheckoutID); checkout != nil {
+		checkout, err = client.Checkout(ctx, args.CheckoutID)
+		if checkout != nil {
 			link, err = checkout.ContinueURL, nil
 		}
 	}

@@ -67,7 +67,8 @@ func TestShoppingErrorsSayThatNothingWasDone(t *testing.T) {
 	w := newFixture(t, poppytest.ShopifyLike())
 	set := w.open(nil, nil)
 	r := w.call(set, "poppy_create_cart", "{"+lines("none", "1")+"}")
-	if w.contains(string(as[*tools.CompanyError](t, r.Err).Body), "messages"); !errors.Is(r.Err, operations.ErrNotPerformed) {
+	w.contains(string(as[*tools.CompanyError](t, r.Err).Body), "messages")
+	if !errors.Is(r.Err, operations.ErrNotPerformed) {
 		t.Errorf("got %v", r.Err)
 	}
 	for name, args := range map[string]string{"poppy_update_cart": `{"id":"someone-elses"}`, "poppy_create_checkout": `{"cart_id":"someone-elses"}`} {

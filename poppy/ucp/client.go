@@ -107,7 +107,8 @@ func (h Handoff) String() string {
 // the Company beside it. Afterwards, read the checkout again to learn the outcome.
 func (c *Client) Handoff(continueURL string) (Handoff, error) {
 	company := c.session.Company()
-	if continueURL = httpsOnly(continueURL); continueURL == "" {
+	continueURL = httpsOnly(continueURL)
+	if continueURL == "" {
 		return Handoff{}, fmt.Errorf("%s gave no HTTPS page to continue at: send the User to its website instead", company.Domain)
 	}
 	return Handoff{URL: continueURL, CompanyName: plaintext.Line(company.Name), Company: company.Domain}, nil

@@ -39,7 +39,8 @@ func TestCompletionWaitsForTheUserAndIsSentByAnyInstance(t *testing.T) {
 		r := s.start(t)
 		checkout := r.ready()
 		approval := r.pending(checkout, cardToken)
-		if r.wantOrders(0); !strings.HasPrefix(approval.Summary, checkout.Text()) || !strings.Contains(approval.Summary, "4242") || approval.Channel != "ucp" {
+		r.wantOrders(0)
+		if !strings.HasPrefix(approval.Summary, checkout.Text()) || !strings.Contains(approval.Summary, "4242") || approval.Channel != "ucp" {
 			t.Fatalf("the User is shown:\n%s", approval.Text())
 		}
 
@@ -56,7 +57,8 @@ func TestCompletionWaitsForTheUserAndIsSentByAnyInstance(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		if r.wantOrders(1); len(r.made("complete_checkout")) != 1 {
+		r.wantOrders(1)
+		if len(r.made("complete_checkout")) != 1 {
 			t.Error("the completion was sent twice")
 		}
 	})
@@ -83,7 +85,8 @@ func TestChangedCheckoutIsNotCompleted(t *testing.T) {
 		for _, price := range []int64{9900, 12900} { // before the User is asked, then while they are
 			now, err := r.Complete(t.Context(), checkout, card(cardToken))
 			wantError(t, err, operations.ErrNotPerformed, "has changed since it was shown")
-			if checkout = as[*ucp.CheckoutError](t, err).Checkout; checkout.LineItems[0].Item.Price != price || now.Text() != checkout.Text() {
+			checkout = as[*ucp.CheckoutError](t, err).Checkout
+			if checkout.LineItems[0].Item.Price != price || now.Text() != checkout.Text() {
 				t.Fatalf("the error has:\n%s", checkout.Text())
 			}
 			r.wantOrders(0)
@@ -152,7 +155,8 @@ func TestDeclinedPaymentIsTriedAgainUnderANewKey(t *testing.T) {
 		r := s.start(t)
 		checkout := r.ready()
 		_, err := r.Complete(t.Context(), checkout, card("declined"))
-		if wantError(t, err, operations.ErrNotPerformed, "payment_failed"); as[*ucp.Error](t, err).Checkout == nil {
+		wantError(t, err, operations.ErrNotPerformed, "payment_failed")
+		if as[*ucp.Error](t, err).Checkout == nil {
 			t.Fatal("the error has no checkout")
 		}
 		ok(r.Complete(t.Context(), checkout, card(cardToken)))(t)
@@ -182,7 +186,8 @@ func TestLostAnswerToACompletionIsSettledByReading(t *testing.T) {
 			t.Fatalf("got %+v", placed)
 		}
 		ok(r.Complete(t.Context(), checkout, card(cardToken)))(t)
-		if r.wantOrders(1); len(r.made("complete_checkout")) != 1 {
+		r.wantOrders(1)
+		if len(r.made("complete_checkout")) != 1 {
 			t.Error("the completion was sent again")
 		}
 	})
@@ -201,7 +206,8 @@ func TestLostCompletionIsResentIdenticallyAfterPolling(t *testing.T) {
 			keys = append(keys, request.Header.Get("Idempotency-Key"))
 		}
 		key := r.made("complete_checkout")[0].IdempotencyKey
-		if r.wantOrders(1); strings.Join(keys, ",") != ","+key+",,,,"+key {
+		r.wantOrders(1)
+		if strings.Join(keys, ",") != ","+key+",,,,"+key {
 			t.Errorf("the requests had the keys %q", keys)
 		}
 	})
@@ -231,7 +237,8 @@ func TestLostAnswerNeverPlacesTwoOrdersAcrossARestart(t *testing.T) {
 				if result := ok(user.Settle(ctx, doubt.ID))(t); result.Approval.Outcome != operations.Performed {
 					t.Errorf("the ledger says %s", result.Approval.Outcome)
 				}
-				if r.wantOrders(1); len(r.made("complete_checkout")) != 1 {
+				r.wantOrders(1)
+				if len(r.made("complete_checkout")) != 1 {
 					t.Error("the store got a second completion")
 				}
 			})
@@ -299,7 +306,8 @@ func TestCompletionInProgressIsWatchedAndLeftAlone(t *testing.T) {
 
 		time.Sleep(10 * time.Minute)
 		ok(r.user.Settle(ctx, doubt.ID))(t)
-		if r.wantOrders(1); len(r.made("complete_checkout")) != 1 || len(r.made("update_checkout")) != 0 {
+		r.wantOrders(1)
+		if len(r.made("complete_checkout")) != 1 || len(r.made("update_checkout")) != 0 {
 			t.Error("the checkout was not left alone")
 		}
 	})
@@ -313,7 +321,8 @@ func TestApprovalOfACheckoutThatIsBeingPaidElsewhereIsNotReportedAsUnpaid(t *tes
 			o.UCP.EditAnswer = func(_ string, a map[string]any) { a["status"] = "complete_in_progress" }
 		})
 		_, err := r.user.Approve(t.Context(), approval.ID, nil)
-		if wantError(t, err, operations.ErrOutcomeUnknown, "is being completed"); len(r.made("complete_checkout")) > 0 {
+		wantError(t, err, operations.ErrOutcomeUnknown, "is being completed")
+		if len(r.made("complete_checkout")) > 0 {
 			t.Error("a completion was sent")
 		}
 	})

@@ -56,7 +56,8 @@ func (x *exchange) overMCP(ctx context.Context) ([]byte, error) {
 		// Inside a 200, the request path has not seen the refusal (UCP §9).
 		switch refusal := refusalOf(answer.failure); {
 		case refusal != nil && answer.failure.Status == http.StatusOK:
-			if err = refusal; refusal.Code == session.CodeSessionEnded {
+			err = refusal
+			if refusal.Code == session.CodeSessionEnded {
 				if err = hook.Of(s).Replace(ctx, sid); err == nil && replaced {
 					err = refusal
 				}
@@ -121,7 +122,8 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	}
 	switch {
 	case resp.StatusCode/100 != 2:
-		if answer.failure = x.readFailure(ctx, resp.StatusCode, data); !json.Valid(data) {
+		answer.failure = x.readFailure(ctx, resp.StatusCode, data)
+		if !json.Valid(data) {
 			answer.plain = string(data[:min(len(data), 200)])
 		}
 		return answer, nil

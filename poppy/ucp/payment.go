@@ -82,7 +82,8 @@ func (c Credential) reveal() (object, error) {
 	if c.Type == "" {
 		return nil, errors.New("has a Credential without a Type")
 	}
-	if members["type"] = c.Type; !c.Token.IsZero() {
+	members["type"] = c.Type
+	if !c.Token.IsZero() {
 		members["token"] = c.Token.Reveal()
 	}
 	return members, nil

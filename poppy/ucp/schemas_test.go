@@ -194,7 +194,8 @@ func TestEveryCallWorksInBothVersionsOverBothTransports(t *testing.T) {
 			ok(r.Ask(t.Context(), ucp.AskRequest{Query: "Hello?"}))(t)
 			seen := map[string]bool{}
 			for _, call := range r.calls {
-				if seen[call.Operation] = true; call.Version != version || call.Transport != string(s.plugin.Prefer) {
+				seen[call.Operation] = true
+				if call.Version != version || call.Transport != string(s.plugin.Prefer) {
 					t.Errorf("%s came in %s over %s", call.Operation, call.Version, call.Transport)
 				}
 			}

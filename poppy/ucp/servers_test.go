@@ -94,7 +94,8 @@ func TestACheckoutIsCompletedOnceAtAServerMadeOfTheMCPSDKAlone(t *testing.T) {
 		}
 		opts.DisableLocalhostProtection = true // The test Network serves a public name from a local address.
 		r := ownStore(t, ucp.MCP, "https://store.shop.example", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &opts))
-		if r.buyTea(); orders != 1 {
+		r.buyTea()
+		if orders != 1 {
 			t.Errorf("with %+v: %d orders", c, orders)
 		}
 		for s := range server.Sessions() {

@@ -53,7 +53,8 @@ type setup struct {
 
 func (s setup) agent(t *testing.T, co *poppytest.Company) *poppy.Agent {
 	return agenttest.New(t, co, func(c *poppy.Config) {
-		if c.Plugins = []poppy.Plugin{ucp.Plugin(&s.plugin)}; s.config != nil {
+		c.Plugins = []poppy.Plugin{ucp.Plugin(&s.plugin)}
+		if s.config != nil {
 			s.config(c)
 		}
 	})

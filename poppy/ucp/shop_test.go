@@ -39,7 +39,8 @@ func TestShopifyLikeStoreIsShoppedUpToTheHandOff(t *testing.T) {
 
 	resp := ok(r.Company.Client().Do(ok(http.NewRequestWithContext(ctx, http.MethodPost, link.URL, nil))(t)))(t)
 	_ = resp.Body.Close()
-	if checkout = ok(r.Checkout(ctx, checkout.ID))(t); checkout.Status != ucp.StatusCompleted || checkout.Order == nil {
+	checkout = ok(r.Checkout(ctx, checkout.ID))(t)
+	if checkout.Status != ucp.StatusCompleted || checkout.Order == nil {
 		t.Errorf("after the hand-off: %+v", checkout)
 	}
 	for _, request := range r.Company.RequestsTo("POST", "/api/ucp/mcp") {
@@ -193,12 +194,14 @@ func TestBusinessErrorInsideA200IsAnErrorThatCarriesTheResource(t *testing.T) {
 		}))(t)
 
 		checkout, err := r.CreateCheckout(t.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line(tea, 1)}})
-		if wantError(t, err, nil, "An email address is required"); as[*ucp.Error](t, err).Checkout != checkout || checkout.Status != ucp.StatusIncomplete {
+		wantError(t, err, nil, "An email address is required")
+		if as[*ucp.Error](t, err).Checkout != checkout || checkout.Status != ucp.StatusIncomplete {
 			t.Errorf("got %+v", checkout)
 		}
 
 		cart, err = r.CreateCart(t.Context(), ucp.CartRequest{LineItems: []ucp.LineItem{ucp.Line("unknown", 1)}})
-		if wantError(t, err, operations.ErrNotPerformed, "item_unavailable"); cart != nil || as[*ucp.Error](t, err).ContinueURL == "" {
+		wantError(t, err, operations.ErrNotPerformed, "item_unavailable")
+		if cart != nil || as[*ucp.Error](t, err).ContinueURL == "" {
 			t.Errorf("got %+v", cart)
 		}
 	})

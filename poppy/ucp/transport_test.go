@@ -47,7 +47,8 @@ func TestEndedSessionIsReplacedAndTheCallResentOnce(t *testing.T) {
 			r := setup{ucp: options}.start(t)
 			sid := r.session.SID()
 			r.Company.Inject(poppytest.Fault{Kind: poppytest.EndSession})
-			if r.ready(); r.session.SID() == sid {
+			r.ready()
+			if r.session.SID() == sid {
 				t.Error("the Session was not replaced")
 			}
 
@@ -103,14 +104,16 @@ func TestIdentityIsLinkedThroughOurSignIn(t *testing.T) {
 
 		r.Company.ExpireTokens()
 		before := r.Company.Stats().Refreshes
-		if ok(r.Order(ctx, id))(t); r.Company.Stats().Refreshes != before+1 {
+		ok(r.Order(ctx, id))(t)
+		if r.Company.Stats().Refreshes != before+1 {
 			t.Error("an expired token was not refreshed once")
 		}
 
 		// With the sign-in gone, shopping goes on signed out.
 		r.Company.Disconnect("alice")
 		ok(r.Search(ctx, ucp.SearchRequest{}))(t)
-		if requests = r.Company.Requests(); requests[len(requests)-1].Header.Get("Authorization") != "" {
+		requests = r.Company.Requests()
+		if requests[len(requests)-1].Header.Get("Authorization") != "" {
 			t.Error("a token was sent after the sign-in had ended")
 		}
 	})
@@ -161,7 +164,8 @@ func TestRefusalOfAResendLeavesTheWriteInDoubt(t *testing.T) {
 		r.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer})
 		r.answerWith(http.StatusBadRequest, "application/json", `{"code":"invalid_request"}`)
 		_, err = r.CreateCart(t.Context(), ucp.CartRequest{})
-		if wantError(t, err, operations.ErrOutcomeUnknown, "invalid_request"); errors.Is(err, operations.ErrNotPerformed) {
+		wantError(t, err, operations.ErrOutcomeUnknown, "invalid_request")
+		if errors.Is(err, operations.ErrNotPerformed) {
 			t.Error("the error has both outcomes")
 		}
 	})

@@ -91,7 +91,8 @@ func (w *browserTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	ref := w.reference(req.URL, resp)
 	if own != nil {
 		first := own.status == 0 && !redirectsAsIs(resp.StatusCode)
-		if own.left = true; first {
+		own.left = true
+		if first {
 			own.status = resp.StatusCode
 		}
 		// The page that follows a form is not that form's action.
@@ -155,7 +156,8 @@ func parseOperationHeader(header []string) (sid, ref string) {
 		value, _ := item.Value.(string)
 		return value
 	}
-	if sid, ref = text("sid"), text("ref"); sid == "" || len(ref) > maxRef || !refSyntax.MatchString(ref) {
+	sid, ref = text("sid"), text("ref")
+	if sid == "" || len(ref) > maxRef || !refSyntax.MatchString(ref) {
 		return "", ""
 	}
 	return sid, ref

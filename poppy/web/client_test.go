@@ -193,7 +193,8 @@ func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 		page, err := v.Submit(w.ctx, forms[0], web.Input{})
 		w.fails(err, operations.ErrNotPerformed, "status 422")
 		w.shows(page, "The date is past.")
-		if page = w.page(v.Submit(w.ctx, forms[1], web.Input{})); page.Status != http.StatusNotFound {
+		page = w.page(v.Submit(w.ctx, forms[1], web.Input{}))
+		if page.Status != http.StatusNotFound {
 			w.T.Errorf("got status %d", page.Status)
 		}
 		for _, form := range forms[2:] {

@@ -47,7 +47,8 @@ func (r *reader) addControl(n *html.Node, in inherited) *control {
 	}
 	switch n.DataAtom {
 	case atom.Button:
-		if c.kind = keyword(n, "type"); c.kind != "reset" && c.kind != "button" {
+		c.kind = keyword(n, "type")
+		if c.kind != "reset" && c.kind != "button" {
 			c.kind = "submit"
 		}
 	case atom.Textarea:
@@ -66,7 +67,8 @@ func (r *reader) addControl(n *html.Node, in inherited) *control {
 
 func (c *control) readInput() {
 	n := c.node
-	if c.kind = keyword(n, "type"); !slices.Contains(inputTypes, c.kind) {
+	c.kind = keyword(n, "type")
+	if !slices.Contains(inputTypes, c.kind) {
 		c.kind = "text"
 	}
 	switch c.kind {
@@ -75,7 +77,8 @@ func (c *control) readInput() {
 		if !ok {
 			value = "on"
 		}
-		if c.options, c.values = []Option{{Value: value}}, nil; has(n, "checked") {
+		c.options, c.values = []Option{{Value: value}}, nil
+		if has(n, "checked") {
 			c.values = []string{value}
 		}
 	case "submit", "image":
@@ -104,13 +107,15 @@ func (c *control) readOptions() {
 			value = text
 		}
 		selected := has(n, "selected")
-		if chosen = chosen || selected; selected && !c.multiple {
+		chosen = chosen || selected
+		if selected && !c.multiple {
 			c.values = nil
 		}
 		if has(n, "disabled") || n.Parent.DataAtom == atom.Optgroup && has(n.Parent, "disabled") {
 			continue
 		}
-		if c.options = append(c.options, Option{Value: value, Label: label(cmp.Or(attribute(n, "label"), text))}); selected {
+		c.options = append(c.options, Option{Value: value, Label: label(cmp.Or(attribute(n, "label"), text))})
+		if selected {
 			c.values = append(c.values, value)
 		}
 	}
@@ -205,12 +210,14 @@ func (r *reader) target(n *html.Node, prefix string, t target) target {
 		t.url = r.resolve(r.location, "")
 	}
 	if method, ok := lookup(n, prefix+"method"); ok {
-		if t.method = strings.ToUpper(method); t.method != http.MethodPost && t.method != dialogMethod {
+		t.method = strings.ToUpper(method)
+		if t.method != http.MethodPost && t.method != dialogMethod {
 			t.method = http.MethodGet
 		}
 	}
 	if has(n, prefix+"enctype") {
-		if t.encoding = keyword(n, prefix+"enctype"); t.encoding != multipartForm && t.encoding != plainText {
+		t.encoding = keyword(n, prefix+"enctype")
+		if t.encoding != multipartForm && t.encoding != plainText {
 			t.encoding = urlEncoded
 		}
 	}

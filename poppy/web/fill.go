@@ -68,7 +68,8 @@ func (f *filledForm) set(controls []*control, values []string) error {
 	for _, c := range controls {
 		var taken []string
 		if c.options == nil && c.kind != "select" {
-			if taken = []string{""}; len(left) > 0 {
+			taken = []string{""}
+			if len(left) > 0 {
 				taken[0], left = left[0], left[1:]
 			}
 		}

@@ -36,7 +36,8 @@ func withFixture(t *testing.T, site poppytest.WebsiteOptions, test func(*fixture
 		w := &fixture{T: t, ctx: t.Context(), Company: poppytest.Start(t, &poppytest.Options{InMemory: true, Website: site}), Store: store.NewMemory()}
 		w.user = w.instance()
 		w.s = agenttest.Open(t, w.user, w.Company, &poppy.SessionOptions{OnApproval: func(_ context.Context, a *poppy.Approval) (poppy.Answer, error) {
-			if w.asked = append(w.asked, a); w.answer != nil {
+			w.asked = append(w.asked, a)
+			if w.answer != nil {
 				return w.answer(a), nil
 			}
 			return poppy.Yes("tap"), nil

@@ -163,7 +163,8 @@ func (d *delivery) finish(ctx context.Context, a *action, r *reference, approval
 		if r.Accepted {
 			return leaveInDoubt(errors.New("the site took the repeated request, yet says that the approval is unused"))
 		}
-		if at, failure = d.inBrowser(ctx, a); outcome.IsNotPerformed(failure) && at.status == 0 {
+		at, failure = d.inBrowser(ctx, a)
+		if outcome.IsNotPerformed(failure) && at.status == 0 {
 			return leaveInDoubt(fmt.Errorf("the approval is recorded, and waits for the browser to repeat the action: %w", outcome.Cause(failure)))
 		}
 		found, err := d.lookUp(ctx, a, r, approval)

@@ -104,7 +104,8 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 		return nil, fmt.Errorf("the page's HTML cannot be read: %w", err)
 	}
 	r := newReader(root, location, charsetName, 4*maxBytes)
-	if r.read(page); r.urlBudget < 0 {
+	r.read(page)
+	if r.urlBudget < 0 {
 		return nil, bounded.Exceeded("the length of the page's links", 4*maxBytes)
 	}
 	return page, nil

@@ -85,7 +85,8 @@ func (open *visits) remove(v *Visit) {
 	open.mu.Lock()
 	defer open.mu.Unlock()
 	id := v.session.ID()
-	if open.bySession[id] = slices.DeleteFunc(open.bySession[id], func(other *Visit) bool { return other == v }); len(open.bySession[id]) == 0 {
+	open.bySession[id] = slices.DeleteFunc(open.bySession[id], func(other *Visit) bool { return other == v })
+	if len(open.bySession[id]) == 0 {
 		delete(open.bySession, id)
 	}
 }

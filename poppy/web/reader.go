@@ -183,7 +183,8 @@ func (r *reader) close(n *html.Node, in inherited) {
 
 func (r *reader) addLink(n *html.Node, in inherited, start int) {
 	href, ok := lookup(n, "href")
-	if href = strings.TrimSpace(href); !ok || in.hidden || href == "" || href[0] == '#' {
+	href = strings.TrimSpace(href)
+	if !ok || in.hidden || href == "" || href[0] == '#' {
 		return
 	}
 	u := r.resolve(r.base, href)
@@ -201,7 +202,8 @@ func (r *reader) addLink(n *html.Node, in inherited, start int) {
 
 // resolve returns nil for what is no URL, and once the budget is spent.
 func (r *reader) resolve(base *url.URL, reference string) *url.URL {
-	if r.urlBudget -= int64(len(reference) + len(base.Host) + len(base.Path) + len(base.RawQuery)); r.urlBudget < 0 {
+	r.urlBudget -= int64(len(reference) + len(base.Host) + len(base.Path) + len(base.RawQuery))
+	if r.urlBudget < 0 {
 		return nil
 	}
 	u, _ := resolve(base, reference)

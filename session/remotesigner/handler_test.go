@@ -224,7 +224,8 @@ func TestAMalformedRequestIsRefused(t *testing.T) {
 	for method, want := range map[string]int{http.MethodGet: 405, http.MethodPost: 415} {
 		req, w := httptest.NewRequest(method, signerURL, strings.NewReader("{}")), httptest.NewRecorder()
 		req.Header.Set("Content-Type", "text/plain")
-		if handler.ServeHTTP(w, req); w.Code != want {
+		handler.ServeHTTP(w, req)
+		if w.Code != want {
 			t.Errorf("%s: got %d, want %d", method, w.Code, want)
 		}
 	}

@@ -120,7 +120,8 @@ func TestADeviceFollowsNoRedirect(t *testing.T) {
 			requests++
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 		})).Assertion(t.Context(), issuer, nil)
-		if wantError(t, err, "redirects are not followed"); requests != 1 {
+		wantError(t, err, "redirects are not followed")
+		if requests != 1 {
 			t.Errorf("%d requests", requests)
 		}
 	})

@@ -16,7 +16,8 @@ func TestTheTourTellsOfEachStep(t *testing.T) {
 		"Company: ", "order 1001 is cancelled", "0 live grants", "no fault",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%q is missing or out of order in:\n%s", want, out.String())
 		}
 	}

@@ -114,7 +114,8 @@ func TestAFailureIsRememberedBriefly(t *testing.T) {
 		}
 		h.body = good
 		time.Sleep(failureAge + time.Second)
-		if get(t, c); h.fetches.Load() != 2 {
+		get(t, c)
+		if h.fetches.Load() != 2 {
 			t.Errorf("%d fetches", h.fetches.Load())
 		}
 	})

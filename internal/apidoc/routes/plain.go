@@ -24,7 +24,8 @@ func Plain(u *url.URL) bool {
 	}
 	for p := pathOf(u); !p.done(); {
 		var segment string
-		if segment, p = p.next(); segment == "" && !p.done() {
+		segment, p = p.next()
+		if segment == "" && !p.done() {
 			return false
 		}
 	}

@@ -49,7 +49,8 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 			for _, s := range e.Servers.Servers {
 				urls.WriteString(s.URL + " ")
 			}
-			if paths = byURLs[urls.String()]; paths == nil {
+			paths = byURLs[urls.String()]
+			if paths == nil {
 				paths = t.mount(e.Servers.Servers)
 			}
 			byList[e.Servers], byURLs[urls.String()] = paths, paths

@@ -106,7 +106,8 @@ func (c *converter) rest(n *apidoc.Node, at place) any {
 func (c *converter) members(out *object, n *apidoc.Node, at place) {
 	var properties, patterns, dependents object
 	for name, property := range n.Get("properties").Members() {
-		if c.left -= len(name) + 4; c.left < 0 {
+		c.left -= len(name) + 4
+		if c.left < 0 {
 			return
 		}
 		switch {
@@ -132,14 +133,16 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 		}
 	}
 	for name, dependent := range n.Get("dependentSchemas").Members() {
-		if c.left -= len(name); c.left < 0 {
+		c.left -= len(name)
+		if c.left < 0 {
 			return
 		}
 		dependents = append(dependents, member{name, c.convert(dependent, at)})
 	}
 	var needs object
 	for name, list := range n.Get("dependentRequired").Members() {
-		if c.left -= len(name) + 4; c.left < 0 {
+		c.left -= len(name) + 4
+		if c.left < 0 {
 			return
 		}
 		if names := c.required(list, n, at); names != nil {
@@ -180,7 +183,8 @@ func (c *converter) required(list, n *apidoc.Node, at place) []string {
 	var names []string
 	for item := range list.Items() {
 		name := item.Text()
-		if c.left -= len(name) + 3 + len(family)/4; c.left < 0 {
+		c.left -= len(name) + 3 + len(family)/4
+		if c.left < 0 {
 			return nil
 		}
 		if slices.ContainsFunc(family, func(n *apidoc.Node) bool { return c.readOnly(n.Get("properties").Get(name)) }) {

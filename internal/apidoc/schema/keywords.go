@@ -41,7 +41,8 @@ func typeValue(names []string) any {
 // constraints copies the keywords that hold no schema, if their values are valid.
 func (c *converter) constraints(out *object, n *apidoc.Node) {
 	keep := func(keyword string, value any, ok bool) {
-		if c.left -= len(keyword) + 8; ok {
+		c.left -= len(keyword) + 8
+		if ok {
 			out.set(keyword, value)
 		} else {
 			c.losses++
@@ -116,7 +117,8 @@ func (c *converter) enum(n *apidoc.Node, ofStrings bool) ([]any, bool) {
 // literal returns a value that the schema holds as data, unless it is larger than limit.
 func (c *converter) literal(n *apidoc.Node, limit int) (any, bool) {
 	size := weigh(n, limit, 0)
-	if c.left -= min(size, limit); size > limit {
+	c.left -= min(size, limit)
+	if size > limit {
 		return nil, false
 	}
 	return n.Value(), true
@@ -130,12 +132,14 @@ func weigh(n *apidoc.Node, limit, depth int) int {
 	}
 	size := len(n.Text()) + 3
 	for item := range n.Items() {
-		if size += weigh(item, limit-size, depth+1); size > limit {
+		size += weigh(item, limit-size, depth+1)
+		if size > limit {
 			break
 		}
 	}
 	for name, value := range n.Members() {
-		if size += len(name) + 3 + weigh(value, limit-size, depth+1); size > limit {
+		size += len(name) + 3 + weigh(value, limit-size, depth+1)
+		if size > limit {
 			break
 		}
 	}

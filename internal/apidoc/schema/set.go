@@ -153,7 +153,8 @@ func (s *Set) family(n *apidoc.Node, keywords ...string) Family {
 	family := Family{n}
 	for i, tries := 0, 0; i < len(family); i++ {
 		add := func(member *apidoc.Node) bool {
-			if tries++; tries < maxFamily && !slices.Contains(family, member) {
+			tries++
+			if tries < maxFamily && !slices.Contains(family, member) {
 				family = append(family, member)
 			}
 			return tries < maxFamily

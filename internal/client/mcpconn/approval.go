@@ -190,7 +190,8 @@ func readReply(result json.RawMessage, declared bool) (operations.Reply, error) 
 	switch {
 	case !declared:
 	case structured.Text("error") == "approval_declined":
-		if reply.Decline, _ = operations.ParseDecline(members["structuredContent"]); reply.Decline == nil {
+		reply.Decline, _ = operations.ParseDecline(members["structuredContent"])
+		if reply.Decline == nil {
 			reply.Decline = &operations.Decline{}
 		}
 	case bytes.HasPrefix(structured["operation"], []byte("{")):

@@ -107,13 +107,15 @@ func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, app
 		answer.Result, err = cs.CallTool(ctx, call.params(approval))
 		return err
 	})
-	if answer.Raw = found.result; err == nil && !bytes.HasPrefix(answer.Raw, []byte("{")) {
+	answer.Raw = found.result
+	if err == nil && !bytes.HasPrefix(answer.Raw, []byte("{")) {
 		err = errors.New("the server's answer has no result")
 	}
 	if err == nil {
 		return answer, found, nil
 	}
-	if err = c.explain("calling "+call.String(), err); found.inDoubt {
+	err = c.explain("calling "+call.String(), err)
+	if found.inDoubt {
 		return Answer{}, found, outcome.Unknown(err)
 	}
 	return Answer{}, found, outcome.NotPerformed(err)

@@ -252,7 +252,8 @@ func (c *Conn) acquire(ctx context.Context) (*link, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.legacy = ""; err == nil && c.life.Err() != nil {
+	c.legacy = ""
+	if err == nil && c.life.Err() != nil {
 		err = mcp.ErrConnectionClosed
 	}
 	if err != nil {
@@ -289,7 +290,8 @@ func (c *Conn) existing(ctx context.Context) (*link, sessionState, error) {
 func (c *Conn) release(l *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l.users--; l.users == 0 && l.retired {
+	l.users--
+	if l.users == 0 && l.retired {
 		go l.close()
 	}
 }
@@ -300,7 +302,8 @@ func (c *Conn) retire(l *link) {
 	if l == nil || l.retired {
 		return
 	}
-	if l.retired = true; c.current == l {
+	l.retired = true
+	if c.current == l {
 		c.current = nil
 	}
 	if l.users == 0 {

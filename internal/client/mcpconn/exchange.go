@@ -64,7 +64,8 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	} else {
 		data, err := x.readWhole(resp)
 		_ = resp.Body.Close()
-		if release(nil); err != nil {
+		release(nil)
+		if err != nil {
 			return nil, err
 		}
 		answer = respond(http.StatusOK, jsonType, io.NopCloser(bytes.NewReader(data)))
@@ -124,7 +125,8 @@ func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
 		refusal.Message = x.conn.session.Redact(x.request.Context(), refusal.Message)
 		refusal.Data = x.conn.redact(x.request.Context(), refusal.Data)
-		if _ = fail(x.trail, refusal); outcome.RefusesCall(refusal.Code) {
+		_ = fail(x.trail, refusal)
+		if outcome.RefusesCall(refusal.Code) {
 			x.noteRefusal()
 		}
 	} else if x.isTool() {

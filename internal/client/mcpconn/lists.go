@@ -75,7 +75,8 @@ func Pages[T any](c *Conn, what, first string, maxPages int, page func(cursor st
 					return
 				}
 			}
-			if cursor = next; cursor == "" {
+			cursor = next
+			if cursor == "" {
 				return
 			}
 			if seen[sha256.Sum256([]byte(cursor))] {

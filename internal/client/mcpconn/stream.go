@@ -142,7 +142,8 @@ func (s *stream) advance() error {
 	}
 	s.idle.renew()
 	if limit := s.link.conn.session.Limits().ResponseBytes; s.exchange != nil {
-		if s.received += int64(len(data)); s.received > limit {
+		s.received += int64(len(data))
+		if s.received > limit {
 			return bounded.Exceeded("the MCP response", limit)
 		}
 	}
@@ -157,7 +158,8 @@ func (s *stream) advance() error {
 		if message.ID != s.id {
 			return nil // Another call's answer counts only on that call's stream.
 		}
-		if s.ended = true; s.exchange != nil {
+		s.ended = true
+		if s.exchange != nil {
 			s.exchange.noteAnswer(message)
 		}
 		s.withdrawQuestions()
@@ -198,7 +200,8 @@ func (s *stream) nextEvent() ([]byte, error) {
 			return nil, err
 		}
 		wait := max(s.events.Retry, clock.Backoff(s.emptyReopenings, 100*time.Millisecond, 5*time.Second))
-		if s.emptyReopenings++; s.exchange == nil {
+		s.emptyReopenings++
+		if s.exchange == nil {
 			wait += time.Duration(s.emptyReopenings-1) * 5 * time.Second // No caller waits, so it can outlast a restart.
 		} else if !clock.Fits(s.ctx, s.events.Retry, s.link.conn.session.Limits().RetryAfter) {
 			return nil, fmt.Errorf("the server asked for a wait of %v before the rest", s.events.Retry)

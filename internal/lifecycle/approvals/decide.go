@@ -30,7 +30,8 @@ func (l *Ledger) Decide(ctx context.Context, e *Entry, ask Ask, connect Connect)
 		if err != nil || ask == nil || result.Entry.ID == e.ID || result.Entry.Outcome != operations.Pending {
 			return result, err
 		}
-		if e = result.Entry; revisions+1 == maxRevisions {
+		e = result.Entry
+		if revisions+1 == maxRevisions {
 			result.Cause = fmt.Errorf("the terms changed %d times in a row", maxRevisions)
 			return result, nil
 		}

@@ -125,7 +125,8 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 	var attempts int
 	reply, cause := operations.Settle(ctx, func(ctx context.Context, inDoubt bool) (operations.Reply, error) {
 		// The User can withdraw an instruction while a Retry-After is waited out.
-		if attempts++; attempts > 1 && !inDoubt {
+		attempts++
+		if attempts > 1 && !inDoubt {
 			if err := t.stillPermitted(ctx, decision); err != nil {
 				return operations.Reply{}, outcome.NotPerformed(err)
 			}
@@ -169,7 +170,8 @@ func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
 	if stored == nil {
 		return errRequestGone
 	}
-	if t.request = stored.Request; !t.first {
+	t.request = stored.Request
+	if !t.first {
 		return nil
 	}
 	for looks := 0; ; looks++ {
@@ -202,8 +204,10 @@ func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
 func (t *sendAttempt) mark(ctx context.Context, decision *Decision) (marked bool, err error) {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {
 		expired := t.first && time.Now().After(e.ExpiresAt)
-		if marked = e.Outcome == t.entry.Outcome && !expired && t.holder.Extend(e.Lease); marked {
-			if e.Sends++; t.first {
+		marked = e.Outcome == t.entry.Outcome && !expired && t.holder.Extend(e.Lease)
+		if marked {
+			e.Sends++
+			if t.first {
 				e.Outcome, e.Decision = operations.Unknown, decision
 			}
 		}

@@ -103,7 +103,8 @@ func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 	permissions, err := l.Permissions(ctx)
 	for _, p := range permissions {
 		decision, tryErr := l.try(ctx, e, p)
-		if err = errors.Join(err, tryErr); decision != nil {
+		err = errors.Join(err, tryErr)
+		if decision != nil {
 			return decision
 		}
 	}

@@ -49,7 +49,8 @@ func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, labe
 	}
 	return m.accounts.Get(ctx, path, func(_ context.Context, stale *cache.Entry[*Account]) (cache.Entry[*Account], error) {
 		entry := cache.Entry[*Account]{Expires: time.Now().AddDate(1, 0, 0)}
-		if entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label, clientID: clientID}); stale != nil {
+		entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label, clientID: clientID})
+		if stale != nil {
 			entry.Value = stale.Value
 		}
 		return entry, nil

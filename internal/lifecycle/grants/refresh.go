@@ -121,7 +121,8 @@ func (t *refreshAttempt) run(ctx context.Context, client *signin.Client) (again 
 			return true
 		case dead && g.RefreshToken == t.grant.RefreshToken: // Otherwise the store has a newer, good one.
 			r.RevokesTogether = r.RevokesTogether || g.AtRisk
-			if r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g }); len(r.Grants) == 0 {
+			r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g })
+			if len(r.Grants) == 0 {
 				r.Ended = Refused
 			}
 			return true
@@ -183,7 +184,8 @@ func (t *refreshAttempt) commit(ctx context.Context, client *signin.Client, answ
 		_, err := a.update(ctx, func(r *record) bool {
 			held := t.holder.Release(&r.Lease)
 			g := r.grantByID(t.grant.ID)
-			if orphaned = g == nil && successor != t.grant.RefreshToken; orphaned && (len(r.Grants) > 0 || r.Ended != "") {
+			orphaned = g == nil && successor != t.grant.RefreshToken
+			if orphaned && (len(r.Grants) > 0 || r.Ended != "") {
 				r.retireToken(successor)
 				return true
 			}

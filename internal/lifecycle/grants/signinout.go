@@ -127,7 +127,8 @@ func (a *Account) revokeReplaced(ctx context.Context, client *signin.Client, tok
 	openID := slices.ContainsFunc(client.Company.Issuer.Scopes, func(scope string) bool { return scope == "openid" || scope == offlineAccess })
 	var later bool
 	_, err := a.update(ctx, func(r *record) bool {
-		if later = len(r.Grants) > 0 && (openID || r.RevokesTogether); later {
+		later = len(r.Grants) > 0 && (openID || r.RevokesTogether)
+		if later {
 			return false
 		}
 		for _, g := range r.Grants {

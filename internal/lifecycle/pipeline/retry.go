@@ -67,7 +67,8 @@ func (c *call) retry(failed *http.Response) (*http.Response, error) {
 
 // worthRetrying judges an attempt, and discards its response if another follows.
 func (c *call) worthRetrying(resp *http.Response, err error) bool {
-	if c.attempts++; c.attempts > c.Path.Retries {
+	c.attempts++
+	if c.attempts > c.Path.Retries {
 		return false
 	}
 	if err != nil {

@@ -32,7 +32,8 @@ func (v *View) signer(ctx context.Context) (*session.Signer, error) {
 		// The next delegation is made beside the requests, so that a slow KMS
 		// delays none of them.
 		postponed := *current
-		if postponed.renewAt = now.Add(renewalTime); v.signing.CompareAndSwap(current, &postponed) {
+		postponed.renewAt = now.Add(renewalTime)
+		if v.signing.CompareAndSwap(current, &postponed) {
 			go v.renewAside(context.WithoutCancel(ctx))
 		}
 	}

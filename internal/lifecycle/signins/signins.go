@@ -125,11 +125,13 @@ func (d *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 	}
 	err = d.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
 		for _, other := range requests {
-			if stored = other; r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
+			stored = other
+			if r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
 				return nil, vault.ErrUnchanged
 			}
 		}
-		if stored = r; len(requests) >= d.MaxOpen {
+		stored = r
+		if len(requests) >= d.MaxOpen {
 			return nil, vault.TooMany("pending sign-ins", d.MaxOpen)
 		}
 		return append(requests, r), nil

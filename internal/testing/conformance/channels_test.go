@@ -222,7 +222,8 @@ func TestNeitherTimeNorTheCompanyTakesTheBrowserFromTheUser(t *testing.T) {
 		if _, err := visit.Open(x.Context(), "/cart"); !errors.Is(err, web.ErrUserInControl) || browser.controller != web.ControllerUser {
 			x.Errorf("the controller is %q, and the agent's step gave %v", browser.controller, err)
 		}
-		if must(visit.HandBack(x.Context()))(x); browser.controller != web.ControllerAgent {
+		must(visit.HandBack(x.Context()))(x)
+		if browser.controller != web.ControllerAgent {
 			x.Errorf("after the hand-back the controller is %q", browser.controller)
 		}
 	}, web.Plugin(nil))
@@ -245,7 +246,8 @@ func TestThePlatformProfileIsTheSameForEveryUserAndAfterThem(t *testing.T) {
 		for location := range named {
 			resp := must(x.Company.Client().Get(location))(x)
 			served := must(io.ReadAll(resp.Body))(x)
-			if _ = resp.Body.Close(); !bytes.Equal(served, before[location]) {
+			_ = resp.Body.Close()
+			if !bytes.Equal(served, before[location]) {
 				x.Errorf("%s was %s before any User came, and is now %s", location, before[location], served)
 			}
 		}

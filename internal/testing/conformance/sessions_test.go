@@ -199,7 +199,8 @@ func TestIDsAreStoredOnlySealedAndCredentialsNever(t *testing.T) {
 		withFixture(t, poppytest.Options{}, func(x fixture) {
 			watched := &watchedStore{Store: store.NewMemory()}
 			agent := agenttest.New(x, x.Company, func(c *poppy.Config) {
-				if c.Store, c.InsecureUnsealedStore = watched, !sealed; sealed {
+				c.Store, c.InsecureUnsealedStore = watched, !sealed
+				if sealed {
 					c.SealingKeys = []poppy.SealingKey{poppy.NewSealingKey()}
 				}
 			})

@@ -147,7 +147,8 @@ func checkLedgers(f *fleet, own *instance, co *poppytest.Company, settled bool) 
 	}
 	notes, performed, byAgent := map[any]int{}, map[string]bool{}, map[string]int{}
 	for _, p := range co.Performed() {
-		if notes[p.Terms["note"]]++; notes[p.Terms["note"]] > 1 {
+		notes[p.Terms["note"]]++
+		if notes[p.Terms["note"]] > 1 {
 			t.Errorf("purchase %v was performed twice", p.Terms["note"])
 		}
 		approval := cmp.Or(p.Approval, &poppytest.Approval{Reference: confirmed[p.Terms["note"]]})
@@ -156,7 +157,8 @@ func checkLedgers(f *fleet, own *instance, co *poppytest.Company, settled bool) 
 			t.Errorf("purchase %v is in no ledger", p.Terms["note"])
 		}
 		if approval.Approver == "agent" {
-			if byAgent[p.Caller.UserID]++; byAgent[p.Caller.UserID] > teaCap {
+			byAgent[p.Caller.UserID]++
+			if byAgent[p.Caller.UserID] > teaCap {
 				t.Errorf("purchase %v is over its permission's cap", p.Terms["note"])
 			}
 		}

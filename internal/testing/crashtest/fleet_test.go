@@ -132,7 +132,8 @@ func (f *fleet) kill(number int) bool {
 	w := f.workers[i]
 	f.workers = slices.Delete(f.workers, i, i+1)
 	_ = w.process.Process.Kill()
-	if _ = w.process.Wait(); w.output.Len() > 0 {
+	_ = w.process.Wait()
+	if w.output.Len() > 0 {
 		f.t.Errorf("worker %d failed: %s", number, &w.output)
 	}
 	return true

@@ -105,7 +105,8 @@ func (s *watchedStore) List(ctx context.Context, prefix, after string, limit int
 func everything(t *testing.T, s store.Store) (records []store.Record) {
 	for after := ""; ; after = records[len(records)-1].Key {
 		page := must(s.List(t.Context(), "", after, 100))
-		if records = append(records, page...); len(page) == 0 {
+		records = append(records, page...)
+		if len(page) == 0 {
 			return records
 		}
 	}

@@ -93,7 +93,8 @@ func (w fixture) checkWhatTheUserSees(known facts) {
 		w.Errorf("the doubts are %+v", doubts)
 	}
 	page := httptest.NewRecorder()
-	if w.agent.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, known.Link, nil)); page.Code != http.StatusSeeOther {
+	w.agent.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, known.Link, nil))
+	if page.Code != http.StatusSeeOther {
 		w.Errorf("the sign-in link answers %d", page.Code)
 	}
 }

@@ -112,7 +112,8 @@ var expectations = map[string]expectation{
 func expectationOf(t *testing.T, name string) expectation {
 	kind, place, _ := strings.Cut(name, "/")
 	want := cmp.Or(expectations[name], expectations[kind])
-	if want.step = cmp.Or(want.step, stepAt[place]); want.step == "" || want.says == "" {
+	want.step = cmp.Or(want.step, stepAt[place])
+	if want.step == "" || want.says == "" {
 		t.Fatalf("nothing is expected of %s", name)
 	}
 	want.within = cmp.Or(want.within, 5*time.Second)

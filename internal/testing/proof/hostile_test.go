@@ -288,7 +288,8 @@ func meet(t *testing.T, s *hostileFixture, name, file string) {
 func (s *hostileFixture) checkLedger(t *testing.T, user *poppy.User, step string, err error) {
 	performed := map[string]int{}
 	for _, p := range s.hostile.Performed() {
-		if performed[p.Channel]++; performed[p.Channel] > 1 {
+		performed[p.Channel]++
+		if performed[p.Channel] > 1 {
 			t.Errorf("an action was performed twice on the channel %s", p.Channel)
 		}
 	}

@@ -84,7 +84,8 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	for name, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(anyBlock.ReplaceAllString(text, ""), -1) {
 			target, anchor, _ := strings.Cut(match[1], "#")
-			if target = path.Join(path.Dir(name), target); match[1][0] == '#' {
+			target = path.Join(path.Dir(name), target)
+			if match[1][0] == '#' {
 				target = name
 			}
 			if _, err := os.Stat(path.Join(root, target)); err != nil || anchor != "" && !hasAnchor(pages[target], anchor) {

@@ -39,7 +39,8 @@ func (f *fleet) runErrand(ctx context.Context, s *seat, kind int, note string) {
 		f.signedInAgain.Add(1)
 	}
 	s.lastUsed = time.Now()
-	if f.done.Add(1); err != nil {
+	f.done.Add(1)
+	if err != nil {
 		f.failed.Add(1)
 		f.lastFailure.Store(&err)
 	}

@@ -71,7 +71,8 @@ func (b *reader) Read(p []byte) (int, error) {
 		p = p[:b.left+1]
 	}
 	n, err := b.r.Read(p)
-	if b.left -= int64(n); b.left < 0 {
+	b.left -= int64(n)
+	if b.left < 0 {
 		return n - 1, Exceeded(b.what, b.limit)
 	}
 	return n, err

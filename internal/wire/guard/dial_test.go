@@ -125,7 +125,8 @@ func TestFailedDialIsNotSentAndWorthRepeating(t *testing.T) {
 		w.dns["shop.example"], w.dns["other.example"] = []string{publicV4, publicV6}, nil
 		for url, want := range map[string]string{shopURL: "connection refused", "https://other.example": "no such host"} {
 			err := send(w.network(Config{}), request(t.Context(), url+"?code="+secret))
-			if wantText(t, err, want); !NotSent(err) || Permanent(err) {
+			wantText(t, err, want)
+			if !NotSent(err) || Permanent(err) {
 				t.Errorf("misjudged: %v", err)
 			}
 		}
@@ -155,7 +156,8 @@ func TestSlowHostTimesOutAndDelaysNoOther(t *testing.T) {
 			}()
 		}
 		synctest.Wait()
-		if mustSend(t, n, shopURL); time.Since(start) != 0 {
+		mustSend(t, n, shopURL)
+		if time.Since(start) != 0 {
 			t.Errorf("another host waited %v", time.Since(start))
 		}
 		time.Sleep(time.Minute)

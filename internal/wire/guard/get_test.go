@@ -61,7 +61,8 @@ func TestGetRefusesABadRedirectBeforeContactingIt(t *testing.T) {
 		inWorld(t, "h2", func(t *testing.T, w *fixture) {
 			get := w.getter(func(rw http.ResponseWriter, _ *http.Request) { redirect(rw, http.StatusFound, target) })
 			_, err := get("", GetOptions{What: "poppy.json"})
-			if wantText(t, err, `fetching poppy.json from "https://shop.example/"`); !errors.Is(err, want) {
+			wantText(t, err, `fetching poppy.json from "https://shop.example/"`)
+			if !errors.Is(err, want) {
 				t.Errorf("%s: %v", target, err)
 			}
 			w.dialed.want(t, publicV4+":443")
@@ -77,7 +78,8 @@ func TestGetEndsARedirectLoop(t *testing.T) {
 			redirect(rw, http.StatusSeeOther, "/")
 		})
 		_, err := get("", GetOptions{})
-		if wantText(t, err, "the limit is 10"); !errors.Is(err, ErrTooManyRedirects) || len(seen.all()) != 11 {
+		wantText(t, err, "the limit is 10")
+		if !errors.Is(err, ErrTooManyRedirects) || len(seen.all()) != 11 {
 			t.Errorf("after %d requests: %v", len(seen.all()), err)
 		}
 		if doc := must(get("", GetOptions{MaxRedirects: -1})); doc.Status != http.StatusSeeOther || len(seen.all()) != 12 {
@@ -122,7 +124,8 @@ func TestGetEndsAtTheSizeLimit(t *testing.T) {
 		})
 		for _, path := range []string{"declared", "compressed", "endless"} {
 			_, err := get(path, GetOptions{})
-			if wantText(t, err, "size limit of 1 MiB"); !errors.Is(err, bounded.ErrTooLarge) {
+			wantText(t, err, "size limit of 1 MiB")
+			if !errors.Is(err, bounded.ErrTooLarge) {
 				t.Errorf("%s: %v", path, err)
 			}
 		}
@@ -149,7 +152,8 @@ func TestGetEndsAtTheTimeLimit(t *testing.T) {
 		for _, path := range []string{"dripping", "hops"} {
 			start := time.Now()
 			_, err := get(path, GetOptions{})
-			if wantText(t, err, "time limit of 10s"); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 10*time.Second {
+			wantText(t, err, "time limit of 10s")
+			if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 10*time.Second {
 				t.Errorf("%s, after %v: %v", path, time.Since(start), err)
 			}
 		}

@@ -76,7 +76,8 @@ func newNetwork(config Config, lookup lookupFunc) *Network {
 	n.watchdog.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
-		if domain = authority(strings.TrimSpace(domain)); domain != "" {
+		domain = authority(strings.TrimSpace(domain))
+		if domain != "" {
 			ranges[domain] = append(ranges[domain], prefixes...)
 		}
 	}

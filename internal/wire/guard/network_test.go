@@ -50,7 +50,8 @@ func TestRefusedRequestIsNotSentAndItsBodyIsClosed(t *testing.T) {
 			c.change(req)
 			err := send(n, req)
 			wantRefusal(t, err, c.want)
-			if wantText(t, err, "not sent"); !body.closed {
+			wantText(t, err, "not sent")
+			if !body.closed {
 				t.Errorf("the body is open after: %v", err)
 			}
 		}
@@ -75,7 +76,8 @@ func TestVetHostIsAskedAboutEveryRequestOffTheDomain(t *testing.T) {
 		var asked record
 		unknown := errors.New("not on our list")
 		n := w.network(Config{VetHost: func(_ context.Context, company, host string) error {
-			if asked.add(company + " " + host); company != "shop.example" {
+			asked.add(company + " " + host)
+			if company != "shop.example" {
 				return unknown
 			}
 			return nil
@@ -164,7 +166,8 @@ func TestSilentServerTimesOutAsPossiblyProcessed(t *testing.T) {
 		for setting, want := range map[time.Duration]time.Duration{0: 2 * time.Minute, time.Second: time.Second} {
 			start := time.Now()
 			err := send(w.network(Config{ResponseHeaderTimeout: setting}), request(t.Context(), shopURL))
-			if wantText(t, err, "possibly processed"); time.Since(start) != want {
+			wantText(t, err, "possibly processed")
+			if time.Since(start) != want {
 				t.Errorf("waited %v, want %v", time.Since(start), want)
 			}
 		}
@@ -176,7 +179,8 @@ func TestDeadHTTP2ConnectionIsFoundByPing(t *testing.T) {
 		w.serveFaults("silence")
 		start := time.Now()
 		err := send(w.network(Config{}), signed(t.Context(), http.MethodGet, "fail"))
-		if wantText(t, err, "connection lost"); time.Since(start) != pingAfter+pingTimeout {
+		wantText(t, err, "connection lost")
+		if time.Since(start) != pingAfter+pingTimeout {
 			t.Errorf("waited %v", time.Since(start))
 		}
 	})

@@ -29,7 +29,8 @@ var unusableURLs = map[string]string{
 func TestParseHTTPSNamesTheFaultAndNoSecret(t *testing.T) {
 	for raw, want := range unusableURLs {
 		_, err := ParseHTTPS(raw)
-		if wantText(t, err, want); !errors.Is(err, ErrNotHTTPS) {
+		wantText(t, err, want)
+		if !errors.Is(err, ErrNotHTTPS) {
 			t.Errorf("%q: %v", raw, err)
 		}
 	}

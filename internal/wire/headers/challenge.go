@@ -12,7 +12,8 @@ func TokenChallenges(header http.Header) []map[string]string {
 	for _, rest := range header.Values("WWW-Authenticate") {
 		var params map[string]string // nil within a challenge of another scheme
 		for {
-			if rest = strings.TrimLeft(rest, " \t,"); rest == "" {
+			rest = strings.TrimLeft(rest, " \t,")
+			if rest == "" {
 				break
 			}
 			var name string
@@ -22,7 +23,8 @@ func TokenChallenges(header http.Header) []map[string]string {
 			switch {
 			case isParam:
 				var value string
-				if value, rest = cutValue(strings.TrimLeft(after, " \t")); params != nil {
+				value, rest = cutValue(strings.TrimLeft(after, " \t"))
+				if params != nil {
 					params[name] = value
 				}
 			case name == "bearer" || name == "dpop":

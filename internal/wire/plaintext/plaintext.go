@@ -56,7 +56,8 @@ func Inline(s string) string {
 // Company returns a Company's name, which it chooses, beside its domain, which
 // discovery has proved (§10.3).
 func Company(name, domain string) string {
-	if name = Line(name); name == "" || name == domain {
+	name = Line(name)
+	if name == "" || name == domain {
 		return Line(domain)
 	}
 	return Inline(name) + " (" + Line(domain) + ")"

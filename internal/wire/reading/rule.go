@@ -29,7 +29,8 @@ func (r Rule) Require() Rule {
 
 // FatalIf makes the rule fatal only where an agent depends on what it governs.
 func (r Rule) FatalIf(dependedOn bool) Rule {
-	if r.Level = Must; dependedOn {
+	r.Level = Must
+	if dependedOn {
 		r.Level = Fatal
 	}
 	return r

@@ -59,7 +59,8 @@ func NothingAt(judge Judge, document string) Value {
 }
 
 func (v Value) holding(raw json.RawMessage) Value {
-	if v.raw = raw; v.Kind() == KindObject {
+	v.raw = raw
+	if v.Kind() == KindObject {
 		v.members = decode[map[string]json.RawMessage](raw)
 	}
 	return v

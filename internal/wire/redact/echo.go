@@ -25,7 +25,8 @@ func OfRequest(text string, sent http.Header) bool {
 // Explanation shortens a refusal's words, and drops them if they repeat a secret
 // of its request, as "invalid access token: …" does.
 func Explanation(text string, sent http.Header) string {
-	if text = plaintext.Shorten(text, maxExplanation); OfRequest(text, sent) {
+	text = plaintext.Shorten(text, maxExplanation)
+	if OfRequest(text, sent) {
 		return ""
 	}
 	return text

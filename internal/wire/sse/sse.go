@@ -110,7 +110,8 @@ func (r *Reader) Next() (Event, error) {
 			}
 			return e, nil
 		}
-		if r.addField(&e, line); int64(len(e.Data)) > r.limit {
+		r.addField(&e, line)
+		if int64(len(e.Data)) > r.limit {
 			return Event{}, bounded.Exceeded(r.what, r.limit)
 		}
 	}
@@ -118,7 +119,8 @@ func (r *Reader) Next() (Event, error) {
 
 func (r *Reader) addField(e *Event, line []byte) {
 	name, value, found := bytes.Cut(line, []byte(":"))
-	if value = bytes.TrimPrefix(value, []byte(" ")); !found {
+	value = bytes.TrimPrefix(value, []byte(" "))
+	if !found {
 		value = []byte{}
 	}
 	switch string(name) {
@@ -129,7 +131,8 @@ func (r *Reader) addField(e *Event, line []byte) {
 			e.Data = append(append(e.Data, '\n'), value...)
 		}
 	case "event":
-		if e.Name = string(value); e.Name == "message" {
+		e.Name = string(value)
+		if e.Name == "message" {
 			e.Name = ""
 		}
 	case "id":
@@ -157,10 +160,12 @@ func (r *Reader) line() (line []byte, err error) {
 			continue
 		}
 		end := bytes.IndexAny(chunk, "\r\n")
-		if r.afterCR = end >= 0 && chunk[end] == '\r'; end >= 0 {
+		r.afterCR = end >= 0 && chunk[end] == '\r'
+		if end >= 0 {
 			chunk = chunk[:end]
 		}
-		if line = append(line, chunk...); int64(len(line))-lineOverhead > r.limit {
+		line = append(line, chunk...)
+		if int64(len(line))-lineOverhead > r.limit {
 			return nil, bounded.Exceeded(r.what, r.limit)
 		}
 		if end < 0 {

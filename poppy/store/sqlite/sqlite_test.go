@@ -193,7 +193,8 @@ func TestExpiredRecordsLeaveTheFileInBatches(t *testing.T) {
 
 	s = must(Open(t.Context(), path, patient))
 	for count, deadline := 0, time.Now().Add(50*time.Second); count != 1; time.Sleep(10 * time.Millisecond) {
-		if check(s.readers.QueryRow("SELECT count(*) FROM records").Scan(&count)); count == 0 || time.Now().After(deadline) {
+		check(s.readers.QueryRow("SELECT count(*) FROM records").Scan(&count))
+		if count == 0 || time.Now().After(deadline) {
 			t.Fatalf("%d records are left, want 1", count)
 		}
 	}
@@ -256,7 +257,8 @@ func TestProcessesShareAFileAndKillsLoseNoCommit(t *testing.T) {
 		wg.Go(func() {
 			seen := 0
 			for lines.Scan() {
-				if seen++; seen == commits {
+				seen++
+				if seen == commits {
 					check(cmd.Process.Kill())
 				}
 				n := must(strconv.Atoi(lines.Text()))

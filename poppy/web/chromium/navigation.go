@@ -95,7 +95,8 @@ func (n *navigation) claim(req *http.Request, ticket string) *http.Request {
 		return nil
 	}
 	own := req.Clone(valuesFrom{req.Context(), n.ctx})
-	if own.Response = n.last; n.last == nil {
+	own.Response = n.last
+	if n.last == nil {
 		own.URL, own.Host = n.next, n.next.Host
 	}
 	if n.ticketed {
@@ -120,7 +121,8 @@ func sameResource(a, b *url.URL) bool {
 func (n *navigation) answered(req *http.Request, resp *http.Response, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.result = (result{url: req.URL.String(), leavesPage: true, err: err}); err == nil {
+	n.result = (result{url: req.URL.String(), leavesPage: true, err: err})
+	if err == nil {
 		switch status := resp.StatusCode; status {
 		case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 			next, err := req.URL.Parse(resp.Header.Get("Location"))

@@ -125,7 +125,8 @@ func (b *Browser) follow(tab context.Context, n *navigation) (*web.Document, err
 	var last result
 	select {
 	case <-n.done:
-		if last = n.result; last.err != nil {
+		last = n.result
+		if last.err != nil {
 			_ = b.settle(tab, before.LoaderID) // so that the next step starts from the error page
 			return nil, last.err
 		}
@@ -297,7 +298,8 @@ func (b *Browser) SetController(ctx context.Context, controller web.Controller, 
 		if err != nil {
 			return err
 		}
-		if b.controller.id = added.Identifier; old != "" {
+		b.controller.id = added.Identifier
+		if old != "" {
 			_, err = chromedp.Call(tab, page.RemoveScriptToEvaluateOnNewDocument, page.RemoveScriptToEvaluateOnNewDocumentParams{Identifier: old})
 		}
 		return err

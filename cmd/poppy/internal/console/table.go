@@ -68,7 +68,8 @@ func cut(text string, room int) string {
 		return text
 	}
 	for i, r := range text {
-		if room -= runeColumns(r); room < 1 {
+		room -= runeColumns(r)
+		if room < 1 {
 			return text[:i] + "…"
 		}
 	}

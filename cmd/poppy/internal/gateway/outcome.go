@@ -53,7 +53,8 @@ func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
 	if len(args) > 0 && json.Unmarshal(args, &given) != nil {
 		return say(true, `The arguments must be one JSON object, whose "ticket" is a string.`)
 	}
-	if given.Ticket = strings.TrimSpace(given.Ticket); given.Ticket == "" {
+	given.Ticket = strings.TrimSpace(given.Ticket)
+	if given.Ticket == "" {
 		return c.listTickets(ctx)
 	}
 	var unread error // One damaged record must not hide the others.

@@ -30,7 +30,8 @@ func (f *FS) Open(name string) (fs.File, error) {
 	e := f.root
 	if name != "." {
 		for part := range strings.SplitSeq(name, "/") {
-			if e = e.child(part); e == nil {
+			e = e.child(part)
+			if e == nil {
 				return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 			}
 		}

@@ -110,7 +110,8 @@ func (f *flattener) follow(n *node) (*node, error) {
 		case part == ".." && missing > 0:
 			missing--
 		case part == "..":
-			if at = at.parent; at == nil {
+			at = at.parent
+			if at == nil {
 				return nil, errEscapes
 			}
 		case missing > 0:

@@ -103,7 +103,8 @@ func (t *tree) place(name string, n *node) error {
 			if err := t.made.add(1, 0); err != nil {
 				return err
 			}
-			if child = n; !last {
+			child = n
+			if !last {
 				child = newFolder()
 			}
 			child.parent, folder.children[part] = folder, child
@@ -156,7 +157,8 @@ func (t *tree) addHardLink(name, target string) error {
 	}
 	n := t.root
 	for _, part := range parts {
-		if n = n.children[part]; n == nil {
+		n = n.children[part]
+		if n == nil {
 			break
 		}
 	}
