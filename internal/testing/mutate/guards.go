@@ -110,7 +110,7 @@ var guards = []guard{
 	},
 	{
 		"an ended Session is replaced once", "internal/lifecycle/pipeline/recovery.go",
-		"spend(&c.replacements, 1)", "spend(&c.replacements, 2)",
+		"countTry(&c.replacements, 1)", "spend(&c.replacements, 2)",
 		"poppy TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn",
 	},
 
@@ -311,7 +311,7 @@ var guards = []guard{
 		"poppy/tasks/internal/archive TestUnsafeArchivesAreRefused",
 	},
 	{
-		"the Poppy-Operation sid check", "poppy/web/watch.go",
+		"the Poppy-Operation sid check", "poppy/web/browsertransport.go",
 		"!slices.Contains(w.sids, sid) {\n\t\treturn \"\"", "false && !slices.Contains(w.sids, sid) {\n\t\treturn \"\"",
 		"poppy/web TestAForgedOperationDoesNothing",
 	},
