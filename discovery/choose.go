@@ -65,7 +65,7 @@ func (q *inquiry) readVersions(ctx context.Context, root reading.Value, served *
 	offers := q.offers(root)
 	if len(offers) == 0 {
 		if q.exhaustive {
-			// With no version to go by, the newest rules say what else to mend.
+			// With no version to go by, the newest rules say what else to fix.
 			newest := builtIn[0]
 			q.readDocument(ctx, root, offer{version: newest.Version(), dialect: newest}, served)
 		}

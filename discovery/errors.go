@@ -70,7 +70,7 @@ type InvalidError struct {
 	cause error
 }
 
-// Error names the rule, the place and the mend.
+// Error names the rule, the place and the fix.
 func (e *InvalidError) Error() string {
 	return fmt.Sprintf("%s cannot be used: %s; the Company has to %s", e.Domain, e.describe(), e.Mend)
 }

@@ -50,7 +50,7 @@ type Config struct {
 	InsecureUnsealedStore bool
 
 	// Companies, if not empty, are the only domains at which Sessions are opened.
-	// "*.shop.example" stands for the names below shop.example. A Company that
+	// "*.shop.example" matches the names below shop.example. A Company that
 	// redirects to another domain needs both listed. Listing a domain with a
 	// port allows that port (§3.1). [User.Disconnect] and [User.Forget] still revoke
 	// at a Company that has been taken off.
@@ -67,7 +67,7 @@ type Config struct {
 	Plugins []Plugin
 
 	// Logger gets each exchange at level Debug, sign-ins and approvals at Info, and
-	// trouble that was ridden out at Warn, and a panic in the application's code at
+	// failures that were recovered from at Warn, and a panic in the application's code at
 	// Error. No secret is logged. Nil is silent.
 	Logger *slog.Logger
 	// OnExchange is called after each request to a Company, except those that it

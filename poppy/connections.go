@@ -90,7 +90,7 @@ func (u *User) Disconnect(ctx context.Context, domain string) error {
 	return err
 }
 
-// connectionsAt returns those that a typed domain stands for, or an error.
+// connectionsAt returns the connections that match a typed domain, or an error.
 func (u *User) connectionsAt(ctx context.Context, domain string) ([]*Connection, error) {
 	connections, unreadable := u.connections(ctx)
 	if unreadable != nil && !vault.Unreadable(unreadable) {

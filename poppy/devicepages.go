@@ -32,7 +32,7 @@ func devicePageAt(place string) devicePage {
 	return devicePage(base64.RawURLEncoding.EncodeToString(sum[:16]))
 }
 
-// devicePagesBeside stands for every page in the same folder as place.
+// devicePagesBeside matches every page in the same folder as place.
 func devicePagesBeside(place string) devicePage { return devicePageAt(path.Dir(place) + "/*") }
 
 // devicePageList is the stored record of one Company's, oldest first.

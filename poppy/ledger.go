@@ -72,7 +72,7 @@ func (u *User) Approval(ctx context.Context, id string) (*Approval, error) {
 
 // Approvals yields those of the User that are pending or in doubt, oldest first.
 func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
-	return fromBook(ctx, u, (*approvals.Ledger).Open, approval)
+	return fromLedger(ctx, u, (*approvals.Ledger).Open, approval)
 }
 
 // Ledger yields all of the User's approvals, oldest first. Terms that no one
@@ -81,7 +81,7 @@ func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
 // Like the User's other lists, it yields the sound entries first, and then an
 // error for each record that it cannot read, such as [ErrDamaged].
 func (u *User) Ledger(ctx context.Context) iter.Seq2[*Approval, error] {
-	return fromBook(ctx, u, (*approvals.Ledger).All, approval)
+	return fromLedger(ctx, u, (*approvals.Ledger).All, approval)
 }
 
 // A Doubt is an approval with an unknown outcome, and whose it is.

@@ -27,7 +27,7 @@ func listed[Stored, Public any](read func() ([]Stored, error), convert func(Stor
 	}
 }
 
-func fromBook[Stored, Public any](ctx context.Context, u *User,
+func fromLedger[Stored, Public any](ctx context.Context, u *User,
 	read func(*approvals.Ledger, context.Context) ([]Stored, error), convert func(Stored) Public,
 ) iter.Seq2[Public, error] {
 	return listed(func() ([]Stored, error) {

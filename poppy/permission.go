@@ -96,7 +96,7 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 
 // Permissions yields the User's standing permissions, oldest first.
 func (u *User) Permissions(ctx context.Context) iter.Seq2[*Permission, error] {
-	return fromBook(ctx, u, (*approvals.Ledger).Permissions, permission)
+	return fromLedger(ctx, u, (*approvals.Ledger).Permissions, permission)
 }
 
 // RevokePermission ends a standing permission. An approval that rests on it and

@@ -15,7 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// prompter turns to the User when a request cannot go on without them: through
+// prompter asks the User when a request cannot go on without them: through
 // the Session's callbacks, or by storing what is needed and saying so.
 type prompter struct{ s *Session }
 

@@ -58,7 +58,7 @@ type Proposal struct {
 // Propose stores an action in the User's ledger, and takes it as far as it can go
 // now: by a standing permission, else by [SessionOptions.OnApproval]. After a yes it
 // calls send, which is the function that the channel's plugin gives to
-// [Registry.Handle]. Nil stands for that one.
+// [Registry.Handle]. A nil send means that function.
 //
 // Errors are those of [User.Approve]. Beside one, the Result has what there is: the
 // Approval if it was stored, and the Response if the Company answered.

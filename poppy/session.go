@@ -48,8 +48,8 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 // User's confirmation, unless all its scopes are hinted as reversible. So does any
 // request that the Company marks as consequential.
 //
-// Reads are retried. A write is sent again only if it was refused on grounds
-// that could be mended, or carries an approval. A refusal that stands comes back
+// Reads are retried. A write is sent again only if it was refused for a cause
+// that has been fixed, or carries an approval. A refusal that stands comes back
 // as an error: a [*SignInRequiredError], one of the three about approvals, a
 // [*session.RefusalError] or a [*session.RateLimitError]. Every other response is
 // the API's own, and passes through untouched.

@@ -15,26 +15,26 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// maxRequests bounds one method. To mend a call's headers, the go-sdk pages
+// maxRequests bounds one method. To correct a call's headers, the go-sdk pages
 // through the tools for as long as the server likes.
 const maxRequests = 200
 
 // An exchange is one JSON-RPC call and its answer.
 type exchange struct {
 	*link
-	trail   *observationLog
-	path    http.RoundTripper
-	request *http.Request
-	method  string
-	id      jsonrpc.ID
-	// doubtBefore is the trail's inDoubt from earlier rounds of the same tool call.
+	observed *observationLog
+	path     http.RoundTripper
+	request  *http.Request
+	method   string
+	id       jsonrpc.ID
+	// doubtBefore is the log's inDoubt from earlier rounds of the same tool call.
 	doubtBefore bool
 }
 
 func (x *exchange) isTool() bool { return x.method == toolsCall }
 
 func (x *exchange) ask(body []byte) (*http.Response, error) {
-	before := x.trail.note(func(f *observations) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
+	before := x.observed.note(func(f *observations) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
 	if before.final != nil {
 		return nil, before.final
 	}
@@ -47,11 +47,11 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 	sendCtx, path := ctx, x.path
 	write := x.isTool()
 	if write {
-		sendCtx, path = context.WithValue(ctx, writeKey{}, true), x.trail.toolPath
+		sendCtx, path = context.WithValue(ctx, writeKey{}, true), x.observed.toolPath
 	}
 	resp, err := path.RoundTrip(with(sendCtx, x.request, body))
 	if write && !outcome.IsNotPerformed(err) {
-		x.trail.note(func(f *observations) { f.inDoubt, f.id = true, x.id })
+		x.observed.note(func(f *observations) { f.inDoubt, f.id = true, x.id })
 	}
 	if err != nil {
 		release(nil)
@@ -80,7 +80,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 // initialize, which would prompt the User, or wait out a limit, a second time.
 func (x *exchange) stopHandshake(err error) error {
 	if x.method == "server/discover" {
-		x.trail.note(func(f *observations) { f.final = err })
+		x.observed.note(func(f *observations) { f.final = err })
 	}
 	return err
 }
@@ -98,8 +98,8 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 		case e.Err == nil:
 			return nil, e
 		}
-		// The go-sdk mends some of these, such as a version that it need not use.
-		_ = fail(x.trail, e)
+		// The go-sdk recovers from some of these, such as a version that it need not use.
+		_ = fail(x.observed, e)
 		return e.Body, nil
 	}
 
@@ -118,18 +118,18 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 }
 
 func (x *exchange) noteRefusal() {
-	x.trail.note(func(f *observations) { f.refused, f.inDoubt = true, x.doubtBefore })
+	x.observed.note(func(f *observations) { f.refused, f.inDoubt = true, x.doubtBefore })
 }
 
 func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](answer.Error); ok {
 		refusal.Message = x.conn.session.Redact(x.request.Context(), refusal.Message)
 		refusal.Data = x.conn.redact(x.request.Context(), refusal.Data)
-		_ = fail(x.trail, refusal)
+		_ = fail(x.observed, refusal)
 		if outcome.RefusesCall(refusal.Code) {
 			x.noteRefusal()
 		}
 	} else if x.isTool() {
-		x.trail.note(func(f *observations) { f.result = answer.Result })
+		x.observed.note(func(f *observations) { f.result = answer.Result })
 	}
 }

@@ -22,44 +22,44 @@ type idleTimer struct {
 	ceiling time.Time
 }
 
-func (p *idleTimer) start(s *stream) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stream, p.limit = s, s.link.conn.session.Limits().ResponseTimeout
-	p.ceiling = time.Now().Add(min(p.limit, 365*24*time.Hour) * maxExtensions)
-	p.timer = time.AfterFunc(p.limit, p.runOut)
+func (t *idleTimer) start(s *stream) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stream, t.limit = s, s.link.conn.session.Limits().ResponseTimeout
+	t.ceiling = time.Now().Add(min(t.limit, 365*24*time.Hour) * maxExtensions)
+	t.timer = time.AfterFunc(t.limit, t.runOut)
 }
 
 // renew follows a message, in either direction.
-func (p *idleTimer) renew() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.timer != nil && time.Until(p.ceiling) >= p.limit {
-		p.timer.Reset(p.limit)
+func (t *idleTimer) renew() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer != nil && time.Until(t.ceiling) >= t.limit {
+		t.timer.Reset(t.limit)
 	}
 }
 
-func (p *idleTimer) runOut() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.timer == nil {
+func (t *idleTimer) runOut() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer == nil {
 		return
 	}
-	for _, asked := range p.stream.link.questions.Range {
-		if asked == p.stream {
-			p.ceiling = time.Now().Add(max(time.Until(p.ceiling), p.limit) + p.limit)
-			p.timer.Reset(p.limit)
+	for _, asked := range t.stream.link.questions.Range {
+		if asked == t.stream {
+			t.ceiling = time.Now().Add(max(time.Until(t.ceiling), t.limit) + t.limit)
+			t.timer.Reset(t.limit)
 			return
 		}
 	}
-	p.stream.abort(bounded.TooSlow("the wait for the MCP server's answer", p.limit))
+	t.stream.abort(bounded.TooSlow("the wait for the MCP server's answer", t.limit))
 }
 
-func (p *idleTimer) stop() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.timer != nil {
-		p.timer.Stop()
-		p.timer = nil
+func (t *idleTimer) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer != nil {
+		t.timer.Stop()
+		t.timer = nil
 	}
 }

@@ -107,7 +107,7 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 		}
 	}
 	for _, uri := range subscriptions {
-		// The resource may be one that this standing cannot see. Calls go on without it.
+		// The resource may be one that this sign-in cannot see. Calls go on without it.
 		if err := l.session.Subscribe(ctx, &mcp.SubscribeParams{URI: uri}); err != nil {
 			l.warn("an MCP subscription was not renewed", err)
 		}
@@ -152,7 +152,7 @@ type observations struct {
 	inDoubt bool
 	// refused means that the server answered the last request by refusing it.
 	refused bool
-	// outdated means that the link was, so a refusal may not be about the request.
+	// outdated means that the link was out of date, so a refusal may not be about the request.
 	outdated bool
 	// cancelled means that the server was told to stop.
 	cancelled bool
@@ -166,7 +166,7 @@ type observations struct {
 	requests int
 }
 
-// An observationLog collects findings. It travels in the method's context.
+// An observationLog collects observations. It travels in the method's context.
 type observationLog struct {
 	// toolPath carries the method's tool call. It is nil for a read.
 	toolPath http.RoundTripper

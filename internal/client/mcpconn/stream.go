@@ -256,7 +256,7 @@ func (s *stream) giveUp(err error) {
 		err = fmt.Errorf("the server's answer broke off: %w", err)
 	}
 	if s.exchange != nil {
-		_ = fail(s.exchange.trail, err)
+		_ = fail(s.exchange.observed, err)
 	}
 	s.withdrawQuestions()
 }

@@ -59,7 +59,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	t, _ := req.Context().Value(observationLogKey{}).(*observationLog)
 	if id, ok := toolCallID(req); ok && t != nil {
-		resp, err := (&exchange{link: l, trail: t, path: l.conn.attended, request: req, method: toolsCall, id: id}).ask(nil)
+		resp, err := (&exchange{link: l, observed: t, path: l.conn.attended, request: req, method: toolsCall, id: id}).ask(nil)
 		return resp, fail(t, err)
 	}
 	body, err := bounded.Request(req, l.conn.session.Limits().RequestBytes)
@@ -91,9 +91,9 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	case t == nil && call.Method == toolsCall:
 		return nil, errors.New("call tools through the client, not through the session that a handler is given")
 	}
-	x := &exchange{link: l, trail: t, path: l.conn.attended, request: req, method: call.Method, id: call.ID}
+	x := &exchange{link: l, observed: t, path: l.conn.attended, request: req, method: call.Method, id: call.ID}
 	if t == nil {
-		x.trail, x.path = &observationLog{}, l.conn.unattended
+		x.observed, x.path = &observationLog{}, l.conn.unattended
 	}
 	resp, err := x.ask(body)
 	return resp, fail(t, err)
@@ -121,7 +121,7 @@ func toolCallID(req *http.Request) (id jsonrpc.ID, ok bool) {
 	return id, err == nil
 }
 
-// fail notes err, if there is one and a trail to note it on, and returns it.
+// fail notes err, if there is one and a log to note it on, and returns it.
 func fail(t *observationLog, err error) error {
 	if t != nil && err != nil {
 		t.note(func(f *observations) { f.failure = err })

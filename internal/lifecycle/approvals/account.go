@@ -9,7 +9,7 @@ import (
 
 const otherSignInNote = "You have signed out or signed in again since this was first shown. It would go to whichever account is signed in now."
 
-// An otherSignIn keeps a confirmation from being sent. It is the stamp of the sign-in now.
+// otherSignIn is the error for a confirmation shown under another sign-in. It holds the current stamp.
 type otherSignIn string
 
 func (otherSignIn) Error() string { return "the User has signed out or in since it was shown" }
@@ -29,7 +29,7 @@ func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (st
 	return err
 }
 
-// askAgain puts a new revision, for the sign-in now, in the place of the turn's confirmation.
+// askAgain replaces the confirmation with a new revision for the current sign-in.
 func (t *sendAttempt) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
 	return t.withdraw(ctx, t.reissue(ctx, t.entry, func(next *Entry) {
 		next.Stamp = string(now)

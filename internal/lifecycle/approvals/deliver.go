@@ -53,13 +53,13 @@ type Result struct {
 	spent bool
 }
 
-// A sendAttempt is one holder's go at sending an entry's approval.
+// A sendAttempt is one instance's attempt to send an approval while it holds the lease.
 type sendAttempt struct {
 	*Ledger
 	holder  lease.Holder
 	entry   *Entry
 	request []byte
-	// first means that no earlier turn can have sent it.
+	// first means that no earlier attempt can have sent it.
 	first bool
 	// signedOut and carrier are set by [Delivery.NoteTerms].
 	signedOut bool
@@ -67,8 +67,8 @@ type sendAttempt struct {
 }
 
 // Deliver sends an entry's approval, and records the outcome. A pending entry
-// needs decision; one in doubt is resent as it was decided. While another turn
-// is sending, it waits, and reports what that found.
+// needs decision; one in doubt is resent as it was decided. While another attempt
+// is sending, it waits, and reports that one's result.
 func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, connect Connect) (Result, error) {
 	ctx, end, err := l.sending.begin(ctx, id)
 	if err != nil {
@@ -220,7 +220,7 @@ func (t *sendAttempt) mark(ctx context.Context, decision *Decision) (marked bool
 	return marked, nil
 }
 
-// unmark follows a mark that the store may or may not have taken. Nothing has
+// unmark undoes a failed mark, which the store may have applied. Nothing has
 // been sent, but an entry left in doubt can be sent by whoever settles it.
 func (t *sendAttempt) unmark(ctx context.Context, cause error) Result {
 	e, err := t.update(ctx, t.entry.ID, func(e *Entry) bool {

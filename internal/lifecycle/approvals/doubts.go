@@ -23,9 +23,9 @@ type Doubt struct {
 
 // InDoubt yields every User's entries that are in doubt and not being sent. The
 // errors of records that cannot be read come last.
-func (d *Manager) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
+func (m *Manager) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	return func(yield func(Doubt, error) bool) {
-		shared, err := d.Vault.Shared(ctx)
+		shared, err := m.Vault.Shared(ctx)
 		if err != nil {
 			yield(Doubt{}, err)
 			return
@@ -34,7 +34,7 @@ func (d *Manager) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 		for pointer, err := range vault.List[doubtPointer](ctx, shared.Kind("doubt")) {
 			var found Doubt
 			if err == nil {
-				found, err = d.follow(ctx, pointer)
+				found, err = m.follow(ctx, pointer)
 			}
 			if vault.Unreadable(err) {
 				unreadable = append(unreadable, err)
@@ -50,8 +50,8 @@ func (d *Manager) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	}
 }
 
-func (d *Manager) follow(ctx context.Context, pointer *doubtPointer) (Doubt, error) {
-	l, err := d.KnownLedger(ctx, pointer.User)
+func (m *Manager) follow(ctx context.Context, pointer *doubtPointer) (Doubt, error) {
+	l, err := m.KnownLedger(ctx, pointer.User)
 	if err != nil {
 		return Doubt{}, err
 	}
@@ -73,12 +73,12 @@ func (d *Manager) follow(ctx context.Context, pointer *doubtPointer) (Doubt, err
 
 // KnownLedger is [Manager.Ledger] for a caller that writes. It stores nothing once the
 // User has been forgotten.
-func (d *Manager) KnownLedger(ctx context.Context, user string) (*Ledger, error) {
-	folder, err := d.Vault.Known(ctx, user)
+func (m *Manager) KnownLedger(ctx context.Context, user string) (*Ledger, error) {
+	folder, err := m.Vault.Known(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	l, err := d.Ledger(vault.Bind(ctx, folder), user)
+	l, err := m.Ledger(vault.Bind(ctx, folder), user)
 	if err != nil {
 		return nil, err
 	}

@@ -79,14 +79,14 @@ func (s *sendsInFlight) wait(ctx context.Context) error {
 // Drain waits for the approvals that are being sent, and saves the outcomes that
 // the store has not taken. It leaves no timer. An outcome that is lost stays
 // unknown in the ledger, which is true, so the store gets only two leases' time.
-func (d *Manager) Drain(ctx context.Context) error {
-	waited := d.sending.wait(ctx)
-	d.unsaved.stop()
-	ctx, cancel := context.WithTimeout(ctx, 2*d.Lease)
+func (m *Manager) Drain(ctx context.Context) error {
+	waited := m.sending.wait(ctx)
+	m.unsaved.stop()
+	ctx, cancel := context.WithTimeout(ctx, 2*m.Lease)
 	defer cancel()
 	for {
-		err := d.unsaved.saveAll(ctx)
-		if err == nil || clock.Pause(ctx, d.Lease/10) != nil {
+		err := m.unsaved.saveAll(ctx)
+		if err == nil || clock.Pause(ctx, m.Lease/10) != nil {
 			return errors.Join(waited, err)
 		}
 	}

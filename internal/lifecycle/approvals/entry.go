@@ -58,7 +58,7 @@ type Entry struct {
 	Repeat Repeat `json:"repeat,omitempty"`
 
 	Decision *Decision `json:"decision,omitempty"`
-	// Sends counts the turns in which the approval may have left.
+	// Sends counts the attempts that may have sent the approval.
 	Sends int          `json:"sends,omitempty"`
 	Lease *lease.Lease `json:"lease,omitempty"`
 

@@ -75,7 +75,7 @@ func (ix *index) mustAsk(k keys) bool {
 	return slices.ContainsFunc([]string{k.Request, k.Normal, k.Operation, k.Terms}, func(key string) bool { return time.Now().Before(ix.Ask[key]) })
 }
 
-// noteEnd keeps the action of a closed entry for the User, if its end calls for that.
+// noteEnd lets only the User approve a closed entry's action, if its outcome requires that.
 func (ix *index) noteEnd(e *Entry) {
 	// What had to be checked may have been answered with new terms, too.
 	revised := e.Reason == NewTerms || e.Reason == Checked && e.Outcome == operations.NotPerformed

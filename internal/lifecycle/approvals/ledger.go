@@ -36,10 +36,10 @@ type Manager struct {
 
 // nextMoment is the time, but later at each call, so that records keep their
 // order under a coarse clock or a test's.
-func (d *Manager) nextMoment() time.Time {
+func (m *Manager) nextMoment() time.Time {
 	for {
-		last := d.lastMoment.Load()
-		if next := max(time.Now().UnixNano(), last+1); d.lastMoment.CompareAndSwap(last, next) {
+		last := m.lastMoment.Load()
+		if next := max(time.Now().UnixNano(), last+1); m.lastMoment.CompareAndSwap(last, next) {
 			return time.Unix(0, next)
 		}
 	}
@@ -53,16 +53,16 @@ type Ledger struct {
 }
 
 // Ledger returns the ledger of the named User.
-func (d *Manager) Ledger(ctx context.Context, user string) (*Ledger, error) {
-	folder, err := d.Vault.User(ctx, user)
+func (m *Manager) Ledger(ctx context.Context, user string) (*Ledger, error) {
+	folder, err := m.Vault.User(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	shared, err := d.Vault.Shared(ctx)
+	shared, err := m.Vault.Shared(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{Manager: d, user: user, folder: folder, shared: shared}, nil
+	return &Ledger{Manager: m, user: user, folder: folder, shared: shared}, nil
 }
 
 // The Company learns an entry's ID as the approval's reference, so keys hide it.

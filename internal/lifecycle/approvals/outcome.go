@@ -28,18 +28,18 @@ func (l *Ledger) Report(ctx context.Context, e *Entry) Result {
 	return result
 }
 
-// A sendResult is what a turn's sends came to.
+// A sendResult is the outcome of an attempt's sends.
 type sendResult struct {
 	outcome operations.Outcome
 	decline *operations.Decline
-	// unheard means that the Company never weighed the approval.
+	// unheard means that the Company never considered the approval.
 	unheard bool
 	// revised means that it answered with new terms, which next names if they are stored.
 	revised bool
 	next    string
 }
 
-// record writes what a turn's sends came to.
+// record stores the outcome of the attempt's sends.
 func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause error) Result {
 	sent := t.entry
 	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
@@ -67,7 +67,7 @@ func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause 
 
 func acted(o operations.Outcome) bool { return o == operations.Performed || o == operations.Sent }
 
-// storeRevision stores the terms that answered the turn's send, and returns their ID.
+// storeRevision stores the terms that answered the send, and returns their ID.
 func (t *sendAttempt) storeRevision(ctx context.Context, op *operations.Operation) (string, error) {
 	next := t.revised(t.entry, op)
 	next.succeed(t.entry)
@@ -81,13 +81,13 @@ func (t *sendAttempt) storeRevision(ctx context.Context, op *operations.Operatio
 	return next.ID, nil
 }
 
-// save puts a finding in the turn's entry, and clears up after it.
+// save writes found to the attempt's entry, and clears up after it.
 func (t *sendAttempt) save(ctx context.Context, found sendResult) (*Entry, error) {
 	sent := t.entry
 	var settled bool
 	e, err := t.update(ctx, sent.ID, func(e *Entry) bool {
 		released := t.release(e)
-		// A refusal speaks only of this turn's sends. If this turn stalled and
+		// A refusal speaks only of this attempt's sends. If it stalled and
 		// another has sent since, the doubt stays.
 		alone := e.Outcome == operations.Unknown && e.Sends == sent.Sends
 		settled = true

@@ -95,7 +95,7 @@ func (l *Ledger) Revoke(ctx context.Context, id string) error {
 }
 
 // decideByPermission returns the decision of a permission that covers e, with its share
-// of the caps reserved. Whatever keeps it from telling leaves e to the User.
+// of the caps reserved. On any failure it returns nil, so the User is asked.
 func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 	if e.AskUser {
 		return nil
@@ -155,8 +155,8 @@ func (l *Ledger) try(ctx context.Context, e *Entry, p *Permission) (*Decision, e
 }
 
 // refund returns what decision, which may be nil, reserved. Only the one caller
-// whose swap ended the reservation calls it, so a crash can lose room under a
-// cap but never make any.
+// whose swap ended the reservation calls it, so after a crash a permission may
+// allow less than its cap, but never more.
 func (l *Ledger) refund(ctx context.Context, decision *Decision) error {
 	if decision == nil || decision.PermissionID == "" {
 		return nil

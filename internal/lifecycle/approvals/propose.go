@@ -54,7 +54,7 @@ var errBeingSent = errors.New("an earlier approval of this action is being sent"
 // errBeingProposed means that another caller is storing an entry for the same action.
 var errBeingProposed = errors.New("the same action is being proposed")
 
-// Propose stores p and returns its entry, or the one that stands for it already.
+// Propose stores p and returns its entry, or an existing one for the same terms.
 // It first waits for an approval of the same action that is being sent: no one
 // is to be asked until its outcome is known (Operations §7).
 func (l *Ledger) Propose(ctx context.Context, p Proposal, at Source) (*Entry, error) {
@@ -88,7 +88,7 @@ func (l *Ledger) propose(ctx context.Context, p Proposal, at Source, awaitSends 
 	}
 }
 
-// enter stores e, unless an entry stands for it already.
+// enter stores e, unless there is an entry for the same terms already.
 func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends bool) (*Entry, error) {
 	if e.Scope != "" {
 		if known, err := l.lookupScoped(ctx, e.ID); known != nil || err != nil {
@@ -126,9 +126,9 @@ func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends
 			e.Repeat = RepeatsUnknown
 		}
 	}
-	if standing := l.matchingPending(ctx, e, pending); standing != nil {
-		standing.AskUser = standing.AskUser || e.AskUser
-		return standing, nil
+	if existing := l.matchingPending(ctx, e, pending); existing != nil {
+		existing.AskUser = existing.AskUser || e.AskUser
+		return existing, nil
 	}
 
 	if e, err = l.create(ctx, e, request, ix); err != nil || e.Previous == "" {
@@ -165,7 +165,7 @@ func (l *Ledger) matchingPending(ctx context.Context, e *Entry, pending []*Entry
 	if len(pending) == 0 {
 		return nil
 	}
-	// Calls at the same moment that a permission covers put no question to merge.
+	// Simultaneous calls that a permission covers are not merged: the User is not asked.
 	permitted := time.Since(pending[0].CreatedAt) < l.Lease && l.mayCover(ctx, e)
 	for _, other := range pending {
 		revises := e.samePlace(other) && other.Keys.sameProposal(e.Keys)

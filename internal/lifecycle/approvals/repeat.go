@@ -19,7 +19,7 @@ const (
 )
 
 // A Repeat says what is known of the same action before an entry. A greater one
-// is the graver. It is stored.
+// is more serious. It is stored.
 type Repeat int
 
 // The kinds of repeat.

@@ -44,12 +44,12 @@ type Issuer interface {
 // A tokenTarget is what an access token is good for.
 type tokenTarget struct{ resource, owner string }
 
-// key names the slot among a grant's tokens.
-func (s tokenTarget) key() string {
-	if s.owner == "" {
-		return s.resource
+// key names the target among a grant's tokens.
+func (t tokenTarget) key() string {
+	if t.owner == "" {
+		return t.resource
 	}
-	return s.resource + " " + s.owner
+	return t.resource + " " + t.owner
 }
 
 // Key identifies the account among all of an Agent's.
@@ -72,7 +72,7 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 	flight := a.detached(ctx, "read", func(ctx context.Context) error {
 		_, err := a.Reload(ctx)
 		if err != nil {
-			a.manager.noteTrouble()
+			a.manager.noteStoreFailure()
 		}
 		return err
 	})
@@ -80,7 +80,7 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 		err := await(ctx, flight)
 		return a.state.Load(), err
 	}
-	if a.manager.hasUnsavedTokens() {
+	if a.manager.storeRecentlyFailed() {
 		return s, nil
 	}
 	timeout := time.NewTimer(recheckTimeout)
@@ -91,7 +91,7 @@ func (a *Account) State(ctx context.Context) (*State, error) {
 			a.manager.Logger.WarnContext(ctx, "a sign-in could not be rechecked; using it as last read", "error", result.Err)
 		}
 	case <-timeout.C:
-		a.manager.noteTrouble()
+		a.manager.noteStoreFailure()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

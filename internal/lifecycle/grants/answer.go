@@ -44,7 +44,7 @@ func (a *Account) awaitRefresh(ctx context.Context, flight <-chan singleflight.R
 	}
 }
 
-// A refreshTransport carries one turn's requests to the issuer.
+// A refreshTransport carries one attempt's requests to the issuer.
 type refreshTransport struct {
 	attempt *refreshAttempt
 	next    http.RoundTripper

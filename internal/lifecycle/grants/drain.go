@@ -62,7 +62,7 @@ func (m *Manager) saveAll(ctx context.Context) error {
 		for _, flight := range flights {
 			err = errors.Join(err, await(ctx, flight))
 		}
-		// No wait mends a record that cannot be opened.
+		// Waiting does not help with a record that cannot be opened.
 		if !errors.Is(err, vault.ErrUnavailable) {
 			return err
 		}

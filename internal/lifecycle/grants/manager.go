@@ -29,8 +29,8 @@ type Manager struct {
 	// its successor, like another instance.
 	accounts cache.Shared[vault.Path, *Account]
 	flights  singleflight.Group
-	// troubledUntil spares warm requests from waiting on a store that has just failed.
-	troubledUntil atomic.Pointer[time.Time]
+	// storeFailedUntil spares warm requests from waiting on a store that has just failed.
+	storeFailedUntil atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	running map[chan struct{}]bool
@@ -106,12 +106,12 @@ func await(ctx context.Context, flight <-chan singleflight.Result) error {
 	}
 }
 
-func (m *Manager) noteTrouble() {
+func (m *Manager) noteStoreFailure() {
 	until := time.Now().Add(recheckEvery)
-	m.troubledUntil.Store(&until)
+	m.storeFailedUntil.Store(&until)
 }
 
-func (m *Manager) hasUnsavedTokens() bool {
-	until := m.troubledUntil.Load()
+func (m *Manager) storeRecentlyFailed() bool {
+	until := m.storeFailedUntil.Load()
 	return until != nil && time.Now().Before(*until)
 }

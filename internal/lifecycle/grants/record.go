@@ -55,7 +55,7 @@ type grant struct {
 	Unserved []string `json:"unserved,omitempty"`
 	// AtRisk means that another token was revoked since this one last worked.
 	AtRisk bool `json:"at_risk,omitempty"`
-	// Tokens are by the keys of their slots, with "" for the default token.
+	// Tokens are by the keys of their targets, with "" for the default token.
 	Tokens map[string]token `json:"tokens,omitempty"`
 }
 

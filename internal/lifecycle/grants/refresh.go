@@ -20,7 +20,7 @@ import (
 
 var errLeaseLost = errors.New("another instance took over the refresh")
 
-// A refreshAttempt is one holder's go at refreshing one token.
+// A refreshAttempt is one instance's attempt to refresh a token while it holds the lease.
 type refreshAttempt struct {
 	account *Account
 	holder  lease.Holder
@@ -30,7 +30,7 @@ type refreshAttempt struct {
 	lost    bool
 }
 
-// refresh returns once the account has a usable token for a slot, whoever got
+// refresh returns once the account has a usable token for a target, whoever got
 // it, or is signed out there.
 func (a *Account) refresh(ctx context.Context, client *signin.Client, at tokenTarget, rejected *Credential) error {
 	if err := a.flush(ctx); err != nil {
@@ -157,7 +157,7 @@ func (t *refreshAttempt) ask(ctx context.Context, client *signin.Client) (*signi
 	return answer, err
 }
 
-// extend renews the lease, if it is still this turn's and its token still the
+// extend renews the lease, if it is still this attempt's and its token still the
 // stored one.
 func (t *refreshAttempt) extend(ctx context.Context, sending bool) error {
 	var held bool

@@ -33,7 +33,7 @@ type State struct {
 	tokens  map[tokenKey]*Credential
 }
 
-type tokenKey struct{ grant, slot string }
+type tokenKey struct{ grant, target string }
 
 var noRecord = &record{}
 
@@ -72,7 +72,7 @@ func newState(r *record, earlier *State) (*State, error) {
 	return s, nil
 }
 
-// credential returns the stored token for a slot, if any, and whether that
+// credential returns the stored token for a target, if any, and whether that
 // service is used signed in.
 func (s *State) credential(at tokenTarget) (*Credential, bool) {
 	g := s.record.grantFor(at.resource)

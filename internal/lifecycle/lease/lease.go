@@ -28,7 +28,7 @@ func (l *Lease) term() time.Duration { return cmp.Or(l.Term, assumedTerm) }
 
 // End returns when l runs out by this process's clock, unless it is extended.
 func (l *Lease) End() time.Time {
-	if seen, ahead := sightings.first(l); ahead {
+	if seen, ahead := firstReads.first(l); ahead {
 		return seen.Add(l.term())
 	}
 	return l.Until

@@ -108,7 +108,7 @@ func (c *call) run() (*http.Response, error) {
 	return c.rounds()
 }
 
-// rounds sends the request until it is answered, or refused beyond mending.
+// rounds sends the request until it is answered, or refused with no way to recover.
 func (c *call) rounds() (*http.Response, error) {
 	for ; ; c.view = c.Session.View() {
 		if err := c.address(); err != nil {

@@ -2,7 +2,7 @@
 //
 //  1. Destination: what the URL is to the Company decides what is sent. A
 //     version that differs from 1.0 then translates the request and its answer.
-//  2. Recovery: a refusal that can be mended is, a bounded number of times.
+//  2. Recovery: a refusal's cause is fixed and the request resent, a bounded number of times.
 //  3. Gate: a write that needs the User's confirmation goes no further.
 //  4. Retry: only what is safe to repeat.
 //  5. Sign: anew for every attempt, and so beneath every layer that resends.
@@ -49,7 +49,7 @@ func New(config Config) *Path {
 	return &Path{Config: config, retry: newRetryClient(config.Retries)}
 }
 
-// A Prompter stands for the User when a request cannot go on without them.
+// A Prompter asks the User when a request cannot go on without them.
 type Prompter interface {
 	// SignIn returns nil once the need is met.
 	SignIn(ctx context.Context, view *sessions.View, need Need) error

@@ -29,7 +29,7 @@ func countTry(tries *int, limit int) bool {
 	return *tries <= limit
 }
 
-// readRefusal returns the error that resp stands for, or nil if it is the
+// readRefusal returns the error that resp reports, or nil if it is the
 // server's own answer.
 func (c *call) readRefusal(resp *http.Response) error {
 	domain := c.view.Company.Domain
@@ -111,7 +111,7 @@ func (c *call) recoverFrom(err error, header http.Header) error {
 	return refusal
 }
 
-// signIn meets a challenge from the stored grant if that covers it, and turns to
+// signIn meets a challenge from the stored grant if that covers it, and asks
 // the User otherwise.
 func (c *call) signIn(refusal *session.RefusalError) (err error) {
 	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || c.signedOut() || c.Value(unattendedKey{}) != nil}

@@ -32,7 +32,7 @@ type Drafts interface {
 	Open(ctx context.Context, v *View) error
 }
 
-// A TokenSession is what more a Session does in 0.1 and 0.2. There the Company names it,
+// A TokenSession is a Session's extra behaviour in 0.1 and 0.2. There the Company names it,
 // and it is signed in or out as a whole, together with the browsers that have joined it.
 type TokenSession interface {
 	// Resource returns what the token for a destination is requested for.
@@ -72,7 +72,7 @@ func (m *Manager) speakAs(client *signin.Client, clientID string) error {
 }
 
 // vetted returns company if Vet passes it. The copy that Vet refuses may only be
-// older than another instance's, so a fresh one gets its turn.
+// older than another instance's, so a fresh copy is tried too.
 func (m *Manager) vetted(ctx context.Context, company *discovery.Company) (*discovery.Company, error) {
 	if m.Drafts == nil {
 		return company, nil

@@ -16,7 +16,7 @@ import (
 // which is also a pipeline.Translator.
 type Protocol interface {
 	// Credential returns the token that a destination gets, if any, other than
-	// rejected. A *session.RefusalError is mended as the destination's own would be.
+	// rejected. A *session.RefusalError is handled as the destination's own would be.
 	Credential(ctx context.Context, to destination.Destination, signedOut bool, rejected *grants.Credential) (*grants.Credential, error)
 	// Sign gives one attempt its headers. credential may be nil.
 	Sign(req *http.Request, credential *grants.Credential) error

@@ -73,8 +73,8 @@ type record struct {
 	Requests []*Request `json:"requests"`
 }
 
-func (d *Manager) path(ctx context.Context, user string) (vault.Path, error) {
-	folder, err := d.Vault.User(ctx, user)
+func (m *Manager) path(ctx context.Context, user string) (vault.Path, error) {
+	folder, err := m.Vault.User(ctx, user)
 	if err != nil {
 		return vault.Path{}, err
 	}
@@ -90,8 +90,8 @@ func (r *record) live() []*Request {
 }
 
 // List returns a User's requests, oldest first.
-func (d *Manager) List(ctx context.Context, user string) ([]*Request, error) {
-	path, err := d.path(ctx, user)
+func (m *Manager) List(ctx context.Context, user string) ([]*Request, error) {
+	path, err := m.path(ctx, user)
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +99,8 @@ func (d *Manager) List(ctx context.Context, user string) ([]*Request, error) {
 	return r.live(), err
 }
 
-func (d *Manager) update(ctx context.Context, user string, change func([]*Request) ([]*Request, error)) error {
-	path, err := d.path(ctx, user)
+func (m *Manager) update(ctx context.Context, user string, change func([]*Request) ([]*Request, error)) error {
+	path, err := m.path(ctx, user)
 	if err != nil {
 		return err
 	}
@@ -116,14 +116,14 @@ func (d *Manager) update(ctx context.Context, user string, change func([]*Reques
 }
 
 // Add stores r and returns it, or returns one like it that has a while left.
-func (d *Manager) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
+func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
 	r.ID, r.CreatedAt = "sin_"+session.NewID(), time.Now()
 	r.ExpiresAt = r.CreatedAt.Add(lifetime)
-	folder, err := d.Vault.Known(ctx, user)
+	folder, err := m.Vault.Known(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	err = d.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
+	err = m.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
 		for _, other := range requests {
 			stored = other
 			if r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
@@ -131,8 +131,8 @@ func (d *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 			}
 		}
 		stored = r
-		if len(requests) >= d.MaxOpen {
-			return nil, vault.TooMany("pending sign-ins", d.MaxOpen)
+		if len(requests) >= m.MaxOpen {
+			return nil, vault.TooMany("pending sign-ins", m.MaxOpen)
 		}
 		return append(requests, r), nil
 	})
@@ -144,8 +144,8 @@ func (d *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 
 // Change applies change to one request, and returns it. change may return
 // [vault.ErrUnchanged], and may run again.
-func (d *Manager) Change(ctx context.Context, user, id string, change func(*Request) error) (changed *Request, err error) {
-	err = d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
+func (m *Manager) Change(ctx context.Context, user, id string, change func(*Request) error) (changed *Request, err error) {
+	err = m.update(ctx, user, func(requests []*Request) ([]*Request, error) {
 		i := slices.IndexFunc(requests, func(r *Request) bool { return r.ID == id })
 		if i < 0 {
 			return nil, vault.NotFound("sign-in", id)
@@ -160,9 +160,9 @@ func (d *Manager) Change(ctx context.Context, user, id string, change func(*Requ
 }
 
 // Remove deletes the requests that match, with their tickets, and counts them.
-func (d *Manager) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
+func (m *Manager) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
 	var removed []*Request
-	err := d.update(ctx, user, func(requests []*Request) ([]*Request, error) {
+	err := m.update(ctx, user, func(requests []*Request) ([]*Request, error) {
 		removed = slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return !matches(r) })
 		if len(removed) == 0 {
 			return nil, vault.ErrUnchanged
@@ -173,17 +173,17 @@ func (d *Manager) Remove(ctx context.Context, user string, matches func(*Request
 		return 0, err
 	}
 	for _, r := range removed {
-		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
+		err = errors.Join(err, m.void(ctx, r.Link), m.void(ctx, r.State))
 	}
 	return len(removed), err
 }
 
 // Hold makes the caller the only one who is finishing a request, until release.
 // An issuer takes a device code that is redeemed twice for a stolen one.
-func (d *Manager) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
-	holder := lease.NewHolder(d.Lease)
+func (m *Manager) Hold(ctx context.Context, user, id string) (r *Request, release func(), err error) {
+	holder := lease.NewHolder(m.Lease)
 	update := func(ctx context.Context, change func(*Request) bool) (*Request, error) {
-		return d.Change(ctx, user, id, func(r *Request) error {
+		return m.Change(ctx, user, id, func(r *Request) error {
 			if !change(r) {
 				return vault.ErrUnchanged
 			}

@@ -21,31 +21,31 @@ type Ticket struct {
 	ID   string `json:"id"`
 }
 
-func (d *Manager) ticketPath(ctx context.Context, token string) (vault.Path, error) {
-	shared, err := d.Vault.Shared(ctx)
+func (m *Manager) ticketPath(ctx context.Context, token string) (vault.Path, error) {
+	shared, err := m.Vault.Shared(ctx)
 	if err != nil {
 		return vault.Path{}, err
 	}
 	return shared.Kind("ticket").Named(token), nil
 }
 
-func (d *Manager) issue(ctx context.Context, token, user, id string, expires time.Time) error {
-	path, err := d.ticketPath(ctx, token)
+func (m *Manager) issue(ctx context.Context, token, user, id string, expires time.Time) error {
+	path, err := m.ticketPath(ctx, token)
 	if err != nil {
 		return err
 	}
-	folder, err := d.Vault.Known(ctx, user)
+	folder, err := m.Vault.Known(ctx, user)
 	if err != nil {
 		return err
 	}
 	return vault.Put(ctx, path.For(folder), &Ticket{User: user, ID: id}, expires)
 }
 
-func (d *Manager) void(ctx context.Context, token string) error {
+func (m *Manager) void(ctx context.Context, token string) error {
 	if token == "" {
 		return nil
 	}
-	path, err := d.ticketPath(ctx, token)
+	path, err := m.ticketPath(ctx, token)
 	if err != nil {
 		return err
 	}
@@ -53,20 +53,20 @@ func (d *Manager) void(ctx context.Context, token string) error {
 }
 
 // Forget removes the User's tickets, which are outside their folder.
-func (d *Manager) Forget(ctx context.Context, user string) error {
-	requests, err := d.List(ctx, user)
+func (m *Manager) Forget(ctx context.Context, user string) error {
+	requests, err := m.List(ctx, user)
 	if vault.Unreadable(err) {
-		return d.voidBySearch(ctx, user)
+		return m.voidBySearch(ctx, user)
 	}
 	for _, r := range requests {
-		err = errors.Join(err, d.void(ctx, r.Link), d.void(ctx, r.State))
+		err = errors.Join(err, m.void(ctx, r.Link), m.void(ctx, r.State))
 	}
 	return err
 }
 
 // voidBySearch looks through every User's tickets, for want of the requests that name them.
-func (d *Manager) voidBySearch(ctx context.Context, user string) error {
-	shared, err := d.Vault.Shared(ctx)
+func (m *Manager) voidBySearch(ctx context.Context, user string) error {
+	shared, err := m.Vault.Shared(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,8 +75,8 @@ func (d *Manager) voidBySearch(ctx context.Context, user string) error {
 }
 
 // Link returns the token for a request's link, which can be opened more than once.
-func (d *Manager) Link(ctx context.Context, user, id string) (string, error) {
-	r, err := d.Change(ctx, user, id, func(r *Request) error {
+func (m *Manager) Link(ctx context.Context, user, id string) (string, error) {
+	r, err := m.Change(ctx, user, id, func(r *Request) error {
 		if r.Link != "" {
 			return vault.ErrUnchanged
 		}
@@ -86,14 +86,14 @@ func (d *Manager) Link(ctx context.Context, user, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.Link, d.issue(ctx, r.Link, user, id, r.ExpiresAt)
+	return r.Link, m.issue(ctx, r.Link, user, id, r.ExpiresAt)
 }
 
 // Save stores a flow in progress, in place of any earlier one. state is a
 // Direct Sign-In's, and otherwise "". A nil pending clears it.
-func (d *Manager) Save(ctx context.Context, user, id string, asked signin.Request, pending *signin.Pending, state string) error {
+func (m *Manager) Save(ctx context.Context, user, id string, asked signin.Request, pending *signin.Pending, state string) error {
 	var earlier string
-	_, err := d.Change(ctx, user, id, func(r *Request) error {
+	_, err := m.Change(ctx, user, id, func(r *Request) error {
 		earlier, r.State, r.Pending, r.Asked = r.State, state, "", Want(asked)
 		if pending != nil {
 			r.Pending = pending.Export().Reveal()
@@ -101,17 +101,17 @@ func (d *Manager) Save(ctx context.Context, user, id string, asked signin.Reques
 		return nil
 	})
 	if err == nil && state != "" {
-		err = d.issue(ctx, state, user, id, pending.ExpiresAt())
+		err = m.issue(ctx, state, user, id, pending.ExpiresAt())
 	}
 	if err != nil {
 		return err
 	}
-	return d.void(ctx, earlier)
+	return m.void(ctx, earlier)
 }
 
 // Follow returns the request that a link leads to, and its User.
-func (d *Manager) Follow(ctx context.Context, link string) (string, *Request, error) {
-	return d.redeem(ctx, link, func(r *Request) error {
+func (m *Manager) Follow(ctx context.Context, link string) (string, *Request, error) {
+	return m.redeem(ctx, link, func(r *Request) error {
 		if r.Link != link {
 			return ErrNoTicket
 		}
@@ -121,9 +121,9 @@ func (d *Manager) Follow(ctx context.Context, link string) (string, *Request, er
 
 // Take returns the request that a callback's state leads to, with its flow in
 // progress and its User. Each state is good once, on whichever instance.
-func (d *Manager) Take(ctx context.Context, state string) (string, *Request, error) {
+func (m *Manager) Take(ctx context.Context, state string) (string, *Request, error) {
 	var taken Request
-	user, _, err := d.redeem(ctx, state, func(r *Request) error {
+	user, _, err := m.redeem(ctx, state, func(r *Request) error {
 		if r.State != state {
 			return ErrNoTicket
 		}
@@ -134,12 +134,12 @@ func (d *Manager) Take(ctx context.Context, state string) (string, *Request, err
 	if err != nil {
 		return "", nil, err
 	}
-	_ = d.void(ctx, state) // It leads nowhere now, and expires by itself.
+	_ = m.void(ctx, state) // It leads nowhere now, and expires by itself.
 	return user, &taken, nil
 }
 
-func (d *Manager) redeem(ctx context.Context, token string, change func(*Request) error) (string, *Request, error) {
-	path, err := d.ticketPath(ctx, token)
+func (m *Manager) redeem(ctx context.Context, token string, change func(*Request) error) (string, *Request, error) {
+	path, err := m.ticketPath(ctx, token)
 	if err != nil {
 		return "", nil, err
 	}
@@ -150,7 +150,7 @@ func (d *Manager) redeem(ctx context.Context, token string, change func(*Request
 	if ticket == nil {
 		return "", nil, ErrNoTicket
 	}
-	r, err := d.Change(ctx, ticket.User, ticket.ID, change)
+	r, err := m.Change(ctx, ticket.User, ticket.ID, change)
 	if errors.Is(err, vault.ErrNotFound) {
 		err = ErrNoTicket
 	}

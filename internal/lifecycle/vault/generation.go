@@ -121,7 +121,7 @@ func (v *Vault) bind(ctx context.Context, name string, begin bool) (Path, error)
 	return folder, nil
 }
 
-// readGeneration takes a damaged record for an absent one, as a new ID mends it.
+// readGeneration takes a damaged record for an absent one, as a new ID replaces it.
 func (v *Vault) readGeneration(record store.Record) (*storedGeneration, error) {
 	stored, err := read[storedGeneration](v, record)
 	if errors.Is(err, ErrDamaged) {

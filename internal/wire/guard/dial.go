@@ -159,7 +159,7 @@ func addressRefused(addr netip.Addr) error {
 	return fmt.Errorf("%w: %s is not a public address (§3); if the Company is meant to be there, allow that range for it in the network settings", ErrAddressRefused, addr)
 }
 
-// alternate takes turns between IPv6 and IPv4, so that one broken family costs a
+// alternate interleaves IPv6 and IPv4, so that one broken family costs a
 // single fallbackDelay (RFC 8305 §4).
 func alternate(addrs []netip.Addr) []netip.Addr {
 	var preferred, other []netip.Addr

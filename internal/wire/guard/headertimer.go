@@ -18,57 +18,57 @@ type headerTimer struct {
 	nextLook  time.Time
 }
 
-func (w *headerTimer) watch(a *attempt) {
-	if w.limit == 0 {
+func (t *headerTimer) watch(a *attempt) {
+	if t.limit == 0 {
 		return
 	}
 	now := time.Now()
-	deadline := now.Add(w.limit)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.deadlines == nil {
-		w.deadlines = map[*attempt]time.Time{}
+	deadline := now.Add(t.limit)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.deadlines == nil {
+		t.deadlines = map[*attempt]time.Time{}
 	}
-	w.deadlines[a] = deadline
-	if !w.nextLook.After(now) || w.nextLook.After(deadline) {
-		w.lookAt(deadline)
+	t.deadlines[a] = deadline
+	if !t.nextLook.After(now) || t.nextLook.After(deadline) {
+		t.lookAt(deadline)
 	}
 }
 
-func (w *headerTimer) release(a *attempt) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.deadlines, a)
+func (t *headerTimer) release(a *attempt) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.deadlines, a)
 }
 
-func (w *headerTimer) lookAt(when time.Time) {
-	w.nextLook = when
-	time.AfterFunc(time.Until(when), w.look)
+func (t *headerTimer) lookAt(when time.Time) {
+	t.nextLook = when
+	time.AfterFunc(time.Until(when), t.look)
 }
 
-func (w *headerTimer) look() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (t *headerTimer) look() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	now, earliest := time.Now(), time.Time{}
-	for a, deadline := range w.deadlines {
+	for a, deadline := range t.deadlines {
 		switch {
 		case !deadline.After(now):
-			delete(w.deadlines, a)
-			a.cancel(headerTimeoutError(w.limit))
+			delete(t.deadlines, a)
+			a.cancel(headerTimeoutError(t.limit))
 		case earliest.IsZero() || deadline.Before(earliest):
 			earliest = deadline
 		}
 	}
-	if !earliest.IsZero() && !earliest.Equal(w.nextLook) {
-		w.lookAt(earliest)
+	if !earliest.IsZero() && !earliest.Equal(t.nextLook) {
+		t.lookAt(earliest)
 	}
 }
 
 // headerTimeoutError is the error for a response that did not begin within this time.
 type headerTimeoutError time.Duration
 
-func (s headerTimeoutError) Error() string {
-	return fmt.Sprintf("timeout awaiting response: none began within the limit of %v", time.Duration(s))
+func (e headerTimeoutError) Error() string {
+	return fmt.Sprintf("timeout awaiting response: none began within the limit of %v", time.Duration(e))
 }
 
 func (headerTimeoutError) Unwrap() error { return os.ErrDeadlineExceeded }

@@ -36,16 +36,16 @@ type attempt struct {
 	connected, wrote atomic.Bool
 }
 
-func sendOnce(pool *http.Transport, watchdog *headerTimer, req *http.Request) (*http.Response, error) {
+func sendOnce(pool *http.Transport, timer *headerTimer, req *http.Request) (*http.Response, error) {
 	a := &attempt{original: req, callerCtx: req.Context()}
 	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
 	a.Context, a.cancel = context.WithCancelCause(req.Context())
 	a.Context = httptrace.WithClientTrace(a.Context, &a.trace) // keeps the caller's own hooks
 	a.request = *req.WithContext(a)
 
-	watchdog.watch(a)
+	timer.watch(a)
 	resp, err := pool.RoundTrip(&a.request)
-	watchdog.release(a)
+	timer.release(a)
 	if err != nil {
 		err = a.failure(err)
 		a.cancel(nil)

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// The table is swept of sightings older than keptFor each time that it has grown
+	// The table is swept of entries older than keptFor each time that it has grown
 	// by sweepEvery. A lease that is dropped is only watched for a term again.
 	keptFor    = time.Hour
 	sweepEvery = 1024
@@ -23,8 +23,8 @@ type firstReadTable struct {
 	byHolder map[string]firstRead
 }
 
-// sightings is the process's, as is the clock that dates them.
-var sightings = firstReadTable{byHolder: map[string]firstRead{}}
+// firstReads is shared by the whole process, like the clock that dates its entries.
+var firstReads = firstReadTable{byHolder: map[string]firstRead{}}
 
 // first returns when l was first read as it now is, and whether it was ahead of
 // this clock then.
