@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -90,8 +91,5 @@ func (c *Client) allow(domain string) error {
 func (c *Client) maxBytes() int64 { return positiveOr(c.MaxBytes, defaultMaxBytes) }
 
 func positiveOr[T ~int | ~int64](value, fallback T) T {
-	if value > 0 {
-		return value
-	}
-	return fallback
+	return cmp.Or(max(value, 0), fallback)
 }

@@ -127,17 +127,13 @@ func redirectTarget(from *url.URL, location string) *url.URL {
 		return nil
 	}
 	// Allow has to see the name that will be dialled, not another spelling of it.
-	if !isASCII(to.Host) {
+	if strings.ContainsFunc(to.Host, func(r rune) bool { return r >= 0x80 }) {
 		if to.Host, err = ParseDomain(to.Host); err != nil {
 			return nil
 		}
 	}
 	to.Host = guard.Authority(to)
 	return to
-}
-
-func isASCII(s string) bool {
-	return !slices.ContainsFunc([]byte(s), func(b byte) bool { return b >= 0x80 })
 }
 
 // note records an answer's URL and lifetime. Beside poppy.json itself, only an

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -53,11 +54,7 @@ func (c *Client) inquire(domain string) *inquiry {
 // Halted implements [reading.Judge].
 func (q *inquiry) Halted() bool { return q.failure != nil && !q.exhaustive }
 
-func (q *inquiry) giveUp(err error) {
-	if q.failure == nil {
-		q.failure = err
-	}
-}
+func (q *inquiry) giveUp(err error) { q.failure = cmp.Or(q.failure, err) }
 
 func (q *inquiry) parse(document string, data []byte) (reading.Value, error) {
 	return reading.Parse(q, document, data)

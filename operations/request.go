@@ -90,7 +90,8 @@ func (r *Request) Send(ctx context.Context, approval *Approval, opts *SendOption
 	}
 	resp, err := guard.Client(opts.HTTPClient).Do(req)
 	if err != nil {
-		if err = r.withoutQuery(err); outcome.IsNotPerformed(err) || guard.NotSent(err) {
+		err = r.withoutQuery(err)
+		if outcome.IsNotPerformed(err) || guard.NotSent(err) {
 			return Reply{Outcome: NotPerformed}, outcome.NotPerformed(err)
 		}
 		return Reply{Outcome: Unknown}, outcome.Unknown(err)

@@ -19,14 +19,13 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-// contained returns c with all of the application's code made to run through
-// package appcode, so that nothing further in has to expect a panic.
+// contained returns c with the application's code made to run through package appcode,
+// so that nothing further in has to expect a panic. [storedChecks] does so for Checks.
 func (c Config) contained() Config {
 	c.Logger = appcode.Logger(c.Logger)
 	c.OnExchange = appcode.Listener(c.Logger, "Config.OnExchange", c.OnExchange)
 	c.Network = c.Network.contained()
 	c.HostedSignIn = c.HostedSignIn.contained(c.Logger)
-	c.Checks = containedChecks(c.Checks)
 	c.Keys = containedSigners(c.Keys)
 	if c.Operator != nil {
 		c.Operator = new(*c.Operator)
@@ -63,19 +62,6 @@ func (n Network) contained() Network {
 		}
 	}
 	return n
-}
-
-func containedChecks(checks map[string]Check) map[string]Check {
-	contained := map[string]Check{}
-	for name, check := range checks {
-		if check == nil {
-			continue
-		}
-		contained[name] = func(ctx context.Context, a *Approval, p *Permission) (CheckResult, error) {
-			return appcode.Call(ctx, "the Check "+name, func() (CheckResult, error) { return check(ctx, a, p) })
-		}
-	}
-	return contained
 }
 
 func containedSigners(signers []crypto.Signer) []crypto.Signer {

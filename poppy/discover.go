@@ -28,13 +28,19 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	if drafts := hook.Of(a.registry).Drafts; drafts != nil {
 		dialects = drafts.Dialects()
 	}
+	allow := func(domain string) error {
+		if len(allowed) > 0 && !allowed.Has(domain) {
+			return errors.New("it is not among the Companies that this agent may use")
+		}
+		return nil
+	}
 	anyPort := config.Network.InsecureAllowAnyAddress
 	return &destination.Sites{
 		Network: network,
 		Discovery: &discovery.Cache{Client: &discovery.Client{
 			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"}),
 			Dialects:   dialects,
-			Allow:      allowOnly(allowed),
+			Allow:      allow,
 			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
 		}},
@@ -59,14 +65,4 @@ func (a *Agent) DiscoveryClient() *discovery.Client {
 	client := *a.sessions.Sites.Discovery.Client
 	client.HTTPClient, client.Dialects = new(*client.HTTPClient), slices.Clone(client.Dialects)
 	return &client
-}
-
-// allowOnly turns Config.Companies into a test of domains.
-func allowOnly(list destination.AllowList) func(domain string) error {
-	return func(domain string) error {
-		if len(list) > 0 && !list.Has(domain) {
-			return errors.New("it is not among the Companies that this agent may use")
-		}
-		return nil
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 )
 
 // A Permission is a User's standing instruction to approve some terms without
@@ -124,7 +125,7 @@ func storedChecks(checks map[string]Check) map[string]approvals.Check {
 			continue
 		}
 		stored[name] = func(ctx context.Context, e *approvals.Entry, p *approvals.Permission) (approvals.Coverage, error) {
-			coverage, err := check(ctx, approval(e), permission(p))
+			coverage, err := appcode.Call(ctx, "the Check "+name, func() (CheckResult, error) { return check(ctx, approval(e), permission(p)) })
 			return approvals.Coverage(coverage), err
 		}
 	}

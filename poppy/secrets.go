@@ -33,9 +33,15 @@ func (s *Session) Redact(ctx context.Context, text string) string {
 	return echoes.Text(text)
 }
 
-func (h sessionHook) Secrets(ctx context.Context) ([]session.Secret, error) {
+func (h sessionHook) Secrets(ctx context.Context) (secrets []session.Secret, err error) {
 	view := h.core.View()
-	secrets, err := secretsOf(ctx, view.Account)
+	if view.Account != nil {
+		var state *grants.State
+		state, err = view.Account.State(ctx)
+		if err == nil {
+			secrets = state.Secrets()
+		}
+	}
 	if view.Tokens != nil {
 		secrets = append(secrets, view.Tokens.Secrets()...)
 	}
@@ -62,15 +68,4 @@ func (h userHook) Secrets(ctx context.Context, id string) ([]session.Secret, err
 		}
 	}
 	return secrets, err
-}
-
-func secretsOf(ctx context.Context, account *grants.Account) ([]session.Secret, error) {
-	if account == nil {
-		return nil, nil
-	}
-	state, err := account.State(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return state.Secrets(), nil
 }

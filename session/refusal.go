@@ -140,9 +140,7 @@ func tokenRefusal(resp *http.Response) *RefusalError {
 		if len(found.Scopes) == 0 {
 			found.Scopes = strings.Fields(params["scope"])
 		}
-		if found.ResourceMetadata == "" {
-			found.ResourceMetadata = params["resource_metadata"]
-		}
+		found.ResourceMetadata = cmp.Or(found.ResourceMetadata, params["resource_metadata"])
 	}
 	if found == nil {
 		return nil

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -119,8 +120,5 @@ func (c *Client) resume(p *Pending, kind Kind) error {
 
 // positive returns value, or fallback if value is zero or negative.
 func positive[T ~int | ~int64](value, fallback T) T {
-	if value > 0 {
-		return value
-	}
-	return fallback
+	return cmp.Or(max(value, 0), fallback)
 }

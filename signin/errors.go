@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
-	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -102,13 +101,7 @@ func (e *Error) As(target any) bool { return problem.IssuerError.Note(target, e.
 
 // Unwrap returns the error's kind and its cause, where it has them.
 func (e *Error) Unwrap() []error {
-	var wrapped []error
-	for _, err := range []error{e.kind, e.cause} {
-		if err != nil {
-			wrapped = append(wrapped, err)
-		}
-	}
-	return wrapped
+	return slices.DeleteFunc([]error{e.kind, e.cause}, func(err error) bool { return err == nil })
 }
 
 // A step is what the caller was doing.
@@ -119,10 +112,6 @@ const (
 	stepRefresh    step = "refresh"
 	stepRevocation step = "revocation"
 )
-
-func (s step) in(section string) guard.Purpose {
-	return guard.Purpose{Name: string(s), Section: section}
-}
 
 func newError(company *discovery.Company, s step, kind error, format string, args ...any) *Error {
 	return &Error{Company: company.Domain, step: s, kind: kind, problem: fmt.Sprintf(format, args...)}

@@ -56,7 +56,7 @@ type exchange struct {
 func (c *Client) newExchange(ctx context.Context, s step, section string, key *session.DPoPKey) *exchange {
 	return &exchange{
 		client: c, step: s, key: key,
-		ctx:      guard.WithCompany(guard.WithPurpose(ctx, s.in(section)), c.Company.Domain),
+		ctx:      guard.WithCompany(guard.WithPurpose(ctx, guard.Purpose{Name: string(s), Section: section}), c.Company.Domain),
 		lifetime: defaultTokenLifetime, maxLifetime: maxTokenLifetime,
 	}
 }

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,10 +127,7 @@ func parseOffer(data []byte) (mediatedOffer, error) {
 			return mediatedOffer{}, fmt.Errorf("the Company's Mediated Sign-In has the field name %s, which is reserved, repeated or unprintable", plaintext.Quote(name))
 		}
 		seen[field.Name] = true
-		label := shortLine(field.Label)
-		if label == "" {
-			label = shortLine(field.Name)
-		}
+		label := cmp.Or(shortLine(field.Label), shortLine(field.Name))
 		// A field that doesn't say is safer hidden.
 		offer.fields = append(offer.fields, Field{Name: field.Name, Label: label, Secret: field.Secret == nil || *field.Secret})
 	}

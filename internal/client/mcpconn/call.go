@@ -148,13 +148,8 @@ func (c *Conn) deliver(ctx context.Context, path http.RoundTripper, call *Call, 
 		reply.Response = &operations.Response{Status: status.Status, Body: status.Body}
 	default:
 		refusal, _ := errors.AsType[*jsonrpc.Error](err)
-		body, _ := json.Marshal(storedRefusal{refusal})
+		body, _ := json.Marshal(map[string]*jsonrpc.Error{"error": refusal})
 		reply.Response = &operations.Response{Body: body}
 	}
 	return reply, nil
-}
-
-// A storedRefusal is the body of a Response to a call that got a JSON-RPC error.
-type storedRefusal struct {
-	Error *jsonrpc.Error `json:"error"`
 }

@@ -31,8 +31,6 @@ type exchange struct {
 	doubtBefore bool
 }
 
-func (x *exchange) isTool() bool { return x.method == toolsCall }
-
 func (x *exchange) ask(body []byte) (*http.Response, error) {
 	before := x.observed.note(func(f *observations) { f.failure, f.refused, f.result, f.requests = nil, false, nil, f.requests+1 })
 	if before.final != nil {
@@ -45,7 +43,7 @@ func (x *exchange) ask(body []byte) (*http.Response, error) {
 
 	ctx, release := either(x.request.Context(), x.life)
 	sendCtx, path := ctx, x.path
-	write := x.isTool()
+	write := x.method == toolsCall
 	if write {
 		sendCtx, path = context.WithValue(ctx, writeKey{}, true), x.observed.toolPath
 	}
@@ -129,7 +127,7 @@ func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 		if outcome.RefusesCall(refusal.Code) {
 			x.noteRefusal()
 		}
-	} else if x.isTool() {
+	} else if x.method == toolsCall {
 		x.observed.note(func(f *observations) { f.result = answer.Result })
 	}
 }

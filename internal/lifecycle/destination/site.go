@@ -1,6 +1,7 @@
 package destination
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -150,9 +151,4 @@ func (l *Listed) matches(host string, u *url.URL) bool {
 	return true
 }
 
-func escapedPath(u *url.URL) string {
-	if path := u.EscapedPath(); path != "" {
-		return path
-	}
-	return "/"
-}
+func escapedPath(u *url.URL) string { return cmp.Or(u.EscapedPath(), "/") }

@@ -36,12 +36,6 @@ func (e *unsavedError) Error() string {
 
 func (e *unsavedError) Unwrap() error { return e.err }
 
-// save is saveInOrder for a new sign-in, which shows that the Agent is still in use.
-func (a *Account) save(ctx context.Context, client *signin.Client, run func(context.Context) error) error {
-	a.manager.resumeRetries()
-	return a.saveInOrder(ctx, client, run)
-}
-
 // saveInOrder runs a write after any that are waiting.
 func (a *Account) saveInOrder(ctx context.Context, client *signin.Client, run func(context.Context) error) error {
 	w := &write{company: client.Company.Domain, run: run}

@@ -9,13 +9,7 @@ import (
 
 // ListAll is [List] for every Company.
 func ListAll(ctx context.Context, user vault.Path) iter.Seq2[*State, error] {
-	return func(yield func(*State, error) bool) {
-		for r, err := range vault.List[record](ctx, user.Kind("account")) {
-			if !yield(&State{record: r}, err) {
-				return
-			}
-		}
-	}
+	return listStates(ctx, user.Kind("account"))
 }
 
 // EraseRevoked deletes the User's accounts that have no token left to revoke, and

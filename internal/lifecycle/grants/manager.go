@@ -49,7 +49,7 @@ func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, labe
 	}
 	return m.accounts.Get(ctx, path, func(_ context.Context, stale *cache.Entry[*Account]) (cache.Entry[*Account], error) {
 		entry := cache.Entry[*Account]{Expires: time.Now().AddDate(1, 0, 0)}
-		entry.Value = (&Account{manager: m, path: path, identifier: identifier, label: label, clientID: clientID})
+		entry.Value = &Account{manager: m, path: path, identifier: identifier, label: label, clientID: clientID}
 		if stale != nil {
 			entry.Value = stale.Value
 		}
@@ -59,8 +59,12 @@ func (m *Manager) Account(ctx context.Context, user vault.Path, identifier, labe
 
 // List yields the accounts that a User has, or has had, at a Company.
 func List(ctx context.Context, user vault.Path, identifier string) iter.Seq2[*State, error] {
+	return listStates(ctx, user.Kind("account").Named(identifier))
+}
+
+func listStates(ctx context.Context, folder vault.Path) iter.Seq2[*State, error] {
 	return func(yield func(*State, error) bool) {
-		for r, err := range vault.List[record](ctx, user.Kind("account").Named(identifier)) {
+		for r, err := range vault.List[record](ctx, folder) {
 			if !yield(&State{record: r}, err) {
 				return
 			}
@@ -107,8 +111,7 @@ func await(ctx context.Context, flight <-chan singleflight.Result) error {
 }
 
 func (m *Manager) noteStoreFailure() {
-	until := time.Now().Add(recheckEvery)
-	m.storeFailedUntil.Store(&until)
+	m.storeFailedUntil.Store(new(time.Now().Add(recheckEvery)))
 }
 
 func (m *Manager) storeRecentlyFailed() bool {

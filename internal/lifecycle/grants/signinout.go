@@ -19,7 +19,8 @@ func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request
 	client, g := issuer.Issuer(), newGrant(granted, asked.Resources, issuer.TokenOwner())
 	tries := 0
 	var forgotten atomic.Bool
-	err := a.save(ctx, client, func(ctx context.Context) error {
+	a.manager.resumeRetries() // A new sign-in shows that the Agent is still in use.
+	err := a.saveInOrder(ctx, client, func(ctx context.Context) error {
 		tries++
 		s, err := a.update(ctx, func(r *record) bool {
 			switch {

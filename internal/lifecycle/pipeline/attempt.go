@@ -48,7 +48,7 @@ func (c *call) attempt() (*http.Response, error) {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
 	}
-	if c.Timed && (!c.Options.Streams || !isStream(resp)) {
+	if c.Timed && (!c.Options.Streams || resp.StatusCode/100 != 2 || !sse.IsStream(resp)) {
 		bounded.Within(resp, c.Path.ResponseTimeout)
 	}
 	c.inDoubt = c.inDoubt || resp.StatusCode >= http.StatusInternalServerError
@@ -60,10 +60,6 @@ func (c *call) attempt() (*http.Response, error) {
 		c.credential.Key.Observe(req.URL, resp.Header)
 	}
 	return resp, nil
-}
-
-func isStream(resp *http.Response) bool {
-	return resp.StatusCode/100 == 2 && sse.IsStream(resp)
 }
 
 // coolDown waits out what an earlier 429 asked for, if that is short (§5.6).

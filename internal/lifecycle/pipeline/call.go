@@ -87,7 +87,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	_ = resp.Body.Close()
 	if err != nil {
-		return nil, c.mark(c.named(err))
+		return nil, c.mark(fmt.Errorf("%s asked for approval of a %w", c.view.Company.Domain, err))
 	}
 	return t.Prompter.Approve(req, c.kept(), reply.Operation)
 }
@@ -96,9 +96,13 @@ func (c *call) kept() *operations.Request {
 	return &operations.Request{Method: c.method, URL: c.request.URL.String(), Header: headers.WithoutOwn(c.request.Header), Body: c.body}
 }
 
-func (c *call) run() (*http.Response, error) {
-	if err := c.keepBody(); err != nil {
-		return nil, err
+func (c *call) run() (_ *http.Response, err error) {
+	// The body is kept, since recovery and approval both send it again.
+	if c.request.Body != nil && c.request.Body != http.NoBody {
+		c.body, err = bounded.Request(c.request, c.Path.MaxBody)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if c.request.URL == nil {
 		return nil, errors.New("the request has no URL")
@@ -160,14 +164,6 @@ func (c *call) rounds() (*http.Response, error) {
 	}
 }
 
-// keepBody reads the body, since recovery and approval both send it again.
-func (c *call) keepBody() (err error) {
-	if c.request.Body != nil && c.request.Body != http.NoBody {
-		c.body, err = bounded.Request(c.request, c.Path.MaxBody)
-	}
-	return err
-}
-
 func (c *call) classify() {
 	c.repeat = c.Options.Repeat
 	switch {
@@ -222,7 +218,7 @@ func (c *call) findExtension() (destination.Destination, error) {
 // authorize picks the token that the destination gets, if any.
 func (c *call) authorize() (err error) {
 	c.credential, c.stamp = nil, ""
-	signedOut := c.signedOut()
+	signedOut := IsSignedOut(c.Context)
 	if account := c.view.Account; account != nil && c.to.TakesToken() && !signedOut {
 		state, err := account.State(c.Context)
 		if err != nil {
@@ -235,8 +231,6 @@ func (c *call) authorize() (err error) {
 	}
 	return err
 }
-
-func (c *call) signedOut() bool { return IsSignedOut(c.Context) }
 
 func (c *call) takesTerms() bool {
 	return c.to.Kind == destination.Route && !c.Options.Proposes && !c.carriesApproval() && c.view.Declares(operations.Extension())

@@ -114,12 +114,12 @@ func (c *call) recoverFrom(err error, header http.Header) error {
 // signIn meets a challenge from the stored grant if that covers it, and asks
 // the User otherwise.
 func (c *call) signIn(refusal *session.RefusalError) (err error) {
-	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || c.signedOut() || c.Value(unattendedKey{}) != nil}
+	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || IsSignedOut(c.Context) || c.Value(unattendedKey{}) != nil}
 	if len(need.Scopes) == 0 {
 		need.Scopes = c.Options.Scopes
 	}
 	c.challenged = append(c.challenged, refusal.Scopes...)
-	if account := c.view.Account; account != nil && !c.signedOut() {
+	if account := c.view.Account; account != nil && !IsSignedOut(c.Context) {
 		if need.Resource, err = c.view.Resource(c.Context, c.to); err != nil {
 			return err
 		}
@@ -144,8 +144,4 @@ func (c *call) waitOutIssuer(err error) bool {
 	limit, ok := errors.AsType[*session.RateLimitError](err)
 	return ok && limit.RetryAfter > 0 && countTry(&c.waits, 1) &&
 		clock.Fits(c, limit.RetryAfter, c.Path.MaxWait) && clock.Pause(c, clock.AtLeast(limit.RetryAfter)) == nil
-}
-
-func (c *call) named(err error) error {
-	return fmt.Errorf("%s asked for approval of a %w", c.view.Company.Domain, err)
 }

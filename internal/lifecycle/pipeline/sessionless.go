@@ -14,49 +14,34 @@ import (
 // DocumentClient returns a client for public documents, which are fetched for
 // all Users at once. Each request's context names its Company.
 func (p *Path) DocumentClient(network *guard.Network, why guard.Purpose) *http.Client {
-	return guard.Client(&http.Client{Transport: documentTransport{p, network, why}})
-}
-
-type documentTransport struct {
-	path    *Path
-	network *guard.Network
-	purpose guard.Purpose
-}
-
-func (t documentTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.path.Observer.RoundTrip(t.network, req, activity.About{Company: guard.CompanyOf(req.Context()), Purpose: t.purpose})
+	return guardedClient(func(req *http.Request) (*http.Response, error) {
+		return p.Observer.RoundTrip(network, req, activity.About{Company: guard.CompanyOf(req.Context()), Purpose: why})
+	})
 }
 
 // PacedDocumentClient is [Path.DocumentClient] for a caller that does not itself
 // remember a Retry-After (§5.6). It never waits, since the wait would be all Users'.
 func (p *Path) PacedDocumentClient(network *guard.Network, why guard.Purpose) *http.Client {
-	return guard.Client(&http.Client{Transport: pacedTransport{p, network, why}})
-}
-
-type pacedTransport documentTransport
-
-func (t pacedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	about := activity.About{Company: guard.CompanyOf(req.Context()), Purpose: t.purpose}
-	server := cooldown.Server{Company: about.Company, Part: "documents at " + guard.Authority(req.URL)}
-	return t.path.sendUnlessCooling(t.network, req, server, about)
+	return guardedClient(func(req *http.Request) (*http.Response, error) {
+		about := activity.About{Company: guard.CompanyOf(req.Context()), Purpose: why}
+		server := cooldown.Server{Company: about.Company, Part: "documents at " + guard.Authority(req.URL)}
+		return p.sendUnlessCooling(network, req, server, about)
+	})
 }
 
 // IssuerClient returns the client for one User's requests to a Company's issuer.
+// It keeps the issuer's cool-down apart from the APIs', which a valid token can go
+// on using. It never waits: the request's assertion is signed.
 func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "sign-in", Section: "§4"}}
-	return guard.Client(&http.Client{Transport: issuerTransport{p, network.For(company), about}})
+	next := network.For(company)
+	return guardedClient(func(req *http.Request) (*http.Response, error) {
+		return p.sendUnlessCooling(next, req, cooldown.Server{Company: company, Part: cooldown.Issuer}, about)
+	})
 }
 
-type issuerTransport struct {
-	path  *Path
-	next  http.RoundTripper
-	about activity.About
-}
-
-// RoundTrip keeps the issuer's cool-down apart from the APIs', which a valid
-// token can go on using. It never waits: the request's assertion is signed.
-func (t issuerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.path.sendUnlessCooling(t.next, req, cooldown.Server{Company: t.about.Company, Part: cooldown.Issuer}, t.about)
+func guardedClient(send guard.RoundTripFunc) *http.Client {
+	return guard.Client(&http.Client{Transport: send})
 }
 
 func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, server cooldown.Server, about activity.About) (*http.Response, error) {
@@ -76,21 +61,14 @@ func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, serv
 // BrowserTransport returns the transport for one User's browser at a Company.
 func (p *Path) BrowserTransport(network *guard.Network, user, company string) http.RoundTripper {
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "browsing", Section: "§6"}}
-	return browserTransport{p, network.For(company), about}
-}
-
-type browserTransport struct {
-	path  *Path
-	next  http.RoundTripper
-	about activity.About
-}
-
-func (t browserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.path.sendUnlessCooling(t.next, req, pageServer(t.about.Company, req.URL), t.about)
-	if err == nil {
-		bounded.Within(resp, t.path.ResponseTimeout)
-	}
-	return resp, err
+	next := network.For(company)
+	return guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := p.sendUnlessCooling(next, req, pageServer(company, req.URL), about)
+		if err == nil {
+			bounded.Within(resp, p.ResponseTimeout)
+		}
+		return resp, err
+	})
 }
 
 // pageServer names the cool-down that a page's request falls under: the Company's

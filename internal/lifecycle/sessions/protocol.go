@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -32,21 +33,18 @@ func (s *Session) IssuerClient(company *discovery.Company) *signin.Client {
 // issuer returns a client whose cool-downs and activity are stored in folder.
 func (m *Manager) issuer(user string, folder vault.Path, company *discovery.Company) *signin.Client {
 	client := m.Issuer(user, company)
-	client.HTTPClient.Transport = scopedTransport{client.HTTPClient.Transport, folder}
+	client.HTTPClient.Transport = scoped(client.HTTPClient.Transport, folder)
 	return client
 }
 
 // Scoped returns next, made to store cool-downs and activity in the Session's folder.
 func (s *Session) Scoped(next http.RoundTripper) http.RoundTripper {
-	return scopedTransport{next, s.folder}
+	return scoped(next, s.folder)
 }
 
-// A scopedTransport sends each request within the [vault.Scope] of a folder.
-type scopedTransport struct {
-	next   http.RoundTripper
-	folder vault.Path
-}
-
-func (t scopedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.next.RoundTrip(req.WithContext(vault.Bind(req.Context(), t.folder)))
+// scoped sends each request within the [vault.Scope] of a folder.
+func scoped(next http.RoundTripper, folder vault.Path) http.RoundTripper {
+	return guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		return next.RoundTrip(req.WithContext(vault.Bind(req.Context(), folder)))
+	})
 }

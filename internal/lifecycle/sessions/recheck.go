@@ -14,19 +14,14 @@ func (s *Session) Recheck(ctx context.Context, v *View, e discovery.Extension) (
 	if time.Now().Before(v.Company.ExpiresAt) || !v.Declares(e) {
 		return false, nil
 	}
-	company := s.latest(ctx, v)
+	timed, cancel := context.WithTimeout(ctx, 3*time.Second)
+	company, err := s.manager.Sites.Discovery.Discover(timed, v.Company.Domain)
+	cancel()
+	if err != nil {
+		company = v.Company
+	}
 	if _, listed := company.Extension(e); listed {
 		return false, nil
 	}
 	return true, s.move(ctx, v, company, "")
-}
-
-func (s *Session) latest(ctx context.Context, v *View) *discovery.Company {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	company, err := s.manager.Sites.Discovery.Discover(ctx, v.Company.Domain)
-	if err != nil {
-		return v.Company
-	}
-	return company
 }

@@ -65,16 +65,11 @@ func Company(name, domain string) string {
 
 // Shorten cuts s after limit characters, and marks the cut with an ellipsis.
 func Shorten(s string, limit int) string {
-	end := 0
-	for range limit {
-		if end == len(s) {
-			break
+	for i := range s {
+		if limit <= 0 {
+			return s[:i] + "…"
 		}
-		_, size := utf8.DecodeRuneInString(s[end:])
-		end += size
+		limit--
 	}
-	if end == len(s) {
-		return s
-	}
-	return s[:end] + "…"
+	return s
 }
