@@ -10,14 +10,13 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"go.uber.org/goleak"
-
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -33,10 +32,9 @@ var servers = map[string]poppytest.MCPOptions{
 
 // A fixture is one User at one Company, on fake time.
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
-	user    *poppy.User
-	s       *poppy.Session
+	agenttest.Fixture
+	user *poppy.User
+	s    *poppy.Session
 }
 
 // withFixture runs test in a bubble, which also fails it if a goroutine is left.
@@ -48,7 +46,7 @@ func withFixture(t *testing.T, server poppytest.MCPOptions, test func(*fixture),
 }
 
 func newFixture(t *testing.T, opts *poppytest.Options, edits ...func(*poppy.Config)) *fixture {
-	w := &fixture{T: t, Company: poppytest.Start(t, opts)}
+	w := &fixture{Fixture: agenttest.Start(t, opts)}
 	w.user = w.instance(edits...)
 	w.open(nil)
 	return w
@@ -63,7 +61,7 @@ func atEachServer(t *testing.T, test func(*fixture), edits ...func(*poppy.Config
 // instance returns the User at a new Agent.
 func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.User {
 	plugin := func(c *poppy.Config) { c.Plugins = []poppy.Plugin{mcpclient.Plugin(nil)} }
-	return agenttest.New(w.T, w.Company, append([]func(*poppy.Config){plugin}, edits...)...).User("alice")
+	return w.Instance(append([]func(*poppy.Config){plugin}, edits...)...).User("alice")
 }
 
 func (w *fixture) open(opts *poppy.SessionOptions) {

@@ -38,14 +38,14 @@ func listingGiftWrap(entry map[string]any) func(map[string]any) {
 
 // An extensionFixture is a signed-in Session at a Company that lists giftWrap, and no Operations.
 type extensionFixture struct {
-	*testing.T
-	Company *poppytest.Company
-	s       *poppy.Session
+	agenttest.Fixture
+	s *poppy.Session
 }
 
 func withExtension(t *testing.T, entry map[string]any, test func(extensionFixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		co := poppytest.Start(t, &poppytest.Options{InMemory: true, NoOperations: true, EditDocument: listingGiftWrap(entry)})
+		f := agenttest.Start(t, &poppytest.Options{InMemory: true, NoOperations: true, EditDocument: listingGiftWrap(entry)})
+		co := f.Company
 		for _, pattern := range []string{"shop.example/wrap", "shop.example/wrap/"} {
 			co.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if poppytest.Verify(w, r) {
@@ -58,12 +58,12 @@ func withExtension(t *testing.T, entry map[string]any, test func(extensionFixtur
 			return nil
 		})
 		added := tools.Plugin(&tools.PluginOptions{Tools: []tools.Definition{wrapTool}})
-		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = []poppy.Plugin{declare, added} })
+		agent := f.Instance(func(c *poppy.Config) { c.Plugins = []poppy.Plugin{declare, added} })
 		s := agenttest.Open(t, agent.User("alice"), co, &poppy.SessionOptions{
 			OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes(""), nil },
 		})
 		agenttest.SignIn(t, s)
-		test(extensionFixture{t, co, s})
+		test(extensionFixture{f, s})
 	})
 }
 

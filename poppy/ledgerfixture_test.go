@@ -23,10 +23,9 @@ import (
 
 // A ledgerFixture is a Company and a store, at which Alice is signed in on a first instance.
 type ledgerFixture struct {
+	agenttest.Fixture
 	*agentInstance
-	Company *poppytest.Company
-	Store   store.Store
-	key     poppy.SealingKey
+	key poppy.SealingKey
 }
 
 // An agentInstance is one instance of the agent, with its own connection to the store.
@@ -43,7 +42,7 @@ type agentInstance struct {
 func withLedgerFixture(t *testing.T, test func(*testing.T, *ledgerFixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		k := &ledgerFixture{Company: poppytest.Start(t, &poppytest.Options{InMemory: true}), Store: store.NewMemory(), key: poppy.NewSealingKey()}
+		k := &ledgerFixture{Fixture: agenttest.Start(t, &poppytest.Options{InMemory: true}), key: poppy.NewSealingKey()}
 		k.agentInstance = k.instance(t)
 		agenttest.SignIn(t, k.s)
 		test(t, k)

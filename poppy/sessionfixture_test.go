@@ -22,18 +22,16 @@ import (
 // A sessionFixture is a Company, and a sealed store for any number of instances of one
 // agent, all in memory and on fake time.
 type sessionFixture struct {
-	*testing.T
-	ctx     context.Context
-	Company *poppytest.Company
-	Store   *store.Memory
-	key     poppy.SealingKey
+	agenttest.Fixture
+	ctx context.Context
+	key poppy.SealingKey
 }
 
 func withSessionFixture(t *testing.T, opts poppytest.Options, test func(*sessionFixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		opts.InMemory = true
-		test(&sessionFixture{T: t, ctx: t.Context(), Company: poppytest.Start(t, &opts), Store: store.NewMemory(), key: poppy.NewSealingKey()})
+		test(&sessionFixture{ctx: t.Context(), Fixture: agenttest.Start(t, &opts), key: poppy.NewSealingKey()})
 	})
 }
 
@@ -54,7 +52,7 @@ type replica struct {
 func (x *sessionFixture) start(edits ...func(*poppy.Config)) *replica {
 	x.Helper()
 	faulty := &faultyStore{Store: x.Store}
-	agent := agenttest.New(x, x.Company, append([]func(*poppy.Config){func(c *poppy.Config) {
+	agent := x.Instance(append([]func(*poppy.Config){func(c *poppy.Config) {
 		c.Store, c.SealingKeys = faulty, []poppy.SealingKey{x.key}
 	}}, edits...)...)
 	x.Cleanup(func() { faulty.intercept(nil) })
@@ -119,13 +117,6 @@ func (x *sessionFixture) sent(path string, want int) {
 	x.Helper()
 	if got := len(x.Company.RequestsTo("", path)); got != want {
 		x.Errorf("%d requests to %s, want %d", got, path, want)
-	}
-}
-
-func (x *sessionFixture) Must(err error) {
-	x.Helper()
-	if err != nil {
-		x.Fatal(err)
 	}
 }
 

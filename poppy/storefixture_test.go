@@ -21,22 +21,19 @@ import (
 
 // A storeFixture is a Company and a sealed store, for tests of what is stored about a User.
 type storeFixture struct {
-	*testing.T
-	Company *poppytest.Company
-	Store   store.Store
-	key     poppy.SealingKey
+	agenttest.Fixture
+	key poppy.SealingKey
 }
 
 func withStoreFixture(t *testing.T, test func(storeFixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(storeFixture{t, poppytest.Start(t, &poppytest.Options{InMemory: true}), store.NewMemory(), poppy.NewSealingKey()})
+		test(storeFixture{agenttest.Start(t, &poppytest.Options{InMemory: true}), poppy.NewSealingKey()})
 	})
 }
 
 func (d storeFixture) agent(edits ...func(*poppy.Config)) *poppy.Agent {
-	return agenttest.New(d, d.Company, func(c *poppy.Config) {
-		c.Store = d.Store
+	return d.Instance(func(c *poppy.Config) {
 		c.SealingKeys = []poppy.SealingKey{d.key}
 		c.RecentActivity = 50
 		c.HostedSignIn.InsecureSkipUserCheck = true

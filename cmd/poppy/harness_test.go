@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
@@ -55,8 +56,7 @@ func TestMain(m *testing.M) {
 
 // A fixture is a person's computer, whose connections all go to one test Company.
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
+	agenttest.Fixture
 	// dir is the working folder, and the home folder.
 	dir string
 	// flags come before every command's own arguments.
@@ -66,7 +66,7 @@ type fixture struct {
 // newFixture returns a fixture on which init has not been run.
 func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
 	t.Helper()
-	d := &fixture{T: t, Company: poppytest.Start(t, opts), dir: t.TempDir()}
+	d := &fixture{Fixture: agenttest.Start(t, opts), dir: t.TempDir()}
 	d.Must(build())
 	d.write("ca.pem", d.Company.CertificatePEM())
 	d.flags = []string{"--state", d.path("state"), "--cacert", d.path("ca.pem"), "--connect-to", d.Company.Addr()}
@@ -103,13 +103,6 @@ func (d *fixture) read(name string) []byte {
 	data, err := os.ReadFile(d.path(name))
 	d.Must(err)
 	return data
-}
-
-func (d *fixture) Must(err error) {
-	d.Helper()
-	if err != nil {
-		d.Fatal(err)
-	}
 }
 
 func (d *fixture) contains(text string, wanted ...string) {

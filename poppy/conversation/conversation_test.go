@@ -10,16 +10,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
+	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -35,13 +33,11 @@ type setup struct {
 
 // A fixture is a Company, and one instance of an agent in a Session there.
 type fixture struct {
-	*testing.T
+	agenttest.Fixture
 	setup
-	Company *poppytest.Company
-	Store   store.Store
-	user    *poppy.User
-	s       *poppy.Session
-	client  *conversation.Client
+	user   *poppy.User
+	s      *poppy.Session
+	client *conversation.Client
 }
 
 // run runs a test in fake time.
@@ -49,7 +45,7 @@ func run(t *testing.T, with setup, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		with.company.InMemory, with.company.Conversations = true, with.chat
-		test((&fixture{T: t, setup: with, Company: poppytest.Start(t, &with.company), Store: store.NewMemory()}).instance())
+		test((&fixture{setup: with, Fixture: agenttest.Start(t, &with.company)}).instance())
 	})
 }
 
@@ -57,8 +53,8 @@ func run(t *testing.T, with setup, test func(*fixture)) {
 func (w *fixture) instance() *fixture {
 	w.Helper()
 	next := *w
-	next.user = agenttest.New(w, w.Company, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.Store, []poppy.Plugin{conversation.Plugin(nil)}
+	next.user = w.Instance(func(c *poppy.Config) {
+		c.Plugins = []poppy.Plugin{conversation.Plugin(nil)}
 		if w.config != nil {
 			w.config(c)
 		}

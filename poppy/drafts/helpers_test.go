@@ -14,7 +14,6 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -29,11 +28,9 @@ var (
 
 // A fixture is a Company, and Alice's Session there, in fake time.
 type fixture struct {
-	*testing.T
+	agenttest.Fixture
 	ctx     context.Context
 	version string
-	Company *poppytest.Company
-	Store   store.Store
 	agent   *poppy.Agent
 	s       *poppy.Session
 }
@@ -43,7 +40,7 @@ func inVersions(t *testing.T, versions []string, opts poppytest.Options, test fu
 		t.Run(version, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				opts.Version, opts.InMemory = version, true
-				w := &fixture{T: t, ctx: t.Context(), version: version, Company: poppytest.Start(t, &opts), Store: store.NewMemory()}
+				w := &fixture{ctx: t.Context(), version: version, Fixture: agenttest.Start(t, &opts)}
 				w.agent = w.instance()
 				w.s = w.open(w.agent, nil)
 				test(w)
@@ -54,8 +51,8 @@ func inVersions(t *testing.T, versions []string, opts poppytest.Options, test fu
 
 // instance starts another instance of the agent.
 func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.Agent {
-	return agenttest.New(w, w.Company, append([]func(*poppy.Config){func(c *poppy.Config) {
-		c.Store, c.Plugins = w.Store, []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
+	return w.Instance(append([]func(*poppy.Config){func(c *poppy.Config) {
+		c.Plugins = []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
 		c.HostedSignIn.IdentifyUser = func(*http.Request) (string, error) { return "alice", nil }
 		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 			return poppy.CheckResult{Covered: true}, nil
@@ -66,13 +63,6 @@ func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 func (w *fixture) open(agent *poppy.Agent, opts *poppy.SessionOptions) *poppy.Session {
 	w.Helper()
 	return agenttest.Open(w, agent.User("alice"), w.Company, opts)
-}
-
-func (w *fixture) Must(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
 }
 
 func (w *fixture) get(s *poppy.Session, path string) string {

@@ -20,8 +20,7 @@ import (
 )
 
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
+	agenttest.Fixture
 	session *poppy.Session
 	client  *tasks.Client
 }
@@ -29,7 +28,7 @@ type fixture struct {
 // run gives test a Company and a Client, in fake time.
 func run(t *testing.T, offer poppytest.TasksOptions, opts *tasks.Options, test func(w fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := fixture{T: t, Company: poppytest.Start(t, &poppytest.Options{InMemory: true, Tasks: offer})}
+		w := fixture{Fixture: agenttest.Start(t, &poppytest.Options{InMemory: true, Tasks: offer})}
 		w.session = agenttest.Open(t, agenttest.New(t, w.Company).User("alice"), w.Company, nil)
 		var err error
 		if w.client, err = tasks.New(w.session, opts); err != nil {

@@ -12,30 +12,26 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 // A fixture is a Company, and the store that every instance of the agent shares.
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
-	Store   store.Store
+	agenttest.Fixture
 }
 
 func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
-	return &fixture{T: t, Company: poppytest.Start(t, opts), Store: store.NewMemory()}
+	return &fixture{Fixture: agenttest.Start(t, opts)}
 }
 
 // user returns Alice on a new instance.
 func (w *fixture) user() *poppy.User {
-	return agenttest.New(w, w.Company, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.Store, []poppy.Plugin{tools.Plugin(nil)}
+	return w.Instance(func(c *poppy.Config) {
+		c.Plugins = []poppy.Plugin{tools.Plugin(nil)}
 	}).User("alice")
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -135,7 +136,7 @@ func TestEveryExampleDescriptionGivesToolsOrReasons(t *testing.T) {
 		for _, file := range found {
 			name, _ := filepath.Rel(root, file)
 			t.Run(name, func(t *testing.T) {
-				w := &fixture{T: t, Company: shared.Company, Store: shared.Store}
+				w := &fixture{agenttest.Fixture{T: t, Company: shared.Company, Store: shared.Store}}
 				// Several are served over plain HTTP, which is no fault of their operations.
 				_, u, s := w.survey([]byte(strings.ReplaceAll(string(readFile(t, file)), "http://", "https://")))
 				files, usable, skipped = files+1, usable+u, skipped+s

@@ -31,9 +31,8 @@ const (
 
 // A fixture is a store, and Alice's Client there.
 type fixture struct {
+	agenttest.Fixture
 	*ucp.Client
-	T       *testing.T
-	Company *poppytest.Company
 	agent   *poppy.Agent
 	user    *poppy.User
 	session *poppy.Session
@@ -63,7 +62,7 @@ func (s setup) agent(t *testing.T, co *poppytest.Company) *poppy.Agent {
 // open starts all but the Client.
 func (s setup) open(t *testing.T) *fixture {
 	t.Helper()
-	r := &fixture{T: t}
+	r := &fixture{}
 	if s.store == nil {
 		s.store = &poppytest.Options{UCP: s.ucp}
 	}
@@ -73,7 +72,7 @@ func (s setup) open(t *testing.T) *fixture {
 		defer r.mu.Unlock()
 		r.calls = append(r.calls, call)
 	}
-	r.Company = poppytest.Start(t, s.store)
+	r.Fixture = agenttest.Start(t, s.store)
 	r.agent = s.agent(t, r.Company)
 	r.user = r.agent.User("alice")
 	r.session = agenttest.Open(t, r.user, r.Company, s.session)

@@ -13,18 +13,15 @@ import (
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
-	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/poppy/web"
 )
 
 // A fixture is a Company, and Alice's Session there, in fake time.
 type fixture struct {
-	T       *testing.T
-	ctx     context.Context
-	Company *poppytest.Company
-	Store   store.Store
-	user    *poppy.User
-	s       *poppy.Session
+	agenttest.Fixture
+	ctx  context.Context
+	user *poppy.User
+	s    *poppy.Session
 	// asked is what the User was shown. They say yes, unless answer is set.
 	asked  []*poppy.Approval
 	answer func(*poppy.Approval) poppy.Answer
@@ -33,7 +30,7 @@ type fixture struct {
 func withFixture(t *testing.T, site poppytest.WebsiteOptions, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &fixture{T: t, ctx: t.Context(), Company: poppytest.Start(t, &poppytest.Options{InMemory: true, Website: site}), Store: store.NewMemory()}
+		w := &fixture{ctx: t.Context(), Fixture: agenttest.Start(t, &poppytest.Options{InMemory: true, Website: site})}
 		w.user = w.instance()
 		w.s = agenttest.Open(t, w.user, w.Company, &poppy.SessionOptions{OnApproval: func(_ context.Context, a *poppy.Approval) (poppy.Answer, error) {
 			w.asked = append(w.asked, a)
@@ -53,8 +50,10 @@ func run(t *testing.T, test func(*fixture)) {
 
 // instance returns Alice at another instance of the agent.
 func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.User {
-	return agenttest.New(w.T, w.Company, append(edits, func(c *poppy.Config) {
-		c.Store, c.InsecureUnsealedStore, c.Plugins = w.Store, true, []poppy.Plugin{web.Plugin(nil)}
+	return w.Instance(append(edits, func(c *poppy.Config) {
+		c.Store = w.Store
+		c.InsecureUnsealedStore = true
+		c.Plugins = []poppy.Plugin{web.Plugin(nil)}
 	})...).User("alice")
 }
 

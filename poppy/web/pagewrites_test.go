@@ -83,7 +83,7 @@ func TestPageWrites_WhereTheyWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.company.InMemory = true
-				w := &fixture{T: t, ctx: t.Context(), Company: poppytest.Start(t, &c.company)}
+				w := &fixture{ctx: t.Context(), Fixture: agenttest.Start(t, &c.company)}
 				agent := agenttest.New(t, w.Company, func(config *poppy.Config) { config.Plugins = []poppy.Plugin{drafts.Plugin(nil)} })
 				w.s = agenttest.Open(t, agent.User("alice"), w.Company, &c.session)
 				v, b := w.browseScripted()

@@ -12,18 +12,17 @@ import (
 
 // A fixture is Alice's Session at a Company, in memory and in fake time.
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
-	s       *poppy.Session
+	agenttest.Fixture
+	s *poppy.Session
 }
 
 func withFixture(t *testing.T, opts poppytest.Options, test func(fixture), plugins ...poppy.Plugin) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		opts.InMemory = true
-		co := poppytest.Start(t, &opts)
-		agent := agenttest.New(t, co, func(c *poppy.Config) { c.Plugins = plugins })
-		test(fixture{t, co, agenttest.Open(t, agent.User("alice"), co, nil)})
+		f := agenttest.Start(t, &opts)
+		agent := f.Instance(func(c *poppy.Config) { c.Plugins = plugins })
+		test(fixture{f, agenttest.Open(t, agent.User("alice"), f.Company, nil)})
 	})
 }
 

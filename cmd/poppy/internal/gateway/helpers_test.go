@@ -47,19 +47,17 @@ func eachWay(t *testing.T, test func(t *testing.T, version string)) {
 
 // A fixture is a Company, and the state that the gateway shares with a terminal.
 type fixture struct {
-	*testing.T
-	Company *poppytest.Company
-	Store   store.Store
+	agenttest.Fixture
 }
 
 func newFixture(t *testing.T, opts *poppytest.Options) *fixture {
-	return &fixture{t, poppytest.Start(t, opts), store.NewMemory()}
+	return &fixture{agenttest.Start(t, opts)}
 }
 
 // user returns Alice as another process has her.
 func (w *fixture) user() *poppy.User {
-	return agenttest.New(w, w.Company, func(c *poppy.Config) {
-		c.Store, c.Plugins = w.Store, []poppy.Plugin{tools.Plugin(nil)}
+	return w.Instance(func(c *poppy.Config) {
+		c.Plugins = []poppy.Plugin{tools.Plugin(nil)}
 		_, inMemory := w.Store.(*store.Memory)
 		c.InsecureUnsealedStore = !inMemory
 	}).User("alice")

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const privateDetail = "/home/alice/private/state.db"
@@ -62,7 +62,7 @@ func TestOwnErrors_NeverReachTheHost(t *testing.T) {
 		t.Run("", func(t *testing.T) {
 			failed = false
 			failing := &failingStore{Store: store.NewMemory()}
-			w := &fixture{t, co, failing}
+			w := &fixture{agenttest.Fixture{T: t, Company: co, Store: failing}}
 			h := w.connect(hostOptions{has: forms, Options: askFirst, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 				if link := linkIn(q); link != "" {
 					_ = co.Consent(t.Context(), link) // The sign-in may be what fails.
