@@ -100,7 +100,7 @@ func unknownConversation(err error, id string) error {
 	return err
 }
 
-// converse sends each line of the input. For a person, a turn that fails ends nothing.
+// converse sends each line of the input. For a person, a line that fails does not end the chat.
 func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, resumed bool) (err error) {
 	person := a.console.Interactive()
 	if person {

@@ -13,7 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 )
 
-// A termsLocation is where terms came, which is all that approving them needs.
+// A termsLocation names the event that brought terms, which is all that approving them needs.
 type termsLocation struct {
 	Endpoint       string `json:"endpoint"`
 	ConversationID string `json:"conversation_id"`

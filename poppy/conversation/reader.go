@@ -35,7 +35,7 @@ var (
 	errNoProgress = errors.New("it keeps saying that there are more events, and sends no new one")
 )
 
-// A readFailure is a failure of a read that another read may not meet.
+// A readFailure is a failure of a read that is worth retrying.
 type readFailure struct {
 	error
 	retryAfter time.Duration
@@ -130,7 +130,7 @@ func (r *reader) follow(ctx context.Context) error {
 	return nil
 }
 
-// read makes one request, and rides out a setback.
+// read makes one request, and pauses after a [readFailure].
 func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	before, seeking := r.fresh, r.seeking
 	end, err := r.exchange(ctx, wantStream)
@@ -221,7 +221,7 @@ func (r *reader) exchange(ctx context.Context, wantStream bool) (streamEnd, erro
 	return streamUnsure, nil
 }
 
-// An idleResetReader reader puts a timer off for as long as bytes keep coming.
+// An idleResetReader restarts a timer at each read, so that it fires only on silence.
 type idleResetReader struct {
 	io.Reader
 	timer *time.Timer

@@ -123,7 +123,7 @@ func (c *Conversation) exclusively(ctx context.Context, await bool) (*Reply, err
 	return c.gather(ctx, await)
 }
 
-// A replyCollector is one call's work on a reply.
+// A replyCollector builds the [Reply] of one call.
 type replyCollector struct {
 	*reader
 	reply *Reply

@@ -79,11 +79,11 @@ func (c *Company) Strikes() int {
 type misbehaviourDef struct {
 	name, description     string
 	needsOther, needsFile bool
-	// moves strike. The last one is what counts in Strikes, and the others prepare it.
+	// steps alter requests. Only the last counts in Strikes; the others prepare it.
 	moves []misbehaviourStep
 }
 
-// A misbehaviourStep is what a trick does to the requests at one spot.
+// A misbehaviourStep is what a misbehaviour does to one kind of request.
 type misbehaviourStep struct {
 	at     requestKind
 	strike func(*struckRequest)
@@ -93,7 +93,7 @@ func newTrick(kind string, at requestKind, description string, strike func(*stru
 	return misbehaviourDef{name: kind + "/" + at.name, description: description, moves: []misbehaviourStep{{at, strike}}}
 }
 
-// after returns t with a move that prepares its own.
+// after returns t with a step that prepares its own.
 func (t misbehaviourDef) after(at requestKind, strike func(*struckRequest)) misbehaviourDef {
 	t.moves = append([]misbehaviourStep{{at, strike}}, t.moves...)
 	return t
@@ -109,7 +109,7 @@ type activeMisbehaviour struct {
 	strikes atomic.Int64
 }
 
-// A struckRequest is a request that a trick strikes.
+// A struckRequest is a request that a misbehaviour alters.
 type struckRequest struct {
 	*exchange
 	MisbehaveOptions

@@ -87,7 +87,7 @@ func everySpot() []requestKind {
 	}
 }
 
-// atEach makes a trick for each spot. The description gets the spot's answer for %s.
+// atEach makes a misbehaviour for each kind of request, whose answer fills the description's %s.
 func atEach(kind, description string, strike func(*struckRequest), spots ...requestKind) []misbehaviourDef {
 	var tricks []misbehaviourDef
 	for _, s := range spots {

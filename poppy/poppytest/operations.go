@@ -240,7 +240,7 @@ func (x *exchange) decideUndeclared(act *action, approval *Approval) actionResul
 }
 
 // findOperation makes check 1. It returns no operation if the request is to be
-// handled as one without an approval, and a verdict if that is already settled.
+// handled as one without an approval, and a result if that is already settled.
 func (x *exchange) findOperation(act *action, approval *Approval) (_ *operation, surcharge int, _ *actionResult) {
 	c, caller := x.co, x.caller
 	c.mu.Lock()

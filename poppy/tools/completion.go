@@ -20,7 +20,7 @@ var completionRoute = regexp.MustCompile(`(?i)/checkout-sessions/.+/complete\b`)
 
 func completionPath(path string) bool { return completionRoute.MatchString(path) }
 
-// completionName is true of the call's name in any style, with or without a prefix.
+// completionName reports whether name is the completion call's, in any style or with a prefix.
 func completionName(name string) bool {
 	name = strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(respell(name, "")))
 	return strings.HasSuffix(strings.TrimSuffix(name, "session"), "completecheckout")

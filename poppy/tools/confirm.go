@@ -52,7 +52,7 @@ func DefaultPolicy(_ context.Context, a *Action) (wait bool, err error) {
 // calls that a person has typed out.
 func NeverConfirm(context.Context, *Action) (wait bool, err error) { return false, nil }
 
-// A request is a call whose arguments have been checked, ready to go either way.
+// A request is a call whose arguments have been checked, ready to be sent or proposed.
 type request struct {
 	// identity is equal for two calls that would do the same thing.
 	identity string

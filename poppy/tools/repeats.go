@@ -36,7 +36,7 @@ type writeHistory struct {
 	Approvals []string `json:"approvals,omitempty"`
 }
 
-// A writeAttempt is one caller's go at a write. Identical writes take turns, so that the
+// A writeAttempt is one caller's attempt at a write. Identical writes queue, so that the
 // second of two at once knows what came of the first.
 type writeAttempt struct {
 	set    *Set

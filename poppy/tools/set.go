@@ -108,7 +108,7 @@ func (s *Set) catalogFor(ctx context.Context, name string) (*Catalog, error) {
 	return s.Catalog(ctx)
 }
 
-// find looks behind a sign-in for a name that is nowhere else.
+// find returns the named tool. If no listed tool has the name, it tries those that need a sign-in.
 func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
 	catalog, err := s.catalogFor(ctx, name)
 	if err != nil {

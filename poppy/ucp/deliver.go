@@ -19,11 +19,11 @@ import (
 // completion in doubt is sent again.
 const readsBeforeResend = 3
 
-// A delivery is one go at an approved completion, by UCP's rules and not those
+// A delivery is one attempt at an approved completion, by UCP's rules and not those
 // of Operations (UCP §6; UCP's Checkout, Complete Checkout).
 //
-// An error marked as not performed says that this go did nothing. An earlier
-// doubt stands, and the ledger makes no further go until it is asked to.
+// An error marked as not performed says that this attempt did nothing. An earlier
+// doubt stands, and the ledger makes no other attempt until it is asked to.
 type delivery struct {
 	*Client
 	completion

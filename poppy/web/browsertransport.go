@@ -39,14 +39,14 @@ type browserTransport struct {
 	authority authority
 }
 
-// A heldRequest request is one that waits for the User.
+// A heldRequest is a request that waits for the User.
 type heldRequest struct {
 	request *operations.Request
 	// ref is that of the operation with which the site answered, or "" if it was never sent.
 	ref string
 }
 
-// A requestResult is what came of one of the agent's own requests. watch.mu guards it.
+// A requestResult is what came of one of the agent's own requests. browserTransport.mu guards it.
 type requestResult struct {
 	// opens means that it only goes to a URL, so that a redirect is part of it.
 	opens bool
@@ -203,7 +203,7 @@ func onlyOpens(method string, header http.Header) bool {
 	return method == http.MethodGet && header.Get("Referer") == ""
 }
 
-// follow begins a trip, which leaves the last page and what waited on it.
+// follow tracks one of the agent's requests, and drops those that the last page left waiting.
 func (w *browserTransport) follow(ctx context.Context, request *operations.Request) (_ context.Context, result func() requestResult) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -112,8 +112,8 @@ func (v *Visit) HandBack(ctx context.Context) (*Page, error) {
 	return v.current(ctx)
 }
 
-// checkLink refuses to go where a marked link of the current page leads. It is
-// for whoever holds the turn.
+// checkLink refuses to go where a marked link of the current page leads.
+// The caller holds the lock.
 func (v *Visit) checkLink(ctx context.Context, u *url.URL) error {
 	doc, _ := v.opts.Browser.Read(ctx) // A page that cannot be read shows no link.
 	if doc == nil || !strings.Contains(strings.ToLower(string(doc.Body)), markAttribute) {

@@ -27,7 +27,7 @@ const ScopeSignIn = "poppy:browser-sign-in"
 // maxJoins bounds the joins for one step, whether they fail or are overtaken.
 const maxJoins = 3
 
-// A joinedAs is what a browser was joined as.
+// joinedAs records the Session's state at a browser's join.
 type joinedAs struct {
 	sessionState
 	// signedIn can be false despite a stamp, if the Company refused the token.
@@ -131,7 +131,7 @@ func (v *Visit) sessionState(ctx context.Context, signedOut bool) (sessionState,
 	return now, err
 }
 
-// keepJoined joins until the browser stands as the Session does. The join itself
+// keepJoined joins until the browser's state is the Session's. The join itself
 // can change that, by finding the Session ended or its sign-in revoked.
 func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
 	for joins := 0; v.joinEndpoint() != ""; joins++ {
@@ -211,7 +211,7 @@ func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, wa
 	}, &joinedAs{want, want.stamp != ""})
 }
 
-// submitJoin submits the form that makes the browser a member.
+// submitJoin submits the form that completes the join.
 func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, as *joinedAs) (_ *joinedAs, again bool, _ error) {
 	// The form is for one of these.
 	v.watch.joined(as.sid)

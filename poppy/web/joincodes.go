@@ -43,7 +43,7 @@ func (v *Visit) hideCodesInError(err error) error {
 	return &rewordedError{text, err}
 }
 
-// A rewordedError error matches what its cause does, but never yields that cause's text.
+// A rewordedError matches what its cause does, but never yields that cause's text.
 type rewordedError struct {
 	text  string
 	cause error

@@ -48,7 +48,7 @@ func (w *browserTransport) setLent(lent bool) {
 	w.authority.wasLent = w.authority.wasLent || lent
 }
 
-// holds reports whether req has to wait for the User. own is its trip, or nil if
+// holds reports whether req has to wait for the User. own is its result, or nil if
 // a page made it.
 func (w *browserTransport) holds(req *http.Request, own *requestResult) bool {
 	if own != nil {

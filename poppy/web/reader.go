@@ -35,7 +35,7 @@ type reader struct {
 	tableForm *html.Node
 }
 
-// An inherited is what an element inherits from those around it.
+// inherited holds what an element takes from its ancestors.
 type inherited struct {
 	form                                   *html.Node
 	hidden, marked, disabled, preformatted bool

@@ -44,7 +44,7 @@ type Visit struct {
 	opts  BrowseOptions
 	watch *browserTransport
 
-	// turn guards the rest. It is never held while the User is being asked.
+	// busy is the lock for the fields below. It is never held while the User is being asked.
 	turn       chan struct{}
 	membership *joinedAs // nil unless it is joined
 	codes      []session.Secret
@@ -103,7 +103,7 @@ func (v *Visit) Close() error {
 // Format writes the Company's domain for every verb.
 func (v *Visit) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "web.Visit(%s)", v.domain()) }
 
-// enter takes the turn.
+// enter takes the lock, unless the Visit is closed.
 func (v *Visit) enter(ctx context.Context) error {
 	select {
 	case v.turn <- struct{}{}:
@@ -119,7 +119,7 @@ func (v *Visit) enter(ctx context.Context) error {
 
 func (v *Visit) leave() { <-v.turn }
 
-// step runs do in the agent's turn, in a browser that is joined as it should be.
+// step runs do under the lock, if the agent has the browser, after any join that is due.
 func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error {
 	if err := v.enter(ctx); err != nil {
 		return outcome.NotPerformed(problem.At(v.domain(), err))
@@ -139,13 +139,13 @@ func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error
 }
 
 // A navigationResult is what came of a navigation. With an error, doc is nil, but the
-// trip may still have a status.
+// status may still be set.
 type navigationResult struct {
 	requestResult
 	doc *Document
 }
 
-// navigate is for whoever holds the turn.
+// navigate has the browser send request. The caller holds the lock.
 func (v *Visit) navigate(ctx context.Context, request *operations.Request) (navigationResult, error) {
 	ctx, result := v.watch.follow(ctx, request)
 	doc, err := v.opts.Browser.Navigate(ctx, request)
@@ -212,7 +212,7 @@ func (v *Visit) Read(ctx context.Context) (page *Page, err error) {
 	return page, err
 }
 
-// current is for whoever holds the turn.
+// current reads the browser's page. The caller holds the lock.
 func (v *Visit) current(ctx context.Context) (*Page, error) {
 	doc, err := v.opts.Browser.Read(ctx)
 	switch {

@@ -84,7 +84,7 @@ func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
 	}
 }
 
-// abandon ends the errand, and with it its link.
+// abandon ends the task, and with it its link.
 func (e *browserTask) abandon() {
 	e.stop()
 	<-e.done
