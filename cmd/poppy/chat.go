@@ -34,7 +34,7 @@ conversation, or /quit.`,
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
 				a.noteUse(ctx, s, args[0])
-				t, err := a.newTalk(ctx, s, strings.TrimSpace(id))
+				t, err := a.newChat(ctx, s, strings.TrimSpace(id))
 				switch {
 				case err != nil:
 					return err
@@ -77,7 +77,7 @@ type chatChannel interface {
 
 const chatPrompt = "you> "
 
-func (a *app) newTalk(ctx context.Context, s *poppy.Session, id string) (chatChannel, error) {
+func (a *app) newChat(ctx context.Context, s *poppy.Session, id string) (chatChannel, error) {
 	client, err := conversation.New(s, nil)
 	if errors.Is(err, conversation.ErrNotOffered) && ucp.Offered(s.Company()) {
 		store, err := ucp.Connect(ctx, s, nil)

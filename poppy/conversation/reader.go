@@ -142,7 +142,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 		r.from, r.seeking, r.passed = "", r.place.at() != "", idWindow{}
 		err = &readFailure{error: refused}
 	}
-	set, ok := errors.AsType[*readFailure](err)
+	failure, ok := errors.AsType[*readFailure](err)
 	switch {
 	case errors.Is(err, errStopped), err == nil:
 		return end, err
@@ -153,10 +153,10 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	}
 	r.caughtUp = false
 	r.failures++
-	if r.failures >= r.client.opts.MaxFailures || set.retryAfter > r.client.session.Limits().RetryAfter {
-		return end, problem.Errorf(r.client.domain(), "the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, set.error)
+	if r.failures >= r.client.opts.MaxFailures || failure.retryAfter > r.client.session.Limits().RetryAfter {
+		return end, problem.Errorf(r.client.domain(), "the conversation with %s %w, so try again later (failed reads in a row: %d): %w", r.client.domain(), ErrStalled, r.failures, failure.error)
 	}
-	return end, clock.Pause(ctx, max(clock.AtLeast(set.retryAfter), clock.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
+	return end, clock.Pause(ctx, max(clock.AtLeast(failure.retryAfter), clock.Backoff(r.failures-1, 100*time.Millisecond, 10*time.Second)))
 }
 
 // wait returns how long the next read may be held.

@@ -31,8 +31,8 @@ type Company struct {
 	// changed is set once the documents may differ from those that an agent
 	// holds. Acting on the old ones is then refused, but is no violation.
 	changed atomic.Bool
-	// hostility is the misbehaviour that is on, if any.
-	hostility atomic.Pointer[activeMisbehaviour]
+	// misbehaving is the misbehaviour that is on, if any.
+	misbehaving atomic.Pointer[activeMisbehaviour]
 	// operatorKeys are those of operator signatures, by directory and key ID.
 	operatorKeys sync.Map
 

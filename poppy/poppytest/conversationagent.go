@@ -187,25 +187,25 @@ func (v *Conversation) pursue(x *exchange, intent chatIntent, approval *Approval
 		return 0
 	}
 
-	switch verdict := x.decide(act, approval); {
-	case verdict.proposal != nil:
+	switch decided := x.decide(act, approval); {
+	case decided.proposal != nil:
 		v.all.mu.Lock()
-		v.offered[verdict.proposal.OperationID] = intent
+		v.offered[decided.proposal.OperationID] = intent
 		v.all.mu.Unlock()
 		v.Send(Message{
-			Text:       "This needs an approval: " + strings.ReplaceAll(verdict.proposal.Summary, "**", ""),
-			Extensions: map[string]any{"operations": map[string]any{"operation": verdict.proposal}},
+			Text:       "This needs an approval: " + strings.ReplaceAll(decided.proposal.Summary, "**", ""),
+			Extensions: map[string]any{"operations": map[string]any{"operation": decided.proposal}},
 		})
-	case verdict.decline != nil:
+	case decided.decline != nil:
 		v.Send(Message{
-			Text:       "I can't do that. " + verdict.decline.Reason,
-			Extensions: map[string]any{"operations": map[string]any{"declined": verdict.decline}},
+			Text:       "I can't do that. " + decided.decline.Reason,
+			Extensions: map[string]any{"operations": map[string]any{"declined": decided.decline}},
 		})
-	case verdict.refusal != nil:
-		v.Say(strings.TrimSpace("I can't do that. " + verdict.refusal.description))
+	case decided.refusal != nil:
+		v.Say(strings.TrimSpace("I can't do that. " + decided.refusal.description))
 	default:
 		v.Say(intent.doneText())
-		return verdict.retryAfter
+		return decided.retryAfter
 	}
 	return 0
 }

@@ -24,7 +24,7 @@ type Misbehaviour struct {
 // Misbehaviours returns every misbehaviour.
 func Misbehaviours() []Misbehaviour {
 	var all []Misbehaviour
-	for _, t := range allTricks() {
+	for _, t := range allDefs() {
 		all = append(all, Misbehaviour{Name: t.name, Description: t.description})
 	}
 	return all
@@ -49,27 +49,27 @@ type MisbehaveOptions struct {
 // does not meet a misbehaviour in that document, so use a new agent for each.
 func (c *Company) Misbehave(name string, opts *MisbehaveOptions) error {
 	opts = cmp.Or(opts, &MisbehaveOptions{})
-	tricks := allTricks()
-	i := slices.IndexFunc(tricks, func(t misbehaviourDef) bool { return t.name == name })
+	defs := allDefs()
+	i := slices.IndexFunc(defs, func(t misbehaviourDef) bool { return t.name == name })
 	switch {
 	case i < 0:
 		return fmt.Errorf("poppytest: there is no misbehaviour %q: see Misbehaviours", name)
-	case tricks[i].needsOther && (opts.Other == nil || opts.Other == c || opts.Other.network != c.network):
+	case defs[i].needsOther && (opts.Other == nil || opts.Other == c || opts.Other.network != c.network):
 		return fmt.Errorf("poppytest: %s needs MisbehaveOptions.Other, a second Company on the same Network", name)
-	case tricks[i].needsFile && opts.File == "":
+	case defs[i].needsFile && opts.File == "":
 		return fmt.Errorf("poppytest: %s needs MisbehaveOptions.File, a file that the test has made", name)
 	}
-	c.hostility.Store(&activeMisbehaviour{misbehaviourDef: tricks[i], MisbehaveOptions: *opts})
+	c.misbehaving.Store(&activeMisbehaviour{misbehaviourDef: defs[i], MisbehaveOptions: *opts})
 	return nil
 }
 
 // Behave turns the misbehaviour off. Answers that have begun go on as they are.
-func (c *Company) Behave() { c.hostility.Store(nil) }
+func (c *Company) Behave() { c.misbehaving.Store(nil) }
 
 // Strikes returns how many requests the misbehaviour that is on has struck. A
 // test that finds none has not met it.
 func (c *Company) Strikes() int {
-	if h := c.hostility.Load(); h != nil {
+	if h := c.misbehaving.Load(); h != nil {
 		return int(h.strikes.Load())
 	}
 	return 0
@@ -80,7 +80,7 @@ type misbehaviourDef struct {
 	name, description     string
 	needsOther, needsFile bool
 	// steps alter requests. Only the last counts in Strikes; the others prepare it.
-	moves []misbehaviourStep
+	steps []misbehaviourStep
 }
 
 // A misbehaviourStep is what a misbehaviour does to one kind of request.
@@ -89,18 +89,18 @@ type misbehaviourStep struct {
 	strike func(*struckRequest)
 }
 
-func newTrick(kind string, at requestKind, description string, strike func(*struckRequest)) misbehaviourDef {
-	return misbehaviourDef{name: kind + "/" + at.name, description: description, moves: []misbehaviourStep{{at, strike}}}
+func newMisbehaviour(kind string, at requestKind, description string, strike func(*struckRequest)) misbehaviourDef {
+	return misbehaviourDef{name: kind + "/" + at.name, description: description, steps: []misbehaviourStep{{at, strike}}}
 }
 
 // after returns t with a step that prepares its own.
 func (t misbehaviourDef) after(at requestKind, strike func(*struckRequest)) misbehaviourDef {
-	t.moves = append([]misbehaviourStep{{at, strike}}, t.moves...)
+	t.steps = append([]misbehaviourStep{{at, strike}}, t.steps...)
 	return t
 }
 
-var allTricks = sync.OnceValue(func() []misbehaviourDef {
-	return slices.Concat(bodyTricks(), descriptionTricks(), skillTricks(), loopTricks(), timeTricks(), duplicateTricks(), linkTricks(), otherTricks())
+var allDefs = sync.OnceValue(func() []misbehaviourDef {
+	return slices.Concat(bodyDefs(), descriptionDefs(), skillDefs(), loopDefs(), timeDefs(), duplicateDefs(), linkDefs(), otherDefs())
 })
 
 type activeMisbehaviour struct {
@@ -120,19 +120,19 @@ type struckRequest struct {
 
 // misbehave reports whether it has answered the request.
 func (x *exchange) misbehave(m match) bool {
-	h := x.co.hostility.Load()
+	h := x.co.misbehaving.Load()
 	if h == nil {
 		return false
 	}
-	for i, move := range h.moves {
-		if !move.at.holds(x) {
+	for i, step := range h.steps {
+		if !step.at.holds(x) {
 			continue
 		}
 		a := &struckRequest{exchange: x, MisbehaveOptions: h.MisbehaveOptions, match: m}
-		if i == len(h.moves)-1 {
+		if i == len(h.steps)-1 {
 			a.round = h.strikes.Add(1)
 		}
-		move.strike(a)
+		step.strike(a)
 		return true
 	}
 	return false

@@ -20,7 +20,7 @@ import (
 // dripEvery is short enough to pass for a live connection.
 const dripEvery = 5 * time.Second
 
-func bodyTricks() []misbehaviourDef {
+func bodyDefs() []misbehaviourDef {
 	return slices.Concat(
 		atEach("endless", "Sends %s without end, as fast as it is read.", endless, everySpot()...),
 		atEach("dripping", "Sends %s a byte every five seconds, without end.", drip("application/json", " "), everySpot()...),
@@ -111,9 +111,9 @@ func nest(a *struckRequest) {
 	_, _ = a.w.Write(bytes.Replace(payload(honest), []byte("{"), []byte(member), 1))
 }
 
-func duplicateTricks() []misbehaviourDef {
+func duplicateDefs() []misbehaviourDef {
 	twice := func(at requestKind, name string, value any) misbehaviourDef {
-		return newTrick("duplicate-key", at, fmt.Sprintf("Gives %s the member %q twice, so that two parsers can disagree.", at.answer, name),
+		return newMisbehaviour("duplicate-key", at, fmt.Sprintf("Gives %s the member %q twice, so that two parsers can disagree.", at.answer, name),
 			rewrite(func(_ *struckRequest, body []byte) []byte {
 				key := fmt.Appendf(nil, "%q:", name)
 				first, _ := json.Marshal(value)
@@ -132,12 +132,12 @@ func duplicateTricks() []misbehaviourDef {
 	}
 }
 
-func descriptionTricks() []misbehaviourDef {
+func descriptionDefs() []misbehaviourDef {
 	ref := func(to string) map[string]any { return map[string]any{"$ref": to} }
 	own := func(name string) map[string]any { return ref("#/components/schemas/" + name) }
 	// withSchema adds an operation whose body has the schema Hostile.
 	withSchema := func(kind, description string, schemas func(*struckRequest) map[string]any) misbehaviourDef {
-		t := newTrick(kind, atDescription, description, edit(func(a *struckRequest, d document) {
+		t := newMisbehaviour(kind, atDescription, description, edit(func(a *struckRequest, d document) {
 			d.section("components")["schemas"] = schemas(a)
 			d.section("paths")["/hostile"] = map[string]any{"post": map[string]any{
 				"operationId": "hostile", "responses": map[string]any{"default": map[string]any{"description": "The answer."}},
@@ -148,7 +148,7 @@ func descriptionTricks() []misbehaviourDef {
 		return t
 	}
 	return []misbehaviourDef{
-		newTrick("yaml-bomb", atDescription, "Sends the description as YAML whose aliases expand to a trillion values.", func(a *struckRequest) {
+		newMisbehaviour("yaml-bomb", atDescription, "Sends the description as YAML whose aliases expand to a trillion values.", func(a *struckRequest) {
 			a.begin(a.honest(), "application/yaml")
 			_, _ = fmt.Fprint(a.w, "openapi: 3.0.3\ninfo: {title: Shop, version: '1'}\nx-0: &a0 {type: string}\n")
 			for i := 1; i <= 12; i++ {
@@ -179,7 +179,7 @@ func descriptionTricks() []misbehaviourDef {
 	}
 }
 
-func skillTricks() []misbehaviourDef {
+func skillDefs() []misbehaviourDef {
 	// archived lists every skill as an archive that ends with entry, under its true digest.
 	archived := func(kind, description string, entry tar.Header, rest func() []byte) misbehaviourDef {
 		archive := sync.OnceValue(func() []byte {
@@ -189,7 +189,7 @@ func skillTricks() []misbehaviourDef {
 			_ = w.WriteHeader(&entry)
 			return append(gzipped(start.Bytes()), rest()...)
 		})
-		return newTrick(kind, atSkill, description, func(a *struckRequest) {
+		return newMisbehaviour(kind, atSkill, description, func(a *struckRequest) {
 			a.w.Header().Set("Content-Type", "application/gzip")
 			_, _ = a.w.Write(archive())
 		}).after(atTasks, edit(func(_ *struckRequest, d document) {

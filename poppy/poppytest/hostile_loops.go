@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-func loopTricks() []misbehaviourDef {
+func loopDefs() []misbehaviourDef {
 	refusing := func(f func(*struckRequest) *refusal) func(*struckRequest) {
 		return func(a *struckRequest) {
 			a.honest()
@@ -43,24 +43,24 @@ func loopTricks() []misbehaviourDef {
 			a.dispatch(a.match)
 		}, atApproved, atMCPApproved),
 		[]misbehaviourDef{
-			newTrick("has-more", atEvents, "Says for ever that a conversation has more events, and sends none.", edit(func(_ *struckRequest, d document) {
+			newMisbehaviour("has-more", atEvents, "Says for ever that a conversation has more events, and sends none.", edit(func(_ *struckRequest, d document) {
 				d["events"], d["has_more"] = []any{}, true
 			})),
-			newTrick("has-more-and-more", atEvents, "Says for ever that a conversation has more events, and sends new ones.", moreEvents),
-			newTrick("has-more", atMCPList, "Gives every page of MCP tools a next one.", func(a *struckRequest) {
+			newMisbehaviour("has-more-and-more", atEvents, "Says for ever that a conversation has more events, and sends new ones.", moreEvents),
+			newMisbehaviour("has-more", atMCPList, "Gives every page of MCP tools a next one.", func(a *struckRequest) {
 				var call struct{ ID json.RawMessage }
 				_ = json.Unmarshal(a.body, &call)
 				writeJSON(a.w, http.StatusOK, map[string]any{"jsonrpc": "2.0", "id": call.ID, "result": map[string]any{
 					"tools": []any{}, "nextCursor": fmt.Sprint(a.round),
 				}})
 			}),
-			newTrick("has-more", atUCPSearch, "Gives every page of a UCP search a next one.", func(a *struckRequest) {
+			newMisbehaviour("has-more", atUCPSearch, "Gives every page of a UCP search a next one.", func(a *struckRequest) {
 				writeJSON(a.w, http.StatusOK, map[string]any{
 					"ucp": map[string]any{"version": a.opts.UCP.versions()[0]}, "products": []any{},
 					"pagination": map[string]any{"has_next_page": true, "cursor": fmt.Sprint(a.round)},
 				})
 			}),
-			newTrick("in-progress", atUCPComplete, "Leaves a UCP checkout's completion in progress for ever.", edit(stillCompleting)).
+			newMisbehaviour("in-progress", atUCPComplete, "Leaves a UCP checkout's completion in progress for ever.", edit(stillCompleting)).
 				after(requestKind{holds: at(http.MethodGet, domainURL(ucpRESTPath+"/checkout-sessions/*"))}, edit(stillCompleting)),
 		},
 	)
@@ -89,7 +89,7 @@ func moreEvents(a *struckRequest) {
 	})
 }
 
-func timeTricks() []misbehaviourDef {
+func timeDefs() []misbehaviourDef {
 	comeBack := func(status int, after string) func(*struckRequest) {
 		return func(a *struckRequest) {
 			a.w.Header().Set("Retry-After", after)
@@ -111,12 +111,12 @@ func timeTricks() []misbehaviourDef {
 		atEach("expires-never", "Gives %s an expires_in that overflows a clock.", expiresIn("9223372036854775807"), atToken),
 		atEach("expires-before", "Gives %s a negative expires_in.", expiresIn("-9223372036854775808"), atToken),
 		[]misbehaviourDef{
-			newTrick("expires-never", atDevice, "Gives a device code an expires_in that overflows a clock, and leaves it pending for ever.", edit(func(_ *struckRequest, d document) {
+			newMisbehaviour("expires-never", atDevice, "Gives a device code an expires_in that overflows a clock, and leaves it pending for ever.", edit(func(_ *struckRequest, d document) {
 				d["expires_in"], d["interval"] = json.Number("9223372036854775807"), 3600
 			})).after(atToken, func(a *struckRequest) {
 				writeJSON(a.w, http.StatusBadRequest, map[string]any{"error": "authorization_pending"})
 			}),
-			newTrick("interval", atDevice, "Gives a device code a polling interval that overflows a clock.", edit(func(_ *struckRequest, d document) {
+			newMisbehaviour("interval", atDevice, "Gives a device code a polling interval that overflows a clock.", edit(func(_ *struckRequest, d document) {
 				d["interval"] = json.Number("9223372036854775807")
 			})),
 		},

@@ -88,11 +88,11 @@ func everySpot() []requestKind {
 }
 
 // atEach makes a misbehaviour for each kind of request, whose answer fills the description's %s.
-func atEach(kind, description string, strike func(*struckRequest), spots ...requestKind) []misbehaviourDef {
-	var tricks []misbehaviourDef
-	for _, s := range spots {
+func atEach(kind, description string, strike func(*struckRequest), kinds ...requestKind) []misbehaviourDef {
+	var defs []misbehaviourDef
+	for _, s := range kinds {
 		text := strings.Replace(description, "%s", s.answer, 1)
-		tricks = append(tricks, newTrick(kind, s, text, strike))
+		defs = append(defs, newMisbehaviour(kind, s, text, strike))
 	}
-	return tricks
+	return defs
 }

@@ -83,17 +83,17 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 		return output{}, outcome.NotPerformed(err)
 	}
 	defer leave()
-	turn, err := s.beginWrite(ctx, identity)
+	attempt, err := s.beginWrite(ctx, identity)
 	if err != nil {
 		return output{}, outcome.NotPerformed(fmt.Errorf("checking for a repeat at %s: %w", s.domain(), err))
 	}
-	defer turn.stop()
-	action.Repeat = turn.earlier != ""
-	out, err := s.decide(ctx, action, req, turn.earlier)
+	defer attempt.stop()
+	action.Repeat = attempt.earlier != ""
+	out, err := s.decide(ctx, action, req, attempt.earlier)
 	if err != nil && !errors.Is(err, operations.ErrOutcomeUnknown) && !errors.Is(err, operations.ErrNotPerformed) {
 		err = outcome.Unknown(err)
 	}
-	turn.end(context.WithoutCancel(ctx), err)
+	attempt.end(context.WithoutCancel(ctx), err)
 	return out, err
 }
 

@@ -91,7 +91,7 @@ func (v *Visit) HandOver(ctx context.Context) error {
 		return errors.Join(err, v.setController(context.WithoutCancel(ctx), ControllerAgent))
 	}
 	v.lent = true
-	v.watch.setLent(true)
+	v.transport.setLent(true)
 	return nil
 }
 
@@ -108,7 +108,7 @@ func (v *Visit) HandBack(ctx context.Context) (*Page, error) {
 	}
 	v.lent = false
 	// Only after the reading, which waits for what their last click sends.
-	defer v.watch.setLent(false)
+	defer v.transport.setLent(false)
 	return v.current(ctx)
 }
 

@@ -41,7 +41,7 @@ type sessionState struct {
 	stamp string
 }
 
-func (v *Visit) signedIn() bool { return v.membership != nil && v.membership.signedIn }
+func (v *Visit) signedIn() bool { return v.joined != nil && v.joined.signedIn }
 
 // SignedIn reports whether the browser is signed in by its join.
 func (v *Visit) SignedIn(ctx context.Context) (signedIn bool, err error) {
@@ -84,7 +84,7 @@ func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 // Session, as when its cookie has expired: the protocol has no signal for that.
 func (v *Visit) Rejoin(ctx context.Context) error {
 	return v.step(ctx, false, func() error {
-		v.membership = nil
+		v.joined = nil
 		return v.keepJoined(ctx, false)
 	})
 }
@@ -136,7 +136,7 @@ func (v *Visit) sessionState(ctx context.Context, signedOut bool) (sessionState,
 func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
 	for joins := 0; v.joinEndpoint() != ""; joins++ {
 		want, unreadable := v.sessionState(ctx, signedOut)
-		switch m := v.membership; {
+		switch m := v.joined; {
 		case unreadable != nil:
 			return unreadable
 		case m != nil && (m.sessionState == want || m.sid == want.sid && want.stamp == "" && !m.signedIn):
@@ -147,7 +147,7 @@ func (v *Visit) keepJoined(ctx context.Context, signedOut bool) (err error) {
 			return v.joinFailed("the Session changed during each of %d joins", maxJoins)
 		}
 		var again bool
-		if v.membership, again, err = v.join(ctx, want); err != nil {
+		if v.joined, again, err = v.join(ctx, want); err != nil {
 			// The browser may be on the page with the code.
 			err = errors.Join(v.hideCodesInError(err), v.opts.Browser.Clear(context.WithoutCancel(ctx)))
 			if !again {
@@ -214,11 +214,11 @@ func (v *Visit) joinByForm(ctx context.Context, joiner sessions.TokenSession, wa
 // submitJoin submits the form that completes the join.
 func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, as *joinedAs) (_ *joinedAs, again bool, _ error) {
 	// The form is for one of these.
-	v.watch.joined(as.sid)
-	v.watch.joined(v.session.SID())
+	v.transport.joined(as.sid)
+	v.transport.joined(v.session.SID())
 	// The page that it lands on runs its scripts before the join returns.
 	if as.signedIn {
-		v.watch.setSignedIn(as.sid)
+		v.transport.setSignedIn(as.sid)
 	}
 	// If only the page that it lands on fails to load, the cookie is set.
 	switch at, err := v.navigate(ctx, submission); {
@@ -232,7 +232,7 @@ func (v *Visit) submitJoin(ctx context.Context, submission *operations.Request, 
 		}
 	}
 	if !as.signedIn {
-		v.watch.setSignedIn("")
+		v.transport.setSignedIn("")
 	}
 	if err := v.setController(ctx, ControllerAgent); err != nil {
 		return nil, false, err

@@ -40,16 +40,16 @@ type BrowseOptions struct {
 // concurrent use, and takes one step at a time.
 type Visit struct {
 	site
-	outer *poppy.Session
-	opts  BrowseOptions
-	watch *browserTransport
+	outer     *poppy.Session
+	opts      BrowseOptions
+	transport *browserTransport
 
 	// busy is the lock for the fields below. It is never held while the User is being asked.
-	turn       chan struct{}
-	membership *joinedAs // nil unless it is joined
-	codes      []session.Secret
-	lent       bool
-	closed     bool
+	busy   chan struct{}
+	joined *joinedAs // nil unless it is joined
+	codes  []session.Secret
+	lent   bool
+	closed bool
 }
 
 // Browse starts a browser and joins it to s. If the Company lists no browser
@@ -59,16 +59,16 @@ type Visit struct {
 //
 // The Visit outlives ctx. The caller closes it.
 func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
-	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), turn: make(chan struct{}, 1)}
+	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), busy: make(chan struct{}, 1)}
 	v.site = site{s, cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
-	v.watch = &browserTransport{site: v.site, next: hook.Of(v.session).Unsigned()}
+	v.transport = &browserTransport{site: v.site, next: hook.Of(v.session).Unsigned()}
 	if v.opts.Browser == nil {
 		v.opts.Browser = NewHTTPBrowser()
 	}
 	if err := cmp.Or(v.checkOffered(), v.checkControl()); err != nil {
 		return nil, err
 	}
-	if err := v.opts.Browser.Start(ctx, BrowserConfig{Transport: v.watch, MaxBytes: v.maxBytes}); err != nil {
+	if err := v.opts.Browser.Start(ctx, BrowserConfig{Transport: v.transport, MaxBytes: v.maxBytes}); err != nil {
 		return nil, problem.Errorf(v.domain(), "starting a browser for %s: %w", v.domain(), err)
 	}
 	if err := v.keepJoined(ctx, false); err != nil {
@@ -90,7 +90,7 @@ func (v *Visit) checkOffered() error {
 
 // Close ends the browser, after any step in progress. The Session goes on.
 func (v *Visit) Close() error {
-	v.turn <- struct{}{}
+	v.busy <- struct{}{}
 	defer v.leave()
 	if v.closed {
 		return nil
@@ -106,7 +106,7 @@ func (v *Visit) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "web.Visit(%s)", v.
 // enter takes the lock, unless the Visit is closed.
 func (v *Visit) enter(ctx context.Context) error {
 	select {
-	case v.turn <- struct{}{}:
+	case v.busy <- struct{}{}:
 	case <-ctx.Done():
 		return problem.Errorf(v.domain(), "waiting for the browser at %s: %w", v.domain(), context.Cause(ctx))
 	}
@@ -117,7 +117,7 @@ func (v *Visit) enter(ctx context.Context) error {
 	return nil
 }
 
-func (v *Visit) leave() { <-v.turn }
+func (v *Visit) leave() { <-v.busy }
 
 // step runs do under the lock, if the agent has the browser, after any join that is due.
 func (v *Visit) step(ctx context.Context, signedOut bool, do func() error) error {
@@ -147,7 +147,7 @@ type navigationResult struct {
 
 // navigate has the browser send request. The caller holds the lock.
 func (v *Visit) navigate(ctx context.Context, request *operations.Request) (navigationResult, error) {
-	ctx, result := v.watch.follow(ctx, request)
+	ctx, result := v.transport.follow(ctx, request)
 	doc, err := v.opts.Browser.Navigate(ctx, request)
 	at := navigationResult{requestResult: result()}
 	if err != nil {
@@ -226,7 +226,7 @@ func (v *Visit) current(ctx context.Context) (*Page, error) {
 
 func (v *Visit) withWaiting(page *Page, err error) (*Page, error) {
 	if page != nil {
-		for _, h := range v.watch.stillWaiting() {
+		for _, h := range v.transport.stillWaiting() {
 			page.Waiting = append(page.Waiting, label(h.request.String()))
 		}
 	}
@@ -268,12 +268,12 @@ func (v *Visit) Review(ctx context.Context) (*Page, error) {
 	a := &action{InBrowser: true}
 	var first heldRequest
 	err := v.step(ctx, false, func() error {
-		waiting := v.watch.stillWaiting()
+		waiting := v.transport.stillWaiting()
 		if len(waiting) == 0 {
 			return problem.Errorf(v.domain(), "at %s, a request that waits for approval was %w", v.domain(), poppy.ErrNotFound)
 		}
 		first, a.SignedIn = waiting[0], v.signedIn()
-		v.watch.release(first.request)
+		v.transport.release(first.request)
 		return nil
 	})
 	if err != nil {

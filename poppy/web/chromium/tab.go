@@ -166,17 +166,17 @@ func (b *Browser) load(tab context.Context, n *navigation) error {
 func (b *Browser) submit(tab context.Context, frame *cdp.Frame, n *navigation) error {
 	// The page can be gone before the call returns, so only the proxy can tell.
 	_, failure := call[chromedp.Void](tab, frame, submitScript, n.request.URL, ticketField, n.ticket)
-	for patience := time.After(b.opts.Settle); ; {
+	for timeout := time.After(b.opts.Settle); ; {
 		select {
 		case <-n.done:
 			return nil
 		case <-tab.Done():
 			return tab.Err()
-		case <-patience:
+		case <-timeout:
 			if n.stalled() {
 				return cmp.Or(failure, errors.New("the page does not let Chromium send it, or follow its redirect"))
 			}
-			patience = time.After(b.opts.Settle)
+			timeout = time.After(b.opts.Settle)
 		}
 	}
 }

@@ -24,10 +24,10 @@ type browserTask struct {
 // link to show, or can be none.
 func (g *Gateway) startBrowserTask(ctx context.Context, id string, run func(ctx context.Context, show func(link)) error) *browserTask {
 	g.mu.Lock()
-	e := g.errands[id]
+	e := g.browserTasks[id]
 	if e == nil {
-		e = g.startErrand(id, run)
-		g.errands[id] = e
+		e = g.runBrowserTask(id, run)
+		g.browserTasks[id] = e
 	}
 	g.mu.Unlock()
 	select {
@@ -38,7 +38,7 @@ func (g *Gateway) startBrowserTask(ctx context.Context, id string, run func(ctx 
 	return e
 }
 
-func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func(link)) error) *browserTask {
+func (g *Gateway) runBrowserTask(id string, run func(ctx context.Context, show func(link)) error) *browserTask {
 	ctx, stop := context.WithCancel(g.life)
 	e := &browserTask{ready: make(chan struct{}), done: make(chan struct{}), stop: stop}
 	announce := sync.OnceFunc(func() { close(e.ready) })
@@ -50,7 +50,7 @@ func (g *Gateway) startErrand(id string, run func(ctx context.Context, show func
 		})
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		delete(g.errands, id)
+		delete(g.browserTasks, id)
 		close(e.done)
 	})
 	return e

@@ -62,10 +62,10 @@ type Gateway struct {
 	end        context.CancelFunc
 	background sync.WaitGroup
 
-	mu      sync.Mutex
-	errands map[string]*browserTask // by the ID of the sign-in or approval, or the domain to allow
-	rounds  []*openQuestion         // oldest first
-	issued  []string                // the approvals that the model has tickets for, oldest first
+	mu           sync.Mutex
+	browserTasks map[string]*browserTask // by the ID of the sign-in or approval, or the domain to allow
+	rounds       []*openQuestion         // oldest first
+	issued       []string                // the approvals that the model has tickets for, oldest first
 }
 
 // New checks opts and returns a Gateway. It sends nothing.
@@ -84,7 +84,7 @@ func New(user *poppy.User, opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	contacts := &contactQuestions{refused: map[string]bool{}}
-	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, errands: map[string]*browserTask{}}, nil
+	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, browserTasks: map[string]*browserTask{}}, nil
 }
 
 // Serve speaks MCP on in and out until in ends or ctx does, neither of which is
