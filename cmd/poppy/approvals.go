@@ -187,7 +187,10 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 			f.shown = ""
 			return &tools.Result{Err: f}
 		case answer == console.No:
-			return &tools.Result{Err: refuse(ctx, user, p)}
+			if err := user.Deny(ctx, p.ID); err != nil {
+				return &tools.Result{Err: err}
+			}
+			return &tools.Result{Err: fail(codeNotPerformed, "denied: nothing was sent to %s", p.Company).with(object{"approval": p.ID, "reason": poppy.ReasonDenied})}
 		}
 		result := a.sendSigningIn(ctx, user, p)
 		revised, ok := errors.AsType[*poppy.ApprovalRequiredError](result.Err)
@@ -227,14 +230,6 @@ func (a *app) send(ctx context.Context, user *poppy.User, p *poppy.Approval, inp
 	defer a.console.Spin("Sending the approval")()
 	done, err := user.Approve(ctx, p.ID, &poppy.ApproveOptions{InputType: inputType})
 	return tools.Outcome(context.WithoutCancel(ctx), user, done, err, nil)
-}
-
-// refuse records a no, and returns the failure of the call that it ends.
-func refuse(ctx context.Context, user *poppy.User, p *poppy.Approval) error {
-	if err := user.Deny(ctx, p.ID); err != nil {
-		return err
-	}
-	return fail(codeNotPerformed, "denied: nothing was sent to %s", p.Company).with(object{"approval": p.ID, "reason": poppy.ReasonDenied})
 }
 
 func (a *app) denyCommand() *cobra.Command {

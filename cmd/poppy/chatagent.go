@@ -123,7 +123,7 @@ func (t *agentChat) turn(ctx context.Context, read func(context.Context) (*conve
 			t.console.Emit(result)
 			return nil
 		}
-		_, held := errors.AsType[*poppy.ApprovalRequiredError](err)
+		held := isA[*poppy.ApprovalRequiredError](err)
 		if err = t.askFor(ctx, reply, err); err != nil {
 			return t.describe(unknownConversation(err, t.id())).with(result)
 		}

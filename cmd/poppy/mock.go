@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -72,9 +73,7 @@ func (f mockFlags) options() (opts *poppytest.Options, err error) {
 	if f.noOperations {
 		opts.NoOperations = true
 	}
-	if f.version != "" {
-		opts.Version = f.version
-	}
+	opts.Version = cmp.Or(f.version, opts.Version)
 	host, port, _ := net.SplitHostPort(f.listen)
 	if host == "" || host == "localhost" {
 		host = "127.0.0.1"
@@ -118,10 +117,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	}
 	company.Network().Handle(personHost, consentHandler(company))
 
-	caFile := resolved(filepath.Join(temp, "ca.pem"))
-	if flags.caOut != "" {
-		caFile = resolved(flags.caOut)
-	}
+	caFile := resolved(cmp.Or(flags.caOut, filepath.Join(temp, "ca.pem")))
 	if err := statedir.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
 		return fail(codeUnwritableFile, "cannot write %s: %w", caFile, err)
 	}

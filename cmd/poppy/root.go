@@ -65,25 +65,21 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	if err != nil {
 		a.console.JSON = a.console.JSON && cmd.Name() != mcpName // Its standard output is for MCP alone.
-		return a.exit(cmd, a.describe(err))
+		f := a.describe(err)
+		a.report(f)
+		if f.code != codeUsage {
+			return 1
+		}
+		if !a.console.JSON {
+			a.console.Notef("See `%s`.\n", a.suggest(append(strings.Fields(cmd.CommandPath())[1:], "--help")...))
+		}
+		return 2
 	}
 	if err := a.console.Err(); err != nil {
 		a.console.Notef("poppy: the command succeeded, but its result could not be written: %s\n", err)
 		return 1
 	}
 	return 0
-}
-
-// exit reports a failure, and returns its exit status.
-func (a *app) exit(cmd *cobra.Command, f *failure) int {
-	a.report(f)
-	if f.code != codeUsage {
-		return 1
-	}
-	if !a.console.JSON {
-		a.console.Notef("See `%s`.\n", a.suggest(append(strings.Fields(cmd.CommandPath())[1:], "--help")...))
-	}
-	return 2
 }
 
 func wantsJSON(args []string) (on bool) {

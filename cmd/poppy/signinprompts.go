@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,11 +95,7 @@ func (p *signInPrompts) credentials(ctx context.Context, prompt signin.Credentia
 	}
 	values := map[string]session.Secret{}
 	for _, field := range prompt.Fields {
-		label := field.Label
-		if label == "" {
-			label = field.Name
-		}
-		value, err := p.readSecret(ctx, label)
+		value, err := p.readSecret(ctx, cmp.Or(field.Label, field.Name))
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,8 @@ type snapshot struct {
 func (p *place) snapshot() snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return snapshot{Saved{Cursor: p.cursor, Handled: p.handled, Recent: p.recent.latest(savedIDs), State: p.state}, p.changes}
+	recent := append([]string(nil), p.recent.order[max(len(p.recent.order)-savedIDs, 0):]...)
+	return snapshot{Saved{Cursor: p.cursor, Handled: p.handled, Recent: recent, State: p.state}, p.changes}
 }
 
 // An idWindow is a set of the IDs that were added last.
@@ -111,8 +112,4 @@ func (w *idWindow) add(id string) bool {
 	}
 	w.ids[id], w.order = true, append(w.order, id)
 	return true
-}
-
-func (w *idWindow) latest(n int) []string {
-	return append([]string(nil), w.order[max(len(w.order)-n, 0):]...)
 }

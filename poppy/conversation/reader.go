@@ -137,7 +137,7 @@ func (r *reader) read(ctx context.Context, wantStream bool) (streamEnd, error) {
 	if r.fresh > before || err == nil && r.caughtUp && !seeking {
 		r.failures = 0
 	}
-	if refused, ok := errors.AsType[*Error](err); ok && refused.cursorExpired() && r.from != "" {
+	if refused, ok := errors.AsType[*Error](err); ok && (refused.Code == codeCursorExpired || refused.Status == http.StatusGone) && r.from != "" {
 		// Only the events can tell whether it has dropped ours, or merely the cursor.
 		r.from, r.seeking, r.passed = "", r.place.at() != "", idWindow{}
 		err = &readFailure{error: refused}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
@@ -108,13 +109,15 @@ func (c *Client) post(ctx context.Context, req *Request, effect poppy.Effect) (i
 	return id, 0, nil
 }
 
-// do reads a conversation's events.
+// do reads a conversation's events, signed out while it has [unconfirmedMessages].
 func (c *Client) do(req *http.Request, root string) (*http.Response, time.Duration, error) {
-	ctx, err := c.withholdAccount(req.Context(), root)
-	if err != nil {
+	waiting, err := c.unconfirmed(req.Context(), root)
+	if len(waiting.Messages) > 0 {
+		req = req.WithContext(pipeline.SignedOut(req.Context()))
+	} else if err != nil {
 		return nil, 0, err
 	}
-	return c.roundTrip(req.WithContext(ctx), poppy.ClientOptions{Effect: poppy.EffectRead})
+	return c.roundTrip(req, poppy.ClientOptions{Effect: poppy.EffectRead})
 }
 
 // roundTrip returns a successful response, or an error and the wait that came with it.

@@ -1,7 +1,5 @@
 package conversation
 
-// This file is all that knows the form of requests and events (§8.3 to §8.6).
-
 import (
 	"bytes"
 	"encoding/json"
@@ -21,6 +19,8 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
+
+// This file is all that knows the form of requests and events (§8.3 to §8.6).
 
 // The paths below a conversation.
 const (
@@ -114,10 +114,6 @@ func decodeRefusal(company string, resp *http.Response) *Error {
 		refused.DirectID = wire.DirectID
 	}
 	return refused
-}
-
-func (e *Error) cursorExpired() bool {
-	return e.Code == codeCursorExpired || e.Status == http.StatusGone
 }
 
 type wireState struct {
@@ -386,10 +382,7 @@ func onlyObject(data json.RawMessage) json.RawMessage {
 }
 
 func onlyHTTPS(raw string) string {
-	if raw == "" || plaintext.Line(raw) != raw {
-		return ""
-	}
-	if _, err := guard.ParseHTTPS(raw); err != nil {
+	if _, err := guard.ParseHTTPS(raw); err != nil || plaintext.Line(raw) != raw {
 		return ""
 	}
 	return raw

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,7 +40,7 @@ func (s *Set) listAPI(ctx context.Context) listing {
 		}
 	}
 	for op := range client.Operations() {
-		if completionPath(op.Path) || completionName(op.ID) {
+		if completionRoute.MatchString(op.Path) || completionName(op.ID) {
 			l.skip(poppy.ChannelAPI, op.Name, errCompletion.Error())
 			continue
 		}
@@ -56,22 +57,17 @@ type operation struct {
 }
 
 func apiEntry(op *operation) *Entry {
-	id, route := op.ID, op.Method+" "+op.Path
-	if id == "" {
-		id = op.Name
-	}
+	route := op.Method + " " + op.Path
 	description := op.Description
 	if !strings.HasPrefix(description, op.Summary) {
 		description = strings.TrimSpace(op.Summary + "\n\n" + description)
 	}
-	if description == "" {
-		description = plaintext.Line(route)
-	}
+	description = cmp.Or(description, plaintext.Line(route))
 	if op.Deprecated {
 		description += "\n\nDeprecated."
 	}
 	return &Entry{
-		ID: id, Channel: poppy.ChannelAPI, Description: description,
+		ID: cmp.Or(op.ID, op.Name), Channel: poppy.ChannelAPI, Description: description,
 		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !op.reversible(), Idempotent: op.Idempotent},
 		origin: op.API + " " + route, keywords: route, tags: op.Tags, deprecated: op.Deprecated,
 		schema: op.InputSchema, prepare: op.prepare,
@@ -95,9 +91,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 			if err != nil {
 				return openapi.File{}, applicationError{err}
 			}
-			if file.Name == "" {
-				file.Name = name
-			}
+			file.Name = cmp.Or(file.Name, name)
 			files = append(files, file)
 			return openapi.File{Name: file.Name, ContentType: file.ContentType, Data: file.Data}, nil
 		},
@@ -110,7 +104,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 		return nil, err
 	}
 	// A parameter can fill in any part of a path, and a body can be a JSON-RPC call.
-	if completionPath(req.URL.Path) || namesCompletion(kept.Body) {
+	if completionRoute.MatchString(req.URL.Path) || namesCompletion(kept.Body) {
 		return nil, errCompletion
 	}
 

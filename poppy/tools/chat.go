@@ -96,14 +96,6 @@ func readConversation(ctx context.Context, s *Set, args chatArguments) (output, 
 	return replyOutput(conv.ID(), reply, err), nil
 }
 
-func readStoredReply(resp *operations.Response) output {
-	reply, err := conversation.ReadResponse(resp)
-	if err != nil {
-		reply = &conversation.Reply{Incomplete: true}
-	}
-	return replyOutput(reply.ConversationID, reply, nil)
-}
-
 // A shownReply is a [conversation.Reply] without the IDs of approvals.
 type shownReply struct {
 	ConversationID string             `json:"conversation_id,omitempty"`

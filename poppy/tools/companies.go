@@ -272,11 +272,11 @@ func (c *Companies) trim() error {
 		return drop
 	})
 	c.mu.Unlock()
-	var failures []error
+	var err error
 	for _, set := range idle {
-		failures = append(failures, set.Close())
+		err = errors.Join(err, set.Close())
 	}
-	return errors.Join(failures...)
+	return err
 }
 
 // Close closes every Company's [Set]; one that is in use, when its call ends.

@@ -18,8 +18,6 @@ const completionTool = "complete_checkout"
 
 var completionRoute = regexp.MustCompile(`(?i)/checkout-sessions/.+/complete\b`)
 
-func completionPath(path string) bool { return completionRoute.MatchString(path) }
-
 // completionName reports whether name is the completion call's, in any style or with a prefix.
 func completionName(name string) bool {
 	name = strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(respell(name, "")))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -153,11 +154,7 @@ func ordinary(value any) bool {
 	case []any:
 		return !slices.ContainsFunc(v, func(item any) bool { return !ordinary(item) })
 	case map[string]any:
-		for _, member := range v {
-			if !ordinary(member) {
-				return false
-			}
-		}
+		return ordinary(slices.Collect(maps.Values(v)))
 	}
 	return true
 }
@@ -178,7 +175,11 @@ func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (op
 }
 
 func builtInTools() []*ownTool {
-	return slices.Concat(chatTools, taskTools, pageTools, shoppingTools(), []*ownTool{accountTools})
+	tools := slices.Concat(chatTools, taskTools, pageTools)
+	for _, tool := range shopping {
+		tools = append(tools, tool.ownTool)
+	}
+	return append(tools, accountTools)
 }
 
 // sendOwn is the sender for [poppy.ChannelTool].

@@ -31,7 +31,6 @@ func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &Plu
 
 type plugin PluginOptions
 
-// Register implements [poppy.Plugin].
 func (opts plugin) Register(r *poppy.Registry) error {
 	added, err := compileDefinitions(opts.Tools)
 	if err != nil {

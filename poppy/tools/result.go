@@ -14,6 +14,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/conversation"
 )
 
 // A Result is what came of a call. Give a model Text, and nothing else of it.
@@ -125,7 +126,11 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 	case by == poppy.ChannelMCP:
 		return readStoredMCP(company, resp)
 	case by == poppy.ChannelConversation:
-		return readStoredReply(resp), nil
+		reply, err := conversation.ReadResponse(resp)
+		if err != nil {
+			reply = &conversation.Reply{Incomplete: true}
+		}
+		return replyOutput(reply.ConversationID, reply, nil), nil
 	case by == poppy.ChannelUCP:
 		out := readBody(resp)
 		out.Shown = withoutHandoffs(out.Value)

@@ -89,14 +89,6 @@ var shopping = []shoppingTool{
 		shop((*ucp.Client).Ask)),
 }
 
-func shoppingTools() []*ownTool {
-	tools := make([]*ownTool, len(shopping))
-	for i, tool := range shopping {
-		tools[i] = tool.ownTool
-	}
-	return tools
-}
-
 func (s *Set) listShopping(ctx context.Context) (l listing) {
 	if !ucp.Offered(s.session.Company()) {
 		return l

@@ -3,7 +3,6 @@ package ucp
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
@@ -83,11 +82,20 @@ func withFailure[T any](result *T, a *answer, failure *Error) (*T, error) {
 }
 
 func readAnswer(data []byte, hidden secrets) (*answer, error) {
-	a := &answer{}
-	var err error
-	if a.data, err = withoutCredentials(data, hidden); err != nil {
+	var tree object
+	if err := strictjson.Unmarshal(data, &tree); err != nil {
 		return nil, err
 	}
+	// A Company should never have sent these back.
+	remove(tree, credentialPath)
+	if !hidden.all.Empty() {
+		hidden.outOfTree(tree, "")
+	}
+	data, err := json.Marshal(tree)
+	if err != nil {
+		return nil, err
+	}
+	a := &answer{data: data}
 	if err := strictjson.Unmarshal(a.data, a); err != nil {
 		return nil, err
 	}
@@ -102,28 +110,4 @@ func (a *answer) failed(escalated bool) bool {
 		forUser := m.Severity == SeverityRequiresBuyerInput || m.Severity == SeverityRequiresBuyerReview
 		return m.Type == MessageError && (!escalated || !forUser)
 	})
-}
-
-func (a *answer) paymentHandlers() []PaymentHandler {
-	var all []PaymentHandler
-	for _, key := range slices.Sorted(maps.Keys(a.UCP.Handlers)) {
-		for _, h := range a.UCP.Handlers[key] {
-			h.Name = key
-			all = append(all, h)
-		}
-	}
-	return all
-}
-
-// withoutCredentials removes what a Company should never have sent back.
-func withoutCredentials(data []byte, hidden secrets) ([]byte, error) {
-	var tree object
-	if err := strictjson.Unmarshal(data, &tree); err != nil {
-		return nil, err
-	}
-	remove(tree, credentialPath)
-	if !hidden.all.Empty() {
-		hidden.outOfTree(tree, "")
-	}
-	return json.Marshal(tree)
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
@@ -53,11 +52,6 @@ func (b *bill) compare(placed *Checkout) error {
 // billHeader carries the approved bill to [ReadResponse], apart from the body,
 // which is the Company's. It is never sent.
 const billHeader = "Approved-Bill"
-
-func (b *bill) attachTo(response *operations.Response) {
-	data, _ := json.Marshal(b) // It holds only strings and numbers.
-	response.Header = http.Header{billHeader: {string(data)}}
-}
 
 // attachedBill returns nil if response has none.
 func attachedBill(response *operations.Response) *bill {

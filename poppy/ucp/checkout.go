@@ -3,6 +3,8 @@ package ucp
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -79,7 +81,13 @@ func (c *Checkout) finish(a *answer) error {
 	if c.ID == "" || c.Status == "" || c.Currency == "" {
 		return errors.New(`the checkout lacks its "id", its "status" or its "currency"`)
 	}
-	c.ContinueURL, c.PaymentHandlers = a.ContinueURL, a.paymentHandlers()
+	c.ContinueURL, c.PaymentHandlers = a.ContinueURL, nil
+	for _, key := range slices.Sorted(maps.Keys(a.UCP.Handlers)) {
+		for _, h := range a.UCP.Handlers[key] {
+			h.Name = key
+			c.PaymentHandlers = append(c.PaymentHandlers, h)
+		}
+	}
 	if c.Order != nil {
 		c.Order.PermalinkURL = httpsOnly(c.Order.PermalinkURL)
 	}

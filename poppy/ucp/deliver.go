@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -111,7 +112,8 @@ func (v *delivery) conclude(ctx context.Context, current *Checkout) (operations.
 		placed := reply(operations.Performed, current)
 		if v.Bill.compare(current) != nil {
 			hook.Of(v.session).Logger().WarnContext(ctx, "an order differs from what the User approved", "company", v.domain())
-			v.Bill.attachTo(placed.Response)
+			approved, _ := json.Marshal(v.Bill) // It holds only strings and numbers.
+			placed.Response.Header = http.Header{billHeader: {string(approved)}}
 		}
 		return placed, nil
 	case current.Order == nil && slices.Contains([]Status{StatusIncomplete, StatusRequiresEscalation, StatusReadyForComplete, StatusCanceled}, current.Status):

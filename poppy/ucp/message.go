@@ -105,7 +105,7 @@ func (d Description) String() string { return plaintext.Block(cmp.Or(d.Plain, d.
 // UnmarshalJSON also takes a bare string, as UCP 2026-04-08 has in places.
 func (d *Description) UnmarshalJSON(data []byte) error {
 	type fields Description
-	*d = (Description{})
+	*d = Description{}
 	if data[0] == '"' {
 		return strictjson.Unmarshal(data, &d.Plain)
 	}

@@ -141,11 +141,10 @@ func (a *agreement) has(c Capability) bool {
 
 // scopesFor returns what to sign in for when a challenge names nothing (UCP §4).
 func (a *agreement) scopesFor(c Capability) []string {
-	own := a.ownScopes(c)
-	if len(own) == 0 {
-		return a.scopes
+	if own := a.ownScopes(c); len(own) > 0 {
+		return own
 	}
-	return own
+	return a.scopes
 }
 
 // ownScopes returns those that the Company names for a capability.

@@ -66,7 +66,6 @@ type platform struct {
 	agreements  cache.Shared[string, *agreement]
 }
 
-// Register implements [poppy.Plugin].
 func (p plugin) Register(r *poppy.Registry) error {
 	if err := p.register(r); err != nil {
 		return fmt.Errorf("ucp.Plugin: %w", err)

@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -81,10 +83,10 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 	if err == nil {
 		err = filled.check()
 	}
-	if err != nil {
-		return nil, outcome.NotPerformed(problem.At(c.domain(), err))
+	var proposal poppy.Proposal
+	if err == nil {
+		proposal, err = c.confirmation(ctx, filled, &action{})
 	}
-	proposal, err := c.confirmation(ctx, filled, &action{})
 	if err != nil {
 		return nil, outcome.NotPerformed(problem.At(c.domain(), err))
 	}
@@ -169,9 +171,7 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 		return 0, nil, outcome.NotPerformed(errors.New("its URL or method is malformed"))
 	}
 	req.Header.Set("Accept", acceptPages)
-	for name, values := range request.Header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, request.Header)
 	noting := *client
 	noting.Transport = guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := client.Transport.RoundTrip(req)
@@ -181,15 +181,19 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 		}
 		return resp, err
 	})
-	resp, err := noting.Do(req) //nolint:bodyclose // receive closes it.
+	resp, err := noting.Do(req) //nolint:bodyclose // bounded.Body closes it.
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // Its URL can hold a form's hidden values.
 	}
 	if err != nil {
 		return status, nil, err
 	}
-	doc, err := receive(resp, maxBytes)
-	return cmp.Or(status, resp.StatusCode), doc, err
+	status = cmp.Or(status, resp.StatusCode)
+	body, err := bounded.Body(resp, maxBytes, "the page")
+	if err != nil {
+		return status, nil, err
+	}
+	return status, &Document{URL: resp.Request.URL.String(), Status: resp.StatusCode, ContentType: resp.Header.Get("Content-Type"), Body: body}, nil
 }
 
 func redirectsAsIs(status int) bool {

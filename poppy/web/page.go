@@ -10,13 +10,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const defaultMaxBytes = 8 << 20
@@ -69,15 +68,6 @@ type Document struct {
 // Format writes the status for every verb: the rest can hold anything.
 func (d Document) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "web.Document(%d)", d.Status) }
 
-// receive reads and closes a response.
-func receive(resp *http.Response, maxBytes int64) (*Document, error) {
-	body, err := bounded.Body(resp, maxBytes, "the page")
-	if err != nil {
-		return nil, err
-	}
-	return &Document{URL: resp.Request.URL.String(), Status: resp.StatusCode, ContentType: resp.Header.Get("Content-Type"), Body: body}, nil
-}
-
 // readPage turns d into a Page. maxBytes also bounds what its URLs come to.
 func readPage(d *Document, maxBytes int64) (*Page, error) {
 	location, err := url.Parse(d.URL)
@@ -91,7 +81,8 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 	}
 	page := &Page{URL: printable(location), Status: d.Status, MediaType: mediaType}
 	isHTML := mediaType == "text/html" || mediaType == "application/xhtml+xml"
-	if !isHTML && !isText(mediaType) {
+	isText := strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
+	if !isHTML && !isText {
 		return page, nil
 	}
 	text, charsetName := d.decode()
@@ -109,10 +100,6 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 		return nil, bounded.Exceeded("the length of the page's links", 4*maxBytes)
 	}
 	return page, nil
-}
-
-func isText(mediaType string) bool {
-	return strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
 }
 
 // decode returns the body as UTF-8, and the name of the charset that it came in.

@@ -48,7 +48,6 @@ func ReadResponse(response *operations.Response) (*Page, error) {
 
 type plugin struct{ maxBytes int64 }
 
-// Register implements [poppy.Plugin].
 func (p plugin) Register(r *poppy.Registry) error {
 	open := &visits{bySession: map[string][]*Visit{}}
 	poppy.SetPluginState(r, open)

@@ -112,7 +112,8 @@ func (r *reader) element(n *html.Node, in inherited) {
 		return
 	case atom.Form:
 		r.forms, r.marked[n], in.form, r.tableForm = append(r.forms, n), in.marked, n, nil
-		if isTablePart(n.Parent) {
+		switch n.Parent.DataAtom {
+		case atom.Table, atom.Tbody, atom.Thead, atom.Tfoot, atom.Tr:
 			r.tableForm = n
 		}
 	case atom.Pre:
@@ -216,12 +217,4 @@ func isHidden(n *html.Node) bool {
 	}
 	style := strings.ToLower(strings.Join(strings.Fields(attribute(n, "style")), ""))
 	return strings.Contains(style, "display:none") || strings.Contains(style, "visibility:hidden")
-}
-
-func isTablePart(n *html.Node) bool {
-	switch n.DataAtom {
-	case atom.Table, atom.Tbody, atom.Thead, atom.Tfoot, atom.Tr:
-		return true
-	}
-	return false
 }

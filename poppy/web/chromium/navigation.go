@@ -121,7 +121,7 @@ func sameResource(a, b *url.URL) bool {
 func (n *navigation) answered(req *http.Request, resp *http.Response, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.result = (result{url: req.URL.String(), leavesPage: true, err: err})
+	n.result = result{url: req.URL.String(), leavesPage: true, err: err}
 	if err == nil {
 		switch status := resp.StatusCode; status {
 		case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:

@@ -93,7 +93,12 @@ func (c *call) suspend(req *mcp.CallToolRequest, s step) *mcp.CallToolResult {
 
 // resume goes on from a question. It never starts the call afresh.
 func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.CallToolResult {
-	r := g.findRound(req.Params.RequestState)
+	var r *openQuestion
+	g.mu.Lock()
+	if i := slices.IndexFunc(g.rounds, func(r *openQuestion) bool { return r.name == req.Params.RequestState }); i >= 0 {
+		r = g.rounds[i]
+	}
+	g.mu.Unlock()
 	if r == nil || r.request != fingerprint(req.Params) {
 		return say(true, "The user's answer was not used: it belongs to another call, or to a question that is no longer open. "+
 			"Before you make the call again, find out what has been done, by "+outcomeTool+" or by reading.",
@@ -105,15 +110,6 @@ func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.Cal
 	})
 	result := *r.result // The SDK writes to it.
 	return &result
-}
-
-func (g *Gateway) findRound(name string) *openQuestion {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if i := slices.IndexFunc(g.rounds, func(r *openQuestion) bool { return r.name == name }); i >= 0 {
-		return g.rounds[i]
-	}
-	return nil
 }
 
 // fingerprint is equal for the same call, however the host spaces or orders its JSON.
