@@ -27,7 +27,7 @@ func answer(status int, body any) *http.Response {
 	return restate(&http.Response{Header: http.Header{}}, status, encode(body))
 }
 
-// A translatedBody body is translated whole, on the first read.
+// A translatedBody is read and translated whole, on the first read.
 type translatedBody struct {
 	source io.ReadCloser
 	change func([]byte) []byte

@@ -90,7 +90,7 @@ func declaring(metadata []byte, extensions []discovery.Extension) []byte {
 	return append(document.Bytes(), '\n')
 }
 
-// A speaker is the [sessions.Drafts] of one Agent.
+// A speaker implements [sessions.Drafts] for one Agent.
 type speaker struct {
 	versionHistory
 	second *session.Identity
@@ -118,7 +118,7 @@ func (p *speaker) Open(ctx context.Context, view *sessions.View) error {
 		view.Protocol = &headerSession{sessions.Standard{View: view}, t}
 		return nil
 	}
-	s := &tokenSession{translator: t, view: view, identity: p.second, turn: make(chan struct{}, 1)}
+	s := &tokenSession{translator: t, view: view, identity: p.second, renewing: make(chan struct{}, 1)}
 	view.Protocol, view.Tokens = s, s
 	if view.Company.Issuer == nil {
 		return nil // It is only a website.

@@ -40,8 +40,8 @@ type tokenSession struct {
 	key      *session.DPoPKey
 
 	record atomic.Pointer[record]
-	// turn is held by whoever asks for a signed-out token.
-	turn chan struct{}
+	// renewing is the lock for requesting a signed-out token.
+	renewing chan struct{}
 }
 
 // A record is what is stored for one sid. It never changes, and holds secrets.
@@ -232,8 +232,8 @@ func (s *tokenSession) ready(t token) (*grants.Credential, error) {
 // instance has made that needless.
 func (s *tokenSession) renewUnless(ctx context.Context, resource string, done func() bool) error {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.renewing <- struct{}{}:
+		defer func() { <-s.renewing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -182,10 +182,10 @@ func (x *exchange) serveAction(act *action, done func(result any)) {
 		x.refuse(f)
 		return
 	}
-	x.writeVerdict(x.decide(act, approval), done)
+	x.writeResult(x.decide(act, approval), done)
 }
 
-func (x *exchange) writeVerdict(v actionResult, done func(result any)) {
+func (x *exchange) writeResult(v actionResult, done func(result any)) {
 	switch {
 	case v.done != nil:
 		done(v.done.result)

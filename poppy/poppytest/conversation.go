@@ -44,8 +44,8 @@ type Conversation struct {
 	id     string
 	number int
 	parent *Conversation
-	// turn is held while the Company decides its answer to one request.
-	turn sync.Mutex
+	// answering is held while the Company decides its answer to one request.
+	answering sync.Mutex
 
 	// all.mu guards the rest.
 	user, account, version string

@@ -48,14 +48,14 @@ func intentOf(text string) *chatIntent {
 // act decides the answer to a request that was just accepted. It returns how
 // long a fault has the request pass for unfinished.
 func (v *Conversation) act(x *exchange, action string, req *chatRequest) (busy time.Duration) {
-	if action == "close" { // It does not wait its turn (§8.12).
+	if action == "close" { // It does not wait for earlier requests (§8.12).
 		v.all.mu.Lock()
 		defer v.all.mu.Unlock()
 		v.close()
 		return 0
 	}
-	v.turn.Lock()
-	defer v.turn.Unlock()
+	v.answering.Lock()
+	defer v.answering.Unlock()
 	defer v.then(v.endTurn)
 	v.then(func() { v.asOf = req.ID })
 	script := x.opts.Conversations.Script
@@ -144,8 +144,8 @@ func (v *Conversation) takeWaiting(x *exchange) *chatIntent {
 }
 
 func (v *Conversation) resumeOnRead(x *exchange) {
-	v.turn.Lock()
-	defer v.turn.Unlock()
+	v.answering.Lock()
+	defer v.answering.Unlock()
 	intent := v.takeWaiting(x)
 	if intent == nil {
 		return

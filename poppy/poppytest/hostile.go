@@ -75,7 +75,7 @@ func (c *Company) Strikes() int {
 	return 0
 }
 
-// A misbehaviourDef is a misbehaviour's workings.
+// A misbehaviourDef defines what a misbehaviour needs and does.
 type misbehaviourDef struct {
 	name, description     string
 	needsOther, needsFile bool

@@ -22,8 +22,8 @@ const dripEvery = 5 * time.Second
 
 func bodyDefs() []misbehaviourDef {
 	return slices.Concat(
-		atEach("endless", "Sends %s without end, as fast as it is read.", endless, everySpot()...),
-		atEach("dripping", "Sends %s a byte every five seconds, without end.", drip("application/json", " "), everySpot()...),
+		atEach("endless", "Sends %s without end, as fast as it is read.", endless, allRequestKinds()...),
+		atEach("dripping", "Sends %s a byte every five seconds, without end.", drip("application/json", " "), allRequestKinds()...),
 		atEach("silent", "Never begins %s.", func(a *struckRequest) { <-a.r.Context().Done() },
 			atDiscovery, atRefresh, atDescription, atAPI, atApproved, atMCPCall, atEvents, atPage),
 		atEach("keep-alives", "Sends %s as a stream that has nothing but comments.", drip(eventStream, ": wait\n\n"),

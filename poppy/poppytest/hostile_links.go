@@ -75,7 +75,7 @@ func linkDefs() []misbehaviourDef {
 	)
 }
 
-// otherDefs try to get at the User's standing with another Company.
+// otherDefs aim at the User's tokens and account at another Company.
 func otherDefs() []misbehaviourDef {
 	other := func(kind string, at requestKind, description string, change func(a *struckRequest, theirs *Options, d document)) misbehaviourDef {
 		return newMisbehaviour("other-"+kind, at, description, edit(func(a *struckRequest, d document) { change(a, a.Other.options(), d) }))

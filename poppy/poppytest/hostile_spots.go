@@ -78,8 +78,8 @@ var (
 	atUCPComplete = requestKind{"ucp-complete", "the answer to a UCP checkout's completion over REST", at(http.MethodPost, domainURL(ucpRESTPath+"/*/complete"))}
 )
 
-// everySpot has each kind of endpoint, in the order in which an agent meets them.
-func everySpot() []requestKind {
+// allRequestKinds has each kind of endpoint, in the order in which an agent meets them.
+func allRequestKinds() []requestKind {
 	return []requestKind{
 		atDiscovery, atResource, atIssuer, atDevice, atToken, atRefresh, atRevocation, atDescription, atAPI, atTerms, atApproved,
 		atMCPHandshake, atMCPList, atMCPCall, atMCPApproved, atMessage, atEvents, atTasks, atSkill, atFeedback,

@@ -168,7 +168,7 @@ func (w *website) recordApproval(x *exchange, op *websiteOperation, approval *Ap
 		}
 		x.co.mu.Unlock()
 	}
-	x.writeVerdict(v, func(any) { x.w.WriteHeader(http.StatusNoContent) })
+	x.writeResult(v, func(any) { x.w.WriteHeader(http.StatusNoContent) })
 }
 
 // holdForApproval is the browser's answer when there is an operation.

@@ -81,7 +81,7 @@ func (c *Client) Coverage(ctx context.Context) (*Coverage, error) {
 	return &own, nil
 }
 
-// usable also copies.
+// usable returns a copy of a with only the references that an agent may use.
 func (c *Client) usable(a *operations.Alternative) *operations.Alternative {
 	return a.Usable(c.session.Company())
 }
