@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
@@ -109,15 +108,13 @@ func (c *Client) post(ctx context.Context, req *Request, effect poppy.Effect) (i
 	return id, 0, nil
 }
 
-// do reads a conversation's events, signed out while it has [unconfirmedMessages].
+// do reads a conversation's events.
 func (c *Client) do(req *http.Request, root string) (*http.Response, time.Duration, error) {
-	waiting, err := c.unconfirmed(req.Context(), root)
-	if len(waiting.Messages) > 0 {
-		req = req.WithContext(pipeline.SignedOut(req.Context()))
-	} else if err != nil {
+	ctx, err := c.withholdAccount(req.Context(), root)
+	if err != nil {
 		return nil, 0, err
 	}
-	return c.roundTrip(req, poppy.ClientOptions{Effect: poppy.EffectRead})
+	return c.roundTrip(req.WithContext(ctx), poppy.ClientOptions{Effect: poppy.EffectRead})
 }
 
 // roundTrip returns a successful response, or an error and the wait that came with it.

@@ -96,6 +96,15 @@ func (c *Client) checkYes(ctx context.Context, id string, shown []string) error 
 	return err
 }
 
+// withholdAccount returns the context for a read.
+func (c *Client) withholdAccount(ctx context.Context, id string) (context.Context, error) {
+	waiting, err := c.unconfirmed(ctx, id)
+	if len(waiting.Messages) > 0 {
+		return pipeline.SignedOut(ctx), nil
+	}
+	return ctx, err
+}
+
 // changeUnconfirmed updates the record, which goes when it has no message left.
 func (c *Client) changeUnconfirmed(ctx context.Context, id string, change func(*unconfirmedMessages)) error {
 	if id == "" || !c.keepsUnconfirmed() {

@@ -56,10 +56,6 @@ type stream struct {
 	out    bytes.Buffer
 }
 
-func newStream(body io.ReadCloser, limit int64, change func(sse.Event) []sse.Event) *stream {
-	return &stream{Closer: body, events: sse.NewReader(body, limit, "an event of the stream"), change: change}
-}
-
 func (s *stream) Read(p []byte) (int, error) {
 	for s.out.Len() == 0 {
 		event, err := s.events.Next()

@@ -17,10 +17,8 @@ import (
 	"github.com/poppygo/poppy-go/signin"
 )
 
-const (
-	// maxNonces lets a server change its nonce once more while we answer.
-	maxNonces = 2
-)
+// maxNonces lets a server change its nonce once more while we answer.
+const maxNonces = 2
 
 // An issuer is the transport beneath package signin at a Company on 0.1 or 0.2.
 // It turns the OAuth of 1.0 into theirs.
@@ -202,14 +200,6 @@ func newPost(ctx context.Context, endpoint, contentType, body string) (*http.Req
 	return req, nil
 }
 
-// buffer reads resp's body into memory, up to one byte more than limit.
-func buffer(resp *http.Response, limit int64) error {
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
-	resp.Body = io.NopCloser(bytes.NewReader(data))
-	return err
-}
-
 // send follows no redirect, and keeps a refusal, of any status, from repeating the
 // secrets that were added here.
 func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...string) (*http.Response, error) {
@@ -222,9 +212,12 @@ func (is *issuer) send(req *http.Request, key *session.DPoPKey, secrets ...strin
 	}
 	if resp.StatusCode/100 == 2 {
 		// It may hold the only copy of a token, so it gets more time than bounded.Peek allows.
-		if err := buffer(resp, is.client.MaxBytes); err != nil {
+		data, err := io.ReadAll(io.LimitReader(resp.Body, is.client.MaxBytes+1))
+		_ = resp.Body.Close()
+		if err != nil {
 			return nil, err
 		}
+		resp.Body = io.NopCloser(bytes.NewReader(data))
 	}
 	refusal, secrets := parse(bounded.Peek(resp)), append(secrets, req.Header.Get("DPoP"))
 	for _, name := range []string{"error", "error_description", "extension"} {

@@ -105,7 +105,10 @@ func (t translator) route(x *pipeline.Exchange) (*http.Response, error) {
 		}
 	case t.operations == confirmedOperations && resp.StatusCode == http.StatusAccepted:
 		// It looks like success, so the caller must not see it unread.
-		if body, err = t.whole(resp); err != nil {
+		bounded.Within(resp, t.limits.ResponseTimeout)
+		body, err = bounded.Body(resp, t.limits.ResponseBytes, "the answer of "+t.company.Domain)
+		_ = resp.Body.Close()
+		if err != nil {
 			return nil, err
 		}
 		if len(body) > 0 && strings.Contains(resp.Header.Get("Content-Type"), "application/json") && !json.Valid(plaintext.Decode(body)) {

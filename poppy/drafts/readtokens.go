@@ -96,7 +96,7 @@ func readScopes(r *reading.Of[discovery.Company]) map[string][]string {
 			if _, described := scopes[name]; described {
 				continue
 			}
-			scopes[name] = (discovery.Scope{Description: standardScopes[name]})
+			scopes[name] = discovery.Scope{Description: standardScopes[name]}
 			if standardScopes[name] == "" {
 				auth.Get("custom_scopes").Report(must("4.4"), "it does not describe the scope "+plaintext.Quote(name), "say what that scope allows")
 			}

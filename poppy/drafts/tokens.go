@@ -185,7 +185,14 @@ func (s *tokenSession) credential(ctx context.Context, resource string, rejected
 			return c, err
 		}
 	}
-	return s.signedOut(ctx, resource, rejected)
+	if c := s.held(resource, rejected); c != nil {
+		return c, nil
+	}
+	if err := s.renewUnless(ctx, resource, func() bool { return s.held(resource, rejected) != nil }); err != nil {
+		return nil, err
+	}
+	// It is the newest there is, even if the Company has given the same one again.
+	return s.ready(s.record.Load().Tokens[resource])
 }
 
 // id returns the Company's name for the Session, which it starts if need be.
@@ -196,18 +203,6 @@ func (s *tokenSession) id(ctx context.Context) (string, error) {
 		}
 	}
 	return s.record.Load().ID, nil
-}
-
-func (s *tokenSession) signedOut(ctx context.Context, resource string, rejected *grants.Credential) (*grants.Credential, error) {
-	c := s.held(resource, rejected)
-	if c != nil {
-		return c, nil
-	}
-	if err := s.renewUnless(ctx, resource, func() bool { return s.held(resource, rejected) != nil }); err != nil {
-		return nil, err
-	}
-	// It is the newest there is, even if the Company has given the same one again.
-	return s.ready(s.record.Load().Tokens[resource])
 }
 
 // held returns the signed-out token for resource if it is still worth sending.

@@ -8,7 +8,6 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
-	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -54,23 +53,17 @@ func (t translator) Translate(x *pipeline.Exchange) (*http.Response, error) {
 
 // rewrite passes the JSON of a successful answer through change: the whole body,
 // or each event of a stream.
-func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, stream func(sse.Event) []sse.Event) *http.Response {
+func (t translator) rewrite(resp *http.Response, change func([]byte) []byte, changeEvent func(sse.Event) []sse.Event) *http.Response {
 	if resp.StatusCode/100 != 2 {
 		return resp
 	}
 	if sse.IsStream(resp) {
-		resp.Body, resp.ContentLength = newStream(resp.Body, max(t.limits.EventBytes, t.limits.ResponseBytes), stream), -1
+		events := sse.NewReader(resp.Body, max(t.limits.EventBytes, t.limits.ResponseBytes), "an event of the stream")
+		resp.Body, resp.ContentLength = &stream{Closer: resp.Body, events: events, change: changeEvent}, -1
 		return resp
 	}
 	// It is read when its reader is ready, who keeps the time and judges a body that breaks off.
 	resp.Body, resp.ContentLength = &translatedBody{source: resp.Body, change: change, limit: t.limits.ResponseBytes}, -1
 	resp.Header.Del("Content-Length")
 	return resp
-}
-
-// whole reads an answer that cannot be handed on before it is understood.
-func (t translator) whole(resp *http.Response) ([]byte, error) {
-	bounded.Within(resp, t.limits.ResponseTimeout)
-	defer resp.Body.Close()
-	return bounded.Body(resp, t.limits.ResponseBytes, "the answer of "+t.company.Domain)
 }

@@ -35,8 +35,6 @@ type body struct {
 	encodings *apidoc.Node // of a form's fields
 }
 
-func (b *body) uploads() bool { return b != nil && (b.kind == uploadBody || b.kind == binaryBody) }
-
 func (r *reader) body(n *apidoc.Node) (*body, error) {
 	n, err := r.doc.Follow(n)
 	if err != nil {

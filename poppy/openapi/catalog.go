@@ -72,7 +72,7 @@ func readCatalog(d *descriptions.Description, api string) (*catalog, error) {
 		if r.stepsLeft < 0 {
 			return nil, fmt.Errorf("the expansion of its $refs is %w for a description of its length", bounded.ErrTooLarge)
 		}
-		op.Uploads = err == nil && op.plan.body.uploads()
+		op.Uploads = err == nil && op.plan.body != nil && (op.plan.body.kind == uploadBody || op.plan.body.kind == binaryBody)
 		entries[i] = entry{operation: op, err: err}
 	}
 	c.index = newIndex(entries)

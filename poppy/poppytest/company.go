@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/x509"
+	"maps"
 	"net"
 	"net/http"
 	"sync"
@@ -82,7 +83,7 @@ func New(opts *Options) (*Company, error) {
 		cooling:    map[string]*coolDown{},
 		sessions:   newSessions(),
 		issuer:     newIssuer(),
-		operations: newOperations(),
+		operations: operations{byID: map[string]*operation{}, references: map[string]reference{}},
 		shop:       newShop(),
 	}
 	c.opts.Store(o)
@@ -209,9 +210,5 @@ func (c *Company) sweep(now time.Time) {
 }
 
 func dropExpired[K comparable, V any](m map[K]V, now time.Time, expires func(V) time.Time) {
-	for key, value := range m {
-		if now.After(expires(value)) {
-			delete(m, key)
-		}
-	}
+	maps.DeleteFunc(m, func(_ K, value V) bool { return now.After(expires(value)) })
 }

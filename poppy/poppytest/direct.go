@@ -1,6 +1,7 @@
 package poppytest
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -78,9 +79,7 @@ func (q *oauthRequest) push() *refusal {
 	if f != nil {
 		return f
 	}
-	if q.dpopKey != "" {
-		in.dpopKey = q.dpopKey
-	}
+	in.dpopKey = cmp.Or(q.dpopKey, in.dpopKey)
 	uri := "urn:ietf:params:oauth:request_uri:" + q.co.newID("par")
 	q.co.fileSignIn("request "+uri, in)
 	writeJSON(q.w, http.StatusCreated, map[string]any{"request_uri": uri, "expires_in": pushedLifetime.Seconds()})

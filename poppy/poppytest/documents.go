@@ -42,9 +42,8 @@ func (d document) addAPI(kind, url, description string) {
 
 // addExtension lists an extension, or finds it listed, and returns its entry for further fields.
 func (d document) addExtension(name, version string) map[string]any {
-	list, _ := d.section("extensions")[name].([]any)
-	for _, entry := range list {
-		if entry, _ := entry.(map[string]any); entry["version"] == version {
+	for _, entry := range objectsIn(d.section("extensions")[name]) {
+		if entry["version"] == version {
 			return entry
 		}
 	}

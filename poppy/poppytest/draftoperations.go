@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -239,11 +238,6 @@ func (x *exchange) cancelOperation(op *confirmable) *refusal {
 		op.end("cancelled", "Nothing was changed.", nil)
 	}
 	return nil
-}
-
-// isConfirmation reports whether the request is the approval of Operations 1.
-func (x *exchange) isConfirmation() bool {
-	return strings.HasPrefix(x.target(), operationsURL(x.opts)) && strings.HasSuffix(x.r.URL.Path, "/confirm")
 }
 
 // MarshalJSON writes the operation in the form of its version.

@@ -185,11 +185,3 @@ func (x *exchange) restateForDraft(f *refusal) *refusal {
 	}
 	return &restated
 }
-
-// checkDraftFeedback wants kind in 0.2, and in no other version.
-func (x *exchange) checkDraftFeedback(body map[string]any) (problem string) {
-	if kind, has := body["kind"]; x.edition().sessionTokens != has || has && kind != "missing" {
-		return `a report has the kind "missing" in version 0.2, and none in any other`
-	}
-	return ""
-}

@@ -51,7 +51,6 @@ const (
 	Performing FaultKind = "performing"
 )
 
-// faultKinds returns every kind of fault.
 func faultKinds() []FaultKind {
 	return []FaultKind{
 		LoseAnswer, HangUp, RateLimit, Unavailable, Redirect, Conflict, Delay, Replace,
@@ -190,7 +189,8 @@ func wildcardMatch(pattern, s string) bool {
 
 // carriesApproval looks in each place where a channel puts one (Operations §6).
 func (x *exchange) carriesApproval() bool {
-	if x.r.Header.Get("Poppy-Approval") != "" || x.isConfirmation() {
+	confirms := strings.HasPrefix(x.target(), operationsURL(x.opts)) && strings.HasSuffix(x.r.URL.Path, "/confirm") // Operations 1
+	if confirms || x.r.Header.Get("Poppy-Approval") != "" {
 		return true
 	}
 	var body struct {

@@ -152,10 +152,6 @@ type reference struct {
 	forgetAt time.Time
 }
 
-func newOperations() operations {
-	return operations{byID: map[string]*operation{}, references: map[string]reference{}}
-}
-
 func (s *operations) sweep(now time.Time) {
 	maps.DeleteFunc(s.byID, func(_ string, op *operation) bool { return op.forgotten(now) })
 	dropExpired(s.references, now, func(r reference) time.Time { return r.forgetAt })

@@ -167,11 +167,3 @@ func (s *shop) cart(of *session) map[string]any {
 	}
 	return map[string]any{"items": append([]cartLine{}, of.cart...), "total": euros(total)}
 }
-
-func (s *session) addToCart(sku string, quantity int) {
-	if i := slices.IndexFunc(s.cart, func(l cartLine) bool { return l.SKU == sku }); i >= 0 {
-		s.cart[i].Quantity += quantity
-	} else {
-		s.cart = append(s.cart, cartLine{SKU: sku, Quantity: quantity})
-	}
-}

@@ -63,7 +63,12 @@ var shopCalls = []*shopCall{{
 		if err != nil {
 			return nil, err
 		}
-		r.caller.session.addToCart(p.SKU, quantity)
+		s := r.caller.session
+		if i := slices.IndexFunc(s.cart, func(l cartLine) bool { return l.SKU == p.SKU }); i >= 0 {
+			s.cart[i].Quantity += quantity
+		} else {
+			s.cart = append(s.cart, cartLine{SKU: p.SKU, Quantity: quantity})
+		}
 		return r.shop.cart(r.caller.session), nil
 	},
 }, {

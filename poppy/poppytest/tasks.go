@@ -182,6 +182,7 @@ func (x *exchange) readFeedback() (report Feedback, problem string) {
 	report.Task, _ = body["task"].(string)
 	report.Description, _ = body["description"].(string)
 	report.Caller = *x.caller
+	kind, hasKind := body["kind"]
 	switch {
 	case report.Task == "" || report.Description == "":
 		problem = "a report needs a task and a description"
@@ -191,8 +192,8 @@ func (x *exchange) readFeedback() (report Feedback, problem string) {
 		problem = "the description has more than 2,000 characters"
 	case x.co.holdsToken(x.body):
 		problem = "the report holds a token"
-	default:
-		problem = x.checkDraftFeedback(body)
+	case x.edition().sessionTokens != hasKind || hasKind && kind != "missing":
+		problem = `a report has the kind "missing" in version 0.2, and none in any other`
 	}
 	return report, problem
 }

@@ -329,10 +329,7 @@ func (b *ucpBasket) renderStatus(q *ucpCall, answer ucpObject) {
 		appendTo(answer, "messages", ucpError("missing", "recoverable", "$.fulfillment", "A delivery address is required."))
 	}
 	answer["status"] = "ready_for_complete"
-	messages, _ := answer["messages"].([]any)
-	for _, m := range messages {
-		if m, _ := m.(ucpObject); m["type"] == "error" {
-			answer["status"] = "incomplete"
-		}
+	if slices.ContainsFunc(objectsIn(answer["messages"]), func(m ucpObject) bool { return m["type"] == "error" }) {
+		answer["status"] = "incomplete"
 	}
 }

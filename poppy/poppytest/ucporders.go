@@ -80,9 +80,7 @@ func (s *ucpStore) order(q *ucpCall) (ucpObject, *refusal) {
 		"totals": checkout["totals"], "line_items": []any{}, "fulfillment": ucpObject{},
 	}
 	expectation := ucpObject{"id": "delivery_1", "method_type": "shipping", "destination": b.destination(), "line_items": []any{}}
-	lines, _ := checkout["line_items"].([]any)
-	for _, line := range lines {
-		line, _ := line.(ucpObject)
+	for _, line := range objectsIn(checkout["line_items"]) {
 		appendTo(expectation, "line_items", ucpObject{"id": line["id"], "quantity": line["quantity"]})
 		maps.Copy(line, ucpObject{"quantity": ucpObject{"total": line["quantity"], "fulfilled": 0}, "status": "processing"})
 		appendTo(answer, "line_items", line)

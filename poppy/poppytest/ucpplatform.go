@@ -63,13 +63,6 @@ func (s *ucpStore) platform(q *ucpCall) (*ucpPlatform, *refusal) {
 	return p, nil
 }
 
-func (p *ucpPlatform) keys() []ucpKey {
-	if p.UCP.Version == ucpApril {
-		return p.SigningKeys
-	}
-	return p.Keys
-}
-
 func (p *ucpPlatform) check() error {
 	if p.UCP.Version == "" || p.UCP.Services == nil || p.UCP.Handlers == nil {
 		return errors.New("it lacks a version, services or payment_handlers")
@@ -146,7 +139,11 @@ func (q *ucpCall) checkSignature(p *ucpPlatform) *refusal {
 	if _, covered, _ := q.signatureBase(input); !containsAll(covered, required) {
 		return q.bad(http.StatusUnauthorized, "signature_invalid", "the signature covers %v, but has to cover %v", covered, required)
 	}
-	if id := parameter[string](input.Params, "keyid"); !slices.ContainsFunc(p.keys(), func(k ucpKey) bool { return k.Kid == id }) {
+	keys := p.Keys
+	if p.UCP.Version == ucpApril {
+		keys = p.SigningKeys
+	}
+	if id := parameter[string](input.Params, "keyid"); !slices.ContainsFunc(keys, func(k ucpKey) bool { return k.Kid == id }) {
 		return q.bad(http.StatusUnauthorized, "key_not_found", "the platform profile has no key %q", id)
 	}
 	return nil

@@ -53,7 +53,8 @@ func (x *exchange) edition() edition {
 
 // rewrite turns a 1.0 document into that of a version.
 func (c *Company) rewrite(o *Options, e edition, d document) {
-	for _, entry := range d.protocols() {
+	agent, _ := d["agent"].(map[string]any)
+	for _, entry := range objectsIn(agent["protocols"]) {
 		if e.noDescriptions {
 			delete(entry, "description")
 		}
@@ -61,11 +62,6 @@ func (c *Company) rewrite(o *Options, e edition, d document) {
 	if e.draft {
 		c.rewriteAsDraft(o, e, d)
 	}
-}
-
-func (d document) protocols() []map[string]any {
-	agent, _ := d["agent"].(map[string]any)
-	return objectsIn(agent["protocols"])
 }
 
 // anyEdition reports whether has is true of a version that is served. Requests

@@ -1,7 +1,9 @@
 package poppytest
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -61,7 +63,8 @@ func (w *website) sweep(now time.Time) {
 	w.sweptAt = now
 	dropExpired(w.joins, now, func(j *join) time.Time { return j.expires })
 	dropExpired(w.browsers, now, func(c *Caller) time.Time { return c.session.lastUsed.Add(sessionIdleTime) })
-	w.sweepOperations(now)
+	maps.DeleteFunc(w.operations, func(_ string, op *websiteOperation) bool { return op.forgotten(now) })
+	w.recorded = slices.DeleteFunc(w.recorded, func(op *websiteOperation) bool { return now.After(op.approved.ExpiresAt) })
 }
 
 // WebsiteURL returns the URL of a path of the website, such as "/orders".

@@ -3,9 +3,9 @@ package poppytest
 import (
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,11 +17,6 @@ type websiteOperation struct {
 	// approval and approved are set once an approval is recorded.
 	approval *Approval
 	approved *revision
-}
-
-func (w *website) sweepOperations(now time.Time) {
-	maps.DeleteFunc(w.operations, func(_ string, op *websiteOperation) bool { return op.forgotten(now) })
-	w.recorded = slices.DeleteFunc(w.recorded, func(op *websiteOperation) bool { return now.After(op.approved.ExpiresAt) })
 }
 
 // decideInBrowser performs act if a recorded approval covers it, and otherwise
@@ -110,8 +105,8 @@ func (w *website) findByReference(x *exchange, approval *Approval) (*websiteOper
 	x.co.mu.Lock()
 	defer x.co.mu.Unlock()
 	op, unusable := w.operations[body.Ref], badRequest("invalid_request", "The reference cannot be used in this Session.")
-	switch prefix := x.co.idPrefix("op"); {
-	case !readable || len(body.Ref) < len(prefix) || body.Ref[:len(prefix)] != prefix:
+	switch {
+	case !readable || !strings.HasPrefix(body.Ref, x.co.idPrefix("op")):
 		return nil, x.reject(BadApproval, badRequest("invalid_request", "the body is not JSON with a reference that this Company issued (Operations §4)"))
 	case op == nil || op.forgotten(time.Now()):
 		return nil, unusable

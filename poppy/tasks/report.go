@@ -20,6 +20,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -167,5 +168,9 @@ func (c *Client) send(ctx context.Context, endpoint string, r Report) (*operatio
 	if err != nil {
 		hook.Of(c.session).Logger().WarnContext(ctx, "the alternative in an answer to feedback was lost", "company", c.domain(), "error", err)
 	}
-	return parseAlternative(answer), nil
+	var alternative *operations.Alternative
+	if strictjson.Unmarshal(answer, &alternative) != nil {
+		return nil, nil
+	}
+	return alternative, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
-	"github.com/poppygo/poppy-go/operations"
 )
 
 // indexSchema is compared, never fetched (§9.4).
@@ -152,13 +151,4 @@ func (c *Coverage) readFeedback(raw json.RawMessage) {
 		return
 	}
 	c.feedback, c.TakesFeedback = feedback.Endpoint, true
-}
-
-// parseAlternative returns nil for a body that is none.
-func parseAlternative(body []byte) *operations.Alternative {
-	var alternative *operations.Alternative
-	if strictjson.Unmarshal(body, &alternative) != nil {
-		return nil
-	}
-	return alternative
 }
