@@ -110,7 +110,7 @@ var guards = []guard{
 	},
 	{
 		"an ended Session is replaced once", "internal/lifecycle/pipeline/recovery.go",
-		"countTry(&c.replacements, 1)", "spend(&c.replacements, 2)",
+		"countTry(&c.replacements, 1)", "countTry(&c.replacements, 2)",
 		"poppy TestAnEndedSessionIsReplacedOnceAndKeepsItsSignIn",
 	},
 

@@ -62,7 +62,7 @@ var expectations = map[string]expectation{
 	"nesting/mcp-call": {says: "is not a JSON-RPC response"},
 	"nesting/events":   {says: "its answer could not be read"},
 	"nesting/page":     {says: "stack of elements exceeds"},
-	"duplicate-key":    {says: "duplicate member name"},
+	"duplicate-key":    {says: "duplicate object member name"},
 	// Each event is read strictly. Nothing that a User decides on is in the page around them.
 	"duplicate-key/events": {says: harmless},
 

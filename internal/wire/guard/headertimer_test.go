@@ -45,7 +45,7 @@ func TestEachSilentAttemptGetsItsOwnTimeAndAStreamIsLeftAlone(t *testing.T) {
 		}
 		callers.Wait()
 		synctest.Wait()
-		if n := len(network.watchdog.deadlines); n != 0 {
+		if n := len(network.headerTimer.deadlines); n != 0 {
 			t.Errorf("%d attempts are still watched", n)
 		}
 	})

@@ -62,10 +62,10 @@ type Config struct {
 
 // A Network sends requests for all Users. It is safe for concurrent use.
 type Network struct {
-	vetHost  func(ctx context.Context, company, host string) error
-	public   *http.Transport
-	private  map[string]*http.Transport // by Company domain
-	watchdog headerTimer
+	vetHost     func(ctx context.Context, company, host string) error
+	public      *http.Transport
+	private     map[string]*http.Transport // by Company domain
+	headerTimer headerTimer
 }
 
 // New returns a Network. It does no I/O.
@@ -73,7 +73,7 @@ func New(config Config) *Network { return newNetwork(config, net.DefaultResolver
 
 func newNetwork(config Config, lookup lookupFunc) *Network {
 	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
-	n.watchdog.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
+	n.headerTimer.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
 		domain = authority(strings.TrimSpace(domain))
@@ -155,7 +155,7 @@ func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, sendFailed(req.URL, errNotSent, err)
 	}
-	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), &s.network.watchdog, req)
+	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), &s.network.headerTimer, req)
 }
 
 // admit holds the checks that a pooled connection must not let a request skip.
