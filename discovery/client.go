@@ -24,6 +24,9 @@ type Client struct {
 	// used. The default refuses loopback, private and link-local addresses (§3);
 	// one with a Transport of its own has to do that itself.
 	HTTPClient *http.Client
+	// UserAgent is the User-Agent header. Give an agent's, from session.Identity. The
+	// default is "poppy-go".
+	UserAgent string
 	// Dialects adds protocol versions to the built-in 1.0 and 0.4.
 	Dialects []Dialect
 	// Allow, if set, is asked about the typed domain, and about each domain that

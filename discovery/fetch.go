@@ -64,11 +64,16 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			return nil
 		}
 		here := q.nothingAt(u.String())
-		if req.announcesCompany && !q.allow(guard.Authority(u)) {
-			return nil
+		hop := ctx
+		if req.announcesCompany {
+			if !q.allow(guard.Authority(u)) {
+				return nil
+			}
+			hop = guard.WithRecipient(ctx, guard.Authority(u))
 		}
-		doc, err := guard.Get(ctx, &client, u.String(), guard.GetOptions{
-			What: req.what, Accept: "application/json", MaxBytes: c.maxBytes(), MaxRedirects: -1, Timeout: timeout, Fresh: q.fresh,
+		doc, err := guard.Get(hop, &client, u.String(), guard.GetOptions{
+			What: req.what, Accept: "application/json", UserAgent: c.UserAgent,
+			MaxBytes: c.maxBytes(), MaxRedirects: -1, Timeout: timeout, Fresh: q.fresh,
 		})
 		switch {
 		case errors.Is(err, bounded.ErrTooLarge) && last.isPage:

@@ -254,7 +254,13 @@ func (r *reader) CheckScopes() {
 			}
 		}
 	}
-	if _, offered := c.Scopes[browserSignInScope]; !offered && !c.Traits.BrowserNeedsNoScope && c.Web != nil && c.Web.BrowserSessionEndpoint != "" {
+	if _, offered := c.Scopes[browserSignInScope]; !offered && offersSignIn(c) && !c.Traits.BrowserNeedsNoScope && c.Web != nil && c.Web.BrowserSessionEndpoint != "" {
 		r.Root.Get("web").Get("browser_session_endpoint").Report(must("6"), "browser join with sign-in needs the scope "+browserSignInScope, "offer that scope, and list it in scopes_supported")
 	}
+}
+
+// offersSignIn reports whether a Company with an issuer lists some kind of sign-in.
+func offersSignIn(c *Company) bool {
+	return slices.Contains(c.Issuer.GrantTypes, grantDirect) || slices.Contains(c.Issuer.GrantTypes, grantDevice) ||
+		slices.ContainsFunc(c.Extensions, func(e ExtensionEntry) bool { return e.Name == mediatedSignIn })
 }

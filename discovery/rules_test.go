@@ -67,6 +67,7 @@ func TestDiscoveryAndTheValidatorShareTheirRules(t *testing.T) {
 		{name: "disabled site with join", poppy: `{"web":{"disabled":true}}`, want: "error $.web.disabled"},
 		{name: "disabled site alone", poppy: `{"agent":null,"apis":null,"web":{"disabled":true,"browser_session_endpoint":null}}`, want: "error $.web.disabled"},
 		{name: "unscoped with no join", poppy: `{"web":{"unscoped":true,"browser_session_endpoint":null}}`, want: "error $.web.unscoped"},
+		{name: "join needs no scope without sign-in", issuer: `{"scopes_supported":null,"grant_types_supported":["refresh_token"]}`, want: "warning $.grant_types_supported"},
 		{name: "join with no scope for it", issuer: `{"scopes_supported":null}`, want: "error $.web.browser_session_endpoint"},
 		{name: "tasks with no endpoint", poppy: `{"tasks":{"endpoint":null}}`, want: "fatal $.tasks.endpoint"},
 		{name: "disabled as a string", poppy: `{"auth":{"disabled":"true"}}`, want: "fatal $.auth.disabled"},

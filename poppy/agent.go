@@ -70,7 +70,8 @@ func newAgent(config Config) (a *Agent, err error) {
 		return nil, err
 	}
 	a.path = pipeline.New(pipeline.Config{
-		Observer: a.observer(config), Cooldowns: &cooldown.Table{Vault: a.vault, Logger: a.logger}, Operator: hook.Of(a.registry).Operator,
+		Observer: a.observer(config), Cooldowns: &cooldown.Table{Vault: a.vault, Logger: a.logger},
+		Operator: hook.Of(a.registry).Operator, UserAgent: hook.Of(a.registry).Identity.UserAgent(),
 		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, ResponseTimeout: a.limits.ResponseTimeout, Retries: max(a.limits.Retries, 0),
 	})
 	sites, err := a.connect(config)

@@ -32,8 +32,11 @@ type Config struct {
 	// HostedSignIn adds. Nil means http://127.0.0.1/callback; a hosted agent can
 	// give an empty list to publish its callback alone.
 	RedirectURIs []string
-	// Operator, if set, adds a Web Bot Auth signature to each request of a
-	// Session (§5.3). [Agent.Handler] serves its key directory.
+	// UserAgent is the User-Agent of every request that has none of its own. It must
+	// say nothing of a User. The default is "poppy-go (+ClientID)".
+	UserAgent string
+	// Operator, if set, adds a Web Bot Auth signature to each request of a Session, for
+	// a document or to an issuer (§5.3). [Agent.Handler] serves its key directory.
 	Operator *session.OperatorConfig
 	// HostedSignIn is for an agent that runs on a server. See [User.SignInLink].
 	HostedSignIn HostedSignIn

@@ -2,7 +2,6 @@ package poppy_test
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"net"
 	"net/http"
@@ -161,20 +160,6 @@ func TestTheCallersOwnCredentialsAreDroppedAndItsRequestIsUntouched(t *testing.T
 		defer resp.Body.Close()
 		if got := x.last("/v1/products").Header; credentialsIn(got) != sessionHeaders || got.Get("X-Mine") != "kept" || len(req.Header) != 3 {
 			x.Errorf("the Company got %v, and the request now has %v", got, req.Header)
-		}
-	})
-}
-
-func TestTheOperatorSignsWhatCarriesTheSession(t *testing.T) {
-	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
-		key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-		x.start(func(c *poppy.Config) {
-			c.Operator = &session.OperatorConfig{Key: key, DirectoryURL: "https://agent.example"}
-		}).signedIn()
-		for _, request := range x.Company.Requests() {
-			if signed := request.Header.Get("Signature") != ""; signed != (request.Caller != nil) {
-				x.Errorf("%s: signed is %v", request.URL, signed)
-			}
 		}
 	})
 }

@@ -52,7 +52,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 }
 
 // Discover returns what the Company at domain offers, under the Agent's network
-// rules and from its cache. It identifies no one. Its errors are those of
+// rules and from its cache. It names the agent, and no User. Its errors are those of
 // package discovery.
 func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
 	return a.sessions.Sites.Discovery.Discover(ctx, domain)

@@ -84,7 +84,7 @@ func PluginState[T any](s *Session) *T {
 // register makes the agent's identity, and lets the plugins add to it.
 func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, error) {
 	identityConfig := session.IdentityConfig{
-		ClientID: config.ClientID, Name: config.Name, LogoURI: config.LogoURI,
+		ClientID: config.ClientID, Name: config.Name, LogoURI: config.LogoURI, UserAgent: config.UserAgent,
 		Keys: config.Keys, PublishedKeys: config.PublishedKeys, RedirectURIs: hosted.redirectURIs(config.RedirectURIs),
 	}
 	identity, err := session.NewIdentity(identityConfig)

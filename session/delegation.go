@@ -42,6 +42,7 @@ type DelegationOptions struct {
 // statement that the key speaks for it (§5.2). It is safe for concurrent use.
 type Delegation struct {
 	clientID, userID         string
+	userAgent                string
 	issued, expires, renewAt int64
 	// encoder's header holds the signed statement. One copy serves every Session.
 	encoder *jws.Encoder
@@ -111,7 +112,7 @@ func (id *Identity) newDelegation(userID string, private *ecdsa.PrivateKey, toke
 	// by the key spares the signer a rush, and every instance gets the same time.
 	quarter := max((claims.Expires-claims.IssuedAt)/4, 1)
 	renewAt := claims.Expires - quarter - int64(crc32.ChecksumIEEE([]byte(kid)))%quarter
-	return &Delegation{clientID: id.ClientID(), userID: userID, issued: claims.IssuedAt, expires: claims.Expires, renewAt: renewAt, encoder: encoder}, nil
+	return &Delegation{clientID: id.ClientID(), userAgent: id.userAgent, userID: userID, issued: claims.IssuedAt, expires: claims.Expires, renewAt: renewAt, encoder: encoder}, nil
 }
 
 // UserID returns the only User ID that the key may serve.

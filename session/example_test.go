@@ -53,7 +53,7 @@ func Example() {
 	fmt.Println(slices.Sorted(maps.Keys(req.Header)))
 	// Output:
 	// https://agent.example/jwks.json
-	// [Poppy-Session Poppy-Version]
+	// [Poppy-Session Poppy-Version User-Agent]
 }
 
 // A key in a KMS. Here a local key stands in for the service's client.

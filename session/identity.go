@@ -12,6 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 )
 
@@ -44,6 +47,9 @@ type IdentityConfig struct {
 	// GrantTypes are the OAuth grants that the agent uses. The default is
 	// refresh_token and the grants of Direct, Device and Mediated Sign-In.
 	GrantTypes []string
+	// UserAgent is the User-Agent of a request that has none of its own. It must say
+	// nothing of a User. The default is "poppy-go (+ClientID)".
+	UserAgent string
 }
 
 // shownIdentityConfig is an IdentityConfig with its keys only counted.
@@ -73,6 +79,7 @@ type Identity struct {
 	keys           keySet
 	signers        []*key
 	metadata, jwks []byte
+	userAgent      string
 }
 
 // NewIdentity checks config against §4.1 and builds the agent's documents.
@@ -92,6 +99,10 @@ func newIdentity(config IdentityConfig) (*Identity, error) {
 	id := &Identity{
 		client: client,
 		keys:   keySet{algorithms: []string{jws.ES256, jws.PS384}, wanted: "a P-256 key, or an RSA key of 2048 bits or more"},
+	}
+	id.userAgent = cmp.Or(strings.Trim(config.UserAgent, " \t"), headers.UserAgent(client.ClientID))
+	if !httpguts.ValidHeaderFieldValue(id.userAgent) {
+		return nil, fmt.Errorf("the UserAgent %q cannot be sent in a header", id.userAgent)
 	}
 	if len(config.Keys) == 0 {
 		return nil, fmt.Errorf("there are no Keys: give %s", id.keys.wanted)
@@ -118,6 +129,9 @@ func newIdentity(config IdentityConfig) (*Identity, error) {
 
 // ClientID returns the agent's client_id.
 func (id *Identity) ClientID() string { return id.client.ClientID }
+
+// UserAgent returns the User-Agent header of the agent's requests.
+func (id *Identity) UserAgent() string { return id.userAgent }
 
 // JWKSURI returns the URL that must serve [Identity.JWKS].
 func (id *Identity) JWKSURI() string { return id.client.JWKSURI }

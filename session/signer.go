@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/jws"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
@@ -57,8 +58,9 @@ func (d *Delegation) Signer(claims Claims) (*Signer, error) {
 }
 
 // Sign sets req's Poppy-Session header to a new Session JWT, and sets
-// Poppy-Version and Poppy-Extensions. With a token it also sets Authorization;
-// with nil it leaves that header alone. On an error req is unchanged.
+// Poppy-Version and Poppy-Extensions, and User-Agent unless req has one. With a token
+// it also sets Authorization; with nil it leaves that header alone. On an error req
+// is unchanged.
 //
 // Call it for every attempt, once the method and URL are final, and only for a
 // destination that the Company lists (§5.2). It fails with
@@ -81,13 +83,14 @@ func (s *Signer) Sign(req *http.Request, token *AccessToken) error {
 		return err
 	}
 
-	// One allocation backs all four headers. Each slice is capped, so that adding
+	// One allocation backs all five headers. Each slice is capped, so that adding
 	// to one cannot overwrite the next.
-	values := [...]string{jwt, s.version, s.extensions, authorization}
+	values := [...]string{jwt, s.version, s.extensions, authorization, s.delegation.userAgent}
 	header := headerOf(req)
 	header["Poppy-Session"] = values[0:1:1]
 	setOrDelete(header, "Poppy-Version", values[1:2:2])
 	setOrDelete(header, "Poppy-Extensions", values[2:3:3])
+	headers.SetUserAgent(header, values[4:5:5])
 	if token != nil {
 		header["Authorization"] = values[3:4:4]
 	}

@@ -67,7 +67,7 @@ func TestASignedOutRequestHasNoTokenHashAndNoUndeclaredHeader(t *testing.T) {
 	req.Header.Set("Poppy-Extensions", `"left-over";v="1"`)
 	check(t, signer.Sign(req, nil))
 	claims, _ := verifySession(t, req, id)
-	if got := slices.Sorted(maps.Keys(claims)); strings.Join(got, " ") != "aud htm htu iat iss jti sid sub" || len(req.Header) != 1 {
+	if got := slices.Sorted(maps.Keys(claims)); strings.Join(got, " ") != "aud htm htu iat iss jti sid sub" || len(req.Header) != 2 {
 		t.Errorf("claims %v, headers %v", got, slices.Collect(maps.Keys(req.Header)))
 	}
 }

@@ -214,6 +214,7 @@ func (x *exchange) sign(ctx context.Context, endpoint string, form url.Values) (
 	req.GetBody = nil
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	req.Header.Set("Accept", "application/json")
+	req.Header.Set("User-Agent", c.Identity.UserAgent())
 	if x.key != nil {
 		if err := x.key.Sign(req, nil); err != nil {
 			return nil, err

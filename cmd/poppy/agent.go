@@ -113,7 +113,9 @@ func (a *app) withNobody(ctx context.Context, work func(*poppy.Agent) error) err
 	if err != nil {
 		return err
 	}
-	return a.withAgent(ctx, a.config(&state.Identity{ClientID: "https://nobody.example/agent.json", Key: key}), work)
+	config := a.config(&state.Identity{ClientID: "https://nobody.example/agent.json", Key: key})
+	config.UserAgent = "poppy-go" // The default would name that client ID.
+	return a.withAgent(ctx, config, work)
 }
 
 func (a *app) withAgent(ctx context.Context, config poppy.Config, work func(*poppy.Agent) error) error {

@@ -101,3 +101,15 @@ func TestCheckReadsFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	d.ok("check", "shop.example/.well-known/poppy.json")
 }
+
+func TestDiscover_NamesNoAgent(t *testing.T) {
+	t.Parallel()
+	d := newFixture(t, nil)
+	d.ok("discover", shop)
+	d.ok("check", shop)
+	for _, r := range d.Company.Requests() {
+		if got := r.Header.Get("User-Agent"); got != "poppy-go" {
+			t.Errorf("%s got the User-Agent %q", r.URL, got)
+		}
+	}
+}

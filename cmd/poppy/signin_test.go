@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -118,5 +119,19 @@ func TestCommandsAtOnceShareOneRefreshTokenAndOneSession(t *testing.T) {
 	}
 	if stats := d.Company.Stats(); stats.RefreshReuses != 0 || stats.LiveGrants != 1 || stats.Sessions != 1 {
 		t.Errorf("stats: %+v", stats)
+	}
+}
+
+func TestCall_IssuersErrorAtRefreshIsNoNetworkError(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	d.signIn(poppytest.Alice)
+	for _, code := range []string{"use_dpop_nonce", "invalid_request"} {
+		d.Company.ExpireTokens()
+		d.Company.Handle("POST id.shop.example/token", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"error":"`+code+`"}`, http.StatusBadRequest)
+		}))
+		d.fails("issuer_error", "call", shop, "listOrders")
+		d.fails("issuer_error", "call", shop, "getOrder", `{"order_id":"1001"}`)
 	}
 }

@@ -243,13 +243,18 @@ func form(pairs ...string) url.Values {
 	return values
 }
 
-// oauth posts to the issuer, and keeps the tokens that come back.
-func (c *client) oauth(endpoint string, pairs ...string) reply {
+// authenticated returns a form with a client assertion.
+func (c *client) authenticated(pairs ...string) url.Values {
 	values := form(pairs...)
 	values.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
 	values.Set("client_assertion", c.sign("JWT", c.root, object{"kid": c.kid},
 		object{"iss": clientID, "sub": clientID, "aud": c.co.Identifier(), "exp": time.Now().Add(time.Minute).Unix()}))
-	req := c.request("POST", strings.TrimSuffix(c.co.Identifier(), "/")+endpoint, values.Encode())
+	return values
+}
+
+// oauth posts to the issuer, and keeps the tokens that come back.
+func (c *client) oauth(endpoint string, pairs ...string) reply {
+	req := c.request("POST", strings.TrimSuffix(c.co.Identifier(), "/")+endpoint, c.authenticated(pairs...).Encode())
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	if c.dpop != nil {
 		c.prove(req, "")

@@ -119,13 +119,16 @@ func (x *exchange) admit() bool {
 		return true
 	case placeOAuth:
 		x.refuseCredentials()
+		x.checkOperatorSignature()
 		return true // faults act once the assertion is spent
 	case placeDocument, placeBrowser:
 		x.refuseCredentials()
+		x.checkOperatorSignature()
 	case placePage:
 		x.refuseToken()
 		if x.r.Header.Get("Poppy-Session") == "" {
 			x.refuseCredentials()
+			x.checkOperatorSignature()
 		} else if !x.verify(false) {
 			return false
 		}

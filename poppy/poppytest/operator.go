@@ -1,12 +1,15 @@
 package poppytest
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
 	"net/url"
 	"slices"
@@ -62,15 +65,23 @@ func (x *exchange) verifyMessageSignature(label string, input httpsfv.InnerList)
 	if err != nil {
 		return err
 	}
-	required := []string{"signature-agent", "poppy-session"}
-	if x.r.Header.Get("Authorization") != "" {
-		required = append(required, "authorization")
+	required := []string{"signature-agent"}
+	for _, name := range []string{"poppy-session", "authorization"} {
+		if x.r.Header.Get(name) != "" {
+			required = append(required, name)
+		}
+	}
+	if x.route.place == placeOAuth {
+		required = append(required, "content-digest")
 	}
 	if !slices.Contains(covered, "@target-uri") {
 		required = append(required, "@authority")
 	}
 	if !containsAll(covered, required) {
 		return fmt.Errorf("covers %v, but has to cover %v", covered, required)
+	}
+	if slices.Contains(covered, "content-digest") && !x.digestMatches() {
+		return errors.New("covers a Content-Digest that is not the body's")
 	}
 	created, expires := time.Unix(parameter[int64](input.Params, "created"), 0), time.Unix(parameter[int64](input.Params, "expires"), 0)
 	if err := x.checkTime(func(now time.Time) bool { return now.Before(expires) && created.Sub(now) <= clockWindow }); err != nil {
@@ -94,6 +105,16 @@ func (x *exchange) verifyMessageSignature(label string, input httpsfv.InnerList)
 		return errors.New("is wrong, or is by a key that is neither Ed25519 nor P-256")
 	}
 	return nil
+}
+
+// digestMatches checks Content-Digest by either algorithm of RFC 9530 §5.
+func (x *exchange) digestMatches() bool {
+	short, long := sha256.Sum256(x.body), sha512.Sum512(x.body)
+	if given, ok := x.dictionaryItem("Content-Digest", "sha-256").Value.([]byte); ok {
+		return bytes.Equal(given, short[:])
+	}
+	given, _ := x.dictionaryItem("Content-Digest", "sha-512").Value.([]byte)
+	return bytes.Equal(given, long[:])
 }
 
 // signatureBase returns what was signed (RFC 9421 §2.5), and the components' names.
@@ -143,7 +164,7 @@ func (x *exchange) operatorKey(label, keyID string) (any, error) {
 	if directory.Path == "" {
 		directory.Path = "/.well-known/http-message-signatures-directory"
 	}
-	data, err := x.fetchFromAgent(x.caller.ClientID, directory)
+	data, err := x.fetchFromAgent(x.agentAt(directory.Host), directory)
 	if errors.Is(err, errNoSuchHost) {
 		return nil, nil
 	} else if err != nil {
@@ -160,4 +181,21 @@ func (x *exchange) operatorKey(label, keyID string) (any, error) {
 		}
 	}
 	return nil, fmt.Errorf("has a keyid that is the thumbprint of no public key at %s", directory)
+}
+
+// agentAt returns the caller's client ID. A request without a Session has no caller,
+// and is taken for that of an agent on host.
+func (x *exchange) agentAt(host string) string {
+	if x.caller != nil {
+		return x.caller.ClientID
+	}
+	n := x.co.network
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for _, clientID := range slices.Sorted(maps.Keys(n.agents)) {
+		if strings.HasPrefix(clientID, "https://"+host+"/") {
+			return clientID
+		}
+	}
+	return "https://" + host
 }

@@ -127,13 +127,23 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 		return w.failure(outcome.NotPerformed(err))
 	}
 	defer c.release(company)
-	set, err := c.connect(ctx, company)
+	guarded := c.guard(ctx, given.Domain)
+	set, err := c.connect(guarded, company)
 	if err != nil {
 		return w.failure(outcome.NotPerformed(withNamed(err, given.Domain)))
 	}
-	// An open redirect on a Company's site would carry a model's URL to any other.
-	guarded := destination.GuardOffSite(ctx, func(domain string) error { return withNamed(c.admit(ctx, domain), given.Domain) })
 	return set.report(ctx, func() (output, error) { return f.run(guarded, set, given) })
+}
+
+// Guard returns a context for what the application does after a call, such as a
+// sign-in. As in a call, a domain that the model may not use is not told who the agent
+// is if a Company's poppy.json redirects there, and no page is followed to it.
+func (c *Companies) Guard(ctx context.Context) context.Context { return c.guard(ctx, "") }
+
+// guard is needed because an open redirect on a Company's site would carry a model's
+// URL to any other.
+func (c *Companies) guard(ctx context.Context, named string) context.Context {
+	return destination.GuardOffSite(ctx, func(domain string) error { return withNamed(c.admit(ctx, domain), cmp.Or(named, domain)) })
 }
 
 // withNamed tells a first contact which domain the model named.

@@ -37,7 +37,7 @@ type Browser interface {
 type BrowserConfig struct {
 	// Transport has to carry all of the Browser's requests. It applies the Agent's
 	// [poppy.Network], watches for operations, fails a page's own request if that
-	// has to wait for the User, and adds nothing to a request.
+	// has to wait for the User, and adds only the agent's name to a request's User-Agent.
 	Transport http.RoundTripper
 	// MaxBytes bounds a Document's Body.
 	MaxBytes int64

@@ -29,9 +29,10 @@ const acceptPages = "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.8"
 type Options struct {
 	// MaxBytes bounds a page. The default is 8 MiB.
 	MaxBytes int64
-	// UnsignedFallback fetches a page again without the Session's headers if it
-	// answers invalid_session (§5.2). By default that is an error, since it is
-	// also how a Company turns an agent away.
+	// UnsignedFallback has no effect.
+	//
+	// Deprecated: a page that answers invalid_session is always fetched again
+	// without the Session's headers.
 	UnsignedFallback bool
 }
 
@@ -40,29 +41,25 @@ type Options struct {
 // That works at every Company, whatever it lists. It is safe for concurrent use.
 type Client struct {
 	site
-	unsignedFallback bool
 }
 
 // New returns a Client in s. opts may be nil.
 func New(s *poppy.Session, opts *Options) *Client {
 	opts = cmp.Or(opts, &Options{})
-	return &Client{site{s, cmp.Or(opts.MaxBytes, defaultMaxBytes)}, opts.UnsignedFallback}
+	return &Client{site{s, cmp.Or(opts.MaxBytes, defaultMaxBytes)}}
 }
 
 // Fetch reads the page at a path or a URL on the Company's domain or below it.
 // Any other fails with [poppy.ErrNotListed]. Redirects are followed to any HTTPS
-// host, but the Session's headers go only to the domain itself.
+// host, but the Session's headers go only to the domain itself. A page that refuses
+// them with invalid_session is fetched again without them (§5.2).
 func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 	u, err := c.locate(url)
 	if err != nil {
 		return nil, err
 	}
 	request := &operations.Request{Method: http.MethodGet, URL: u.String()}
-	_, doc, err := exchange(ctx, c.client(true, false), request, c.maxBytes)
-	if refusal, ok := errors.AsType[*session.RefusalError](err); ok && refusal.Code == session.CodeInvalidSession && c.unsignedFallback {
-		hook.Of(c.session).Logger().WarnContext(ctx, "a page refused the Session's headers, and is fetched without them", "company", c.domain())
-		_, doc, err = exchange(ctx, c.client(false, false), request, c.maxBytes)
-	}
+	_, doc, err := exchange(ctx, c.client(false), request, c.maxBytes)
 	if err != nil {
 		return nil, problem.Errorf(c.domain(), "fetching %s: %w", plaintext.Quote(withoutQuery(request.URL)), err)
 	}
@@ -95,7 +92,7 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 
 // client signs each request for the domain itself anew, and any other not at all (§5.2).
 // A confirmed request is sent once even if it is a GET, unlike the pages that it leads to.
-func (s site) client(signed, confirmed bool) *http.Client {
+func (s site) client(confirmed bool) *http.Client {
 	unsigned := hook.Of(s.session).Unsigned()
 	return &http.Client{Transport: guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := keepOnSite(req, s.domain()); err != nil {
@@ -107,7 +104,7 @@ func (s site) client(signed, confirmed bool) *http.Client {
 			return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), ErrJoinPage)
 		case !write && s.isMarkedAction(req):
 			return nil, s.errMarkedAction()
-		case !signed || guard.Authority(req.URL) != s.domain():
+		case guard.Authority(req.URL) != s.domain():
 			resp, err := unsigned.RoundTrip(req)
 			return resp, markUnsent(err)
 		}
@@ -156,7 +153,7 @@ func keepOnSite(req *http.Request, domain string) error {
 }
 
 func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operations.Reply, error) {
-	status, doc, err := exchange(ctx, d.client(true, true), a.Request, d.maxBytes)
+	status, doc, err := exchange(ctx, d.client(true), a.Request, d.maxBytes)
 	if status == 0 {
 		return operations.Reply{}, err
 	}

@@ -56,7 +56,7 @@ func TestSessionHeadersGoOnlyToTheDomainItself(t *testing.T) {
 	})
 }
 
-func TestAPageThatRefusesTheSessionIsFetchedUnsignedOnlyIfAllowed(t *testing.T) {
+func TestFetch_InvalidSessionIsFetchedAgainWithoutIt(t *testing.T) {
 	run(t, func(w *fixture) {
 		w.Company.Handle("GET /picky", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Poppy-Session") != "" {
@@ -65,9 +65,13 @@ func TestAPageThatRefusesTheSessionIsFetchedUnsignedOnlyIfAllowed(t *testing.T) 
 			}
 			fmt.Fprint(rw, "Welcome")
 		}))
-		_, err := web.New(w.s, nil).Fetch(w.ctx, "/picky")
+		w.shows(w.page(web.New(w.s, nil).Fetch(w.ctx, "/picky")), "Welcome")
+		w.Company.Handle("GET /closed", htmlHandler(400, `{"error":"invalid_session"}`, "Content-Type", "application/json"))
+		_, err := web.New(w.s, nil).Fetch(w.ctx, "/closed")
 		_ = as[*session.RefusalError](w.T, err)
-		w.shows(w.page(web.New(w.s, &web.Options{UnsignedFallback: true}).Fetch(w.ctx, "/picky")), "Welcome")
+		if n := len(w.Company.RequestsTo("", "/closed")); n != 2 {
+			w.Errorf("a page that always refuses got %d requests, want 2", n)
+		}
 	})
 }
 
@@ -262,6 +266,42 @@ func TestAFormThatIsRedirectedNowhereWasNotPerformed(t *testing.T) {
 		for _, submit := range []func(context.Context, *web.Form, web.Input) (*web.Page, error){c.Submit, v.Submit} {
 			_, err := submit(w.ctx, w.page(c.Fetch(w.ctx, "/form")).Forms[0], web.Input{})
 			w.fails(err, operations.ErrNotPerformed, "307")
+		}
+	})
+}
+
+// exposedBrowser is a Browser whose transport a test can use, as a page's script would.
+type exposedBrowser struct {
+	web.Browser
+	transport http.RoundTripper
+}
+
+func (b *exposedBrowser) Start(ctx context.Context, config web.BrowserConfig) error {
+	b.transport = config.Transport
+	return b.Browser.Start(ctx, config)
+}
+
+func TestBrowse_UserAgent(t *testing.T) {
+	run(t, func(w *fixture) {
+		const agent = "poppy-go (+" + agenttest.ClientID + ")"
+		browser := &exposedBrowser{Browser: web.NewHTTPBrowser()}
+		w.page(w.browse(&web.BrowseOptions{Browser: browser}).Open(w.ctx, "/"))
+		for _, r := range w.Company.Requests() {
+			if got := r.Header.Get("User-Agent"); got != agent {
+				w.Errorf("%s got the User-Agent %q", r.URL, got)
+			}
+		}
+		for host, want := range map[string]string{"cdn.shop.example": "Mozilla/5.0 " + agent, "tracker.example": "Mozilla/5.0 poppy-go"} {
+			w.serve("GET "+host+"/"+host+".js", 200, "")
+			req, err := http.NewRequestWithContext(w.ctx, http.MethodGet, "https://"+host+"/"+host+".js", nil)
+			w.Must(err)
+			req.Header.Set("User-Agent", "Mozilla/5.0")
+			resp, err := browser.transport.RoundTrip(req)
+			w.Must(err)
+			w.Must(resp.Body.Close())
+			if got := w.Company.RequestsTo("", req.URL.Path)[0].Header.Get("User-Agent"); got != want {
+				w.Errorf("%s got the User-Agent %q, want %q", host, got, want)
+			}
 		}
 	})
 }

@@ -158,6 +158,7 @@ func (r *remote) ask(ctx context.Context, question request) ([]byte, error) {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", headers.Product)
 	resp, err := r.client.Do(req) //nolint:bodyclose // bounded.Body closes it
 	if err != nil {
 		return nil, fmt.Errorf("reaching the remote signer at %s: %w", req.URL.Host, guard.WithoutURL(err))

@@ -22,7 +22,7 @@ var ErrNotListed = problem.New("not a destination of this Session", "not_listed"
 type Kind int
 
 const (
-	// Public is a document, or where a page redirects to. It gets nothing.
+	// Public is a document, or where a page redirects to. It gets nothing of the Session.
 	Public Kind = iota
 	// Page gets the Session headers, and never a token.
 	Page

@@ -7,7 +7,8 @@ import (
 type offSiteKey struct{}
 
 // GuardOffSite has admit asked before a page that is read with this context is
-// followed to a domain outside its Company's. An error refuses the redirect.
+// followed to a domain outside its Company's. An error refuses the redirect. It
+// also keeps the agent's name from a Company whose documents are fetched.
 func GuardOffSite(ctx context.Context, admit func(domain string) error) context.Context {
 	return context.WithValue(ctx, offSiteKey{}, admit)
 }

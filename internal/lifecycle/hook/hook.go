@@ -42,8 +42,8 @@ type Session interface {
 	// Client is poppy.Session.ClientFor for what that cannot vouch for: pages, and
 	// endpoints that come from another document than poppy.json.
 	Client(pipeline.Options) *http.Client
-	// Unsigned returns a transport for a browser: it sends each request once, as it
-	// is, under the Company's network rules, and adds nothing of the Session.
+	// Unsigned returns a transport for a browser: it sends each request once, under
+	// the Company's network rules, with the agent's User-Agent and nothing of the Session.
 	Unsigned() http.RoundTripper
 	// Fetch gets a public document, with nothing of the Session.
 	Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error)

@@ -87,10 +87,15 @@ func (c *call) sign() (*http.Request, error) {
 		req.Body = io.NopCloser(bytes.NewReader(c.body))
 	}
 	c.signed = req.Header
+	headers.SetUserAgent(req.Header, c.Path.userAgent)
 	if c.to.Kind < destination.Endpoint {
 		delete(req.Header, operations.Header)
 	}
-	if c.to.Kind == destination.Public {
+	if c.to.Kind == destination.Public || c.withoutSession {
+		// A signature would not cover a body.
+		if c.Path.Operator != nil && len(c.body) == 0 {
+			return req, c.Path.Operator.Sign(req)
+		}
 		return req, nil
 	}
 	// The transport unpacks only what it asked for itself, and no refusal or terms

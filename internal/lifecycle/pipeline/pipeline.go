@@ -29,6 +29,7 @@ type Config struct {
 	Observer  *activity.Observer
 	Cooldowns *cooldown.Table
 	Operator  *session.Operator // may be nil
+	UserAgent string
 	// MaxBody bounds a request's body, and MaxWait a Retry-After that is waited out.
 	MaxBody int64
 	MaxWait time.Duration
@@ -41,12 +42,13 @@ type Config struct {
 // A Path sends the requests of one Agent.
 type Path struct {
 	Config
-	retry *retryablehttp.Client
+	retry     *retryablehttp.Client
+	userAgent []string // Config.UserAgent, which all requests share as their header
 }
 
 // New returns a Path.
 func New(config Config) *Path {
-	return &Path{Config: config, retry: newRetryClient(config.Retries)}
+	return &Path{Config: config, retry: newRetryClient(config.Retries), userAgent: []string{config.UserAgent}}
 }
 
 // A Prompter asks the User when a request cannot go on without them.

@@ -18,7 +18,9 @@ type recovery struct {
 	rejected                                         *grants.Credential
 	refreshes, nonces, replacements, versions, waits int
 	covered                                          bool
-	asked                                            [][]string
+	// withoutSession means that a page has refused the Session headers.
+	withoutSession bool
+	asked          [][]string
 	// challenged are all the scopes that the service has said the request needs.
 	challenged []string
 }
@@ -83,6 +85,12 @@ func (c *call) recoverFrom(err error, header http.Header) error {
 		}
 	case session.CodeInvalidSession:
 		c.view.RecheckSoon()
+		// The User-Agent still says who asks (§5.2, §5.6).
+		if c.to.Kind == destination.Page && c.repeat == Read && !c.withoutSession {
+			c.Path.Observer.Logger.WarnContext(c.Context, "a page refused the Session's headers, and is fetched without them", "company", c.view.Company.Domain)
+			c.withoutSession = true
+			return nil
+		}
 	case session.CodeVersionUnsupported:
 		if countTry(&c.versions, 1) {
 			if changed, err := c.Session.Rediscover(c.Context, c.view); changed || err != nil {

@@ -15,7 +15,7 @@ import (
 // all Users at once. Each request's context names its Company.
 func (p *Path) DocumentClient(network *guard.Network, why guard.Purpose) *http.Client {
 	return guardedClient(func(req *http.Request) (*http.Response, error) {
-		return p.Observer.RoundTrip(network, req, activity.About{Company: guard.CompanyOf(req.Context()), Purpose: why})
+		return p.Observer.RoundTrip(prepared(network, p.identifyIfAdmitted), req, activity.About{Company: guard.CompanyOf(req.Context()), Purpose: why})
 	})
 }
 
@@ -25,7 +25,7 @@ func (p *Path) PacedDocumentClient(network *guard.Network, why guard.Purpose) *h
 	return guardedClient(func(req *http.Request) (*http.Response, error) {
 		about := activity.About{Company: guard.CompanyOf(req.Context()), Purpose: why}
 		server := cooldown.Server{Company: about.Company, Part: "documents at " + guard.Authority(req.URL)}
-		return p.sendUnlessCooling(network, req, server, about)
+		return p.sendUnlessCooling(prepared(network, p.identifyIfAdmitted), req, server, about)
 	})
 }
 
@@ -34,9 +34,20 @@ func (p *Path) PacedDocumentClient(network *guard.Network, why guard.Purpose) *h
 // on using. It never waits: the request's assertion is signed.
 func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "sign-in", Section: "§4"}}
-	next := network.For(company)
+	next := prepared(network.For(company), p.identify)
 	return guardedClient(func(req *http.Request) (*http.Response, error) {
 		return p.sendUnlessCooling(next, req, cooldown.Server{Company: company, Part: cooldown.Issuer}, about)
+	})
+}
+
+// prepared sends through next what prepare makes of each request.
+func prepared(next http.RoundTripper, prepare func(*http.Request) (*http.Request, error)) http.RoundTripper {
+	return guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		req, err := prepare(req)
+		if err != nil {
+			return nil, err
+		}
+		return next.RoundTrip(req)
 	})
 }
 
@@ -63,7 +74,7 @@ func (p *Path) BrowserTransport(network *guard.Network, user, company string) ht
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "browsing", Section: "§6"}}
 	next := network.For(company)
 	return guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
-		resp, err := p.sendUnlessCooling(next, req, pageServer(company, req.URL), about)
+		resp, err := p.sendUnlessCooling(next, p.identifyBrowser(req, company), pageServer(company, req.URL), about)
 		if err == nil {
 			bounded.Within(resp, p.ResponseTimeout)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
 const (
@@ -23,6 +24,8 @@ type GetOptions struct {
 	What string
 	// Accept is the Accept header. The default is none.
 	Accept string
+	// UserAgent is the User-Agent header. The default names no agent.
+	UserAgent string
 	// MaxBytes bounds the body, after decompression. The default is 1 MiB.
 	MaxBytes int64
 	// MaxRedirects bounds the redirects followed. The default is 10. If it is
@@ -104,6 +107,7 @@ func (d *Document) Location() string {
 
 func (o *GetOptions) fetch(ctx context.Context, c *http.Client, u *url.URL) (*Document, error) {
 	req := (&http.Request{Method: http.MethodGet, URL: u, Host: u.Host, Header: http.Header{}}).WithContext(ctx)
+	req.Header.Set("User-Agent", cmp.Or(o.UserAgent, headers.Product))
 	if o.Accept != "" {
 		req.Header.Set("Accept", o.Accept)
 	}

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -97,6 +98,7 @@ func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Tra
 		Proxy: func(req *http.Request) (*url.URL, error) {
 			return attemptOf(req.Context()).route(config.Proxy)
 		},
+		ProxyConnectHeader: http.Header{"User-Agent": {headers.Product}},
 		// No ClientSessionCache: a resumed TLS session would link one visit to the next.
 		TLSClientConfig:        &tls.Config{RootCAs: config.RootCAs, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    handshakeTimeout,
@@ -126,6 +128,20 @@ func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
 func CompanyOf(ctx context.Context) string {
 	company, _ := ctx.Value(companyKey{}).(string)
 	return company
+}
+
+type recipientKey struct{}
+
+// WithRecipient names the Company that requests with this context reach, where a
+// redirect has led them away from the one named by [WithCompany].
+func WithRecipient(ctx context.Context, domain string) context.Context {
+	return context.WithValue(ctx, recipientKey{}, domain)
+}
+
+// RecipientOf returns the Company named by [WithRecipient], or else by [WithCompany].
+func RecipientOf(ctx context.Context) string {
+	recipient, _ := ctx.Value(recipientKey{}).(string)
+	return cmp.Or(recipient, CompanyOf(ctx))
 }
 
 // For returns a RoundTripper that sends for one Company, whatever a request's

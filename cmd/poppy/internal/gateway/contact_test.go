@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -43,6 +44,9 @@ func TestFirstContact_YesIsRemembered(t *testing.T) {
 		}})
 		h.succeeds(kettles, "kettle-steel")
 		h.succeeds(searchAt("https://Shop.Example/"))
+		for _, r := range w.Company.Requests() {
+			w.contains(r.Header.Get("User-Agent"), agenttest.ClientID)
+		}
 		w.contains(h.asked(1)[0].Message, "\n    shop.example\n", "poppy disallow shop.example --state")
 		w.connect(hostOptions{version: version, Options: askFirst}).succeeds(kettles)
 	})

@@ -90,7 +90,7 @@ func New(user *poppy.User, opts Options) (*Gateway, error) {
 // Serve speaks MCP on in and out until in ends or ctx does, neither of which is
 // an error. It can be called once.
 func (g *Gateway) Serve(ctx context.Context, in io.ReadCloser, out io.Writer) error {
-	g.life, g.end = context.WithCancel(ctx)
+	g.life, g.end = context.WithCancel(g.companies.Guard(ctx))
 	err := g.server().Run(g.life, &mcp.IOTransport{Reader: in, Writer: unclosed{out}})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		err = nil
