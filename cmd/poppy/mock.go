@@ -29,9 +29,9 @@ const (
 )
 
 type mockFlags struct {
-	listen, domain, version, caOut string
-	agents                         []string
-	ucpOnly, noOperations          bool
+	listen, domain, version, caOut, pose string
+	agents                               []string
+	ucpOnly, noOperations                bool
 }
 
 func (a *app) mockCommand() *cobra.Command {
@@ -59,21 +59,32 @@ command's own agent without that.`,
 	cmd.Flags().StringVar(&flags.caOut, "ca-out", "", "write the certificate authority to `FILE` (default: a temporary file)")
 	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
 	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy, such as 0.4 (default: 1.0)")
-	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "pose as a hosted store: Poppy 0.4, and UCP over MCP only")
+	cmd.Flags().StringVar(&flags.pose, "pose", "", "pose as a site on a `PLATFORM`: wix, which takes bookings, or shopify")
+	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "the same as --pose shopify")
 	cmd.Flags().BoolVar(&flags.noOperations, "no-operations", false, "pose as a Company without Operations, which performs each write as it comes")
 	_ = cmd.MarkFlagDirname("agent") // The flag exists.
 	return cmd
 }
 
 func (f mockFlags) options() (opts *poppytest.Options, err error) {
-	opts = &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}
-	if f.ucpOnly {
+	switch {
+	case f.pose == "shopify", f.pose == "" && f.ucpOnly:
 		opts = poppytest.ShopifyLike()
+	case f.ucpOnly:
+		return nil, usagef("--shopify-like is --pose shopify, and cannot go with --pose %q", f.pose)
+	case f.pose == "wix":
+		opts = poppytest.WixLike()
+	case f.pose == "":
+		opts = &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}
+	default:
+		return nil, usagef("--pose takes wix or shopify, not %q", f.pose)
 	}
 	if f.noOperations {
 		opts.NoOperations = true
 	}
-	opts.Version = cmp.Or(f.version, opts.Version)
+	if f.version != "" {
+		opts.Version, opts.SupportedVersions = f.version, nil
+	}
 	host, port, _ := net.SplitHostPort(f.listen)
 	if host == "" || host == "localhost" {
 		host = "127.0.0.1"
@@ -121,7 +132,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	if err := statedir.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
 		return fail(codeUnwritableFile, "cannot write %s: %w", caFile, err)
 	}
-	a.printMock(company, caFile, string(trial.Dir), agents.clientIDs)
+	a.printMock(company, !opts.NoIssuer, caFile, string(trial.Dir), agents.clientIDs)
 
 	<-ctx.Done()
 	company.Close()
@@ -150,7 +161,7 @@ func (a *app) watch(opts *poppytest.Options) {
 	}
 }
 
-func (a *app) printMock(company *poppytest.Company, caFile, trialState string, clientIDs []string) {
+func (a *app) printMock(company *poppytest.Company, signsIn bool, caFile, trialState string, clientIDs []string) {
 	accounts, rows := []object{}, []console.Row{}
 	for _, account := range []poppytest.Account{poppytest.Alice, poppytest.Bob} {
 		accounts = append(accounts, object{"name": account.Name, "email": account.Email, "password": account.Password, "one_time_code": account.OneTimeCode})
@@ -166,22 +177,24 @@ func (a *app) printMock(company *poppytest.Company, caFile, trialState string, c
 	a.console.Table([]console.Row{
 		{"Domain", company.Domain()}, {"Address", company.Addr()}, {"CA file", caFile}, {"Agents", listOrNone(clientIDs)},
 	})
-	a.section(rows, "ACCOUNT", "EMAIL", "PASSWORD", "ONE-TIME CODE")
+	if signsIn {
+		a.section(rows, "ACCOUNT", "EMAIL", "PASSWORD", "ONE-TIME CODE")
+	}
 	a.console.Printf(`
 Try it in another terminal, with an agent that is set up for you:
 
   try() { %s --state %s --cacert %s --connect-to %s "$@"; }
   try tools %s
-  try signin %s --scope %s --flow mediated
+`, shell.Line(os.Args[0]), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain())
+	if signsIn {
+		a.console.Printf(`  try signin %s --scope orders:read --flow mediated
 
 A browser cannot reach these hosts. To allow a sign-in link as a person would:
 
   curl --cacert %s --connect-to ::%s %s -d account=alice --data-urlencode 'link=URL'
-
-Ctrl-C stops it.
-
-`, shell.Line(os.Args[0]), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain(), company.Domain(), "orders:read",
-		shell.Line(caFile), company.Addr(), consentURL)
+`, company.Domain(), shell.Line(caFile), company.Addr(), consentURL)
+	}
+	a.console.Printf("\nCtrl-C stops it.\n\n")
 }
 
 // consentHandler answers the consent page at a link, as the form's account.

@@ -42,6 +42,9 @@ type MCPOptions struct {
 	RequireSignIn bool
 	// Stream is what becomes of the optional GET for notifications.
 	Stream MCPStream
+	// Wix serves the tools of Wix's Site MCP in place of the shop's, by default at
+	// https://{Domain}/_api/mcp. It is set only at the start. See [WixLike].
+	Wix bool
 }
 
 // An MCPStream is a way to treat the optional GET for notifications.
@@ -101,10 +104,19 @@ type mcpVisit struct {
 // MCPURL returns the endpoint of the MCP server.
 func (c *Company) MCPURL() string { return mcpURL(c.options()) }
 
-func mcpURL(o *Options) string { return cmp.Or(o.MCP.URL, "https://mcp."+o.Domain+"/mcp") }
+func mcpURL(o *Options) string {
+	if o.MCP.Wix {
+		return cmp.Or(o.MCP.URL, o.origin()+wixEndpoint)
+	}
+	return cmp.Or(o.MCP.URL, "https://mcp."+o.Domain+"/mcp")
+}
 
 func offerMCP(c *Company) *offering {
 	s := &mcpServer{co: c, tools: builtInMCPTools(), sessions: map[string]*mcpSession{}}
+	about := "The shop as tools: search, fill a cart, buy, and read or cancel orders."
+	if c.options().MCP.Wix {
+		s.tools, about = wixTools(c.options()), "The site as tools: read about the business, and book its services."
+	}
 	resources := func(o *Options) []string {
 		if o.MCP.Off || o.NoIssuer {
 			return nil
@@ -115,7 +127,7 @@ func offerMCP(c *Company) *offering {
 		state: s, resources: resources, scopes: s.scopes,
 		describe: func(o *Options, d document) {
 			if !o.MCP.Off {
-				d.addAPI("mcp", mcpURL(o), "The shop as tools: search, fill a cart, buy, and read or cancel orders.")
+				d.addAPI("mcp", mcpURL(o), about)
 			}
 		},
 		routes: func(o *Options) []*route {

@@ -81,6 +81,12 @@ func (s *mcpServer) newServer(o *Options) *mcp.Server {
 	if o.MCP.ProtocolVersion != "" {
 		opts.SupportedProtocolVersions = []string{o.MCP.ProtocolVersion}
 	}
+	if o.MCP.Wix {
+		opts = &mcp.ServerOptions{PageSize: opts.PageSize, SupportedProtocolVersions: opts.SupportedProtocolVersions}
+		server := mcp.NewServer(&mcp.Implementation{Name: fmt.Sprintf("Site Visitor Assistant for site %q", o.Name), Version: "1.0.0"}, opts)
+		server.AddReceivingMiddleware(s.confine)
+		return server
+	}
 	server := mcp.NewServer(&mcp.Implementation{Name: o.Name, Version: "1"}, opts)
 	server.AddReceivingMiddleware(s.confine)
 

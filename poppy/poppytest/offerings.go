@@ -26,6 +26,7 @@ func allOfferings() []func(*Company) *offering {
 		offerShop,
 		offerOperations,
 		offerMCP,
+		offerWix,
 		offerConversations,
 		offerTasks,
 		offerWebsite,
