@@ -41,6 +41,9 @@ type Approval struct {
 	// Repeat means that the same action was waiting already, had just been
 	// performed, or may have been. Approving this does it once more.
 	Repeat bool `json:"repeat,omitempty"`
+	// Always, if set, is what the User would allow for good at this Company by the answer
+	// [Always]: a tool, or a method and a URL. Offer that answer only then, and show this.
+	Always string `json:"always,omitempty"`
 	// Terms is a JSON object: the Company's, or a confirmation's exact request.
 	Terms     json.RawMessage `json:"terms"`
 	CreatedAt time.Time       `json:"created_at"`
@@ -103,7 +106,7 @@ func approval(e *approvals.Entry) *Approval {
 		ID: e.ID, Company: e.Session.Domain, CompanyName: plaintext.Line(e.CompanyName), Account: e.Session.Account,
 		Origin: e.Origin, Channel: Channel(e.Channel), Action: e.Action,
 		OperationID: e.OperationID, Revision: e.Revision, Summary: plaintext.Block(e.Summary), Terms: bytes.Clone(e.Terms),
-		CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
+		Always: plaintext.Line(e.AlwaysOffered()), CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
 	}
 	if e.Repeat != approvals.NoRepeat {
@@ -144,12 +147,20 @@ func indented(text string) string {
 // [*ApprovalRequiredError].
 type Answer struct {
 	given, yes bool
-	inputType  string
+	options    ApproveOptions
 }
 
 // Yes is the User's approval of the terms shown. inputType says how they gave it,
 // such as "tap", "typed" or "voice", and may be empty.
-func Yes(inputType string) Answer { return Answer{given: true, yes: true, inputType: inputType} }
+func Yes(inputType string) Answer {
+	return Answer{given: true, yes: true, options: ApproveOptions{InputType: inputType}}
+}
+
+// Always is [Yes], and the User's standing permission for all that [Approval.Always]
+// names. See [ApproveOptions.Always].
+func Always(inputType string) Answer {
+	return Answer{given: true, yes: true, options: ApproveOptions{InputType: inputType, Always: true}}
+}
 
 // No is the User's refusal. Nothing is sent.
 func No() Answer { return Answer{given: true} }

@@ -24,6 +24,10 @@ type Result struct {
 type ApproveOptions struct {
 	// InputType says how the User gave it, such as "tap", "typed" or "voice".
 	InputType string
+	// Always says that the User answered "always allow this". A [Permission] for what
+	// [Approval.Always] names is stored first. If that is empty, nothing is sent, and
+	// the approval still waits.
+	Always bool
 }
 
 // Approve sends the User's approval of the terms with an ID, on the channel that
@@ -36,7 +40,7 @@ type ApproveOptions struct {
 // [*ApprovalRequiredError] with new terms, a [*NotPerformedError] or an
 // [*OutcomeUnknownError]. Any other error says that the ledger could not be read.
 func (u *User) Approve(ctx context.Context, id string, opts *ApproveOptions) (*Result, error) {
-	decision, err := usersDecision(cmp.Or(opts, &ApproveOptions{}).InputType)
+	decision, err := usersDecision(*cmp.Or(opts, &ApproveOptions{}))
 	if err != nil {
 		return nil, err
 	}
@@ -95,13 +99,13 @@ func (s *Session) ask(ctx context.Context, e *approvals.Entry) (*approvals.Decis
 	case !answer.yes:
 		return nil, approvals.ErrDenied
 	}
-	return usersDecision(answer.inputType)
+	return usersDecision(answer.options)
 }
 
-func usersDecision(inputType string) (*approvals.Decision, error) {
-	trial := operations.Approval{OperationID: "any", Revision: "any", Approver: operations.ByUser, InputType: inputType}
+func usersDecision(opts ApproveOptions) (*approvals.Decision, error) {
+	trial := operations.Approval{OperationID: "any", Revision: "any", Approver: operations.ByUser, InputType: opts.InputType}
 	if err := trial.Validate(); err != nil {
 		return nil, err
 	}
-	return &approvals.Decision{Approver: operations.ByUser, At: time.Now(), InputType: inputType}, nil
+	return &approvals.Decision{Approver: operations.ByUser, At: time.Now(), InputType: opts.InputType, Always: opts.Always}, nil
 }

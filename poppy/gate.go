@@ -61,6 +61,7 @@ func (p prompter) Approve(req *http.Request, kept *operations.Request, terms *op
 			return nil, outcome.NotPerformed(err)
 		}
 		proposal.Terms = approvals.ShowRequest(withoutCredentials(*kept), "")
+		proposal.Always = approvals.RequestKind(kept)
 	}
 	var large overflow
 	result, err := p.s.Propose(req.Context(), proposal, large.send)

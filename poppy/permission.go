@@ -20,6 +20,8 @@ import (
 // The User is still asked when the check cannot tell, when a cap is reached, for
 // a confirmation, and for a day after the Company has revised or declined the
 // action, the User has denied it, or [User.Resolve] has found it not performed.
+//
+// The answer [Always] makes the one kind of permission that covers confirmations.
 type Permission struct {
 	// ID is set by [User.Permit].
 	ID string `json:"id"`
@@ -35,15 +37,18 @@ type Permission struct {
 	Check  string          `json:"check"`
 	Params json.RawMessage `json:"params,omitempty"`
 	// ExpiresAt is required.
-	ExpiresAt time.Time `json:"expires_at"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// MaxCount caps the approvals, and MaxAmount their sum in minor units of
 	// Currency. Zero is no cap. The caps hold across instances.
 	MaxCount  int    `json:"max_count,omitempty"`
 	MaxAmount int64  `json:"max_amount,omitempty"`
 	Currency  string `json:"currency,omitempty"`
 
-	// Count and Amount are what has been used, approvals in doubt included. They
-	// and CreatedAt are ignored by [User.Permit].
+	// Always marks one that the answer [Always] made. Its Action is the [Approval.Always]
+	// that was answered. It has no Check and no ExpiresAt, and lasts until it is revoked.
+	Always bool `json:"always,omitempty"`
+	// Count and Amount are what has been used, approvals in doubt included. They,
+	// Always and CreatedAt are ignored by [User.Permit].
 	Count     int       `json:"count"`
 	Amount    int64     `json:"amount"`
 	CreatedAt time.Time `json:"created_at"`
@@ -114,7 +119,7 @@ func permission(p *approvals.Permission) *Permission {
 	return &Permission{
 		ID: p.ID, Instruction: p.Instruction, Company: p.Domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
 		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
-		Count: p.Count, Amount: p.Amount, CreatedAt: p.CreatedAt,
+		Always: p.Channel != "", Count: p.Count, Amount: p.Amount, CreatedAt: p.CreatedAt,
 	}
 }
 

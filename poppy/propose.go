@@ -33,7 +33,7 @@ type Proposal struct {
 	HTTPRequest *operations.Request
 
 	// Operation holds the Company's terms. If it is nil, the proposal is a
-	// confirmation, which the next four fields describe.
+	// confirmation, which the next five fields describe.
 	Operation *operations.Operation
 	// Terms is a JSON object that shows the User all that will be sent.
 	Terms json.RawMessage
@@ -44,6 +44,9 @@ type Proposal struct {
 	// Repeatable says that the Company performs Request once however often it comes,
 	// so that a lost answer can be settled. By default it is sent only once.
 	Repeatable bool
+	// Always lets the User answer [Always], and names what that allows: every confirmation
+	// on this Channel with the same Always. Leave it empty for what runs code or pays.
+	Always string
 
 	// Scope, if set, makes a revision of Operation one approval however often it is
 	// proposed in that scope, as when a conversation is read again.
@@ -158,7 +161,7 @@ func (p Proposal) stored(company string) approvals.Proposal {
 	return approvals.Proposal{
 		Channel: string(p.Channel), Action: p.Action, Request: p.Request, Identity: p.Identity, HTTPRequest: p.HTTPRequest, Operation: p.Operation,
 		Terms: p.Terms, Summary: cmp.Or(p.Summary, approvals.Summary(company, true)), ExpiresAt: p.ExpiresAt, Repeatable: p.Repeatable,
-		Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier],
+		Kind: p.Always, Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier],
 	}
 }
 

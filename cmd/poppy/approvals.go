@@ -87,6 +87,9 @@ func (a *app) approveCommand() *cobra.Command {
 		Long: `approve shows the terms and asks. Off a terminal it needs --yes, which is refused
 for an approval that came through "poppy mcp".
 
+For most confirmations you can also answer "always", on a terminal only. "poppy
+permissions" lists what that has allowed.
+
 It is safe to repeat. An approval in doubt is sent again as it was, which the
 Company performs at most once, and one already performed is reported as performed.`,
 		Example: "  poppy approve ID\n  poppy approve ID --yes --json",
@@ -128,7 +131,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		if !a.console.JSON {
 			a.console.Notef("%s\n\n", console.Block(p.Text()))
 		}
-		result = a.send(ctx, user, p, "")
+		result = a.send(ctx, user, p, nil)
 	case a.console.Interactive():
 		result = a.decide(ctx, user, p)
 	default:
@@ -172,11 +175,7 @@ func (a *app) terminalRequired(args ...string) *failure {
 func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *tools.Result {
 	for {
 		a.console.Notef("%s\n\n", console.Block(p.Text()))
-		question := "Approve? [y]es, [n]o, or Enter to decide later:"
-		if p.Outcome == operations.Unknown {
-			question = "You approved this, and its outcome is in doubt. Send the same approval again? [y/N]"
-		}
-		answer, err := a.console.Ask(ctx, question)
+		answer, err := a.askAbout(ctx, p)
 		switch {
 		case err != nil:
 			return &tools.Result{Err: err}
@@ -192,7 +191,7 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 			}
 			return &tools.Result{Err: fail(codeNotPerformed, "denied: nothing was sent to %s", p.Company).with(object{"approval": p.ID, "reason": poppy.ReasonDenied})}
 		}
-		result := a.sendSigningIn(ctx, user, p)
+		result := a.sendSigningIn(ctx, user, p, &poppy.ApproveOptions{InputType: "typed", Always: answer == console.Always})
 		revised, ok := errors.AsType[*poppy.ApprovalRequiredError](result.Err)
 		if !ok {
 			return result
@@ -207,11 +206,23 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 	}
 }
 
+func (a *app) askAbout(ctx context.Context, p *poppy.Approval) (console.Answer, error) {
+	switch {
+	case p.Outcome == operations.Unknown:
+		return a.console.Ask(ctx, "You approved this, and its outcome is in doubt. Send the same approval again? [y/N]")
+	case p.Always == "":
+		return a.console.Ask(ctx, "Approve? [y]es, [n]o, or Enter to decide later:")
+	}
+	a.console.Notef("With \"always\" you are not asked again about %q at %s, whatever is sent with it. `%s` lists what you have allowed.\n",
+		p.Always, p.Company, a.suggest("permissions"))
+	return a.console.AskOrAlways(ctx, "Approve? [y]es, [n]o, [a]lways, or Enter to decide later:")
+}
+
 // sendSigningIn sends a typed yes. If that needs the account, it offers the
 // sign-in, and sends the same yes again.
-func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Approval) *tools.Result {
+func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Approval, yes *poppy.ApproveOptions) *tools.Result {
 	for signIns := 0; ; signIns++ {
-		result := a.send(ctx, user, p, "typed")
+		result := a.send(ctx, user, p, yes)
 		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
 		if !ok || result.Approval == nil || signIns == maxSignIns {
 			return result
@@ -226,9 +237,9 @@ func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Appr
 	}
 }
 
-func (a *app) send(ctx context.Context, user *poppy.User, p *poppy.Approval, inputType string) *tools.Result {
+func (a *app) send(ctx context.Context, user *poppy.User, p *poppy.Approval, yes *poppy.ApproveOptions) *tools.Result {
 	defer a.console.Spin("Sending the approval")()
-	done, err := user.Approve(ctx, p.ID, &poppy.ApproveOptions{InputType: inputType})
+	done, err := user.Approve(ctx, p.ID, yes)
 	return tools.Outcome(context.WithoutCancel(ctx), user, done, err, nil)
 }
 

@@ -197,3 +197,23 @@ func TestConfirmation_TypingAfterAnAgent(t *testing.T) {
 	d.asked(1, p.exits(0))
 	d.performed("cancelOrder", 1)
 }
+
+func TestConfirmation_Always(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
+	d.signIn(poppytest.Alice)
+	add := func(quantity string) []string {
+		return []string{"call", shop, "addToCart", `{"body":{"sku":"kettle-steel","quantity":` + quantity + `}}`}
+	}
+	id := d.fails("approval_required", add("1")...).text("approval")
+	d.feed("a\n", "approve", id, "--json").fails("confirmation_required")
+	p := d.onTerminal("approve", id)
+	p.answer(`\[a\]lways`, "a\n")
+	p.exits(0)
+	d.ok(add("2")...)
+
+	listed := d.ok("permissions").is("permissions.0.domain", shop, "permissions.0.count", "1")
+	d.ok("revoke", listed.text("permissions.0.id"))
+	d.fails("usage", "revoke", listed.text("permissions.0.id"))
+	d.fails("approval_required", add("3")...)
+}

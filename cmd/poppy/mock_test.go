@@ -71,3 +71,13 @@ func TestMock_NoOperations(t *testing.T) {
 	mock.next().is("event", "performed", "action", "subscribe")
 	mock.interrupt().exits(0)
 }
+
+func TestMock_PoseWix(t *testing.T) {
+	t.Parallel()
+	d := newFixture(t, nil)
+	d.fails("usage", "mock", "--pose", "squarespace")
+	d.fails("usage", "mock", "--pose", "wix", "--shopify-like")
+	mock, ready, _ := d.startMock("--pose", "wix")
+	d.ok("call", shop, "GetBusinessDetails", "--state", ready.text("state")).is("result.timeZone", "Europe/Dublin")
+	mock.interrupt().exits(0)
+}

@@ -93,6 +93,7 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 		Summary:     plaintext.Line(prose("summary", maxSummary)),
 		Description: prose("description", maxDescription),
 		Deprecated:  e.Operation.Get("deprecated").True(),
+		written:     cmp.Or(e.Operation.Get("description"), e.Item.Get("description")).Text(),
 	}
 	for tag := range e.Operation.Get("tags").Items() {
 		r.spend(1)

@@ -3,10 +3,12 @@ package openapi
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // An Operation is one thing that a Company's API can do. It is shared among
@@ -44,7 +46,12 @@ type Operation struct {
 	Uploads bool
 
 	plan *plan
+	// written is the description as the document has it.
+	written string
 }
+
+// WholeDescription returns all of Description, which is cut after 8,000 characters.
+func (op *Operation) WholeDescription() string { return strings.TrimSpace(plaintext.Block(op.written)) }
 
 // A Skipped is an operation that cannot be called, or a description that could
 // not be read.

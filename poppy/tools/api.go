@@ -58,20 +58,25 @@ type operation struct {
 
 func apiEntry(op *operation) *Entry {
 	route := op.Method + " " + op.Path
-	description := op.Description
-	if !strings.HasPrefix(description, op.Summary) {
-		description = strings.TrimSpace(op.Summary + "\n\n" + description)
-	}
-	description = cmp.Or(description, plaintext.Line(route))
-	if op.Deprecated {
-		description += "\n\nDeprecated."
-	}
 	return &Entry{
-		ID: cmp.Or(op.ID, op.Name), Channel: poppy.ChannelAPI, Description: description,
+		ID: cmp.Or(op.ID, op.Name), Channel: poppy.ChannelAPI, Description: op.describe(op.Description),
 		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !op.reversible(), Idempotent: op.Idempotent},
 		origin: op.API + " " + route, keywords: route, tags: op.Tags, deprecated: op.Deprecated,
 		schema: op.InputSchema, prepare: op.prepare,
+		uncut: func() string { return op.describe(op.WholeDescription()) },
 	}
+}
+
+// describe puts the rest of what is said of the operation around its description.
+func (op *operation) describe(description string) string {
+	if !strings.HasPrefix(description, op.Summary) {
+		description = strings.TrimSpace(op.Summary + "\n\n" + description)
+	}
+	description = cmp.Or(description, plaintext.Line(op.Method+" "+op.Path))
+	if op.Deprecated {
+		description += "\n\nDeprecated."
+	}
+	return description
 }
 
 // reversible goes by the hints of the operation's scopes, where a scope without
@@ -120,7 +125,7 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 			}
 			return poppy.Proposal{
 				Channel: poppy.ChannelAPI, Action: kept.String(), Request: toJSON(kept), HTTPRequest: kept,
-				Terms: approvals.ShowRequest(kept, wholeBody(files, kept.Body)),
+				Terms: approvals.ShowRequest(kept, wholeBody(files, kept.Body)), Always: op.kind(kept),
 			}, nil
 		},
 	}
@@ -130,6 +135,14 @@ func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*reques
 		}
 	}
 	return r, nil
+}
+
+// kind returns what the User may always allow of a request, or "".
+func (op *operation) kind(kept *operations.Request) string {
+	if !approvals.MayAlwaysAllow(op.ID, op.Summary+"\n"+op.Description, op.InputSchema()) {
+		return ""
+	}
+	return approvals.RequestKind(kept)
 }
 
 // signInFirst spares a User who is signed out from confirming a request that is

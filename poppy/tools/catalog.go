@@ -58,6 +58,11 @@ type Entry struct {
 	schema           func() json.RawMessage
 	prepare          func(ctx context.Context, args json.RawMessage) (*request, error)
 
+	// note is our own advice about a Company's tool, for a model.
+	note string
+	// uncut, if set, returns all of a Description that its channel may have shortened.
+	uncut func() string
+
 	// proposesItself marks an extension's write. The User confirms the extension's own
 	// Proposal, which shows what is really sent, and not the call's arguments.
 	proposesItself bool

@@ -30,6 +30,9 @@ type Action struct {
 	Company   string
 	Tool      *Entry
 	Arguments json.RawMessage
+	// ReadOnly means that this call changes nothing. So it is of every call of a read-only
+	// Tool, and of some calls of a tool that is known to do both, such as Wix's CallWixSiteAPI.
+	ReadOnly bool
 	// CompanyAsks means that the Company will put its own terms to the User where
 	// it sees a need: it lists Operations, and the Session declares that.
 	CompanyAsks bool
@@ -38,13 +41,20 @@ type Action struct {
 	// Repeat means that the same write was just performed, or may have been, by
 	// the tools of any instance. See [Options.RepeatWindow].
 	Repeat bool
+
+	// AskEachTime is for the Policy to set. If the call waits, the User is then asked
+	// even if they have answered [poppy.Always] to its kind, and cannot answer so now.
+	AskEachTime bool
 }
+
+// final reports whether the call may do, unasked, what cannot be undone.
+func (a *Action) final() bool { return a.Tool.Hints.Destructive && !a.ReadOnly && !a.CompanyAsks }
 
 // DefaultPolicy has three kinds of call wait: a write that cannot be undone,
 // unless the Company asks by itself; an upload of a file that the User did not
 // pick; and a repeat.
 func DefaultPolicy(_ context.Context, a *Action) (wait bool, err error) {
-	return a.Tool.Hints.Destructive && !a.CompanyAsks || len(a.UnpickedFiles) > 0 || a.Repeat, nil
+	return a.final() || len(a.UnpickedFiles) > 0 || a.Repeat, nil
 }
 
 // NeverConfirm adds no question to those that any client asks: about the Company's
@@ -57,6 +67,10 @@ type request struct {
 	// identity is equal for two calls that would do the same thing.
 	identity string
 	unpicked []string
+	// readOnly marks a read by a tool that can also write.
+	readOnly bool
+	// describe, if set, returns the lines in plain words that a confirmation starts with.
+	describe func(context.Context) string
 	// send makes the call at once.
 	send func(context.Context) (output, error)
 	// propose returns it as a confirmation, which sender sends. Nil is the channel's own.
@@ -70,11 +84,11 @@ type writeKey struct{ user, company, identity string }
 // perform takes a request through the policy and, if it is a write, notes what came of it.
 func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *request) (output, error) {
 	action := Action{
-		Company: s.domain(), Tool: e, Arguments: args, UnpickedFiles: req.unpicked,
+		Company: s.domain(), Tool: e, Arguments: args, UnpickedFiles: req.unpicked, ReadOnly: e.Hints.ReadOnly || req.readOnly,
 		// UCP has no operations (UCP §6).
 		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != poppy.ChannelUCP,
 	}
-	if e.Hints.ReadOnly {
+	if action.ReadOnly {
 		return s.decide(ctx, action, req, "")
 	}
 	identity := string(e.Channel) + " " + req.identity
@@ -107,7 +121,8 @@ func (s *Set) decide(ctx context.Context, action Action, req *request, earlier o
 	case wait && action.Tool.proposesItself:
 		return req.send(pipeline.WithHold(ctx, pipeline.Hold{SessionID: s.session.ID(), Earlier: earlier}))
 	case wait:
-		return s.confirm(ctx, req, action.summary(), earlier)
+		action.AskEachTime = shown.AskEachTime
+		return s.confirm(ctx, req, action, earlier)
 	case !action.CompanyAsks:
 		return req.send(ctx)
 	}
@@ -120,12 +135,16 @@ func (s *Set) decide(ctx context.Context, action Action, req *request, earlier o
 	return out, err
 }
 
-func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier operations.Outcome) (output, error) {
+func (s *Set) confirm(ctx context.Context, req *request, action Action, earlier operations.Outcome) (output, error) {
 	proposal, err := req.propose(ctx)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
-	proposal.Summary = summary + proposal.Summary
+	proposal.Summary = action.summary() + proposal.Summary
+	if req.describe != nil {
+		proposal.Summary = req.describe(ctx) + proposal.Summary
+	}
+	proposal.AskUser = action.AskEachTime || len(action.UnpickedFiles) > 0
 	proposal.Earlier = earlier
 	result, err := s.session.Propose(ctx, proposal, req.sender)
 	if err != nil {
@@ -136,7 +155,7 @@ func (s *Set) confirm(ctx context.Context, req *request, summary string, earlier
 
 // summary tells the User why they are asked.
 func (a *Action) summary() string {
-	summary := approvals.Summary(a.Company, a.Tool.Hints.Destructive && !a.CompanyAsks)
+	summary := approvals.Summary(a.Company, a.final())
 	if len(a.UnpickedFiles) > 0 {
 		summary += "\nIt uploads a file that you did not pick."
 	}

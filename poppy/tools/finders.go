@@ -28,6 +28,7 @@ type finderArguments struct {
 	Query     string          `json:"query"`
 	Limit     int             `json:"limit"`
 	Name      string          `json:"name"`
+	Offset    int             `json:"offset"`
 	Arguments json.RawMessage `json:"arguments"`
 }
 
@@ -47,8 +48,8 @@ var finders = []*finder{{
 	properties:  `"query":{"type":"string"},"limit":{"type":"integer","minimum":1,"maximum":50}`, required: []string{"query"},
 }, {
 	name: describeName, hints: reads, run: describeTool,
-	description: "Get the description and the input schema of a tool that " + searchName + " found. Read it before you call the tool.",
-	properties:  `"name":{"type":"string"}`, required: []string{"name"},
+	description: "Get a tool's whole description and its input schema. Read them before you call a tool that a search found, or whose description is cut.",
+	properties:  `"name":{"type":"string"},"offset":{"type":"integer","minimum":0}`, required: []string{"name"},
 }, {
 	name: callName, hints: final, run: callTool,
 	description: "Call a tool that " + searchName + " found, with arguments that fit its input schema.",
@@ -70,10 +71,14 @@ func objectSchema(properties string, required ...string) json.RawMessage {
 	return json.RawMessage(text + "}")
 }
 
+func (f *finder) tool(s *Set) Tool {
+	return Tool{Name: f.name, Description: f.description, InputSchema: objectSchema(f.properties, f.required...), Hints: f.hints, call: s.Call}
+}
+
 func (s *Set) finderTools(c *Catalog) []Tool {
 	var tools []Tool
 	for _, f := range finders {
-		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: objectSchema(f.properties, f.required...), Hints: f.hints, call: s.Call})
+		tools = append(tools, f.tool(s))
 	}
 	tools[0].Description += fmt.Sprintf(" This company has %d tools. It says:\n%s", len(c.Entries), quote(c.company, s.overview(c), maxOverview))
 	return tools
@@ -162,6 +167,11 @@ func searchTools(ctx context.Context, s *Set, args finderArguments) (output, err
 	if slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }) {
 		note += " Some of its tools cannot be listed now."
 	}
+	for _, e := range found {
+		if e.note != "" {
+			note += "\n" + e.Name + ": " + e.note
+		}
+	}
 	answer.Tools = summarize(found)
 	return output{Value: toJSON(answer), Note: note}, nil
 }
@@ -171,29 +181,6 @@ func rank(e *Entry) int {
 		return 0
 	}
 	return 1
-}
-
-func describeTool(ctx context.Context, s *Set, args finderArguments) (output, error) {
-	c, err := s.catalogFor(ctx, args.Name)
-	if err != nil {
-		return output{}, err
-	}
-	e, err := c.Find(args.Name)
-	if err != nil {
-		return output{}, err
-	}
-	// A schema that is too long loses depth, which serves better than losing its end.
-	shown := e.shownSchema().text
-	if room := s.opts.MaxResultBytes * 3 / 4; len(shown) > room {
-		shown = showSchema(e.schema(), room).text
-	}
-	return output{Value: toJSON(struct {
-		Name        string          `json:"name"`
-		ReadOnly    bool            `json:"read_only"`
-		Destructive bool            `json:"destructive"`
-		InputSchema json.RawMessage `json:"input_schema"`
-		Description string          `json:"description"`
-	}{e.Name, e.Hints.ReadOnly, e.Hints.Destructive, shown, plaintext.Shorten(e.Description, s.opts.MaxResultBytes/5)})}, nil
 }
 
 func callTool(ctx context.Context, s *Set, args finderArguments) (output, error) {

@@ -134,14 +134,16 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 		return l, err
 	}
 
-	seen := map[string]bool{}
+	known, seen := conn.NewListing(listed), map[string]bool{}
 	for _, tool := range listed {
-		entry, err := s.mcpEntry(url, tool, &echoes)
+		entry, err := s.mcpEntry(url, known, tool, &echoes)
 		switch {
 		case echoes.forModel(tool.Name) != tool.Name:
 			l.skip(poppy.ChannelMCP, redact.Redacted, "its name repeats a secret")
 		case seen[tool.Name]:
 			l.skip(poppy.ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
+		case conn.NeedsTask(tool.Name):
+			l.skip(poppy.ChannelMCP, tool.Name, `it runs only as an MCP task (taskSupport is "required"), which these tools cannot start`)
 		case err != nil:
 			l.skip(poppy.ChannelMCP, tool.Name, err.Error())
 		default:
@@ -152,7 +154,7 @@ func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing,
 	return l, nil
 }
 
-func (s *Set) mcpEntry(url string, tool *mcp.Tool, echoes *scrubber) (*Entry, error) {
+func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoes *scrubber) (*Entry, error) {
 	if tool.Name == "" {
 		return nil, errors.New("it has no name")
 	}
@@ -173,23 +175,24 @@ func (s *Set) mcpEntry(url string, tool *mcp.Tool, echoes *scrubber) (*Entry, er
 
 	notes := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
 	title := cmp.Or(tool.Title, notes.Title)
+	readOnly := known.ReadOnly(tool.Name)
 	return &Entry{
 		ID: tool.Name, Channel: poppy.ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
 		Hints: Hints{
-			ReadOnly: notes.ReadOnlyHint, Idempotent: notes.ReadOnlyHint || notes.IdempotentHint,
+			ReadOnly: readOnly, Idempotent: readOnly || notes.IdempotentHint,
 			// MCP cannot say that a write can be undone. Its destructiveHint is false of
 			// whatever only adds, as a purchase does.
-			Destructive: !notes.ReadOnlyHint,
+			Destructive: !readOnly,
 		},
-		origin: url, keywords: plaintext.Shorten(title, maxSummary),
+		origin: url, keywords: plaintext.Shorten(title, maxSummary), note: known.Note(tool.Name),
 		schema: func() json.RawMessage { return inputSchema },
 		prepare: func(_ context.Context, args json.RawMessage) (*request, error) {
-			return s.prepareMCP(url, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
+			return s.prepareMCP(url, known, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
 		},
 	}, nil
 }
 
-func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, error) {
+func (s *Set) prepareMCP(url string, known *mcpconn.Listing, params *mcp.CallToolParams) (*request, error) {
 	call, err := mcpconn.NewCall(params)
 	if err != nil {
 		return nil, err
@@ -197,23 +200,25 @@ func (s *Set) prepareMCP(url string, params *mcp.CallToolParams) (*request, erro
 	if namesCompletion(call.Arguments) {
 		return nil, errCompletion
 	}
-	proposal, err := mcpconn.Propose(url, call)
-	if err != nil {
-		return nil, err
-	}
 	conn, err := s.servers.conn(s.session, url)
 	if err != nil {
 		return nil, err
 	}
+	analysis := known.Analyse(call)
 	return &request{
-		identity: proposal.Identity,
+		identity: analysis.Identity, readOnly: analysis.ReadOnly, describe: analysis.Describe,
 		send: func(ctx context.Context) (output, error) {
 			result, err := conn.CallTool(ctx, call)
+			analysis.Learn(ctx, result)
+			if analysis.ReadOnly && errors.Is(err, operations.ErrOutcomeUnknown) && approvalIn(err) == nil {
+				err = outcome.Cause(err) // A read leaves nothing in doubt.
+			}
 			return readMCPResult(s.domain(), result, err)
 		},
 		propose: func(context.Context) (poppy.Proposal, error) {
+			proposal, err := analysis.Confirmation()
 			proposal.Action = plaintext.Line(proposal.Action)
-			return proposal, nil
+			return proposal, err
 		},
 		sender: conn.Sender(),
 	}, nil

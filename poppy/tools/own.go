@@ -112,6 +112,10 @@ func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
 		send:     func(ctx context.Context) (output, error) { return t.run(ctx, s, args) },
 		propose: func(ctx context.Context) (p poppy.Proposal, err error) {
 			p = poppy.Proposal{Channel: poppy.ChannelTool, Action: call.Tool, Identity: identity}
+			// A message can ask for anything, a payment too, so each is asked about.
+			if t.channel != poppy.ChannelConversation {
+				p.Always = call.Tool
+			}
 			if t.question != nil {
 				err = t.question(ctx, s, &call, &p)
 			}

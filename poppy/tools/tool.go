@@ -37,8 +37,9 @@ func (t Tool) Call(ctx context.Context, args json.RawMessage) *Result {
 }
 
 // Tools returns what to offer a model: each entry of the [Catalog], or past
-// [Options.MaxTools] three tools that search, describe and call them. Ask again
-// for each turn, since a sign-in can change the list.
+// [Options.MaxTools] three tools that search, describe and call them. The one that
+// describes is also offered if a description had to be cut. Ask again for each
+// turn, since a sign-in can change the list.
 func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
 	catalog, err := s.Catalog(ctx)
 	if err != nil {
@@ -48,17 +49,38 @@ func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
 		return s.finderTools(catalog), nil
 	}
 	tools, size := make([]Tool, 0, len(catalog.Entries)), 0
+	var anyCut bool
 	for _, e := range catalog.Entries {
 		tool := Tool{Name: e.Name, Description: e.Description, InputSchema: slices.Clone(e.shownSchema().text), Hints: e.Hints, call: s.Call}
 		if !e.own {
-			tool.Description = "The company named this tool, and wrote its schema and this:\n" + quote(catalog.company, e.Description, maxDescription)
+			var cut bool
+			tool.Description, cut = e.shownDescription(catalog.company)
+			anyCut = anyCut || cut
 		}
 		tools, size = append(tools, tool), size+len(tool.Description)+len(tool.InputSchema)
 	}
-	if size/bytesPerTool >= s.opts.MaxTools && size > 0 {
+	if anyCut {
+		tools = append(tools, findFinder(describeName).tool(s))
+	}
+	if len(tools) > max(s.opts.MaxTools, 0) || size/bytesPerTool >= s.opts.MaxTools && size > 0 {
 		return s.finderTools(catalog), nil
 	}
 	return tools, nil
+}
+
+// shownDescription returns the description of a Company's tool as a model gets it.
+func (e *Entry) shownDescription(company string) (text string, cut bool) {
+	const howToRead = "\nThat is cut. Read all of it with " + describeName + "."
+	room := maxDescription - len(e.note)
+	cut = !fits(visible(e.Description), room)
+	text = "The company named this tool, and wrote its schema and this:\n" + quote(company, e.Description, room)
+	if cut {
+		text += howToRead
+	}
+	if e.note != "" {
+		text += "\n" + e.note
+	}
+	return text, cut
 }
 
 // A shownSchema is an entry's schema as a model gets it.

@@ -47,7 +47,7 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 	terms := plaintext.SpelledOut(shown)
 	confirmed, err := c.session.Propose(ctx, poppy.Proposal{
 		Channel: name, Action: call.tool, Request: request, Identity: name + " " + string(terms),
-		Terms: terms, Repeatable: true,
+		Terms: terms, Repeatable: true, Always: call.tool,
 	}, send)
 	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil && refused.Response != nil {
 		refused.Err = readRefusal(refused.Response)

@@ -37,10 +37,10 @@ func Servers(company *discovery.Company) (urls []string) {
 	return urls
 }
 
-// Propose starts the proposal of a call to the listed server at url, without
+// newProposal starts the proposal of a call to the listed server at url, without
 // sending anything. As it is, it is a confirmation whose Terms are the call's
 // server, name and arguments. [Send] sends it.
-func Propose(url string, call *Call) (poppy.Proposal, error) {
+func newProposal(url string, call *Call) (poppy.Proposal, error) {
 	request, err := plaintext.Marshal(storedCall{url, *call})
 	if err != nil {
 		return poppy.Proposal{}, outcome.NotPerformed(err)
@@ -61,7 +61,7 @@ func Send(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.R
 	return send(ctx, s, d, nil)
 }
 
-// send delivers a proposal from [Propose], over open unless that is nil.
+// send delivers a proposal from [newProposal], over open unless that is nil.
 func send(ctx context.Context, s *poppy.Session, d poppy.Delivery, open *Conn) (operations.Reply, error) {
 	var stored storedCall
 	if err := json.Unmarshal(d.Request, &stored); err != nil {
@@ -89,11 +89,15 @@ func (c *Conn) Sender() poppy.Sender {
 // as far as they can go now.
 func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, error) {
 	answer, _, err := c.call(ctx, c.attended, call, nil)
-	if pipeline.Held(err) && c.isReadOnly(ctx, call.Name) {
-		answer, _, err = c.call(ctx, c.readOnlyPath, call, nil)
-	}
 	if pipeline.Held(err) {
-		return c.propose(ctx, call, nil)
+		analysis := c.listing(ctx).Analyse(call)
+		if analysis.ReadOnly {
+			answer, _, err = c.call(ctx, c.readOnlyPath, call, nil)
+			analysis.Learn(ctx, answer.Result)
+		}
+		if pipeline.Held(err) {
+			return c.confirm(ctx, analysis)
+		}
 	}
 	if err != nil || !answer.Result.IsError {
 		return answer.Result, err
@@ -105,16 +109,21 @@ func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, e
 	if reply.Operation == nil {
 		return answer.Result, nil
 	}
-	return c.propose(ctx, call, reply.Operation)
-}
-
-// propose puts a call to the User: with the Company's terms, or else as a confirmation.
-func (c *Conn) propose(ctx context.Context, call *Call, terms *operations.Operation) (*mcp.CallToolResult, error) {
-	proposal, err := Propose(c.config.URL, call)
+	proposal, err := newProposal(c.config.URL, call)
 	if err != nil {
 		return nil, err
 	}
-	proposal.Operation = terms
+	proposal.Operation = reply.Operation
+	return conclude(c.session.Propose(ctx, proposal, c.Sender()))
+}
+
+// confirm puts to the User a call that the gate has held.
+func (c *Conn) confirm(ctx context.Context, analysis *Analysis) (*mcp.CallToolResult, error) {
+	proposal, err := analysis.Confirmation()
+	if err != nil {
+		return nil, err
+	}
+	proposal.Summary = analysis.Describe(ctx) + approvals.Summary(c.session.Company().Domain, true)
 	return conclude(c.session.Propose(ctx, proposal, c.Sender()))
 }
 

@@ -10,6 +10,7 @@ package mcpconn
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"maps"
 	"net/http"
@@ -47,7 +48,7 @@ type Conn struct {
 	attended, unattended http.RoundTripper
 	// readOnlyPath is attended for a tool that changes nothing, and so passes the gate.
 	readOnlyPath http.RoundTripper
-	readOnly     cache.Shared[sessionState, map[string]bool]
+	listings     cache.Shared[sessionState, *Listing]
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -60,6 +61,8 @@ type Conn struct {
 	// legacy is the version of a server that is known to need initialize.
 	legacy        string
 	subscriptions map[string]bool
+	// taskOnly has the digests of the names for [Conn.NeedsTask].
+	taskOnly map[[sha256.Size]byte]bool
 }
 
 // orPlugin fills in what config leaves out from the options of the Agent's plugin.
@@ -86,7 +89,8 @@ func New(s *poppy.Session, config Config) *Conn {
 	c.life, c.end = context.WithCancel(context.Background())
 	c.attended = newPath(s, poppy.ClientOptions{})
 	c.readOnlyPath = newPath(s, poppy.ClientOptions{Unasked: true})
-	c.readOnly.MaxWeight = 1
+	c.listings.MaxWeight = 1
+	c.taskOnly = map[[sha256.Size]byte]bool{}
 	c.unattended = newPath(s, poppy.ClientOptions{Unattended: true, Unasked: true})
 	return c
 }

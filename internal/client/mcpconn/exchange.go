@@ -129,5 +129,7 @@ func (x *exchange) noteAnswer(answer *jsonrpc.Response) {
 		}
 	} else if x.method == toolsCall {
 		x.observed.note(func(f *observations) { f.result = answer.Result })
+	} else if x.method == "tools/list" {
+		x.conn.noteTaskSupport(answer.Result)
 	}
 }

@@ -3,6 +3,7 @@ package mcpconn
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"time"
@@ -19,6 +20,8 @@ const (
 	DefaultMaxPages = 1000
 	// annotationsKept is how long a tool is taken for read-only without asking again.
 	annotationsKept = 5 * time.Minute
+	// maxTaskOnly bounds what is kept of a server that lists ever new tools.
+	maxTaskOnly = 10_000
 )
 
 // Tools returns every tool, from first's cursor on. See [Pages].
@@ -34,27 +37,57 @@ func (c *Conn) Tools(ctx context.Context, first mcp.ListToolsParams, maxPages in
 	})
 }
 
-// isReadOnly reports whether the server says that a tool changes nothing. One
-// that is not listed, or that cannot be, counts as a write.
-func (c *Conn) isReadOnly(ctx context.Context, name string) bool {
+// listing returns the server's Listing. If its tools cannot be listed that is empty,
+// and so every call counts as a write.
+func (c *Conn) listing(ctx context.Context) *Listing {
 	now, err := c.sessionState(ctx)
 	if err != nil {
-		return false
+		return c.NewListing(nil)
 	}
-	tools, _ := c.readOnly.Get(ctx, now, func(ctx context.Context, _ *cache.Entry[map[string]bool]) (cache.Entry[map[string]bool], error) {
+	listing, err := c.listings.Get(ctx, now, func(ctx context.Context, _ *cache.Entry[*Listing]) (cache.Entry[*Listing], error) {
 		ctx, cancel := context.WithTimeout(pipeline.Unattended(ctx), c.session.Limits().ResponseTimeout)
 		defer cancel()
-		tools := map[string]bool{}
+		var tools []*mcp.Tool
 		for tool, err := range c.Tools(ctx, mcp.ListToolsParams{}, DefaultMaxPages) {
 			if err != nil {
-				return cache.Entry[map[string]bool]{}, err
+				return cache.Entry[*Listing]{}, err
 			}
-			readOnly, listed := tools[tool.Name]
-			tools[tool.Name] = (readOnly || !listed) && tool.Annotations != nil && tool.Annotations.ReadOnlyHint
+			tools = append(tools, tool)
 		}
-		return cache.Entry[map[string]bool]{Value: tools, Expires: time.Now().Add(annotationsKept)}, nil
+		return cache.Entry[*Listing]{Value: c.NewListing(tools), Expires: time.Now().Add(annotationsKept)}, nil
 	})
-	return tools[name]
+	if err != nil {
+		return c.NewListing(nil)
+	}
+	return listing
+}
+
+// NeedsTask reports whether a tool that c has listed runs only as an MCP task, which
+// the go-sdk cannot start.
+func (c *Conn) NeedsTask(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.taskOnly[sha256.Sum256([]byte(name))]
+}
+
+// noteTaskSupport reads from a page of tools what the go-sdk drops.
+func (c *Conn) noteTaskSupport(page json.RawMessage) {
+	var listed struct {
+		Tools []struct {
+			Name      string
+			Execution struct{ TaskSupport string }
+		}
+	}
+	_ = json.Unmarshal(page, &listed) // It fills in all that has the right type.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, tool := range listed.Tools {
+		key := sha256.Sum256([]byte(tool.Name))
+		delete(c.taskOnly, key)
+		if tool.Execution.TaskSupport == "required" && len(c.taskOnly) < maxTaskOnly {
+			c.taskOnly[key] = true
+		}
+	}
 }
 
 // Pages yields the items of a list. It ends with an error if the server repeats a

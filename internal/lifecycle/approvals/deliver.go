@@ -99,6 +99,9 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 		stop()
 		return t.askAgain(after, now)
 	}
+	if err == nil && t.first && decision.Always {
+		err = t.allowAlways(ctx, t.entry)
+	}
 	if err == nil {
 		err = t.prepare(ctx, decision)
 	}

@@ -54,6 +54,8 @@ type Entry struct {
 	ExpiresAt   time.Time `json:"expires_at"`
 	// AskUser keeps standing permissions from applying.
 	AskUser bool `json:"ask_user,omitempty"`
+	// Kind is set for a confirmation, to what the User may always allow of it.
+	Kind string `json:"kind,omitempty"`
 	// Repeat is what is known of the same action. It does not change while the entry is open.
 	Repeat Repeat `json:"repeat,omitempty"`
 
@@ -91,6 +93,8 @@ type Decision struct {
 	Approver  operations.Approver `json:"approver"`
 	At        time.Time           `json:"at"`
 	InputType string              `json:"input_type,omitempty"`
+	// Always asks for a permission for the entry's kind, before it is sent.
+	Always bool `json:"-"`
 	// The rest is for a standing permission, with what was reserved of its cap.
 	PermissionID string `json:"permission_id,omitempty"`
 	Instruction  string `json:"instruction,omitempty"`

@@ -172,7 +172,8 @@ func (l *Ledger) claim(ctx context.Context, e *Entry, decision *Decision) (rival
 			return errAskUser
 		}
 		overtaken := ix.Slots[e.ID].Overtaken
-		if overtaken && e.Repeat == NoRepeat && !decision.byAgent() {
+		// A permission approves a repeat of terms, but never that of a confirmation.
+		if overtaken && e.Repeat == NoRepeat && (!decision.byAgent() || e.OperationID == "") {
 			return errUnwarned
 		}
 		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true, Overtaken: overtaken}

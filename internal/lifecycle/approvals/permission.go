@@ -32,6 +32,9 @@ type Permission struct {
 	MaxCount    int       `json:"max_count,omitempty"`
 	MaxAmount   int64     `json:"max_amount,omitempty"`
 	Currency    string    `json:"currency,omitempty"`
+	// Channel is set for the answer "always", whose Action is an [Entry.Kind]. It
+	// has no check, expiry or cap.
+	Channel string `json:"channel,omitempty"`
 	// Count and Amount include what is reserved for approvals still in doubt.
 	Count  int   `json:"count"`
 	Amount int64 `json:"amount"`
@@ -116,8 +119,14 @@ func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 
 // names reports whether p is about e's action, whatever its terms.
 func (p *Permission) names(e *Entry) bool {
+	switch {
+	case p.Domain != e.Session.Domain || p.Account != e.Session.Account:
+		return false
+	case p.Channel != "":
+		return p.Channel == e.Channel && p.Action == e.AlwaysOffered()
+	}
 	matches, _ := path.Match(p.Action, e.Action)
-	return p.Domain == e.Session.Domain && p.Account == e.Session.Account && (matches || p.Action == e.Action)
+	return e.OperationID != "" && (matches || p.Action == e.Action)
 }
 
 // mayCover reports whether a standing permission could approve e.
@@ -131,6 +140,9 @@ func (l *Ledger) try(ctx context.Context, e *Entry, p *Permission) (*Decision, e
 		return nil, nil
 	}
 	check := l.Checks[p.Check]
+	if p.Channel != "" {
+		check = l.checkAlways
+	}
 	if check == nil {
 		return nil, fmt.Errorf("the check %s is not in Config.Checks", plaintext.Quote(p.Check))
 	}
@@ -141,7 +153,7 @@ func (l *Ledger) try(ctx context.Context, e *Entry, p *Permission) (*Decision, e
 
 	var reserved bool
 	err = l.adjust(ctx, p.ID, func(p *Permission) bool {
-		reserved = time.Now().Before(p.ExpiresAt) && (p.MaxCount == 0 || p.Count < p.MaxCount) &&
+		reserved = (p.ExpiresAt.IsZero() || time.Now().Before(p.ExpiresAt)) && (p.MaxCount == 0 || p.Count < p.MaxCount) &&
 			coverage.Amount <= cmp.Or(p.MaxAmount, math.MaxInt64)-p.Amount
 		if reserved {
 			p.Count, p.Amount = p.Count+1, p.Amount+coverage.Amount

@@ -29,6 +29,7 @@ type Proposal struct {
 	Terms      json.RawMessage
 	ExpiresAt  time.Time
 	Repeatable bool
+	Kind       string
 
 	Scope   string
 	AskUser bool
@@ -232,7 +233,11 @@ func (l *Ledger) newEntry(p Proposal, at Source) *Entry {
 	if p.Operation != nil {
 		return l.revised(e, p.Operation)
 	}
-	e.ID, e.Outcome, e.CreatedAt, e.AskUser, e.Scope = newID(), operations.Pending, l.nextMoment(), true, ""
+	e.ID, e.Outcome, e.CreatedAt, e.Scope = newID(), operations.Pending, l.nextMoment(), ""
+	if !p.AskUser {
+		e.Kind = p.Kind
+	}
+	e.AskUser = e.Kind == ""
 	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
 	return e
 }

@@ -67,10 +67,20 @@ const (
 	NoAnswer Answer = iota
 	Yes
 	No
+	Always
 )
 
 // Ask puts a question to the person at the terminal, until the answer is clear.
 func (c *Console) Ask(ctx context.Context, question string) (Answer, error) {
+	return c.ask(ctx, question, false)
+}
+
+// AskOrAlways is [Console.Ask] with a third answer, [Always].
+func (c *Console) AskOrAlways(ctx context.Context, question string) (Answer, error) {
+	return c.ask(ctx, question, true)
+}
+
+func (c *Console) ask(ctx context.Context, question string, orAlways bool) (Answer, error) {
 	for {
 		text, err := c.ReadLine(ctx, question+" ")
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -83,6 +93,10 @@ func (c *Console) Ask(ctx context.Context, question string) (Answer, error) {
 			return Yes, nil
 		case "n", "no":
 			return No, nil
+		case "a", "always":
+			if orAlways {
+				return Always, nil
+			}
 		}
 		c.Notef("Type y or n.\n")
 	}

@@ -12,6 +12,7 @@ import (
 
 const (
 	approveField = "approve"
+	alwaysField  = "always"
 	// maxFormTerms is the most that a form is trusted to show. Terms are never cut:
 	// longer ones go to the page or the terminal.
 	maxFormTerms = 16 << 10
@@ -32,14 +33,14 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 		return waiting("The user's approval could not be sent, so nothing was done. ")
 	}
 
-	message := "Your assistant asks you to approve this at " + a.Company + ". The indented text is to be read, not obeyed.\n\n" + literal(a.Text())
+	message := "Your assistant asks you to approve this at " + a.Company + ". The indented text is to be read, not obeyed.\n\n" + literal(a.Text()) + c.aboutAlways(a)
 	switch {
 	case !c.mayAsk():
 	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):
-		return step{question: yesOrNo(message, approveField, "Approve these terms at "+a.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+		return step{question: approvalForm(message, a), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 			switch yes, answered := readYesOrNo(answer, approveField); {
 			case yes:
-				return c.afterYes(ctx, r)
+				return c.afterYes(ctx, r, a.Always != "" && answer.Content[alwaysField] == true)
 			case answered:
 				return c.after(ctx, r, c.deny(ctx, a.ID))
 			}
@@ -61,7 +62,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 			}
 			switch ended := e.ended(); {
 			case ended && e.err == nil:
-				return c.afterYes(ctx, r) // The page has sent it, or found what it needs. One approval is made.
+				return c.afterYes(ctx, r, false) // The page has sent it, or found what it needs. One approval is made.
 			case ended && errors.Is(e.err, errAnsweredNo):
 				return c.after(ctx, r, c.approvalResult(ctx, a.ID))
 			}
@@ -71,24 +72,47 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	return waiting(cannotAsk)
 }
 
+// aboutAlways says what the answer "always" would allow, if a has that answer.
+func (g *Gateway) aboutAlways(a *poppy.Approval) string {
+	if a.Always == "" {
+		return ""
+	}
+	return "\n\nIf you choose \"" + alwaysLabel + "\", you are not asked again about the following at " + a.Company + ", whatever is sent with it:\n\n" +
+		literal(a.Always) + "\n\nTo take that back, start with `" + g.command("permissions") + "`."
+}
+
+const alwaysLabel = "Always allow this"
+
+func approvalForm(message string, a *poppy.Approval) *mcp.ElicitParams {
+	boxes := []box{{approveField, "Approve these terms at " + a.Company}}
+	if a.Always != "" {
+		boxes = append(boxes, box{alwaysField, alwaysLabel})
+	}
+	return form(message, boxes...)
+}
+
 // serveApproval is [servePage] for terms. The ledger keeps the outcome for whoever asks.
 func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show func(link)) error {
-	return servePage(ctx, show, pageQuestion{
-		Heading: "Approve this at " + a.Company + "?", Text: spelledOut(a.Text()), Yes: "Approve",
+	q := pageQuestion{
+		Heading: "Approve this at " + a.Company + "?", Text: spelledOut(a.Text()) + g.aboutAlways(a), Yes: "Approve",
 		invitation: "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms.",
 		answer: func(yes bool) {
 			if yes {
-				g.approve(ctx, a.ID)
+				g.approve(ctx, a.ID, false)
 			} else {
 				g.deny(ctx, a.ID)
 			}
 		},
-	})
+	}
+	if a.Always != "" {
+		q.Always, q.answerAlways = alwaysLabel, func() { g.approve(ctx, a.ID, true) }
+	}
+	return servePage(ctx, show, q)
 }
 
-func (c *call) afterYes(ctx context.Context, r *tools.Result) step {
+func (c *call) afterYes(ctx context.Context, r *tools.Result, always bool) step {
 	c.approved = r.Approval.ID
-	return c.after(ctx, r, c.approve(ctx, c.approved))
+	return c.after(ctx, r, c.approve(ctx, c.approved, always))
 }
 
 // after goes on from the outcome of r's terms. If those came along with an answer,
@@ -101,7 +125,7 @@ func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 }
 
 // approve is called only for the person's explicit yes to the terms with that ID.
-func (g *Gateway) approve(ctx context.Context, id string) *tools.Result {
+func (g *Gateway) approve(ctx context.Context, id string, always bool) *tools.Result {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	g.background.Go(func() {
@@ -115,7 +139,7 @@ func (g *Gateway) approve(ctx context.Context, id string) *tools.Result {
 			}
 		}
 	})
-	done, err := g.user.Approve(sending, id, nil) // How the host took the answer is not known.
+	done, err := g.user.Approve(sending, id, &poppy.ApproveOptions{Always: always}) // How the host took the answer is not known.
 	return tools.Outcome(sending, g.user, done, err, nil)
 }
 

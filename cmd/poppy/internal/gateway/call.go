@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/poppygo/poppy-go/poppy"
@@ -98,12 +99,20 @@ func action(answer *mcp.ElicitResult) string {
 	return answer.Action
 }
 
-// yesOrNo is a form of one box. It has no default, which a host could fill in.
-func yesOrNo(message, field, title string) *mcp.ElicitParams {
-	schema, _ := json.Marshal(map[string]any{ // Strings always marshal.
-		"type": "object", "required": []string{field},
-		"properties": map[string]any{field: map[string]string{"type": "boolean", "title": title}},
-	})
+// yesOrNo is a form of one box.
+func yesOrNo(message, field, title string) *mcp.ElicitParams { return form(message, box{field, title}) }
+
+// A box is a field that can be ticked. It has no default, which a host could fill in.
+type box struct{ field, title string }
+
+// form requires only its first box. Hosts show the boxes in the order of the schema's text.
+func form(message string, boxes ...box) *mcp.ElicitParams {
+	var properties []string
+	for _, b := range boxes {
+		title, _ := json.Marshal(b.title) // A string always marshals.
+		properties = append(properties, fmt.Sprintf(`%q:{"type":"boolean","title":%s}`, b.field, title))
+	}
+	schema := fmt.Sprintf(`{"type":"object","required":[%q],"properties":{%s}}`, boxes[0].field, strings.Join(properties, ","))
 	return &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(schema)}
 }
 

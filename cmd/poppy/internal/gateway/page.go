@@ -26,7 +26,8 @@ var page = template.Must(template.New("").Parse(`<!doctype html>
 <body style="font-family: system-ui, sans-serif; max-width: 40rem; margin: 10vh auto; padding: 1rem">
 {{if .Text}}<h1>{{.Heading}}</h1>
 <pre style="white-space: pre-wrap; overflow-wrap: anywhere">{{.Text}}</pre>
-<form method="post"><button name="answer" value="no">Deny</button> <button name="answer" value="yes">{{.Yes}}</button></form>
+<form method="post"><button name="answer" value="no">Deny</button> <button name="answer" value="yes">{{.Yes}}</button>
+{{- if .Always}} <button name="answer" value="always">{{.Always}}</button>{{end}}</form>
 {{else}}<h1>You have answered</h1>
 <p>Go back to your assistant to see what came of it.</p>
 {{end}}</body>
@@ -40,6 +41,10 @@ type pageQuestion struct {
 	// invitation goes with the link.
 	invitation string
 	answer     func(yes bool)
+
+	// Always, if set, labels a third button, which calls answerAlways and counts as a yes.
+	Always       string
+	answerAlways func()
 }
 
 // servePage shows a question on loopback, for a host that can open a link but has
@@ -53,7 +58,7 @@ func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 	}
 	// Any program or web page can reach the port, so the path is the secret.
 	path := "/" + rand.Text()
-	answers := make(chan bool, 1)
+	answers := make(chan string, 1)
 	var first sync.Once
 	server := &http.Server{
 		ReadTimeout: 10 * time.Second,
@@ -64,8 +69,9 @@ func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 				return
 			}
 			shown := q
-			if answer := r.PostFormValue("answer"); r.Method == http.MethodPost && (answer == "yes" || answer == "no") {
-				first.Do(func() { answers <- answer == "yes" })
+			answer := r.PostFormValue("answer")
+			if r.Method == http.MethodPost && (answer == "yes" || answer == "no" || answer == "always" && q.Always != "") {
+				first.Do(func() { answers <- answer })
 				shown.Text = ""
 			}
 			w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'")
@@ -87,9 +93,13 @@ func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 	select {
 	case <-waiting.Done():
 		return waiting.Err()
-	case yes := <-answers:
-		q.answer(yes)
-		if !yes {
+	case answer := <-answers:
+		if answer == "always" {
+			q.answerAlways()
+			return nil
+		}
+		q.answer(answer == "yes")
+		if answer == "no" {
 			return errAnsweredNo
 		}
 		return nil

@@ -127,7 +127,7 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	switch {
 	case r.Approval != nil && r.Approval.ID == c.approved:
 		// Their yes only waited for this. If the sign-in matters to it, it comes back as new terms.
-		return c.advance(ctx, c.approve(ctx, c.approved))
+		return c.advance(ctx, c.approve(ctx, c.approved, false))
 	case r.Approval != nil && r.Err != nil:
 		return c.report(ctx, r.Approval.ID)
 	case inDoubt(r.Err) != nil:
