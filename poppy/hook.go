@@ -34,6 +34,20 @@ func (h userHook) Records(ctx context.Context, kind string) (vault.Path, error) 
 	return channelRecords(folder).Kind(kind), nil
 }
 
+func secretRecords(user vault.Path, kind string) vault.Path { return user.Kind("secret").Kind(kind) }
+
+func (h userHook) SecretRecords(ctx context.Context, kind string) (vault.Path, error) {
+	folder, err := h.folder(ctx)
+	if err != nil {
+		return vault.Path{}, err
+	}
+	return secretRecords(folder, kind), nil
+}
+
+func (h sessionHook) SecretRecord(kind string) vault.Path {
+	return secretRecords(h.core.Folder(), kind).Named(h.core.View().UserID())
+}
+
 func (h sessionHook) Logger() *slog.Logger { return h.agent.logger }
 func (h sessionHook) Spec() sessions.Spec  { return h.core.View().Spec }
 func (h sessionHook) View() *sessions.View { return h.core.View() }

@@ -32,6 +32,7 @@ type Product struct {
 	Price Money  `json:"price"`
 
 	cents int
+	shoe  shoe
 }
 
 // An Order is an order of an account.

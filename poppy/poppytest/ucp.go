@@ -38,6 +38,18 @@ type UCPOptions struct {
 	// CompletionTime is how long a completion stays in progress.
 	CompletionTime time.Duration
 
+	// Hosted makes it a store on a large platform. Its endpoint, its older profiles
+	// and its payment page are on the platform's host, and its IDs hold that page's
+	// key. It also sells shoes, in sizes and colours: a search for them answers with
+	// 350 KB, and a product with only the selected variant. It gives its errors as
+	// strings, and grants some consent by default.
+	Hosted bool
+	// NeedsCountry drops the lines of a cart or a checkout as sold out, unless its
+	// context has a country.
+	NeedsCountry bool
+	// RefuseCheckout turns down every call about a checkout as unauthenticated.
+	RefuseCheckout bool
+
 	// TextResults puts every second MCP result only in its text content.
 	TextResults bool
 	// EventStreams answers MCP calls with an event stream.
@@ -65,15 +77,15 @@ type UCPCall struct {
 
 // ShopifyLike returns the options of a store like those that Shopify hosts: Poppy
 // 0.4 with a "ucp" conversation entry, no APIs and no browser join; an issuer with
-// a path on the platform's host; UCP over MCP only, some results only as text;
-// and payment by hand-off.
+// a path on the platform's host; UCP over MCP only, as [UCPOptions.Hosted]
+// describes; and payment by hand-off.
 func ShopifyLike() *Options {
 	return &Options{
 		Version: "0.4", NoAPI: true, NoOperations: true,
 		Issuer:  IssuerOptions{URL: "https://platform.example/authentication/71042", NoMediated: true, DPoP: DPoPOff},
 		Website: WebsiteOptions{NoJoin: true},
 		Tasks:   TasksOptions{Off: true}, MCP: MCPOptions{Off: true}, Conversations: ConversationOptions{Off: true},
-		UCP: UCPOptions{On: true, NoREST: true, HandoffOnly: true, TextResults: true},
+		UCP: UCPOptions{On: true, NoREST: true, HandoffOnly: true, Hosted: true},
 	}
 }
 
@@ -88,6 +100,7 @@ const (
 	ucpOrder       = ucpShopping + ".order"
 	ucpFulfillment = ucpShopping + ".fulfillment"
 	ucpDiscount    = ucpShopping + ".discount"
+	ucpConsent     = ucpShopping + ".buyer_consent"
 	ucpIdentity    = ucpCommon + ".identity_linking"
 	ucpAsk         = ucpCommon + ".ask"
 
@@ -164,21 +177,21 @@ func (s *ucpStore) routes(o *Options) []*route {
 	if !o.UCP.On {
 		return nil
 	}
-	routes := []*route{{url: o.origin() + "/ucp/continue/{id}", place: placeBrowser, serve: s.serveContinue}}
+	routes := []*route{{url: o.ucpPaymentPages() + "{id}", place: placeBrowser, serve: s.serveContinue}}
 	for i, version := range o.UCP.versions() {
 		location := o.origin() + ucpProfilePath
 		if i > 0 {
-			location += "/" + version
+			location = o.ucpOrigin() + ucpProfilePath + "/" + version
 		}
 		routes = append(routes, documentRoute(location, func(o *Options) any { return ucpProfile(o, version) }))
 	}
 	if !o.UCP.NoMCP {
-		routes = append(routes, &route{method: http.MethodPost, url: o.origin() + ucpMCPPath, place: placeUnchecked, refuse: refuseUCPOverMCP, serve: s.serveMCP})
+		routes = append(routes, &route{method: http.MethodPost, url: o.ucpOrigin() + ucpMCPPath, place: placeUnchecked, refuse: refuseUCPOverMCP, serve: s.serveMCP})
 	}
 	if !o.UCP.NoREST {
 		for _, op := range ucpOperations() {
 			routes = append(routes, &route{
-				method: op.method, url: o.origin() + ucpRESTPath + op.path, place: placeUnchecked, refuse: refuseUCPOverREST,
+				method: op.method, url: o.ucpOrigin() + ucpRESTPath + op.path, place: placeUnchecked, refuse: refuseUCPOverREST,
 				serve: func(x *exchange) { s.serveREST(x, op) },
 			})
 		}
@@ -196,7 +209,7 @@ func (o *UCPOptions) versions() []string {
 func (o *Options) linksIdentities() bool { return o.UCP.On && !o.UCP.NoIdentityLinking && !o.NoIssuer }
 
 // ucpCapabilities returns the store's capabilities, each with those that it extends.
-func ucpCapabilities(o *Options) map[string][]string {
+func ucpCapabilities(o *Options, version string) map[string][]string {
 	all := map[string][]string{
 		ucpSearch: nil, ucpLookup: nil, ucpCart: nil, ucpCheckout: nil, ucpOrder: nil,
 		ucpFulfillment: {ucpCheckout}, ucpDiscount: {ucpCheckout, ucpCart},
@@ -207,6 +220,9 @@ func ucpCapabilities(o *Options) map[string][]string {
 	if !o.UCP.NoAsk {
 		all[ucpAsk] = nil
 	}
+	if o.UCP.Hosted && version != ucpApril {
+		all[ucpConsent] = []string{ucpCart, ucpCheckout}
+	}
 	return all
 }
 
@@ -216,7 +232,7 @@ func ucpProfile(o *Options, version string) ucpObject {
 	for _, service := range []string{ucpShopping, ucpCommon} {
 		add := func(transport, path, schema string) {
 			appendTo(services, service, ucpObject{
-				"version": version, "transport": transport, "endpoint": o.origin() + path, "spec": site + "/specification/overview",
+				"version": version, "transport": transport, "endpoint": o.ucpOrigin() + path, "spec": site + "/specification/overview",
 				"schema": fmt.Sprintf("%s/services/%s/%s", site, strings.TrimPrefix(service, "dev.ucp."), schema),
 			})
 		}
@@ -228,7 +244,7 @@ func ucpProfile(o *Options, version string) ucpObject {
 		}
 	}
 	capabilities := ucpObject{}
-	for name, extends := range ucpCapabilities(o) {
+	for name, extends := range ucpCapabilities(o, version) {
 		folder, file, _ := strings.Cut(strings.TrimPrefix(name, "dev.ucp."), ".")
 		entry := ucpObject{"version": version, "schema": fmt.Sprintf("%s/schemas/%s/%s.json", site, folder, strings.ReplaceAll(file, ".", "_"))}
 		switch {
@@ -246,7 +262,7 @@ func ucpProfile(o *Options, version string) ucpObject {
 	if versions := o.UCP.versions(); version == versions[0] && len(versions) > 1 {
 		others := ucpObject{}
 		for _, other := range versions[1:] {
-			others[other] = o.origin() + ucpProfilePath + "/" + other
+			others[other] = o.ucpOrigin() + ucpProfilePath + "/" + other
 		}
 		ucp["supported_versions"] = others
 	}

@@ -2,23 +2,28 @@ package poppytest
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // A ucpBasket is a cart, a checkout, or the order that a checkout became.
 type ucpBasket struct {
-	id, capability string
-	caller         Caller
-	expires        time.Time
+	id, link, capability string
+	// token is in all the IDs of a hosted store's basket, and in its link.
+	token   string
+	caller  Caller
+	expires time.Time
 	ucpContents
 	// kept are the members that the store only repeats, known to it or not.
 	kept     ucpObject
 	lastLine int
+	consent  ucpChoices
+	// dropped counts the lines that were left out for want of a country.
+	dropped int
 
 	// status is empty while it follows from the contents.
 	status   string
@@ -30,9 +35,12 @@ type ucpBasket struct {
 
 // ucpContents is what the store reads of a request.
 type ucpContents struct {
-	CartID      string    `json:"cart_id"`
-	Lines       []ucpLine `json:"line_items"`
-	Buyer       struct{ Email string }
+	CartID  string    `json:"cart_id"`
+	Lines   []ucpLine `json:"line_items"`
+	Buyer   struct{ Email string }
+	Context struct {
+		Country string `json:"address_country"`
+	}
 	Discounts   struct{ Codes []string }
 	Fulfillment struct{ Methods []ucpMethod }
 }
@@ -44,6 +52,7 @@ type ucpLine struct {
 }
 
 type ucpMethod struct {
+	Lines        []string `json:"line_item_ids"`
 	Destinations []ucpObject
 	Selected     string `json:"selected_destination_id"`
 	Groups       []struct {
@@ -58,14 +67,23 @@ const (
 
 func (s *ucpStore) create(q *ucpCall) (ucpObject, *refusal) {
 	b := &ucpBasket{capability: q.op.capability, caller: *q.caller, expires: q.arrived.Add(ucpBasketLifetime)}
-	if f := b.fill(q); f != nil {
+	if q.opts.UCP.Hosted {
+		b.token = rand.Text()
+	}
+	if f := q.read(&b.ucpContents); f != nil {
 		return nil, f
 	}
+	cart := s.baskets[b.CartID]
 	if b.CartID != "" {
-		cart := s.baskets[b.CartID]
 		if cart == nil || cart.capability != ucpCart || !q.owns(cart.caller.user()) {
 			return q.fail("not_found", "There is no such cart."), nil
 		}
+		b.token, b.consent = cart.token, cart.consent
+	}
+	if f := b.fill(q); f != nil {
+		return nil, f
+	}
+	if cart != nil {
 		b.Lines, b.lastLine = slices.Clone(cart.Lines), cart.lastLine
 		if cart.kept["buyer"] != nil {
 			b.Buyer = cart.Buyer
@@ -78,16 +96,15 @@ func (s *ucpStore) create(q *ucpCall) (ucpObject, *refusal) {
 	if failure := b.checkItems(q); failure != nil {
 		return failure, nil
 	}
-	// Like a hosted store's, an ID is unfit for a path until it is escaped.
-	b.id = fmt.Sprintf("gid://shop/%s/%s?key=1", q.op.argument, q.co.newID("b"))
+	b.name(q)
 	s.baskets[b.id] = b
 	return b.render(q), nil
 }
 
 // fill replaces all that a request sets.
 func (b *ucpBasket) fill(q *ucpCall) *refusal {
-	b.ucpContents, b.kept = ucpContents{}, nil
-	if f := cmp.Or(q.read(&b.ucpContents), q.read(&b.kept)); f != nil {
+	b.ucpContents, b.kept, b.dropped = ucpContents{}, nil, 0
+	if f := cmp.Or(q.read(&b.ucpContents), q.read(&b.kept), b.takeConsent(q)); f != nil {
 		return f
 	}
 	wantsID := q.version == ucpApril && q.transport == "rest" && q.op.name == "update_cart"
@@ -102,6 +119,13 @@ func (b *ucpBasket) fill(q *ucpCall) *refusal {
 	if b.Lines == nil {
 		return q.invalid("has no line_items")
 	}
+	lacksLines := func(m ucpMethod) bool { return m.Lines == nil }
+	if q.opts.UCP.Hosted && q.op.name == "update_checkout" && slices.ContainsFunc(b.Fulfillment.Methods, lacksLines) {
+		return q.invalid("has a fulfillment method without line_item_ids")
+	}
+	if q.opts.UCP.NeedsCountry && b.Context.Country == "" {
+		b.Lines, b.dropped = nil, len(b.Lines)
+	}
 	for i := range b.Lines {
 		line := &b.Lines[i]
 		if line.Quantity < 1 {
@@ -110,18 +134,21 @@ func (b *ucpBasket) fill(q *ucpCall) *refusal {
 		line.Quantity = min(line.Quantity, ucpMaxQuantity)
 		if line.ID == "" {
 			b.lastLine++
-			line.ID = "line_" + strconv.Itoa(b.lastLine)
+			line.ID = b.partID("line", "CartLine", b.lastLine)
 		}
 	}
 	for _, member := range []string{"id", "cart_id", "line_items", "discounts", "fulfillment", "payment"} {
 		delete(b.kept, member)
+	}
+	if q.opts.UCP.Hosted {
+		delete(b.kept, "context")
 	}
 	return nil
 }
 
 func (b *ucpBasket) checkItems(q *ucpCall) ucpObject {
 	for _, line := range b.Lines {
-		if _, ok := q.find(line.Item.ID, ucpVariantPrefix); !ok {
+		if _, ok := q.variant(line.Item.ID); !ok {
 			return q.fail("item_unavailable", fmt.Sprintf("There is no variant %q.", line.Item.ID))
 		}
 	}
@@ -208,8 +235,9 @@ func (b *ucpBasket) render(q *ucpCall) ucpObject {
 		"links": []any{ucpObject{"type": "terms_of_service", "url": q.opts.origin() + "/terms"}},
 	})
 	if b.status == "" {
-		answer["continue_url"] = q.opts.origin() + "/ucp/continue/" + digest(b.id)
+		answer["continue_url"] = b.link
 	}
+	b.renderConsent(answer)
 
 	subtotal := b.renderLines(q, answer)
 	totals := []any{ucpObject{"type": "subtotal", "amount": subtotal}}
@@ -237,7 +265,7 @@ func (b *ucpBasket) render(q *ucpCall) ucpObject {
 
 func (b *ucpBasket) renderLines(q *ucpCall, answer ucpObject) (subtotal int) {
 	for i, line := range b.Lines {
-		p, _ := q.find(line.Item.ID, ucpVariantPrefix)
+		p, _ := q.variant(line.Item.ID)
 		path, amount := fmt.Sprintf("$.line_items[%d]", i), p.cents*line.Quantity
 		subtotal += amount
 		appendTo(answer, "line_items", ucpObject{
@@ -245,9 +273,12 @@ func (b *ucpBasket) renderLines(q *ucpCall, answer ucpObject) (subtotal int) {
 			"totals": []any{ucpObject{"type": "total", "amount": amount}},
 		})
 		q.addUCPWarning(answer, p.SKU, path)
-		if p.SKU == ucpSoldOut {
+		if p.soldOut() {
 			appendTo(answer, "messages", ucpError("out_of_stock", "recoverable", path, p.Name+" are out of stock."))
 		}
+	}
+	for range b.dropped {
+		appendTo(answer, "messages", ucpObject{"type": "warning", "code": "merchandise_out_of_stock", "content": "This product is sold out."})
 	}
 	return subtotal
 }
@@ -298,7 +329,7 @@ func (b *ucpBasket) renderFulfillment(answer ucpObject) (cost int) {
 			chosen = g.Selected
 		}
 	}
-	group := ucpObject{"id": "parcel_1", "line_item_ids": lines, "selected_option_id": chosen}
+	group := ucpObject{"id": b.partID("parcel", "CartDeliveryGroup", 1), "line_item_ids": lines, "selected_option_id": chosen}
 	for _, option := range [][2]string{{"standard", "Standard"}, {"express", "Express"}} {
 		appendTo(group, "options", ucpObject{"id": option[0], "title": option[1], "totals": []any{ucpObject{"type": "total", "amount": costs[option[0]]}}})
 	}
@@ -316,6 +347,10 @@ func (b *ucpBasket) renderStatus(q *ucpCall, answer ucpObject) {
 		if b.status == "completed" {
 			answer["order"] = ucpObject{"id": b.orderID, "permalink_url": b.permalink(q)}
 		}
+		return
+	case q.opts.UCP.HandoffOnly && q.opts.UCP.Hosted:
+		answer["status"] = "requires_escalation"
+		b.escalate(answer)
 		return
 	case q.opts.UCP.HandoffOnly:
 		answer["status"] = "requires_escalation"

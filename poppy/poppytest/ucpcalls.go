@@ -168,7 +168,7 @@ func (s *ucpStore) callTool(x *exchange, rpc *ucpRPC) {
 	operations, arguments := ucpOperations(), rpc.Params.Arguments
 	i := slices.IndexFunc(operations, func(op *ucpOperation) bool { return op.name == rpc.Params.Name })
 	if i < 0 {
-		x.refuse(x.reject(BadUCPRequest, badRequest("invalid_request", "there is no tool %q", rpc.Params.Name)))
+		x.refuse(x.reject(BadUCPRequest, badRequest("invalid_request", ucpUnknownTool+"%s", rpc.Params.Name)))
 		return
 	}
 	var meta struct {
@@ -204,6 +204,11 @@ func (s *ucpStore) callTool(x *exchange, rpc *ucpRPC) {
 		result["structuredContent"] = answer
 	}
 	s.mu.Unlock()
+	if x.opts.UCP.Hosted {
+		var outcome struct{ UCP struct{ Status string } }
+		_ = json.Unmarshal(answer, &outcome) // It was encoded here.
+		result["isError"] = outcome.UCP.Status == "error"
+	}
 	x.writeUCPMessage(http.StatusOK, "result", result)
 }
 
@@ -245,7 +250,7 @@ func refuseUCPOverREST(x *exchange, f *refusal) {
 }
 
 func refuseUCPOverMCP(x *exchange, f *refusal) {
-	if refusePoppyVersion(x, f) {
+	if refusePoppyVersion(x, f) || x.opts.UCP.Hosted && refuseInWords(x, f) {
 		return
 	}
 	status, code := f.status, -32000
@@ -272,6 +277,9 @@ func (s *ucpStore) answer(q *ucpCall) (json.RawMessage, *refusal) {
 	}
 	if f := s.negotiate(q); f != nil {
 		return nil, f
+	}
+	if q.opts.UCP.RefuseCheckout && q.op.capability == ucpCheckout {
+		return nil, &refusal{status: http.StatusUnauthorized, code: ucpUnauthenticated, description: "Checkout needs a token or a signed request."}
 	}
 	q.co.mu.Lock()
 	q.products = slices.Clone(q.co.shop.products)
@@ -326,7 +334,7 @@ func (s *ucpStore) perform(q *ucpCall) (json.RawMessage, *refusal) {
 
 func (q *ucpCall) envelope() ucpObject {
 	capabilities := ucpObject{}
-	for name, extends := range ucpCapabilities(q.opts) {
+	for name, extends := range ucpCapabilities(q.opts, q.version) {
 		if q.active[name] && (name == q.op.capability || slices.Contains(extends, q.op.capability)) {
 			appendTo(capabilities, name, ucpObject{"version": q.version})
 		}

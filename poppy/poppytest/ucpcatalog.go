@@ -18,30 +18,57 @@ const (
 	ucpPageSize = 10
 )
 
-// catalog returns the products as they were priced when the call arrived.
+// catalog returns the variants as they were priced when the call arrived.
 func (q *ucpCall) catalog() []Product {
-	return append(slices.Clip(q.products), Product{SKU: ucpSoldOut, Name: "Gift matches", cents: 300})
+	all := append(slices.Clip(q.products), Product{SKU: ucpSoldOut, Name: "Gift matches", cents: 300})
+	if q.opts.UCP.Hosted {
+		all = append(all, shoes()...)
+	}
+	return all
 }
 
-// find returns the product whose SKU follows one of the prefixes in id.
-func (q *ucpCall) find(id string, prefixes ...string) (Product, bool) {
+// productSKU is that of the product which p is a variant of.
+func (p Product) productSKU() string { return cmp.Or(p.shoe.model, p.SKU) }
+
+func (p Product) soldOut() bool { return p.SKU == ucpSoldOut || p.shoe.soldOut() }
+
+// byProduct puts each product's variants together.
+func byProduct(variants []Product) (products [][]Product) {
+	for i, v := range variants {
+		if i == 0 || v.productSKU() != variants[i-1].productSKU() {
+			products = append(products, nil)
+		}
+		products[len(products)-1] = append(products[len(products)-1], v)
+	}
+	return products
+}
+
+// variant returns the variant with that ID.
+func (q *ucpCall) variant(id string) (Product, bool) {
+	p, ok := q.find(id)
+	return p, ok && id == ucpVariantPrefix+p.SKU
+}
+
+// find is variant, but also takes a product's ID for its first variant's.
+func (q *ucpCall) find(id string) (Product, bool) {
 	for _, p := range q.catalog() {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return id == prefix+p.SKU }) {
+		if id == ucpVariantPrefix+p.SKU || id == ucpProductPrefix+p.productSKU() {
 			return p, true
 		}
 	}
 	return Product{}, false
 }
 
-// ucpProduct describes p. inputs are the IDs that a lookup found it by.
-func ucpProduct(p Product, inputs ...string) ucpObject {
+// ucpProduct describes the product of some variants.
+func (q *ucpCall) ucpProduct(variants ...Product) ucpObject {
+	p := variants[0]
+	if p.shoe.model != "" {
+		return q.ucpShoes(variants)
+	}
 	price, description := ucpObject{"amount": p.cents, "currency": ucpCurrency}, ucpObject{"plain": p.Name + " from our own shelves."}
 	variant := ucpObject{
 		"id": ucpVariantPrefix + p.SKU, "sku": p.SKU, "title": "Standard", "description": description, "price": price,
-		"availability": ucpObject{"available": p.SKU != ucpSoldOut},
-	}
-	for _, id := range inputs {
-		appendTo(variant, "inputs", ucpObject{"id": id})
+		"availability": ucpObject{"available": !p.soldOut()},
 	}
 	return ucpObject{
 		"id": ucpProductPrefix + p.SKU, "handle": p.SKU, "title": p.Name, "description": description,
@@ -62,10 +89,18 @@ func (q *ucpCall) addUCPWarning(answer ucpObject, sku, path string) {
 	}
 }
 
-func (q *ucpCall) listProduct(answer ucpObject, p Product, inputs ...string) {
+// listProduct adds the product of some variants. inputs are the IDs that a lookup
+// found each by, by SKU.
+func (q *ucpCall) listProduct(answer ucpObject, variants []Product, inputs map[string][]string) {
 	listed, _ := answer["products"].([]any)
-	q.addUCPWarning(answer, p.SKU, fmt.Sprintf("$.products[%d]", len(listed)))
-	appendTo(answer, "products", ucpProduct(p, inputs...))
+	q.addUCPWarning(answer, variants[0].SKU, fmt.Sprintf("$.products[%d]", len(listed)))
+	product := q.ucpProduct(variants...)
+	for i, variant := range objectsIn(product["variants"]) {
+		for _, id := range inputs[variants[i].SKU] {
+			appendTo(variant, "inputs", ucpObject{"id": id})
+		}
+	}
+	appendTo(answer, "products", product)
 }
 
 func (*ucpStore) search(q *ucpCall) (ucpObject, *refusal) {
@@ -81,10 +116,10 @@ func (*ucpStore) search(q *ucpCall) (ucpObject, *refusal) {
 		return nil, f
 	}
 	price, words := request.Filters.Price, strings.Fields(strings.ToLower(request.Query))
-	found := slices.DeleteFunc(q.catalog(), func(p Product) bool {
+	found := byProduct(slices.DeleteFunc(q.catalog(), func(p Product) bool {
 		return p.cents < price.Min || price.Max > 0 && p.cents > price.Max ||
 			slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(strings.ToLower(p.Name), word) })
-	})
+	}))
 	start, err := strconv.Atoi(strings.TrimPrefix(cmp.Or(request.Pagination.Cursor, "0"), "from:"))
 	if err != nil || start < 0 || start > len(found) || request.Pagination.Limit < 0 {
 		return nil, q.invalid("has a cursor that the store never gave, or a negative limit")
@@ -96,8 +131,8 @@ func (*ucpStore) search(q *ucpCall) (ucpObject, *refusal) {
 		pagination["cursor"] = "from:" + strconv.Itoa(end)
 	}
 	answer := ucpObject{"products": []any{}, "pagination": pagination}
-	for _, p := range found[start:end] {
-		q.listProduct(answer, p)
+	for _, variants := range found[start:end] {
+		q.listProduct(answer, variants, nil)
 	}
 	return answer, nil
 }
@@ -112,30 +147,35 @@ func (*ucpStore) lookup(q *ucpCall) (ucpObject, *refusal) {
 	}
 	answer, inputs := ucpObject{"products": []any{}}, map[string][]string{}
 	for _, id := range request.IDs {
-		if p, ok := q.find(id, ucpProductPrefix, ucpVariantPrefix); ok {
+		if p, ok := q.find(id); ok {
 			inputs[p.SKU] = append(inputs[p.SKU], id)
 		} else {
 			appendTo(answer, "messages", ucpObject{"type": "info", "code": "not_found", "content": id})
 		}
 	}
-	for _, p := range q.catalog() {
-		if ids := inputs[p.SKU]; ids != nil {
-			q.listProduct(answer, p, ids...)
-		}
+	found := slices.DeleteFunc(q.catalog(), func(p Product) bool { return inputs[p.SKU] == nil })
+	for _, variants := range byProduct(found) {
+		q.listProduct(answer, variants, inputs)
 	}
 	return answer, nil
 }
 
 func (*ucpStore) product(q *ucpCall) (ucpObject, *refusal) {
-	var request struct{ ID string }
+	var request struct {
+		ID       string
+		Selected []ucpSelection
+	}
 	if f := q.read(&request); f != nil {
 		return nil, f
 	}
-	p, ok := q.find(request.ID, ucpProductPrefix, ucpVariantPrefix)
+	p, ok := q.find(request.ID)
 	if !ok {
 		return q.fail("not_found", "There is no such product."), nil
 	}
-	answer := ucpObject{"product": ucpProduct(p)}
+	if p.shoe.model != "" {
+		return ucpObject{"product": q.narrowedShoes(p, request.Selected)}, nil
+	}
+	answer := ucpObject{"product": q.ucpProduct(p)}
 	q.addUCPWarning(answer, p.SKU, "$.product")
 	return answer, nil
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 )
 
 func (s *ucpStore) complete(q *ucpCall) (ucpObject, *refusal) {
@@ -91,7 +92,8 @@ func (s *ucpStore) order(q *ucpCall) (ucpObject, *refusal) {
 	return answer, nil
 }
 
-// serveContinue is the page at a continue_url. A POST to a checkout's pays for it.
+// serveContinue is the page at a continue_url. A POST to a checkout's pays for it,
+// and at a hosted store so does one to a cart's.
 func (s *ucpStore) serveContinue(x *exchange) {
 	q := &ucpCall{exchange: x, active: map[string]bool{ucpDiscount: true, ucpFulfillment: true}}
 	x.co.mu.Lock()
@@ -100,12 +102,12 @@ func (s *ucpStore) serveContinue(x *exchange) {
 
 	status, text := http.StatusNotFound, "There is nothing to pay for here."
 	s.mu.Lock()
-	for id, b := range s.baskets {
-		if digest(id) != x.r.PathValue("id") || b.status != "" || x.arrived.After(b.expires) {
+	for _, b := range s.baskets {
+		if !strings.HasSuffix(b.link, x.r.URL.RequestURI()) || b.status != "" || x.arrived.After(b.expires) {
 			continue
 		}
 		status, text = http.StatusOK, "Review your order, and pay."
-		if x.r.Method == http.MethodPost && b.capability == ucpCheckout {
+		if x.r.Method == http.MethodPost && (b.capability == ucpCheckout || x.opts.UCP.Hosted) {
 			s.place(q, b, "web")
 			text = "Thank you for your order."
 		}

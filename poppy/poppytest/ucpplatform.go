@@ -102,7 +102,7 @@ func (s *ucpStore) negotiate(q *ucpCall) *refusal {
 		return slices.ContainsFunc(p.UCP.Capabilities[name], func(e ucpEntry) bool { return e.Version == q.version })
 	}
 	q.active = map[string]bool{}
-	for name, extends := range ucpCapabilities(q.opts) {
+	for name, extends := range ucpCapabilities(q.opts, q.version) {
 		if shared(name) && (extends == nil || slices.ContainsFunc(extends, shared)) {
 			q.active[name] = true
 		}

@@ -3,7 +3,9 @@ package ucp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -41,6 +43,9 @@ func fetch[T any, R resource[T]](ctx context.Context, c *Client, call call) (*T,
 	}
 	if err == nil {
 		result, err = decode[T, R](c, call, []byte(c.session.Redact(ctx, string(data))))
+		if errors.Is(err, ErrMalformed) {
+			err = c.withForeignBody(ctx, call, err, data)
+		}
 	}
 	if inDoubt && outcome.IsNotPerformed(err) {
 		// The refusal of a resend says nothing of the first send.
@@ -63,7 +68,7 @@ func decode[T any, R resource[T]](c *Client, call call, data []byte) (*T, error)
 	switch {
 	case err != nil && a.UCP.Status == "error":
 		return nil, outcome.NotPerformed(failure)
-	case err != nil && call.operation != opComplete && a.failed(false):
+	case err != nil && call.operation != opComplete && a.failed(nil):
 		return nil, failure
 	case err != nil:
 		return nil, c.malformed(call.operation, err)
@@ -75,7 +80,7 @@ func decode[T any, R resource[T]](c *Client, call call, data []byte) (*T, error)
 func withFailure[T any](result *T, a *answer, failure *Error) (*T, error) {
 	failure.Cart, _ = any(result).(*Cart)
 	failure.Checkout, _ = any(result).(*Checkout)
-	if a.failed(failure.Checkout != nil && failure.Checkout.Status == StatusRequiresEscalation) {
+	if a.failed(failure.Checkout) {
 		return result, failure
 	}
 	return result, nil
@@ -103,11 +108,18 @@ func readAnswer(data []byte, hidden secrets) (*answer, error) {
 	return a, nil
 }
 
-// failed reports a business error. In an escalation, what only the User can
-// supply is the reason for the hand-off, and no failure.
-func (a *answer) failed(escalated bool) bool {
+// failed reports a business error. checkout may be nil. In an escalation, what the
+// User is to supply at the Company's page is the reason for the hand-off, and no failure.
+func (a *answer) failed(checkout *Checkout) bool {
+	escalated := checkout != nil && checkout.Status == StatusRequiresEscalation
 	return a.UCP.Status == "error" || slices.ContainsFunc(a.Messages, func(m Message) bool {
-		forUser := m.Severity == SeverityRequiresBuyerInput || m.Severity == SeverityRequiresBuyerReview
-		return m.Type == MessageError && (!escalated || !forUser)
+		return m.Type == MessageError && (!escalated || !m.needsUser() && !checkout.lacksDetail(m))
 	})
+}
+
+// lacksDetail reports whether an error only says that some detail has not been given
+// yet. With no address, the largest stores also say that nothing can be delivered.
+func (c *Checkout) lacksDetail(m Message) bool {
+	undeliverable := strings.HasPrefix(m.Code, "delivery_") && c.Fulfillment.country() == ""
+	return m.Severity == SeverityRecoverable && (m.Code == "missing" || strings.HasSuffix(m.Code, "_required") || undeliverable)
 }

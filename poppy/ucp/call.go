@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -179,6 +180,11 @@ func (x *exchange) request(ctx context.Context, method string, u *url.URL, body 
 		err = problem.Errorf(x.client.domain(), "%s at %s: %w", x.tool, x.client.domain(), wrapped.Err)
 	}
 	return resp, err
+}
+
+// basketKind names what the call's ID is that of.
+func (op *operation) basketKind() string {
+	return string(op.capability[strings.LastIndex(string(op.capability), ".")+1:])
 }
 
 // doubt marks an error that came after the Company may have acted.

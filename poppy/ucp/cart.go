@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
@@ -40,6 +41,9 @@ func (c *Cart) finish(a *answer) error {
 	if c.ID == "" || c.Currency == "" {
 		return errors.New(`the cart lacks its "id" or its "currency"`)
 	}
+	if len(c.ID) > baskets.MaxText {
+		return errLongID
+	}
 	c.ContinueURL = a.ContinueURL
 	delete(c.Extra, "ucp")
 	return nil
@@ -67,6 +71,9 @@ func (c *Client) UpdateCart(ctx context.Context, id string, change func(*CartReq
 	if err != nil {
 		return nil, err
 	}
+	if req.Buyer, err = req.Buyer.withConsentOf(current.Buyer); err != nil {
+		return nil, c.invalid(opUpdateCart, "%v", err)
+	}
 	return c.writeCart(ctx, call{operation: opUpdateCart, id: id}, req)
 }
 
@@ -76,10 +83,22 @@ func (c *Client) CancelCart(ctx context.Context, id string) (*Cart, error) {
 }
 
 func (c *Client) writeCart(ctx context.Context, call call, req CartRequest) (_ *Cart, err error) {
+	req.Buyer = req.Buyer.forRequest(c.latest.Load().edition)
+	if req.Context, err = c.withCountry(ctx, req.Context, nil, call.id); err != nil {
+		return nil, err
+	}
 	if call.payload, err = c.payload(call.operation, req, req.LineItems, req.Discounts); err != nil {
 		return nil, err
 	}
-	return c.cart(ctx, call)
+	cart, err := c.cart(ctx, call)
+	if cart == nil {
+		return nil, err
+	}
+	if country := c.countryToTry(ctx, filling{req.Context, req.LineItems, cart.LineItems, cart.Messages, cart.Currency}); country != "" {
+		req.Context = req.Context.in(country)
+		return c.writeCart(ctx, call, req)
+	}
+	return cart, err
 }
 
 func (c *Client) cart(ctx context.Context, call call) (*Cart, error) {
@@ -89,10 +108,11 @@ func (c *Client) cart(ctx context.Context, call call) (*Cart, error) {
 		}
 	}
 	cart, err := fetch[Cart](ctx, c, call)
-	if cart != nil && cart.ID != call.id {
-		if err := c.remember(ctx, kindCart, cart.ID); err != nil {
-			return nil, err
-		}
+	if cart == nil {
+		return nil, err
+	}
+	if err := c.rememberBasket(ctx, call, kindCart, cart.ID, cart.ContinueURL); err != nil {
+		return nil, err
 	}
 	return cart, err
 }

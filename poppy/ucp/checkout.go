@@ -1,12 +1,14 @@
 package ucp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
@@ -81,6 +83,9 @@ func (c *Checkout) finish(a *answer) error {
 	if c.ID == "" || c.Status == "" || c.Currency == "" {
 		return errors.New(`the checkout lacks its "id", its "status" or its "currency"`)
 	}
+	if len(c.ID) > baskets.MaxText {
+		return errLongID
+	}
 	c.ContinueURL, c.PaymentHandlers = a.ContinueURL, nil
 	for _, key := range slices.Sorted(maps.Keys(a.UCP.Handlers)) {
 		for _, h := range a.UCP.Handlers[key] {
@@ -97,7 +102,8 @@ func (c *Checkout) finish(a *answer) error {
 
 // CreateCheckout starts a checkout, from a cart or from line items. It buys
 // nothing. While details are missing, the checkout comes with an [*Error] that
-// names them.
+// names them, unless it is to be handed off anyway. If the Company gives this agent no
+// checkout, the error matches [ErrNotOffered]: hand off a cart instead.
 func (c *Client) CreateCheckout(ctx context.Context, req CheckoutRequest) (*Checkout, error) {
 	switch {
 	case req.CartID != "":
@@ -129,6 +135,9 @@ func (c *Client) UpdateCheckout(ctx context.Context, id string, change func(*Che
 	if err != nil {
 		return nil, err
 	}
+	if req.Buyer, err = req.Buyer.withConsentOf(current.Buyer); err != nil {
+		return nil, c.invalid(opUpdateCheckout, "%v", err)
+	}
 	return c.writeCheckout(ctx, call{operation: opUpdateCheckout, id: id}, req)
 }
 
@@ -139,15 +148,27 @@ func (c *Client) CancelCheckout(ctx context.Context, id string) (*Checkout, erro
 
 func (c *Client) writeCheckout(ctx context.Context, call call, req CheckoutRequest) (_ *Checkout, err error) {
 	if req.Fulfillment != nil && len(req.Fulfillment.Methods) > 0 {
-		if err := c.need(c.latest.Load(), CapabilityFulfillment); err != nil {
+		if err := c.Check(CapabilityFulfillment); err != nil {
 			return nil, err
 		}
 		req.Fulfillment = req.Fulfillment.filledIn(req.LineItems)
 	}
+	req.Buyer = req.Buyer.forRequest(c.latest.Load().edition)
+	if req.Context, err = c.withCountry(ctx, req.Context, req.Fulfillment, cmp.Or(call.id, req.CartID)); err != nil {
+		return nil, err
+	}
 	if call.payload, err = c.payload(call.operation, req, req.LineItems, req.Discounts); err != nil {
 		return nil, err
 	}
-	return c.checkout(ctx, call)
+	checkout, err := c.checkout(ctx, call)
+	if checkout == nil {
+		return nil, err
+	}
+	if country := c.countryToTry(ctx, filling{req.Context, req.LineItems, checkout.LineItems, checkout.Messages, checkout.Currency}); country != "" {
+		req.Context = req.Context.in(country)
+		return c.writeCheckout(ctx, call, req)
+	}
+	return checkout, err
 }
 
 func (c *Client) checkout(ctx context.Context, call call) (*Checkout, error) {
@@ -160,12 +181,11 @@ func (c *Client) checkout(ctx context.Context, call call) (*Checkout, error) {
 	switch {
 	case checkout == nil:
 		return nil, err
-	case call.operation == opCreateCheckout:
-		if err := c.remember(ctx, kindCheckout, checkout.ID); err != nil {
-			return nil, err
-		}
-	case checkout.ID != call.id:
+	case call.operation != opCreateCheckout && checkout.ID != call.id:
 		return nil, c.malformed(call.operation, errors.New("it is about another checkout"))
+	}
+	if err := c.rememberBasket(ctx, call, kindCheckout, checkout.ID, checkout.ContinueURL); err != nil {
+		return nil, err
 	}
 	if checkout.Order != nil {
 		// The order stands without the note, which the next read makes again.

@@ -83,6 +83,10 @@ func (c *Client) Transport() Transport { return c.latest.Load().services[service
 // they don't fails with [ErrNotOffered].
 func (c *Client) Has(capability Capability) bool { return c.latest.Load().has(capability) }
 
+// Check returns nil if [Client.Has] a capability, and otherwise an error that matches
+// [ErrNotOffered] and says why not.
+func (c *Client) Check(capability Capability) error { return c.need(c.latest.Load(), capability) }
+
 // Scopes returns the scopes that the Company's UCP calls can require. Each is
 // asked for when a call first needs it; pass them to [poppy.Session.SignIn] to ask at once.
 func (c *Client) Scopes() []string { return slices.Clone(c.latest.Load().scopes) }

@@ -110,7 +110,7 @@ func (c *Client) whyRefused(response *operations.Response, approved []byte) erro
 	current, _ := ReadResponse(response)
 	a, err := readAnswer(response.Body, secrets{})
 	switch {
-	case err == nil && a.failed(current != nil && current.Status == StatusRequiresEscalation):
+	case err == nil && a.failed(current):
 		return &Error{Company: c.domain(), Operation: opComplete.tool, Messages: a.Messages, ContinueURL: a.ContinueURL, Checkout: current}
 	case current != nil:
 		return c.notCompleted(current, approved)

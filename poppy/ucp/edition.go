@@ -17,6 +17,7 @@ const (
 	CapabilityOrder       Capability = "dev.ucp.shopping.order"
 	CapabilityFulfillment Capability = "dev.ucp.shopping.fulfillment"
 	CapabilityDiscount    Capability = "dev.ucp.shopping.discount"
+	CapabilityConsent     Capability = "dev.ucp.shopping.buyer_consent"
 	CapabilityIdentity    Capability = "dev.ucp.common.identity_linking"
 	CapabilityAsk         Capability = "dev.ucp.common.ask"
 )
@@ -39,6 +40,7 @@ var spoken = []struct {
 	{CapabilityOrder, "shopping/", "order", "shopping/order", nil},
 	{CapabilityFulfillment, "", "fulfillment", "shopping/fulfillment", []Capability{CapabilityCheckout}},
 	{CapabilityDiscount, "", "discount", "shopping/discount", []Capability{CapabilityCheckout, CapabilityCart}},
+	{CapabilityConsent, "shopping/extensions/", "buyer-consent", "shopping/buyer_consent", []Capability{CapabilityCheckout, CapabilityCart}},
 	{CapabilityIdentity, "common/", "identity-linking", "common/identity_linking", nil},
 	{CapabilityAsk, "common/", "ask", "common/ask", nil},
 }
@@ -54,11 +56,15 @@ type edition struct {
 	flatPages bool
 	// cartIDInBody means that a REST update of a cart repeats the cart's ID.
 	cartIDInBody bool
+	// flatConsent means that consent is one boolean for each purpose.
+	flatConsent bool
+	// optionalSchemas means that a Company's capability need not name its schema.
+	optionalSchemas bool
 }
 
 var editions = []*edition{
 	{version: "2026-08-25", keysMember: "keys"},
-	{version: "2026-04-08", keysMember: "signing_keys", flatPages: true, cartIDInBody: true},
+	{version: "2026-04-08", keysMember: "signing_keys", flatPages: true, cartIDInBody: true, flatConsent: true, optionalSchemas: true},
 }
 
 func versionsOf(list []*edition) []string {
@@ -69,10 +75,13 @@ func versionsOf(list []*edition) []string {
 	return versions
 }
 
-func (e *edition) platformProfile(handlers []PaymentHandler, keys []json.RawMessage) ([]byte, error) {
+// platformProfile returns the profile to publish. UCP asks no endpoint of a platform,
+// but its PHP SDK refuses a service without one, so each names the client ID.
+func (e *edition) platformProfile(clientID string, handlers []PaymentHandler, keys []json.RawMessage) ([]byte, error) {
 	type entry struct {
 		Version   string       `json:"version"`
 		Transport Transport    `json:"transport,omitempty"`
+		Endpoint  string       `json:"endpoint,omitempty"`
 		Spec      string       `json:"spec"`
 		Schema    string       `json:"schema"`
 		Extends   []Capability `json:"extends,omitempty"`
@@ -82,8 +91,8 @@ func (e *edition) platformProfile(handlers []PaymentHandler, keys []json.RawMess
 	services := map[string][]entry{}
 	for service, folder := range map[string]string{serviceShopping: "/services/shopping/", serviceCommon: "/services/common/"} {
 		services[service] = []entry{
-			{Version: e.version, Transport: MCP, Spec: site + "/specification/overview", Schema: site + folder + "mcp.openrpc.json"},
-			{Version: e.version, Transport: REST, Spec: site + "/specification/overview", Schema: site + folder + "rest.openapi.json"},
+			{Version: e.version, Transport: MCP, Endpoint: clientID, Spec: site + "/specification/overview", Schema: site + folder + "mcp.openrpc.json"},
+			{Version: e.version, Transport: REST, Endpoint: clientID, Spec: site + "/specification/overview", Schema: site + folder + "rest.openapi.json"},
 		}
 	}
 	capabilities := map[Capability][]entry{}

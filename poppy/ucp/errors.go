@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
@@ -53,7 +55,7 @@ func (e *Error) Error() string {
 	var reasons []string
 	for _, m := range e.Messages {
 		if m.Type == MessageError {
-			reasons = append(reasons, plaintext.Shorten(plaintext.Line(m.Code), 64)+" "+plaintext.Quote(m.Content))
+			reasons = append(reasons, plaintext.Shorten(plaintext.Line(m.Code), 64)+" "+quoteReason(baskets.HideHosted(m.Content)))
 		}
 	}
 	if len(reasons) > shown {
@@ -64,6 +66,8 @@ func (e *Error) Error() string {
 		text += ": " + strings.Join(reasons, ", ")
 	}
 	switch {
+	case e.NeedsUser():
+		return text + "; only the User can finish it, at the Company's page: hand it off"
 	case slices.ContainsFunc(e.Messages, func(m Message) bool { return m.Severity == SeverityRecoverable }):
 		return text + "; mend that and try again"
 	case e.ContinueURL != "":
@@ -71,6 +75,13 @@ func (e *Error) Error() string {
 	}
 	return text
 }
+
+// NeedsUser reports that no update would let an agent finish, so that it is time to hand off.
+func (e *Error) NeedsUser() bool {
+	return e.Checkout != nil && e.Checkout.Status == StatusRequiresEscalation || slices.ContainsFunc(e.Messages, Message.needsUser)
+}
+
+func quoteReason(text string) string { return strconv.Quote(plaintext.Shorten(text, maxReason)) }
 
 // As serves poppy.Explain.
 func (e *Error) As(target any) bool { return problem.CompanyError.Note(target, e.Company) }
@@ -91,7 +102,7 @@ type ProtocolError struct {
 	// Code is UCP's, such as "profile_unreachable". It may be empty. Its
 	// "version_unsupported" is about UCP's version, not Poppy's.
 	Code string
-	// Content is the Company's explanation.
+	// Content is the Company's explanation, in whatever form it came.
 	Content string
 	// ContinueURL, if set, is for [Client.Handoff].
 	ContinueURL string
@@ -107,13 +118,15 @@ func (e *ProtocolError) Error() string {
 		text += ", code " + plaintext.Quote(e.Code)
 	}
 	if e.Content != "" {
-		text += " (" + plaintext.Quote(e.Content) + ")"
+		text += " (" + quoteReason(e.Content) + ")"
 	}
 	switch {
 	case e.Code == "invalid_profile_url" || e.Code == "profile_unreachable" || e.Code == "profile_malformed":
 		return text + ": check that the agent's ucp-*.json files are served beside its client ID, with no redirect"
 	case e.Code == codeVersionUnsupported:
 		return text + ": it does not serve the UCP version that its profile lists; try again later"
+	case e.Is(ErrNotOffered):
+		return text + ": it gives this agent no checkout, so hand off a cart"
 	case e.Status/100 == 3:
 		return text + ": redirects from an endpoint are never followed"
 	}
@@ -122,6 +135,11 @@ func (e *ProtocolError) Error() string {
 
 // As serves poppy.Explain.
 func (e *ProtocolError) As(target any) bool { return problem.CompanyError.Note(target, e.Company) }
+
+// Is matches [ErrNotOffered] if the Company lists checkouts, and will not start one for this agent.
+func (e *ProtocolError) Is(target error) bool {
+	return e.Operation == opCreateCheckout.tool && e.deniesAccess() && (target == ErrNotOffered || target == poppy.ErrNotOffered)
+}
 
 // Unwrap returns a status outside 2xx, with the code, as a [*poppy.StatusError].
 func (e *ProtocolError) Unwrap() error {

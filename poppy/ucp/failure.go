@@ -1,15 +1,20 @@
 package ucp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
-	"slices"
+	"regexp"
+	"strings"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -32,35 +37,91 @@ type rpcError struct {
 // TypeScript SDK gives it to a timeout, which has no code of UCP's with it.
 const rpcDiscoveryFailed = -32001
 
-// readFailure reads what it can of an error in either transport's form.
-func (x *exchange) readFailure(ctx context.Context, status int, data []byte) *ProtocolError {
-	e := &ProtocolError{Company: x.client.domain(), Operation: x.tool, Status: status}
+// maxReason is how many characters of a Company's explanation are kept.
+const maxReason = 1000
+
+// readFailure reads what it can of an error, in either transport's form or in any other.
+func (c *Client) readFailure(ctx context.Context, call call, status int, data []byte) *ProtocolError {
+	e := &ProtocolError{Company: c.domain(), Operation: call.tool, Status: status}
 	var message struct {
 		Error *rpcError `json:"error"`
 	}
-	if strictjson.Unmarshal(data, &message) == nil && message.Error != nil {
-		e.RPCCode, e.Content, data = message.Error.Code, message.Error.Message, message.Error.Data
+	var reasons []string
+	if strictjson.Unmarshal(data, &message) == nil && message.Error != nil && message.Error.Code != 0 {
+		e.RPCCode, reasons, data = message.Error.Code, []string{message.Error.Message}, message.Error.Data
 	}
 	var body failureBody
-	_ = strictjson.Unmarshal(data, &body) // The status stands without the details.
-	if i := slices.IndexFunc(body.Messages, func(m Message) bool { return m.Type == MessageError }); i >= 0 && body.Code == "" {
-		body.Code, body.Content = body.Messages[i].Code, body.Messages[i].Content
+	_ = strictjson.Unmarshal(data, &body) // What is not in UCP's form is quoted whole.
+	for _, m := range body.Messages {
+		if m.Type == MessageError {
+			body.Code, body.Content = cmp.Or(body.Code, m.Code), list(body.Content, m.Content)
+		}
 	}
-	e.Code, e.Content = x.secrets.outOfProse(body.Code), x.secrets.outOfProse(cmp.Or(body.Content, e.Content))
-	e.ContinueURL = httpsOnly(x.secrets.outOfValue(body.ContinueURL))
-	for _, text := range []*string{&e.Code, &e.Content, &e.ContinueURL} {
-		*text = x.client.session.Redact(ctx, *text)
+	if body.Content != "" {
+		reasons = []string{body.Content}
+	} else if foreign := foreignReason(data, call.secrets); foreign != "" {
+		reasons = append(reasons, foreign)
 	}
+
+	clean := func(text string) string { return c.session.Redact(ctx, call.secrets.outOfProse(text)) }
+	e.Code = clean(body.Code)
+	e.ContinueURL = httpsOnly(c.session.Redact(ctx, call.secrets.outOfValue(body.ContinueURL)))
+	at := baskets.List{{Kind: call.basketKind(), ID: call.id, Link: e.ContinueURL}}
+	e.Content = plaintext.Shorten(at.Hide(baskets.HideHosted(clean(strings.Join(reasons, ": ")))), maxReason)
 	return e
+}
+
+// foreignReason returns the words of a body that is not UCP's: JSON, a page or plain text.
+func foreignReason(data []byte, hidden secrets) string {
+	var tree any
+	if strictjson.Unmarshal(data, &tree) != nil {
+		if bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")) {
+			return textOfHTML(string(data))
+		}
+		return strings.TrimSpace(strings.ToValidUTF8(string(data), ""))
+	}
+	if text, ok := tree.(string); ok || tree == nil {
+		return text
+	}
+	text, _ := plaintext.Marshal(hidden.outOfTree(tree, "")) // It was JSON.
+	return string(text)
+}
+
+// withForeignBody adds to the error for a malformed answer what the Company said, if
+// that was no resource at all. It may be the only reason that anyone is given.
+func (c *Client) withForeignBody(ctx context.Context, call call, malformed error, data []byte) error {
+	var members map[string]json.RawMessage
+	_ = json.Unmarshal(data, &members) // What is no object has none.
+	if members["ucp"] != nil || members["id"] != nil {
+		return malformed
+	}
+	said := c.readFailure(ctx, call, http.StatusOK, data)
+	if said.Content == "" {
+		return malformed
+	}
+	return fmt.Errorf("%w; %w", malformed, said)
 }
 
 // refusal is for pipeline.Options.Refusal.
 func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.RefusalError {
-	refusal := refusalOf(x.readFailure(ctx, resp.StatusCode, bounded.Peek(resp)))
+	refusal := refusalOf(x.client.readFailure(ctx, x.call, resp.StatusCode, bounded.Peek(resp)))
 	if refusal != nil && refusal.Code == session.CodeInvalidSession {
 		refusal.ClockSkew = clock.Skew(resp.Header)
 	}
 	return refusal
+}
+
+// badArguments starts the text with which the MCP SDKs fail a tool's call, in place of
+// running it. Any other failure of a tool may come after it has acted.
+var badArguments = regexp.MustCompile(`(?i)^(MCP error -32602: )?(invalid arguments|missing required arguments|input validation error|validating "arguments")`)
+
+// noAccess starts the JSON-RPC errors with which the largest stores turn an agent away.
+var noAccess = regexp.MustCompile(`(?i)^(authentication ?failed|unauthori[sz]ed|(you are )?forbidden|access (denied|disabled)|(invalid params: )?tool not found)`)
+
+// deniesAccess reports that the Company does not let this agent make the call.
+func (e *ProtocolError) deniesAccess() bool {
+	refused := e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+	return refused && e.Code == "" || e.RPCCode != 0 && noAccess.MatchString(e.Content)
 }
 
 // mark says what a failure means for a write. A conflict can mean that an
@@ -68,7 +129,8 @@ func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.Re
 func (x *exchange) mark(e *ProtocolError) error {
 	refused := outcome.Refuses(e.Status) && e.Status != http.StatusConflict
 	if e.Status/100 == 2 {
-		refused = outcome.RefusesCall(int64(e.RPCCode)) || e.RPCCode == rpcDiscoveryFailed && e.Code != ""
+		refused = outcome.RefusesCall(int64(e.RPCCode)) || e.RPCCode == rpcDiscoveryFailed && e.Code != "" ||
+			e.deniesAccess() || e.RPCCode == 0 && badArguments.MatchString(e.Content)
 	}
 	if refused {
 		return outcome.NotPerformed(e)

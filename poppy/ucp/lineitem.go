@@ -36,8 +36,9 @@ type Buyer struct {
 	LastName  string `json:"last_name,omitempty"`
 	Email     string `json:"email,omitempty"`
 	// Phone is in E.164 form.
-	Phone string `json:"phone_number,omitempty"`
-	Extra Extra  `json:"-"`
+	Phone   string  `json:"phone_number,omitempty"`
+	Consent Consent `json:"consent,omitempty"`
+	Extra   Extra   `json:"-"`
 }
 
 // Discounts are the codes that were entered, and what the Company took off.

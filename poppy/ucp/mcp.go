@@ -1,6 +1,7 @@
 package ucp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -122,7 +123,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	}
 	switch {
 	case resp.StatusCode/100 != 2:
-		answer.failure = x.readFailure(ctx, resp.StatusCode, data)
+		answer.failure = x.client.readFailure(ctx, x.call, resp.StatusCode, data)
 		if !json.Valid(data) {
 			answer.plain = string(data[:min(len(data), 200)])
 		}
@@ -140,7 +141,7 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	case !message.answers(request.ID):
 		return answer, x.client.malformed(x.operation, errors.New("it is no JSON-RPC response to the request"))
 	case message.Error != nil:
-		answer.failure = x.readFailure(ctx, resp.StatusCode, data)
+		answer.failure = x.client.readFailure(ctx, x.call, resp.StatusCode, data)
 	}
 	answer.result = message.Result
 	return answer, nil
@@ -200,13 +201,13 @@ func (x *exchange) toolPayload(ctx context.Context, data []byte) ([]byte, error)
 			return candidate, nil
 		}
 	}
+	text := bytes.Join(candidates[1:], []byte("\n"))
 	if !result.IsError {
-		return nil, x.client.malformed(x.operation, errors.New("the tool's result holds no JSON object"))
+		return nil, x.client.withForeignBody(ctx, x.call, x.client.malformed(x.operation, errors.New("the tool's result holds no JSON object")), text)
 	}
-	failure := x.readFailure(ctx, http.StatusOK, result.Structured)
-	if failure.Content == "" && len(result.Content) > 0 {
-		failure.Content = x.secrets.outOfProse(result.Content[0].Text)
-		failure.Content = x.client.session.Redact(ctx, failure.Content)
+	failure := x.client.readFailure(ctx, x.call, http.StatusOK, result.Structured)
+	if said := x.client.readFailure(ctx, x.call, http.StatusOK, text); failure.Code == "" && said.Content != "" && (failure.Content == "" || !json.Valid(text)) {
+		failure = said
 	}
 	return nil, x.mark(failure)
 }

@@ -54,11 +54,16 @@ type Message struct {
 	URL          string `json:"url,omitempty"`
 }
 
+// needsUser reports an error that only the User can mend, at the Company's page.
+func (m Message) needsUser() bool {
+	return m.Type == MessageError && (m.Severity == SeverityRequiresBuyerInput || m.Severity == SeverityRequiresBuyerReview)
+}
+
 // String returns the message on one line that is safe for a terminal, with its HTTPS links.
 func (m Message) String() string {
 	label := "Note"
 	switch {
-	case m.Type == MessageError && (m.Severity == SeverityRequiresBuyerInput || m.Severity == SeverityRequiresBuyerReview):
+	case m.needsUser():
 		label = "Needs you"
 	case m.Type == MessageError:
 		label = "Error"
@@ -99,8 +104,13 @@ type Description struct {
 	HTML     string `json:"html,omitempty"`
 }
 
-// String returns the plainest form, safe for a terminal.
-func (d Description) String() string { return plaintext.Block(cmp.Or(d.Plain, d.Markdown, d.HTML)) }
+// String returns the plainest form, without HTML's markup, safe for a terminal.
+func (d Description) String() string {
+	if text := cmp.Or(d.Plain, d.Markdown); text != "" {
+		return plaintext.Block(text)
+	}
+	return plaintext.Block(textOfHTML(d.HTML))
+}
 
 // UnmarshalJSON also takes a bare string, as UCP 2026-04-08 has in places.
 func (d *Description) UnmarshalJSON(data []byte) error {

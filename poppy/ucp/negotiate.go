@@ -56,7 +56,7 @@ func (p *platform) negotiate(theirs *profile, e *edition) (*agreement, error) {
 	}
 
 	for _, ours := range spoken {
-		entry, err := chooseCapability(ours.name, theirs.Capabilities[string(ours.name)], e.version)
+		entry, err := chooseCapability(ours.name, theirs.Capabilities[string(ours.name)], e)
 		if err == nil && ours.name != CapabilityIdentity {
 			err = problems[serviceOf(ours.name)]
 		}
@@ -109,14 +109,17 @@ func chooseService(id string, entries []serviceEntry, version string, prefer Tra
 	return chosen, nil
 }
 
-func chooseCapability(c Capability, entries []capabilityEntry, version string) (capabilityEntry, error) {
+func chooseCapability(c Capability, entries []capabilityEntry, e *edition) (capabilityEntry, error) {
+	version := e.version
 	i := slices.IndexFunc(entries, func(entry capabilityEntry) bool { return entry.Version == version })
 	switch {
 	case len(entries) == 0:
 		return capabilityEntry{}, errors.New("its UCP profile does not list it")
 	case i < 0:
 		return capabilityEntry{}, fmt.Errorf("its UCP profile has it in the version %s, not %s", plaintext.Quote(entries[0].Version), version)
-	case !ownsName(entries[i].Schema, string(c)):
+	case entries[i].Schema == "" && !e.optionalSchemas:
+		return capabilityEntry{}, fmt.Errorf(`its UCP profile gives it no "schema", which %s requires`, version)
+	case entries[i].Schema != "" && !ownsName(entries[i].Schema, string(c)):
 		return capabilityEntry{}, fmt.Errorf("its UCP profile gives it the schema %s, which is not on ucp.dev", plaintext.Quote(entries[i].Schema))
 	}
 	return entries[i], nil

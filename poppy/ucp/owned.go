@@ -2,8 +2,11 @@ package ucp
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/poppy"
@@ -45,6 +48,24 @@ func (c *Client) remember(ctx context.Context, k kind, id string) error {
 	})
 	if err != nil {
 		return problem.Errorf(c.domain(), "saving the ID of a %s at %s: %w", k, c.domain(), err)
+	}
+	return nil
+}
+
+var errLongID = fmt.Errorf(`its "id" is longer than %d bytes`, baskets.MaxText)
+
+// rememberBasket notes the cart or the checkout that answered a call. Only for a new
+// one does a failure count: any other call has had its effect, and the next notes it again.
+func (c *Client) rememberBasket(ctx context.Context, call call, k kind, id, link string) error {
+	err := baskets.Note(ctx, c.session, baskets.Basket{Kind: string(k), ID: id, Link: link, Country: countryIn(call.payload)})
+	switch {
+	case id == call.id && err != nil:
+		hook.Of(c.session).Logger().WarnContext(ctx, "a change to a "+string(k)+" was not saved", "company", c.domain(), "error", err)
+	case id == call.id:
+	case err != nil:
+		return problem.Errorf(c.domain(), "saving the ID of a %s at %s: %w", k, c.domain(), err)
+	default:
+		return c.remember(ctx, k, id)
 	}
 	return nil
 }

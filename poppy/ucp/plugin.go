@@ -38,6 +38,10 @@ type PluginOptions struct {
 	// Prefer is the transport to use where a Company has both. The default is
 	// the one that it lists first.
 	Prefer Transport
+	// Country is the ISO 3166-1 alpha-2 code that a cart or a checkout is sent with,
+	// unless its request has one in its [Context] or its address. Without any, some
+	// stores call everything sold out.
+	Country string
 	// PaymentHandlers are those that the application can get credentials from.
 	// Each needs a Name, ID, Version, Spec and Schema. They are published.
 	PaymentHandlers []PaymentHandler
@@ -88,7 +92,7 @@ func (p plugin) register(r *poppy.Registry) error {
 		if len(p.opts.Versions) > 0 && !slices.Contains(p.opts.Versions, e.version) {
 			continue
 		}
-		profile, err := e.platformProfile(p.opts.PaymentHandlers, keys)
+		profile, err := e.platformProfile(hook.Of(r).IdentityConfig.ClientID, p.opts.PaymentHandlers, keys)
 		if err != nil {
 			return err
 		}
@@ -121,6 +125,8 @@ func (o *PluginOptions) check() error {
 	switch {
 	case o.Prefer != "" && o.Prefer != REST && o.Prefer != MCP:
 		return fmt.Errorf("the transport %q is neither %q nor %q", o.Prefer, REST, MCP)
+	case o.Country != "" && !countrySyntax.MatchString(o.Country):
+		return fmt.Errorf("the Country %q is not two letters, such as US", o.Country)
 	case o.CompletionWait < 0:
 		return errors.New("CompletionWait is negative")
 	}

@@ -37,6 +37,8 @@ type profile struct {
 	Capabilities      map[string][]capabilityEntry `json:"capabilities"`
 
 	lifetime time.Duration
+	// hosts are those of the endpoints that it lists.
+	hosts []string
 }
 
 type serviceEntry struct {
@@ -105,7 +107,7 @@ func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, err
 
 // chooseProfile returns the Company's profile for the newest shared version.
 func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string) (*profile, *edition, error) {
-	current, err := fetchProfile(ctx, s, location)
+	current, err := fetchProfile(ctx, s, location, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -118,7 +120,7 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 		if !listed {
 			continue
 		}
-		found, err := fetchProfile(ctx, s, other)
+		found, err := fetchProfile(ctx, s, other, current.hosts)
 		if err == nil && found.Version != e.version {
 			err = fmt.Errorf("%w: the one for %s, at %s, has the version %s", ErrBadProfile, e.version, plaintext.Quote(other), found.Version)
 		}
@@ -140,12 +142,14 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 }
 
 // fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).
-func fetchProfile(ctx context.Context, s *poppy.Session, location string) (*profile, error) {
+// An older version's may also be on one of trusted, the hosts to which the Company's own
+// profile sends its calls: a platform keeps them there, for all its stores.
+func fetchProfile(ctx context.Context, s *poppy.Session, location string, trusted []string) (*profile, error) {
 	bad := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s %w", ErrBadProfile, plaintext.Quote(location), fmt.Errorf(format, args...))
 	}
-	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain {
-		return nil, bad("is not an HTTPS URL on the Company's own host")
+	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain && !slices.Contains(trusted, guard.Authority(u)) {
+		return nil, bad("is not an HTTPS URL on the Company's own host, or on that of one of its endpoints")
 	}
 	doc, err := hook.Of(s).Fetch(guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
 		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout,
@@ -168,17 +172,49 @@ func fetchProfile(ctx context.Context, s *poppy.Session, location string) (*prof
 	return found, nil
 }
 
+// parseProfile reads the version first, since it decides the form of the rest. Of a
+// version that this package does not speak, it reads only the way to the others.
 func parseProfile(data []byte) (*profile, error) {
-	var doc struct {
-		UCP *profile `json:"ucp"`
+	var head struct {
+		UCP *struct {
+			Version           string            `json:"version"`
+			SupportedVersions map[string]string `json:"supported_versions"`
+			Services          any               `json:"services"`
+		} `json:"ucp"`
 	}
-	switch err := strictjson.Unmarshal(data, &doc); {
+	switch err := strictjson.Unmarshal(data, &head); {
 	case err != nil:
 		return nil, fmt.Errorf("is malformed: %s", explain(err))
-	case doc.UCP == nil:
+	case head.UCP == nil:
 		return nil, errors.New(`has no "ucp" member`)
-	case !versionSyntax.MatchString(doc.UCP.Version):
-		return nil, fmt.Errorf("has the ucp.version %s, which is not a date", plaintext.Quote(doc.UCP.Version))
+	case !versionSyntax.MatchString(head.UCP.Version):
+		return nil, fmt.Errorf("has the ucp.version %s, which is not a date", plaintext.Quote(head.UCP.Version))
 	}
-	return doc.UCP, nil
+	var doc struct {
+		UCP profile `json:"ucp"`
+	}
+	if !slices.Contains(versionsOf(editions), head.UCP.Version) {
+		doc.UCP = profile{Version: head.UCP.Version, SupportedVersions: head.UCP.SupportedVersions}
+	} else if err := strictjson.Unmarshal(data, &doc); err != nil {
+		return nil, fmt.Errorf("is malformed: %s", explain(err))
+	}
+	doc.UCP.hosts = endpointHosts(head.UCP.Services)
+	return &doc.UCP, nil
+}
+
+// endpointHosts returns the host of each "endpoint" in services, however they are nested.
+func endpointHosts(services any) (hosts []string) {
+	switch services := services.(type) {
+	case []any:
+		for _, inner := range services {
+			hosts = append(hosts, endpointHosts(inner)...)
+		}
+	case object:
+		endpoint, _ := services["endpoint"].(string)
+		if u, err := guard.ParseHTTPS(endpoint); err == nil {
+			return []string{guard.Authority(u)}
+		}
+		return endpointHosts(slices.Collect(maps.Values(services)))
+	}
+	return hosts
 }

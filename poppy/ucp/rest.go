@@ -32,7 +32,7 @@ func (x *exchange) overREST(ctx context.Context) ([]byte, error) {
 	data, err := bounded.Body(resp, x.client.session.Limits().ResponseBytes, "the answer")
 	switch {
 	case resp.StatusCode/100 != 2:
-		return nil, x.mark(x.readFailure(ctx, resp.StatusCode, data))
+		return nil, x.mark(x.client.readFailure(ctx, x.call, resp.StatusCode, data))
 	case err != nil:
 		return nil, x.broken(err)
 	}

@@ -69,6 +69,14 @@ func (s *textBuilder) discounts(d *Discounts) {
 	}
 }
 
+func (s *textBuilder) consent(b *Buyer) {
+	for id, choice := range cmp.Or(b, &Buyer{}).Consent.All() {
+		if line := choice.Line(id); line != "" {
+			s.add(0, "%s", line)
+		}
+	}
+}
+
 func (s *textBuilder) terms(policies []Policy, links []Link) {
 	for _, p := range policies {
 		s.add(0, "Policy: %s %s", p.Description, httpsOnly(p.URL))
@@ -87,7 +95,7 @@ func (s *textBuilder) fulfillment(f *Fulfillment) {
 	for _, m := range f.Methods {
 		m = m.chosen()
 		for _, d := range m.Destinations {
-			s.add(0, "Delivery (%s): %s", m.Type, d.text())
+			s.add(0, "Delivery (%s): %s", m.Type, d)
 		}
 		for _, g := range m.Groups {
 			label := "Option"
@@ -101,7 +109,8 @@ func (s *textBuilder) fulfillment(f *Fulfillment) {
 	}
 }
 
-func (d Destination) text() string {
+// String returns the address on one line, safe for a terminal.
+func (d Destination) String() string {
 	if d.Address != nil {
 		return list(d.Name, d.Address.text())
 	}
@@ -117,7 +126,7 @@ func list(parts ...string) string {
 	for i, part := range parts {
 		parts[i] = strings.TrimSpace(part)
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+	return plaintext.Line(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", "))
 }
 
 func dated(word string, t time.Time) string {
@@ -146,13 +155,15 @@ func (p Product) Text() string {
 }
 
 // Text returns the cart as the User has to see it, safe for a terminal: every
-// total in the Company's order, and every message, beside its line if it has one.
+// total in the Company's order, every message, beside its line if it has one, and
+// what the Company may do with their data.
 func (c *Cart) Text() string {
 	s := textBuilder{currency: c.Currency}
 	rest := s.lineItems(c.LineItems, c.Messages)
 	s.discounts(c.Discounts)
 	s.totals(0, c.Totals)
 	s.messages(0, rest)
+	s.consent(c.Buyer)
 	s.terms(c.Policies, c.Links)
 	return s.String()
 }
@@ -171,6 +182,7 @@ func (c *Checkout) Text() string {
 	s.discounts(c.Discounts)
 	s.totals(0, c.Totals)
 	s.messages(0, rest)
+	s.consent(c.Buyer)
 	s.terms(c.Policies, c.Links)
 	if o := c.Order; o != nil {
 		s.add(0, "Order: %s", list(cmp.Or(o.Label, o.ID), httpsOnly(o.PermalinkURL)))

@@ -57,6 +57,9 @@ type Session interface {
 	// Secrets returns the tokens that the Session's account holds now, so that an
 	// echo of one can be removed from what a model reads (§10.2).
 	Secrets(ctx context.Context) ([]session.Secret, error)
+	// SecretRecord returns the User's one record of a kind at the Company. Unlike
+	// poppy.Records it is in no export.
+	SecretRecord(kind string) vault.Path
 	// DevicePages returns a test for the pages to which any instance has sent any
 	// User for a Device Sign-In at the Company. No metadata names them.
 	DevicePages(ctx context.Context) (func(*url.URL) bool, error)
@@ -86,6 +89,8 @@ type Session interface {
 type User interface {
 	// Records returns the folder above those of poppy.Records of one kind, for all Companies.
 	Records(ctx context.Context, kind string) (vault.Path, error)
+	// SecretRecords returns the folder of each Company's [Session.SecretRecord].
+	SecretRecords(ctx context.Context, kind string) (vault.Path, error)
 	// Secrets is [Session.Secrets] for the account that an approval was made under.
 	Secrets(ctx context.Context, approvalID string) ([]session.Secret, error)
 	// DiscoveryClient is that of the User's Agent.
