@@ -152,6 +152,9 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	if r.Handoff != nil {
 		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
 		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
+		for line := range strings.Lines(r.Handoff.Notice) {
+			a.console.Printf("%s\n", strings.TrimSpace(line))
+		}
 	}
 	extra["result"] = r.Value
 	a.console.Emit(extra)

@@ -86,6 +86,9 @@ func (a *assistant) call(ctx context.Context, c call) *tools.Result {
 			result = a.decide(ctx, result.Approval) // It can bring new terms.
 		case result.Handoff != nil:
 			fmt.Fprintf(a.user, "To pay at %s, open %s\n", result.Handoff.Company, poppy.PlainText(result.Handoff.URL))
+			if result.Handoff.Notice != "" {
+				fmt.Fprintln(a.user, result.Handoff.Notice)
+			}
 			return result
 		default:
 			return result

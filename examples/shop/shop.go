@@ -12,6 +12,9 @@ import (
 
 const mostProducts = 3
 
+// market says where the User shops. Prices and stock depend on it.
+var market = &ucp.Context{Country: "NL"}
+
 // goShopping puts one each of the first few matches in a cart, and hands off.
 func goShopping(ctx context.Context, out io.Writer, s *poppy.Session, query string) error {
 	shop, err := ucp.Connect(ctx, s, nil)
@@ -21,7 +24,7 @@ func goShopping(ctx context.Context, out io.Writer, s *poppy.Session, query stri
 
 	fmt.Fprintf(out, "Searching %s for %q\n", s.Company().Domain, query)
 	var lines []ucp.LineItem
-	for product, err := range shop.Products(ctx, ucp.SearchRequest{Query: query}) {
+	for product, err := range shop.Products(ctx, ucp.SearchRequest{Query: query, Context: market}) {
 		if err != nil {
 			return err
 		}
@@ -38,19 +41,23 @@ func goShopping(ctx context.Context, out io.Writer, s *poppy.Session, query stri
 	}
 
 	// An error that comes with the cart is among the messages that Text shows.
-	cart, err := shop.CreateCart(ctx, ucp.CartRequest{LineItems: lines})
+	cart, err := shop.CreateCart(ctx, ucp.CartRequest{LineItems: lines, Context: market})
 	if cart == nil {
 		return err
 	}
 	fmt.Fprintf(out, "\nCart\n%s\n", cart.Text())
 
+	// Where a store gives agents no checkout, the User goes on from the cart.
+	page := cart.ContinueURL
 	checkout, err := shop.CreateCheckout(ctx, ucp.CheckoutRequest{CartID: cart.ID})
-	if checkout == nil {
+	if checkout != nil {
+		fmt.Fprintf(out, "\nCheckout\n%s\n", checkout.Text())
+		page = checkout.ContinueURL
+	} else if !errors.Is(err, ucp.ErrNotOffered) {
 		return err
 	}
-	fmt.Fprintf(out, "\nCheckout\n%s\n", checkout.Text())
 
-	link, err := shop.Handoff(checkout.ContinueURL)
+	link, err := shop.Handoff(page)
 	if err != nil {
 		return err
 	}

@@ -95,6 +95,9 @@ func (w *writer) explain(err error) string {
 }
 
 func (w *writer) refusalAdvice(e *CompanyError) string {
+	if e.advice != "" {
+		return w.companyAnswer(e, ". "+e.advice)
+	}
 	if e.Status >= 500 {
 		return w.companyAnswer(e, ". The fault is on its side.")
 	}

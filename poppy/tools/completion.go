@@ -37,17 +37,3 @@ func namesCompletion(body []byte) bool {
 	})
 	return found
 }
-
-// withoutHandoffs hides from a model the link that gives whoever has it a cart or
-// a checkout, wherever in value it is repeated.
-func withoutHandoffs(value json.RawMessage) json.RawMessage {
-	var links struct {
-		ContinueURL string `json:"continue_url"`
-	}
-	if json.Unmarshal(value, &links) != nil || links.ContinueURL == "" {
-		return value
-	}
-	return mapStrings(value, false, func(text string) string {
-		return strings.ReplaceAll(text, links.ContinueURL, "[a link for the user]")
-	})
-}

@@ -53,6 +53,8 @@ type CompanyError struct {
 
 	// shown stands in for Body before a model, if it is set.
 	shown json.RawMessage
+	// advice tells a model what to do next, if that is not to correct the call.
+	advice string
 }
 
 // Error names the Company, and the status or the message. It leaves out the body.

@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+const defaultResultBytes = 20_000
+
 // Options configure a [Set]. Nil, and a field that is zero, mean the default.
 type Options struct {
 	// MaxTools is the most tools that [Set.Tools] lists one by one, at an average
@@ -46,7 +48,7 @@ type File struct {
 func (o *Options) withDefaults() Options {
 	full := *cmp.Or(o, &Options{})
 	full.MaxTools = cmp.Or(full.MaxTools, 40)
-	full.MaxResultBytes = cmp.Or(max(full.MaxResultBytes, 0), 20_000)
+	full.MaxResultBytes = cmp.Or(max(full.MaxResultBytes, 0), defaultResultBytes)
 	full.MaxArgumentBytes = cmp.Or(max(full.MaxArgumentBytes, 0), 1<<20)
 	full.RepeatWindow = cmp.Or(max(full.RepeatWindow, 0), 10*time.Minute)
 	if full.Confirm == nil {

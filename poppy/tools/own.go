@@ -29,6 +29,8 @@ type ownTool struct {
 	schema          json.RawMessage
 	// needs is the extension that an added tool is offered with.
 	needs discovery.Extension
+	// rename, if set, gives arguments the schema's names.
+	rename func(json.RawMessage) json.RawMessage
 	// run gets arguments that fit the schema.
 	run func(ctx context.Context, s *Set, args json.RawMessage) (output, error)
 	// question, if set, completes the confirmation of a call.
@@ -102,6 +104,7 @@ type ownCall struct {
 type confirmedKey struct{}
 
 func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
+	args = t.renamed(args)
 	if err := t.check(args); err != nil {
 		return nil, err
 	}
@@ -124,6 +127,13 @@ func (t *ownTool) prepare(s *Set, args json.RawMessage) (*request, error) {
 		},
 		sender: sendOwn,
 	}, nil
+}
+
+func (t *ownTool) renamed(args json.RawMessage) json.RawMessage {
+	if t.rename == nil {
+		return args
+	}
+	return t.rename(args)
 }
 
 func (t *ownTool) check(args json.RawMessage) error {
@@ -165,7 +175,7 @@ func ordinary(value any) bool {
 
 // deliver runs a call that the User has confirmed, for the ledger.
 func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (operations.Reply, error) {
-	out, err := t.run(ctx, s, args)
+	out, err := t.run(ctx, s, t.renamed(args))
 	if e, ok := errors.AsType[*CompanyError](err); ok && (t.hints.ReadOnly || outcome.IsNotPerformed(err)) {
 		return operations.Reply{Outcome: operations.NotPerformed, Response: &operations.Response{Status: e.Status, Body: e.forModel()}}, nil
 	}

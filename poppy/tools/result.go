@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -26,7 +27,8 @@ type Result struct {
 	// Value is the result for a program, uncapped and unmarked, or nil if the call
 	// failed. An API's JSON body is as it came, other text is a JSON string, no
 	// body is null, and other bytes are {"content_type","size","base64"}. An MCP
-	// tool's is its structured content, or else its text. Only an echo of one of
+	// tool's is its structured content, or else its text. A shopping tool's is UCP's
+	// whole resource, with its real ID. Only an echo of one of
 	// the Session's secrets is replaced, by "[redacted]".
 	Value json.RawMessage
 	// Incomplete means that a write was performed, but that its answer broke off,
@@ -54,6 +56,9 @@ type Handoff struct {
 	// Company is the Company's domain. Show it beside the link.
 	Company string `json:"company"`
 	URL     string `json:"url"`
+	// Notice says what the Company may do with the User's data, by its own default or
+	// their choice. It is plain text, and may be empty. Show it beside the link.
+	Notice string `json:"notice,omitempty"`
 }
 
 // String returns Text, so that printing a Result shows no more than a model may see.
@@ -98,6 +103,9 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	w.company = about.Company
 	secrets, unread := hook.Of(user).Secrets(ctx, about.ID)
 	w.add(secrets)
+	if unread == nil {
+		w.baskets, unread = baskets.Everywhere(ctx, user)
+	}
 	w.blind = unread != nil
 	if err != nil {
 		return w.result(ctx, output{}, withRefusal(err))
@@ -132,9 +140,7 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 		}
 		return replyOutput(reply.ConversationID, reply, nil), nil
 	case by == poppy.ChannelUCP:
-		out := readBody(resp)
-		out.Shown = withoutHandoffs(out.Value)
-		return out, nil
+		return readStoredUCP(company, resp)
 	}
 	return readBody(resp), nil
 }
@@ -149,6 +155,13 @@ func withRefusal(err error) error {
 	refusal := failure(e.Approval.Company, e.Response)
 	if e.Approval.Channel == poppy.ChannelMCP {
 		_, stored := readStoredMCP(e.Approval.Company, e.Response)
+		if own, ok := errors.AsType[*CompanyError](stored); ok {
+			refusal = own
+		}
+	}
+	if e.Approval.Channel == poppy.ChannelUCP {
+		out, stored := readStoredUCP(e.Approval.Company, e.Response)
+		refusal.shown = out.Shown
 		if own, ok := errors.AsType[*CompanyError](stored); ok {
 			refusal = own
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
@@ -12,7 +13,10 @@ import (
 )
 
 // A scrubber removes what is recognisably ours from a Company's answer (§10.2).
-type scrubber struct{ echoes redact.Set }
+type scrubber struct {
+	echoes  redact.Set
+	baskets baskets.List
+}
 
 func (s *scrubber) add(secrets []session.Secret) {
 	for _, secret := range secrets {
@@ -38,9 +42,10 @@ func (s *scrubber) value(value json.RawMessage) json.RawMessage {
 	return mapStrings(value, false, s.text)
 }
 
-// forModel also hides approvals' IDs, which the application needs and a model must not have.
+// forModel also hides the IDs of approvals, carts and checkouts, which the application
+// needs and a model must not have.
 func (s *scrubber) forModel(text string) string {
-	return approvals.IDPattern.ReplaceAllLiteralString(s.text(text), redact.Redacted)
+	return approvals.IDPattern.ReplaceAllLiteralString(s.baskets.Hide(s.text(text)), redact.Redacted)
 }
 
 // RepeatsSecret reports whether the terms of one of user's approvals echo a token,

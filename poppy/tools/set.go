@@ -9,11 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tasks"
+	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
 // A Set is one Company's tools, in one User's Session. It is safe for concurrent use.
@@ -79,7 +81,11 @@ func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 		return w.failure(outcome.NotPerformed(err))
 	}
 	out, err := call()
-	w.blind = w.learn(context.WithoutCancel(ctx), s.session) != nil
+	unread := w.learn(context.WithoutCancel(ctx), s.session)
+	if unread == nil && ucp.Offered(s.session.Company()) {
+		w.baskets, unread = baskets.At(context.WithoutCancel(ctx), s.session)
+	}
+	w.blind = unread != nil
 	return w.result(ctx, out, err)
 }
 

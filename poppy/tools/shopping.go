@@ -1,38 +1,41 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
-	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
 // The parts of UCP's requests that a model may set. Payment is not among them.
+// Each ID has the name that results give it.
 const (
-	idProperty      = `"id":{"type":"string","minLength":1}`
-	contextProperty = `"context":{"type":"object","description":"The user's market.","properties":{"address_country":{"type":"string"},` +
+	cartIDProperty     = `"cart_id":{"type":"string","minLength":1}`
+	checkoutIDProperty = `"checkout_id":{"type":"string","minLength":1}`
+	contextProperty    = `"context":{"type":"object","description":"The user's market. Give their country if you know it: prices and stock depend on it.",` +
+		`"properties":{"address_country":{"type":"string","description":"ISO 3166-1 alpha-2"},` +
 		`"postal_code":{"type":"string"},"language":{"type":"string"},"currency":{"type":"string"}},"additionalProperties":false}`
-	linesProperty = `"line_items":{"type":"array","items":{"type":"object","properties":{"id":{"type":"string","description":"An existing line's, to keep it."},` +
-		`"item":{"type":"object","properties":{"id":{"type":"string","description":"A variant's ID, not a product's."}},"required":["id"]},` +
-		`"quantity":{"type":"integer","minimum":1}},"required":["item","quantity"]}}`
+	linesProperty = `"line_items":{"type":"array","items":{"type":"object","properties":{"variant_id":{"type":"string"},` +
+		`"quantity":{"type":"integer","minimum":1}},"required":["variant_id","quantity"]}}`
 	discountsProperty = `"discounts":{"type":"object","properties":{"codes":{"type":"array","items":{"type":"string"}}},"additionalProperties":false}`
 	cartProperties    = linesProperty + "," + discountsProperty + "," + contextProperty
 	buyerProperty     = `"buyer":{"type":"object","properties":{"first_name":{"type":"string"},"last_name":{"type":"string"},` +
 		`"email":{"type":"string"},"phone_number":{"type":"string"}},"additionalProperties":false}`
-	addressSchema = `{"type":"object","properties":{"id":{"type":"string"},"first_name":{"type":"string"},"last_name":{"type":"string"},` +
+	addressSchema = `{"type":"object","properties":{"first_name":{"type":"string"},"last_name":{"type":"string"},` +
 		`"street_address":{"type":"string"},"address_locality":{"type":"string"},"address_region":{"type":"string"},` +
 		`"postal_code":{"type":"string"},"address_country":{"type":"string","description":"ISO 3166-1 alpha-2"}}}`
 	fulfillmentProperty = `"fulfillment":{"type":"object","properties":{"methods":{"type":"array","items":{"type":"object","properties":{` +
-		`"id":{"type":"string"},"type":{"type":"string","enum":["shipping","pickup"]},"destinations":{"type":"array","items":` + addressSchema + `},` +
-		`"selected_destination_id":{"type":"string"},"groups":{"type":"array","items":{"type":"object","properties":{` +
-		`"id":{"type":"string"},"selected_option_id":{"type":"string"}}}}}}}},"additionalProperties":false}`
+		`"type":{"type":"string","enum":["shipping","pickup"]},"destinations":{"type":"array","items":` + addressSchema + `},` +
+		`"selected_destination_id":{"type":"string"}}}}},"additionalProperties":false}`
 	checkoutProperties = cartProperties + "," + buyerProperty + "," + fulfillmentProperty
+	withdrawProperty   = `"withdraw_consent":{"type":"array","items":{"type":"string"},"description":"The uses of their data that the user refuses."}`
 
 	handOffID  = "hand_off"
 	updateNote = " Each member that you give replaces the old one whole, and the others are kept."
@@ -44,49 +47,89 @@ type shoppingTool struct {
 	capabilities []ucp.Capability
 }
 
-func shopTool(id string, capability ucp.Capability, hints Hints, description string, schema json.RawMessage,
-	run func(context.Context, *Set, json.RawMessage) (output, error)) shoppingTool {
-	return shoppingTool{&ownTool{id: id, channel: poppy.ChannelUCP, hints: hints, description: description, schema: schema, run: run}, []ucp.Capability{capability}}
+func shopTool(id string, capability ucp.Capability, hints Hints, description string, schema json.RawMessage, run runner) shoppingTool {
+	_, subject, _ := strings.Cut(id, "_")
+	tool := &ownTool{id: id, channel: poppy.ChannelUCP, hints: hints, description: description, schema: schema, run: run}
+	tool.rename = func(args json.RawMessage) json.RawMessage { return fromUCPNames(args, subject+"_id") }
+	return shoppingTool{tool, []ucp.Capability{capability}}
 }
 
-var idSchema = objectSchema(idProperty, "id")
+var (
+	cartSchema     = objectSchema(cartIDProperty, "cart_id")
+	checkoutSchema = objectSchema(checkoutIDProperty, "checkout_id")
+)
 
 var shopping = []shoppingTool{
 	shopTool("search_catalog", ucp.CapabilitySearch, reads, "Search the store's products to buy.",
 		objectSchema(`"query":{"type":"string"},"filters":{"type":"object","properties":{"categories":{"type":"array","items":{"type":"string"}},`+
-			`"price":{"type":"object","description":"In minor units.","properties":{"min":{"type":"integer"},"max":{"type":"integer"}}}}},`+
+			`"price":{"type":"object","description":"In minor units: 1999 is 19.99 EUR.","properties":{"min":{"type":"integer"},"max":{"type":"integer"}}}}},`+
 			`"pagination":{"type":"object","properties":{"cursor":{"type":"string"},"limit":{"type":"integer","minimum":1}}},`+contextProperty, "query"),
-		shop((*ucp.Client).Search)),
-	shopTool("lookup_catalog", ucp.CapabilityLookup, reads, "Look up products by their IDs, or their variants'.",
-		objectSchema(`"ids":{"type":"array","items":{"type":"string"},"minItems":1},`+contextProperty, "ids"), shop((*ucp.Client).Lookup)),
-	shopTool("get_product", ucp.CapabilityLookup, reads, "Get one product with all its variants.",
-		objectSchema(idProperty+","+contextProperty, "id"), shop((*ucp.Client).Product)),
+		shop(searchCatalog)),
+	shopTool("lookup_catalog", ucp.CapabilityLookup, reads, "Look up several products at once.",
+		objectSchema(`"ids":{"type":"array","items":{"type":"string"},"minItems":1,"description":"Each is a product_id or a variant_id."},`+contextProperty, "ids"),
+		shop(lookupCatalog)),
+	shopTool("get_product", ucp.CapabilityLookup, reads, "Get one product, and the variant_id of a size, colour or other option.",
+		objectSchema(`"product_id":{"type":"string","minLength":1},"selected":{"type":"array","description":"The options that the user wants.",`+
+			`"items":{"type":"object","properties":{"name":{"type":"string","description":"Such as Size."},"label":{"type":"string","description":"Such as 10."}},`+
+			`"required":["name","label"]}},"whole_description":{"type":"boolean"},`+contextProperty, "product_id"),
+		shop(getProduct)),
 
 	shopTool("create_cart", ucp.CapabilityCart, undoable, "Start a cart with items. It buys nothing.",
-		objectSchema(cartProperties, "line_items"), shop((*ucp.Client).CreateCart)),
-	shopTool("get_cart", ucp.CapabilityCart, reads, "Get a cart and its totals.", idSchema, byID((*ucp.Client).Cart)),
+		objectSchema(cartProperties, "line_items"), shop(createCart)),
+	shopTool("get_cart", ucp.CapabilityCart, reads, "Get a cart and its totals.", cartSchema, onCart((*ucp.Client).Cart)),
 	shopTool("update_cart", ucp.CapabilityCart, Hints{Idempotent: true}, "Add, change or remove a cart's items."+updateNote,
-		objectSchema(idProperty+","+cartProperties, "id"), update((*ucp.Client).UpdateCart)),
-	shopTool("cancel_cart", ucp.CapabilityCart, final, "Cancel a cart.", idSchema, byID((*ucp.Client).CancelCart)),
+		objectSchema(cartIDProperty+","+cartProperties+","+withdrawProperty, "cart_id"), shop(updateCart)),
+	shopTool("cancel_cart", ucp.CapabilityCart, final, "Cancel a cart.", cartSchema, shop(cancelCart)),
 
 	shopTool("create_checkout", ucp.CapabilityCheckout, undoable, "Start a checkout, from a cart or from items. It buys nothing: the user pays after "+ownPrefix+handOffID+".",
-		objectSchema(`"cart_id":{"type":"string"},`+checkoutProperties), shop((*ucp.Client).CreateCheckout)),
-	shopTool("get_checkout", ucp.CapabilityCheckout, reads, "Get a checkout, as to learn whether the user has paid.", idSchema, byID((*ucp.Client).Checkout)),
+		objectSchema(`"cart_id":{"type":"string"},`+checkoutProperties), shop(createCheckout)),
+	shopTool("get_checkout", ucp.CapabilityCheckout, reads, "Get a checkout, as to learn whether the user has paid.", checkoutSchema, onCheckout((*ucp.Client).Checkout)),
 	shopTool("update_checkout", ucp.CapabilityCheckout, Hints{Idempotent: true}, "Change a checkout's items, buyer or delivery."+updateNote,
-		objectSchema(idProperty+","+checkoutProperties, "id"), update((*ucp.Client).UpdateCheckout)),
-	shopTool("cancel_checkout", ucp.CapabilityCheckout, final, "Cancel a checkout that has not been paid.", idSchema, byID((*ucp.Client).CancelCheckout)),
+		objectSchema(checkoutIDProperty+","+checkoutProperties+`,"delivery_option_id":{"type":"string"},`+withdrawProperty, "checkout_id"), shop(updateCheckout)),
+	shopTool("cancel_checkout", ucp.CapabilityCheckout, final, "Cancel a checkout that has not been paid.", checkoutSchema, onCheckout((*ucp.Client).CancelCheckout)),
 	{&ownTool{
-		id: handOffID, channel: poppy.ChannelUCP, hints: reads, run: with(handOff),
+		id: handOffID, channel: poppy.ChannelUCP, hints: reads, run: shop(handOff),
 		description: "Hand a checkout or a cart over to the user, to review and pay on the company's page. The application shows them the link.",
 		schema:      objectSchema(`"checkout_id":{"type":"string"},"cart_id":{"type":"string"}`),
 	}, []ucp.Capability{ucp.CapabilityCheckout, ucp.CapabilityCart}},
 
-	shopTool("get_order", ucp.CapabilityOrder, reads, "Get an order and its delivery status.", idSchema, byID((*ucp.Client).Order)),
+	shopTool("get_order", ucp.CapabilityOrder, reads, "Get an order and its delivery status.",
+		objectSchema(`"order_id":{"type":"string","minLength":1}`, "order_id"), shop(getOrder)),
 	shopTool("ask_business", ucp.CapabilityAsk, reads, "Ask the store a question in plain words, as about returns or a product. It performs nothing.",
 		objectSchema(`"query":{"type":"string","minLength":1},"ids":{"type":"array","items":{"type":"string"},"description":"The products that it is about."},`+
-			`"conversation":{"type":"object","description":"An earlier answer's, to follow up.","properties":{"id":{"type":"string"}},"required":["id"]},`+
-			contextProperty, "query"),
-		shop((*ucp.Client).Ask)),
+			`"conversation_id":{"type":"string","description":"An earlier answer's, to follow up."},`+contextProperty, "query"),
+		shop(askBusiness)),
+}
+
+// fromUCPNames gives arguments in UCP's own spelling the names of the schemas above.
+// A model may know UCP, and a stored confirmation may have its names.
+func fromUCPNames(args json.RawMessage, idName string) json.RawMessage {
+	type members = map[string]json.RawMessage
+	// lift replaces {"inner":{"id":x}} by {"name":x}.
+	lift := func(in members, inner, name string) {
+		var nested members
+		if json.Unmarshal(in[inner], &nested) == nil && nested["id"] != nil && in[name] == nil {
+			in[name] = nested["id"]
+			delete(in, inner)
+		}
+	}
+	var top members
+	if json.Unmarshal(args, &top) != nil {
+		return args
+	}
+	if top["id"] != nil && top[idName] == nil {
+		top[idName] = top["id"]
+		delete(top, "id")
+	}
+	lift(top, "conversation", "conversation_id")
+	var lines []members
+	if json.Unmarshal(top["line_items"], &lines) == nil && lines != nil {
+		for _, line := range lines {
+			lift(line, "item", "variant_id")
+		}
+		top["line_items"] = toJSON(lines)
+	}
+	return toJSON(top)
 }
 
 func (s *Set) listShopping(ctx context.Context) (l listing) {
@@ -100,6 +143,8 @@ func (s *Set) listShopping(ctx context.Context) (l listing) {
 	for _, tool := range shopping {
 		if slices.ContainsFunc(tool.capabilities, client.Has) {
 			l.entries = append(l.entries, tool.entry(s))
+		} else {
+			l.skip(poppy.ChannelUCP, ownPrefix+tool.id, client.Check(tool.capabilities[0]).Error())
 		}
 	}
 	return l
@@ -118,104 +163,81 @@ func (s *Set) isShoppingTool(name string, inputSchema json.RawMessage) bool {
 
 type runner = func(context.Context, *Set, json.RawMessage) (output, error)
 
-// shop makes a tool of one of the Client's methods.
-func shop[A, R any](method func(*ucp.Client, context.Context, A) (*R, error)) runner {
+// A shopper makes one call of a shopping tool.
+type shopper struct {
+	*ucp.Client
+	domain  string
+	baskets baskets.List
+	// limit is [Options.MaxResultBytes].
+	limit int
+}
+
+// id returns the ID that a handle stands for. Anything else is taken for an ID, as a
+// program gets it from [Result.Value].
+func (s *shopper) id(handle string) string {
+	if b, ok := s.baskets.Find(strings.TrimSpace(handle)); ok {
+		return b.ID
+	}
+	return handle
+}
+
+// shop makes a tool of a call. That may return an output beside a [*ucp.Error], whose
+// messages it then shows.
+func shop[A any](call func(context.Context, *shopper, A) (output, error)) runner {
 	return with(func(ctx context.Context, s *Set, args A) (output, error) {
 		client, err := ucp.Connect(ctx, s.session, nil)
 		if err != nil {
 			return output{}, outcome.NotPerformed(err)
 		}
-		result, err := method(client, ctx, args)
-		_, business := ofThisCall[*ucp.Error](err)
-		if err != nil && (result == nil || !business) {
-			return output{}, shoppingError(s.domain(), err)
+		known, err := baskets.At(ctx, s.session)
+		if err != nil {
+			return output{}, outcome.NotPerformed(err)
 		}
-		out := output{Value: toJSON(result)}
-		out.Shown = withoutHandoffs(out.Value)
-		out.Note = "Amounts are in the currency's minor unit: 1999 is 19.99 EUR. Give the user every total and every warning as it is."
-		if business {
-			out.Note += " The company reports errors: see the messages, and mend them with an update or hand off."
+		out, err := call(ctx, &shopper{client, s.domain(), known, s.opts.MaxResultBytes}, args)
+		if _, business := ofThisCall[*ucp.Error](err); err != nil && (out.Value == nil || !business) {
+			return output{}, shoppingError(s.domain(), err)
 		}
 		return out, nil
 	})
 }
 
-func byID[R any](method func(*ucp.Client, context.Context, string) (*R, error)) runner {
-	return shop(func(c *ucp.Client, ctx context.Context, args struct{ ID string }) (*R, error) {
-		return method(c, ctx, args.ID)
-	})
+// compact returns the output of a resource that a model reads as lines.
+func compact(resource any, note string, lines ...string) output {
+	text := strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n")
+	return output{Value: toJSON(resource), Shown: toJSON(baskets.HideHosted(text)), Note: note}
 }
 
-func update[Q, R any](method func(*ucp.Client, context.Context, string, func(*Q) error) (*R, error)) runner {
-	return shop(func(c *ucp.Client, ctx context.Context, args map[string]json.RawMessage) (*R, error) {
-		var id string
-		_ = json.Unmarshal(args["id"], &id) // The schema has it be a string.
-		delete(args, "id")
-		return method(c, ctx, id, func(req *Q) error { return json.Unmarshal(toJSON(args), req) })
-	})
+// named returns the line that gives an ID, or "" if there is none.
+func named(name, id string) string {
+	if id == "" {
+		return ""
+	}
+	return name + ": " + plaintext.Line(id)
 }
 
-// shoppingError gives what the Company said the form of a [CompanyError].
-func shoppingError(company string, err error) error {
-	if problem, ok := ofThisCall[outcome.InvalidError](err); ok {
-		return outcome.NotPerformed(badArgument("", "cannot be sent: "+string(problem)))
-	}
-	refusal := &CompanyError{Company: company, Err: err}
-	if e, ok := ofThisCall[*ucp.Error](err); ok {
-		refusal.Body = toJSON(map[string]any{"messages": e.Messages, "continue_url": e.ContinueURL})
-	} else if e, ok := ofThisCall[*ucp.ProtocolError](err); ok {
-		refusal.Body = toJSON(map[string]any{"code": e.Code, "content": e.Content, "continue_url": e.ContinueURL})
-		if e.Status != http.StatusOK {
-			refusal.Status = e.Status
-		}
-	} else if e, ok := ofThisCall[*ucp.CheckoutError](err); ok {
-		refusal.Body, refusal.Message = toJSON(e.Checkout), "the checkout is "+string(e.Checkout.Status)
-	} else {
-		return err
-	}
-	refusal.shown = withoutHandoffs(refusal.Body)
-	if refusal.Status < 500 && !errors.Is(err, operations.ErrOutcomeUnknown) {
-		refusal.Err = outcome.NotPerformed(err)
-	}
-	return refusal
-}
-
-func handOff(ctx context.Context, s *Set, args struct {
-	CheckoutID string `json:"checkout_id"`
-	CartID     string `json:"cart_id"`
+func getOrder(ctx context.Context, s *shopper, args struct {
+	ID string `json:"order_id"`
 }) (output, error) {
-	if (args.CheckoutID == "") == (args.CartID == "") {
-		return output{}, badArgument("", "must have one of checkout_id and cart_id")
-	}
-	client, err := ucp.Connect(ctx, s.session, nil)
-	if err != nil {
+	order, err := s.Order(ctx, args.ID)
+	if order == nil {
 		return output{}, err
 	}
-	// The link is always the Company's newest, and never one that a model supplies.
-	var link string
-	if args.CartID != "" {
-		var cart *ucp.Cart
-		cart, err = client.Cart(ctx, args.CartID)
-		if cart != nil {
-			link, err = cart.ContinueURL, nil
-		}
-	} else {
-		var checkout *ucp.Checkout
-		checkout, err = client.Checkout(ctx, args.CheckoutID)
-		if checkout != nil {
-			link, err = checkout.ContinueURL, nil
-		}
+	return compact(order, showAllNote, named("order_id", order.ID), order.Text()), err
+}
+
+func askBusiness(ctx context.Context, s *shopper, args struct {
+	ucp.AskRequest
+	ConversationID string `json:"conversation_id"`
+}) (output, error) {
+	if args.ConversationID != "" {
+		args.Conversation = &ucp.Conversation{ID: args.ConversationID}
 	}
-	if err != nil {
-		return output{}, shoppingError(s.domain(), err)
+	for i, id := range args.IDs {
+		args.IDs[i] = s.id(id)
 	}
-	page, err := client.Handoff(link)
-	if err != nil {
+	answer, err := s.Ask(ctx, args.AskRequest)
+	if answer == nil {
 		return output{}, err
 	}
-	handoff := &Handoff{Company: page.Company, URL: page.URL}
-	return output{
-		Value: toJSON(handoff), Shown: null, Handoff: handoff,
-		Note: "The application has the link, and will show it to the user. Nothing is bought until they pay there. Once they say so, get the checkout to learn the outcome.",
-	}, nil
+	return compact(answer, "", named("conversation_id", cmp.Or(answer.Conversation, &ucp.Conversation{}).ID), answer.Text()), err
 }

@@ -25,22 +25,22 @@ func TestShoppingEndsInAHandOff(t *testing.T) {
 			w := newFixture(t, opts)
 			set := w.open(nil, nil)
 			checkForVendors(t, w.tools(set))
-			w.contains(w.succeed(set, "poppy_search_catalog", `{"query":"kettle"}`).Text, "ProductVariant/kettle-steel", "minor unit")
+			w.contains(w.succeed(set, "poppy_search_catalog", `{"query":"kettle"}`).Text, "ProductVariant/kettle-steel", "Steel kettle, 39.00 EUR")
 			w.contains(w.succeed(set, "poppy_lookup_catalog", `{"ids":["gid://shop/ProductVariant/tea-green"]}`).Text, "Green tea")
 			w.contains(w.succeed(set, "poppy_get_product", `{"id":"gid://shop/Product/tea-green"}`).Text, "Green tea")
-			w.contains(w.succeed(set, "poppy_ask_business", `{"query":"What about returns?"}`).Text, "answer")
+			w.contains(w.succeed(set, "poppy_ask_business", `{"query":"What about returns?"}`).Text, "within 30 days", "conversation_id: ")
 
 			cart := field(t, w.succeed(set, "poppy_create_cart", "{"+lines("tea-green", "1")+"}").Value, "id")
-			w.contains(w.succeed(set, "poppy_update_cart", `{"id":"`+cart+`",`+lines("tea-green", "3")+"}").Text, "1950")
-			w.contains(w.succeed(set, "get_cart", `{"id":"`+cart+`"}`).Text, "1950")
+			w.contains(w.succeed(set, "poppy_update_cart", `{"id":"`+cart+`",`+lines("tea-green", "3")+"}").Text, "19.50 EUR")
+			w.contains(w.succeed(set, "get_cart", `{"id":"`+cart+`"}`).Text, "19.50 EUR")
 			created := w.succeed(set, "poppy_create_checkout", `{"cart_id":"`+cart+`"}`)
 			checkout, link := field(t, created.Value, "id"), field(t, created.Value, "continue_url")
 			updated := w.succeed(set, "poppy_update_checkout", `{"id":"`+checkout+`","buyer":{"email":"alice@mail.example"},"fulfillment":{"methods":[{"destinations":[`+
 				`{"street_address":"1 Tea Lane","address_locality":"Vienna","postal_code":"1010","address_country":"AT"}]}]}}`)
-			w.contains(updated.Text, "alice@mail.example", "1950")
+			w.contains(updated.Text, "alice@mail.example", "19.50 EUR")
 
 			handed := w.succeed(set, "poppy_hand_off", `{"checkout_id":"`+checkout+`"}`)
-			if handed.Handoff == nil || *handed.Handoff != (tools.Handoff{Company: "shop.example", URL: link}) || strings.Contains(created.Text+updated.Text+handed.Text, link) {
+			if handed.Handoff == nil || handed.Handoff.Company != "shop.example" || handed.Handoff.URL != link || strings.Contains(created.Text+updated.Text+handed.Text, link) {
 				t.Fatalf("got %+v\n%s", handed.Handoff, handed.Text)
 			}
 			if w.Company.TimesPerformed("complete_checkout") != 0 {

@@ -58,6 +58,8 @@ func Example() {
 	//   Warning: Tea cannot be returned.
 	// Subtotal: 13.00 EUR
 	// Total: 13.00 EUR
+	// Allowed unless you refuse: Offers by email
+	// Allowed unless you refuse: Selling your personal data, or passing it on
 	// Link: terms_of_service: https://shop.example/terms
 	// Pay at Kettle Shop (shop.example)
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -57,13 +58,14 @@ func (l List) Find(name string) (Basket, bool) {
 	return l[i], true
 }
 
-// At returns the User's baskets at the Session's Company.
+// At returns the User's baskets at the Session's Company. A damaged record counts as
+// none: it costs their handles, and must not stop the User from shopping.
 func At(ctx context.Context, s *poppy.Session) (List, error) {
 	r, err := vault.Get[record](ctx, hook.Of(s).SecretRecord(recordKind))
-	if r == nil {
+	if err != nil && !errors.Is(err, poppy.ErrDamaged) {
 		return nil, err
 	}
-	return r.Baskets, nil
+	return cmp.Or(r, &record{}).Baskets, nil
 }
 
 // Everywhere returns the User's baskets at all Companies.
@@ -72,11 +74,13 @@ func Everywhere(ctx context.Context, u *poppy.User) (all List, err error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := vault.Collect(vault.List[record](ctx, folder))
-	for _, r := range records {
-		all = append(all, r.Baskets...)
+	for r, err := range vault.List[record](ctx, folder) {
+		if err != nil && !errors.Is(err, poppy.ErrDamaged) {
+			return nil, err
+		}
+		all = append(all, cmp.Or(r, &record{}).Baskets...)
 	}
-	return all, err
+	return all, nil
 }
 
 // Note adds b, or brings it up to date. What b leaves empty stays as it was.
@@ -84,7 +88,16 @@ func Note(ctx context.Context, s *poppy.Session, b Basket) error {
 	if len(b.Link) > MaxText {
 		b.Link = ""
 	}
-	_, err := vault.Update(ctx, hook.Of(s).SecretRecord(recordKind), func(r *record) (*record, time.Time, error) {
+	path := hook.Of(s).SecretRecord(recordKind)
+	err := note(ctx, path, b)
+	if errors.Is(err, poppy.ErrDamaged) && vault.Discard(ctx, path) == nil {
+		return note(ctx, path, b)
+	}
+	return err
+}
+
+func note(ctx context.Context, path vault.Path, b Basket) error {
+	_, err := vault.Update(ctx, path, func(r *record) (*record, time.Time, error) {
 		known, next := cmp.Or(r, &record{}).Baskets, b
 		i := slices.IndexFunc(known, func(k Basket) bool { return k.Kind == b.Kind && k.ID == b.ID })
 		if i >= 0 {

@@ -18,8 +18,9 @@ const shortestKey = 12
 var (
 	// uriPattern leaves out the punctuation that ends a sentence.
 	uriPattern = regexp.MustCompile(`(?i)\b[a-z]+://[^\s"'<>()\[\]\\]*[^\s"'<>()\[\]\\.,;:!?` + "`" + `]`)
-	// keyPattern finds the parts of an ID or a link that may be random.
-	keyPattern = regexp.MustCompile(`[/=][\w%-]+`)
+	// keyPattern finds the parts of an ID or a link that may be random: its last
+	// segment, and a parameter that is named like a key.
+	keyPattern = regexp.MustCompile(`(?i)/([\w-]+)(?:\?|$)|(?:key|token|secret)=([\w%-]+)`)
 
 	hostedID   = regexp.MustCompile(`(?i)^gid://[^/]+/(cart|checkout)/`)
 	hostedLink = regexp.MustCompile(`(?i)^https://[^?]+/(cart|checkouts?)/[^?]+\?(.*&)?key=`)
@@ -28,12 +29,11 @@ var (
 // keys returns the random parts of b's ID and link. The IDs of its lines repeat some.
 func (b Basket) keys() (keys []string) {
 	for _, text := range []string{b.ID, b.Link} {
-		path, query, _ := strings.Cut(text, "?")
-		last := path[max(0, strings.LastIndex(path, "/")):]
-		for _, part := range keyPattern.FindAllString(last+"?"+query, -1) {
-			part = strings.TrimSuffix(strings.TrimSuffix(part[1:], "%3D"), "%3D")
-			// A word, such as a campaign's name, has neither a digit nor a capital.
-			if len(part) >= shortestKey && strings.ContainsAny(part, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") {
+		for _, match := range keyPattern.FindAllStringSubmatch(text, -1) {
+			part := strings.ReplaceAll(match[1]+match[2], "%3D", "")
+			// A number may be a variant's, and small letters alone are words.
+			isNumber, isWords := strings.Trim(part, "0123456789") == "", strings.Trim(part, "abcdefghijklmnopqrstuvwxyz_-") == ""
+			if len(part) >= shortestKey && !isWords && (!isNumber || match[2] != "") {
 				keys = append(keys, part)
 			}
 		}

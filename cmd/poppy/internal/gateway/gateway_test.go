@@ -140,9 +140,13 @@ func TestAHandOffGoesToThePersonAlone(t *testing.T) {
 			return use("poppy_call_tool", `{"domain":"`+w.Company.Domain()+`","name":"`+name+`","arguments":`+args+`}`)
 		}
 		cart := h.succeeds(at("poppy_create_cart", `{"line_items":[{"item":{"id":"gid://shop/ProductVariant/tea-green"},"quantity":1}]}`))
-		handOff := at("poppy_hand_off", `{"cart_id":`+regexp.MustCompile(`"id":("[^"]*(?i:cart)[^"]*")`).FindStringSubmatch(cart)[1]+`}`)
+		handOff := at("poppy_hand_off", `{"cart_id":"`+regexp.MustCompile(`cart_id: (\w+)`).FindStringSubmatch(cart)[1]+`"}`)
 		h.succeeds(handOff, "has been given the link")
-		link := h.asked(1)[0].URL
+		question := h.asked(1)[0]
+		if !strings.Contains(question.Message, "    Allowed unless you refuse: Selling your personal data") {
+			t.Errorf("the person was told: %s", question.Message)
+		}
+		link := question.URL
 		h.answers(decline)
 		h.fails(handOff, "chose not to")
 		text := w.connect(hostOptions{version: version}).fails(handOff, "has not been given the link", "`poppy call shop.example poppy_hand_off")
