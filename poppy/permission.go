@@ -37,7 +37,7 @@ type Permission struct {
 	Check  string          `json:"check"`
 	Params json.RawMessage `json:"params,omitempty"`
 	// ExpiresAt is required.
-	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at"`
 	// MaxCount caps the approvals, and MaxAmount their sum in minor units of
 	// Currency. Zero is no cap. The caps hold across instances.
 	MaxCount  int    `json:"max_count,omitempty"`
@@ -45,7 +45,7 @@ type Permission struct {
 	Currency  string `json:"currency,omitempty"`
 
 	// Always marks one that the answer [Always] made. Its Action is the [Approval.Always]
-	// that was answered. It has no Check and no ExpiresAt, and lasts until it is revoked.
+	// that was answered. It has no Check, a zero ExpiresAt, and lasts until it is revoked.
 	Always bool `json:"always,omitempty"`
 	// Count and Amount are what has been used, approvals in doubt included. They,
 	// Always and CreatedAt are ignored by [User.Permit].

@@ -37,10 +37,10 @@ func Servers(company *discovery.Company) (urls []string) {
 	return urls
 }
 
-// newProposal starts the proposal of a call to the listed server at url, without
+// Propose starts the proposal of a call to the listed server at url, without
 // sending anything. As it is, it is a confirmation whose Terms are the call's
 // server, name and arguments. [Send] sends it.
-func newProposal(url string, call *Call) (poppy.Proposal, error) {
+func Propose(url string, call *Call) (poppy.Proposal, error) {
 	request, err := plaintext.Marshal(storedCall{url, *call})
 	if err != nil {
 		return poppy.Proposal{}, outcome.NotPerformed(err)
@@ -61,7 +61,7 @@ func Send(ctx context.Context, s *poppy.Session, d poppy.Delivery) (operations.R
 	return send(ctx, s, d, nil)
 }
 
-// send delivers a proposal from [newProposal], over open unless that is nil.
+// send delivers a proposal from [Propose], over open unless that is nil.
 func send(ctx context.Context, s *poppy.Session, d poppy.Delivery, open *Conn) (operations.Reply, error) {
 	var stored storedCall
 	if err := json.Unmarshal(d.Request, &stored); err != nil {
@@ -109,7 +109,7 @@ func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, e
 	if reply.Operation == nil {
 		return answer.Result, nil
 	}
-	proposal, err := newProposal(c.config.URL, call)
+	proposal, err := Propose(c.config.URL, call)
 	if err != nil {
 		return nil, err
 	}

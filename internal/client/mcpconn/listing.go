@@ -104,7 +104,7 @@ func (l *Listing) Analyse(call *Call) *Analysis {
 
 // Confirmation returns the call as a proposal for [Send], with no Summary.
 func (a *Analysis) Confirmation() (poppy.Proposal, error) {
-	proposal, err := newProposal(a.listing.conn.config.URL, a.call)
+	proposal, err := Propose(a.listing.conn.config.URL, a.call)
 	proposal.Identity, proposal.Always = a.Identity, a.kind()
 	return proposal, err
 }

@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -96,15 +97,19 @@ func (w wix) Call(arguments json.RawMessage) Call {
 
 // wixRequest fails for any argument that it does not know, such as a second URL or a header.
 func wixRequest(arguments json.RawMessage) (method, target string, body []byte, ok bool) {
-	var given map[string]string
+	var given strictjson.Object
 	if strictjson.Unmarshal(arguments, &given) != nil {
 		return "", "", nil, false
 	}
-	method, target, body = given["method"], given["url"], []byte(given["body"])
+	method, target, body = given.Text("method"), given.Text("url"), given["body"]
+	// The body is meant to be the text of an object, but models also send the object.
+	if bytes.HasPrefix(body, []byte(`"`)) {
+		body = []byte(given.Text("body"))
+	}
 	for _, name := range []string{"visitorToken", "method", "url", "body"} {
 		delete(given, name)
 	}
-	return method, target, body, len(given) == 0 && (len(body) == 0 || strictjson.Check(body) == nil)
+	return method, target, body, method != "" && len(given) == 0 && (len(body) == 0 || strictjson.Check(body) == nil)
 }
 
 var methodOverride = regexp.MustCompile(`(?i)^\W*_*method|http.?method|override`)

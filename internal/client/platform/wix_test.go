@@ -69,6 +69,9 @@ func TestWix_Reads(t *testing.T) {
 			t.Errorf("%s is not a read", request)
 		}
 	}
+	if !site.Call(json.RawMessage(`{"method":"POST","url":"` + api + `/bookings/v2/services/query","body": {"query":{}}}`)).ReadOnly {
+		t.Error("a body that is an object makes a write")
+	}
 }
 
 func TestWix_NotReads(t *testing.T) {
@@ -99,7 +102,8 @@ func TestWix_NotReads(t *testing.T) {
 	for _, args := range []string{
 		`{` + read + `,"method":"DELETE"}`, `{` + read + `,"Method":"DELETE"}`, `{` + read + `,"URL":"` + api + book + `"}`,
 		`{` + read + `,"headers":{"X-HTTP-Method-Override":"DELETE"}}`, `{` + read + `,"body":"{\"_method\":\"DELETE\"}"}`,
-		`{` + read + `,"body":"_method=DELETE"}`, `{"Method":"GET","Url":"` + api + `/x"}`, `{"method":["GET"],"url":"` + api + `/x"}`, `{}`,
+		`{` + read + `,"body":"_method=DELETE"}`, `{` + read + `,"body":{"_method":"DELETE"}}`,
+		`{"Method":"GET","Url":"` + api + `/x"}`, `{"method":["GET"],"url":"` + api + `/x"}`, `{}`,
 	} {
 		if got := site.Call(json.RawMessage(args)); got.ReadOnly || got.Kind != "" {
 			t.Errorf("%s is a read, or has the kind %q", args, got.Kind)
