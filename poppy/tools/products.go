@@ -89,8 +89,10 @@ func getProduct(ctx context.Context, s *shopper, args struct {
 		return output{}, err
 	}
 	// A store passes over a name or a label that is spelled otherwise than its own.
-	if req.Selected = respelled(args.Selected, product.Options); !slices.Equal(req.Selected, args.Selected) && len(matching(product, req.Selected)) == 0 {
-		if product, err = s.Product(ctx, req); product == nil {
+	req.Selected = respelled(args.Selected, product.Options)
+	if !slices.Equal(req.Selected, args.Selected) && len(matching(product, req.Selected)) == 0 {
+		product, err = s.Product(ctx, req)
+		if product == nil {
 			return output{}, err
 		}
 	}
@@ -102,7 +104,7 @@ func getProduct(ctx context.Context, s *shopper, args struct {
 	} else if len(req.Selected) > 0 {
 		notes[0] = "No variant has the options that you selected: any below is another. Choose from the options listed, or tell the user."
 	}
-	if open := slices.IndexFunc(product.Options, func(o ucp.Option) bool { return len(o.Values) > 1 && !selects(req.Selected, o.Name) }); open >= 0 {
+	if slices.ContainsFunc(product.Options, func(o ucp.Option) bool { return len(o.Values) > 1 && !selects(req.Selected, o.Name) }) {
 		notes = append(notes, "Some options are not selected yet. Ask the user, or tell them which you chose. For another variant, call again with selected.")
 	}
 	if description := product.Description.String(); args.WholeDescription {

@@ -52,10 +52,10 @@ func ownStore(t *testing.T, transport ucp.Transport, endpoint string, h http.Han
 }
 
 func (r *fixture) buyTea() {
-	r.T.Helper()
-	checkout := ok(r.CreateCheckout(r.T.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}}))(r.T)
-	if done := ok(r.Complete(r.T.Context(), checkout, card(cardToken)))(r.T); done.Order == nil || done.Order.ID != "o1" {
-		r.T.Errorf("got %+v", done)
+	r.Helper()
+	checkout := ok(r.CreateCheckout(r.Context(), ucp.CheckoutRequest{LineItems: []ucp.LineItem{ucp.Line("tea", 1)}}))(r.T)
+	if done := ok(r.Complete(r.Context(), checkout, card(cardToken)))(r.T); done.Order == nil || done.Order.ID != "o1" {
+		r.Errorf("got %+v", done)
 	}
 }
 

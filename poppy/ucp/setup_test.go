@@ -103,9 +103,9 @@ func (r *fixture) made(operation string) []poppytest.UCPCall {
 func (r *fixture) orders() int { return r.Company.TimesPerformed("complete_checkout") }
 
 func (r *fixture) wantOrders(n int) {
-	r.T.Helper()
+	r.Helper()
 	if r.orders() != n {
-		r.T.Fatalf("the store placed %d orders, want %d", r.orders(), n)
+		r.Fatalf("the store placed %d orders, want %d", r.orders(), n)
 	}
 }
 
@@ -122,8 +122,8 @@ var home = ucp.Destination{FirstName: "Alice", StreetAddress: "1 Mill Lane", Loc
 
 // ready returns a checkout that lacks only payment.
 func (r *fixture) ready() *ucp.Checkout {
-	r.T.Helper()
-	return ok(r.CreateCheckout(r.T.Context(), ucp.CheckoutRequest{
+	r.Helper()
+	return ok(r.CreateCheckout(r.Context(), ucp.CheckoutRequest{
 		LineItems: []ucp.LineItem{ucp.Line(copper, 1)}, Buyer: &ucp.Buyer{Email: "alice@mail.example"}, Fulfillment: ucp.ShipTo(home),
 	}))(r.T)
 }
@@ -141,8 +141,8 @@ func saysYes() *poppy.SessionOptions {
 
 // pending proposes a completion, and returns the approval that it waits for.
 func (r *fixture) pending(checkout *ucp.Checkout, token string) *poppy.Approval {
-	r.T.Helper()
-	_, err := r.Complete(r.T.Context(), checkout, card(token))
+	r.Helper()
+	_, err := r.Complete(r.Context(), checkout, card(token))
 	return as[*poppy.ApprovalRequiredError](r.T, err).Approval
 }
 
