@@ -57,7 +57,7 @@ type ConsentChoice struct {
 // MarshalJSON encodes a choice that is only granted or not as UCP 2026-04-08 does.
 func (c ConsentChoice) MarshalJSON() ([]byte, error) {
 	type fields ConsentChoice
-	if c.Source == "" && c.Description == "" && c.Links == nil && c.Segments == nil {
+	if c.Source == "" && c.Description == "" && len(c.Links) == 0 && len(c.Segments) == 0 {
 		return json.Marshal(c.Granted)
 	}
 	return json.Marshal(fields(c))

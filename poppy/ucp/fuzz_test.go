@@ -35,6 +35,8 @@ func FuzzCheckout(f *testing.F) {
 	f.Add([]byte(`{"id":"c","line_items":[{"item":{"id":"v","x":1,"quantity_unit":{"scale":-2}},"quantity":2}],"totals":[{"type":"total","amount":-5}],
 		"messages":[{"type":"warning","path":"$.line_items[7]","content":"\u001b"}],"fulfillment":{"methods":[{"destinations":[{},{"id":"address_1"}]}]},"policies":[{"description":"d"}]}`))
 	f.Add([]byte(`{"payment":{"instruments":[{"credential":{"token":"t"}}]},"buyer":null}`))
+	f.Add([]byte(`{"buyer":{"consent":{"a":true,"b":{"granted":true,"links":[]},"c":{"source":"platform","segments":{"d":{"description":"\u001b"}}}}},
+		"policies":[{"description":{"html":"<p>a&#27;<script>b"}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var checkout, again Checkout
 		if strictjson.Unmarshal(data, &checkout) != nil {

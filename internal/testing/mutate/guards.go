@@ -281,7 +281,7 @@ var guards = []guard{
 	{
 		"two calls at once give one plain card", "internal/lifecycle/approvals/propose.go",
 		"e.Repeat = max(e.Repeat, RepeatsPending)", "",
-		"poppy TestRepeat_EveryRoute",
+		"poppy TestRepeat_OnAnotherChannel",
 	},
 	{
 		"an unconfirmed message meets no token", "poppy/conversation/unconfirmed.go",
@@ -324,6 +324,21 @@ var guards = []guard{
 		"one User's UCP IDs", "poppy/ucp/owned.go",
 		"known == nil:", "false && known == nil:",
 		"poppy/ucp TestOneUsersIDsAreNeverSentForAnother",
+	},
+	{
+		"an older profile's host", "poppy/ucp/profile.go",
+		" && !slices.Contains(trusted, guard.Authority(u))", " && trusted == nil",
+		"poppy/ucp TestProfile_NextRelease",
+	},
+	{
+		"no default is sent as consent", "poppy/ucp/consent.go",
+		"cmp.Or(choice.Source, SourceBusiness)", "SourcePlatform",
+		"poppy/ucp TestConsent_DefaultsAreShownAndNeverSentAsChoices",
+	},
+	{
+		"no basket's key for a model", "poppy/tools/secrets.go",
+		"s.baskets.Hide(s.text(text))", "s.text(text)",
+		"poppy/tools TestHandles_NoKeyReachesTheModel",
 	},
 	{
 		"a changed checkout is not paid", "poppy/ucp/deliver.go",
