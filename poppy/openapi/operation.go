@@ -51,7 +51,7 @@ type Operation struct {
 }
 
 // WholeDescription returns all of Description, which is cut after 8,000 characters.
-func (op *Operation) WholeDescription() string { return strings.TrimSpace(plaintext.Block(op.written)) }
+func (o *Operation) WholeDescription() string { return strings.TrimSpace(plaintext.Block(o.written)) }
 
 // A Skipped is an operation that cannot be called, or a description that could
 // not be read.

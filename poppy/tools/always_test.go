@@ -50,7 +50,7 @@ func TestAlways_UntilRevoked(t *testing.T) {
 		w.succeed(set, tool, args(3))
 		w.wait(set, "addToCart", `{"body":{"sku":"kettle-steel","quantity":1}}`)
 		bob := tools.New(agenttest.Open(w, w.Instance().User("bob"), w.Company, nil), nil)
-		defer bob.Close()
+		defer func() { _ = bob.Close() }()
 		w.wait(bob, tool, args(4))
 
 		listed := w.permissions()
@@ -190,6 +190,6 @@ func TestAlways_NotByPermit(t *testing.T) {
 	_, err := user.Permit(t.Context(), poppy.Permission{Instruction: "Anything", Company: "shop.example", Action: "*", Check: "all", Always: true, ExpiresAt: time.Now().Add(time.Hour)})
 	w.Must(err)
 	set := tools.New(agenttest.Open(w, user, w.Company, nil), nil)
-	defer set.Close()
+	defer func() { _ = set.Close() }()
 	w.wait(set, "note", `{}`)
 }

@@ -166,7 +166,7 @@ func TestWix_MCPClientSignedIn(t *testing.T) {
 	agenttest.SignIn(w, s)
 	client, err := mcpclient.Connect(t.Context(), s, nil)
 	w.Must(err)
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	v := &wixVisitor{TB: t, call: func(name, args string) *tools.Result {
 		result, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: name, Arguments: json.RawMessage(args)})
 		w.Must(err)
