@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
+	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -52,10 +53,16 @@ func (s *Session) Account(ctx context.Context) (Account, error) {
 // The earlier refresh token is then revoked, or at sign-out if the issuer would
 // revoke the new one with it, as OpenID providers do.
 //
+// If the issuer refuses a sign-in that names no resource, the service of a call that
+// waits for these scopes is named, or else the Company's domain.
+//
 // The sign-in serves all of the User's Sessions under the same account label, on
 // every instance. Errors are those of package signin.
 func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Request) error {
 	view := s.core.View()
+	if req.FallbackResource == "" {
+		req.FallbackResource = s.waitingResource(ctx, view, req.Scopes)
+	}
 	asked, err := s.withHeldScopes(ctx, view, req)
 	if err != nil {
 		return err
@@ -108,12 +115,37 @@ func (s *Session) withHeldScopes(ctx context.Context, view *sessions.View, req s
 		return req, err
 	}
 	req.Scopes = slices.Clone(req.Scopes)
-	for _, scope := range state.Scopes(req.Resources...) {
+	held := state.Scopes(req.Resources...)
+	if slices.Contains(req.Resources, defaultResource(view)) {
+		held = state.Scopes() // It takes over from a sign-in that named none.
+	}
+	for _, scope := range held {
 		if !slices.Contains(req.Scopes, scope) {
 			req.Scopes = append(req.Scopes, scope)
 		}
 	}
 	return req, nil
+}
+
+// defaultResource names the services that take the default token (§4.5).
+func defaultResource(view *sessions.View) string { return "https://" + view.Company.Domain }
+
+// waitingResource returns the fallback of the newest pending sign-in that one for scopes
+// would answer, or "".
+func (s *Session) waitingResource(ctx context.Context, view *sessions.View, scopes []string) string {
+	pending, _ := s.agent.signIns.List(vault.Bind(ctx, s.core.Folder()), s.core.User()) // A sign-in can do without.
+	for _, r := range slices.Backward(pending) {
+		if answers(view, r, scopes, nil) {
+			return r.Wanted.FallbackResource
+		}
+	}
+	return ""
+}
+
+// answers reports whether a sign-in in view for scopes and resources is what r waits for.
+func answers(view *sessions.View, r *signins.Request, scopes, resources []string) bool {
+	lacking := slices.ContainsFunc(r.Wanted.Scopes, func(scope string) bool { return !slices.Contains(scopes, scope) })
+	return r.Identifier == view.Company.Identifier && r.Account == view.Spec.Account && !lacking && slices.Equal(r.Wanted.Resources, resources)
 }
 
 // failed returns the error of a sign-in. If the User declined, it notes that,
@@ -134,9 +166,7 @@ func (s *Session) adopt(ctx context.Context, view *sessions.View, asked signin.R
 		return err
 	}
 	_, err := s.agent.signIns.Remove(context.WithoutCancel(ctx), s.core.User(), func(r *signins.Request) bool {
-		lacking := slices.ContainsFunc(r.Wanted.Scopes, func(scope string) bool { return !slices.Contains(grant.Scopes, scope) })
-		return r.ID == finished || r.Identifier == view.Company.Identifier && r.Account == view.Spec.Account &&
-			!lacking && slices.Equal(r.Wanted.Resources, asked.Resources)
+		return r.ID == finished || answers(view, r, grant.Scopes, asked.Resources) || answers(view, r, grant.Scopes, grant.Resources)
 	})
 	if err != nil {
 		s.agent.logger.WarnContext(ctx, "a finished sign-in is still listed as pending", "company", view.Company.Domain, "error", err)

@@ -8,6 +8,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
@@ -101,6 +102,7 @@ func (h sessionHook) RequireSignIn(ctx context.Context, url string, scopes []str
 
 func (h sessionHook) requireSignIn(ctx context.Context, to destination.Destination, need pipeline.Need, anew bool) (err error) {
 	view := h.core.View()
+	need.Scopes = grants.AccountScopes(need.Scopes)
 	if need.Stamp, err = h.Stamp(ctx); err != nil {
 		return err
 	}

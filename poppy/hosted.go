@@ -1,6 +1,7 @@
 package poppy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,21 +132,26 @@ func (u *User) SignInLink(ctx context.Context, id string) (string, error) {
 // request lasts about a minute (§4.2).
 func (a *Agent) serveSignInStart(w http.ResponseWriter, r *http.Request) {
 	a.serveSignIn(w, r, a.signIns.Follow, "link", func(s *Session, request *signins.Request) (string, error) {
-		ctx, view, state := r.Context(), s.core.View(), session.NewID()
-		asked, err := s.withHeldScopes(ctx, view, request.Wanted.Request())
-		if err != nil {
-			return "", err
-		}
-		var pending *signin.Pending
-		err = a.unlessRefused(view, signin.KindDirect, func() (err error) {
-			pending, err = view.Issuer().StartDirect(ctx, a.hosted.callback.String(), state, asked)
-			return err
-		})
-		if err != nil {
-			return "", err
-		}
-		return pending.URL(), a.signIns.Save(ctx, s.core.User(), request.ID, asked, pending, state)
+		return a.startHosted(r.Context(), s, request.ID, request.Wanted.Request())
 	})
+}
+
+// startHosted begins the flow of a stored request, and returns the Company's page.
+func (a *Agent) startHosted(ctx context.Context, s *Session, id string, req signin.Request) (string, error) {
+	view, state := s.core.View(), session.NewID()
+	asked, err := s.withHeldScopes(ctx, view, req)
+	if err != nil {
+		return "", err
+	}
+	var pending *signin.Pending
+	err = a.unlessRefused(view, signin.KindDirect, func() (err error) {
+		pending, err = view.Issuer().StartDirect(ctx, a.hosted.callback.String(), state, asked)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return pending.URL(), a.signIns.Save(ctx, s.core.User(), id, asked, pending, state)
 }
 
 // serveSignInCallback spends the state before it checks the browser, so that a
@@ -159,10 +165,15 @@ func (a *Agent) serveSignInCallback(w http.ResponseWriter, r *http.Request) {
 			return "", signins.ErrNoTicket
 		}
 		grant, err := view.Issuer().FinishDirect(ctx, pending, r.URL.Query())
-		if err != nil {
-			return "", s.failed(ctx, view, request.Asked.Request(), err)
+		asked := request.Asked.Request()
+		if errors.Is(err, signin.ErrInvalidTarget) && len(asked.Resources) == 0 {
+			asked.Resources = []string{cmp.Or(asked.FallbackResource, defaultResource(view))}
+			return a.startHosted(ctx, s, request.ID, asked)
 		}
-		return "", s.adopt(ctx, view, request.Asked.Request(), grant, request.ID)
+		if err != nil {
+			return "", s.failed(ctx, view, asked, err)
+		}
+		return "", s.adopt(ctx, view, asked, grant, request.ID)
 	})
 }
 

@@ -1,6 +1,7 @@
 package poppy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,7 +22,7 @@ type prompter struct{ s *Session }
 
 // SignIn implements [pipeline.Prompter].
 func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
-	req := signin.Request{Scopes: need.Scopes}
+	req := signin.Request{Scopes: need.Scopes, FallbackResource: need.Resource}
 	if err := p.s.canSignIn(view); err != nil {
 		return &SignInRequiredError{Request: signInRequest(newSignIn(view, req)), Err: err}
 	}
@@ -29,7 +30,7 @@ func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline
 	if err != nil {
 		return err
 	}
-	req.Resources = state.ResourcesToName(need.Resource)
+	req.Resources = state.ResourcesToName(need.Resource, defaultResource(view))
 	stored, err := p.s.agent.signIns.Add(vault.Bind(ctx, p.s.core.Folder()), p.s.core.User(), newSignIn(view, req))
 	if err != nil {
 		return err
@@ -106,7 +107,8 @@ func (p prompter) prompt(ctx context.Context, view *sessions.View, need pipeline
 	request.Scopes = slices.Clone(request.Scopes)
 	flow, err := p.s.onSignIn(ctx, &request)
 	if err == nil && flow != nil {
-		if err = p.s.SignIn(ctx, flow, signin.Request{Scopes: request.Scopes, Resources: request.Resources}); err == nil {
+		req := signin.Request{Scopes: request.Scopes, Resources: request.Resources, FallbackResource: cmp.Or(need.Resource, defaultResource(view))}
+		if err = p.s.SignIn(ctx, flow, req); err == nil {
 			return nil
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -171,4 +172,60 @@ func TestFailuresAtTheTokenEndpointLeakNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSignIn_IssuerDemandsAResource(t *testing.T) {
+	forEachFlow(t, func(t *testing.T, signIn signInFunc) {
+		shop, client := start(t, poppytest.Options{APIResource: true, Issuer: poppytest.IssuerOptions{NeedResource: true}})
+		for fallback, want := range map[string]string{"": "https://shop.example", shop.APIURL(""): shop.APIURL("")} {
+			g, err := signIn(t.Context(), shop, client, signin.Request{Scopes: readOrders.Scopes, FallbackResource: fallback})
+			if err != nil || !slices.Equal(g.Resources, []string{want}) || g.Token.Resource != fallback {
+				t.Fatalf("falling back on %q gave %+v, %v", fallback, g, err)
+			}
+			if _, err := client.Refresh(t.Context(), g, signin.RefreshRequest{Resource: fallback}); err != nil {
+				t.Error(err)
+			}
+		}
+		_, err := signIn(t.Context(), shop, client, signin.Request{Scopes: readOrders.Scopes, FallbackResource: "https://unknown.example"})
+		if !errors.Is(err, signin.ErrInvalidTarget) || strings.Contains(err.Error(), "Request.") {
+			t.Errorf("an unknown resource gave %v", err)
+		}
+	})
+}
+
+func TestDirect_BrowserGoesOnWhenAResourceIsDemanded(t *testing.T) {
+	shop, client := start(t, poppytest.Options{Issuer: poppytest.IssuerOptions{NeedResource: true, PAR: poppytest.PAROff}})
+	opened := 0
+	direct := signin.Direct{Open: func(ctx context.Context, link string) error {
+		opened++
+		return shop.Consent(ctx, link)
+	}}
+	g, err := client.SignIn(t.Context(), direct, readOrders)
+	if err != nil || opened != 1 || !slices.Equal(g.Resources, []string{"https://shop.example"}) {
+		t.Fatalf("got %+v, %v, after %d links", g, err, opened)
+	}
+	_, err = client.SignIn(t.Context(), direct, signin.Request{Scopes: readOrders.Scopes, FallbackResource: "https://unknown.example"})
+	if asked := len(shop.RequestsTo("GET", "/authorize")); !errors.Is(err, signin.ErrInvalidTarget) || asked != 4 {
+		t.Errorf("an unknown resource gave %v, after %d requests in all", err, asked)
+	}
+}
+
+func TestRefresh_NarrowedKeepsOfflineAccess(t *testing.T) {
+	forEachFlow(t, func(t *testing.T, signIn signInFunc) {
+		shop, client := start(t, poppytest.Options{Issuer: poppytest.IssuerOptions{NeedOfflineAccess: true}})
+		g, err := signIn(t.Context(), shop, client, signin.Request{Scopes: []string{"orders:read", "orders:write"}})
+		for range 2 {
+			if err == nil {
+				g, err = client.Refresh(t.Context(), g, signin.RefreshRequest{Scopes: readOrders.Scopes})
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			requests := shop.RequestsTo("POST", "/token")
+			form, _ := url.ParseQuery(string(requests[len(requests)-1].Body))
+			if form.Get("scope") != "orders:read offline_access" || !slices.Equal(g.Token.Scopes, readOrders.Scopes) || len(g.Scopes) != 2 {
+				t.Errorf("it sent %q, and holds %v with a token for %v", form.Get("scope"), g.Scopes, g.Token.Scopes)
+			}
+		}
+	})
 }

@@ -94,6 +94,14 @@ func (d Device) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 // StartDevice begins a Device Sign-In, which [Client.FinishDevice] ends. It
 // fails if the issuer's link leads anywhere but to the Company or its issuer.
 func (c *Client) StartDevice(ctx context.Context, req Request) (*Pending, error) {
+	p, err := c.startDevice(ctx, req)
+	if named, ok := req.fallback(c.Company, err); ok {
+		return c.startDevice(ctx, named)
+	}
+	return p, err
+}
+
+func (c *Client) startDevice(ctx context.Context, req Request) (*Pending, error) {
 	p, err := c.begin(Device{}, req)
 	if err != nil {
 		return nil, err

@@ -54,8 +54,16 @@ func (Direct) offered(company *discovery.Company, scopes []string) error {
 // picks one. Record who the User is with it, and check that the returning
 // browser is theirs: otherwise a forwarded link hands one person's account to
 // another (§10.8).
+//
+// Without pushed requests, an issuer that wants a resource says so only in that
+// query. On [ErrInvalidTarget] from FinishDirect, start again and name one.
 func (c *Client) StartDirect(ctx context.Context, redirectURI, state string, req Request) (*Pending, error) {
-	return c.startDirect(ctx, redirectURI, cmp.Or(state, rand.Text()), oauth2.GenerateVerifier(), req)
+	state, verifier := cmp.Or(state, rand.Text()), oauth2.GenerateVerifier()
+	p, err := c.startDirect(ctx, redirectURI, state, verifier, req)
+	if named, ok := req.fallback(c.Company, err); ok {
+		return c.startDirect(ctx, redirectURI, state, verifier, named)
+	}
+	return p, err
 }
 
 func (c *Client) startDirect(ctx context.Context, redirectURI, state, verifier string, req Request) (*Pending, error) {

@@ -147,7 +147,7 @@ var refusals = map[string]refusal{
 	"unsupported_grant_type":    {ErrFlowRefused, "the issuer doesn't support this kind of sign-in: try another flow, or carry on signed out"},
 	"unsupported_response_type": {ErrFlowRefused, "the issuer doesn't support Direct Sign-In: try another flow, or carry on signed out"},
 	"invalid_grant":             {ErrInvalidGrant, "the issuer refused the code or credentials: start a new sign-in"},
-	"invalid_target":            {ErrInvalidTarget, "the issuer gives no token for that service: use it signed out, or sign in again naming it in Request.Resources"},
+	"invalid_target":            {ErrInvalidTarget, "the issuer gives no token for that service: use it signed out, or sign in again with that service as the resource"},
 	"invalid_scope":             {ErrInvalidScope, "the Company doesn't offer a scope that was asked for: ask only for those that it lists"},
 	"access_denied":             {ErrDenied, "the User or the Company declined: carry on signed out, and ask again only if the User wants to"},
 	"expired_token":             {ErrExpired, "it was not finished in time: start a new sign-in"},

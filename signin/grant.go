@@ -29,6 +29,9 @@ type Grant struct {
 	// Scopes is what the User approved: all that was asked for, or less.
 	// It never includes offline_access.
 	Scopes []string
+	// Resources are the services that the sign-in named, which may be the
+	// [Request.FallbackResource]. The issuer may give tokens for no others.
+	Resources []string
 	// OfflineAccess records that the sign-in asked for offline_access, which a
 	// refresh for fewer scopes then keeps.
 	OfflineAccess bool
@@ -113,7 +116,7 @@ func (c *Client) checkRefresh(g *Grant, req RefreshRequest) (preparedRequest, er
 	if g.Issuer != c.Company.Issuer.URL {
 		return preparedRequest{}, c.fail(stepRefresh, ErrMismatch, "the grant is from the issuer %q, but the Company's is %q: sign in again", g.Issuer, c.Company.Issuer.URL)
 	}
-	scopes, _, err := accountScopes(req.Scopes)
+	scopes, offline, err := accountScopes(req.Scopes)
 	if err == nil && req.Resource != "" {
 		err = checkResource(req.Resource)
 	}
@@ -123,7 +126,11 @@ func (c *Client) checkRefresh(g *Grant, req RefreshRequest) (preparedRequest, er
 	if _, missing := split(scopes, g.Scopes); len(missing) > 0 {
 		return preparedRequest{}, c.fail(stepRefresh, ErrInvalidScope, "the grant does not include %s: sign in again for more access (§4.7)", plaintext.Quote(strings.Join(missing, " ")))
 	}
-	return preparedRequest{Scopes: scopes, Offline: g.OfflineAccess, Resource: req.Resource}, nil
+	want := preparedRequest{Scopes: scopes, Offline: offline || g.OfflineAccess, Resource: req.Resource}
+	if slices.Contains(g.Resources, defaultResource(c.Company)) {
+		want.Resources = g.Resources
+	}
+	return want, nil
 }
 
 // Revoke asks the issuer to cancel a refresh token (§4.6), which must be one of
@@ -198,6 +205,7 @@ func (x *exchange) grant(p *Pending, issued *oauth2.Token, err error) (*Grant, e
 		Issuer:        p.issuer,
 		RefreshToken:  session.NewSecret(issued.RefreshToken),
 		Scopes:        slices.Clone(scopes),
+		Resources:     slices.Clone(p.asked.Resources),
 		OfflineAccess: p.asked.Offline,
 		DPoPKey:       p.key,
 		Token:         token,

@@ -259,3 +259,9 @@ func FuzzAnswer(f *testing.F) {
 		must(a.response(time.Minute, time.Hour))(t)
 	})
 }
+
+func TestSignIn_OnlyOfflineAccessIsADecline(t *testing.T) {
+	s := script(t, tokensWith(`"scope":"offline_access"`))
+	s.Company.Issuer.Scopes = []string{"orders:read", offlineAccess}
+	wantError(t, errorOf(s.direct(readOrders)), ErrDenied, "none of the scopes")
+}

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/clock"
@@ -53,7 +54,8 @@ func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error)
 		p.expires = time.Now().Add(d.Timeout)
 	}
 
-	r := &receiver{ctx: ctx, client: c, pending: p, path: cmp.Or(redirect.Path, "/"), shown: make(chan struct{})}
+	r := &receiver{ctx: ctx, client: c, request: req, first: p, path: cmp.Or(redirect.Path, "/"), shown: make(chan struct{})}
+	r.pending.Store(p)
 	server := &http.Server{
 		Handler:           r,
 		ReadHeaderTimeout: 10 * time.Second,
@@ -134,8 +136,11 @@ func (d Direct) listen(ctx context.Context, c *Client) (net.Listener, *url.URL, 
 type receiver struct {
 	ctx     context.Context // the sign-in's, as closing the tab must not lose the tokens
 	client  *Client
-	pending *Pending
+	request Request
 	path    string
+	// first is the sign-in whose link the User has. pending is that, or what took its place.
+	first   *Pending
+	pending atomic.Pointer[Pending]
 
 	// end guards the outcome. shown is closed once the browser has been told it,
 	// or there is no browser to tell.
@@ -155,22 +160,51 @@ func (r *receiver) abandon(err error) {
 
 func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	// Any program or web page can send a request here, so a stray one ends nothing.
-	switch query := req.URL.Query(); {
-	case req.URL.Path != r.path || req.Method != http.MethodGet:
+	if req.URL.Path != r.path || req.Method != http.MethodGet {
 		writePage(w, http.StatusNotFound, "Not found", "There is nothing at this address.")
-	case !r.pending.answeredBy(query):
-		writePage(w, http.StatusBadRequest, "Unknown sign-in", "This link is not part of the sign-in that is under way.")
-	default:
-		first := false
-		r.end.Do(func() {
-			first = true
-			r.grant, r.err = r.client.FinishDirect(r.ctx, r.pending, query)
-		})
-		r.showOutcome(w)
-		if first {
-			close(r.shown)
-		}
+		return
 	}
+	query := req.URL.Query()
+	if next := r.restart(query); next != nil {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		http.Redirect(w, req, next.URL(), http.StatusSeeOther)
+		return
+	}
+	pending := r.pending.Load()
+	if !pending.answeredBy(query) {
+		writePage(w, http.StatusBadRequest, "Unknown sign-in", "This link is not part of the sign-in that is under way.")
+		return
+	}
+	first := false
+	r.end.Do(func() {
+		first = true
+		r.grant, r.err = r.client.FinishDirect(r.ctx, pending, query)
+	})
+	r.showOutcome(w)
+	if first {
+		close(r.shown)
+	}
+}
+
+// restart begins a sign-in that names a resource, if query refuses the first for
+// naming none. The browser goes straight on to it, so the User needs no second link.
+func (r *receiver) restart(query url.Values) *Pending {
+	if !query.Has("error") || len(r.first.asked.Resources) > 0 {
+		return nil
+	}
+	_, err := r.client.FinishDirect(r.ctx, r.first, query) // It sends nothing for an error.
+	named, ok := r.request.fallback(r.client.Company, err)
+	if !ok {
+		return nil
+	}
+	next, err := r.client.StartDirect(r.ctx, r.first.redirectURI, "", named)
+	if err != nil {
+		return nil // The refusal stands.
+	}
+	next.expires = r.first.expires
+	r.pending.Store(next)
+	return next
 }
 
 func (r *receiver) showOutcome(w http.ResponseWriter) {

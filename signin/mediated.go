@@ -155,6 +155,13 @@ func (c *Client) StartMediated(ctx context.Context, m Mediated, req Request) (*G
 		return nil, nil, err
 	}
 	grant, err := c.mediate(ctx, p, "§3", p.asked.wireScopes(), form, hidden)
+	// That refusal is no verdict on the credentials, so it counts towards no lock-out.
+	if named, ok := req.fallback(c.Company, err); ok {
+		if p, err = c.begin(m, named); err != nil {
+			return nil, nil, err
+		}
+		grant, err = c.mediate(ctx, p, "§3", p.asked.wireScopes(), form, hidden)
+	}
 	if grant != nil || err != nil {
 		return grant, nil, err
 	}

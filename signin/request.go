@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -24,6 +25,9 @@ type Request struct {
 	// The first token is then for the first of them, or is the default token if
 	// https://{domain} is among them.
 	Resources []string
+	// FallbackResource is named if Resources is empty, and the issuer refuses a sign-in
+	// that names none (invalid_target). The default is https://{domain}.
+	FallbackResource string
 	// NoOfflineAccess leaves out the offline_access scope. By default it is added
 	// when the issuer lists it, as many give no refresh token otherwise.
 	NoOfflineAccess bool
@@ -39,6 +43,18 @@ type preparedRequest struct {
 	Resources []string `json:"resources,omitempty"`
 	Resource  string   `json:"resource,omitempty"` // of the token that ends the sign-in
 }
+
+// fallback returns the request to make in r's place after err, if there is one.
+func (r Request) fallback(company *discovery.Company, err error) (Request, bool) {
+	if len(r.Resources) > 0 || !errors.Is(err, ErrInvalidTarget) {
+		return r, false
+	}
+	r.Resources = []string{cmp.Or(r.FallbackResource, defaultResource(company))}
+	return r, true
+}
+
+// defaultResource names the services that take the default token (§4.5).
+func defaultResource(company *discovery.Company) string { return "https://" + company.Domain }
 
 func (r Request) resolve(company *discovery.Company) (preparedRequest, error) {
 	scopes, offline, err := accountScopes(r.Scopes)
@@ -58,7 +74,7 @@ func (r Request) resolve(company *discovery.Company) (preparedRequest, error) {
 		Offline:   offline || !r.NoOfflineAccess && slices.Contains(company.Issuer.Scopes, offlineAccess),
 		Resources: distinct(r.Resources),
 	}
-	if len(a.Resources) > 0 && !slices.Contains(a.Resources, "https://"+company.Domain) {
+	if len(a.Resources) > 0 && !slices.Contains(a.Resources, defaultResource(company)) {
 		a.Resource = a.Resources[0]
 	}
 	return a, nil
@@ -72,12 +88,16 @@ func (a preparedRequest) wireScopes() []string {
 	return a.Scopes
 }
 
-// tokenParams is what a token request adds to name its one service (§4.5).
+// tokenParams is what a token request adds to name its one service (§4.5). Where the
+// sign-in named only one, the issuer may want it for the default token too.
 func (a preparedRequest) tokenParams() url.Values {
-	if a.Resource == "" {
-		return url.Values{}
+	switch {
+	case a.Resource != "":
+		return url.Values{"resource": {a.Resource}}
+	case len(a.Resources) == 1:
+		return url.Values{"resource": {a.Resources[0]}}
 	}
-	return url.Values{"resource": {a.Resource}}
+	return url.Values{}
 }
 
 // accountScopes returns the distinct scopes in list, offline_access apart. An

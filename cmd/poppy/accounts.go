@@ -89,7 +89,7 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	waiting := []object{}
 	for _, r := range signIns {
 		waiting = append(waiting, object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
-		a.console.Printf("\nA call wanted your account: `%s`\n", a.suggester().SignIn(r.Company, r.Scopes))
+		a.console.Printf("\nA call wanted your account: `%s`\n", a.suggester().SignIn(r.Company, r.Scopes, r.Resources))
 	}
 	if len(approvals) > 0 {
 		a.console.Printf("\nWaiting or in doubt: %s. See `%s`.\n", count(len(approvals), "approval"), a.suggest("approvals"))

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ import (
 var flowKinds = []signin.Kind{signin.KindDirect, signin.KindDevice, signin.KindMediated}
 
 func (a *app) signInCommand() *cobra.Command {
-	var scopes []string
+	var scopes, resources []string
 	var flow string
 	var noBrowser bool
 	cmd := &cobra.Command{
@@ -31,7 +32,10 @@ the scopes already held as well. "poppy discover DOMAIN" lists the scopes.
   mediated  reads each credential and then any one-time code, without echo, or a
             line each from a pipe
 
-By default it is the first of those that the Company offers.`,
+By default it is the first of those that the Company offers.
+
+Some Companies want a sign-in for each service. The command that a failed call
+tells you to run then names the service, with --resource.`,
 		Example: "  poppy signin shop.example --scope orders:read\n  poppy signin shop.example --scope orders:read --scope orders:write --flow device",
 		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -41,9 +45,11 @@ By default it is the first of those that the Company offers.`,
 				return usagef("signin needs at least one --scope; `%s` lists them", a.suggest("discover", args[0]))
 			case kind != "" && !slices.Contains(flowKinds, kind):
 				return usagef("--flow is direct, device or mediated, not %q", flow)
+			case slices.ContainsFunc(resources, isNoResource):
+				return usagef("--resource takes a service's URL with no fragment, such as https://shop.example/mcp, not %q", resources)
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
-				req, err := signInRequest(ctx, s, scopes)
+				req, err := signInRequest(ctx, s, scopes, resources)
 				if err != nil {
 					return err
 				}
@@ -56,6 +62,7 @@ By default it is the first of those that the Company offers.`,
 		},
 	}
 	cmd.Flags().StringArrayVar(&scopes, "scope", nil, "ask for the scope `S`; repeat it for more")
+	cmd.Flags().StringArrayVar(&resources, "resource", nil, "sign in only for the service at `URL`; repeat it for more")
 	cmd.Flags().StringVar(&flow, "flow", "", "sign in by this `FLOW`: direct, device or mediated")
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the link, and open no browser")
 	_ = cmd.RegisterFlagCompletionFunc("flow", // The flag exists.
@@ -63,9 +70,12 @@ By default it is the first of those that the Company offers.`,
 	return cmd
 }
 
-// signInRequest asks for scopes, and for the services that a waiting call has
-// found to need a sign-in of their own (§4.5).
-func signInRequest(ctx context.Context, s *poppy.Session, scopes []string) (req signin.Request, err error) {
+func isNoResource(text string) bool {
+	u, err := url.Parse(text)
+	return err != nil || !u.IsAbs() || strings.Contains(text, "#")
+}
+
+func signInRequest(ctx context.Context, s *poppy.Session, scopes, resources []string) (req signin.Request, err error) {
 	for _, scope := range scopes {
 		if _, offered := s.Company().Scopes[scope]; offered {
 			req.Scopes = append(req.Scopes, scope)
@@ -73,19 +83,50 @@ func signInRequest(ctx context.Context, s *poppy.Session, scopes []string) (req 
 			req.Scopes = append(req.Scopes, strings.FieldsFunc(scope, func(r rune) bool { return r == ',' })...)
 		}
 	}
+	if isWithin(req.Scopes, []string{offlineAccess}) {
+		return req, usagef("signin needs a --scope that gives access to the account")
+	}
+	req.Resources = resources
+	if len(resources) == 0 {
+		req.Resources, err = waitingResources(ctx, s, req.Scopes)
+	}
+	return req, err
+}
+
+// offlineAccess asks for a refresh token, and gives no access.
+const offlineAccess = "offline_access"
+
+// waitingResources returns the services of a call that waits for just these scopes, and
+// needs a sign-in of its own (§4.5). A call that names none comes first, since a command
+// without --resource is what it advised.
+func waitingResources(ctx context.Context, s *poppy.Session, scopes []string) (resources []string, _ error) {
+	account, err := s.Account(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for pending, err := range s.User().SignIns(ctx) {
 		if err != nil {
-			return req, err
+			return nil, err
 		}
-		if pending.Company == s.Company().Domain && len(pending.Resources) > 0 {
-			req.Resources = pending.Resources
+		if pending.Company != s.Company().Domain || pending.Account != account.Label || !isWithin(pending.Scopes, scopes) {
+			continue
+		}
+		if len(pending.Resources) == 0 {
+			return nil, nil
+		}
+		if len(pending.Scopes) == 0 || isWithin(scopes, slices.Concat(pending.Scopes, account.Scopes, []string{offlineAccess})) {
+			resources = pending.Resources
 		}
 	}
-	return req, nil
+	return resources, nil
+}
+
+func isWithin(scopes, all []string) bool {
+	return !slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(all, scope) })
 }
 
 func (a *app) signIn(ctx context.Context, s *poppy.Session, req signin.Request, kind signin.Kind, noBrowser bool) error {
-	p := &signInPrompts{app: a, company: s.Company(), scopes: req.Scopes, browser: !noBrowser && a.console.Interactive(), stop: func() {}}
+	p := &signInPrompts{app: a, company: s.Company(), request: req, browser: !noBrowser && a.console.Interactive(), stop: func() {}}
 	defer func() { p.stop() }()
 	return s.SignIn(ctx, p.flow(kind), req)
 }
@@ -134,14 +175,14 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 
 func (a *app) signInRequired(e *poppy.SignInRequiredError) *failure {
 	r := e.Request
-	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, a.suggester().SignIn(r.Company, r.Scopes))
+	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, a.suggester().SignIn(r.Company, r.Scopes, r.Resources))
 	switch _, whole := shell.ScopeFlags(r.Scopes); {
 	case r.ID == "": // No sign-in is possible, and the error says why.
 		f.err = e
 	case !whole && len(r.Scopes) > 0:
 		f.err = fmt.Errorf("%w. The scopes: %s", f.err, listOrNone(r.Scopes))
 	}
-	return f.with(object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
+	return f.with(object{"domain": r.Company, "scopes": orEmpty(r.Scopes), "resources": orEmpty(r.Resources)})
 }
 
 // overSSH means that the person's browser is on another computer, and cannot reach this one's loopback.

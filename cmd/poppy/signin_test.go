@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,4 +135,52 @@ func TestCall_IssuersErrorAtRefreshIsNoNetworkError(t *testing.T) {
 		d.fails("issuer_error", "call", shop, "listOrders")
 		d.fails("issuer_error", "call", shop, "getOrder", `{"order_id":"1001"}`)
 	}
+}
+
+// follow runs a call that fails, and then the sign-in that it advises.
+func (d *fixture) follow(call ...string) {
+	d.Helper()
+	advice := strings.Fields(strings.Split(d.fails("sign_in_required", call...).text("message"), "`")[1])
+	flags := slices.IndexFunc(advice, func(word string) bool { return slices.Contains([]string{"--state", "--cacert", "--connect-to"}, word) })
+	if flags >= 0 {
+		advice = advice[:flags]
+	}
+	d.signInDirectly(advice[1:]...)
+}
+
+func (d *fixture) signInDirectly(args ...string) {
+	d.Helper()
+	j := d.start(args...)
+	d.Must(d.Company.Consent(d.Context(), j.next().text("url")))
+	j.wait().exits(0)
+}
+
+func TestSignIn_AdviceServesItsOwnCall(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{OneResource: true}})
+	byMCP, write := []string{"call", shop, "mcp_listOrders"}, []string{"call", shop, "cancelOrder", `{"order_id":"1001"}`}
+	d.signInDirectly("signin", shop, "--scope", "orders:read")
+	d.fails("sign_in_required", byMCP...)
+	d.follow(write...)
+	d.fails("approval_required", write...)
+	d.follow(byMCP...)
+	d.signInDirectly("signin", shop, "--scope", "orders:read")
+	d.ok(byMCP...)
+	d.fails("approval_required", write...)
+}
+
+func TestSignIn_IssuerDemandsAResource(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NeedResource: true, PAR: poppytest.PAROff}})
+	byMCP, byAPI := []string{"call", shop, "mcp_listOrders"}, []string{"call", shop, "listOrders"}
+	d.follow(byMCP...)
+	d.ok(byMCP...)
+	d.follow(byAPI...)
+	d.ok(byAPI...)
+	d.ok(byMCP...)
+
+	d.signInDirectly("signin", shop, "--scope", "orders:read", "--resource", "https://shop.example", "--user", "bob")
+	d.ok(append(byAPI, "--user", "bob")...)
+	d.fails("usage", "signin", shop, "--scope", "orders:read", "--resource", "mcp")
+	d.fails("usage", "signin", shop, "--scope", "offline_access")
 }

@@ -23,7 +23,7 @@ import (
 type signInPrompts struct {
 	*app
 	company *discovery.Company
-	scopes  []string
+	request signin.Request
 	browser bool
 	// port is where a Direct Sign-In waits for the browser.
 	port string
@@ -69,8 +69,8 @@ func (p *signInPrompts) printLink(link string) {
 	}
 	p.console.Notef("To sign in at %s, run this on your own computer, with the HOST that you log in to:\n\n  %s\n\nThen open this in a browser there:\n\n  %s\n\n",
 		company, tunnel.Command(p.port), link)
-	if _, err := signin.Rank(p.company, signin.Request{Scopes: p.scopes}, p.flow(signin.KindDevice)); err == nil {
-		p.console.Notef("Or sign in with a code instead: `%s`\n\n", p.suggester().SignIn(p.company.Domain, p.scopes, "--flow", string(signin.KindDevice)))
+	if _, err := signin.Rank(p.company, p.request, p.flow(signin.KindDevice)); err == nil {
+		p.console.Notef("Or sign in with a code instead: `%s`\n\n", p.suggester().SignIn(p.company.Domain, p.request.Scopes, p.request.Resources, "--flow", string(signin.KindDevice)))
 	}
 }
 

@@ -129,7 +129,7 @@ func (q *oauthRequest) answerWith(issue func() (*tokenResponse, *refusal)) *refu
 func (q *oauthRequest) finishSignIn(in *signIn, resource string) (*tokenResponse, *refusal) {
 	c := q.co
 	g := &grant{id: rand.Text()[:16], clientID: in.agent.ClientID, account: in.account, scopes: in.granted, resources: in.resources, dpopKey: q.dpopKey}
-	if resource == "" && len(g.resources) == 1 && q.opts.Issuer.OneResource {
+	if resource == "" && len(g.resources) == 1 && (q.opts.Issuer.OneResource || q.opts.Issuer.NeedResource) {
 		resource = g.resources[0]
 	}
 	tokens, f := q.issueAccessToken(g, g.scopes, resource)
@@ -168,6 +168,9 @@ func (q *oauthRequest) refresh(resource string) (*tokenResponse, *refusal) {
 	case g.dpopKey != "" && g.dpopKey != q.dpopKey && q.opts.Issuer.DPoP != DPoPOff &&
 		(q.dpopKey == "" || !q.opts.anyEdition(func(e edition) bool { return e.dpopKeyMayChange })):
 		return nil, q.reject(BadProof, badRequest("invalid_grant", "the refresh has no proof by the key that the grant is bound to"))
+	}
+	if q.opts.Issuer.NeedResource && !q.form.Has("resource") && len(g.resources) == 1 {
+		resource = g.resources[0]
 	}
 	scopes := g.scopes
 	if narrowed := accountScopes(strings.Fields(q.form.Get("scope"))); len(narrowed) > 0 {

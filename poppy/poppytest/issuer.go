@@ -315,7 +315,10 @@ func (x *exchange) newSignIn(a *agent, grantType string, params url.Values, life
 		}
 		in.resources = append(in.resources, resource)
 	}
-	if x.opts.Issuer.OneResource {
+	if x.opts.Issuer.NeedResource && in.resources == nil {
+		return nil, badRequest("invalid_target", "A sign-in has to name its resource.")
+	}
+	if x.opts.Issuer.OneResource || x.opts.Issuer.NeedResource {
 		if len(in.resources) > 1 {
 			return nil, badRequest("invalid_target", "A sign-in covers one resource.")
 		}

@@ -124,6 +124,9 @@ type IssuerOptions struct {
 	// OneResource limits a sign-in that names no resource to the default token.
 	// Any other service then gets invalid_target.
 	OneResource bool
+	// NeedResource is OneResource, but answers a sign-in that names none with
+	// invalid_target. A refresh that names none is then for the sign-in's own.
+	NeedResource bool
 	// RevokeTogether makes a revocation end all of the agent's sign-ins to that
 	// account, as at an issuer that keeps one grant for them (RFC 7009 §2.1).
 	RevokeTogether bool

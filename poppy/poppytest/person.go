@@ -75,6 +75,9 @@ func (p Person) browse(ctx context.Context, link, userCode string, follow bool) 
 				return http.ErrUseLastResponse
 			}
 		}
+		if hosts[hostname(r.URL.Host)] && r.URL.Query().Has("client_id") {
+			callback = nil // The agent has begun again.
+		}
 		if len(via) >= 10 {
 			return errors.New("too many redirects")
 		}

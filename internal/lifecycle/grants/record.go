@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -51,8 +52,10 @@ type grant struct {
 	Scopes       []string  `json:"scopes"`
 	// Resources are those that the sign-in named. None means every service.
 	Resources []string `json:"resources,omitempty"`
-	// Unserved are the resources for which the issuer answered invalid_target.
-	Unserved []string `json:"unserved,omitempty"`
+	// NamesDefault means that one of them is the domain's own, whose token is the default (§4.5).
+	NamesDefault bool `json:"names_default,omitempty"`
+	// RefusedAt is when the issuer last answered invalid_target, by resource.
+	RefusedAt map[string]time.Time `json:"refused_at,omitempty"`
 	// AtRisk means that another token was revoked since this one last worked.
 	AtRisk bool `json:"at_risk,omitempty"`
 	// Tokens are by the keys of their targets, with "" for the default token.
@@ -73,16 +76,61 @@ type token struct {
 // service is used signed out.
 func (r *record) grantFor(resource string) *grant {
 	var best *grant
+	bestFit := unfit
 	for _, g := range r.Grants {
-		switch {
-		case slices.Contains(g.Unserved, resource):
-		case slices.Contains(g.Resources, resource):
-			return g
-		case best == nil || len(best.Resources) > 0 && len(g.Resources) == 0:
-			best = g
+		if fit := g.fitFor(resource); fit > bestFit {
+			best, bestFit = g, fit
 		}
 	}
 	return best
+}
+
+// refusalHolds is how long an invalid_target is believed. A grant also covers services
+// that are added later (§4.5), and an issuer may hear of one after its Company lists it.
+const refusalHolds = 10 * time.Minute
+
+// A fit is how likely a grant is to give a token for a service. Higher is likelier.
+type fit int
+
+const (
+	unfit fit = iota
+	// forOthers named other services, to which the issuer may have limited it.
+	forOthers
+	// onceRefused is tried again only if no other grant is for the service.
+	onceRefused
+	forService
+)
+
+func (g *grant) fitFor(resource string) fit {
+	at, refused := g.RefusedAt[resource]
+	switch {
+	case refused && time.Since(at) < refusalHolds && !clock.Ahead(at):
+		return unfit
+	case g.isFor(resource) && refused:
+		return onceRefused
+	case g.isFor(resource):
+		return forService
+	case resource == "":
+		// An issuer could answer with the token of the service that was named (§4.5).
+		return unfit
+	}
+	return forOthers
+}
+
+// isFor reports whether the sign-in named resource, or named none.
+func (g *grant) isFor(resource string) bool {
+	if resource != "" {
+		return len(g.Resources) == 0 || slices.Contains(g.Resources, resource)
+	}
+	_, hasDefaultToken := g.Tokens[""] // A record may be older than NamesDefault.
+	return len(g.Resources) == 0 || g.NamesDefault || hasDefaultToken
+}
+
+func (g *grant) refuse(resource string) {
+	if g.RefusedAt == nil {
+		g.RefusedAt = map[string]time.Time{}
+	}
+	g.RefusedAt[resource] = time.Now()
 }
 
 func (r *record) grantByID(id string) *grant {
@@ -110,9 +158,27 @@ func (r *record) retireToken(token string) {
 	}
 }
 
-// replacedBy reports whether a sign-in that names resources takes g's place.
+// replacedBy reports whether a sign-in that names resources takes g's place. One that
+// names none may be limited to the default token, so it replaces a grant for another
+// service only once it has served that: see [record.noteServed].
 func (g *grant) replacedBy(resources []string) bool {
-	return len(resources) == 0 || slices.ContainsFunc(g.Resources, func(r string) bool { return slices.Contains(resources, r) })
+	if len(resources) == 0 {
+		return len(g.Resources) <= 1 && g.isFor("")
+	}
+	return slices.ContainsFunc(g.Resources, func(r string) bool { return slices.Contains(resources, r) })
+}
+
+// noteServed records that g has given a token for resource. If g named none, it now
+// replaces an older grant for that service alone.
+func (r *record) noteServed(g *grant, resource string) {
+	delete(g.RefusedAt, resource)
+	if len(g.Resources) > 0 {
+		return
+	}
+	older := slices.Clone(r.Grants[slices.Index(r.Grants, g)+1:])
+	r.retire(func(old *grant) bool {
+		return slices.Contains(older, old) && slices.Equal(old.Resources, []string{resource}) && old.RefreshToken != g.RefreshToken
+	})
 }
 
 // keep stores an access token, unless one that lasts longer is there already.
@@ -137,10 +203,10 @@ func (g *grant) keep(t *signin.Token, owner string, force bool) {
 	}
 }
 
-func newGrant(from *signin.Grant, resources []string, owner string) *grant {
+func newGrant(from *signin.Grant, owner string) *grant {
 	g := &grant{
 		ID: session.NewID(), SignedInAt: time.Now(), RefreshToken: from.RefreshToken.Reveal(),
-		Scopes: from.Scopes, Resources: resources,
+		Scopes: from.Scopes, Resources: from.Resources, NamesDefault: len(from.Resources) > 0 && from.Token != nil && from.Token.Resource == "",
 	}
 	if from.DPoPKey != nil {
 		g.DPoPKey = from.DPoPKey.Export().Reveal()

@@ -117,7 +117,7 @@ func (t *refreshAttempt) run(ctx context.Context, client *signin.Client) (again 
 		case g == nil:
 			return released
 		case unserved:
-			g.Unserved = append(g.Unserved, t.resource)
+			g.refuse(t.resource)
 			return true
 		case dead && g.RefreshToken == t.grant.RefreshToken: // Otherwise the store has a newer, good one.
 			r.RevokesTogether = r.RevokesTogether || g.AtRisk
@@ -148,7 +148,8 @@ func (t *refreshAttempt) ask(ctx context.Context, client *signin.Client) (*signi
 	marking := *client
 	marking.HTTPClient = &http.Client{Transport: transport}
 	stored := &signin.Grant{
-		Issuer: t.account.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes, DPoPKey: t.dpopKey,
+		Issuer: t.account.identifier, RefreshToken: session.NewSecret(t.grant.RefreshToken), Scopes: t.grant.Scopes,
+		Resources: t.grant.Resources, DPoPKey: t.dpopKey,
 	}
 	answer, err := marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
 	if answer == nil && transport.answerLost {
@@ -194,6 +195,9 @@ func (t *refreshAttempt) commit(ctx context.Context, client *signin.Client, answ
 			}
 			g.RefreshToken, g.Scopes, g.AtRisk = successor, answer.Scopes, false
 			g.keep(answer.Token, t.owner, held)
+			if answer.Token != nil {
+				r.noteServed(g, t.resource)
+			}
 			return true
 		})
 		if err == nil && orphaned {

@@ -16,7 +16,7 @@ import (
 
 // Adopt saves the grant of a new sign-in, and retires those that it replaces (§4.7).
 func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request, granted *signin.Grant) error {
-	client, g := issuer.Issuer(), newGrant(granted, asked.Resources, issuer.TokenOwner())
+	client, g := issuer.Issuer(), newGrant(granted, issuer.TokenOwner())
 	tries := 0
 	var forgotten atomic.Bool
 	a.manager.resumeRetries() // A new sign-in shows that the Agent is still in use.

@@ -133,8 +133,8 @@ func (s *State) SignedInAt() time.Time {
 func (s *State) Scopes(resources ...string) []string {
 	var scopes []string
 	for _, g := range s.record.Grants {
-		if g.replacedBy(resources) {
-			scopes = append(scopes, missing([]string{offlineAccess}, g.Scopes)...)
+		if len(resources) == 0 || g.replacedBy(resources) {
+			scopes = append(scopes, AccountScopes(g.Scopes)...)
 		}
 	}
 	slices.Sort(scopes)
@@ -143,6 +143,9 @@ func (s *State) Scopes(resources ...string) []string {
 
 // offlineAccess asks an issuer for a refresh token. It is no access to an account.
 const offlineAccess = "offline_access"
+
+// AccountScopes returns those of scopes that are access to an account.
+func AccountScopes(scopes []string) []string { return missing([]string{offlineAccess}, scopes) }
 
 // Withheld returns the scopes that the User did not grant when last asked.
 func (s *State) Withheld() []string { return slices.Clone(s.record.Withheld) }
@@ -160,12 +163,16 @@ func (s *State) Covers(resource string, scopes []string) bool {
 
 // ResourcesToName returns what a sign-in has to name to serve resource. That is
 // nothing (§4.5), unless the issuer has shown that it wants a sign-in for each.
-func (s *State) ResourcesToName(resource string) []string {
-	if g := s.record.grantFor(resource); g != nil {
+// defaultResource is the name of the resource "".
+func (s *State) ResourcesToName(resource, defaultResource string) []string {
+	if g := s.record.grantFor(resource); g != nil && g.isFor(resource) {
 		return slices.Clone(g.Resources)
 	}
 	if s.SignedIn() && resource != "" {
 		return []string{resource}
+	}
+	if slices.ContainsFunc(s.record.Grants, func(g *grant) bool { return !g.RefusedAt[""].IsZero() }) {
+		return []string{defaultResource}
 	}
 	return nil
 }

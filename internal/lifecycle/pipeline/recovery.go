@@ -122,7 +122,7 @@ func (c *call) recoverFrom(err error, header http.Header) error {
 // signIn meets a challenge from the stored grant if that covers it, and asks
 // the User otherwise.
 func (c *call) signIn(refusal *session.RefusalError) (err error) {
-	need := Need{Scopes: refusal.Scopes, Stamp: c.stamp, Unattended: c.Options.Unattended || IsSignedOut(c.Context) || c.Value(unattendedKey{}) != nil}
+	need := Need{Scopes: grants.AccountScopes(refusal.Scopes), Stamp: c.stamp, Unattended: c.Options.Unattended || IsSignedOut(c.Context) || c.Value(unattendedKey{}) != nil}
 	if len(need.Scopes) == 0 {
 		need.Scopes = c.Options.Scopes
 	}

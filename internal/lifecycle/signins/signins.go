@@ -39,20 +39,21 @@ type Request struct {
 
 // Wanted is a [signin.Request] in its stored form.
 type Wanted struct {
-	Scopes          []string `json:"scopes"`
-	Resources       []string `json:"resources,omitempty"`
-	NoOfflineAccess bool     `json:"no_offline_access,omitempty"`
-	NoDPoP          bool     `json:"no_dpop,omitempty"`
+	Scopes           []string `json:"scopes"`
+	Resources        []string `json:"resources,omitempty"`
+	FallbackResource string   `json:"fallback_resource,omitempty"`
+	NoOfflineAccess  bool     `json:"no_offline_access,omitempty"`
+	NoDPoP           bool     `json:"no_dpop,omitempty"`
 }
 
 // Request returns w as package signin takes it.
 func (w Wanted) Request() signin.Request {
-	return signin.Request{Scopes: w.Scopes, Resources: w.Resources, NoOfflineAccess: w.NoOfflineAccess, NoDPoP: w.NoDPoP}
+	return signin.Request(w)
 }
 
 // Want returns req in its stored form.
 func Want(req signin.Request) Wanted {
-	return Wanted{Scopes: req.Scopes, Resources: req.Resources, NoOfflineAccess: req.NoOfflineAccess, NoDPoP: req.NoDPoP}
+	return Wanted(req)
 }
 
 func (r *Request) like(other *Request) bool {
@@ -115,7 +116,8 @@ func (m *Manager) update(ctx context.Context, user string, change func([]*Reques
 	return err
 }
 
-// Add stores r and returns it, or returns one like it that has a while left.
+// Add stores r and returns it, or returns one like it that has a while left. That one
+// takes r's fallback, so that finishing it serves the latest call that needed it.
 func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Request, err error) {
 	r.ID, r.CreatedAt = "sin_"+session.NewID(), time.Now()
 	r.ExpiresAt = r.CreatedAt.Add(lifetime)
@@ -126,9 +128,14 @@ func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 	err = m.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
 		for _, other := range requests {
 			stored = other
-			if r.like(other) && time.Until(other.ExpiresAt) > time.Hour {
+			if !r.like(other) || time.Until(other.ExpiresAt) <= time.Hour {
+				continue
+			}
+			if other.Wanted.FallbackResource == r.Wanted.FallbackResource {
 				return nil, vault.ErrUnchanged
 			}
+			other.Wanted.FallbackResource = r.Wanted.FallbackResource
+			return requests, nil
 		}
 		stored = r
 		if len(requests) >= m.MaxOpen {

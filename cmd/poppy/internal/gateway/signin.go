@@ -98,7 +98,7 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 		if g.opts.Remote {
 			message += "\n\nThis runs on another computer. Unless your host forwards ports, first run this on yours, with the HOST that you log in to:\n\n" +
 				literal(tunnel.Command(port)) + "\n\nOr, if the company offers it, sign in with a code on a terminal of that HOST:\n\n" +
-				literal(g.opts.Suggest.SignIn(request.Company, scopes, "--flow", string(signin.KindDevice)))
+				literal(g.opts.Suggest.SignIn(request.Company, scopes, request.Resources, "--flow", string(signin.KindDevice)))
 		}
 		show(link{url, message})
 		return nil
@@ -152,7 +152,7 @@ func (c *call) refusedSignIn(ctx context.Context, r *tools.Result) step {
 
 func (g *Gateway) howToSignIn(request *poppy.SignInRequest) string {
 	_, whole := shell.ScopeFlags(request.Scopes)
-	text := askToRun(g.opts.Suggest.SignIn(request.Company, request.Scopes))
+	text := askToRun(g.opts.Suggest.SignIn(request.Company, request.Scopes, request.Resources))
 	if !whole {
 		text += " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
 	}

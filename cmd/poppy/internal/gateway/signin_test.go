@@ -171,3 +171,15 @@ func TestSignIn_NoScopeNamed(t *testing.T) {
 		}
 	})
 }
+
+func TestSignIn_IssuerDemandsAResource(t *testing.T) {
+	for _, par := range []poppytest.PARMode{poppytest.PAROffered, poppytest.PAROff} {
+		w := newFixture(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NeedResource: true, PAR: par}})
+		h := w.connect(hostOptions{has: both, person: w.agreeable})
+		for range 2 {
+			h.succeeds(atShop("mcp_listOrders", ""), "1001")
+			h.succeeds(orders, "1001")
+		}
+		h.asked(2)
+	}
+}

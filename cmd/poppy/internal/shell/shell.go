@@ -31,9 +31,13 @@ func (s Suggester) Line(args ...string) string {
 	return Line(slices.Concat([]string{"poppy"}, args, s.Flags)...)
 }
 
-// SignIn returns the command that signs in at domain. See [ScopeFlags].
-func (s Suggester) SignIn(domain string, scopes []string, more ...string) string {
+// SignIn returns the command that signs in at domain. See [ScopeFlags]. Resources that
+// cannot be written are left out: the command then finds them with the call that waits.
+func (s Suggester) SignIn(domain string, scopes, resources []string, more ...string) string {
 	flags, _ := ScopeFlags(scopes)
+	if len(resources) == 1 && Plain(resources[0]) {
+		flags = append(flags, "--resource", resources[0])
+	}
 	return s.Line(slices.Concat([]string{"signin", domain}, flags, more)...)
 }
 
