@@ -60,12 +60,12 @@ func (s *Session) Account(ctx context.Context) (Account, error) {
 // every instance. Errors are those of package signin.
 func (s *Session) SignIn(ctx context.Context, flow signin.Flow, req signin.Request) error {
 	view := s.core.View()
-	if req.FallbackResource == "" {
-		req.FallbackResource = s.waitingResource(ctx, view, req.Scopes)
-	}
 	asked, err := s.withHeldScopes(ctx, view, req)
 	if err != nil {
 		return err
+	}
+	if asked.FallbackResource == "" {
+		asked.FallbackResource = s.waitingResource(ctx, view, req.Scopes)
 	}
 	flows, err := signin.Rank(view.Company, asked, flow)
 	if err != nil {
