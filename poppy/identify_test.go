@@ -161,11 +161,11 @@ func TestIdentify_NotBeforeFirstContact(t *testing.T) {
 		x.Must(tools.AllowCompany(x.ctx, a.alice, "shop.example"))
 		companies, err := tools.NewCompanies(a.alice, &tools.CompaniesOptions{Allow: []string{"*"}, AskFirst: true})
 		x.Must(err)
-		defer companies.Close()
+		defer func() { x.Must(companies.Close()) }()
 		search := func() error {
 			return companies.Call(x.ctx, "poppy_search_tools", []byte(`{"domain":"shop.example","query":"kettle"}`)).Err
 		}
-		errorOfType[*tools.FirstContactError](x, search())
+		_ = errorOfType[*tools.FirstContactError](x, search())
 		x.allIdentify(defaultUserAgent, true)
 		before := other.Requests()
 		if len(before) == 0 {
@@ -199,7 +199,7 @@ func TestPage_InvalidSessionIsFetchedAgainWithoutIt(t *testing.T) {
 		}))
 		s := x.start().open(&poppy.SessionOptions{NoOperations: true})
 		set := tools.New(s, nil)
-		defer set.Close()
+		defer func() { x.Must(set.Close()) }()
 		result := set.Call(x.ctx, "poppy_read_page", []byte(`{"url":"/picky"}`))
 		x.Must(result.Err)
 		if body := agenttest.Get(x, s, "https://shop.example/picky"); body != "Welcome" || !strings.Contains(result.Text, "Welcome") {
@@ -209,9 +209,9 @@ func TestPage_InvalidSessionIsFetchedAgainWithoutIt(t *testing.T) {
 
 		// Neither a write nor an API's request ever goes without the Session.
 		_, _, err := agenttest.Do(x.ctx, s, http.MethodPost, "https://shop.example/picky", "{}")
-		errorOfType[*session.RefusalError](x, err)
+		_ = errorOfType[*session.RefusalError](x, err)
 		x.sent("/picky", 5)
 		x.answer("/v1/products", 1, http.StatusBadRequest, `{"error":"invalid_session"}`)
-		errorOfType[*session.RefusalError](x, x.try(s, "/products"))
+		_ = errorOfType[*session.RefusalError](x, x.try(s, "/products"))
 	})
 }

@@ -17,7 +17,7 @@ import (
 func (x *sessionFixture) ordersByMCP(s *poppy.Session) error {
 	client, err := mcpclient.Connect(x.ctx, s, nil)
 	x.Must(err)
-	defer client.Close()
+	defer func() { x.Must(client.Close()) }()
 	_, err = mcpclient.Call[struct{}](x.ctx, client, "listOrders", struct{}{})
 	return err
 }
@@ -85,7 +85,7 @@ func TestSignIn_IssuerDemandsAResource(t *testing.T) {
 			withSessionFixture(t, opts, func(x *sessionFixture) {
 				a := x.start(hostedByHeader)
 				s := a.open(nil)
-				x.needsSignIn(s, "/orders")
+				_ = x.needsSignIn(s, "/orders")
 				meet(a, x.ordersByMCP(s))
 				x.Must(x.ordersByMCP(s))
 				meet(a, x.try(s, "/orders"))
@@ -117,7 +117,7 @@ func TestRefresh_InvalidTargetExpires(t *testing.T) {
 				x.Errorf("it needs %+v", needed.Request)
 			}
 			time.Sleep(9 * time.Minute)
-			x.needsSignIn(s, "/orders")
+			_ = x.needsSignIn(s, "/orders")
 			time.Sleep(2 * time.Minute)
 			x.start().joined()
 			x.get(s, "/orders")
