@@ -46,7 +46,7 @@ var channelReads = map[string]func(context.Context, *poppy.Session) error{
 		if err != nil {
 			return err
 		}
-		defer c.Close()
+		defer func() { _ = c.Close() }()
 		return errorOf(c.ListTools(ctx, nil))
 	},
 	"conversation": func(ctx context.Context, s *poppy.Session) error {
@@ -132,7 +132,7 @@ func TestExplain_Session(t *testing.T) {
 	_, _, err = agenttest.Do(ctx, s, http.MethodGet, "https://private.example/", "")
 	checkProblem(t, err, "not_listed", domain, "not the company's")
 	set := tools.New(s, nil)
-	defer set.Close()
+	defer func() { _ = set.Close() }()
 	checkProblem(t, set.Call(ctx, "searchProducts", []byte("[]")).Err, "invalid_arguments", domain, "missing or wrong")
 
 	user := agenttest.New(t, co).User("bob")

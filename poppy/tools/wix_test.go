@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/errands"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/operations"
@@ -23,8 +24,8 @@ import (
 
 const wixCode = `{"code":"async () => 1","reason":"r","hasMutations":false,"sourceDocUrls":[],"visitorToken":"t"}`
 
-func (w *fixture) visitor(c caller) *wixVisitor {
-	return &wixVisitor{TB: w.T, call: func(name, args string) *tools.Result { return w.call(c, name, args) }}
+func (w *fixture) visitor(c caller) *errands.WixVisitor {
+	return &errands.WixVisitor{Model: errands.WithTools(w.T, func() errands.Caller { return c })}
 }
 
 // answering returns options whose callback notes each question, and gives one answer.
@@ -68,15 +69,15 @@ func TestWix_BookingTakesOneQuestion(t *testing.T) {
 		return tools.DefaultPolicy(ctx, a)
 	}})
 	v := w.visitor(set)
-	booking := v.bookMassage()
+	booking := v.BookMassage()
 	if len(asked) != 1 || strings.Join(seen, " ") != "true true true true true false" {
 		t.Fatalf("%d questions, and the policy saw reads as %v", len(asked), seen)
 	}
 	w.contains(asked[0].Summary, "This makes a booking.\nService: Deep tissue massage\nWhen: Tuesday 5 January 2027, 14:00 to 15:00 (Europe/Dublin)\n"+
 		"With: Maeve\nWhere: at the business\nFor: Alice Byrne, \"alice@mail.example\"\nPeople: 1\nYour assistant wants to send this")
-	w.contains(string(asked[0].Terms), wixBookings, "2027-01-05T14:00:00")
+	w.contains(string(asked[0].Terms), errands.WixBookings, "2027-01-05T14:00:00")
 
-	link := v.paymentLink(booking)
+	link := v.PaymentLink(booking)
 	made := w.Company.WixBookings()
 	if len(asked) != 2 || len(made) != 1 || made[0].ID != booking || made[0].Start != "2027-01-05T14:00:00" || made[0].CheckoutURL != link || link == "" {
 		t.Errorf("%d questions, the link %q, and the bookings %+v", len(asked), link, made)
@@ -85,11 +86,11 @@ func TestWix_BookingTakesOneQuestion(t *testing.T) {
 
 func TestWix_ClassAcrossInstances(t *testing.T) {
 	w := newFixture(t, poppytest.WixLike())
-	v := &wixVisitor{TB: t, call: func(name, args string) *tools.Result { return w.call(w.open(nil, nil), name, args) }}
-	v.token = v.read("GenerateVisitorToken", `{}`).VisitorToken
-	yoga := v.post(wixServices, `{}`).Services[2].ID
-	slots := v.post(wixSlots+"/event", `{"serviceIds":["`+yoga+`"],"fromLocalDate":"2027-01-05T00:00:00","toLocalDate":"2027-01-08T00:00:00"}`).TimeSlots
-	a := w.wait(w.open(nil, nil), "CallWixSiteAPI", v.request("POST", wixBookings, fmt.Sprintf(
+	v := &errands.WixVisitor{Model: errands.WithTools(t, func() errands.Caller { return w.open(nil, nil) })}
+	v.Token = v.Read("GenerateVisitorToken", `{}`).VisitorToken
+	yoga := v.Post(errands.WixServices, `{}`).Services[2].ID
+	slots := v.Post(errands.WixSlots+"/event", `{"serviceIds":["`+yoga+`"],"fromLocalDate":"2027-01-05T00:00:00","toLocalDate":"2027-01-08T00:00:00"}`).TimeSlots
+	a := w.wait(w.open(nil, nil), "CallWixSiteAPI", v.Request("POST", errands.WixBookings, fmt.Sprintf(
 		`{"booking":{"bookedEntity":{"slot":{"serviceId":%q,"eventId":%q}},"contactDetails":{"email":"a@mail.example"},"totalParticipants":2}}`, yoga, slots[1].EventInfo.EventID)))
 	w.contains(a.Text(), "Evening yoga", "Wednesday 6 January 2027, 18:00 to 19:00", "Priya", "4 Mill Lane", "People: 2")
 	w.Must(w.approve(a).Err)
@@ -102,18 +103,18 @@ func TestWix_RepeatWithAnotherToken(t *testing.T) {
 	w := newFixture(t, poppytest.WixLike())
 	set := w.open(nil, nil)
 	v := w.visitor(set)
-	body := v.chooseMassage()
-	first := w.wait(set, "CallWixSiteAPI", v.request("POST", wixBookings, body))
-	if first.Always != "CallWixSiteAPI POST "+wixBookings {
+	body := v.ChooseMassage()
+	first := w.wait(set, "CallWixSiteAPI", v.Request("POST", errands.WixBookings, body))
+	if first.Always != "CallWixSiteAPI POST "+errands.WixBookings {
 		t.Errorf("always would allow %q", first.Always)
 	}
 	w.always(first)
-	w.succeed(set, "CallWixSiteAPI", v.request("POST", wixBookings, strings.NewReplacer("T14", "T10", "T15", "T11").Replace(body)))
-	w.wait(set, "CallWixSiteAPI", v.request("POST", wixAPI+"/ecom/v2/carts", "{}"))
-	w.wait(set, "CallWixSiteAPI", v.request("DELETE", wixBookings, ""))
+	w.succeed(set, "CallWixSiteAPI", v.Request("POST", errands.WixBookings, strings.NewReplacer("T14", "T10", "T15", "T11").Replace(body)))
+	w.wait(set, "CallWixSiteAPI", v.Request("POST", errands.WixAPI+"/ecom/v2/carts", "{}"))
+	w.wait(set, "CallWixSiteAPI", v.Request("DELETE", errands.WixBookings, ""))
 
-	v.token = v.read("GenerateVisitorToken", `{}`).VisitorToken
-	if again := w.wait(set, "CallWixSiteAPI", v.request("POST", wixBookings, " "+body)); !again.Repeat || len(w.Company.WixBookings()) != 2 {
+	v.Token = v.Read("GenerateVisitorToken", `{}`).VisitorToken
+	if again := w.wait(set, "CallWixSiteAPI", v.Request("POST", errands.WixBookings, " "+body)); !again.Repeat || len(w.Company.WixBookings()) != 2 {
 		t.Errorf("the repeat is %+v, after the bookings %+v", again, w.Company.WixBookings())
 	}
 }
@@ -122,8 +123,8 @@ func TestWix_ReadIsNeverInDoubt(t *testing.T) {
 	w := newFixture(t, poppytest.WixLike())
 	set := w.open(nil, nil)
 	v := w.visitor(set)
-	v.token = v.read("GenerateVisitorToken", `{}`).VisitorToken
-	for name, args := range map[string]string{"GetBusinessDetails": "{}", "CallWixSiteAPI": v.request("POST", wixServices, "{}")} {
+	v.Token = v.Read("GenerateVisitorToken", `{}`).VisitorToken
+	for name, args := range map[string]string{"GetBusinessDetails": "{}", "CallWixSiteAPI": v.Request("POST", errands.WixServices, "{}")} {
 		w.Company.CutMCPAnswer(0)
 		if r := w.call(set, name, args); r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) || strings.Contains(r.Text, "not known") {
 			t.Errorf("%s, with its answer lost: %v\n%s", name, r.Err, r.Text)
@@ -131,7 +132,7 @@ func TestWix_ReadIsNeverInDoubt(t *testing.T) {
 		w.succeed(set, name, args)
 		w.succeed(set, name, args)
 	}
-	if r := w.call(set, "CallWixSiteAPI", v.request("GET", wixAPI+"/nothing", "")); r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
+	if r := w.call(set, "CallWixSiteAPI", v.Request("GET", errands.WixAPI+"/nothing", "")); r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
 		t.Errorf("a refused read: %v", r.Err)
 	}
 }
@@ -144,7 +145,7 @@ func TestWix_HintsAndNames(t *testing.T) {
 	w.mcpTool(mcp.Tool{Name: "ExecuteWixAPI", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, "")
 	set := w.open(nil, nil)
 	w.wait(set, "SearchInSite", `{}`)
-	w.wait(set, "CallWixSiteAPI", w.visitor(set).request("GET", wixAPI+"/x", ""))
+	w.wait(set, "CallWixSiteAPI", w.visitor(set).Request("GET", errands.WixAPI+"/x", ""))
 	if a := w.wait(set, "ExecuteWixAPI", wixCode); a.Always != "" {
 		t.Errorf("code can be always allowed, as %q", a.Always)
 	}
@@ -167,12 +168,12 @@ func TestWix_MCPClientSignedIn(t *testing.T) {
 	client, err := mcpclient.Connect(t.Context(), s, nil)
 	w.Must(err)
 	defer func() { _ = client.Close() }()
-	v := &wixVisitor{TB: t, call: func(name, args string) *tools.Result {
+	v := &errands.WixVisitor{Model: &errands.Model{TB: t, Call: func(name, args string) (string, bool) {
 		result, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: name, Arguments: json.RawMessage(args)})
 		w.Must(err)
-		return &tools.Result{Text: mcpclient.Text(result)}
-	}}
-	if v.bookMassage() == "" || len(asked) != 1 {
+		return mcpclient.Text(result), result.IsError
+	}}}
+	if v.BookMassage() == "" || len(asked) != 1 {
 		t.Fatalf("%d questions", len(asked))
 	}
 	w.contains(asked[0].Summary, "Deep tissue massage")
@@ -193,9 +194,9 @@ func TestWix_RecordedTools(t *testing.T) {
 		for _, name := range []string{"GetBusinessDetails", "SearchInSite", "SearchSiteApiDocs", "GenerateVisitorToken", "ReadFullDocsArticle"} {
 			w.succeed(set, name, `{}`)
 		}
-		w.succeed(set, "CallWixSiteAPI", v.request("POST", wixServices, "{}"))
+		w.succeed(set, "CallWixSiteAPI", v.Request("POST", errands.WixServices, "{}"))
 	}
-	w.wait(set, "CallWixSiteAPI", v.request("POST", wixBookings, "{}"))
+	w.wait(set, "CallWixSiteAPI", v.Request("POST", errands.WixBookings, "{}"))
 	w.wait(set, "ExecuteWixAPI", wixCode)
 
 	offered := w.tools(set)

@@ -29,11 +29,6 @@ const acceptPages = "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.8"
 type Options struct {
 	// MaxBytes bounds a page. The default is 8 MiB.
 	MaxBytes int64
-	// UnsignedFallback has no effect.
-	//
-	// Deprecated: a page that answers invalid_session is always fetched again
-	// without the Session's headers.
-	UnsignedFallback bool
 }
 
 // A Client uses a Company's website without a browser. Its requests name the

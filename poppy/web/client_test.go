@@ -25,7 +25,7 @@ func TestAPageIsFetchedInTheSessionAndSignedOut(t *testing.T) {
 			w.shows(w.page(web.New(w.s, nil).Fetch(w.ctx, typed)), "Signed out", "# Cart")
 		}
 		if caller := w.requests("GET", "/cart")[0].Caller; caller == nil || caller.SessionID != w.s.SID() {
-			w.T.Errorf("the page was fetched as %+v", caller)
+			w.Errorf("the page was fetched as %+v", caller)
 		}
 	})
 }
@@ -46,7 +46,7 @@ func TestSessionHeadersGoOnlyToTheDomainItself(t *testing.T) {
 		w.got(2, "GET", "/cart")
 		for _, r := range w.requests("GET", "/cart") {
 			if r.Caller == nil {
-				w.T.Error("a redirect to the domain was not signed anew")
+				w.Error("a redirect to the domain was not signed anew")
 			}
 		}
 		for _, url := range []string{"https://other.example/", "http://shop.example/", "//evilshop.example", "file:///etc/passwd"} {
@@ -90,7 +90,7 @@ func TestAFormIsSentOnceAndOnlyAfterTheUserHasSeenAllOfIt(t *testing.T) {
 		c := web.New(w.s, nil)
 		product := w.page(c.Fetch(w.ctx, "/products/tea-green"))
 		if forModel, _ := json.Marshal(product); strings.Contains(string(forModel), "csrf") {
-			w.T.Errorf("the page shows a hidden field: %s", forModel)
+			w.Errorf("the page shows a hidden field: %s", forModel)
 		}
 		w.answer = func(*poppy.Approval) poppy.Answer {
 			w.got(0, "POST", "/cart")
@@ -109,7 +109,7 @@ func TestAFormIsSentOnceAndOnlyAfterTheUserHasSeenAllOfIt(t *testing.T) {
 		}
 		w.got(1, "POST", "/cart")
 		if body := string(w.requests("POST", "/cart")[0].Body); body != strings.Join(pairs, "&") || len(pairs) != 3 || shown.URL != "https://shop.example/cart" {
-			w.T.Errorf("the User saw %s, and the Company got %s", w.asked[0].Terms, body)
+			w.Errorf("the User saw %s, and the Company got %s", w.asked[0].Terms, body)
 		}
 		w.ledgerIs(map[string]int{"sent": 1})
 	})
@@ -134,7 +134,7 @@ func TestAFormIsConfirmedLaterOnAnotherInstance(t *testing.T) {
 		for range 2 {
 			result, err := w.instance().Approve(w.ctx, id, nil)
 			if err != nil {
-				w.T.Fatal(err)
+				w.Fatal(err)
 			}
 			w.shows(w.page(web.ReadResponse(result.Response)), "tea-green | 1")
 		}
@@ -157,7 +157,7 @@ func TestAFormWhoseAnswerIsLostIsNeverSentAgain(t *testing.T) {
 			_, err = w.user.Settle(w.ctx, as[*poppy.OutcomeUnknownError](w.T, err).Approval.ID)
 			_ = as[*poppy.OutcomeUnknownError](w.T, err)
 			if _, err = submit(w.ctx, form, web.Input{}); !as[*poppy.OutcomeUnknownError](w.T, err).Earlier {
-				w.T.Error(err)
+				w.Error(err)
 			}
 			w.got(1, "POST", "/cart")
 		})
@@ -190,7 +190,7 @@ func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 		w.serve("POST /refused", 422, "The date is past.")
 		w.serve("POST /taken", 303, "", "Location", "/no-such-receipt")
 		w.serve("POST /moved", 307, "", "Location", "https://other.example/")
-		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.T.Error("a form left the site") }))
+		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.Error("a form left the site") }))
 		v := w.browse(nil)
 		forms := w.page(v.Open(w.ctx, "/forms")).Forms
 
@@ -199,7 +199,7 @@ func TestAFormsOutcomeIsThatOfItsOwnAnswer(t *testing.T) {
 		w.shows(page, "The date is past.")
 		page = w.page(v.Submit(w.ctx, forms[1], web.Input{}))
 		if page.Status != http.StatusNotFound {
-			w.T.Errorf("got status %d", page.Status)
+			w.Errorf("got status %d", page.Status)
 		}
 		for _, form := range forms[2:] {
 			_, err = v.Submit(w.ctx, form, web.Input{})
@@ -214,7 +214,7 @@ func TestAGETFormsHiddenValuesStayOutOfTheResultingPage(t *testing.T) {
 		c := web.New(w.s, nil)
 		page := w.page(c.Submit(w.ctx, w.page(c.Fetch(w.ctx, "/find")).Forms[0], values("q", "teapot")))
 		if page.URL != "https://shop.example/search?q=teapot" || !strings.Contains(string(w.asked[0].Terms), "SECRET") {
-			w.T.Errorf("the page is at %s, and the User saw %s", page.URL, w.asked[0].Terms)
+			w.Errorf("the page is at %s, and the User saw %s", page.URL, w.asked[0].Terms)
 		}
 	})
 }
@@ -248,7 +248,7 @@ func TestADevicePageOnTheWebsitesOwnHostIsLeftToTheUser(t *testing.T) {
 			return context.Canceled
 		}}, signin.Request{Scopes: []string{"orders:read"}})
 		if !shown {
-			w.T.Fatal("no prompt was shown")
+			w.Fatal("no prompt was shown")
 		}
 		for url, step := range map[string]string{"/activate?user_code=ABCD": `press "Allow"`, "/forum": "sign in"} {
 			_, err := v.Submit(w.ctx, w.page(v.Open(w.ctx, url)).Forms[0], web.Input{})

@@ -51,7 +51,7 @@ func withEachSubmitter(t *testing.T, test func(w *fixture, method string, pay fu
 
 // elsewhere returns Alice at another instance, with a browser open in her Session.
 func (w *fixture) elsewhere() *poppy.User {
-	w.T.Helper()
+	w.Helper()
 	other := *w
 	other.user = w.instance()
 	other.s = agenttest.Open(w.T, other.user, w.Company, &poppy.SessionOptions{ID: w.s.ID()})
@@ -66,7 +66,7 @@ func (w *fixture) answerLater() {
 func TestGate_FormIsAskedOnce(t *testing.T) {
 	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		if err := pay(); err != nil || len(w.asked) != 1 {
-			w.T.Errorf("got %v, after %d questions", err, len(w.asked))
+			w.Errorf("got %v, after %d questions", err, len(w.asked))
 		}
 		w.got(1, method, "/paid")
 	})
@@ -80,7 +80,7 @@ func TestGate_FormIsAnsweredElsewhere(t *testing.T) {
 		for _, user := range []*poppy.User{w.elsewhere(), w.user} {
 			result, err := user.Approve(w.ctx, id, nil)
 			if err != nil {
-				w.T.Fatal(err)
+				w.Fatal(err)
 			}
 			w.shows(w.page(web.ReadResponse(result.Response)), "Paid")
 		}
@@ -119,11 +119,11 @@ func TestGate_IdenticalFormsWait(t *testing.T) {
 		first := as[*poppy.ApprovalRequiredError](w.T, pay()).Approval
 		second := as[*poppy.ApprovalRequiredError](w.T, pay()).Approval
 		if open := agenttest.All(w.T, w.user.Approvals(w.ctx)); len(open) != 1 {
-			w.T.Errorf("%d cards wait", len(open))
+			w.Errorf("%d cards wait", len(open))
 		}
 		_, _ = w.user.Approve(w.ctx, first.ID, nil) // It may have been replaced.
 		if _, err := w.user.Approve(w.ctx, second.ID, nil); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		w.got(1, method, "/paid")
 	})
@@ -132,11 +132,11 @@ func TestGate_IdenticalFormsWait(t *testing.T) {
 func TestGate_RepeatedFormIsMarked(t *testing.T) {
 	withEachSubmitter(t, func(w *fixture, method string, pay func() error) {
 		if err := errors.Join(pay(), pay()); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		for i, a := range w.asked {
 			if marked := strings.Contains(strings.ToLower(a.Text()), "repeat"); marked != (i == 1) {
-				w.T.Errorf("question %d is:\n%s", i+1, a.Text())
+				w.Errorf("question %d is:\n%s", i+1, a.Text())
 			}
 		}
 		w.got(2, method, "/paid")
@@ -166,7 +166,7 @@ func TestGate_OperationsDroppedWhileAsking(t *testing.T) {
 		_, err := buy()
 		w.fails(err, operations.ErrNotPerformed, "no longer takes approvals")
 		if w.sentApproval() {
-			w.T.Error("the approval was sent undeclared")
+			w.Error("the approval was sent undeclared")
 		}
 		w.performed(0, "purchase")
 	})
@@ -182,7 +182,7 @@ func TestGate_OperationsDroppedBeforeALaterYes(t *testing.T) {
 			w.fails(err, operations.ErrNotPerformed, "")
 		}
 		if w.sentApproval() {
-			w.T.Error("the approval was sent undeclared")
+			w.Error("the approval was sent undeclared")
 		}
 		w.performed(0, "purchase")
 	})
@@ -222,13 +222,13 @@ func TestGate_MarkedActionIsNoPage(t *testing.T) {
 		for _, by := range []submitter{{c.Fetch, c.Submit}, {v.Open, v.Submit}} {
 			for _, url := range []string{renew, "/moved"} {
 				if _, err := by.open(w.ctx, url); err == nil || !strings.Contains(err.Error(), "marks that URL as an action") {
-					w.T.Errorf("%s: got %v", url, err)
+					w.Errorf("%s: got %v", url, err)
 				}
 			}
 			w.page(by.submit(w.ctx, w.page(by.open(w.ctx, "/form")).Forms[0], web.Input{}))
 		}
 		if b.sends(w.T, "GET", renew, "") {
-			w.T.Error("a script's request was sent")
+			w.Error("a script's request was sent")
 		}
 		w.got(0, "GET", "/renew")
 

@@ -58,12 +58,12 @@ func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.User {
 }
 
 func (w *fixture) browse(opts *web.BrowseOptions) *web.Visit {
-	w.T.Helper()
+	w.Helper()
 	v, err := web.Browse(w.ctx, w.s, opts)
 	if err != nil {
-		w.T.Fatal(err)
+		w.Fatal(err)
 	}
-	w.T.Cleanup(func() { _ = v.Close() })
+	w.Cleanup(func() { _ = v.Close() })
 	return v
 }
 
@@ -72,26 +72,26 @@ func (w *fixture) signIn() {
 }
 
 func (w *fixture) page(page *web.Page, err error) *web.Page {
-	w.T.Helper()
+	w.Helper()
 	if err != nil {
-		w.T.Fatal(err)
+		w.Fatal(err)
 	}
 	return page
 }
 
 func (w *fixture) shows(page *web.Page, texts ...string) {
-	w.T.Helper()
+	w.Helper()
 	for _, text := range texts {
 		if !strings.Contains(page.Text, text) {
-			w.T.Errorf("the page at %s lacks %q:\n%s", page.URL, text, page.Text)
+			w.Errorf("the page at %s lacks %q:\n%s", page.URL, text, page.Text)
 		}
 	}
 }
 
 func (w *fixture) fails(err, kind error, cause string) {
-	w.T.Helper()
+	w.Helper()
 	if !errors.Is(err, kind) || !strings.Contains(err.Error(), cause) {
-		w.T.Fatalf("got the error %v; want %q, saying %q", err, kind, cause)
+		w.Fatalf("got the error %v; want %q, saying %q", err, kind, cause)
 	}
 }
 
@@ -122,29 +122,29 @@ func (w *fixture) requests(method, path string) (found []poppytest.Request) {
 }
 
 func (w *fixture) got(times int, method, path string) {
-	w.T.Helper()
+	w.Helper()
 	if n := len(w.requests(method, path)); n != times {
-		w.T.Errorf("the Company got %s %s %d times, want %d", method, path, n, times)
+		w.Errorf("the Company got %s %s %d times, want %d", method, path, n, times)
 	}
 }
 
 func (w *fixture) performed(times int, action string) {
-	w.T.Helper()
+	w.Helper()
 	if n := w.Company.TimesPerformed(action); n != times {
-		w.T.Errorf("%s was performed %d times, want %d", action, n, times)
+		w.Errorf("%s was performed %d times, want %d", action, n, times)
 	}
 }
 
 // ledgerIs compares each entry's outcome and reason, in any order: in fake time
 // they can all be made at one instant.
 func (w *fixture) ledgerIs(want map[string]int) {
-	w.T.Helper()
+	w.Helper()
 	got := map[string]int{}
 	for _, a := range agenttest.All(w.T, w.user.Ledger(w.ctx)) {
 		got[strings.TrimSpace(string(a.Outcome)+" "+string(a.Reason))]++
 	}
 	if fmt.Sprint(got) != fmt.Sprint(want) {
-		w.T.Errorf("the ledger has %v, want %v", got, want)
+		w.Errorf("the ledger has %v, want %v", got, want)
 	}
 }
 

@@ -27,7 +27,7 @@ const (
 func TestAJoinedBrowserSharesTheSessionsCart(t *testing.T) {
 	run(t, func(w *fixture) {
 		if _, _, err := agenttest.Do(w.ctx, w.s, "POST", w.Company.APIURL("/cart/items"), `{"sku":"kettle-steel"}`); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		v := w.browse(nil)
 		w.shows(w.page(v.Read(w.ctx)), "# Products")
@@ -48,7 +48,7 @@ func TestTheBrowserFollowsSignInSignOutAndANewSID(t *testing.T) {
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Signed in as alice")
 
 		if err := w.s.SignOut(w.ctx); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		w.shows(w.page(v.Open(w.ctx, "/orders")), "Signed out")
 		w.got(4, "POST", authorizePath)
@@ -62,7 +62,7 @@ func TestRejoinRecoversFromASessionThatEndedUnseen(t *testing.T) {
 		w.Company.EndSessions()
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed out")
 		if err := v.Rejoin(w.ctx); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		w.shows(w.page(v.Open(w.ctx, "/")), "Signed in as alice")
 	})
@@ -94,7 +94,7 @@ func TestSigningTheBrowserInAsksForItsScopeTheUsualWay(t *testing.T) {
 	run(t, func(w *fixture) {
 		required := as[*poppy.SignInRequiredError](w.T, w.browse(nil).SignIn(w.ctx, "orders:read"))
 		if got := strings.Join(required.Request.Scopes, " "); got != "orders:read poppy:browser-sign-in" {
-			w.T.Errorf("it asked for %q", got)
+			w.Errorf("it asked for %q", got)
 		}
 		w.s = agenttest.Open(w.T, w.user, w.Company, &poppy.SessionOptions{OnSignIn: func(context.Context, *poppy.SignInRequest) (signin.Flow, error) {
 			time.Sleep(10 * time.Minute) // far longer than a code lasts
@@ -103,7 +103,7 @@ func TestSigningTheBrowserInAsksForItsScopeTheUsualWay(t *testing.T) {
 		v := w.browse(nil)
 		for _, c := range []struct{ scopes, text string }{{"", "needs the scope orders:read"}, {"orders:read", "1001"}} {
 			if err := v.SignIn(w.ctx, strings.Fields(c.scopes)...); err != nil {
-				w.T.Fatal(err)
+				w.Fatal(err)
 			}
 			w.shows(w.page(v.Open(w.ctx, "/orders")), c.text)
 		}
@@ -135,7 +135,7 @@ func TestWithoutBrowserJoinTheBrowserIsOutsideTheSession(t *testing.T) {
 		v := w.browse(nil)
 		w.shows(w.page(v.Open(w.ctx, "/")), "Kettles")
 		if caller := w.requests("GET", "/")[0].Caller; caller != nil {
-			w.T.Errorf("the browser came as %+v", caller)
+			w.Errorf("the browser came as %+v", caller)
 		}
 		w.fails(v.SignIn(w.ctx), web.ErrNotOffered, "no browser join")
 	})
@@ -206,7 +206,7 @@ func TestTheJoinCodeReachesNoPageErrorOrLog(t *testing.T) {
 		w.fails(err, web.ErrJoinFailed, "about")
 		fmt.Fprintf(&seen, "%v %+v", err, *as[*session.RefusalError](w.T, err))
 		if strings.Contains(seen.String(), "nobody") {
-			w.T.Error(seen.String())
+			w.Error(seen.String())
 		}
 	})
 }
@@ -218,7 +218,7 @@ func TestAnotherHostCannotSetTheJoinsCookie(t *testing.T) {
 		w.page(v.Open(w.ctx, "https://forum.shop.example/"))
 		w.page(v.Open(w.ctx, "/cart"))
 		if w.requests("GET", "/cart")[0].Caller == nil {
-			w.T.Error("the browser lost its Session")
+			w.Error("the browser lost its Session")
 		}
 	})
 }
@@ -250,13 +250,13 @@ func TestBrowserControlIsDeclaredOnlyWithAWayToHandOver(t *testing.T) {
 	run(t, func(w *fixture) {
 		w.browse(nil)
 		if declared := w.requests("POST", authorizePath)[0].Caller.Extensions; declared["browser-control"] != "" || (&web.BrowseOptions{}).Extensions() != nil {
-			w.T.Errorf("it declared %v", declared)
+			w.Errorf("it declared %v", declared)
 		}
 		opts := &web.BrowseOptions{OfferControl: func(context.Context, *web.Visit, *web.UserStepError) error { return nil }}
 		s := agenttest.Open(w.T, w.user, w.Company, &poppy.SessionOptions{Extensions: opts.Extensions()})
 		for cause, opts := range map[string]*web.BrowseOptions{"needs BrowseOptions.OfferControl": nil, "the User can borrow": opts} {
 			if _, err := web.Browse(w.ctx, s, opts); err == nil || !strings.Contains(err.Error(), cause) {
-				w.T.Errorf("got %v, want %q", err, cause)
+				w.Errorf("got %v, want %q", err, cause)
 			}
 		}
 		w.got(1, "POST", authorizePath)

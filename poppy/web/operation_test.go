@@ -47,7 +47,7 @@ func TestAWebsitesOperationIsApprovedAtTheEndpointAndPerformedOnce(t *testing.T)
 		_, buy := w.buyer()
 		w.shows(w.page(buy()), "1 × kettle-steel")
 		if len(w.asked) != 2 || !strings.Contains(w.asked[1].Summary, "39.00 EUR") || w.asked[1].Action != "POST https://shop.example/buy" {
-			w.T.Errorf("the User was asked %+v", w.asked)
+			w.Errorf("the User was asked %+v", w.asked)
 		}
 		w.performed(1, "purchase")
 		w.got(2, "POST", "/buy")
@@ -75,7 +75,7 @@ func TestAWebsitesOperationIsPerformedOnceWhateverIsLost(t *testing.T) {
 				w.performed(1, "purchase")
 				w.ledgerIs(map[string]int{"not_performed new_terms": 1, "performed": 1})
 				if w.Company.Stats().Faults == 0 {
-					w.T.Error("the fault never struck")
+					w.Error("the fault never struck")
 				}
 			})
 		})
@@ -89,11 +89,11 @@ func TestWhileAnOperationIsPerformingItIsUnknownAndNotAskedAgain(t *testing.T) {
 		_, err := buy()
 		id := as[*poppy.OutcomeUnknownError](w.T, err).Approval.ID
 		if _, err = buy(); !as[*poppy.OutcomeUnknownError](w.T, err).Earlier || len(w.asked) != 2 {
-			w.T.Errorf("got %v, after %d questions", err, len(w.asked))
+			w.Errorf("got %v, after %d questions", err, len(w.asked))
 		}
 		time.Sleep(time.Minute)
 		if _, err := w.instance().Settle(w.ctx, id); err != nil {
-			w.T.Error(err)
+			w.Error(err)
 		}
 		w.got(2, "POST", "/buy")
 	})
@@ -113,11 +113,11 @@ func TestAnApprovalOnAnInstanceWithoutABrowserIsUnknownUntilOneFinishesIt(t *tes
 		w.s = agenttest.Open(w.T, third, w.Company, nil)
 		w.browse(nil)
 		if result, err := third.Settle(w.ctx, id); err != nil || result.Approval.Outcome != operations.Performed {
-			w.T.Errorf("got %+v, %v", result, err)
+			w.Errorf("got %+v, %v", result, err)
 		}
 		w.performed(1, "purchase")
 		if n := len(w.Company.Approvals()); n != 1 {
-			w.T.Errorf("the approval was sent %d times", n)
+			w.Errorf("the approval was sent %d times", n)
 		}
 	})
 }
@@ -135,7 +135,7 @@ func TestABrowsersFormStaysPendingOnAnInstanceWithoutOne(t *testing.T) {
 		w.browse(nil)
 		_, err = w.user.Approve(w.ctx, id, nil)
 		if _, err = w.user.Approve(w.ctx, as[*poppy.ApprovalRequiredError](w.T, err).Approval.ID, nil); err != nil {
-			w.T.Error(err)
+			w.Error(err)
 		}
 		w.performed(1, "purchase")
 	})
@@ -155,7 +155,7 @@ func TestNewTermsAtTheEndpointOrAtTheRepeatGoToTheUser(t *testing.T) {
 		w.Company.SetPrice("kettle-steel", 4500)
 		_, err := w.user.Settle(w.ctx, id)
 		if terms := as[*poppy.ApprovalRequiredError](w.T, err).Approval; !strings.Contains(terms.Summary, "45.00") || terms.Previous != id {
-			w.T.Errorf("got %+v", terms)
+			w.Errorf("got %+v", terms)
 		}
 		w.performed(0, "purchase")
 	})
@@ -217,7 +217,7 @@ func TestWhatASignedOutBrowserMetIsApprovedAndRepeatedSignedOut(t *testing.T) {
 		id := w.pendingTerms(subscribe(w))
 		w.signIn()
 		if _, err := w.user.Approve(w.ctx, id, nil); err != nil {
-			w.T.Error(err)
+			w.Error(err)
 		}
 		w.performed(1, "subscribe")
 	})
@@ -238,7 +238,7 @@ func TestAForgedOperationDoesNothing(t *testing.T) {
 
 		for _, path := range []string{"/in-content", "/never-joined", "/not-held", "/malformed", "/another-host"} {
 			if page := w.page(v.Open(w.ctx, path)); page.Waiting != nil {
-				w.T.Errorf("%s: %v waits", path, page.Waiting)
+				w.Errorf("%s: %v waits", path, page.Waiting)
 			}
 		}
 		w.page(web.New(w.s, nil).Fetch(w.ctx, "/no-browser"))
@@ -283,7 +283,7 @@ func TestAStandingPermissionDoesNotApproveASitesSecondOperationForOneAction(t *t
 		if _, err := user.Permit(w.ctx, poppy.Permission{
 			Instruction: "Renew my plan", Company: "shop.example", Action: "GET https://shop.example/renew", Check: "any", ExpiresAt: time.Now().Add(time.Hour),
 		}); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		w.s = agenttest.Open(w.T, user, w.Company, nil)
 		v := w.browse(nil)
@@ -298,7 +298,7 @@ func TestAStandingPermissionDoesNotApproveASitesSecondOperationForOneAction(t *t
 			}
 		}
 		if byAgent != 1 {
-			w.T.Errorf("the agent approved %d times", byAgent)
+			w.Errorf("the agent approved %d times", byAgent)
 		}
 	})
 }
@@ -312,7 +312,7 @@ func TestAGETFormIsNotRepeatedForAnOperationOnThePageAfterIt(t *testing.T) {
 		v := w.browse(nil)
 		page := w.page(v.Submit(w.ctx, w.page(v.Open(w.ctx, "/voucher")).Forms[0], web.Input{}))
 		if fmt.Sprint(page.Waiting) != "[GET https://shop.example/renew]" {
-			w.T.Errorf("%v waits", page.Waiting)
+			w.Errorf("%v waits", page.Waiting)
 		}
 		w.ledgerIs(map[string]int{"sent": 1})
 	})
@@ -326,7 +326,7 @@ func TestALinkThatIsSentAgainAndLostIsNotCalledUnperformed(t *testing.T) {
 			poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/renew", Skip: 1},
 		)
 		if _, err := w.browse(nil).Open(w.ctx, "/renew"); err == nil || errors.Is(err, operations.ErrNotPerformed) {
-			w.T.Errorf("got %v", err)
+			w.Errorf("got %v", err)
 		}
 		w.got(2, "GET", "/renew")
 	})

@@ -110,7 +110,7 @@ func TestPageWrites_Review(t *testing.T) {
 		w.dropOperations()
 		w.signIn()
 		v, b := w.browseScripted()
-		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.T.Error("another host got a write") }))
+		w.Company.Network().Handle("other.example", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { w.Error("another host got a write") }))
 		b.sends(w.T, "POST", "https://other.example/", "{}")
 		b.sends(w.T, "POST", saveURL, strings.Repeat("x", 2<<20))
 		for range 2 {
@@ -118,29 +118,29 @@ func TestPageWrites_Review(t *testing.T) {
 		}
 		b.sends(w.T, "DELETE", saveURL, "\xff")
 		if waiting := w.page(v.Read(w.ctx)).Waiting; fmt.Sprint(waiting) != "[PUT "+saveURL+" DELETE "+saveURL+"]" || w.asked != nil {
-			w.T.Fatalf("%q wait, and the User was asked %v", waiting, w.asked)
+			w.Fatalf("%q wait, and the User was asked %v", waiting, w.asked)
 		}
 
 		w.answer = func(*poppy.Approval) poppy.Answer { return poppy.Answer{} }
 		_, err := v.Review(w.ctx)
 		put := as[*poppy.ApprovalRequiredError](w.T, err).Approval
 		if !strings.Contains(put.Summary, "by itself") || !strings.Contains(put.Text(), "gold") {
-			w.T.Errorf("the User is shown:\n%s", put.Text())
+			w.Errorf("the User is shown:\n%s", put.Text())
 		}
 		w.answer = func(*poppy.Approval) poppy.Answer { return poppy.No() }
 		_, err = v.Review(w.ctx)
 		if denied := as[*poppy.NotPerformedError](w.T, err).Approval; !strings.Contains(string(denied.Terms), `"body_base64":"/w=="`) {
-			w.T.Errorf("the User is shown %s", denied.Terms)
+			w.Errorf("the User is shown %s", denied.Terms)
 		}
 		w.got(0, "PUT", "/save")
 
 		for range 2 {
 			if _, err := w.user.Approve(w.ctx, put.ID, nil); err != nil {
-				w.T.Fatal(err)
+				w.Fatal(err)
 			}
 		}
 		if sent := w.requests("PUT", "/save"); len(sent) != 1 || string(sent[0].Body) != `{"plan":"<gold>"}` || sent[0].Header.Get("Cookie") == "" {
-			w.T.Errorf("the Company got %+v", sent)
+			w.Errorf("the Company got %+v", sent)
 		}
 		w.got(0, "DELETE", "/save")
 		w.got(0, "POST", "/save")
@@ -153,7 +153,7 @@ func TestPageWrites_OperationsDropped(t *testing.T) {
 		_, b := w.browseScripted()
 		w.dropOperations()
 		if b.sends(w.T, "POST", saveURL, "{}") {
-			w.T.Error("an open page's write went unasked")
+			w.Error("an open page's write went unasked")
 		}
 	})
 }
@@ -166,11 +166,11 @@ func TestPageWrites_OperationsListedAfterTheJoin(t *testing.T) {
 		w.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = false })
 		time.Sleep(2 * time.Hour)
 		if b.sends(w.T, "POST", saveURL, "{}") {
-			w.T.Error("a write went out in a browser that does not declare Operations")
+			w.Error("a write went out in a browser that does not declare Operations")
 		}
 		w.page(v.Open(w.ctx, "/"))
 		if !b.sends(w.T, "POST", saveURL, "{}") {
-			w.T.Error("a write was held after a join that declares Operations")
+			w.Error("a write was held after a join that declares Operations")
 		}
 	})
 }
@@ -179,14 +179,14 @@ func TestPageWrites_AroundTheUsersControl(t *testing.T) {
 	run(t, func(w *fixture) {
 		v, b := w.browseScripted()
 		if err := v.HandOver(w.ctx); err != nil {
-			w.T.Fatal(err)
+			w.Fatal(err)
 		}
 		if !b.sends(w.T, "POST", saveURL, "{}") {
-			w.T.Error("the User's own write was held")
+			w.Error("the User's own write was held")
 		}
 		w.page(v.HandBack(w.ctx))
 		if b.sends(w.T, "POST", saveURL, "{}") {
-			w.T.Error("a write went out in a browser in which the User may have logged in")
+			w.Error("a write went out in a browser in which the User may have logged in")
 		}
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 // showDevicePrompt begins a Device Sign-In whose links have these paths on the website.
 func (w *fixture) showDevicePrompt(short, complete string) {
-	w.T.Helper()
+	w.Helper()
 	start := strings.TrimPrefix(w.s.Company().Issuer.DeviceAuthorizationEndpoint, "https://id.shop.example")
 	answer := fmt.Sprintf(`{"device_code":"dc_12345678","user_code":"ABCD","expires_in":600,
 		"verification_uri":"https://shop.example%s","verification_uri_complete":"https://shop.example%s"}`, short, complete)
@@ -28,13 +28,13 @@ func (w *fixture) showDevicePrompt(short, complete string) {
 		return context.Canceled
 	}}, signin.Request{Scopes: []string{"orders:read"}})
 	if !shown {
-		w.T.Fatalf("no prompt was shown: %v", err)
+		w.Fatalf("no prompt was shown: %v", err)
 	}
 }
 
 // submitElsewhere sends the form at path from another instance, where no one answers.
 func (w *fixture) submitElsewhere(path string) error {
-	w.T.Helper()
+	w.Helper()
 	w.serve("GET "+path, 200, `<form method=post action=/allow><button>Allow</button></form>`)
 	c := web.New(agenttest.Open(w.T, w.instance(), w.Company, nil), nil)
 	_, err := c.Submit(w.ctx, w.page(c.Fetch(w.ctx, path)).Forms[0], web.Input{})
@@ -51,7 +51,7 @@ func TestDevicePages_AnotherInstance(t *testing.T) {
 		} {
 			err := w.submitElsewhere(path)
 			if _, refused := errors.AsType[*web.UserStepError](err); refused != want {
-				w.T.Errorf("%s: got %v", path, err)
+				w.Errorf("%s: got %v", path, err)
 			}
 		}
 	})
@@ -72,7 +72,7 @@ func TestDevicePages_Bounded(t *testing.T) {
 		stored := func() (size int) {
 			records, err := w.Store.List(w.ctx, "", "", 1000)
 			if err != nil {
-				w.T.Fatal(err)
+				w.Fatal(err)
 			}
 			for _, record := range records {
 				size += len(record.Value)
@@ -84,7 +84,7 @@ func TestDevicePages_Bounded(t *testing.T) {
 			w.showDevicePrompt("/activate", fmt.Sprintf("/%d/%s", i, strings.Repeat("x", 500)))
 		}
 		if grown := stored() - before; grown > 10<<10 {
-			w.T.Errorf("the store grew by %d bytes", grown)
+			w.Errorf("the store grew by %d bytes", grown)
 		}
 		w.fails(w.submitElsewhere("/activate"), operations.ErrNotPerformed, "only the User may")
 	})
