@@ -116,7 +116,7 @@ func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.Re
 var badArguments = regexp.MustCompile(`(?i)^(MCP error -32602: )?(invalid arguments|missing required arguments|input validation error|validating "arguments")`)
 
 // noAccess starts the JSON-RPC errors with which the largest stores turn an agent away.
-var noAccess = regexp.MustCompile(`(?i)^(authentication ?failed|unauthori[sz]ed|(you are )?forbidden|access (denied|disabled)|(invalid params: )?tool not found)`)
+var noAccess = regexp.MustCompile(`(?i)^(authentication ?(failed|required)|unauthori[sz]ed|(you are )?forbidden|access (denied|disabled)|(invalid params: )?tool not found)`)
 
 // deniesAccess reports that the Company does not let this agent make the call.
 func (e *ProtocolError) deniesAccess() bool {

@@ -111,6 +111,7 @@ func TestFailure_ReasonInAnyForm(t *testing.T) {
 		{ucp.REST, 200, `{"detail":"closed today"}`, "closed today", unknown},
 		{ucp.MCP, 200, rpc(`"error":{"code":-32602,"message":"Invalid params","data":"Tool not found: create_cart"}`), "Invalid params: Tool not found", refused},
 		{ucp.MCP, 200, rpc(`"error":{"code":-32000,"message":"AuthenticationFailed","data":"No buyer IP."}`), "No buyer IP.", refused},
+		{ucp.MCP, 200, rpc(`"error":{"code":-32000,"message":"AuthenticationRequired"}`), "AuthenticationRequired", refused},
 		{ucp.MCP, 200, rpc(`"error":{"code":-32000,"message":"Failed","data":{"why":["it broke"]}}`), "it broke", unknown},
 		{ucp.MCP, 200, toolError("Invalid arguments: " + long), long, refused},
 		{ucp.MCP, 200, toolError("MCP error -32602: Input validation error: no lines"), "no lines", refused},
