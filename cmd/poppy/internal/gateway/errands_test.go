@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,7 +26,20 @@ type errand struct {
 	run func(r *errandRun) bool
 	// The limits are for a model that has the Company's tools, and the questions for either.
 	calls, bytes, questions int
+	routes                  routes
 }
+
+// routes say where an errand is run.
+type routes int
+
+const (
+	// bothRoutes are a Company's own tools, and the gateway in a host with elicitation.
+	bothRoutes routes = iota
+	gatewayOnly
+	// plainHostOnly is the gateway in a host without elicitation. Each command that the
+	// person has to run is a question.
+	plainHostOnly
+)
 
 // An errandRun is one errand on one route.
 type errandRun struct {
@@ -34,16 +48,22 @@ type errandRun struct {
 	questions int
 	// paymentPage is the link that the person was last given to pay at.
 	paymentPage string
+	// host is nil on the route through a Company's own tools.
+	host *host
+	// domain is the Company that the model names to the gateway.
+	domain string
+	// person, if set, is asked first, and returns nil to leave a question to the usual answer.
+	person func(*mcp.ElicitParams) *mcp.ElicitResult
 }
 
 func allErrands() []errand {
 	noCheckout := poppytest.ShopifyLike()
 	noCheckout.UCP.RefuseCheckout = true
 	return []errand{
-		{"Wix: read the opening hours", poppytest.WixLike(), "opening hours", readHours, 1, 1_000, 0},
-		{"Wix: book a massage", poppytest.WixLike(), "book an appointment", bookMassage, 6, 12_000, 1},
-		{"Shopify: buy shoes in size 10", poppytest.ShopifyLike(), "buy shoes", buyShoes, 4, 12_000, 0},
-		{"The same, with no checkout for agents", noCheckout, "buy shoes", buyShoes, 5, 12_000, 0},
+		{"Wix: read the opening hours", poppytest.WixLike(), "opening hours", readHours, 1, 1_000, 0, bothRoutes},
+		{"Wix: book a massage", poppytest.WixLike(), "book an appointment", bookMassage, 6, 12_000, 1, bothRoutes},
+		{"Shopify: buy shoes in size 10", poppytest.ShopifyLike(), "buy shoes", buyShoes, 4, 12_000, 0, bothRoutes},
+		{"The same, with no checkout for agents", noCheckout, "buy shoes", buyShoes, 5, 12_000, 0, bothRoutes},
 	}
 }
 
@@ -84,23 +104,88 @@ func (r *errandRun) throughTools(errand) {
 
 // throughGateway puts both behind an MCP host. A page to pay at is no question.
 func (r *errandRun) throughGateway(e errand) {
-	h := r.connect(hostOptions{has: both, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
-		if strings.Contains(q.Message, "pay on the company's own page") {
-			r.paymentPage = q.URL
-			return says("accept", nil)(q)
-		}
-		r.questions++
-		return r.agreeable(q)
-	}})
-	r.Call = func(name, args string) (string, bool) {
-		params := use("poppy_call_tool", `{"domain":"`+r.Company.Domain()+`","name":"`+name+`","arguments":`+args+`}`)
-		if name == "poppy_search_tools" {
-			params = use(name, args)
-		}
-		text, result := h.send(params)
-		return text, result.IsError
+	opts := hostOptions{has: both, person: r.answer}
+	if e.routes == plainHostOnly {
+		opts.has = nil
 	}
-	r.Use("poppy_search_tools", `{"domain":"`+r.Company.Domain()+`","query":"`+e.search+`"}`)
+	r.host, r.domain = r.connect(opts), r.Company.Domain()
+	r.Call = func(name, args string) (string, bool) {
+		text, result := r.host.send(r.gatewayCall(name, args))
+		for e.routes == plainHostOnly {
+			next := r.onTerminal(text, r.gatewayCall(name, args), args)
+			if next == nil {
+				break
+			}
+			r.Calls++
+			r.Bytes += len(text)
+			text, result = r.host.send(next)
+		}
+		return text, result.IsError && r.paymentPage == ""
+	}
+	r.Use("poppy_search_tools", `{"domain":"`+r.domain+`","query":"`+e.search+`"}`)
+}
+
+func (r *errandRun) answer(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+	if strings.Contains(q.Message, "pay on the company's own page") {
+		r.paymentPage = q.URL
+		return says("accept", nil)(q)
+	}
+	r.questions++
+	if r.person != nil {
+		if answer := r.person(q); answer != nil {
+			return answer, nil
+		}
+	}
+	return r.agreeable(q)
+}
+
+// gatewayCall returns the call of one of the gateway's own tools, or of a Company's through it.
+func (r *errandRun) gatewayCall(name, args string) *mcp.CallToolParams {
+	for tool, err := range r.host.Tools(r.T.Context(), nil) {
+		r.Must(err)
+		if tool.Name == name {
+			return use(name, args)
+		}
+	}
+	return use("poppy_call_tool", `{"domain":"`+r.domain+`","name":"`+name+`","arguments":`+args+`}`)
+}
+
+var (
+	commandIn = regexp.MustCompile("`poppy [^`]*`")
+	scopeIn   = regexp.MustCompile(`--scope ([^ \x60]+)`)
+)
+
+// onTerminal does what the command in a result would, and returns the model's next call,
+// or nil if the result is the last.
+func (r *errandRun) onTerminal(text string, again *mcp.CallToolParams, args string) *mcp.CallToolParams {
+	ctx, command := r.T.Context(), commandIn.FindString(text)
+	switch {
+	case r.questions > 10:
+		r.T.Fatalf("the person is asked without end:\n%s", text)
+	case strings.Contains(command, " signin "):
+		var scopes []string
+		for _, flag := range scopeIn.FindAllStringSubmatch(command, -1) {
+			scopes = append(scopes, strings.Split(flag[1], ",")...)
+		}
+		agenttest.SignIn(r.T, agenttest.Open(r.T, r.user(), r.Company, nil), scopes...)
+	case strings.Contains(command, " approvals"):
+		_, _ = r.user().Approve(ctx, r.pending()[0].ID, nil) // The model learns the outcome by its ticket.
+	case strings.Contains(command, " poppy_hand_off "):
+		set := tools.New(agenttest.Open(r.T, r.user(), r.Company, nil), nil)
+		defer func() { _ = set.Close() }()
+		result := set.Call(ctx, "poppy_hand_off", json.RawMessage(args))
+		r.Must(result.Err)
+		r.paymentPage = result.Handoff.URL
+		r.questions++
+		return nil
+	default:
+		return nil
+	}
+	r.questions++
+	if ticketIn.MatchString(text) {
+		return outcomeOf(text)
+	}
+	return again
 }
 
 // TestErrands is the errand benchmark. With -v it prints the table of docs/performance.md.
@@ -114,6 +199,9 @@ func TestErrands(t *testing.T) {
 			// The gateway's search costs this much more.
 			calls, bytes int
 		}{{"Tools", (*errandRun).throughTools, 0, 0}, {"Gateway", (*errandRun).throughGateway, 1, 3_000}} {
+			if e.routes != bothRoutes && route.name != "Gateway" {
+				continue
+			}
 			t.Run(e.name+"/"+route.name, func(t *testing.T) {
 				r := &errandRun{Model: &errands.Model{TB: t}, fixture: newFixture(t, e.company)}
 				route.connect(r, e)
