@@ -33,6 +33,8 @@ type body struct {
 	mediaType string
 	accepted  []string     // every media type that takes a binaryBody, ranges included
 	encodings *apidoc.Node // of a form's fields
+	// takesString means that the schema names that type, or lists values.
+	takesString bool
 }
 
 func (r *reader) body(n *apidoc.Node) (*body, error) {
@@ -82,6 +84,7 @@ func (r *reader) media(mediaType string, media *apidoc.Node) (*body, error) {
 		return nil, err
 	}
 	family := r.family(b.Schema)
+	b.takesString = family.HasType("string") || family.Get("enum") != nil || family.Get("const") != nil
 	isForm := base == "application/x-www-form-urlencoded"
 	switch {
 	case isForm || strings.HasPrefix(base, "multipart/"):

@@ -111,5 +111,5 @@ func ExampleArgumentError() {
 	// Output:
 	// /body/quantity got string, want integer
 	// /body/sku is required
-	// /colour is not a known name
+	// /colour is not a known name (the known ones: body)
 }

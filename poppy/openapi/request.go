@@ -64,6 +64,7 @@ func (o *Operation) request(ctx context.Context, args any, options *CallOptions)
 	b := &builder{ctx: ctx, plan: o.plan, options: options, faulted: map[string]bool{}}
 	var req *http.Request
 	if values := b.decode(args); len(b.problems) == 0 {
+		values = b.mend(validator, values)
 		for _, p := range validator.Check(values) {
 			b.faulted[pointer(p.Path)] = true
 			b.problems = append(b.problems, Problem{Path: pointer(p.Path), Message: p.Message})
@@ -124,6 +125,18 @@ func (b *builder) decode(args any) map[string]any {
 		delete(values, bodyArgument)
 	}
 	return values
+}
+
+// mend reads arguments as their writer meant them. A JSON body that is not described as a
+// string is taken for the object or array that its text spells, even where any value fits.
+func (b *builder) mend(validator *schema.Validator, values map[string]any) map[string]any {
+	if text, ok := values[bodyArgument].(string); ok && b.plan.body != nil && b.plan.body.kind == jsonBody && !b.plan.body.takesString {
+		switch spelled, _ := schema.Spelled(text); spelled.(type) {
+		case map[string]any, []any:
+			values[bodyArgument] = spelled
+		}
+	}
+	return validator.Mend(values).(map[string]any)
 }
 
 func (b *builder) checkNumbers(value any, path []string) {

@@ -128,10 +128,13 @@ func (w *writer) companyAnswer(e *CompanyError, ending string) string {
 		text += fmt.Sprintf(", status %d", e.Status)
 	}
 	text += ending
-	if e.Body == nil || string(e.Body) == "null" {
-		return text
+	if e.Body != nil && string(e.Body) != "null" {
+		text += "\n" + w.words(readable(e.forModel()), nil)
 	}
-	return text + "\n" + w.words(readable(e.forModel()), nil)
+	if e.knownNames != nil {
+		text += "\nThe call had an argument that the tool does not list. The known ones:\n" + w.words(strings.Join(e.knownNames, ", "), nil)
+	}
+	return text
 }
 
 // signInAdvice leaves out why a sign-in failed, which can hold a link or a code.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
@@ -41,7 +42,7 @@ type Hints struct {
 // control characters, but is neither capped nor marked: a model gets a [Tool].
 // It is shared, and must not be changed.
 type Entry struct {
-	// Name is unique in the Catalog, and matches ^[A-Za-z0-9_-]{1,64}$. It is ID
+	// Name is unique in the Catalog, and matches ^[A-Za-z_][A-Za-z0-9_-]{0,63}$. It is ID
 	// where that can be, and "mcp_" and ID for an MCP tool that is named like an
 	// operation. Names that start with "poppy_" are this package's.
 	Name string
@@ -67,8 +68,14 @@ type Entry struct {
 	// Proposal, which shows what is really sent, and not the call's arguments.
 	proposesItself bool
 
+	// writtenSchema is an MCP tool's schema as the server wrote it.
+	writtenSchema json.RawMessage
+
 	once  sync.Once
 	shown shownSchema
+
+	compile   sync.Once
+	validator *schema.Validator
 }
 
 // InputSchema returns the JSON Schema of the arguments: an object, with no $ref,
@@ -270,7 +277,7 @@ func (c *Catalog) matches(name string) []*Entry {
 			break
 		}
 		suffixed := strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name
-		if e.ID == name || plain == name || suffixed || e.Channel == poppy.ChannelMCP && twinName(e) == name {
+		if e.ID == name || plain == name || plain == "_"+name || suffixed || e.Channel == poppy.ChannelMCP && twinName(e) == name {
 			found = append(found, e)
 		}
 	}

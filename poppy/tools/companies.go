@@ -101,11 +101,10 @@ func (c *Companies) Tools() []Tool {
 	if !c.allowAny && len(c.allowed) <= 20 {
 		about = strings.ReplaceAll("The company's domain. One of: "+strings.Join(c.allowed, ", "), " .", " *.")
 	}
-	domain := `"domain":{"type":"string","description":` + string(toJSON(about)) + `},`
+	domain := `{"type":"string","description":` + string(toJSON(about)) + `}`
 	var tools []Tool
 	for _, f := range finders {
-		schema := objectSchema(domain+f.properties, append([]string{"domain"}, f.required...)...)
-		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: schema, Hints: f.hints, call: c.Call})
+		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: f.schema(domain), Hints: f.hints, call: c.Call})
 	}
 	return tools
 }
@@ -158,7 +157,7 @@ func (c *Companies) read(f *finder, args json.RawMessage) (given finderArguments
 	if args, err = checkArguments(args, c.opts.MaxArgumentBytes); err != nil {
 		return given, err
 	}
-	if given, err = f.read(args); err != nil {
+	if given, err = f.read(args, true); err != nil {
 		return given, err
 	}
 	if given.Domain, err = discovery.ParseDomain(given.Domain); err != nil {

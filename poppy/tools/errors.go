@@ -55,6 +55,8 @@ type CompanyError struct {
 	shown json.RawMessage
 	// advice tells a model what to do next, if that is not to correct the call.
 	advice string
+	// knownNames are the tool's arguments, if the call had another.
+	knownNames []string
 }
 
 // Error names the Company, and the status or the message. It leaves out the body.

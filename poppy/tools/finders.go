@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,7 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -21,6 +23,9 @@ type finder struct {
 	properties string
 	required   []string
 	run        func(ctx context.Context, s *Set, args finderArguments) (output, error)
+
+	compile       sync.Once
+	atOne, atMany *schema.Validator
 }
 
 type finderArguments struct {
@@ -72,7 +77,7 @@ func objectSchema(properties string, required ...string) json.RawMessage {
 }
 
 func (f *finder) tool(s *Set) Tool {
-	return Tool{Name: f.name, Description: f.description, InputSchema: objectSchema(f.properties, f.required...), Hints: f.hints, call: s.Call}
+	return Tool{Name: f.name, Description: f.description, InputSchema: f.schema(""), Hints: f.hints, call: s.Call}
 }
 
 func (s *Set) finderTools(c *Catalog) []Tool {
@@ -104,27 +109,45 @@ func (s *Set) overview(c *Catalog) string {
 	return strings.TrimSpace(strings.Join(lines, "\n"))
 }
 
+// schema has domain among its properties, if that is not empty.
+func (f *finder) schema(domain string) json.RawMessage {
+	if domain == "" {
+		return objectSchema(f.properties, f.required...)
+	}
+	return objectSchema(`"domain":`+domain+","+f.properties, append([]string{"domain"}, f.required...)...)
+}
+
 // read decodes a finder's arguments. Only a [Companies] takes a domain.
-func (f *finder) read(args json.RawMessage) (finderArguments, error) {
-	var given finderArguments
-	decoder := json.NewDecoder(bytes.NewReader(args))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&given); err != nil {
+func (f *finder) read(args json.RawMessage, takesDomain bool) (given finderArguments, err error) {
+	f.compile.Do(func() {
+		// These are our own writing.
+		f.atOne, _ = schema.Compile(f.schema(""))
+		f.atMany, _ = schema.Compile(f.schema(`{"type":"string"}`))
+	})
+	validator := f.atOne
+	if takesDomain {
+		validator = f.atMany
+	}
+	var asWritten struct{ Arguments json.RawMessage }
+	_ = json.Unmarshal(args, &asWritten) // It is one object.
+	args, unknown := mendArguments(validator, args)
+	if unknown != nil {
+		return given, ownArgumentError{unknown}
+	}
+	if err := json.Unmarshal(args, &given); err != nil {
 		return given, badArgument("", "do not fit the schema of "+f.name+": "+plaintext.Quote(strings.TrimPrefix(err.Error(), "json: ")))
 	}
 	if given.Name == "" && slices.Contains(f.required, "name") {
 		return given, badArgument("/name", "is required")
 	}
+	given.Arguments = asWritten.Arguments
 	return given, nil
 }
 
 func (f *finder) call(ctx context.Context, s *Set, args json.RawMessage) (output, error) {
-	given, err := f.read(args)
+	given, err := f.read(args, false)
 	if err != nil {
-		return output{}, err
-	}
-	if given.Domain != "" {
-		return output{}, badArgument("/domain", "is not a known name: these tools serve "+s.domain()+" alone")
+		return output{}, outcome.NotPerformed(err)
 	}
 	return f.run(ctx, s, given)
 }
@@ -184,11 +207,6 @@ func rank(e *Entry) int {
 }
 
 func callTool(ctx context.Context, s *Set, args finderArguments) (output, error) {
-	// Models often send a nested object as the text of one.
-	var text string
-	if json.Unmarshal(args.Arguments, &text) == nil {
-		args.Arguments = json.RawMessage(text)
-	}
 	inner, err := checkArguments(args.Arguments, s.opts.MaxArgumentBytes)
 	if err != nil {
 		return output{}, err

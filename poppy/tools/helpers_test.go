@@ -151,11 +151,11 @@ func field(t testing.TB, value json.RawMessage, name string) string {
 }
 
 var (
-	toolName     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-	argumentName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+	toolName     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
+	argumentName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
 )
 
-// checkForVendors holds tools to what Anthropic's and OpenAI's APIs demand.
+// checkForVendors holds tools to what the APIs of Anthropic, OpenAI and Gemini demand.
 func checkForVendors(t testing.TB, offered []tools.Tool) {
 	t.Helper()
 	seen := map[string]bool{}

@@ -165,7 +165,7 @@ func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoe
 	if tool.InputSchema == nil {
 		written = json.RawMessage("{}")
 	}
-	inputSchema, err := schema.Standalone(written, schema.MaxBytes, nil)
+	inputSchema, err := schema.Standalone(written, schema.MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("its input schema cannot be used: %w", err)
 	}
@@ -185,7 +185,7 @@ func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoe
 			Destructive: !readOnly,
 		},
 		origin: url, keywords: plaintext.Shorten(title, maxSummary), note: known.Note(tool.Name),
-		schema: func() json.RawMessage { return inputSchema },
+		schema: func() json.RawMessage { return inputSchema }, writtenSchema: written,
 		prepare: func(_ context.Context, args json.RawMessage) (*request, error) {
 			return s.prepareMCP(url, known, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
 		},

@@ -65,7 +65,15 @@ func plainName(e *Entry) string {
 	if passesForOurs(name) {
 		name = "company_" + name
 	}
-	return shortened(name, e.ID)
+	return shortened(identifier(name), e.ID)
+}
+
+// identifier makes a name start with a letter or an underscore, as Gemini demands.
+func identifier(name string) string {
+	if name[0] == '-' || unicode.IsDigit(rune(name[0])) {
+		return "_" + name
+	}
+	return name
 }
 
 // twinName is for an MCP tool that is named like an operation.

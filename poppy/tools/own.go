@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -147,30 +146,17 @@ func (t *ownTool) check(args json.RawMessage) error {
 	if err := decoder.Decode(&value); err != nil {
 		return err
 	}
-	if !ordinary(value) {
+	if !schema.Ordinary(value) {
 		return badArgument("", "have a number that is out of range")
 	}
 	var problems []openapi.Problem
 	for _, p := range t.validator.Check(value) {
-		problems = append(problems, openapi.Problem{Path: strings.Join(append([]string{""}, p.Path...), "/"), Message: p.Message})
+		problems = append(problems, asProblem(p))
 	}
 	if problems != nil {
 		return ownArgumentError{&ArgumentError{Problems: problems}}
 	}
 	return nil
-}
-
-// ordinary reports whether value has only numbers that are cheap to validate.
-func ordinary(value any) bool {
-	switch v := value.(type) {
-	case json.Number:
-		return schema.OrdinaryNumber(string(v))
-	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !ordinary(item) })
-	case map[string]any:
-		return ordinary(slices.Collect(maps.Values(v)))
-	}
-	return true
 }
 
 // deliver runs a call that the User has confirmed, for the ledger.

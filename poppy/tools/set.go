@@ -92,7 +92,7 @@ func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (output, error) {
 	entry, err := s.find(ctx, name)
 	if err == nil {
-		args, err = entry.withOwnNames(args)
+		args, err = entry.asMeant(args)
 	}
 	var req *request
 	if err == nil {
@@ -101,7 +101,11 @@ func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (outp
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
-	return s.perform(ctx, entry, args, req)
+	out, err := s.perform(ctx, entry, args, req)
+	if refusal, ok := ofThisCall[*CompanyError](err); ok && entry.writtenSchema != nil {
+		refusal.knownNames = entry.knownIfMisnamed(args)
+	}
+	return out, err
 }
 
 // catalogFor asks MCP servers only for a name that may be theirs, so that one that
@@ -135,6 +139,11 @@ func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
 func checkArguments(args json.RawMessage, limit int) (json.RawMessage, error) {
 	if len(args) > limit {
 		return nil, outcome.NotPerformed(errors.Join(badArgument("", "are too long"), bounded.Exceeded("the arguments' text", int64(limit))))
+	}
+	// Models and hosts often send an object as the text of one.
+	var text string
+	if json.Unmarshal(args, &text) == nil {
+		args = json.RawMessage(text)
 	}
 	args, err := strictjson.Clean(args)
 	args = bytes.TrimSpace(args)

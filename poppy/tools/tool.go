@@ -19,7 +19,7 @@ const (
 
 // A Tool is what a model is offered, in no vendor's form.
 type Tool struct {
-	// Name matches ^[A-Za-z0-9_-]{1,64}$.
+	// Name matches ^[A-Za-z_][A-Za-z0-9_-]{0,63}$.
 	Name string
 	// Description has the Company's words capped and marked.
 	Description string
@@ -105,9 +105,9 @@ func showSchema(text json.RawMessage, limit int) shownSchema {
 
 	shown := shownSchema{ownNames: map[string]string{}}
 	var err error
-	shown.text, err = schema.Standalone(mapStrings(text, true, inSchema), limit, func(name string) string {
+	shown.text, err = schema.ForModel(mapStrings(text, true, inSchema), limit, func(name string) string {
 		own := cleaned[name]
-		alias := cmp.Or(respell(own, "_-."), "argument")
+		alias := identifier(cmp.Or(respell(own, "_"), "argument"))
 		if alias == own && len(own) <= maxName {
 			return own
 		}

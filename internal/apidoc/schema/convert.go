@@ -16,17 +16,25 @@ type converter struct {
 	left   int            // bytes, roughly; work that writes nothing is charged too
 	open   []*apidoc.Node // the schemas that are being written
 	losses int            // how often something was loosened
+	// forModel leaves out what a model's vendor would refuse.
+	forModel bool
 }
 
 // A place is the value that a schema describes.
 type place struct {
 	depth int
-	whole *apidoc.Node // the outermost schema of this value
+	whole *apidoc.Node   // the outermost schema of this value
+	peers []*apidoc.Node // what other schemas of the enclosing value say of it
 	files map[string]Shape
 }
 
 func (c *converter) inside(n *apidoc.Node, at place) object {
 	return c.convert(n, place{depth: at.depth + 1, whole: n})
+}
+
+// insideWith is inside for a value of which peers say more.
+func (c *converter) insideWith(peers []*apidoc.Node, n *apidoc.Node, at place) object {
+	return c.convert(n, place{depth: at.depth + 1, whole: n, peers: peers})
 }
 
 func (c *converter) convert(n *apidoc.Node, at place) object {
@@ -51,7 +59,7 @@ func (c *converter) convert(n *apidoc.Node, at place) object {
 	target := c.targets[n]
 	// OpenAPI 3.0 ignores what stands beside a $ref.
 	if target == nil || !c.doc.Is30() {
-		c.constraints(&out, n)
+		c.constraints(&out, n, at)
 		c.members(&out, n, at)
 		c.elements(&out, n, at)
 		c.combinations(&out, n, at)
@@ -65,7 +73,11 @@ func (c *converter) convert(n *apidoc.Node, at place) object {
 	}
 	for _, keyword := range []string{"unevaluatedProperties", "unevaluatedItems"} {
 		// What a loosened schema no longer names would count as unevaluated.
-		if rest := n.Get(keyword); rest != nil && c.losses == losses {
+		switch rest := n.Get(keyword); {
+		case rest == nil || c.losses != losses:
+		case c.forModel && rest.Is(apidoc.Bool), c.othersDeclare(n, at):
+			c.losses++
+		default:
 			out.set(keyword, c.rest(rest, at))
 		}
 	}
@@ -105,6 +117,10 @@ func (c *converter) rest(n *apidoc.Node, at place) any {
 
 func (c *converter) members(out *object, n *apidoc.Node, at place) {
 	var properties, patterns, dependents object
+	var around Family
+	if n.Get("properties") != nil || n.Get("additionalProperties") != nil {
+		around = c.around(n, at)
+	}
 	for name, property := range n.Get("properties").Members() {
 		c.left -= len(name) + 4
 		if c.left < 0 {
@@ -118,10 +134,11 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 		case at.files[name] != Described:
 			properties = append(properties, member{name, c.shaped(at.files[name], property.Get("description").Text())})
 		default:
-			properties = append(properties, member{name, c.inside(property, at)})
+			c.left -= len(around) / 8
+			properties = append(properties, member{name, c.insideWith(around.inner("properties", name), property, at)})
 		}
 	}
-	allPatterns := true
+	keepRest := !isFalse(n.Get("additionalProperties")) || c.admitOthers(&properties, n, around)
 	for pattern, property := range n.Get("patternProperties").Members() {
 		if c.left < 0 {
 			return
@@ -129,7 +146,7 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 		if c.pattern(pattern) {
 			patterns = append(patterns, member{pattern, c.inside(property, at)})
 		} else {
-			allPatterns = false
+			keepRest = false
 		}
 	}
 	for name, dependent := range n.Get("dependentSchemas").Members() {
@@ -157,7 +174,7 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 	if names := c.required(n.Get("required"), n, at); names != nil {
 		out.set("required", names)
 	}
-	if rest := n.Get("additionalProperties"); rest != nil && allPatterns {
+	if rest := n.Get("additionalProperties"); rest != nil && keepRest {
 		out.set("additionalProperties", c.rest(rest, at))
 	}
 	if names := n.Get("propertyNames"); names != nil {
@@ -204,8 +221,17 @@ func (c *converter) elements(out *object, n *apidoc.Node, at place) {
 	if list := c.list(prefix, at, c.inside); list != nil {
 		out.set("prefixItems", list)
 	}
-	if items != nil {
-		out.set("items", c.rest(items, at))
+	switch {
+	case items == nil:
+	case !items.Is(apidoc.Bool):
+		out.set("items", c.insideWith(c.around(n, at).inner("items"), items, at))
+	case !c.forModel:
+		out.set("items", items.True())
+	default:
+		out.set("items", object{})
+		if most, limited := out.get("maxItems").(uint64); !items.True() && (!limited || most > uint64(prefix.Len())) {
+			out.set("maxItems", prefix.Len())
+		}
 	}
 	if contains := n.Get("contains"); contains != nil {
 		// Without its bounds, which a loosened schema could break.

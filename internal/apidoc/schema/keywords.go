@@ -39,7 +39,7 @@ func typeValue(names []string) any {
 }
 
 // constraints copies the keywords that hold no schema, if their values are valid.
-func (c *converter) constraints(out *object, n *apidoc.Node) {
+func (c *converter) constraints(out *object, n *apidoc.Node, at place) {
 	keep := func(keyword string, value any, ok bool) {
 		c.left -= len(keyword) + 8
 		if ok {
@@ -53,12 +53,13 @@ func (c *converter) constraints(out *object, n *apidoc.Node) {
 		keep("type", typeValue(names), names != nil)
 	}
 	if enum := n.Get("enum"); enum != nil {
-		values, ok := c.enum(enum, slices.Equal(names, []string{"string"}))
+		values, ok := c.enum(enum, c.typesOf(n, at))
 		keep("enum", values, ok)
 	}
 	if constant := n.Get("const"); constant != nil {
 		value, ok := c.literal(constant, maxTerseEnum)
-		keep("const", value, ok)
+		value, fits := asType(value, c.typesOf(n, at))
+		keep("const", value, ok && fits)
 	}
 	if pattern := n.Get("pattern"); pattern != nil {
 		keep("pattern", pattern.Text(), pattern.Is(apidoc.String) && c.pattern(pattern.Text()))
@@ -90,29 +91,6 @@ func (c *converter) constraints(out *object, n *apidoc.Node) {
 }
 
 func isNumber(n *apidoc.Node) bool { return n.Is(apidoc.Number) && OrdinaryNumber(n.Text()) }
-
-func (c *converter) enum(n *apidoc.Node, ofStrings bool) ([]any, bool) {
-	limit := MaxBytes
-	if c.terse {
-		limit = maxTerseEnum
-	}
-	value, _ := c.literal(n, limit)
-	values, _ := value.([]any)
-	for i, item := range values {
-		// YAML's `enum: [1, true]` under `type: string` would allow nothing.
-		switch item := item.(type) {
-		case json.Number:
-			if ofStrings {
-				values[i] = item.String()
-			}
-		case bool:
-			if ofStrings {
-				values[i] = strconv.FormatBool(item)
-			}
-		}
-	}
-	return values, len(values) > 0
-}
 
 // literal returns a value that the schema holds as data, unless it is larger than limit.
 func (c *converter) literal(n *apidoc.Node, limit int) (any, bool) {
@@ -150,7 +128,7 @@ func weigh(n *apidoc.Node, limit, depth int) int {
 // references. "/^…$/" is a JavaScript literal by mistake, and matches nothing.
 func (c *converter) pattern(pattern string) bool {
 	c.left -= min(len(pattern), maxPattern) + 4
-	if len(pattern) <= maxPattern && !strings.HasPrefix(pattern, "/^") {
+	if len(pattern) <= maxPattern && !strings.HasPrefix(pattern, "/^") && (!c.forModel || portablePattern(pattern)) {
 		if _, err := syntax.Parse(pattern, syntax.Perl); err == nil {
 			return true
 		}

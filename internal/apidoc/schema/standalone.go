@@ -7,11 +7,29 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc"
 )
 
-// Standalone rewrites a whole JSON Schema of arguments, such as an MCP tool's,
-// in the form that model vendors take: no $ref, at most maxBytes, a plain object
-// at the top, and "items" for every array. rename, if not nil, is called once
-// for each argument, and returns the name to show.
-func Standalone(text []byte, maxBytes int, rename func(string) string) ([]byte, error) {
+// Standalone rewrites a whole JSON Schema of arguments, such as an MCP tool's, with no
+// $ref, at most maxBytes, a plain object at the top, and "items" for every array.
+func Standalone(text []byte, maxBytes int) ([]byte, error) {
+	return rewrite(text, maxBytes, false, func(whole object) object { return withItems(plainObject(whole, nil)) })
+}
+
+// ForModel is [Standalone] without the patterns and boolean schemas that some vendor of
+// models refuses. rename is called once for each argument, and returns the name to show.
+func ForModel(text []byte, maxBytes int, rename func(string) string) ([]byte, error) {
+	rename = remembering(rename)
+	return rewrite(text, maxBytes, true, func(whole object) object { return withItems(plainObject(whole, rename)) })
+}
+
+// CompileLoosely is [Compile] for a Company's schema of arguments, as it was written.
+func CompileLoosely(text []byte) (*Validator, error) {
+	text, err := rewrite(text, MaxBytes, false, func(whole object) object { return whole })
+	if err != nil {
+		return nil, err
+	}
+	return Compile(text)
+}
+
+func rewrite(text []byte, maxBytes int, forModel bool, finish func(object) object) ([]byte, error) {
 	doc, err := apidoc.ParseJSON(text)
 	if err != nil {
 		return nil, err
@@ -23,14 +41,11 @@ func Standalone(text []byte, maxBytes int, rename func(string) string) ([]byte, 
 	if err := set.Add(doc.Root, func(int) bool { return true }); err != nil {
 		return nil, err
 	}
-	if rename != nil {
-		rename = remembering(rename)
-	}
 	for _, l := range levels {
 		l.depth++ // The arguments are themselves inside an object here.
-		c := &converter{Set: set, level: l, left: maxBytes}
+		c := &converter{Set: set, level: l, left: maxBytes, forModel: forModel}
 		if whole := c.convert(doc.Root, place{whole: doc.Root}); c.left >= 0 {
-			if text := withItems(plainObject(whole, rename)).json(); len(text) <= maxBytes {
+			if text := finish(whole).json(); len(text) <= maxBytes {
 				return text, nil
 			}
 		}
@@ -57,9 +72,13 @@ func plainObject(whole object, rename func(string) string) object {
 	gather = func(part object, certain bool) {
 		own, _ := part.get("properties").(object)
 		for _, m := range own {
-			if i, seen := places[m.name]; !seen {
+			switch i, seen := places[m.name]; {
+			case !seen:
 				places[m.name], properties = len(properties), append(properties, m)
-			} else if !certain {
+			case len(m.value.(object)) == 0: // A closed part only admits it.
+			case len(properties[i].value.(object)) == 0:
+				properties[i].value = m.value
+			case !certain:
 				properties[i].value = object{{"anyOf", []object{properties[i].value.(object), m.value.(object)}}}
 			}
 		}

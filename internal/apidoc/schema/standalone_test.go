@@ -21,7 +21,7 @@ func TestStandaloneGivesAPlainObject(t *testing.T) {
 			`{"type":"object","properties":{"id":{"anyOf":[{"type":"string"},{"type":"integer"}]},"tags":{"type":"array","items":{}}}}`,
 		},
 	} {
-		if got, err := Standalone([]byte(c.in), MaxBytes, nil); err != nil || string(got) != c.want {
+		if got, err := Standalone([]byte(c.in), MaxBytes); err != nil || string(got) != c.want {
 			t.Errorf("%s: got %s, %v", name, got, err)
 		}
 	}
@@ -33,7 +33,7 @@ func TestStandaloneNamesWhatItCannotUse(t *testing.T) {
 		`true`:              "not describe an object",
 		`{"properties":{"a":{"$ref":"file:///schema.json"}}}`: "points outside",
 	} {
-		if _, err := Standalone([]byte(in), MaxBytes, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Standalone([]byte(in), MaxBytes); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", in, err)
 		}
 	}
@@ -43,7 +43,7 @@ func FuzzStandaloneIsBoundedAndCompiles(f *testing.F) {
 	f.Add(`{"properties":{"a":{"$ref":"#"},"b":{"type":["array","null"]}},"anyOf":[{"properties":{"a":true}}]}`)
 	f.Add(`{"properties":{"a":{"description":"` + strings.Repeat("long ", 200) + `"}}}`)
 	f.Fuzz(func(t *testing.T, in string) {
-		out, err := Standalone([]byte(in), 500, nil)
+		out, err := Standalone([]byte(in), 500)
 		if err != nil {
 			return
 		}

@@ -1,0 +1,77 @@
+package tools
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+	"github.com/poppygo/poppy-go/poppy/openapi"
+)
+
+// asMeant returns a model's arguments as the tool's own schema has them. It runs before
+// the policy and any confirmation, so that those see what is sent.
+func (e *Entry) asMeant(args json.RawMessage) (json.RawMessage, error) {
+	args, err := e.withOwnNames(args)
+	if err != nil {
+		return nil, err
+	}
+	e.compile.Do(func() {
+		written := e.writtenSchema
+		if written == nil {
+			written = e.schema()
+		}
+		e.validator, _ = schema.CompileLoosely(written) // Without it, arguments go on as they are.
+	})
+	args, unknown := mendArguments(e.validator, args, inSchema, visible)
+	// The other channels check all of a call. An MCP server does that itself, but need not say what it knows.
+	if e.writtenSchema != nil && unknown != nil {
+		return nil, unknown
+	}
+	return args, nil
+}
+
+// mendArguments is [schema.Validator.Mend] for JSON text, which it keeps if there is nothing
+// to mend. It also reports the names that the schema refuses, if any.
+func mendArguments(v *schema.Validator, args json.RawMessage, cleaners ...func(string) string) (json.RawMessage, *ArgumentError) {
+	var given any
+	if v == nil || strictjson.Unmarshal(args, &given) != nil || !schema.Ordinary(given) {
+		return args, nil
+	}
+	meant := v.Mend(given, cleaners...)
+	if !reflect.DeepEqual(meant, given) {
+		args = toJSON(meant)
+	}
+	var unknown []openapi.Problem
+	for _, p := range v.Check(meant) {
+		if p.UnknownName {
+			unknown = append(unknown, asProblem(p))
+		}
+	}
+	if unknown == nil {
+		return args, nil
+	}
+	return args, &ArgumentError{Problems: unknown}
+}
+
+func asProblem(p schema.Problem) openapi.Problem {
+	return openapi.Problem{Path: strings.Join(append([]string{""}, p.Path...), "/"), Message: p.Message}
+}
+
+// knownIfMisnamed returns the arguments that a tool declares, if args has some other.
+func (e *Entry) knownIfMisnamed(args json.RawMessage) (declared []string) {
+	var top struct{ Properties map[string]json.RawMessage }
+	var given map[string]json.RawMessage
+	if json.Unmarshal(e.schema(), &top) != nil || json.Unmarshal(args, &given) != nil {
+		return nil
+	}
+	for name := range given {
+		if top.Properties[name] == nil {
+			return slices.Sorted(maps.Keys(top.Properties))
+		}
+	}
+	return nil
+}
