@@ -185,7 +185,7 @@ func exchange(ctx context.Context, client *http.Client, request *operations.Requ
 	if err != nil {
 		return status, nil, err
 	}
-	return status, &Document{URL: resp.Request.URL.String(), Status: resp.StatusCode, ContentType: resp.Header.Get("Content-Type"), Body: body}, nil
+	return status, &Document{URL: resp.Request.URL.String(), Status: resp.StatusCode, ContentType: resp.Header.Get("Content-Type"), Refresh: resp.Header.Get("Refresh"), Body: body}, nil
 }
 
 func redirectsAsIs(status int) bool {

@@ -27,7 +27,7 @@ func (v *Visit) hideCodes(doc *Document) *Document {
 		return doc
 	}
 	clean := *doc
-	clean.URL = v.hideCodesIn(doc.URL)
+	clean.URL, clean.Refresh = v.hideCodesIn(doc.URL), v.hideCodesIn(doc.Refresh)
 	clean.Body = []byte(v.hideCodesIn(string(doc.Body)))
 	return &clean
 }

@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -34,8 +35,13 @@ type Page struct {
 	MediaType string `json:"media_type"`
 	Title     string `json:"title,omitempty"`
 	// Text has a line for each block, "#" before headings, "-" before list items
-	// and "|" between a table's cells.
+	// and "|" between a table's cells, of which each row has the same number. Text
+	// that is struck out is ~~so~~, a raised number ^(so) and a lowered one _(so).
+	// A phone or mail link follows its text, and a frame or a refresh is a line with its URL.
 	Text string `json:"text"`
+	// Notice says, in this package's own words, what a browser would show that Text
+	// lacks: a PDF, an image, a frame, or what scripts draw.
+	Notice string `json:"notice,omitempty"`
 	// Links are the HTTPS links, in order, without repeats.
 	Links []Link  `json:"links,omitempty"`
 	Forms []*Form `json:"forms,omitempty"`
@@ -60,7 +66,9 @@ type Document struct {
 	Status int
 	// ContentType is the header of that name.
 	ContentType string
-	Body        []byte
+	// Refresh is the header of that name.
+	Refresh string
+	Body    []byte
 	// DecodedFrom is set by a browser that has turned Body into UTF-8. It names
 	// the charset that the page came in, which its forms are sent in too.
 	DecodedFrom string
@@ -76,31 +84,41 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 		return nil, errors.New("the page's URL is malformed")
 	}
 	location.User, location.Fragment, location.RawFragment = nil, "", ""
-	mediaType, _, _ := mime.ParseMediaType(d.ContentType)
-	if mediaType == "" {
-		mediaType, _, _ = mime.ParseMediaType(http.DetectContentType(d.Body))
+	page := &Page{URL: printable(location), Status: d.Status, MediaType: d.mediaType()}
+	r := newReader(location, len(d.Body), 4*maxBytes)
+	r.refresh(location, d.Refresh)
+	switch mediaType := page.MediaType; {
+	case mediaType == "text/html" || mediaType == "application/xhtml+xml":
+		var text []byte
+		text, r.charset = d.decode()
+		root, err := parseHTML(text)
+		if err != nil {
+			return nil, fmt.Errorf("the page's HTML cannot be read: %w", err)
+		}
+		r.read(root, page)
+	case strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml"):
+		text, _ := d.decode()
+		r.text.line(strings.TrimSpace(plaintext.Block(string(text))))
+		page.Notice = r.notice()
+	default:
+		page.Notice = describeFile(mediaType)
 	}
-	page := &Page{URL: printable(location), Status: d.Status, MediaType: mediaType}
-	isHTML := mediaType == "text/html" || mediaType == "application/xhtml+xml"
-	isText := strings.HasPrefix(mediaType, "text/") || strings.HasSuffix(mediaType, "json") || strings.HasSuffix(mediaType, "xml")
-	if !isHTML && !isText {
-		return page, nil
-	}
-	text, charsetName := d.decode()
-	if !isHTML {
-		page.Text = strings.TrimSpace(plaintext.Block(string(text)))
-		return page, nil
-	}
-	root, err := parseHTML(text)
-	if err != nil {
-		return nil, fmt.Errorf("the page's HTML cannot be read: %w", err)
-	}
-	r := newReader(root, location, charsetName, 4*maxBytes)
-	r.read(page)
+	page.Text, page.Links = string(r.text.out), r.links
 	if r.urlBudget < 0 {
 		return nil, bounded.Exceeded("the length of the page's links", 4*maxBytes)
 	}
 	return page, nil
+}
+
+// mediaType goes by the body where the header says nothing, or calls a file a page.
+func (d *Document) mediaType() string {
+	declared, _, _ := mime.ParseMediaType(d.ContentType)
+	sniffed, _, _ := mime.ParseMediaType(http.DetectContentType(d.Body))
+	isFile := slices.Contains([]string{"application/pdf", "application/zip", "image/png", "image/jpeg", "image/gif", "image/webp"}, sniffed)
+	if declared == "" || len(d.Body) > 0 && declared == "application/octet-stream" || isFile && strings.HasPrefix(declared, "text/") {
+		return sniffed
+	}
+	return declared
 }
 
 // decode returns the body as UTF-8, and the name of the charset that it came in.

@@ -15,11 +15,15 @@ const markAttribute = "data-poppy-user-step"
 
 // A reader walks a document once, for its text, links and forms.
 type reader struct {
-	root           *html.Node
 	location, base *url.URL
 	charset        string
 	// urlBudget keeps a long base URL from being multiplied by many short links.
 	urlBudget int64
+	// tableBudget does the same for the cells that spans and short rows add.
+	tableBudget  int
+	headedTables int
+	styles       styleSheet
+	unread       unread
 
 	text     textWriter
 	title    string
@@ -39,27 +43,37 @@ type reader struct {
 type inherited struct {
 	form                                   *html.Node
 	hidden, marked, disabled, preformatted bool
+	// collapsed is hidden, and leaving no gap. framed is inside a frame's own HTML.
+	collapsed, framed bool
+	style             textStyle
+	// table is nil inside a cell.
+	table      *table
+	tableDepth int
 }
 
-func newReader(root *html.Node, location *url.URL, charset string, urlBudget int64) *reader {
-	r := &reader{
-		root: root, location: location, base: location, charset: charset, urlBudget: urlBudget,
+// newReader returns a reader of a page of size bytes, at location.
+func newReader(location *url.URL, size int, urlBudget int64) *reader {
+	return &reader{
+		location: location, base: location, urlBudget: urlBudget, tableBudget: 256<<10 + 8*size, styles: styleSheet{around: map[string]int{}},
 		linked: map[Link]bool{}, byID: map[string]*html.Node{}, marked: map[*html.Node]bool{}, labels: map[string]string{},
 	}
-	for n := range root.Descendants() {
-		if href, ok := lookup(n, "href"); ok && n.DataAtom == atom.Base {
-			if base, err := resolve(location, href); err == nil {
-				r.base = base
-			}
-			break
-		}
-	}
-	return r
 }
 
-func (r *reader) read(page *Page) {
-	r.children(r.root, inherited{})
-	page.Title, page.Text, page.Links, page.Forms = r.title, r.text.out.String(), r.links, r.gatherForms()
+func (r *reader) read(root *html.Node, page *Page) {
+	hasBase := false
+	for n := range root.Descendants() {
+		if href, ok := lookup(n, "href"); ok && n.DataAtom == atom.Base && !hasBase {
+			hasBase = true
+			if base, err := resolve(r.location, href); err == nil {
+				r.base = base
+			}
+		}
+		if n.DataAtom == atom.Style && n.FirstChild != nil {
+			r.styles.add(html.UnescapeString(n.FirstChild.Data)) // parseHTML has escaped it.
+		}
+	}
+	r.children(root, inherited{})
+	page.Title, page.Notice, page.Forms = r.title, r.notice(), r.gatherForms()
 }
 
 func (r *reader) children(n *html.Node, in inherited) {
@@ -77,9 +91,9 @@ func (r *reader) children(n *html.Node, in inherited) {
 			r.element(child, inner)
 		case child.Type != html.TextNode || in.hidden:
 		case in.preformatted:
-			r.text.verbatim(plaintext.Block(child.Data))
+			r.text.styled(plaintext.Block(child.Data), in.style)
 		default:
-			r.text.words(child.Data)
+			r.text.words(child.Data, in.style)
 		}
 	}
 }
@@ -91,26 +105,41 @@ func (r *reader) element(n *html.Node, in inherited) {
 	if n.Namespace != "" && n.DataAtom == atom.Svg {
 		return
 	}
-	in.hidden = in.hidden || isHidden(n)
+	in.hidden, in.collapsed = in.hidden || isHidden(n), in.collapsed || takesNoRoom(n)
 	if n.DataAtom != atom.Form {
 		// A form's own mark follows ownership, not nesting.
 		in.marked = in.marked || has(n, markAttribute)
 	}
 	switch n.DataAtom {
-	case atom.Script, atom.Style, atom.Template, atom.Iframe, atom.Datalist, atom.Noembed, atom.Noframes:
+	case atom.Style, atom.Template, atom.Datalist, atom.Noembed, atom.Noframes:
 		return
+	case atom.Script:
+		r.unread.scripts = r.unread.scripts || !strings.Contains(keyword(n, "type"), "json")
+		return
+	case atom.Meta:
+		if strings.TrimSpace(keyword(n, "http-equiv")) == "refresh" {
+			r.refresh(r.base, attribute(n, "content"))
+		}
+		return
+	case atom.Iframe, atom.Frame, atom.Embed:
+		r.embed(n, in)
+		return
+	case atom.Object, atom.Video, atom.Audio, atom.Source:
+		r.embed(n, in)
 	case atom.Title:
 		r.title = cmp.Or(r.title, label(textOf(n)))
 		return
 	case atom.Input, atom.Select, atom.Textarea:
-		r.addControl(n, in)
+		r.listChoices(r.addControl(n, in), in)
 		return
 	case atom.Img:
-		if alt := attribute(n, "alt"); alt != "" && !in.hidden {
-			r.text.words(" " + alt + " ")
-		}
+		r.picture(n, in)
 		return
 	case atom.Form:
+		if in.framed {
+			in.form = n // It is no form of the page's, and keeps its controls from any that is.
+			break
+		}
 		r.forms, r.marked[n], in.form, r.tableForm = append(r.forms, n), in.marked, n, nil
 		switch n.Parent.DataAtom {
 		case atom.Table, atom.Tbody, atom.Thead, atom.Tfoot, atom.Tr:
@@ -120,16 +149,28 @@ func (r *reader) element(n *html.Node, in inherited) {
 		in.preformatted = true
 	}
 
-	start, firstControl, tableForm := r.text.out.Len(), len(r.controls), r.tableForm
+	start, firstControl, tableForm := len(r.text.out), len(r.controls), r.tableForm
+	switch n.DataAtom {
+	case atom.A, atom.Area, atom.Button, atom.Label:
+		start = r.text.offset()
+	}
 	var button *control
 	if n.DataAtom == atom.Button {
 		button = r.addControl(n, in)
 	}
 	r.open(n, in)
-	r.children(n, in)
+	style, parts := r.styles.enter(n)
+	in.style = in.style.with(style)
+	r.content(n, in)
+	r.styles.leave(parts)
 	r.close(n, in)
 
+	if !in.hidden && isMountPoint(n) && len(r.text.out)-start < len("Loading, please wait…") && firstControl == len(r.controls) {
+		r.unread.emptyMount = true
+	}
 	switch n.DataAtom {
+	case atom.Noscript:
+		r.unread.fallback += len(r.text.out) - start
 	case atom.A, atom.Area:
 		r.addLink(n, in, start)
 	case atom.Button:
@@ -188,14 +229,37 @@ func (r *reader) addLink(n *html.Node, in inherited, start int) {
 	if !ok || in.hidden || href == "" || href[0] == '#' {
 		return
 	}
+	switch scheme, address, _ := strings.Cut(href, ":"); strings.ToLower(scheme) {
+	case "tel", "sms", "mailto", "callto", "fax":
+		if unescaped, err := url.PathUnescape(address); err == nil {
+			address = unescaped
+		}
+		r.text.words(" ("+label(strings.ToLower(scheme)+":"+address)+")", in.style)
+		return
+	}
 	u := r.resolve(r.base, href)
 	if u == nil || u.Scheme != "https" || u.Host == "" || u.User != nil {
 		return
 	}
-	link := Link{
+	r.link(Link{
 		Text: cmp.Or(r.text.since(start), label(cmp.Or(attribute(n, "aria-label"), attribute(n, "title"), attribute(n, "alt")))),
 		URL:  printable(u), UserStep: in.marked,
+	})
+}
+
+// listChoices writes the options of a list that belongs to no form, and so is in no Field.
+func (r *reader) listChoices(c *control, in inherited) {
+	if c.kind != "select" || in.hidden || len(c.options) == 0 || c.name != "" && !in.framed && (c.around != nil || has(c.node, "form")) {
+		return
 	}
+	labels := make([]string, len(c.options))
+	for i, option := range c.options {
+		labels[i] = option.Label
+	}
+	r.text.words(" [Choices: "+strings.Join(labels, "; ")+"] ", textStyle{})
+}
+
+func (r *reader) link(link Link) {
 	if !r.linked[link] {
 		r.linked[link], r.links = true, append(r.links, link)
 	}
@@ -209,12 +273,4 @@ func (r *reader) resolve(base *url.URL, reference string) *url.URL {
 	}
 	u, _ := resolve(base, reference)
 	return u
-}
-
-func isHidden(n *html.Node) bool {
-	if has(n, "hidden") || n.DataAtom == atom.Dialog && !has(n, "open") {
-		return true
-	}
-	style := strings.ToLower(strings.Join(strings.Fields(attribute(n, "style")), ""))
-	return strings.Contains(style, "display:none") || strings.Contains(style, "visibility:hidden")
 }

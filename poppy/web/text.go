@@ -1,8 +1,11 @@
 package web
 
 import (
+	"bytes"
+	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
@@ -13,10 +16,12 @@ const maxLabel = 200
 // A textWriter lays a page out as plain text. Separators are held back until
 // there is something after them, so that empty elements leave no trace.
 type textWriter struct {
-	out       strings.Builder
+	out       []byte
 	newLine   bool
 	separator string
 	prefix    string
+	// closing is the mark that ends out. More text in the same style goes before it.
+	closing string
 }
 
 func (w *textWriter) breakLine() { w.newLine, w.separator = true, "" }
@@ -28,42 +33,84 @@ func (w *textWriter) separate(with string) {
 }
 
 // words writes text with its white space collapsed.
-func (w *textWriter) words(text string) {
+func (w *textWriter) words(text string, style textStyle) {
 	if strings.TrimLeftFunc(text, unicode.IsSpace) != text {
 		w.separate(" ")
 	}
-	w.verbatim(plaintext.Line(strings.Join(strings.Fields(text), " ")))
+	w.styled(plaintext.Line(strings.Join(strings.Fields(text), " ")), style)
 	if strings.TrimRightFunc(text, unicode.IsSpace) != text {
 		w.separate(" ")
 	}
 }
 
-func (w *textWriter) verbatim(text string) {
-	switch {
-	case text == "":
+// line writes text on a line of its own.
+func (w *textWriter) line(text string) {
+	w.breakLine()
+	w.styled(text, textStyle{})
+	w.breakLine()
+}
+
+// styled writes text as it is, between the marks of its style.
+func (w *textWriter) styled(text string, style textStyle) {
+	if text == "" {
 		return
-	case w.out.Len() == 0:
-	case w.newLine:
-		w.out.WriteByte('\n')
-	default:
-		w.out.WriteString(w.separator)
 	}
-	w.out.WriteString(w.prefix)
-	w.out.WriteString(text)
-	w.newLine, w.separator, w.prefix = false, "", ""
+	opening, closing := w.marks(text, style)
+	if closing != "" && closing == w.closing && !w.newLine {
+		w.out, opening = w.out[:len(w.out)-len(closing)], ""
+	}
+	switch {
+	case len(w.out) == 0:
+	case w.newLine:
+		w.out = append(w.out, '\n')
+	default:
+		w.out = append(w.out, w.separator...)
+	}
+	w.out = append(w.out, w.prefix+opening+text+closing...)
+	w.newLine, w.separator, w.prefix, w.closing = false, "", "", closing
+}
+
+// ordinalEndings are raised after a number, and leave its value as it is.
+var ordinalEndings = []string{"st", "nd", "rd", "th", "e", "er", "re", "ème", "o", "a"}
+
+// marks returns what stands around text. Raised and lowered text is marked only
+// where it could be taken for part of a number.
+func (w *textWriter) marks(text string, style textStyle) (opening, closing string) {
+	if style == (textStyle{}) {
+		return "", ""
+	}
+	last, _ := utf8.DecodeLastRune(bytes.TrimSuffix(w.out, []byte(w.closing)))
+	first, _ := utf8.DecodeRuneInString(text)
+	afterDigit := unicode.IsDigit(last) && !w.newLine && w.separator == ""
+	numeric := strings.ContainsFunc(text, unicode.IsDigit) ||
+		afterDigit && (strings.ContainsRune("+-−", first) || unicode.IsLetter(first) && !slices.Contains(ordinalEndings, text))
+	switch {
+	case style.position == raised && numeric, style.position == smaller && afterDigit && unicode.IsDigit(first):
+		opening, closing = "^(", ")"
+	case style.position == lowered && numeric:
+		opening, closing = "_(", ")"
+	}
+	if style.struck {
+		opening, closing = "~~"+opening, closing+"~~"
+	}
+	return opening, closing
+}
+
+// offset returns where the next text will start, for [textWriter.since].
+func (w *textWriter) offset() int {
+	w.closing = ""
+	return len(w.out)
 }
 
 // since returns the start of what was written from an offset on, on one line.
 func (w *textWriter) since(offset int) string {
-	text := plaintext.Shorten(w.out.String()[offset:], maxLabel)
+	text := plaintext.Shorten(string(w.out[offset:min(len(w.out), offset+(maxLabel+1)*utf8.UTFMax)]), maxLabel)
 	text = strings.TrimPrefix(strings.TrimPrefix(text, cellSeparator), "\n- ")
 	if heading := strings.TrimLeft(text, "\n#"); strings.HasPrefix(heading, " ") {
 		text = heading
 	}
 	return plaintext.Line(text)
 }
-
-const cellSeparator = " | "
 
 func label(text string) string {
 	return plaintext.Line(plaintext.Shorten(strings.TrimSpace(text), maxLabel))

@@ -357,3 +357,10 @@ func TestAMissingProgramGetsAnErrorThatSaysWhatToDo(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRead_StylesTablesAndRefresh(t *testing.T) {
+	w := start(t, web.BrowseOptions{})
+	w.co.Handle("GET shop.example/sale", html(http.StatusOK, `<style>[data-old]{text-decoration:line-through} i{vertical-align:super} td:first-child{visibility:hidden}</style>
+		<p><span data-old>59</span> 44<i>99</i><table><tr><th>A<th>B<tr><td>1<td>2</table><iframe src=/cart></iframe>`, "Refresh", "600; url=/next"))
+	shows(t, w.open(t, "/sale"), "~~59~~ 44^(99)", "A | B\n| 2", "[Frame: https://shop.example/cart]", "goes on to: https://shop.example/next]")
+}

@@ -62,8 +62,8 @@ type navigation struct {
 
 // A result is the last answer of a navigation.
 type result struct {
-	url, contentType string
-	status           int
+	url, contentType, refresh string
+	status                    int
 	// leavesPage is false for an answer that Chromium does not show.
 	leavesPage bool
 	err        error
@@ -135,7 +135,7 @@ func (n *navigation) answered(req *http.Request, resp *http.Response, err error)
 			n.result.err = errors.New("it redirects to something that is not an HTTPS URL")
 		}
 		disposition := strings.ToLower(resp.Header.Get("Content-Disposition"))
-		n.result.status, n.result.contentType = resp.StatusCode, resp.Header.Get("Content-Type")
+		n.result.status, n.result.contentType, n.result.refresh = resp.StatusCode, resp.Header.Get("Content-Type"), resp.Header.Get("Refresh")
 		n.result.leavesPage = resp.StatusCode != http.StatusNoContent && resp.StatusCode != http.StatusResetContent && !strings.HasPrefix(disposition, "attachment")
 	}
 	close(n.done)

@@ -146,6 +146,9 @@ func (b *Browser) follow(tab context.Context, n *navigation) (*web.Document, err
 	if doc == nil && err == nil {
 		return unshown, nil
 	}
+	if doc != nil && doc.URL == last.url {
+		doc.Refresh = last.refresh // It has not yet gone on.
+	}
 	return doc, err
 }
 

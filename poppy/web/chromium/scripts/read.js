@@ -1,5 +1,5 @@
 // Returns the page as it is now, as HTML: with the values in its controls, with
-// what styles hide marked hidden, and without scripts.
+// what styles hide, strike out, raise or lower marked so, and without scripts.
 (maxLength) => {
   const page = {
     url: location.href,
@@ -21,7 +21,14 @@
       // A form's properties can be shadowed by the names of its controls.
       const set = (name, on) => Element.prototype.toggleAttribute.call(copies[i], name, on);
       const style = getComputedStyle(element);
-      if (style.display === "none" || (style.visibility === "hidden" && !Element.prototype.querySelector.call(element, "*"))) set("hidden", true);
+      if (style.display === "none") set("hidden", true);
+      const invisible = style.visibility === "hidden" && !Element.prototype.querySelector.call(element, "*");
+      const looks = [
+        invisible && "visibility:hidden",
+        style.textDecorationLine.includes("line-through") && "text-decoration:line-through",
+        ["super", "sub"].includes(style.verticalAlign) && "vertical-align:" + style.verticalAlign,
+      ].filter(Boolean);
+      if (looks.length > 0) Element.prototype.setAttribute.call(copies[i], "style", looks.join(";"));
       if (element instanceof HTMLInputElement) {
         set("checked", element.checked);
         copies[i].setAttribute("value", element.type === "password" || element.type === "file" ? "" : element.value);
