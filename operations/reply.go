@@ -58,6 +58,9 @@ type Reply struct {
 	RetryAfter time.Duration
 	// Conclusive means that a NotPerformed outcome covers earlier sends too.
 	Conclusive bool
+	// Refusal is the Company's reason for a NotPerformed outcome, as its channel's own
+	// error. It goes to the caller that sent the approval, and is not stored.
+	Refusal error
 }
 
 // A Response is what a Company sent back for an action.

@@ -1,6 +1,7 @@
 package poppy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -156,5 +157,5 @@ func resultError(result approvals.Result) error {
 	case a.Outcome == operations.Pending && cause == nil:
 		return &ApprovalRequiredError{Approval: a}
 	}
-	return &NotPerformedError{Approval: a, Response: result.Response, Err: cause}
+	return &NotPerformedError{Approval: a, Response: result.Response, Err: cmp.Or(cause, result.Refusal)}
 }

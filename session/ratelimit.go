@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
@@ -15,14 +16,20 @@ type RateLimitError struct {
 	// RetryAfter is how long to wait before sending again. It is zero when the
 	// Company named no time.
 	RetryAfter time.Duration
+	// Description is the Company's explanation, where its channel has one.
+	Description string
 }
 
 // Error names the Company and the wait.
 func (e *RateLimitError) Error() string {
-	if e.RetryAfter <= 0 {
-		return fmt.Sprintf("%s is limiting requests: try again later", e.Company)
+	text := e.Company + " is limiting requests"
+	if e.Description != "" {
+		text += ", saying " + plaintext.Quote(e.Description)
 	}
-	return fmt.Sprintf("%s is limiting requests: try again in %v", e.Company, (e.RetryAfter + time.Second - 1).Truncate(time.Second))
+	if e.RetryAfter <= 0 {
+		return text + ": try again later"
+	}
+	return fmt.Sprintf("%s: try again in %v", text, (e.RetryAfter + time.Second - 1).Truncate(time.Second))
 }
 
 // As serves poppy.Explain.

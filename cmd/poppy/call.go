@@ -153,7 +153,7 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
 		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
 		for line := range strings.Lines(r.Handoff.Notice) {
-			a.console.Printf("%s\n", strings.TrimSpace(line))
+			a.console.Printf("%s\n", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	extra["result"] = r.Value

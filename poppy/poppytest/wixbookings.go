@@ -81,7 +81,7 @@ func findWixService(id, kind string) (wixService, error) {
 }
 
 func wixError(status int, message string) error {
-	return fmt.Errorf("the API answered with status %d: %s", status, meaning(map[string]string{"message": message}))
+	return fmt.Errorf("Wix API error (%d): %s", status, meaning(map[string]string{"message": message}))
 }
 
 // A wixSite is the state behind CallWixSiteAPI.

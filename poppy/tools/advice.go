@@ -43,7 +43,7 @@ func (w *writer) describe(err error) string {
 		return w.companyAnswer(e, ".")
 	}
 	if e, ok := ofThisCall[*session.RateLimitError](err); ok {
-		return limitAdvice(e)
+		return w.limitAdvice(e)
 	}
 	return cause(err)
 }
@@ -71,7 +71,7 @@ func (w *writer) explain(err error) string {
 		return "The application refused the call or could not make it. Tell the user."
 	}
 	if e, ok := errors.AsType[*session.RateLimitError](err); ok {
-		return limitAdvice(e)
+		return w.limitAdvice(e)
 	}
 	if e, ok := errors.AsType[*ArgumentError](err); ok {
 		return "Nothing was sent: the arguments are wrong. Correct them and call again.\n" + w.problems(e, err)
@@ -115,11 +115,15 @@ func (w *writer) problems(e *ArgumentError, err error) string {
 	return fitted
 }
 
-func limitAdvice(e *session.RateLimitError) string {
-	if e.RetryAfter <= 0 {
-		return "The company is limiting requests. Wait before you call it, or tell the user."
+func (w *writer) limitAdvice(e *session.RateLimitError) string {
+	text := "The company is limiting requests. Wait before you call it, or tell the user."
+	if e.RetryAfter > 0 {
+		text = fmt.Sprintf("The company is limiting requests. Do not call it again for %s.", max(e.RetryAfter.Round(time.Second), time.Second))
 	}
-	return fmt.Sprintf("The company is limiting requests. Do not call it again for %s.", max(e.RetryAfter.Round(time.Second), time.Second))
+	if e.Description == "" {
+		return text
+	}
+	return text + "\n" + w.words(e.Description, nil)
 }
 
 func (w *writer) companyAnswer(e *CompanyError, ending string) string {

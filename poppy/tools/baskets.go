@@ -3,8 +3,10 @@ package tools
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/ucp"
 )
 
@@ -107,9 +109,13 @@ func cancelCart(ctx context.Context, s *shopper, c basketCall) (output, error) {
 }
 
 func createCheckout(ctx context.Context, s *shopper, c basketCall) (output, error) {
-	return s.checkout(s.CreateCheckout(ctx, ucp.CheckoutRequest{
+	out, err := s.checkout(s.CreateCheckout(ctx, ucp.CheckoutRequest{
 		CartID: s.id(c.CartID), LineItems: c.lines(nil), Buyer: c.Buyer, Context: c.Context, Fulfillment: c.Fulfillment, Discounts: c.Discounts,
 	}))
+	if c.CartID != "" && (c.Lines != nil || c.Buyer != nil || c.Discounts != nil) {
+		out.Note += " A company takes a cart's own items, buyer and codes over those that you gave: check them, and update what is wrong."
+	}
+	return out, err
 }
 
 func updateCheckout(ctx context.Context, s *shopper, c basketCall) (output, error) {
@@ -155,28 +161,41 @@ func handOff(ctx context.Context, s *shopper, c basketCall) (output, error) {
 	if (c.CheckoutID == "") == (c.CartID == "") {
 		return output{}, badArgument("", "must have one of checkout_id and cart_id")
 	}
-	var link, afterwards string
-	var buyer *ucp.Buyer
+	var now *ucp.Checkout
+	var out output
+	afterwards := "Only they can tell you whether they did."
 	if c.CartID != "" {
 		cart, err := s.Cart(ctx, s.id(c.CartID))
 		if cart == nil {
 			return output{}, err
 		}
-		link, buyer, afterwards = cart.ContinueURL, cart.Buyer, "Only they can tell you whether they did."
+		now, out = asCheckout(cart), cartOutput(cart, s.limit)
 	} else {
 		checkout, err := s.Checkout(ctx, s.id(c.CheckoutID))
 		if checkout == nil {
 			return output{}, err
 		}
-		link, buyer, afterwards = checkout.ContinueURL, checkout.Buyer, "Once they say so, get the checkout: some companies report the order there."
+		now, out = checkout, checkoutOutput(checkout, s.limit)
+		afterwards = "Once they say so, get the checkout: some companies report the order there."
 	}
-	page, err := s.Handoff(link)
-	if err != nil {
-		return output{}, &CompanyError{Company: s.domain, Message: "it gives no HTTPS page to continue at", Err: outcome.NotPerformed(err), advice: noPageAdvice}
+	refuse := func(message, advice string) (output, error) {
+		return output{}, &CompanyError{Company: s.domain, Message: message, Body: out.Value, shown: out.Shown, advice: advice, Err: operations.ErrNotPerformed}
 	}
-	handoff := &Handoff{Company: page.Company, URL: page.URL, Notice: (&ucp.Cart{Buyer: buyer}).Text()}
+	page, err := s.Handoff(now.ContinueURL)
+	switch {
+	case isOver(now.Status):
+		return refuse("the checkout is "+string(now.Status), "Nothing was handed over: there is nothing left to pay for.")
+	case len(now.LineItems) == 0:
+		return refuse("there is nothing in it", "Nothing was handed over: it is empty.")
+	case err != nil:
+		return refuse("it gives no HTTPS page to continue at", noPageAdvice)
+	}
+	warnings := slices.DeleteFunc(slices.Clone(now.Messages), func(m ucp.Message) bool { return m.Type != ucp.MessageWarning })
+	notice := ucp.Cart{Currency: now.Currency, LineItems: now.LineItems, Totals: now.Totals, Messages: warnings, Buyer: now.Buyer}
+	handoff := &Handoff{Company: page.Company, URL: page.URL, Notice: notice.Text()}
 	return output{
-		Value: toJSON(handoff), Shown: null, Handoff: handoff,
-		Note: "The application has the link, and will show it to the user. Nothing is bought until they pay there. " + afterwards,
+		Value: toJSON(handoff), Shown: out.Shown, Handoff: handoff,
+		Note: "The application has the link, and will show it to the user. Nothing is bought until they pay there. " + afterwards +
+			" This is how it stands now: tell the user if its totals or messages have changed.",
 	}, nil
 }

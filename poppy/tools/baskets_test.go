@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
@@ -130,7 +132,7 @@ func TestCart_LongOneKeepsEveryTotalAndWarning(t *testing.T) {
 	})
 	lines := strings.Repeat(`,{"variant_id":"gid://shop/ProductVariant/kettle-steel","quantity":1}`, 300)
 	text := w.succeed(w.open(nil, nil), "poppy_create_checkout", `{"line_items":[`+lines[1:]+`]}`).Text
-	w.contains(text, "bytes were cut", "Subtotal: 11700.00 EUR\nRecycling levy: 0.50 EUR\nVAT: 2340.10 EUR\nTotal: 14040.60 EUR", "The last is recalled.", "Selling your")
+	w.contains(text, "bytes were cut", "Subtotal: 11700.00 EUR\nRecycling levy: 0.50 EUR\nVAT: 2340.10 EUR\nTotal: 14040.60 EUR", "The last is recalled. (about Steel kettle)", "Selling your")
 }
 
 func TestConsent_ShownAndWithdrawn(t *testing.T) {
@@ -195,6 +197,42 @@ func TestRecordings_AsAModelSeesThem(t *testing.T) {
 		w.contains(text, c.shown)
 		if strings.Contains(text, c.token) || len(text) > 2000 {
 			t.Errorf("%s, in %d bytes:\n%s", name, len(text), text)
+		}
+	}
+}
+
+func TestShopping_ReasonAfterALaterYes(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusInternalServerError} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newFixture(t, &poppytest.Options{InMemory: true, NoOperations: true, UCP: poppytest.UCPOptions{On: true}})
+			a := w.wait(w.signedIn(nil, nil), "poppy_create_cart", "{"+oneKettle+"}")
+			w.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				http.Error(w, "closed today", status)
+			})})
+			user := w.user()
+			done, err := user.Approve(t.Context(), a.ID, nil)
+			w.contains(fmt.Sprint(err), "closed today")
+			w.contains(tools.Outcome(t.Context(), user, done, err, nil).Text, "closed today")
+		})
+	}
+}
+
+func TestHandOff_ShowsHowItStandsNow(t *testing.T) {
+	var change map[string]any
+	w := hostedStore(t, func(_ string, answer map[string]any) { maps.Copy(answer, change) })
+	set := w.open(nil, nil)
+	checkout := `{"checkout_id":"` + shownAs(t, w.succeed(set, "poppy_create_checkout", "{"+oneKettle+"}").Text, "checkout_id") + `"}`
+	change = map[string]any{
+		"totals":   []any{map[string]any{"type": "total", "amount": 99900}},
+		"messages": []any{map[string]any{"type": "warning", "code": "x", "content": "The price has gone up."}},
+	}
+	r := w.succeed(set, "poppy_hand_off", checkout)
+	for _, text := range []string{r.Text, r.Handoff.Notice} {
+		w.contains(text, "\nTotal: 999.00 EUR", "The price has gone up.")
+	}
+	for _, change = range []map[string]any{{"status": "completed"}, {"line_items": []any{}}} {
+		if r := w.call(set, "poppy_hand_off", checkout); r.Handoff != nil || !strings.Contains(r.Text, "Nothing was handed over") {
+			t.Error(r.Text)
 		}
 	}
 }

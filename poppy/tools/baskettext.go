@@ -16,13 +16,20 @@ import (
 
 const showAllNote = "Give the user every total, warning and disclosure as it is."
 
-func cartOutput(cart *ucp.Cart, limit int) output {
-	// The same lines serve both, as a checkout has all that a cart has.
-	checkout := &ucp.Checkout{
-		ID: cart.ID, LineItems: cart.LineItems, Buyer: cart.Buyer, Discounts: cart.Discounts, Currency: cart.Currency,
-		Totals: cart.Totals, Messages: cart.Messages, Links: cart.Links, Policies: cart.Policies,
+// asCheckout lets the same lines serve both, as a checkout has all that a cart has.
+func asCheckout(cart *ucp.Cart) *ucp.Checkout {
+	return &ucp.Checkout{
+		ID: cart.ID, LineItems: cart.LineItems, Buyer: cart.Buyer, Context: cart.Context, Discounts: cart.Discounts, Currency: cart.Currency,
+		Totals: cart.Totals, Messages: cart.Messages, Links: cart.Links, Policies: cart.Policies, ContinueURL: cart.ContinueURL,
 	}
-	notes, lines := describeBasket("cart", checkout, limit)
+}
+
+func isOver(status ucp.Status) bool {
+	return status == ucp.StatusCompleted || status == ucp.StatusCompleteInProgress || status == ucp.StatusCanceled
+}
+
+func cartOutput(cart *ucp.Cart, limit int) output {
+	notes, lines := describeBasket("cart", asCheckout(cart), limit)
 	return compact(cart, notes, lines...)
 }
 
@@ -40,10 +47,14 @@ func describeBasket(kind string, c *ucp.Checkout, limit int) (note string, lines
 	text := c.Text()
 	if _, used := fit(text, limit*3/4); used < len(text) {
 		// What has to be shown goes before what may be cut.
-		lines = append(lines, (&ucp.Cart{Currency: c.Currency, Totals: c.Totals, Messages: c.Messages, Buyer: c.Buyer}).Text(), "In full:")
+		lines = append(lines, (&ucp.Cart{Currency: c.Currency, Totals: c.Totals, Buyer: c.Buyer}).Text())
+		for _, m := range c.Messages {
+			lines = append(lines, m.String()+about(m.Path, "line_items", func(i int) string { return c.LineItems[i].Item.Title }, len(c.LineItems)))
+		}
+		lines = append(lines, "In full:")
 		notes = append(notes, "It is long, so its totals and messages come first. The user sees all of it after "+ownPrefix+handOffID+".")
 	}
-	lines = append(lines, text)
+	lines = append(lines, text, named("Priced for address_country", cmp.Or(c.Context, &ucp.Context{}).Country))
 
 	for i, line := range c.LineItems {
 		lines = append(lines, named(fmt.Sprintf("variant_id of line %d", i+1), line.Item.ID))
@@ -66,7 +77,7 @@ func nextStep(c *ucp.Checkout) string {
 	has := func(test func(ucp.Message) bool) bool { return slices.ContainsFunc(c.Messages, test) }
 	soldOut := has(func(m ucp.Message) bool { return strings.HasSuffix(m.Code, "out_of_stock") })
 	switch {
-	case c.Status == ucp.StatusCompleted, c.Status == ucp.StatusCompleteInProgress, c.Status == ucp.StatusCanceled:
+	case isOver(c.Status):
 		return ""
 	case soldOut && len(c.LineItems) == 0:
 		return "It is empty. Some companies call everything sold out until they have the user's country: " +

@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -65,6 +66,10 @@ func companyRefusal(err error) *CompanyError {
 	}
 	if e, ok := errors.AsType[*conversation.Error](err); ok {
 		return refusalSaying(e.Status, e.Code, e.Description)
+	}
+	if e, ok := errors.AsType[*ucp.ProtocolError](err); ok {
+		refusal, _ := errors.AsType[*CompanyError](shoppingError(e.Company, e))
+		return refusal
 	}
 	if e, ok := errors.AsType[*poppy.StatusError](err); ok {
 		if len(e.Body) == 0 {

@@ -213,7 +213,11 @@ func (s *Set) prepareMCP(url string, known *mcpconn.Listing, params *mcp.CallToo
 			if analysis.ReadOnly && errors.Is(err, operations.ErrOutcomeUnknown) && approvalIn(err) == nil {
 				err = outcome.Cause(err) // A read leaves nothing in doubt.
 			}
-			return readMCPResult(s.domain(), result, err)
+			out, err := readMCPResult(s.domain(), result, err)
+			if refusal, ok := errors.AsType[*CompanyError](err); ok && analysis.Refused(result) {
+				refusal.Err = operations.ErrNotPerformed
+			}
+			return out, err
 		},
 		propose: func(context.Context) (poppy.Proposal, error) {
 			proposal, err := analysis.Confirmation()

@@ -1,6 +1,7 @@
 package tools_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -123,4 +124,22 @@ func TestShopping_MissingToolsHaveAReason(t *testing.T) {
 	if len(skipped) != 14 || skipped[0].Name != "poppy_search_catalog" || !strings.Contains(skipped[0].Reason, `no "schema"`) {
 		t.Errorf("got %+v", skipped)
 	}
+}
+
+func TestProduct_TermsKeepTheirSubject(t *testing.T) {
+	w := hostedStore(t, func(operation string, answer map[string]any) {
+		_ = json.Unmarshal([]byte(map[string]string{
+			"search_catalog": `{"policies":[{"type":"returns","description":{"plain":"No returns."},"applies_to":["$.products[1]"]}]}`,
+			"get_product": `{"policies":[{"type":"returns","description":{"plain":"Final sale."}}],
+				"messages":[{"type":"warning","presentation":"disclosure","content":"Has nickel.","path":"$.product.variants[0]"}],
+				"product":{"id":"p","title":"Boots","selected":[{"name":"Size","label":"10"}],
+					"options":[{"name":"Size","values":[{"label":"10"},{"label":"11","exists":false}]}],
+					"variants":[{"id":"v","title":"Ten","price":{"amount":500,"currency":"JPY"},"availability":{"status":"preorder"},
+						"unit_price":{"amount":250,"currency":"JPY","reference":{"value":15,"scale":1,"unit":"kg"}}}]}}`,
+		}[operation]), &answer)
+	})
+	set := w.open(nil, nil)
+	w.contains(w.succeed(set, "poppy_search_catalog", `{"query":"shoes"}`).Text, "Policy: No returns. (about product 2)")
+	text := w.succeed(set, "poppy_get_product", `{"product_id":"p","selected":[{"name":"Size","label":"10"}]}`).Text
+	w.contains(text, "A cart takes", "Policy: Final sale.", "Has nickel. (about the variant Ten)", "11 (not with the other options)", "(Ten, 500 JPY, 250 JPY per 1.5 kg, preorder)")
 }

@@ -56,8 +56,8 @@ type Handoff struct {
 	// Company is the Company's domain. Show it beside the link.
 	Company string `json:"company"`
 	URL     string `json:"url"`
-	// Notice says what the Company may do with the User's data, by its own default or
-	// their choice. It is plain text, and may be empty. Show it beside the link.
+	// Notice has the lines, totals and warnings, and what the Company may do with the
+	// User's data. It is plain text, and may be empty. Show it beside the link.
 	Notice string `json:"notice,omitempty"`
 }
 

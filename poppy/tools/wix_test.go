@@ -74,7 +74,7 @@ func TestWix_BookingTakesOneQuestion(t *testing.T) {
 		t.Fatalf("%d questions, and the policy saw reads as %v", len(asked), seen)
 	}
 	w.contains(asked[0].Summary, "This makes a booking.\nService: Deep tissue massage\nWhen: Tuesday 5 January 2027, 14:00 to 15:00 (Europe/Dublin)\n"+
-		"With: Maeve\nWhere: at the business\nFor: Alice Byrne, \"alice@mail.example\"\nPeople: 1\nYour assistant wants to send this")
+		"With: Maeve\nWhere: at the business\nFor: Alice Byrne, \"alice@mail.example\"\nPeople: 1\nListed price: 70 EUR\nYour assistant wants to send this")
 	w.contains(string(asked[0].Terms), errands.WixBookings, "2027-01-05T14:00:00")
 
 	link := v.PaymentLink(booking)
@@ -236,4 +236,32 @@ func TestMCP_TaskOnlyToolIsSkipped(t *testing.T) {
 		t.Errorf("calling it: %v", err)
 	}
 	w.succeed(set, "either", `{}`)
+}
+
+func TestWix_RefusedBookingCanBeCorrected(t *testing.T) {
+	for name, opts := range map[string]*tools.Options{"confirmed": nil, "unasked": &neverConfirm} {
+		t.Run(name, func(t *testing.T) {
+			w := newFixture(t, poppytest.WixLike())
+			set := w.open(nil, opts)
+			v := w.visitor(set)
+			body := v.ChooseMassage()
+			book := func() *tools.Result {
+				r := w.call(set, "CallWixSiteAPI", v.Request("POST", errands.WixBookings, body))
+				if r.Approval == nil {
+					return r
+				}
+				if r.Approval.Repeat {
+					t.Errorf("taken for a repeat: %s", r.Approval.Summary)
+				}
+				return w.approve(r.Approval)
+			}
+			good := v.Token
+			v.Token = "stale"
+			if r := book(); !errors.Is(r.Err, operations.ErrNotPerformed) || !strings.Contains(r.Text, "correct it") || !strings.Contains(r.Text, "visitor token") {
+				t.Fatalf("%v\n%s", r.Err, r.Text)
+			}
+			v.Token = good
+			w.Must(book().Err)
+		})
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 )
 
@@ -99,6 +100,16 @@ func readAnswer(data []byte, hidden secrets) (*answer, error) {
 	data, err := json.Marshal(tree)
 	if err != nil {
 		return nil, err
+	}
+	envelope, _ := tree["ucp"].(object)
+	delete(tree, "ucp")
+	delete(tree, "continue_url")
+	if envelope["status"] == "error" && tree["messages"] == nil && tree["id"] == nil && len(tree) > 0 {
+		// The reason is in some member that UCP does not define.
+		reason, _ := plaintext.Marshal(tree) // It was JSON.
+		if data, err = overlay(json.RawMessage(data), errorSaying(hidden.outOfProse(string(reason)))); err != nil {
+			return nil, err
+		}
 	}
 	a := &answer{data: data}
 	if err := strictjson.Unmarshal(a.data, a); err != nil {

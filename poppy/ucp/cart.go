@@ -1,6 +1,7 @@
 package ucp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -98,6 +99,7 @@ func (c *Client) writeCart(ctx context.Context, call call, req CartRequest) (_ *
 		req.Context = req.Context.in(country)
 		return c.writeCart(ctx, call, req)
 	}
+	cart.Context = cmp.Or(cart.Context, req.Context)
 	return cart, err
 }
 

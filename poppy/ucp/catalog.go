@@ -97,7 +97,9 @@ type Product struct {
 	Media       []Media     `json:"media,omitempty"`
 	// Messages are the answer's messages about this product.
 	Messages []Message `json:"messages,omitempty"`
-	Extra    Extra     `json:"-"`
+	// Policies are those that came with [Client.Product]. A [Page] has its products'.
+	Policies []Policy `json:"policies,omitempty"`
+	Extra    Extra    `json:"-"`
 }
 
 // A PriceRange spans the prices of a product's variants.
@@ -151,6 +153,8 @@ type OptionValue struct {
 	Label string `json:"label"`
 	// Available is nil if the Company does not say.
 	Available *bool `json:"available,omitempty"`
+	// Exists is false if no variant has it together with the other options selected.
+	Exists *bool `json:"exists,omitempty"`
 }
 
 // A SelectedOption is an [Option] with its choice made.
@@ -180,14 +184,15 @@ func (p *Page) finish(a *answer) error {
 }
 
 type productAnswer struct {
-	Product *Product `json:"product"`
+	Product  *Product `json:"product"`
+	Policies []Policy `json:"policies"`
 }
 
 func (p *productAnswer) finish(a *answer) error {
 	if p.Product == nil || p.Product.ID == "" {
 		return errors.New(`it has no "product" with an "id"`)
 	}
-	p.Product.Messages = a.Messages
+	p.Product.Messages, p.Product.Policies = a.Messages, append(p.Product.Policies, p.Policies...)
 	return nil
 }
 

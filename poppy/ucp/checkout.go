@@ -168,6 +168,7 @@ func (c *Client) writeCheckout(ctx context.Context, call call, req CheckoutReque
 		req.Context = req.Context.in(country)
 		return c.writeCheckout(ctx, call, req)
 	}
+	checkout.Context = cmp.Or(checkout.Context, req.Context)
 	return checkout, err
 }
 

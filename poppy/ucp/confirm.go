@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -47,7 +48,8 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 	terms := plaintext.SpelledOut(shown)
 	confirmed, err := c.session.Propose(ctx, poppy.Proposal{
 		Channel: name, Action: call.tool, Request: request, Identity: name + " " + string(terms),
-		Terms: terms, Repeatable: true, Always: call.tool,
+		Summary: approvals.Summary(c.domain(), false) + "\nIt buys nothing.",
+		Terms:   terms, Repeatable: true, Always: call.tool,
 	}, send)
 	if refused, ok := errors.AsType[*poppy.NotPerformedError](err); ok && refused.Err == nil && refused.Response != nil {
 		refused.Err = readRefusal(refused.Response)
@@ -108,7 +110,9 @@ func replyTo[T any](result *T, err error) (operations.Reply, error) {
 	var refusal storedRefusal
 	refusal.Business, _ = errors.AsType[*Error](err)
 	refusal.Protocol, _ = errors.AsType[*ProtocolError](err)
-	return reply(operations.NotPerformed, refusal), nil
+	refused := reply(operations.NotPerformed, refusal)
+	refused.Refusal = outcome.Cause(err)
+	return refused, nil
 }
 
 // readRefusal returns the Company's error in a response, or nil.

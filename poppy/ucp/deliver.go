@@ -86,7 +86,9 @@ func (v *delivery) complete(ctx context.Context) (operations.Reply, error) {
 	}
 	if current == nil {
 		if refusal, ok := errors.AsType[*Error](err); ok {
-			return reply(operations.NotPerformed, object{"ucp": object{"status": "error"}, "messages": refusal.Messages, "continue_url": refusal.ContinueURL}), nil
+			refused := reply(operations.NotPerformed, object{"ucp": object{"status": "error"}, "messages": refusal.Messages, "continue_url": refusal.ContinueURL})
+			refused.Refusal = refusal
+			return refused, nil
 		}
 		return operations.Reply{}, err
 	}

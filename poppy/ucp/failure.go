@@ -87,12 +87,18 @@ func foreignReason(data []byte, hidden secrets) string {
 	return string(text)
 }
 
+// errorSaying returns an answer's "messages" for a reason that came some other way.
+func errorSaying(reason string) []byte {
+	data, _ := json.Marshal(map[string][]Message{"messages": {{Type: MessageError, Content: reason}}}) // It holds only strings.
+	return data
+}
+
 // withForeignBody adds to the error for a malformed answer what the Company said, if
 // that was no resource at all. It may be the only reason that anyone is given.
 func (c *Client) withForeignBody(ctx context.Context, call call, malformed error, data []byte) error {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(data, &members) // What is no object has none.
-	if members["ucp"] != nil || members["id"] != nil {
+	if members["ucp"] != nil || members["result"] != nil || members["id"] != nil && members["error"] == nil {
 		return malformed
 	}
 	said := c.readFailure(ctx, call, http.StatusOK, data)
@@ -111,10 +117,6 @@ func (x *exchange) refusal(ctx context.Context, resp *http.Response) *session.Re
 	return refusal
 }
 
-// badArguments starts the text with which the MCP SDKs fail a tool's call, in place of
-// running it. Any other failure of a tool may come after it has acted.
-var badArguments = regexp.MustCompile(`(?i)^(MCP error -32602: )?(invalid arguments|missing required arguments|input validation error|validating "arguments")`)
-
 // noAccess starts the JSON-RPC errors with which the largest stores turn an agent away.
 var noAccess = regexp.MustCompile(`(?i)^(authentication ?(failed|required)|unauthori[sz]ed|(you are )?forbidden|access (denied|disabled)|(invalid params: )?tool not found)`)
 
@@ -130,7 +132,7 @@ func (x *exchange) mark(e *ProtocolError) error {
 	refused := outcome.Refuses(e.Status) && e.Status != http.StatusConflict
 	if e.Status/100 == 2 {
 		refused = outcome.RefusesCall(int64(e.RPCCode)) || e.RPCCode == rpcDiscoveryFailed && e.Code != "" ||
-			e.deniesAccess() || e.RPCCode == 0 && badArguments.MatchString(e.Content)
+			e.deniesAccess() || e.RPCCode == 0 && outcome.RefusesArguments(e.Content)
 	}
 	if refused {
 		return outcome.NotPerformed(e)
@@ -143,7 +145,7 @@ func (x *exchange) mark(e *ProtocolError) error {
 func refusalOf(e *ProtocolError) *session.RefusalError {
 	refusal := &session.RefusalError{Company: e.Company, Status: e.Status, Code: e.Code, Description: e.Content}
 	switch {
-	case e.Code == session.CodeSessionEnded || e.Code == session.CodeInvalidSession:
+	case e.Code == session.CodeSessionEnded || e.Code == session.CodeInvalidSession || e.Status == http.StatusTooManyRequests:
 	case e.Status == http.StatusUnauthorized && e.Code == "identity_required",
 		e.Status == http.StatusForbidden && e.Code == session.CodeInsufficientScope:
 		refusal.Code = session.CodeInsufficientScope

@@ -137,9 +137,9 @@ func (x *exchange) rpc(ctx context.Context, h handshake, request rpcRequest) (rp
 	var message rpcMessage
 	switch err := strictjson.Unmarshal(data, &message); {
 	case err != nil:
-		return answer, x.client.malformed(x.operation, err)
+		return answer, x.client.withForeignBody(ctx, x.call, x.client.malformed(x.operation, err), data)
 	case !message.answers(request.ID):
-		return answer, x.client.malformed(x.operation, errors.New("it is no JSON-RPC response to the request"))
+		return answer, x.client.withForeignBody(ctx, x.call, x.client.malformed(x.operation, errors.New("it is no JSON-RPC response to the request")), data)
 	case message.Error != nil:
 		answer.failure = x.client.readFailure(ctx, x.call, resp.StatusCode, data)
 	}
@@ -195,13 +195,17 @@ func (x *exchange) toolPayload(ctx context.Context, data []byte) ([]byte, error)
 	for _, part := range result.Content {
 		candidates = append(candidates, []byte(part.Text))
 	}
+	text := bytes.Join(candidates[1:], []byte("\n"))
 	for _, candidate := range candidates {
 		var members map[string]json.RawMessage
-		if json.Unmarshal(candidate, &members) == nil && len(members) > 0 && (!result.IsError || members["ucp"] != nil) {
-			return candidate, nil
+		if json.Unmarshal(candidate, &members) != nil || len(members) == 0 || result.IsError && members["ucp"] == nil {
+			continue
 		}
+		if result.IsError && members["messages"] == nil && len(text) > 0 && !json.Valid(text) {
+			return overlay(members, errorSaying(string(text)))
+		}
+		return candidate, nil
 	}
-	text := bytes.Join(candidates[1:], []byte("\n"))
 	if !result.IsError {
 		return nil, x.client.withForeignBody(ctx, x.call, x.client.malformed(x.operation, errors.New("the tool's result holds no JSON object")), text)
 	}

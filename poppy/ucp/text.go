@@ -151,6 +151,7 @@ func (p Product) Text() string {
 		s.add(1, "%s [%s]", list(v.Title, price, note), v.ID)
 	}
 	s.messages(1, p.Messages)
+	s.terms(p.Policies, nil)
 	return s.String()
 }
 

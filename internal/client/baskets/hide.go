@@ -1,6 +1,7 @@
 package baskets
 
 import (
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,26 +17,31 @@ const hiddenLink = "[a link for the user]"
 const shortestKey = 12
 
 var (
-	// uriPattern leaves out the punctuation that ends a sentence.
-	uriPattern = regexp.MustCompile(`(?i)\b[a-z]+://[^\s"'<>()\[\]\\]*[^\s"'<>()\[\]\\.,;:!?` + "`" + `]`)
-	// keyPattern finds the parts of an ID or a link that may be random: its last
-	// segment, and a parameter that is named like a key.
-	keyPattern = regexp.MustCompile(`(?i)/([\w-]+)(?:\?|$)|(?:key|token|secret)=([\w%-]+)`)
+	// uriPattern takes only ASCII, and leaves out the punctuation and the Markdown around a link.
+	uriPattern = regexp.MustCompile(`(?i)\b[a-z]+://[\w~:/?#@!$&+,;=%.-]*[\w/=]`)
+	// partPattern finds the segments and the values in an ID or a link, each with its name if it has one.
+	partPattern = regexp.MustCompile(`(?:([\w-]+)=)?([\w%+-]+)`)
+	keyName     = regexp.MustCompile(`(?i)key|token|secret|session|sig`)
+	// random matches what no one would write as words or a product's number: letters and
+	// digits in one run, a long run of letters, a UUID, or any very long part.
+	random = regexp.MustCompile(`(?i)[a-z][a-z\d]{8,}\d|\d[a-z\d]{8,}[a-z]|[a-z][a-z\d]*\d[a-z\d]{8,}|[a-z]{20}|[\da-f]{8}-[\da-f]{4}-|.{40}`)
 
 	hostedID   = regexp.MustCompile(`(?i)^gid://[^/]+/(cart|checkout)/`)
 	hostedLink = regexp.MustCompile(`(?i)^https://[^?]+/(cart|checkouts?)/[^?]+\?(.*&)?key=`)
 )
 
-// keys returns the random parts of b's ID and link. The IDs of its lines repeat some.
+// keys returns the random parts of b's ID and link, as they are and unescaped. The IDs of
+// its lines repeat some.
 func (b Basket) keys() (keys []string) {
-	for _, text := range []string{b.ID, b.Link} {
-		for _, match := range keyPattern.FindAllStringSubmatch(text, -1) {
-			part := strings.ReplaceAll(match[1]+match[2], "%3D", "")
-			// A number may be a variant's, and small letters alone are words.
-			isNumber, isWords := strings.Trim(part, "0123456789") == "", strings.Trim(part, "abcdefghijklmnopqrstuvwxyz_-") == ""
-			if len(part) >= shortestKey && !isWords && (!isNumber || match[2] != "") {
-				keys = append(keys, part)
-			}
+	_, afterHost, _ := strings.Cut(strings.TrimPrefix(b.Link, "https://"), "/")
+	for _, match := range partPattern.FindAllStringSubmatch(b.ID+" "+afterHost, -1) {
+		part := strings.ReplaceAll(match[2], "%3D", "")
+		if len(part) < shortestKey || !keyName.MatchString(match[1]) && !random.MatchString(part) {
+			continue
+		}
+		keys = append(keys, part, url.QueryEscape(part))
+		if unescaped, err := url.PathUnescape(part); err == nil {
+			keys = append(keys, unescaped)
 		}
 	}
 	return keys
@@ -51,6 +57,9 @@ func (l List) Hide(text string) string {
 	// The longest come first, as one ID can be the start of another.
 	for _, b := range slices.SortedFunc(slices.Values(l), func(a, b Basket) int { return len(b.ID) - len(a.ID) }) {
 		links[b.Link] = true
+		if strings.Contains(b.Link, "?") {
+			ids = append(ids, strings.TrimPrefix(b.Link, "https://"), hiddenLink)
+		}
 		if len(b.ID) >= shortestKey {
 			ids = append(ids, b.ID, b.Handle())
 		}

@@ -1,6 +1,9 @@
 package baskets
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestHide_IDsLinksAndKeys(t *testing.T) {
 	cart := Basket{Kind: "cart", ID: "gid://shop/Cart/hWN4Token0000000001?key=0a1b2c3d4e5f6071", Link: "https://pay.example/c/hWN4Token0000000001?key=Other0Key0000001%3D%3D"}
@@ -24,6 +27,26 @@ func TestHide_IDsLinksAndKeys(t *testing.T) {
 		if got := (List{cart, short, permalink, longer}).Hide(text); got != want {
 			t.Errorf("%s\n got %s\nwant %s", text, got, want)
 		}
+	}
+}
+
+func TestHide_LinkInAnotherForm(t *testing.T) {
+	for link, echoes := range map[string][]string{
+		"https://shop.example/checkouts/cn/hWN4aBcDeFgH12345678/en-us": {"%s?skip=true", "shop.example/checkouts/cn/hWN4aBcDeFgH12345678/en-us"},
+		"https://shop.example/pay?a=1&session=hWN4aBcDeFgH":            {"%s#shipping", "**%s**", "https://shop.example/pay?a=1&amp;session=hWN4aBcDeFgH"},
+		"https://shop.example/pay/hWN4aBcDeFgH/":                       {"ここ%s。です"},
+		"https://shop.example/pay?k=hWN4aBcD%2BEf12345678":             {"the key hWN4aBcD+Ef12345678"},
+		"https://shop.example/pay?k=hWN4":                              {"%s&x=1"},
+	} {
+		for _, echo := range echoes {
+			if got := (List{{Link: link}}).Hide(strings.Replace(echo, "%s", link, 1)); strings.Contains(got, "hWN4") {
+				t.Errorf("%s is left of %s", got, link)
+			}
+		}
+	}
+	const words = "Shopping-Basket totals, wool-runner-2024: https://shop.example/Shopping-Basket/help"
+	if got := (List{{Link: "https://shop.example/wool-runner-2024/Shopping-Basket"}}).Hide(words); got != words {
+		t.Error(got)
 	}
 }
 

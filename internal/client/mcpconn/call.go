@@ -123,13 +123,15 @@ func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, app
 
 // deliver sends an approved call once. approval is nil for a confirmation.
 func (c *Conn) deliver(ctx context.Context, path http.RoundTripper, call *Call, approval *operations.Approval) (operations.Reply, error) {
-	_, found, err := c.call(ctx, path, call, approval)
+	answer, found, err := c.call(ctx, path, call, approval)
 	// A result tells the outcome even if the go-sdk cannot decode its content.
 	if reply, malformed := c.ReadReply(found.result); reply.Outcome != operations.Unknown {
 		// Only of an approval is it promised that a failure is no doubt in disguise
 		// (Operations §7). Any other tool can act, and then fail.
 		if approval == nil && malformed == nil && reply.Outcome == operations.NotPerformed && reply.Operation == nil && reply.Decline == nil {
-			reply.Outcome = operations.Sent
+			if !c.listing(ctx).Analyse(call).Refused(answer.Result) {
+				reply.Outcome = operations.Sent
+			}
 		}
 		return reply, malformed
 	}

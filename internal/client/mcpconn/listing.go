@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/client/platform"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -100,6 +101,15 @@ func (l *Listing) Analyse(call *Call) *Analysis {
 	}
 	a.Identity = approvals.CallIdentity(l.conn.config.URL, call.Name, substance)
 	return a
+}
+
+// Refused reports whether a failed result shows that the call was not run. result may be nil.
+func (a *Analysis) Refused(result *mcp.CallToolResult) bool {
+	if result == nil || !result.IsError || len(result.Content) == 0 {
+		return false
+	}
+	first, _ := result.Content[0].(*mcp.TextContent)
+	return first != nil && (outcome.RefusesArguments(first.Text) || a.known.Refused != nil && a.known.Refused(first.Text))
 }
 
 // Confirmation returns the call as a proposal for [Send], with no Summary.

@@ -63,6 +63,8 @@ type Call struct {
 	Learn func(answer string) Facts
 	// Describe, if set, says in plain words what a write does, or returns "" if it cannot be sure.
 	Describe func(Facts) string
+	// Refused, if set, reports whether the text of a failure shows that nothing was done.
+	Refused func(text string) bool
 }
 
 // Facts are what a Company has said its IDs stand for. The keys are a platform's own.

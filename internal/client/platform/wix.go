@@ -42,8 +42,8 @@ const wixAPIHost = "www.wixapis.com"
 
 var (
 	// wixURL takes only what every parser reads alike: no userinfo, port, fragment, backslash,
-	// semicolon, empty or dot segment, and no escape of an ASCII character but the space.
-	wixURL = regexp.MustCompile(`^https://([a-z0-9.-]+)((?:/(?:[\w~:@,=+-]|%(?:20|[89A-Fa-f][[:xdigit:]]))(?:[\w~:@,=+.-]|%(?:20|[89A-Fa-f][[:xdigit:]]))*)*)/?(?:\?([^#[:cntrl:]]*))?$`)
+	// semicolon, empty or dot segment, and no escape of an ASCII character but the space and plain punctuation.
+	wixURL = regexp.MustCompile(`^https://([a-z0-9.-]+)((?:/(?:[\w~:@,=+-]|%(?:2[0-246-9A-Ca-c]|[89A-Fa-f][[:xdigit:]]))(?:[\w~:@,=+.-]|%(?:2[0-246-9A-Ca-c]|[89A-Fa-f][[:xdigit:]]))*)*)/?(?:\?([^#[:cntrl:]]*))?$`)
 
 	// wixUnbounded are paths at which any method can do anything: the site's own code,
 	// this server, and the two GETs that end a checkout.
@@ -55,10 +55,16 @@ var (
 		`(/[a-z][a-z-]*){1,2}/v\d+/[a-z][a-zA-Z-]*/(query|search|count)`,
 		`/bookings/v2/services/((policies|booking-forms|locations|categories)/query|add-on-groups/list-add-on-groups-by-service-id)`,
 		`/bookings/v2/pricing/preview`,
+		`/stores/v3/products/(query|search)-variants|/stores(-reader)?/v1/products/[\w-]+/variants/query`,
+		`/events/v1/checkout/available-tickets/query`,
+		`/ecom/v1/carts/[\w-]+/estimate-totals`,
 		`/service-availability/v2/(time-slots(/get|/event|/end-options)?|multi-service-time-slots(/get)?)`,
 		`/table-reservations/reservations/v1/(time-slots|scheduled-time-slots|check-time-slot)`,
 		`/ecom/v2/carts/[\w-]+/get-checkout-url`,
 	}, "|") + `)$`)
+
+	// wixRefusal starts a failure that gives a 4xx of the one request, as in "Wix API error (428): …".
+	wixRefusal = regexp.MustCompile(`(?i)^[^\d{\n]{0,80}\b(error|status|failed)\b[^\d{\n]{0,40}\b4(0[0-79]|[1-5]\d)\b`)
 
 	// wixOnSite are the paths that are Wix's at a site's own host, where others can be the site's code.
 	wixOnSite = regexp.MustCompile(`^/(_api|bookings|stores|stores-reader|ecom|events|blog|service-availability|table-reservations)/`)
@@ -72,7 +78,7 @@ func (w wix) Call(arguments json.RawMessage) Call {
 	}
 	// A new token, or other spacing in the body, makes no other action.
 	request := &operations.Request{Method: method, URL: target, Body: body}
-	call := Call{Identity: approvals.RequestIdentity(request)}
+	call := Call{Identity: approvals.RequestIdentity(request), Refused: wixRefusal.MatchString}
 	parts := wixURL.FindStringSubmatch(target)
 	if parts == nil {
 		return call

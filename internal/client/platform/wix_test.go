@@ -179,3 +179,14 @@ func TestWix_BookingWords(t *testing.T) {
 		t.Error("a booking with a query is put into words")
 	}
 }
+
+func TestWix_Refusal(t *testing.T) {
+	for text, want := range map[string]bool{
+		"Wix API error (428): the slot is taken": true, "Failed to call Wix API: 400 Bad Request": true, "Request failed with status code 401": true,
+		"Wix API error (500): order 404 failed": false, "Wix API error (408)": false, `Error: {"booking":"404"}`: false, "Booked, with error 4000": false,
+	} {
+		if got := wixRefusal.MatchString(text); got != want {
+			t.Errorf("%s: got %t", text, got)
+		}
+	}
+}

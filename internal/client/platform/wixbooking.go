@@ -21,7 +21,30 @@ var (
 	wixCreatesBooking = regexp.MustCompile(`^(/_api)?/bookings(-service)?/v2/bookings$`)
 )
 
-type wixNamed struct{ ID, Name, ResourceID, FormattedAddress string }
+type wixNamed struct {
+	ID, Name, ResourceID, FormattedAddress string
+	// Payment is a service's.
+	Payment struct {
+		RateType string
+		Fixed    struct {
+			Price struct{ Value, Currency string }
+		}
+	}
+}
+
+var wixAmount = regexp.MustCompile(`^\d{1,9}(\.\d{1,4})? [A-Z]{3}$`)
+
+// price is empty unless the service has one price, or none.
+func (service wixNamed) price() string {
+	fixed := service.Payment.Fixed.Price
+	switch amount := fixed.Value + " " + fixed.Currency; {
+	case service.Payment.RateType == "NO_FEE":
+		return "free"
+	case service.Payment.RateType == "FIXED" && wixAmount.MatchString(amount):
+		return amount
+	}
+	return ""
+}
 
 type wixTimeSlot struct {
 	ServiceID, LocalStartDate, LocalEndDate string
@@ -52,6 +75,7 @@ func learnWixNames(answer string) Facts {
 	}
 	for _, service := range append(found.Services, found.Service) {
 		note("service", service.ID, inline(service.Name))
+		note("price", service.ID, service.price())
 	}
 	for _, staff := range append(found.StaffMembers, found.StaffMember) {
 		note("resource", staff.ResourceID, inline(staff.Name))
@@ -96,7 +120,8 @@ type wixBooking struct {
 				NumberOfParticipants *uint16 `json:"numberOfParticipants"`
 			} `json:"serviceChoices"`
 		} `json:"participantsChoices"`
-		BookedAddOns []struct{} `json:"bookedAddOns"`
+		BookedAddOns          []struct{} `json:"bookedAddOns"`
+		SelectedPaymentOption string     `json:"selectedPaymentOption"`
 	} `json:"booking"`
 	// FormSubmission has the fields of Wix's default booking form.
 	FormSubmission struct {
@@ -125,6 +150,10 @@ type wixBooked struct {
 }
 
 const notStated = "not stated"
+
+var wixPaymentOptions = map[string]string{
+	"ONLINE": "online", "OFFLINE": "in person", "MEMBERSHIP": "from a membership or a plan", "MEMBERSHIP_OFFLINE": "from a membership or a plan",
+}
 
 // describeWixBooking names a service, a person or a place by its ID alone. A name or
 // a title beside the ID is the model's, and Wix does not go by it.
@@ -155,6 +184,12 @@ func describeWixBooking(body []byte, known Facts) string {
 	lines := []string{
 		"This makes a booking.", "Service: " + known.name("service", booked.ServiceID), "When: " + cmp.Or(when, notStated),
 		"With: " + staff, "Where: " + place, "For: " + b.customer(), "People: " + b.participants(),
+	}
+	if price := known["price "+booked.ServiceID]; price != "" {
+		lines = append(lines, "Listed price: "+price)
+	}
+	if option := b.Booking.SelectedPaymentOption; option != "" {
+		lines = append(lines, "Payment: "+cmp.Or(wixPaymentOptions[option], plaintext.Quote(option)))
 	}
 	if n := len(b.Booking.BookedAddOns); n > 0 {
 		lines = append(lines, fmt.Sprintf("Add-ons: %d", n))

@@ -48,6 +48,8 @@ type Result struct {
 	Response *operations.Response
 	// Cause is what kept the entry pending or in doubt.
 	Cause error
+	// Refusal is the [operations.Reply]'s, for the caller that sent it.
+	Refusal error
 
 	// spent means that the entry has, or may have, the caller's decision.
 	spent bool

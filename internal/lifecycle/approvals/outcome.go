@@ -42,7 +42,7 @@ type sendResult struct {
 // record stores the outcome of the attempt's sends.
 func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause error) Result {
 	sent := t.entry
-	result := Result{Entry: sent, Response: reply.Response, Cause: outcome.Cause(cause), spent: t.first}
+	result := Result{Entry: sent, Response: reply.Response, Refusal: reply.Refusal, Cause: outcome.Cause(cause), spent: t.first}
 	found := sendResult{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
 	if cause == nil {
 		t.keepResponse(ctx, reply.Response)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -37,7 +38,11 @@ func (c *call) readRefusal(resp *http.Response) error {
 	domain := c.view.Company.Domain
 	if resp.StatusCode == http.StatusTooManyRequests {
 		wait, _ := headers.RetryAfter(resp.Header)
-		return &session.RateLimitError{Company: domain, RetryAfter: wait}
+		limit := &session.RateLimitError{Company: domain, RetryAfter: wait}
+		if c.Options.Refusal != nil {
+			limit.Description = cmp.Or(c.Options.Refusal(resp), &session.RefusalError{}).Description
+		}
+		return limit
 	}
 	if c.to.Kind == destination.Public || resp.StatusCode >= http.StatusInternalServerError {
 		return nil

@@ -5,6 +5,7 @@ package outcome
 import (
 	"errors"
 	"net/http"
+	"regexp"
 
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
@@ -38,6 +39,12 @@ func RefusesCall(code int64) bool {
 	}
 	return true
 }
+
+var badArguments = regexp.MustCompile(`(?i)^(MCP error -32602: )?(invalid arguments|missing required arguments|input validation error|validating "arguments")`)
+
+// RefusesArguments reports whether a failed tool's text is one with which an MCP SDK
+// answers in place of running it. Any other failure may come after the tool has acted.
+func RefusesArguments(text string) bool { return badArguments.MatchString(text) }
 
 // Safe reports whether a request with that method has no action to be in doubt about.
 func Safe(method string) bool {

@@ -155,7 +155,7 @@ func (c *call) handOff(r *tools.Result) step {
 	}
 	page := link{r.Handoff.URL, "Your assistant has prepared an order at " + r.Handoff.Company + ". Check it and pay on the company's own page, if you want it."}
 	if r.Handoff.Notice != "" {
-		page.message += "\n\nWhat the company may do with your data. To refuse any of it, decline and tell your assistant:\n\n" + literal(r.Handoff.Notice)
+		page.message += "\n\nTo change any of this, or to refuse a use of your data, decline and tell your assistant:\n\n" + literal(r.Handoff.Notice)
 	}
 	return step{question: c.visit(page, "I have opened the page"), then: func(_ context.Context, answer *mcp.ElicitResult) step {
 		switch {
