@@ -132,3 +132,16 @@ func TestChallenge_OfflineAccessIsNoScopeToHold(t *testing.T) {
 		x.get(s, "/orders")
 	})
 }
+
+func TestSignIn_CallbackIsAskedAgainForTheService(t *testing.T) {
+	withSessionFixture(t, poppytest.Options{Issuer: poppytest.IssuerOptions{OneResource: true}}, func(x *sessionFixture) {
+		var resources []int
+		x.Must(x.ordersByMCP(x.start().open(&poppy.SessionOptions{OnSignIn: func(_ context.Context, r *poppy.SignInRequest) (signin.Flow, error) {
+			resources = append(resources, len(r.Resources))
+			return agenttest.Flow(poppytest.Alice), nil
+		}})))
+		if !slices.Equal(resources, []int{0, 1}) {
+			x.Errorf("the sign-ins named %v resources", resources)
+		}
+	})
+}

@@ -143,13 +143,23 @@ func (c *call) signIn(refusal *session.RefusalError) (err error) {
 		}
 	}
 	// The User is asked once for the same scopes, and twice in all.
-	again := slices.ContainsFunc(c.asked, func(scopes []string) bool { return slices.Equal(scopes, need.Scopes) })
+	again := slices.ContainsFunc(c.asked, func(scopes []string) bool { return slices.Equal(scopes, need.Scopes) }) && !c.grantedElsewhere(need)
 	need.Unattended = need.Unattended || again || len(c.asked) == 2
 	c.asked = append(c.asked, need.Scopes)
 	if err := c.Prompter.SignIn(c.Context, c.view, need); err != nil || !need.Unattended {
 		return err
 	}
 	return refusal
+}
+
+// grantedElsewhere reports that the User has given the scopes, but that the issuer
+// wants a grant of its own for this service.
+func (c *call) grantedElsewhere(need Need) bool {
+	if c.view.Account == nil || need.Resource == "" {
+		return false
+	}
+	state, err := c.view.Account.State(c.Context)
+	return err == nil && state.Covers("", need.Scopes) && !state.Covers(need.Resource, need.Scopes)
 }
 
 // waitOutIssuer waits once if a refresh was put off by a short Retry-After.
