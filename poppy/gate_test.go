@@ -257,7 +257,7 @@ func TestGate_ConversationStaysSignedOutUntilConfirmed(t *testing.T) {
 		}
 		_, readErr := conv.Reply(ctx)
 		a := waiting(t, conv.Authorize(ctx, reply.Authorization))
-		if readErr != nil || co.TimesPerformed("purchase") != 0 || !strings.Contains(a.Text(), "Please buy tea-green.") {
+		if waiting(t, readErr).ID != a.ID || co.TimesPerformed("purchase") != 0 || !strings.Contains(a.Text(), "Please buy tea-green.") {
 			t.Fatalf("performed %d times on reading (%v), with the question:\n%s", co.TimesPerformed("purchase"), readErr, a.Text())
 		}
 		done, err := co.instance().Approve(ctx, a.ID, nil)

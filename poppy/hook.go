@@ -49,6 +49,7 @@ func (h sessionHook) SecretRecord(kind string) vault.Path {
 	return secretRecords(h.core.Folder(), kind).Named(h.core.View().UserID())
 }
 
+func (h sessionHook) Origin() string       { return h.origin }
 func (h sessionHook) Logger() *slog.Logger { return h.agent.logger }
 func (h sessionHook) Spec() sessions.Spec  { return h.core.View().Spec }
 func (h sessionHook) View() *sessions.View { return h.core.View() }

@@ -57,13 +57,17 @@ func (h userHook) Secrets(ctx context.Context, id string) ([]session.Secret, err
 	if err != nil {
 		return nil, err
 	}
+	return h.SecretsAt(ctx, e.Identifier, e.Session.Account)
+}
+
+func (h userHook) SecretsAt(ctx context.Context, identifier, account string) ([]session.Secret, error) {
 	folder, err := h.folder(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var secrets []session.Secret
-	for _, state := range collect(grants.List(ctx, folder, e.Identifier), &err) {
-		if state.Label() == e.Session.Account {
+	for _, state := range collect(grants.List(ctx, folder, identifier), &err) {
+		if state.Label() == account {
 			secrets = append(secrets, state.Secrets()...)
 		}
 	}

@@ -3,13 +3,16 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -28,6 +31,8 @@ type Conversation struct {
 
 	reading atomic.Bool
 	place   *place
+	// readerName is from [Conversation.ReadAs].
+	readerName string
 
 	// saving orders the writes of the record.
 	saving       sync.Mutex
@@ -104,7 +109,45 @@ func (c *Conversation) Accept(ctx context.Context, invitation *Invitation) (*Con
 	}
 	req := &Request{ID: newRequestID(), Endpoint: c.endpoint, ParentID: c.id}
 	req.Body, _ = req.encode(nil, invitation.EventID) // Strings always encode.
-	return c.client.open(ctx, req)
+	direct, err := c.client.open(ctx, req)
+	if err == nil {
+		c.answered(ctx, invitation)
+	}
+	return direct, err
+}
+
+// Decline tells the Company that the User will not talk with it directly (§8.10).
+// Declining an invitation again says nothing more. Errors are those of [Conversation.Send].
+func (c *Conversation) Decline(ctx context.Context, invitation *Invitation) error {
+	if invitation == nil || !plaintext.IsID(invitation.EventID) {
+		return outcome.NotPerformed(errors.New("there is no invitation to decline"))
+	}
+	m := FromAgent("The user has declined to talk with you directly.")
+	m.ID = c.answerID(invitation.EventID)
+	req, err := c.client.messageRequest(c.request(actionMessage), m, "")
+	if err != nil {
+		return err
+	}
+	req.followsUp = true
+	if err := c.post(ctx, req); err != nil {
+		return err
+	}
+	c.answered(ctx, invitation)
+	return nil
+}
+
+func (c *Conversation) answered(ctx context.Context, invitation *Invitation) {
+	if open := c.place.invited(); open != nil && open.EventID == invitation.EventID {
+		c.place.setInvitation(nil)
+		c.save(ctx)
+	}
+}
+
+// answerID returns the ID of our fixed answer to an event. Every instance comes to the
+// same one, so the Company takes the answer once (§8.3). The User ID makes it unguessable.
+func (c *Conversation) answerID(eventID string) string {
+	sum := sha256.Sum256([]byte(strings.Join([]string{hook.Of(c.client.session).View().UserID(), c.endpoint, c.id, eventID}, "\n")))
+	return fmt.Sprintf("req_%x", sum[:16])
 }
 
 // Direct returns this conversation's Direct Conversation with an ID, as from
@@ -131,7 +174,11 @@ func (c *Conversation) command(ctx context.Context, action string) error {
 }
 
 func (c *Conversation) post(ctx context.Context, req *Request) error {
+	need := c.place.unmet()
 	_, err := c.client.submit(ctx, req)
+	if err == nil && req.Action == actionMessage && need != nil {
+		c.place.replaceNeed(need.EventID, nil) // If the need remains, the Company says so again.
+	}
 	if err == nil && req.Action == actionClose || errors.Is(err, ErrClosed) {
 		c.place.setState(State{Responder: c.State().Responder, Closed: true})
 		c.save(ctx)
@@ -145,7 +192,8 @@ func (c *Conversation) post(ctx context.Context, req *Request) error {
 // after the last event that was yielded.
 //
 // It prompts for no approval: terms are put in the ledger, and their [Message] has
-// the ID for [poppy.User.Approve]. Nor does it act on an [*Authorization].
+// the ID for [poppy.User.Approve]. Nor does it act on an [*Authorization]: one that
+// is unmet comes first, and so again, if the User has signed in since.
 //
 // The place is stored within a second of moving, and when the loop ends. So after
 // a crash the events of the last second can come again.
@@ -156,6 +204,9 @@ func (c *Conversation) Events(ctx context.Context) iter.Seq2[Event, error] {
 			return
 		}
 		defer c.reading.Store(false)
+		if need := c.Saved().Authorization; c.signedInSince(ctx, need) && !yield(new(*need), nil) {
+			return
+		}
 		r := c.reader(c.place, func(e Event) bool { return yield(e, nil) })
 		r.checkpoint = func() { c.save(ctx) }
 		err := r.follow(ctx)

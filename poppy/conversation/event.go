@@ -140,10 +140,13 @@ type Authorization struct {
 	// Code is "insufficient_scope". Any other calls for a new sign-in.
 	Code   string   `json:"code"`
 	Scopes []string `json:"scopes,omitempty"`
+	// SignIn tells the sign-in under which the need arose from later ones. It is
+	// opaque and no secret, and is empty if the User was signed out.
+	SignIn string `json:"sign_in,omitempty"`
 }
 
 // An Invitation asks to talk with the User directly (§8.10). Ask the User. If they
-// agree, call [Conversation.Accept]; if not, say so in a message.
+// agree, call [Conversation.Accept]; if not, [Conversation.Decline].
 type Invitation struct {
 	Recorded
 	Reason string `json:"reason"`

@@ -3,6 +3,7 @@ package conversation
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 )
@@ -37,4 +38,37 @@ func (h clientHook) Confirmed(earlier json.RawMessage) {
 	var shown []earlierMessage
 	_ = json.Unmarshal(earlier, &shown) // What is absent was not shown.
 	h.c.shown = append([]string{}, idsOf(shown)...)
+}
+
+// LimitReplies lowers [Options.ReplyTimeout], for a caller that has little time itself.
+func (h clientHook) LimitReplies(limit time.Duration) {
+	h.c.opts.ReplyTimeout = min(h.c.opts.ReplyTimeout, limit)
+}
+
+// StartForPerson starts a conversation in which to ask for a person. Its fixed words say
+// no more than [Conversation.Handoff] does, and so need no confirmation.
+func (h clientHook) StartForPerson(ctx context.Context) (*Conversation, error) {
+	req, err := h.c.messageRequest(Request{Endpoint: h.c.opts.Endpoint}, FromAgent("The user would like to talk with a person."), "")
+	if err != nil {
+		return nil, err
+	}
+	req.followsUp = true
+	return h.c.open(ctx, req)
+}
+
+// WaitForNews returns once the next read of conv has something to tell, or after limit.
+// Unlike [Conversation.Await] under a deadline, it cuts short no question to the User.
+func (h clientHook) WaitForNews(ctx context.Context, conv *Conversation, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var news Reply
+	ahead := conv.reader(newPlace(conv.Saved()), func(e Event) bool {
+		news.add(e)
+		return true
+	})
+	ahead.budget = h.c.session.Limits().ResponseBytes
+	// A failure that lasts is met again by that read.
+	_ = ahead.pollUntil(ctx, func() bool {
+		return news.hasNews() || ahead.place.snapshot().State != conv.State() || conv.signedInSince(ctx, conv.place.unmet())
+	})
 }

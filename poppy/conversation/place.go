@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"cmp"
+	"maps"
 	"sync"
 	"sync/atomic"
 )
@@ -21,6 +22,10 @@ type place struct {
 	recent  idWindow
 	state   State
 	changes int64
+	// need and invitation wait for the User. What they point to is never changed.
+	need       *Authorization
+	invitation *Invitation
+	readers    map[string]string
 
 	// unanswered means that the latest message is ours. Only the reader uses it.
 	unanswered bool
@@ -29,7 +34,7 @@ type place struct {
 }
 
 func newPlace(s Saved) *place {
-	p := &place{cursor: s.Cursor, handled: s.Handled, state: s.State}
+	p := &place{cursor: s.Cursor, handled: s.Handled, state: s.State, need: s.Authorization, invitation: s.Invitation, readers: maps.Clone(s.Readers)}
 	p.state.Responder = cmp.Or(p.state.Responder, AI)
 	for _, id := range s.Recent {
 		p.recent.add(id)
@@ -80,6 +85,65 @@ func (p *place) setState(s State) {
 	}
 }
 
+func (p *place) unmet() *Authorization {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.need
+}
+
+func (p *place) setNeed(need *Authorization) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.need != need {
+		p.need = need
+		p.changes++
+	}
+}
+
+// replaceNeed leaves alone a need that came with another event.
+func (p *place) replaceNeed(eventID string, need *Authorization) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.need != nil && p.need.EventID == eventID {
+		p.need = need
+		p.changes++
+	}
+}
+
+func (p *place) invited() *Invitation {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.invitation
+}
+
+func (p *place) setInvitation(invitation *Invitation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.invitation != invitation {
+		p.invitation = invitation
+		p.changes++
+	}
+}
+
+func (p *place) readerCursor(name string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.readers[name]
+}
+
+func (p *place) setReaderCursor(name, cursor string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.readers[name] == cursor {
+		return
+	}
+	if p.readers == nil {
+		p.readers = map[string]string{}
+	}
+	p.readers[name] = cursor
+	p.changes++
+}
+
 type snapshot struct {
 	Saved
 	changes int64
@@ -89,7 +153,11 @@ func (p *place) snapshot() snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	recent := append([]string(nil), p.recent.order[max(len(p.recent.order)-savedIDs, 0):]...)
-	return snapshot{Saved{Cursor: p.cursor, Handled: p.handled, Recent: recent, State: p.state}, p.changes}
+	saved := Saved{Cursor: p.cursor, Handled: p.handled, Recent: recent, State: p.state, Readers: maps.Clone(p.readers)}
+	if !p.state.Closed {
+		saved.Authorization, saved.Invitation = p.need, p.invitation
+	}
+	return snapshot{saved, p.changes}
 }
 
 // An idWindow is a set of the IDs that were added last.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -14,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/sse"
 	"github.com/poppygo/poppy-go/poppy"
@@ -28,6 +30,8 @@ const (
 	longestWorkingWait = 4 * time.Second
 	// quietEnough ends a reply where working also covers background work.
 	quietEnough = 2 * time.Second
+	// maxSavedReason bounds what is stored of an invitation's reason.
+	maxSavedReason = 2000
 )
 
 var (
@@ -362,7 +366,23 @@ func (r *reader) note(ctx context.Context, event Event) error {
 	case *Message:
 		r.place.unanswered = e.Role == RoleUser
 		delete(r.previews, e.ID)
+		// If the need remains after our message or a sign-in, the Company says so again.
+		if e.Role == RoleUser || r.signedInSince(ctx, r.place.unmet()) {
+			r.place.setNeed(nil)
+		}
+		if open := r.place.invited(); open != nil && e.ID == r.answerID(open.EventID) {
+			r.place.setInvitation(nil)
+		}
 		return r.noteTerms(ctx, e)
+	case *Authorization:
+		e.SignIn = r.stamp(ctx)
+		kept := *e
+		kept.Scopes = strings.Fields(r.client.session.Redact(ctx, strings.Join(e.Scopes, " ")))
+		r.place.setNeed(&kept)
+	case *Invitation:
+		r.place.setInvitation(&Invitation{e.Recorded, plaintext.Shorten(r.client.session.Redact(ctx, e.Reason), maxSavedReason)})
+	case *DirectOpened:
+		r.place.setInvitation(nil)
 	case *StateChange:
 		r.place.setState(e.State)
 	case *DirectClosed:

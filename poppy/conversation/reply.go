@@ -4,16 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/session"
 )
 
 // maxRounds ends a reply in which each approval or sign-in draws a new need.
@@ -26,7 +22,10 @@ type Reply struct {
 	ConversationID string `json:"conversation_id,omitempty"`
 	// Messages are the Company's, in order.
 	Messages []*Message `json:"messages"`
-	State    State      `json:"state"`
+	// Missed are the earlier messages, of both sides, that only others have read.
+	// See [Conversation.ReadAs].
+	Missed []*Message `json:"missed,omitempty"`
+	State  State      `json:"state"`
 	// Approvals are the ledger's entries for the terms among the messages, as they
 	// stood when the call returned. See [operations.Sent] for their outcome.
 	Approvals []*poppy.Approval `json:"approvals,omitempty"`
@@ -49,6 +48,10 @@ func (r *Reply) Text() string {
 		}
 	}
 	return strings.Join(texts, "\n\n")
+}
+
+func (r *Reply) hasNews() bool {
+	return len(r.Messages) > 0 || r.Authorization != nil || r.Invitation != nil || r.Gap != nil
 }
 
 func (r *Reply) add(event Event) {
@@ -109,6 +112,9 @@ func (c *Conversation) Ask(ctx context.Context, m Outgoing) (*Reply, error) {
 // the reply. Failing those, the error is a [*poppy.ApprovalRequiredError], a
 // [*poppy.SignInRequiredError] or another of poppy's, and several are joined.
 // The reply so far is returned beside any error, and is not returned again.
+//
+// A need for the account is kept until it is met. The first read after a sign-in, on
+// any instance, meets it. Until then, a Reply that has nothing else to tell brings it up again.
 func (c *Conversation) Reply(ctx context.Context) (*Reply, error) { return c.exclusively(ctx, false) }
 
 // Await is [Conversation.Reply], but first waits for as long as ctx allows until
@@ -143,14 +149,22 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 	})
 	g.budget = c.client.session.Limits().ResponseBytes
 
+	began := c.place.at()
 	err := c.confirmToRead(ctx)
-	if reply := g.reply; await && err == nil {
-		err = g.pollUntil(ctx, func() bool {
-			return len(reply.Messages) > 0 || reply.Authorization != nil || reply.Invitation != nil || reply.Gap != nil
-		})
+	if err == nil {
+		g.goOnAfterSignIn(ctx)
+	}
+	if await && err == nil {
+		err = g.pollUntil(ctx, func() bool { return g.reply.hasNews() || c.signedInSince(ctx, c.place.unmet()) })
+		if err == nil {
+			g.goOnAfterSignIn(ctx)
+		}
 	}
 	for round, more := 1, true; more && err == nil; round++ {
 		if err = g.finish(ctx); err == nil {
+			if round == 1 && !await {
+				g.recallNeed()
+			}
 			// Terms come first, as those that were issued signed out are approved so.
 			more = g.decideTerms(ctx, round < maxRounds)
 			more = g.meetNeed(ctx, round < maxRounds) || more
@@ -161,6 +175,7 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 		g.errs = append(g.errs, err)
 		g.decideTerms(context.WithoutCancel(ctx), false)
 	}
+	g.addMissed(ctx, began)
 	g.reply.State = c.State()
 	g.listApprovals(context.WithoutCancel(ctx))
 	c.save(ctx)
@@ -183,82 +198,4 @@ func (r *reader) finish(ctx context.Context) error {
 		return problem.Errorf(r.client.domain(), "the conversation with %s %w: its reads failed for %v, so try again later", r.client.domain(), ErrStalled, timeout)
 	}
 	return problem.Errorf(r.client.domain(), "%s %w after %v: read again for the rest", r.client.domain(), ErrStillWorking, timeout)
-}
-
-// meetNeed reports whether it has met a need for the account.
-func (g *replyCollector) meetNeed(ctx context.Context, act bool) bool {
-	need := g.reply.Authorization
-	if need == nil || g.met[need.EventID] || g.closed {
-		return false
-	}
-	scopes := " " + strings.Join(slices.Sorted(slices.Values(need.Scopes)), " ")
-	var err error
-	if act && !g.met[scopes] {
-		err = g.Authorize(ctx, need)
-	} else {
-		// What the User has just given did not do, so it is for them to say.
-		err = hook.Of(g.client.session).RequireSignIn(ctx, g.endpoint, need.Scopes, true, pipeline.Options{Unattended: true})
-	}
-	g.met[need.EventID], g.met[scopes] = true, true
-	if err != nil {
-		g.errs = append(g.errs, err)
-		return false
-	}
-	g.reply.Authorization = nil
-	return act
-}
-
-// Authorize meets a need for the account from the stored sign-in, or else by
-// OnSignIn, or else fails with a [*poppy.SignInRequiredError]: call it again once
-// the User has signed in. The message that drew the need is never sent again
-// (§8.11). If the Company does not go on by itself, it is told [Options.AfterSignIn].
-//
-// At a Company without Operations, what an AI wrote signed out may now be acted on.
-// So the User is first asked to confirm that, as in [Conversation.Send].
-func (c *Conversation) Authorize(ctx context.Context, need *Authorization) error {
-	if need == nil {
-		return nil
-	}
-	s := c.client.session
-	unconfirmed, err := c.client.noteNeed(ctx, c.root(), need.Scopes)
-	if err != nil {
-		return err
-	}
-	var heard bool
-	ahead := c.reader(newPlace(c.Saved()), func(e Event) bool {
-		_, message := e.(*Message)
-		heard = heard || message
-		return true
-	})
-	// What the Company says while there is still no token is not its going on.
-	if stamp, err := hook.Of(s).Stamp(ctx); err == nil && stamp == "" {
-		_ = ahead.finish(ctx) // A failure that lasts is met again below.
-	}
-	anew := need.Code != session.CodeInsufficientScope
-	if err := hook.Of(s).RequireSignIn(ctx, c.endpoint, need.Scopes, anew, pipeline.Options{}); err != nil {
-		return err
-	}
-	if unconfirmed {
-		return c.sayToGoOn(ctx, false)
-	}
-	heard = false
-	if err := ahead.catchUp(ctx); err != nil {
-		return err
-	}
-	if heard || ahead.closed || ahead.working && !s.Company().Traits.WorkingIncludesBackground {
-		return nil
-	}
-	return c.sayToGoOn(ctx, true)
-}
-
-func (c *Conversation) sayToGoOn(ctx context.Context, followsUp bool) error {
-	req, err := c.client.messageRequest(c.request(actionMessage), FromAgent(c.client.opts.AfterSignIn), c.place.at())
-	if err == nil {
-		req.followsUp = followsUp
-		err = c.post(ctx, req)
-	}
-	if followsUp && errors.Is(err, operations.ErrNotPerformed) {
-		return outcome.Cause(err) // The mark would seem to speak of the caller's message.
-	}
-	return err
 }

@@ -33,7 +33,7 @@ type Request struct {
 	Body           string `json:"body"`
 
 	inDoubt bool
-	// followsUp marks a message that only takes up what the User has seen already.
+	// followsUp marks a message of fixed words, which only takes up what the User has seen or chosen.
 	followsUp bool
 	// directOf is the parent of ConversationID, if that is a Direct Conversation.
 	directOf string

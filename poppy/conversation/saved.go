@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,6 +49,13 @@ type Saved struct {
 	Cursor  string   `json:"cursor,omitempty"`
 	Handled int64    `json:"handled,omitempty"`
 	Recent  []string `json:"recent,omitempty"`
+	// Readers has the last event that each reader of [Conversation.ReadAs] was shown.
+	Readers map[string]string `json:"readers,omitempty"`
+
+	// Authorization is a need for the account that has not been met, and Invitation one
+	// that has been neither accepted nor declined. They must not be changed.
+	Authorization *Authorization `json:"authorization,omitempty"`
+	Invitation    *Invitation    `json:"invitation,omitempty"`
 }
 
 // Saved returns the conversation as it is now. Within a loop over
@@ -196,6 +204,13 @@ func (c *Conversation) save(ctx context.Context) {
 		if stored != nil {
 			if stored.Handled > next.Handled { // Another instance has read further.
 				next.Cursor, next.Handled, next.Recent, next.State = stored.Cursor, stored.Handled, stored.Recent, stored.State
+				next.Authorization, next.Invitation = stored.Authorization, stored.Invitation
+			}
+			next.Readers = stored.Readers
+			if cursor := now.Readers[c.readerName]; cursor != "" {
+				next.Readers = map[string]string{}
+				maps.Copy(next.Readers, stored.Readers)
+				next.Readers[c.readerName] = cursor
 			}
 			next.State.Closed = now.State.Closed || stored.State.Closed
 			next.StartedAt, next.ParentID = stored.StartedAt, cmp.Or(next.ParentID, stored.ParentID)

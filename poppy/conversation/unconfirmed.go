@@ -188,5 +188,5 @@ func (c *Conversation) confirmToRead(ctx context.Context) error {
 	if stamp == "" {
 		return err
 	}
-	return c.sayToGoOn(ctx, false)
+	return c.sayToGoOn(ctx, "", false)
 }

@@ -241,7 +241,7 @@ var recordedTypes = map[string]eventDecoder{
 		return &StateChange{r, w.state()}
 	}),
 	"authorization": decodedAs(func(w *authorizationMembers, r Recorded, _ extensions) Event {
-		return &Authorization{r, plaintext.Line(w.Error), strings.Fields(plaintext.Block(w.Scope))}
+		return &Authorization{Recorded: r, Code: plaintext.Line(w.Error), Scopes: strings.Fields(plaintext.Block(w.Scope))}
 	}),
 	"user_requested": decodedAs(func(w *invitationMembers, r Recorded, _ extensions) Event {
 		return &Invitation{r, plaintext.Line(w.Reason)}

@@ -67,6 +67,7 @@ type Conversation struct {
 	invitations        map[string]*Conversation // by event ID; nil until accepted
 	offered            map[string]chatIntent    // by operation ID
 	waiting            *chatIntent              // for a sign-in
+	unconfirmed        *chatIntent              // until the User confirms it in a Direct Conversation
 
 	steps   []chatStep
 	paused  bool

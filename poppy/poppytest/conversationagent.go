@@ -1,6 +1,7 @@
 package poppytest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -19,6 +20,7 @@ var (
 	chatCancel    = regexp.MustCompile(`\bcancel\b\D*(\d+)`)
 	chatBuy       = regexp.MustCompile(`\bbuy\b.*?\b([a-z]+-[a-z]+)`)
 	chatSubscribe = regexp.MustCompile(`\bsubscribe\b.*?([\w.+-]+@[\w.-]*\w)`)
+	chatYes       = regexp.MustCompile(`\byes\b`)
 	chatOrders    = regexp.MustCompile(`\borders?\b`)
 	chatProduct   = regexp.MustCompile(`\b(copper|steel|kettle|teapot|tea)s?\b`)
 )
@@ -68,6 +70,7 @@ func (v *Conversation) act(x *exchange, action string, req *chatRequest) (busy t
 				v.setState("none", v.responder)
 			}
 		})
+	case x.opts.Conversations.InsistsOnDirect && v.insistOnDirect(x, req):
 	case req.Message == nil:
 		v.then(func() { v.setState("none", "human") })
 		v.Say("Hello, this is the help desk. What can I do for you?")
@@ -78,6 +81,39 @@ func (v *Conversation) act(x *exchange, action string, req *chatRequest) (busy t
 		v.answer(x, strings.ToLower(req.message.Text))
 	}
 	return 0
+}
+
+// insistOnDirect reports whether it has answered req, as [ConversationOptions.InsistsOnDirect] describes.
+func (v *Conversation) insistOnDirect(x *exchange, req *chatRequest) bool {
+	text := strings.ToLower(req.message.Text)
+	ownWords := v.parent != nil && req.message.Author.Type == "human"
+	intent := intentOf(text)
+	writes := intent != nil && intent.call.terms != nil
+	confirms := ownWords && chatYes.MatchString(text)
+
+	v.all.mu.Lock()
+	root := cmp.Or(v.parent, v)
+	earlier := root.unconfirmed
+	switch {
+	case writes && !ownWords:
+		root.unconfirmed = intent
+	case writes, confirms:
+		root.unconfirmed = nil
+	}
+	v.all.mu.Unlock()
+
+	switch {
+	case writes && v.parent == nil:
+		v.Say("I need to confirm that with the customer directly.")
+		v.Invite("This needs the customer's own confirmation.")
+	case writes && !ownWords, req.Message == nil && earlier != nil:
+		v.Say("Your assistant has asked me to act for you. Shall I go ahead? Say yes to confirm.")
+	case !writes && confirms && earlier != nil:
+		v.pursue(x, *earlier, nil)
+	default:
+		return false
+	}
+	return true
 }
 
 // Handoff looks for a person, as if the agent had asked (§8.9).

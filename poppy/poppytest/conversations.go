@@ -45,6 +45,10 @@ type ConversationOptions struct {
 	// WaitsAfterSignIn makes the Company Agent take up what needed the account
 	// only at the next message. By default a signed-in read is enough.
 	WaitsAfterSignIn bool
+	// InsistsOnDirect makes it cancel, buy and subscribe only on a person's own words in
+	// a Direct Conversation. Asked in any other way, it sends an invitation. Once that
+	// is accepted it asks the User to confirm, and acts on their "yes".
+	InsistsOnDirect bool
 	// Script, if set, gets each accepted message before the Company Agent does,
 	// and reports whether it has answered. It must not block: see [Conversation.Pause].
 	Script func(*Conversation, Message) bool

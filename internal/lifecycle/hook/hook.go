@@ -33,6 +33,8 @@ func Of[T any](public interface{ private() T }) T { return public.private() }
 
 // A Session is the private side of a poppy.Session. It is safe for concurrent use.
 type Session interface {
+	// Origin is poppy.SessionOptions.Origin.
+	Origin() string
 	// Spec is how the Session was opened: its account, and whether it is anonymous.
 	Spec() sessions.Spec
 	// View is the Session as it is now.
@@ -93,6 +95,8 @@ type User interface {
 	SecretRecords(ctx context.Context, kind string) (vault.Path, error)
 	// Secrets is [Session.Secrets] for the account that an approval was made under.
 	Secrets(ctx context.Context, approvalID string) ([]session.Secret, error)
+	// SecretsAt is the same for the account with a label, at the Company with an identifier.
+	SecretsAt(ctx context.Context, identifier, account string) ([]session.Secret, error)
 	// DiscoveryClient is that of the User's Agent.
 	DiscoveryClient() *discovery.Client
 }
