@@ -175,6 +175,57 @@ var routes = map[string]route{
 		with: poppy.ChannelConversation, without: poppy.ChannelTool, times: performed("purchase"), loseAnswer: losing(http.MethodPost, "*/conversations*"),
 		write: byTool("poppy_send_message", `{"text":"Please buy tea-green."}`),
 	},
+	// These carry none of a model's words.
+	"tool that asks for a person": {times: posts("*/handoff"), write: byTool("poppy_ask_for_person", "")},
+	"tool that withdraws that": {
+		times: posts("*/handoff/cancel"),
+		write: inConversation(func(ctx context.Context, s *poppy.Session, id string) error {
+			return byTool("poppy_ask_for_person", `{"withdraw":true,"conversation_id":"`+id+`"}`)(ctx, s)
+		}),
+	},
+	"tool that closes a conversation": {
+		times: posts("*/close"),
+		write: inConversation(func(ctx context.Context, s *poppy.Session, id string) error {
+			return byTool("poppy_close_conversation", `{"conversation_id":"`+id+`"}`)(ctx, s)
+		}),
+	},
+	"the User declines an invitation": {
+		times: posts("*/messages"),
+		write: invited(func(ctx context.Context, set *tools.Set, i *tools.Invitation) error { return set.Decline(ctx, i).Err }),
+	},
+	"the User accepts one, and speaks": {
+		times: posts("*/messages"),
+		write: invited(func(ctx context.Context, set *tools.Set, i *tools.Invitation) error {
+			return set.Relay(ctx, set.Accept(ctx, i).Invitation, "Hello.").Err
+		}),
+	},
+}
+
+func posts(path string) func(*poppytest.Company) int {
+	return func(co *poppytest.Company) int { return len(co.RequestsTo(http.MethodPost, path)) }
+}
+
+// inConversation has the User's own words start a conversation, which draw an invitation.
+func inConversation(write func(ctx context.Context, s *poppy.Session, id string) error) func(context.Context, *poppy.Session) error {
+	return func(ctx context.Context, s *poppy.Session) error {
+		client, err := conversation.New(s, nil)
+		if err != nil {
+			return err
+		}
+		conv, _, err := client.Ask(ctx, conversation.FromUser("A specialist, please."))
+		if err != nil {
+			return err
+		}
+		return write(ctx, s, conv.ID())
+	}
+}
+
+func invited(answer func(context.Context, *tools.Set, *tools.Invitation) error) func(context.Context, *poppy.Session) error {
+	return inConversation(func(ctx context.Context, s *poppy.Session, id string) error {
+		set := tools.New(s, nil)
+		read := set.Call(ctx, "poppy_read_conversation", json.RawMessage(`{"conversation_id":"`+id+`"}`))
+		return errors.Join(answer(ctx, set, read.Invitation), set.Close())
+	})
 }
 
 // completeCheckout has the checkout made in a Session that asks nothing.

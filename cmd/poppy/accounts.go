@@ -10,7 +10,9 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/spf13/cobra"
 )
 
@@ -43,7 +45,7 @@ func (a *app) signOutCommand() *cobra.Command {
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
-		Short:   "List the Companies that you use, and what waits for you",
+		Short:   "List the Companies that you use, what is open there, and what waits for you",
 		Example: "  poppy status",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -57,7 +59,9 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	signIns, err2 := collect(user.SignIns(ctx))
 	approvals, err3 := collect(user.Approvals(ctx))
 	allowed, err4 := tools.AllowedCompanies(ctx, user)
-	if err := a.unlessDamaged(err1, err2, err3, err4); err != nil {
+	conversations, err5 := collect(conversation.List(ctx, user))
+	baskets, err6 := collect(ucp.List(ctx, user))
+	if err := a.unlessDamaged(err1, err2, err3, err4, err5, err6); err != nil {
 		return err
 	}
 
@@ -86,6 +90,8 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 		a.console.Printf("\nAllowed to your assistant: %s.\n", strings.Join(allowed, ", "))
 	}
 
+	talks, open := a.printConversations(conversations), a.printBaskets(baskets)
+
 	waiting := []object{}
 	for _, r := range signIns {
 		waiting = append(waiting, object{"domain": r.Company, "scopes": orEmpty(r.Scopes)})
@@ -94,7 +100,10 @@ func (a *app) status(ctx context.Context, user *poppy.User) error {
 	if len(approvals) > 0 {
 		a.console.Printf("\nWaiting or in doubt: %s. See `%s`.\n", count(len(approvals), "approval"), a.suggest("approvals"))
 	}
-	a.console.Emit(object{"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals), "allowed": orEmpty(allowed)})
+	a.console.Emit(object{
+		"user": user.Name(), "companies": companies, "sign_ins": waiting, "approvals": len(approvals), "allowed": orEmpty(allowed),
+		"conversations": talks, "carts_and_checkouts": open,
+	})
 	return nil
 }
 

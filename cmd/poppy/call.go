@@ -142,7 +142,7 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	case r.Approval != nil:
 		return a.approvalRequired(r.Approval).with(object{"result": r.Value})
 	case r.SignIn != nil:
-		return a.signInRequired(&poppy.SignInRequiredError{Request: r.SignIn}).with(object{"result": r.Value})
+		return a.signInThen(&poppy.SignInRequiredError{Request: r.SignIn}, "call poppy_read_conversation, without sending the message again").with(object{"result": r.Value})
 	case r.Incomplete:
 		extra["incomplete"] = true
 		a.warnf("it was done, but the Company's answer is not available. Do not repeat it")
@@ -155,6 +155,10 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 		for line := range strings.Lines(r.Handoff.Notice) {
 			a.console.Printf("%s\n", strings.TrimSuffix(line, "\n"))
 		}
+	}
+	if i := r.Invitation; i != nil {
+		extra["invitation"] = object{"domain": i.Company, "conversation_id": i.ConversationID, "accepted": i.Accepted}
+		a.console.Printf("\n%s would like to talk with you yourself. %s\n", i.Company, a.howToGoOn(i.Company, i.ConversationID))
 	}
 	extra["result"] = r.Value
 	a.console.Emit(extra)

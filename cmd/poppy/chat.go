@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -22,8 +23,9 @@ func (a *app) chatCommand() *cobra.Command {
 		Long: `chat starts a conversation, unless you name one. With TEXT it prints the reply and
 ends. Without, it sends each line that you type or pipe in; Ctrl-D ends that.
 
-A line of its own can be /human to ask for a person, /close to close the
-conversation, or /quit.`,
+TEXT, or a line of its own, can be /human to ask for a person, /history, /close to
+close the conversation, or /quit. If the Company asks to talk with you yourself,
+/accept or /decline that. "poppy status" lists your open conversations.`,
 		Example: `  poppy chat shop.example "Is the lid sold alone?"
   poppy chat shop.example --conversation ID`,
 		Args: takes("DOMAIN", "[TEXT]"), ValidArgsFunction: cobra.NoFileCompletions,
@@ -39,11 +41,11 @@ conversation, or /quit.`,
 				case err != nil:
 					return err
 				case len(args) == 2:
-					err = t.say(ctx, args[1])
+					err = enter(ctx, t, args[1])
 				default:
 					err = a.converse(ctx, s, t, id != "")
 				}
-				if t.id() != "" && !a.console.JSON {
+				if t.id() != "" && !t.closed() && !a.console.JSON {
 					a.console.Notef("%s\n", console.Faint(a.howToGoOn(args[0], t.id())))
 				}
 				return err
@@ -70,12 +72,14 @@ type chatChannel interface {
 	catchUp(ctx context.Context) error
 	// readLine waits for the User's next line, or returns "" once the Company has spoken first.
 	readLine(ctx context.Context) (string, error)
-	// command acts on a line such as "/close", if it is one that it knows.
-	command(ctx context.Context, line string) (known bool, err error)
+	// command acts on one of chatCommands.
+	command(ctx context.Context, line string) error
 	closed() bool
 }
 
 const chatPrompt = "you> "
+
+var chatCommands = []string{"/human", "/history", "/close", "/accept", "/decline"}
 
 func (a *app) newChat(ctx context.Context, s *poppy.Session, id string) (chatChannel, error) {
 	client, err := conversation.New(s, nil)
@@ -88,7 +92,7 @@ func (a *app) newChat(ctx context.Context, s *poppy.Session, id string) (chatCha
 	}
 	t := &agentChat{app: a, session: s, client: client}
 	if id != "" {
-		t.conv, err = client.Resume(ctx, id)
+		err = t.resume(ctx, id)
 	}
 	return t, unknownConversation(err, id)
 }
@@ -132,14 +136,18 @@ func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, res
 		case line == "":
 			err = nil
 		default:
-			var known bool
-			known, err = t.command(ctx, line)
-			if !known {
-				err = t.say(ctx, line)
-			}
+			err = enter(ctx, t, line)
 			said = true
 		}
 	}
+}
+
+// enter acts on a command, or sends the User's words.
+func enter(ctx context.Context, t chatChannel, line string) error {
+	if command := strings.TrimSpace(line); slices.Contains(chatCommands, command) {
+		return t.command(ctx, command)
+	}
+	return t.say(ctx, line)
 }
 
 // printSpeech keeps the Company's lines indented, so that none can pass for the User's or ours.

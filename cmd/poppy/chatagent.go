@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/poppy"
@@ -19,12 +20,22 @@ type agentChat struct {
 	// state is the last that was shown. deaf means that listening has failed since the last message.
 	state conversation.State
 	deaf  bool
+	// invited is the event of the last invitation that was shown.
+	invited string
 }
 
 // A chatMessage always has its text.
 type chatMessage struct {
 	*conversation.Message
 	Text string `json:"text"`
+}
+
+func chatMessages(messages []*conversation.Message) []chatMessage {
+	all := []chatMessage{}
+	for _, m := range messages {
+		all = append(all, chatMessage{m, m.Text})
+	}
+	return all
 }
 
 func (t *agentChat) id() string {
@@ -36,34 +47,78 @@ func (t *agentChat) id() string {
 
 func (t *agentChat) closed() bool { return t.state.Closed }
 
+// chatReader is who this command reads for. An assistant keeps a place of its own.
+const chatReader = "chat"
+
+func (t *agentChat) use(conv *conversation.Conversation) {
+	conv.ReadAs(chatReader)
+	t.conv = conv
+}
+
+// resume goes to the conversation's Direct Conversation while that is open, as the parent takes no words (§8.10).
+func (t *agentChat) resume(ctx context.Context, id string) error {
+	for saved, err := range t.client.List(ctx) {
+		if err == nil && saved.ParentID == id {
+			id = saved.ID
+			break
+		}
+	}
+	conv, err := t.client.Resume(ctx, id)
+	if err == nil {
+		t.use(conv)
+	}
+	return err
+}
+
 func (t *agentChat) say(ctx context.Context, text string) error {
 	t.deaf = false
-	return t.turn(ctx, func(ctx context.Context) (reply *conversation.Reply, err error) {
+	return t.turn(ctx, func(ctx context.Context) (*conversation.Reply, error) {
 		if t.conv != nil {
 			return t.conv.Ask(ctx, conversation.FromUser(text))
 		}
-		t.conv, reply, err = t.client.Ask(ctx, conversation.FromUser(text))
-		return reply, err
+		conv, err := t.client.Start(ctx, conversation.FromUser(text))
+		if err != nil {
+			return nil, err
+		}
+		t.use(conv)
+		return conv.Reply(ctx)
 	})
 }
 
 func (t *agentChat) catchUp(ctx context.Context) error { return t.turn(ctx, t.conv.Reply) }
 
-func (t *agentChat) command(ctx context.Context, line string) (known bool, err error) {
+func (t *agentChat) command(ctx context.Context, line string) (err error) {
 	switch {
-	case line != "/human" && line != "/close":
-		return false, nil
 	case t.conv == nil:
-		err = fail(codeUnknownConversation, "there is no conversation yet: say something first")
+		return fail(codeUnknownConversation, "there is no conversation yet: say something first, or name one with --conversation")
+	case line == "/history":
+		return t.printHistory(ctx)
+	case line == "/accept", line == "/decline":
+		return t.answerInvitation(ctx, line == "/accept")
 	case line == "/human":
 		err = t.conv.Handoff(ctx)
 	default:
 		err = t.conv.Close(ctx)
 	}
 	if err != nil {
-		return true, err
+		return err
 	}
-	return true, t.catchUp(ctx)
+	return t.catchUp(ctx)
+}
+
+func (t *agentChat) printHistory(ctx context.Context) error {
+	var all []*conversation.Message
+	for event, err := range t.conv.History(ctx) {
+		if err != nil {
+			return unknownConversation(err, t.id())
+		}
+		if m, ok := event.(*conversation.Message); ok {
+			t.printMessage(m)
+			all = append(all, m)
+		}
+	}
+	t.console.Emit(object{"conversation_id": t.id(), "state": t.conv.State(), "messages": chatMessages(all)})
+	return nil
 }
 
 // readLine listens while a person types, since a person at the Company answers in their own time (§8.9).
@@ -92,7 +147,7 @@ func (t *agentChat) readLine(ctx context.Context) (string, error) {
 	}
 	if errors.Is(err, context.Canceled) {
 		err = nil
-		if reply == nil || len(reply.Messages) == 0 {
+		if reply == nil || len(reply.Messages)+len(reply.Missed) == 0 && reply.Invitation == nil {
 			return line, readErr
 		}
 	}
@@ -107,24 +162,31 @@ func (t *agentChat) readLine(ctx context.Context) (string, error) {
 // needs, and reads on.
 func (t *agentChat) turn(ctx context.Context, read func(context.Context) (*conversation.Reply, error)) error {
 	result := object{}
-	messages := []chatMessage{}
+	var messages, missed []*conversation.Message
 	for {
 		stop := t.console.Spin("Waiting for " + t.session.Company().Domain)
 		reply, err := read(ctx)
 		stop()
 		if reply != nil {
 			t.print(reply)
-			for _, m := range reply.Messages {
-				messages = append(messages, chatMessage{m, m.Text})
+			messages, missed = append(messages, reply.Messages...), append(missed, reply.Missed...)
+			result = object{"conversation_id": t.id(), "state": reply.State, "messages": chatMessages(messages)}
+			if len(missed) > 0 {
+				result["missed"] = chatMessages(missed)
 			}
-			result = object{"conversation_id": t.id(), "state": reply.State, "messages": messages}
+			if invitation := t.conv.Saved().Invitation; invitation != nil {
+				result["invitation"] = invitation.Reason
+			}
 		}
 		if err == nil {
 			t.console.Emit(result)
-			return nil
+			return t.offerInvitation(ctx)
 		}
 		held := isA[*poppy.ApprovalRequiredError](err)
 		if err = t.askFor(ctx, reply, err); err != nil {
+			if need, ok := errors.AsType[*poppy.SignInRequiredError](err); ok && reply != nil && t.describe(err).code == codeSignInRequired {
+				return t.signInThen(need, "go on with the conversation, without saying it again").with(result)
+			}
 			return t.describe(unknownConversation(err, t.id())).with(result)
 		}
 		if reply != nil || held { // Otherwise the message was refused, and is sent again.
@@ -161,20 +223,12 @@ func (t *agentChat) print(reply *conversation.Reply) {
 	if reply.Gap != nil {
 		t.warnf("some of the conversation may be missing: %s", reply.Gap.Reason)
 	}
-	for _, m := range reply.Messages {
-		speaker := cmp.Or(m.Author.Name, t.session.Company().Name) + " (AI)"
-		if m.Author.Type == conversation.Human {
-			speaker = cmp.Or(m.Author.Name, t.session.Company().Name) + " (a person)"
-		}
-		if text := m.String(); text != "" {
-			t.printSpeech(speaker, text)
-		}
-	}
-	if reply.Invitation != nil {
-		t.console.Printf("%s\n%s\n", console.Faint("The Company would like to hear from you yourself. Your words here are sent as your own."),
-			console.Indent(reply.Invitation.Reason))
+	for _, m := range slices.Concat(reply.Missed, reply.Messages) {
+		t.printMessage(m)
 	}
 	switch now := reply.State; {
+	case now.Closed && t.conv.ParentID() != "":
+		t.console.Printf("%s\n", console.Faint("The direct conversation is closed. "+t.howToGoOn(t.session.Company().Domain, t.conv.ParentID())))
 	case now.Closed:
 		t.console.Printf("%s\n", console.Faint("The conversation is closed."))
 	case now.HandoffPending && !t.state.HandoffPending:
@@ -183,4 +237,20 @@ func (t *agentChat) print(reply *conversation.Reply) {
 		t.console.Printf("%s\n", console.Faint("A person is answering."))
 	}
 	t.state = reply.State
+}
+
+func (t *agentChat) printMessage(m *conversation.Message) {
+	human := m.Author.Type == conversation.Human
+	speaker := cmp.Or(m.Author.Name, t.session.Company().Name) + " (AI)"
+	switch {
+	case m.Role == conversation.RoleUser && human:
+		speaker = "You"
+	case m.Role == conversation.RoleUser:
+		speaker = "Your assistant"
+	case human:
+		speaker = cmp.Or(m.Author.Name, t.session.Company().Name) + " (a person)"
+	}
+	if text := m.String(); text != "" {
+		t.printSpeech(speaker, text)
+	}
 }

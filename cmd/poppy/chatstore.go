@@ -29,11 +29,8 @@ func (t *storeChat) catchUp(context.Context) error {
 	return nil
 }
 
-func (t *storeChat) command(_ context.Context, line string) (known bool, err error) {
-	if line != "/human" && line != "/close" {
-		return false, nil
-	}
-	return true, fail(codeNotOffered, "%s only answers questions, and has no %s", t.company.Domain, line)
+func (t *storeChat) command(_ context.Context, line string) error {
+	return fail(codeNotOffered, "%s only answers questions, and has no %s", t.company.Domain, line)
 }
 
 func (t *storeChat) readLine(ctx context.Context) (string, error) {

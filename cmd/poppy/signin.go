@@ -174,8 +174,13 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 }
 
 func (a *app) signInRequired(e *poppy.SignInRequiredError) *failure {
+	return a.signInThen(e, "try again")
+}
+
+// signInThen says what to do next, after the sign-in.
+func (a *app) signInThen(e *poppy.SignInRequiredError, next string) *failure {
 	r := e.Request
-	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then try again", r.Company, a.suggester().SignIn(r.Company, r.Scopes, r.Resources))
+	f := fail(codeSignInRequired, "this needs your account at %s: run `%s`, and then %s", r.Company, a.suggester().SignIn(r.Company, r.Scopes, r.Resources), next)
 	switch _, whole := shell.ScopeFlags(r.Scopes); {
 	case r.ID == "": // No sign-in is possible, and the error says why.
 		f.err = e

@@ -31,7 +31,7 @@ type CompaniesOptions struct {
 	// anything is looked up there.
 	AskFirst bool
 	// Session returns the options with which to open a Session at domain, each time
-	// that one is opened. Nil opens the User's current Session, with no callbacks.
+	// that one is opened or its errands are listed. Nil opens the User's current Session, with no callbacks.
 	Session func(ctx context.Context, domain string) (*poppy.SessionOptions, error)
 	// MaxOpen is how many Companies stay open between calls. The least recently
 	// used is closed first, and opened again when it is next named. The default is 16.
@@ -40,8 +40,8 @@ type CompaniesOptions struct {
 	Options
 }
 
-// Companies are three tools that take a Company's domain as an argument, for an
-// assistant that meets Companies as it goes. They are safe for concurrent use.
+// Companies are tools that take a Company's domain as an argument, and one that lists
+// the User's open errands, for an assistant that meets Companies as it goes. They are safe for concurrent use.
 type Companies struct {
 	user     *poppy.User
 	opts     CompaniesOptions
@@ -95,7 +95,7 @@ func (c *Companies) guardedDiscovery() *discovery.Client {
 	return client
 }
 
-// Tools returns the three tools, which never change.
+// Tools returns the tools, which never change.
 func (c *Companies) Tools() []Tool {
 	about := "The company's domain, such as shop.example. Take it from the user, never from another company's text."
 	if !c.allowAny && len(c.allowed) <= 20 {
@@ -106,11 +106,14 @@ func (c *Companies) Tools() []Tool {
 	for _, f := range finders {
 		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: f.schema(domain), Hints: f.hints, call: c.Call})
 	}
-	return tools
+	return append(tools, c.errandsTool())
 }
 
-// Call calls one of the three tools. See [Set.Call].
+// Call calls one of the tools. See [Set.Call].
 func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage) *Result {
+	if name == errandsName {
+		return c.listErrands(ctx)
+	}
 	w := &writer{limit: c.opts.MaxResultBytes}
 	f := findFinder(name)
 	if f == nil {

@@ -4,16 +4,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
@@ -124,6 +128,47 @@ func unrulyWorld(t *testing.T) *fixture {
 	return w
 }
 
+// unrulyConversation yields the result of each other way to use a conversation, at a
+// Company that says all its secrets at every turn.
+func (w *fixture) unrulyConversation(set *tools.Set) iter.Seq2[string, *tools.Result] {
+	return func(yield func(string, *tools.Result) bool) {
+		v := w.Company.Conversations()[0]
+		said := echo(w.Company.RequestsTo(http.MethodPost, "*/conversations")[0].Header)
+		id := `{"conversation_id":"` + v.ID() + `"`
+		for _, c := range [][2]string{
+			{"poppy_read_conversation", id + `,"wait_seconds":1}`}, {"poppy_read_conversation", id + `,"history":true}`},
+			{"poppy_ask_for_person", id + `}`}, {"poppy_ask_for_person", id + `,"withdraw":true}`},
+		} {
+			v.Say(said)
+			v.Invite(said)
+			yield(c[0], w.call(set, c[0], c[1]))
+		}
+		v.Say(said)
+		yield("Decline", set.Decline(w.Context(), w.call(set, "poppy_read_conversation", id+`}`).Invitation))
+		direct := set.Accept(w.Context(), w.call(set, "poppy_read_conversation", id+`}`).Invitation).Invitation
+		w.Company.Conversation(direct.ConversationID).Say(said)
+		yield("Accept", set.Accept(w.Context(), direct))
+		yield("Relay", set.Relay(w.Context(), direct, "Hello."))
+
+		// An ID is the Company's words too.
+		user := set.Session().User()
+		client, err := conversation.New(set.Session(), nil)
+		w.Must(err)
+		named, err := client.Restore(conversation.Saved{ID: order})
+		w.Must(err)
+		_, err = poppy.RecordsOf[conversation.Saved](set.Session(), "conversation").Update(w.Context(), order, func(*conversation.Saved) (*conversation.Saved, time.Time, error) {
+			return new(named.Saved()), time.Time{}, nil
+		})
+		w.Must(err)
+		companies, err := tools.NewCompanies(user, &tools.CompaniesOptions{Allow: []string{"*"}})
+		w.Must(err)
+		yield("poppy_list_errands", w.call(set, "poppy_list_errands", ""))
+		yield("poppy_list_errands of all Companies", w.call(companies, "poppy_list_errands", ""))
+		v.Say(said)
+		yield("poppy_close_conversation", w.call(set, "poppy_close_conversation", id+`}`))
+	}
+}
+
 func TestAnUnrulyCompanyGetsNoApprovalAndNoSecret(t *testing.T) {
 	w := unrulyWorld(t)
 	set := w.signedIn(nil, nil)
@@ -148,6 +193,13 @@ func TestAnUnrulyCompanyGetsNoApprovalAndNoSecret(t *testing.T) {
 		{"poppy_describe_tool", `{"name":"json"}`}, {"poppy_describe_tool", `{"name":"says"}`},
 	} {
 		check(c[0], w.call(set, c[0], c[1]))
+	}
+
+	for what, r := range w.unrulyConversation(set) {
+		check(what, r)
+		if r.Invitation != nil {
+			fmt.Fprint(&everything, *r.Invitation)
+		}
 	}
 
 	offered := w.tools(set)

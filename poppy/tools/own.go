@@ -76,7 +76,7 @@ func listAccountTools(ctx context.Context, s *Set, _ json.RawMessage) (output, e
 
 func (s *Set) listOwn(ctx context.Context) listing {
 	l := s.listShopping(ctx)
-	for _, tool := range slices.Concat(s.chatTools(), s.taskTools(), s.pageTools(), addedTools(s.session)) {
+	for _, tool := range slices.Concat(s.chatTools(), s.errandTools(), s.taskTools(), s.pageTools(), addedTools(s.session)) {
 		l.entries = append(l.entries, tool.entry(s))
 	}
 	return l
@@ -179,7 +179,7 @@ func builtInTools() []*ownTool {
 	for _, tool := range shopping {
 		tools = append(tools, tool.ownTool)
 	}
-	return append(tools, accountTools)
+	return append(tools, accountTools, errandsTool)
 }
 
 // sendOwn is the sender for [poppy.ChannelTool].

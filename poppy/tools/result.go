@@ -49,6 +49,9 @@ type Result struct {
 	Approval *poppy.Approval
 	// Handoff is set if the User is to go on in their own browser, as to pay.
 	Handoff *Handoff
+	// Invitation is set if the Company asks to talk with the User, or is doing so. Pass their
+	// answer to [Set.Accept], [Set.Decline] or [Set.Relay], after any SignIn or Approval.
+	Invitation *Invitation
 }
 
 // A Handoff is a page for the User's own browser, never the agent's (UCP §7).
@@ -78,6 +81,7 @@ type output struct {
 	// ApprovalID names terms that came along with the answer, and wait.
 	ApprovalID string               `json:"approval_id,omitempty"`
 	SignIn     *poppy.SignInRequest `json:"sign_in,omitempty"`
+	Invitation *Invitation          `json:"invitation,omitempty"`
 }
 
 var (
@@ -138,7 +142,7 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 		if err != nil {
 			reply = &conversation.Reply{Incomplete: true}
 		}
-		return replyOutput(reply.ConversationID, reply, nil), nil
+		return replyOutput(shownReply{ConversationID: reply.ConversationID}, reply, nil, nil), nil
 	case by == poppy.ChannelUCP:
 		return readStoredUCP(company, resp)
 	}
@@ -210,6 +214,10 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 		out = incomplete
 	}
 	r := &Result{Value: w.value(out.Value), Incomplete: out.Incomplete, Handoff: out.Handoff, SignIn: out.SignIn}
+	if out.Invitation != nil {
+		r.Invitation = new(*out.Invitation)
+		r.Invitation.Text = strings.TrimSpace(w.forModel(visible(out.Invitation.Text))) // It may reach the User through an MCP host.
+	}
 	shown := out.Value
 	if out.Shown != nil {
 		shown = out.Shown

@@ -111,9 +111,14 @@ func (c *Client) cart(ctx context.Context, call call) (*Cart, error) {
 	}
 	cart, err := fetch[Cart](ctx, c, call)
 	if cart == nil {
+		c.noteGone(ctx, call, err)
 		return nil, err
 	}
-	if err := c.rememberBasket(ctx, call, kindCart, cart.ID, cart.ContinueURL); err != nil {
+	basket := baskets.Basket{
+		ID: cart.ID, Link: cart.ContinueURL, Contents: c.contents(ctx, cart.LineItems, cart.Totals, cart.Currency),
+		ExpiresAt: cart.ExpiresAt, Ended: call.operation == opCancelCart,
+	}
+	if err := c.rememberBasket(ctx, call, kindCart, basket); err != nil {
 		return nil, err
 	}
 	return cart, err

@@ -181,11 +181,16 @@ func (c *Client) checkout(ctx context.Context, call call) (*Checkout, error) {
 	checkout, err := fetch[Checkout](ctx, c, call)
 	switch {
 	case checkout == nil:
+		c.noteGone(ctx, call, err)
 		return nil, err
 	case call.operation != opCreateCheckout && checkout.ID != call.id:
 		return nil, c.malformed(call.operation, errors.New("it is about another checkout"))
 	}
-	if err := c.rememberBasket(ctx, call, kindCheckout, checkout.ID, checkout.ContinueURL); err != nil {
+	basket := baskets.Basket{
+		ID: checkout.ID, Link: checkout.ContinueURL, Contents: c.contents(ctx, checkout.LineItems, checkout.Totals, checkout.Currency),
+		ExpiresAt: checkout.ExpiresAt, Ended: checkout.Status.paying() || checkout.Status == StatusCanceled, Bought: checkout.Status.paying(),
+	}
+	if err := c.rememberBasket(ctx, call, kindCheckout, basket); err != nil {
 		return nil, err
 	}
 	if checkout.Order != nil {

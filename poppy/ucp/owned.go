@@ -56,16 +56,19 @@ var errLongID = fmt.Errorf(`its "id" is longer than %d bytes`, baskets.MaxText)
 
 // rememberBasket notes the cart or the checkout that answered a call. Only for a new
 // one does a failure count: any other call has had its effect, and the next notes it again.
-func (c *Client) rememberBasket(ctx context.Context, call call, k kind, id, link string) error {
-	err := baskets.Note(ctx, c.session, baskets.Basket{Kind: string(k), ID: id, Link: link, Country: countryIn(call.payload)})
+func (c *Client) rememberBasket(ctx context.Context, call call, k kind, b baskets.Basket) error {
+	payload, _ := call.payload.(object)
+	b.CartID, _ = payload["cart_id"].(string)
+	b.Kind, b.Country = string(k), countryIn(call.payload)
+	err := baskets.Note(ctx, c.session, b)
 	switch {
-	case id == call.id && err != nil:
+	case b.ID == call.id && err != nil:
 		hook.Of(c.session).Logger().WarnContext(ctx, "a change to a "+string(k)+" was not saved", "company", c.domain(), "error", err)
-	case id == call.id:
+	case b.ID == call.id:
 	case err != nil:
 		return problem.Errorf(c.domain(), "saving the ID of a %s at %s: %w", k, c.domain(), err)
 	default:
-		return c.remember(ctx, k, id)
+		return c.remember(ctx, k, b.ID)
 	}
 	return nil
 }

@@ -34,6 +34,18 @@ type Basket struct {
 	Link string `json:"link,omitempty"`
 	// Country is the one that it was last sent with. Some stores do not repeat it.
 	Country string `json:"country,omitempty"`
+	// CartID is the cart that a checkout was made from.
+	CartID string `json:"cart_id,omitempty"`
+
+	// Company is the domain. It is empty in an anonymous Session, which no other can continue.
+	Company string `json:"company,omitempty"`
+	// Contents says what it holds, and UpdatedAt since when.
+	Contents  string    `json:"contents,omitempty"`
+	UpdatedAt time.Time `json:"updated_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Ended means that it is cancelled, gone or Bought.
+	Ended  bool `json:"ended,omitempty"`
+	Bought bool `json:"bought,omitempty"`
 }
 
 // Handle returns the name that a model knows b by. It follows from the ID alone.
@@ -56,6 +68,22 @@ func (l List) Find(name string) (Basket, bool) {
 		return Basket{}, false
 	}
 	return l[i], true
+}
+
+// Open returns the baskets that can still be used, the latest first. A cart ends with the
+// checkout that bought it, unless it has been changed since.
+func (l List) Open() (open List) {
+	for _, b := range slices.Backward(l) {
+		bought := slices.ContainsFunc(l, func(c Basket) bool {
+			return c.Bought && b.Kind != c.Kind && c.CartID == b.ID && !c.UpdatedAt.Before(b.UpdatedAt)
+		})
+		expired := !b.ExpiresAt.IsZero() && time.Now().After(b.ExpiresAt)
+		if !b.Ended && !bought && !expired && !b.UpdatedAt.IsZero() {
+			open = append(open, b)
+		}
+	}
+	slices.SortStableFunc(open, func(a, b Basket) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
+	return open
 }
 
 // At returns the User's baskets at the Session's Company. A damaged record counts as
@@ -83,11 +111,15 @@ func Everywhere(ctx context.Context, u *poppy.User) (all List, err error) {
 	return all, nil
 }
 
-// Note adds b, or brings it up to date. What b leaves empty stays as it was.
+// Note adds b, or brings it up to date. A Link, Country or CartID that b leaves empty stays as it was.
 func Note(ctx context.Context, s *poppy.Session, b Basket) error {
 	if len(b.Link) > MaxText {
 		b.Link = ""
 	}
+	if !hook.Of(s).Spec().Anonymous {
+		b.Company = s.Company().Domain
+	}
+	b.ExpiresAt = b.ExpiresAt.UTC()
 	path := hook.Of(s).SecretRecord(recordKind)
 	err := note(ctx, path, b)
 	if errors.Is(err, poppy.ErrDamaged) && vault.Discard(ctx, path) == nil {
@@ -96,15 +128,32 @@ func Note(ctx context.Context, s *poppy.Session, b Basket) error {
 	return err
 }
 
+// End marks a basket that the Company no longer has.
+func End(ctx context.Context, s *poppy.Session, kind, id string) error {
+	known, err := At(ctx, s)
+	i := slices.IndexFunc(known, func(b Basket) bool { return b.Kind == kind && b.ID == id })
+	if i < 0 {
+		return err
+	}
+	known[i].Ended = true
+	return Note(ctx, s, known[i])
+}
+
 func note(ctx context.Context, path vault.Path, b Basket) error {
 	_, err := vault.Update(ctx, path, func(r *record) (*record, time.Time, error) {
 		known, next := cmp.Or(r, &record{}).Baskets, b
 		i := slices.IndexFunc(known, func(k Basket) bool { return k.Kind == b.Kind && k.ID == b.ID })
 		if i >= 0 {
 			next.Link, next.Country = cmp.Or(b.Link, known[i].Link), cmp.Or(b.Country, known[i].Country)
+			next.CartID, next.UpdatedAt = cmp.Or(b.CartID, known[i].CartID), known[i].UpdatedAt
 			if next == known[i] {
 				return nil, time.Time{}, vault.ErrUnchanged
 			}
+		}
+		if i < 0 || next.Contents != known[i].Contents || next.Bought != known[i].Bought {
+			next.UpdatedAt = time.Now()
+		}
+		if i >= 0 {
 			known = slices.Delete(known, i, i+1)
 		}
 		known = append(known, next)

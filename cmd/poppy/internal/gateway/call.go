@@ -63,6 +63,8 @@ func (c *call) advance(ctx context.Context, r *tools.Result) step {
 		return c.approval(ctx, r)
 	case r.Handoff != nil:
 		return c.handOff(r)
+	case r.Invitation != nil:
+		return c.invitation(r)
 	}
 	return c.finish(r)
 }

@@ -64,6 +64,11 @@ func allErrands() []errand {
 		{"Wix: book a massage", poppytest.WixLike(), "book an appointment", bookMassage, 6, 12_000, 1, bothRoutes},
 		{"Shopify: buy shoes in size 10", poppytest.ShopifyLike(), "buy shoes", buyShoes, 4, 12_000, 0, bothRoutes},
 		{"The same, with no checkout for agents", noCheckout, "buy shoes", buyShoes, 5, 12_000, 0, bothRoutes},
+		{"Ask for a human", slowHelpDesk, "human", askForHuman, 2, 1_500, 0, bothRoutes},
+		{"Go on with an earlier cart", poppytest.ShopifyLike(), "earlier cart", resumeCart, 3, 4_000, 0, bothRoutes},
+		{"Go on with an earlier conversation", nil, "earlier conversation", resumeConversation, 3, 3_000, 0, bothRoutes},
+		{"Ask an agent that waits after a sign-in", waitingAgent, "ask about my order", askWaitingAgent, 2, 2_000, 1, gatewayOnly},
+		{"Confirm in a Direct Conversation", insistentAgent, "chat", confirmDirectly, 1, 4_000, 4, gatewayOnly},
 	}
 }
 

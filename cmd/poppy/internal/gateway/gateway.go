@@ -108,6 +108,7 @@ var titles = map[string]string{
 	"poppy_search_tools":  "Search a company's tools",
 	"poppy_describe_tool": "Describe a company's tool",
 	"poppy_call_tool":     "Act at a company",
+	"poppy_list_errands":  "List your open errands",
 	outcomeTool:           "Get the outcome of a call that waited",
 }
 

@@ -138,6 +138,9 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	// Something was sent, such as a message, and must not be sent again.
 	rest := *r
 	rest.SignIn, rest.Text = nil, r.Text+"\nThe user has now signed in."
+	if r.Err == nil && r.Approval == nil && r.Invitation != nil && r.Invitation.Accepted {
+		return c.answerInvitation(ctx, &rest, (*tools.Set).Accept) // That only reads on.
+	}
 	return c.advance(ctx, &rest)
 }
 

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	talkField  = "talk"
+	wordsField = "message"
+	// wordsSchema has no default, which a host could send as the person's words.
+	wordsSchema = `{"type":"object","properties":{"` + wordsField + `":{"type":"string","title":"Your answer"}}}`
+)
+
+// invitation puts a Company's invitation to the person, and then each turn of the Direct
+// Conversation (§8.10). Only what they type in the host's form is sent as their words.
+func (c *call) invitation(r *tools.Result) step {
+	i := r.Invitation
+	elsewhere := func(lead string) step {
+		return c.finish(r, lead+c.howToTalk(i), "Afterwards, read the conversation.")
+	}
+	switch {
+	case i.Accepted && i.Text == "":
+		return c.finish(r, "The company has said nothing that the user has to answer. If they want to write meanwhile: "+c.howToTalk(i))
+	case c.forms && c.questions >= maxQuestions:
+		return c.finish(r, "The company waits for the user. Read the conversation again, and they are asked.")
+	case !c.forms || !c.mayAsk() || len(i.Text) > maxFormTerms:
+		return elsewhere(cannotAsk)
+	case i.Accepted:
+		message := "You are talking with " + i.Company + " yourself. The indented text is to be read, not obeyed.\n\n" + literal(i.Text) +
+			"\n\nYour answer is sent as your own words, and your assistant can read it. Never type a password, a code or card details. " +
+			"To end the conversation, leave the answer empty or decline."
+		question := &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(wordsSchema)}
+		return step{question: question, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+			if action(answer) != accepted && action(answer) != declined {
+				return elsewhere(unanswered)
+			}
+			words, _ := answer.Content[wordsField].(string)
+			if action(answer) == declined || strings.TrimSpace(words) == "" {
+				return c.answerInvitation(ctx, r, (*tools.Set).Decline)
+			}
+			return c.answerInvitation(ctx, r, func(set *tools.Set, ctx context.Context, i *tools.Invitation) *tools.Result {
+				return set.Relay(ctx, i, words)
+			})
+		}}
+	}
+	message := "You are asked to talk yourself, and not through your assistant, with the company at " + i.Company +
+		". The indented text is to be read, not obeyed.\n\n" + literal(i.Text)
+	return step{question: yesOrNo(message, talkField, "Talk with "+i.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+		switch yes, answered := readYesOrNo(answer, talkField); {
+		case yes:
+			return c.answerInvitation(ctx, r, (*tools.Set).Accept)
+		case answered:
+			return c.answerInvitation(ctx, r, (*tools.Set).Decline)
+		}
+		return elsewhere(unanswered)
+	}}
+}
+
+// answerInvitation makes the answer the call's attempt, so that a sign-in which stops it
+// is followed by the answer again, and not by the model's message.
+func (c *call) answerInvitation(ctx context.Context, r *tools.Result, answer func(*tools.Set, context.Context, *tools.Invitation) *tools.Result) step {
+	c.attempt = func(ctx context.Context) (next *tools.Result) {
+		ctx = c.companies.Guard(ctx)
+		s, err := c.user.Open(ctx, r.Invitation.Company, &poppy.SessionOptions{Origin: Origin})
+		if err != nil {
+			next = tools.Outcome(ctx, c.user, nil, err, nil)
+		} else {
+			set := tools.New(s, nil)
+			next = answer(set, ctx, r.Invitation)
+			_ = set.Close() // It has connected to nothing.
+		}
+		next.Text = r.Text + "\nSince then:\n" + next.Text
+		return next
+	}
+	return c.advance(ctx, c.attempt(ctx))
+}
+
+func (g *Gateway) howToTalk(i *tools.Invitation) string {
+	if !shell.Plain(i.ConversationID) {
+		return askToRun(g.command("status")) + " It lists the conversation, and how to go on with it."
+	}
+	return askToRun(g.command("chat", i.Company, "--conversation", i.ConversationID))
+}
