@@ -90,11 +90,33 @@ func (a *assistant) call(ctx context.Context, c call) *tools.Result {
 				fmt.Fprintln(a.user, result.Handoff.Notice)
 			}
 			return result
+		case result.Invitation != nil && (result.Invitation.Text != "" || !result.Invitation.Accepted):
+			before := result.Text
+			result = a.talk(ctx, result.Invitation)
+			result.Text = before + "\n" + result.Text
+			if result.Err != nil {
+				return result
+			}
 		default:
 			return result
 		}
 	}
 	return result
+}
+
+// talk takes one turn of the User's own conversation with the Company.
+func (a *assistant) talk(ctx context.Context, invitation *tools.Invitation) *tools.Result {
+	fmt.Fprintf(a.user, "%s says to you: %q\n", invitation.Company, invitation.Text)
+	if !invitation.Accepted {
+		if a.user.agrees("Talk with it yourself?") {
+			return a.set.Accept(ctx, invitation)
+		}
+		return a.set.Decline(ctx, invitation)
+	}
+	if words, _ := a.user.ask("Your answer, or nothing to finish: "); words != "" {
+		return a.set.Relay(ctx, invitation, words)
+	}
+	return a.set.Decline(ctx, invitation)
 }
 
 func (a *assistant) decide(ctx context.Context, approval *poppy.Approval) *tools.Result {

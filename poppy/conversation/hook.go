@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 )
 
 // clientHook is the private side of a [Client], for package tools, which confirms a
@@ -71,4 +72,11 @@ func (h clientHook) WaitForNews(ctx context.Context, conv *Conversation, limit t
 	_ = ahead.pollUntil(ctx, func() bool {
 		return news.hasNews() || ahead.place.snapshot().State != conv.State() || conv.signedInSince(ctx, conv.place.unmet())
 	})
+}
+
+// WaitForReply returns once the Company has finished replying, or after limit. It leaves the reply unread.
+func (h clientHook) WaitForReply(ctx context.Context, conv *Conversation, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(pipeline.Unattended(ctx), limit)
+	defer cancel()
+	_ = conv.reader(newPlace(conv.Saved()), func(Event) bool { return true }).finish(ctx) // The next request meets a failure that lasts.
 }

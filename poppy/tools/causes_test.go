@@ -61,7 +61,9 @@ var failures = map[string]func() error{
 
 func checkHidden(t *testing.T, what string, r *tools.Result, panicked bool) {
 	t.Helper()
-	if strings.Contains(r.Text, privateDetail) || strings.Contains(r.Text, "goroutine") || strings.Contains(r.Text, "<company-data") {
+	// Only the names of tools that are near may be quoted.
+	quotes := strings.Count(r.Text, "<company-data") > strings.Count(r.Text, "did you mean")
+	if strings.Contains(r.Text, privateDetail) || strings.Contains(r.Text, "goroutine") || quotes {
 		t.Errorf("%s shows the model:\n%s", what, r.Text)
 	}
 	if r.Err == nil || !strings.Contains(r.Err.Error(), privateDetail) || !panicked && !errors.Is(r.Err, errPrivate) {

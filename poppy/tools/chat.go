@@ -182,15 +182,14 @@ func (c *chat) history(ctx context.Context) (messages []*conversation.Message, p
 
 func historySize(m *conversation.Message) int { return 256 + len(m.String()) + len(m.Data) }
 
-// close reads the reply first, as the Company may drop what it has not acted on (§8.12).
+// close lets the Company finish first, as it may drop what it has not acted on (§8.12). The
+// reply is read afterwards, so that nothing in it is put to the User or taken up again.
 func (c *chat) close(ctx context.Context, lead string) (output, error) {
-	reply, trouble := c.reply(ctx)
-	if errors.Is(trouble, conversation.ErrStillWorking) {
-		return output{}, outcome.NotPerformed(trouble)
-	}
+	hook.Of(c.client).WaitForReply(ctx, c.conv, longestWait)
 	if err := c.conv.Close(ctx); err != nil {
 		return output{}, chatError(err)
 	}
+	reply, _ := c.reply(ctx) // It is closed, whatever becomes of this read.
 	last := &conversation.Reply{Messages: reply.Messages, Missed: reply.Missed, Gap: reply.Gap, State: c.conv.State()}
 	out := c.output(ctx, shownReply{}, last, nil)
 	out.Note = strings.TrimSpace(lead + " " + out.Note)

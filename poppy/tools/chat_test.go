@@ -82,7 +82,7 @@ func TestReadConversation_ConfirmsBeforeGoingOn(t *testing.T) {
 	opts := poppytest.Options{NoOperations: true, Conversations: poppytest.ConversationOptions{WaitsAfterSignIn: true}}
 	for _, yes := range []bool{true, false} {
 		inFakeTime(t, opts, func(w *fixture) {
-			sent := w.approve(w.wait(w.open(nil, nil), "poppy_send_message", `{"text":"Please buy tea-green."}`))
+			sent := w.succeed(w.open(nil, &tools.Options{Confirm: tools.NeverConfirm}), "poppy_send_message", `{"text":"Please buy tea-green."}`)
 			read := w.conversationOf(sent) + `}`
 			set := w.signedIn(nil, nil)
 			a := w.wait(set, "poppy_read_conversation", read)
@@ -168,6 +168,16 @@ func TestListErrands_OnlyWhatIsOpenAndAllowed(t *testing.T) {
 			if strings.Contains(text, `"checkout_id"`) || strings.Contains(text, open.ID) {
 				w.Errorf("an expired checkout, or a cart's own ID: %s", text)
 			}
+		}
+	})
+}
+
+func TestCloseConversation_DoesNotGoOn(t *testing.T) {
+	inFakeTime(t, poppytest.Options{Conversations: poppytest.ConversationOptions{WaitsAfterSignIn: true}}, func(w *fixture) {
+		id := w.conversationOf(w.succeed(w.open(nil, nil), "poppy_send_message", `{"text":"Please cancel order 1001."}`))
+		w.contains(w.succeed(w.signedIn(nil, nil), "poppy_close_conversation", id+`}`).Text, "is closed")
+		if got := w.Company.Conversations()[0].Received(); len(got) != 1 {
+			w.Errorf("the Company got %+v", got)
 		}
 	})
 }

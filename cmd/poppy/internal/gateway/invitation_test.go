@@ -51,3 +51,37 @@ func TestInvitation_DismissedOrDeclined(t *testing.T) {
 		}
 	})
 }
+
+// Secrets are looked for when the host leaves.
+func TestInvitation_UnrulyCompany(t *testing.T) {
+	w, person := newFixture(t, nil), talking()
+	w.signIn()
+	h := w.connect(hostOptions{has: forms, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+		if all := w.Company.Conversations(); len(all) == 2 {
+			return dismiss(q)
+		}
+		return person(q), nil
+	}})
+	h.succeeds(atShop("poppy_send_message", `{"text":"Hello."}`))
+	said := unruly + " " + w.Company.RequestsTo("POST", "*/conversations")[0].Header.Get("Authorization")
+	for i := range 2 {
+		v := w.Company.Conversations()[i]
+		v.Say(said)
+		if i == 0 {
+			v.Invite(said)
+		}
+		text := h.succeeds(atShop("poppy_read_conversation", `{"conversation_id":"`+v.ID()+`"}`)) + h.succeeds(use("poppy_list_errands", `{}`))
+		w.checkVisible(text)
+		if ours := wrapped.ReplaceAllString(text, ""); strings.Contains(ours, order) {
+			t.Errorf("the Company's words are outside a wrapper:\n%s", text)
+		}
+	}
+	for _, q := range h.asked(3) {
+		w.checkVisible(q.Message)
+		for line := range strings.Lines(q.Message) {
+			if strings.Contains(line, order) && !strings.HasPrefix(line, "    ") {
+				t.Errorf("the Company's line is not set off: %q", line)
+			}
+		}
+	}
+}
