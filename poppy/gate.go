@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
@@ -24,16 +25,29 @@ func (h sessionHook) Gated() bool {
 }
 
 func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) error {
+	return h.stepUp(ctx, request.Method, request.URL, nil, func(to destination.Destination) []string {
+		if !to.Effect.Required {
+			return nil
+		}
+		return to.Effect.Scopes
+	})
+}
+
+func (h sessionHook) StepUpAt(ctx context.Context, url string, endpoint *destination.Listed, scopes func() []string) error {
+	return h.stepUp(ctx, http.MethodPost, url, endpoint, func(destination.Destination) []string { return scopes() })
+}
+
+func (h sessionHook) stepUp(ctx context.Context, method, target string, endpoint *destination.Listed, needed func(destination.Destination) []string) error {
 	stamp, err := h.Stamp(ctx)
 	if stamp == "" {
 		return err
 	}
-	u, err := url.Parse(request.URL)
+	u, err := url.Parse(target)
 	if err != nil {
 		return err
 	}
 	view := h.core.View()
-	to, err := view.Find(ctx, request.Method, u, nil)
+	to, err := view.Find(ctx, method, u, endpoint)
 	if err != nil {
 		return err
 	}
@@ -41,8 +55,8 @@ func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) er
 		_, offered := view.Company.Scopes[scope]
 		return !offered
 	}
-	scopes := to.Effect.Scopes
-	if !to.Effect.Required || len(scopes) == 0 || slices.ContainsFunc(scopes, unknown) {
+	scopes := needed(to)
+	if len(scopes) == 0 || slices.ContainsFunc(scopes, unknown) {
 		return nil
 	}
 	err = h.requireSignIn(ctx, to, pipeline.Need{Scopes: scopes}, false)

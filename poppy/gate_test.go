@@ -108,7 +108,7 @@ func TestGate_SignInOnTheWay(t *testing.T) {
 }
 
 func TestGate_StepUpComesBeforeTheQuestion(t *testing.T) {
-	for _, name := range []string{"Session.Client", "tool of an API"} {
+	for _, name := range []string{"Session.Client", "openapi", "mcpclient", "tool of an API", "tool of MCP"} {
 		inBubble(t, name, func(t *testing.T) {
 			co := startShop(t, withoutOperations)
 			s := agenttest.Open(t, co.instance(), co.Company, nil)

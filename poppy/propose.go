@@ -123,6 +123,9 @@ func (s *Session) record(ctx context.Context, p Proposal,
 	if err := p.check(); err != nil {
 		return nil, nil, err
 	}
+	if pipeline.IsReadsOnly(ctx) {
+		return nil, nil, pipeline.ErrNotARead
+	}
 	view := s.core.View()
 	if hold, held := pipeline.HoldOn(ctx, view.Spec.ID); held {
 		p.Earlier = cmp.Or(p.Earlier, hold.Earlier)
@@ -141,7 +144,7 @@ func (s *Session) record(ctx context.Context, p Proposal,
 	}
 	entry, err := enter(ledger, ctx, p.stored(view.Company.Domain), approvals.Source{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
-		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, Stamp: stamp, Carrier: carrierIn(view),
+		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, Stamp: stamp, SID: view.SID, Carrier: carrierIn(view),
 	})
 	return ledger, entry, err
 }

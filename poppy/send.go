@@ -1,6 +1,7 @@
 package poppy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,10 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		if e.SignedOut {
 			ctx = pipeline.SignedOut(ctx)
 		}
-		reply, err := s.sendOnce(ctx, sender, e.Channel, d, holds)
+		reply, err := s.sendOnce(ctx, sender, e.Channel, d, func(view *sessions.View) error {
+			// A step-up on the way can sign another account in.
+			return cmp.Or(holds(view), e.CheckSignIn(ctx, sessionHook{s}.Stamp, view.SID))
+		})
 		if d.Approval == nil && reply.Operation != nil {
 			stamp, unread := sessionHook{s}.Stamp(context.WithoutCancel(ctx))
 			d.NoteTerms(unread == nil && stamp == "", carrierIn(s.core.View()))
@@ -61,7 +65,7 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		reply.Decline = usable(reply.Decline, s.Company())
 		return reply, err
 	}
-	return send, e.CheckSignIn(ctx, sessionHook{s}.Stamp)
+	return send, e.CheckSignIn(ctx, sessionHook{s}.Stamp, s.SID())
 }
 
 // sendOnce gives sender a copy of s in which holds stands in for the gate.

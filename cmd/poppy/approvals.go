@@ -9,6 +9,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -226,6 +227,10 @@ func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Appr
 		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
 		if !ok || result.Approval == nil || signIns == maxSignIns {
 			return result
+		}
+		if p.OperationID == "" && a.console.Interactive() {
+			a.console.Notef("%s\n", approvals.StepUpNotice)
+			ctx = approvals.AfterStepUp(ctx, p.ID)
 		}
 		s, err := user.Open(ctx, need.Request.Company, nil)
 		if err == nil {

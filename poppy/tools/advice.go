@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/session"
@@ -49,6 +50,9 @@ func (w *writer) describe(err error) string {
 }
 
 func (w *writer) explain(err error) string {
+	if errors.Is(err, pipeline.ErrNotARead) {
+		return notAReadAdvice
+	}
 	if e, ok := ofThisCall[*noToolError](err); ok {
 		return w.explainNoTool(e)
 	}
@@ -56,13 +60,16 @@ func (w *writer) explain(err error) string {
 		return "Not done: this needs the user's sign-in or approval, and the application is not set up to ask for either. Do not try again. Tell the user."
 	}
 	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok {
+		if approvalIn(err) != nil {
+			return w.signInAdvice(e, "Do not make the call again: it is kept, and can be sent")
+		}
 		return w.signInAdvice(e, "Make the call again")
 	}
 	if e, ok := ofThisCall[*CompanyError](err); ok && !isApplications(e.Err) {
 		return w.refusalAdvice(e)
 	}
 	if e, ok := ofThisCall[*poppy.NotPerformedError](err); ok && e.Approval.Outcome == operations.Pending {
-		return "Not done yet: it could not be sent. It is kept, and the application can send it later. Do not make the call again. Tell the user."
+		return "Not done yet: it could not be sent. It is kept, and can be sent later. Do not make the call again. Tell the user."
 	}
 	if a := approvalIn(err); a != nil {
 		return w.approvalAdvice(a)
@@ -149,9 +156,9 @@ func (w *writer) signInAdvice(e *poppy.SignInRequiredError, next string) string 
 	case e.Withheld:
 		return "Not done: the user has just chosen not to give the access that this needs at " + w.company + ". Do not try again unless they ask."
 	case e.Disconnected:
-		return "Not done: the user has been signed out at " + w.company + ". Tell them that they can sign in again through the application."
+		return "Not done: the user has been signed out at " + w.company + ". Tell them that this needs a new sign-in."
 	}
-	text := "Not done yet: a sign-in at " + w.company + " is waiting for the user, and the application will ask them. " +
+	text := "Not done yet: a sign-in at " + w.company + " is waiting for the user. " +
 		"Do not ask for a password or a code. " + next + " once you hear that they have signed in."
 	if len(e.Request.Scopes) == 0 {
 		return text
@@ -162,8 +169,8 @@ func (w *writer) signInAdvice(e *poppy.SignInRequiredError, next string) string 
 func (w *writer) approvalAdvice(a *poppy.Approval) string {
 	switch {
 	case a.Outcome == operations.Pending:
-		text := "Not done yet: this is waiting for the user's approval, and the application will ask them. " +
-			"You cannot approve it. Do not make the call again: you will be told the outcome."
+		text := "Not done yet: this is waiting for the user's approval. " +
+			"You cannot approve it. Do not make the call again."
 		if a.Previous != "" {
 			text += " These terms replace earlier ones."
 		}

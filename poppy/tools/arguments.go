@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -11,6 +12,27 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 )
+
+// request prepares a call, and returns it with the arguments that it has.
+func (e *Entry) request(ctx context.Context, args json.RawMessage) (json.RawMessage, *request, error) {
+	args, err := e.asMeant(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	req, err := e.prepare(ctx, args)
+	if err != nil || e.writtenSchema == nil {
+		return args, req, err
+	}
+	send := req.send
+	req.send = func(ctx context.Context) (output, error) {
+		out, err := send(ctx)
+		if refusal, ok := ofThisCall[*CompanyError](err); ok {
+			refusal.knownNames = e.knownIfMisnamed(args)
+		}
+		return out, err
+	}
+	return args, req, nil
+}
 
 // asMeant returns a model's arguments as the tool's own schema has them. It runs before
 // the policy and any confirmation, so that those see what is sent.

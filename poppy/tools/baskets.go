@@ -195,7 +195,7 @@ func handOff(ctx context.Context, s *shopper, c basketCall) (output, error) {
 	handoff := &Handoff{Company: page.Company, URL: page.URL, Notice: notice.Text()}
 	return output{
 		Value: toJSON(handoff), Shown: out.Shown, Handoff: handoff,
-		Note: "The application has the link, and will show it to the user. Nothing is bought until they pay there. " + afterwards +
+		Note: "The link is for the user alone. Nothing is bought until they pay there. " + afterwards +
 			" This is how it stands now: tell the user if its totals or messages have changed.",
 	}, nil
 }

@@ -61,6 +61,8 @@ type Entry struct {
 
 	// note is our own advice about a Company's tool, for a model.
 	note string
+	// sometimesReads marks a write of which some calls, by their arguments, only read.
+	sometimesReads bool
 	// uncut, if set, returns all of a Description that its channel may have shortened.
 	uncut func() string
 
@@ -260,7 +262,11 @@ func (c *Catalog) near(name string) []*Entry {
 	if meant := plaintext.Nearest(name, c.Entries, func(e *Entry) string { return e.Name }); len(meant) > 0 {
 		return meant
 	}
-	return c.index().search(name, 3)
+	// A search also goes by meaning, which is no sign of a slip.
+	asked := words(name)
+	return slices.DeleteFunc(c.index().search(name, 3), func(e *Entry) bool {
+		return !slices.ContainsFunc(nameWords(e), func(word string) bool { return slices.Contains(asked, word) })
+	})
 }
 
 // matches returns the entry with that Name. Failing that, it returns those that

@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
+	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -103,7 +104,7 @@ func (c *Companies) Tools() []Tool {
 	}
 	domain := `{"type":"string","description":` + string(toJSON(about)) + `}`
 	var tools []Tool
-	for _, f := range finders {
+	for _, f := range append(slices.Clip(finders), readFinder) {
 		tools = append(tools, Tool{Name: f.name, Description: f.description, InputSchema: f.schema(domain), Hints: f.hints, call: c.Call})
 	}
 	return append(tools, c.errandsTool())
@@ -124,6 +125,9 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 		return w.failure(outcome.NotPerformed(err))
 	}
 	w.company = given.Domain
+	if f == readFinder && isOurWrite(given.Name) {
+		return w.failure(outcome.NotPerformed(pipeline.ErrNotARead))
+	}
 	company, err := c.hold(given.Domain)
 	if err != nil {
 		return w.failure(outcome.NotPerformed(err))

@@ -37,7 +37,7 @@ func TestCompaniesTakeTheDomainAsAnArgument(t *testing.T) {
 	})
 	offered := c.Tools()
 	checkForVendors(t, offered)
-	if len(offered) != 4 || tokens(offered) >= 2000 {
+	if len(offered) != 5 || tokens(offered) >= 2000 {
 		t.Errorf("%d tools, at %d tokens", len(offered), tokens(offered))
 	}
 	w.contains(w.succeed(c, "poppy_search_tools", `{"domain":"shop.example","query":"cancel order"}`).Text, "cancelOrder")

@@ -89,7 +89,11 @@ func (s *Set) perform(ctx context.Context, e *Entry, args json.RawMessage, req *
 		CompanyAsks: s.session.Declares(operations.Extension()) && e.Channel != poppy.ChannelUCP,
 	}
 	if action.ReadOnly {
-		return s.decide(ctx, action, req, "")
+		out, err := s.decide(ctx, action, req, "")
+		if errors.Is(err, operations.ErrOutcomeUnknown) && approvalIn(err) == nil {
+			err = outcome.Cause(err) // A read leaves nothing in doubt.
+		}
+		return out, err
 	}
 	identity := string(e.Channel) + " " + req.identity
 	ctx, leave, err := appcode.Enter(ctx, writeKey{s.session.User().Name(), s.session.Company().Identifier, identity})

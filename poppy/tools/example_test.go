@@ -75,6 +75,7 @@ func ExampleCompanies() {
 	// poppy_search_tools
 	// poppy_describe_tool
 	// poppy_call_tool
+	// poppy_call_readonly_tool
 	// poppy_list_errands
 	// Nothing was sent: this assistant may not use that company. Tell the user.
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
-// A finder is one of the three tools that stand for a whole catalog.
+// A finder is one of the tools that stand for a whole catalog.
 type finder struct {
 	name, description string
 	hints             Hints
@@ -41,27 +41,32 @@ const (
 	searchName   = ownPrefix + "search_tools"
 	describeName = ownPrefix + "describe_tool"
 	callName     = ownPrefix + "call_tool"
+	callReadName = ownPrefix + "call_readonly_tool"
 
-	defaultFound, maxFound = 10, 50
-	maxSummary             = 160
-	maxOverview            = 600
+	callProperties = `"name":{"type":"string"},"arguments":{"type":"object","additionalProperties":true}`
+
+	maxSummary  = 160
+	maxOverview = 600
 )
 
 var finders = []*finder{{
 	name: searchName, hints: reads, run: searchTools,
-	description: "Find a company's tools by keywords, such as \"cancel order\", best first. An empty query gives an overview.",
+	description: "Find a company's tools by keywords, such as \"cancel order\", best first, with their arguments. An empty query gives an overview.",
 	properties:  `"query":{"type":"string"},"limit":{"type":"integer","minimum":1,"maximum":50}`, required: []string{"query"},
 }, {
 	name: describeName, hints: reads, run: describeTool,
-	description: "Get a tool's whole description and its input schema. Read them before you call a tool that a search found, or whose description is cut.",
+	description: "Get a tool's whole description and its input schema. Use it where a search does not say enough, or a description is cut.",
 	properties:  `"name":{"type":"string"},"offset":{"type":"integer","minimum":0}`, required: []string{"name"},
 }, {
 	name: callName, hints: final, run: callTool,
 	description: "Call a tool that " + searchName + " found, with arguments that fit its input schema.",
-	properties:  `"name":{"type":"string"},"arguments":{"type":"object","additionalProperties":true}`, required: []string{"name"},
+	properties:  callProperties, required: []string{"name"},
 }}
 
 func findFinder(name string) *finder {
+	if name == callReadName {
+		return readFinder
+	}
 	if i := slices.IndexFunc(finders, func(f *finder) bool { return f.name == name }); i >= 0 {
 		return finders[i]
 	}
@@ -150,60 +155,6 @@ func (f *finder) call(ctx context.Context, s *Set, args json.RawMessage) (output
 		return output{}, outcome.NotPerformed(err)
 	}
 	return f.run(ctx, s, given)
-}
-
-type foundTool struct {
-	Name     string `json:"name"`
-	Summary  string `json:"summary"`
-	ReadOnly bool   `json:"read_only"`
-}
-
-func summarize(entries []*Entry) []foundTool {
-	found := make([]foundTool, len(entries))
-	for i, e := range entries {
-		found[i] = foundTool{e.Name, plaintext.Shorten(plaintext.Line(plaintext.Shorten(e.Description, maxIndexedText)), maxSummary), e.Hints.ReadOnly}
-	}
-	return found
-}
-
-func searchTools(ctx context.Context, s *Set, args finderArguments) (output, error) {
-	c, err := s.Catalog(ctx)
-	if err != nil {
-		return output{}, err
-	}
-	var answer struct {
-		About string      `json:"about,omitempty"`
-		Tools []foundTool `json:"tools"`
-	}
-	found := c.index().search(args.Query, min(cmp.Or(max(args.Limit, 0), defaultFound), maxFound))
-	note := "The best matches. Next, use " + describeName + "."
-	if len(found) == 0 {
-		// Ours come first, as they are the ways to learn more.
-		found = slices.Clone(c.Entries)
-		slices.SortStableFunc(found, func(a, b *Entry) int { return cmp.Compare(rank(a), rank(b)) })
-		found, answer.About = found[:min(len(found), cmp.Or(max(args.Limit, 0), maxFound), maxFound)], s.overview(c)
-		note = fmt.Sprintf("Here are %d of the company's %d tools.", len(found), len(c.Entries))
-		if strings.TrimSpace(args.Query) != "" {
-			note = "Nothing matches those words. " + note
-		}
-	}
-	if slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }) {
-		note += " Some of its tools cannot be listed now."
-	}
-	for _, e := range found {
-		if e.note != "" {
-			note += "\n" + e.Name + ": " + e.note
-		}
-	}
-	answer.Tools = summarize(found)
-	return output{Value: toJSON(answer), Note: note}, nil
-}
-
-func rank(e *Entry) int {
-	if e.own {
-		return 0
-	}
-	return 1
 }
 
 func callTool(ctx context.Context, s *Set, args finderArguments) (output, error) {

@@ -184,7 +184,7 @@ func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoe
 			// whatever only adds, as a purchase does.
 			Destructive: !readOnly,
 		},
-		origin: url, keywords: plaintext.Shorten(title, maxSummary), note: known.Note(tool.Name),
+		origin: url, keywords: plaintext.Shorten(title, maxSummary), note: known.Note(tool.Name), sometimesReads: known.SometimesReads(tool.Name),
 		schema: func() json.RawMessage { return inputSchema }, writtenSchema: written,
 		prepare: func(_ context.Context, args json.RawMessage) (*request, error) {
 			return s.prepareMCP(url, known, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
@@ -219,7 +219,10 @@ func (s *Set) prepareMCP(url string, known *mcpconn.Listing, params *mcp.CallToo
 			}
 			return out, err
 		},
-		propose: func(context.Context) (poppy.Proposal, error) {
+		propose: func(ctx context.Context) (poppy.Proposal, error) {
+			if err := analysis.StepUp(ctx); err != nil {
+				return poppy.Proposal{}, err
+			}
 			proposal, err := analysis.Confirmation()
 			proposal.Action = plaintext.Line(proposal.Action)
 			return proposal, err

@@ -11,13 +11,13 @@ import (
 )
 
 // An index ranks entries by BM25, with a word counting for more in a name than in prose.
+// It leaves out an MCP tool that is the twin of an operation.
 type index struct {
 	entries  []*Entry
+	twins    map[*Entry]*Entry
 	postings map[string][]posting
-	// names holds how many words each entry's name has.
-	names []int
-	// deletes marks the entries that are named for deleting, which is seldom meant unless it is said.
-	deletes []bool
+	// names holds the words of each entry's name.
+	names [][]string
 }
 
 type posting struct {
@@ -29,13 +29,17 @@ type posting struct {
 const (
 	maxIndexedText = 1000
 	maxQueryWords  = 32
+	// weakestShown is the share of the best score below which a match is left out.
+	weakestShown = 0.1
 )
 
 func newIndex(entries []*Entry) *index {
-	x := &index{entries: entries, postings: map[string][]posting{}, names: make([]int, len(entries)), deletes: make([]bool, len(entries))}
+	twins := findTwins(entries)
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return twins[e] != nil })
+	x := &index{entries: entries, twins: twins, postings: map[string][]posting{}, names: make([][]string, len(entries))}
 	for i, e := range entries {
 		summary, rest, _ := strings.Cut(plaintext.Shorten(e.Description, maxIndexedText), "\n")
-		name, weights := words(plaintext.Shorten(e.ID, maxIndexedText)), map[string]float64{}
+		name, weights := nameWords(e), map[string]float64{}
 		for _, field := range []struct {
 			words  []string
 			weight float64
@@ -48,23 +52,72 @@ func newIndex(entries []*Entry) *index {
 		for word, weight := range weights {
 			x.postings[word] = append(x.postings[word], posting{i, weight, slices.Contains(name, word)})
 		}
-		x.names[i], x.deletes[i] = len(name), slices.ContainsFunc(name, isDeleting)
+		x.names[i] = name
 	}
 	return x
 }
 
+// A match is how well an entry fits a query.
+type match struct {
+	score float64
+	// words counts those of the query that it has, and named those in its name.
+	words, named int
+}
+
 // search returns at most limit entries that have some word of query, best first.
 func (x *index) search(query string, limit int) []*Entry {
-	type match struct {
-		score        float64
-		words, named int
+	query = strings.TrimSpace(query)
+	for twin := range x.twins {
+		if twin.Name == query {
+			return []*Entry{twin}
+		}
 	}
-	matches := make([]match, len(x.entries))
-	asked := words(query)
+	asked := words(strings.ReplaceAll(query, "check out", "checkout"))
 	asked = asked[:min(len(asked), maxQueryWords)]
+	matches, unknown := x.match(asked)
+	wantsThing := unknown > 0 && wantsSomething(query, asked)
+	wantsUndoing, wantsReading := slices.ContainsFunc(asked, isUndoing), asksToRead(query)
+
+	var found []int
+	var best float64
+	for i := range matches {
+		m, e := &matches[i], x.entries[i]
+		// Better if it has all that was asked for, and if its name has little else.
+		m.score *= float64(m.words) * (1 + 0.3*float64(m.named)/float64(max(len(x.names[i]), m.named, 1)))
+		if e.deprecated || !wantsUndoing && slices.ContainsFunc(x.names[i], isUndoing) {
+			m.score /= 4
+		}
+		if wantsReading && !e.Hints.ReadOnly {
+			m.score /= 3
+		}
+		best = max(best, m.score)
+	}
+	for i := range matches {
+		m, e := &matches[i], x.entries[i]
+		switch {
+		case strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID):
+			m.score = math.MaxFloat32
+		case wantsThing && !wantsUndoing && findsProducts(x.names[i]):
+			m.score += best + 1
+		}
+		if m.score > best*weakestShown {
+			found = append(found, i)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b int) int { return cmp.Compare(matches[b].score, matches[a].score) })
+	entries := make([]*Entry, min(len(found), limit))
+	for i := range entries {
+		entries[i] = x.entries[found[i]]
+	}
+	return entries
+}
+
+// match scores every entry, and counts the words that none has.
+func (x *index) match(asked []string) (matches []match, unknown int) {
+	matches = make([]match, len(x.entries))
 	for _, word := range asked {
 		best := map[int]float64{}
-		for _, other := range withSynonyms(word) {
+		for _, other := range related(word) {
 			postings := x.postings[other]
 			rarity := math.Log(1 + float64(len(x.entries))/float64(max(len(postings), len(x.postings[word]), 1)))
 			for _, p := range postings {
@@ -82,63 +135,17 @@ func (x *index) search(query string, limit int) []*Entry {
 			matches[i].score += score
 			matches[i].words++
 		}
-	}
-
-	var found []int
-	for i := range matches {
-		m, e := &matches[i], x.entries[i]
-		query = strings.TrimSpace(query)
-		if strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID) {
-			m.score, m.words = math.MaxFloat32, max(len(asked), 1)
+		if len(best) == 0 && !slices.Contains(wanting, word) {
+			unknown++
 		}
-		if m.words == 0 {
-			continue
-		}
-		// Better if it has all that was asked for, and if its name has little else.
-		m.score *= float64(m.words) * (1 + 0.3*float64(m.named)/float64(max(x.names[i], m.named, 1)))
-		if e.deprecated || x.deletes[i] && !slices.ContainsFunc(asked, isDeleting) {
-			m.score /= 2
-		}
-		found = append(found, i)
 	}
-	slices.SortStableFunc(found, func(a, b int) int { return cmp.Compare(matches[b].score, matches[a].score) })
-	entries := make([]*Entry, min(len(found), limit))
-	for i := range entries {
-		entries[i] = x.entries[found[i]]
-	}
-	return entries
+	return matches, unknown
 }
 
-// synonyms are words that APIs and people use for one another, as stems.
-var synonyms = [][]string{
-	words("get read fetch show view retrieve see"),
-	words("list all browse show"),
-	words("search find query lookup"),
-	words("create add new make open post"),
-	words("update edit change modify set patch rename"),
-	deleting,
-	words("buy purchase checkout"),
-	words("cart basket"),
-	words("repo repository"),
-	words("org organization"),
-}
+func nameWords(e *Entry) []string { return words(plaintext.Shorten(e.ID, maxIndexedText)) }
 
-var deleting = words("delete remove erase destroy")
-
-func isDeleting(word string) bool { return slices.Contains(deleting, word) }
-
-// withSynonyms returns word and its synonyms.
-func withSynonyms(word string) []string {
-	all := []string{word}
-	for _, group := range synonyms {
-		if slices.Contains(group, word) {
-			all = append(all, group...)
-		}
-	}
-	return all
-}
-
-var fillers = strings.Fields("a an and are at by can do for from how i in is it me my of on or that the this to want with")
+var fillers = strings.Fields("a an and are at by can do for from how i in is it me my of on or that the this to want with " +
+	"what where when which who was has did does you your please s use like would some about")
 
 // words splits text at punctuation and at changes of case, and stems the parts.
 // Each character of a script that has no spaces is a word.

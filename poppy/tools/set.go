@@ -91,21 +91,14 @@ func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 
 func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (output, error) {
 	entry, err := s.find(ctx, name)
-	if err == nil {
-		args, err = entry.asMeant(args)
-	}
-	var req *request
-	if err == nil {
-		req, err = entry.prepare(ctx, args)
-	}
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
-	out, err := s.perform(ctx, entry, args, req)
-	if refusal, ok := ofThisCall[*CompanyError](err); ok && entry.writtenSchema != nil {
-		refusal.knownNames = entry.knownIfMisnamed(args)
+	args, req, err := entry.request(ctx, args)
+	if err != nil {
+		return output{}, outcome.NotPerformed(err)
 	}
-	return out, err
+	return s.perform(ctx, entry, args, req)
 }
 
 // catalogFor asks MCP servers only for a name that may be theirs, so that one that

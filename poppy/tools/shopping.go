@@ -89,7 +89,7 @@ var shopping = []shoppingTool{
 	shopTool("cancel_checkout", ucp.CapabilityCheckout, final, "Cancel a checkout that has not been paid.", checkoutSchema, onCheckout((*ucp.Client).CancelCheckout)),
 	{&ownTool{
 		id: handOffID, channel: poppy.ChannelUCP, hints: reads, run: shop(handOff),
-		description: "Hand a checkout or a cart over to the user, to review and pay on the company's page. The application shows them the link.",
+		description: "Hand a checkout or a cart over to the user, to review and pay on the company's page. Only they get the link.",
 		schema:      objectSchema(`"checkout_id":{"type":"string"},"cart_id":{"type":"string"}`),
 	}, []ucp.Capability{ucp.CapabilityCheckout, ucp.CapabilityCart}},
 

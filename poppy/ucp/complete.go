@@ -72,6 +72,9 @@ func (c *Client) Complete(ctx context.Context, shown *Checkout, instruments ...I
 	if err != nil {
 		return nil, c.invalid(opComplete, "%v", err)
 	}
+	if err := c.stepUp(ctx, opComplete); err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
 
 	proposed, err := c.session.Propose(ctx, proposal, send)
 	if proposed.Response == nil {

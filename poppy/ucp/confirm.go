@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -40,6 +42,9 @@ type storedWrite struct {
 
 // confirm puts to the User a write that the gate has held, and returns what fetch would have.
 func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
+	if err := c.stepUp(ctx, call.operation); err != nil {
+		return nil, outcome.NotPerformed(err)
+	}
 	shown := shownWrite{call.tool, call.id, call.payload}
 	request, err := json.Marshal(storedWrite{shown, uuid.NewString(), time.Now()})
 	if err != nil {
@@ -66,6 +71,23 @@ func confirm[T any](ctx context.Context, c *Client, call call) (*T, error) {
 		return nil, c.malformed(call.operation, err)
 	}
 	return withFailure(result, a, &Error{Company: c.domain(), Operation: call.tool, Messages: a.Messages, ContinueURL: a.ContinueURL})
+}
+
+// stepUp comes before a confirmation, which holds for one sign-in. It asks a signed-in User
+// for the scope that the Company requires for op's capability (UCP §4). Of several, only
+// its challenge tells which op needs.
+func (c *Client) stepUp(ctx context.Context, op *operation) error {
+	a := c.latest.Load()
+	scopes := slices.DeleteFunc(a.ownScopes(op.capability), func(scope string) bool { return strings.HasSuffix(scope, ":read") })
+	if len(scopes) != 1 || !a.has(op.capability) {
+		return nil
+	}
+	to := a.services[serviceOf(op.capability)]
+	endpoint, err := to.destination()
+	if err != nil {
+		return err
+	}
+	return hook.Of(c.session).StepUpAt(ctx, to.endpoint, endpoint, func() []string { return scopes })
 }
 
 // send is the channel's [poppy.Sender].

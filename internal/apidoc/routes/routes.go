@@ -16,6 +16,8 @@ import (
 // A Table holds the routes of one description. It is safe for concurrent use.
 type Table struct {
 	hosts map[string]*node // by authority: the servers' paths, on which routes are mounted
+	// writes are by operationId.
+	writes map[string]Effect
 }
 
 // A mount puts the paths that share a list of servers below one of them.
@@ -35,7 +37,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{hosts: map[string]*node{}}
+	t := &Table{hosts: map[string]*node{}, writes: map[string]Effect{}}
 	// Lists that are equal share a tree, even if each operation has its own copy.
 	byList, byURLs := map[*apidoc.ServerList]*node{}, map[string]*node{}
 	effects := map[*apidoc.Node]Effect{} // Many operations can share one long list.
@@ -67,9 +69,24 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)
+		} else if id := e.Operation.Get("operationId").Text(); id != "" {
+			t.writes[foldName(id)] = effect
 		}
 	}
 	return t, nil
+}
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+func foldName(name string) string { return strings.ToLower(separators.Replace(name)) }
+
+// WriteScopes returns the scopes that the write with that operationId cannot do without.
+// "cancel_order" finds "cancelOrder".
+func (t *Table) WriteScopes(id string) []string {
+	if effect := t.writes[foldName(id)]; effect.Required {
+		return effect.Scopes
+	}
+	return nil
 }
 
 // mount returns a new tree of paths that hangs below each of the servers.

@@ -119,6 +119,9 @@ func (c *Conn) CallTool(ctx context.Context, call *Call) (*mcp.CallToolResult, e
 
 // confirm puts to the User a call that the gate has held.
 func (c *Conn) confirm(ctx context.Context, analysis *Analysis) (*mcp.CallToolResult, error) {
+	if err := analysis.StepUp(ctx); err != nil {
+		return nil, err
+	}
 	proposal, err := analysis.Confirmation()
 	if err != nil {
 		return nil, err

@@ -57,6 +57,11 @@ func (l *Listing) ReadOnly(name string) bool {
 	return l.tools[name] != nil
 }
 
+// SometimesReads reports whether a tool's arguments decide if a call changes anything.
+func (l *Listing) SometimesReads(name string) bool {
+	return l.platform.Tool(name).Effect == platform.ByArguments && l.mayRead(name)
+}
+
 // mayRead lets a server's own warning outweigh what is known of its platform.
 func (l *Listing) mayRead(name string) bool {
 	for _, tool := range l.tools[name] {

@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/poppygo/poppy-go/operations"
@@ -9,30 +10,65 @@ import (
 
 const otherSignInNote = "You have signed out or signed in again since this was first shown. It would go to whichever account is signed in now."
 
-// otherSignIn is the error for a confirmation shown under another sign-in. It holds the current stamp.
-type otherSignIn string
+// StepUpNotice has to be in the question about a sign-in after which [AfterStepUp] is used.
+const StepUpNotice = "What you have just approved needs this sign-in, and has not been done. " +
+	"If you sign in, it is sent with no further question, for the account that you sign in to."
+
+// otherSignIn is the error for a confirmation shown under another sign-in. It holds the
+// current stamp and sid.
+type otherSignIn struct{ stamp, sid string }
 
 func (otherSignIn) Error() string { return "the User has signed out or in since it was shown" }
 
-// CheckSignIn is for a [Connect] to call, and to fail with. A Company binds its own
-// terms to an account, but only the sign-in binds a confirmation: no token says
-// whose it is, so any other sign-in may be another account's. One that was shown
-// signed out has no account to mistake, and often waits for a sign-in.
-func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (string, error)) error {
+type stepUpKey struct{}
+
+// AfterStepUp lets the confirmation with that ID be sent under a new sign-in, to which the
+// User has agreed with the [StepUpNotice] before them. That holds only in the Session
+// that the Company has seen with the earlier account, and may end for another (§5.4).
+func AfterStepUp(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, stepUpKey{}, id)
+}
+
+// CheckSignIn is for a [Connect] to call, and to fail with, and for each attempt at a
+// write that follows. A Company binds its own terms to an account, but only the sign-in
+// binds a confirmation: no token says whose it is, so any other sign-in may be another
+// account's. One that was shown signed out has no account to mistake, and often waits
+// for a sign-in.
+func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (string, error), sid string) error {
 	if e.OperationID != "" || e.Outcome != operations.Pending || e.Stamp == "" {
 		return nil
 	}
 	now, err := stamp(ctx)
+	if ctx.Value(stepUpKey{}) == e.ID && now != "" && sid != "" && sid == e.SID {
+		return nil
+	}
 	if err == nil && now != e.Stamp {
-		return otherSignIn(now)
+		return otherSignIn{now, sid}
 	}
 	return err
 }
 
+// revise makes next a confirmation for the current sign-in.
+func (now otherSignIn) revise(next *Entry) {
+	next.Stamp, next.SID = now.stamp, now.sid
+	next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
+}
+
 // askAgain replaces the confirmation with a new revision for the current sign-in.
 func (t *sendAttempt) askAgain(ctx context.Context, now otherSignIn) (Result, error) {
-	return t.withdraw(ctx, t.reissue(ctx, t.entry, func(next *Entry) {
-		next.Stamp = string(now)
-		next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
-	}))
+	return t.withdraw(ctx, t.reissue(ctx, t.entry, now.revise))
+}
+
+// askAgainAfter is askAgain for a send that a sign-in on its way has stopped. If the store
+// fails, the entry stays pending, and its next yes replaces it.
+func (l *Ledger) askAgainAfter(ctx context.Context, sent Result) Result {
+	now, stopped := errors.AsType[otherSignIn](sent.Cause)
+	if !stopped || sent.Entry.Outcome != operations.Pending || l.reissue(ctx, sent.Entry, now.revise) != nil {
+		return sent
+	}
+	replaced, err := l.Get(ctx, sent.Entry.ID)
+	if err != nil {
+		return sent
+	}
+	return l.Report(ctx, replaced)
 }

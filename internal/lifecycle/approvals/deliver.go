@@ -138,7 +138,7 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 		}
 		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, attempt: t})
 	}, opts)
-	return t.record(after, reply, cause), nil
+	return l.askAgainAfter(after, t.record(after, reply, cause)), nil
 }
 
 // acquire takes the entry's lease if there is anything to send.

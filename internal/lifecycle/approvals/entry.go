@@ -84,6 +84,8 @@ type Source struct {
 	Origin      string        `json:"origin,omitempty"`
 	// Stamp is that of the sign-in under which a confirmation was shown, if any.
 	Stamp string `json:"stamp,omitempty"`
+	// SID is that of the Session in which it was shown.
+	SID string `json:"sid,omitempty"`
 	// Carrier is that of the version in which terms came. It can be missing.
 	Carrier Carrier `json:"carrier,omitempty"`
 }

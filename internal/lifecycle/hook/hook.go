@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -79,6 +80,9 @@ type Session interface {
 	// without, if the User is signed in. It comes before a confirmation, which holds
 	// for one sign-in and would otherwise be asked for again.
 	StepUp(ctx context.Context, request *operations.Request) error
+	// StepUpAt is StepUp for another service, which endpoint lists if poppy.json does not.
+	// scopes is called only if the User is signed in.
+	StepUpAt(ctx context.Context, url string, endpoint *destination.Listed, scopes func() []string) error
 
 	// Gated reports whether a write that is sent signed in now waits for the User's
 	// confirmation, unless its scopes are [pipeline.Reversible].

@@ -199,6 +199,9 @@ func (c *call) address() (err error) {
 	if c.to.Effect.Consequential && c.repeat == Read {
 		c.repeat = ByMethod
 	}
+	if err := c.admitAsRead(); err != nil {
+		return err
+	}
 	return c.admitRedirect()
 }
 

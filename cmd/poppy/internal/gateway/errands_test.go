@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/errands"
 	"github.com/poppygo/poppy-go/poppy"
@@ -69,6 +70,10 @@ func allErrands() []errand {
 		{"Go on with an earlier conversation", nil, "earlier conversation", resumeConversation, 3, 3_000, 0, bothRoutes},
 		{"Ask an agent that waits after a sign-in", waitingAgent, "ask about my order", askWaitingAgent, 2, 2_000, 1, gatewayOnly},
 		{"Confirm in a Direct Conversation", insistentAgent, "chat", confirmDirectly, 1, 4_000, 4, gatewayOnly},
+		{"Buy a kettle at a UCP store", ucpStore(), "buy kettle", buyKettle, 4, 3_000, 0, bothRoutes},
+		{"Cancel an order", nil, "cancel my order", cancelOpenOrder, 2, 1_000, 3, gatewayOnly},
+		{"List orders and buy, in a host without elicitation", nil, "my orders", orderTeaAgain, 5, 3_000, 3, plainHostOnly},
+		{"Compare prices at two Companies", nil, "my orders", compareWithAnother, 3, 3_000, 1, gatewayOnly},
 	}
 }
 
@@ -109,7 +114,7 @@ func (r *errandRun) throughTools(errand) {
 
 // throughGateway puts both behind an MCP host. A page to pay at is no question.
 func (r *errandRun) throughGateway(e errand) {
-	opts := hostOptions{has: both, person: r.answer}
+	opts := hostOptions{has: both, person: r.answer, Options: gateway.Options{Allow: []string{r.Company.Domain(), "other.example"}}}
 	if e.routes == plainHostOnly {
 		opts.has = nil
 	}
@@ -152,8 +157,15 @@ func (r *errandRun) gatewayCall(name, args string) *mcp.CallToolParams {
 			return use(name, args)
 		}
 	}
-	return use("poppy_call_tool", `{"domain":"`+r.domain+`","name":"`+name+`","arguments":`+args+`}`)
+	through := "poppy_call_tool"
+	if scriptedRead.MatchString(name + " " + args) {
+		through = readTool
+	}
+	return use(through, `{"domain":"`+r.domain+`","name":"`+name+`","arguments":`+args+`}`)
 }
+
+// scriptedRead matches the calls that a model would take for reads.
+var scriptedRead = regexp.MustCompile(`^(?i:(poppy_)?(get|list|search|generate|read_page)|CallWixSiteAPI .*(/query|time-slots))`)
 
 var (
 	commandIn = regexp.MustCompile("`poppy [^`]*`")

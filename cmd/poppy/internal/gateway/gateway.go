@@ -26,7 +26,7 @@ import (
 const Origin = "gateway"
 
 var instructions = "These tools act for the user at companies that speak the Personal Agent Protocol, each named by its domain. " +
-	"Search a company's tools, describe the one that fits, then call it. " + tools.Instructions() +
+	"Search a company's tools, then call the one that fits. " + tools.Instructions() +
 	" If a result names a poppy command, pass it on for the user to run in their own terminal. Never run it yourself, and never read poppy's files." +
 	" Learn what became of a call that had to wait from " + outcomeTool + ", never by making the call again."
 
@@ -105,11 +105,12 @@ type unclosed struct{ io.Writer }
 func (unclosed) Close() error { return nil }
 
 var titles = map[string]string{
-	"poppy_search_tools":  "Search a company's tools",
-	"poppy_describe_tool": "Describe a company's tool",
-	"poppy_call_tool":     "Act at a company",
-	"poppy_list_errands":  "List your open errands",
-	outcomeTool:           "Get the outcome of a call that waited",
+	"poppy_search_tools":       "Search a company's tools",
+	"poppy_describe_tool":      "Describe a company's tool",
+	"poppy_call_tool":          "Act at a company",
+	"poppy_list_errands":       "List your open errands",
+	outcomeTool:                "Get the outcome of a call that waited",
+	"poppy_call_readonly_tool": "Read at a company",
 }
 
 func (g *Gateway) server() *mcp.Server {

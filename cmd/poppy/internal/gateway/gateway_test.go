@@ -50,6 +50,7 @@ func TestTheToolsAreFewAndAnnotated(t *testing.T) {
 	want := map[string][2]bool{
 		"poppy_search_tools": {true, false}, "poppy_describe_tool": {true, false}, "poppy_call_tool": {false, true}, "poppy_get_outcome": {false, false},
 		"poppy_list_errands": {true, false},
+		readTool:             {true, false},
 	}
 	listed := agenttest.All(t, h.Tools(t.Context(), nil))
 	for _, tool := range listed {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -50,8 +51,10 @@ func followTicket(id string) string {
 
 func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
 	var given struct{ Ticket string }
-	if len(args) > 0 && json.Unmarshal(args, &given) != nil {
-		return say(true, `The arguments must be one JSON object, whose "ticket" is a string.`)
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.DisallowUnknownFields()
+	if len(args) > 0 && decoder.Decode(&given) != nil {
+		return say(true, `The arguments must be one JSON object. The only known name is "ticket", whose value is a string.`)
 	}
 	given.Ticket = strings.TrimSpace(given.Ticket)
 	if given.Ticket == "" {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -37,7 +38,12 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	case page == nil:
 		return onTerminal(cannotAsk)
 	}
-	return step{question: c.visit(*page, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+	question := *page
+	sendsYes := r.Approval != nil && r.Approval.ID == c.approved && r.Approval.OperationID == ""
+	if sendsYes {
+		question.message += "\n\n" + approvals.StepUpNotice
+	}
+	return step{question: c.visit(question, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch {
 		case acceptedVisit(answer):
 			await(ctx, e.done, c.opts.BrowserWait)
@@ -45,6 +51,8 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 			e.abandon()
 		}
 		switch ended := e.ended(); {
+		case ended && e.err == nil && sendsYes && acceptedVisit(answer):
+			return c.advance(ctx, c.approve(approvals.AfterStepUp(ctx, r.Approval.ID), r.Approval.ID, false))
 		case ended && e.err == nil:
 			return c.afterSignIn(ctx, r)
 		case action(answer) == declined, ended && errors.Is(e.err, signin.ErrDenied):
@@ -137,7 +145,7 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	}
 	// Something was sent, such as a message, and must not be sent again.
 	rest := *r
-	rest.SignIn, rest.Text = nil, r.Text+"\nThe user has now signed in."
+	rest.SignIn, rest.Text = nil, r.Text+"\nThe wait is over: the user has now signed in."
 	if r.Err == nil && r.Approval == nil && r.Invitation != nil && r.Invitation.Accepted {
 		return c.answerInvitation(ctx, &rest, (*tools.Set).Accept) // That only reads on.
 	}
@@ -148,7 +156,7 @@ func (c *call) refusedSignIn(ctx context.Context, r *tools.Result) step {
 	_ = c.user.CancelSignIn(ctx, r.SignIn.ID) // Left alone, it expires.
 	refusal := "The user chose not to sign in at " + r.SignIn.Company + ". Do not try again unless they ask."
 	if r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
-		return c.finish(r, refusal)
+		return c.finish(r, "Since then: "+refusal)
 	}
 	return say(true, "Not done. "+refusal)
 }
