@@ -147,8 +147,9 @@ func TestGate_CallbacksGetNoPass(t *testing.T) {
 		}
 		s = agenttest.Open(t, co.instance(), co.Company, opts)
 		agenttest.SignIn(t, s, "orders:read")
-		// The purchase is confirmed, and then steps up while it is being sent.
-		if err := routes["mcpclient"].write(t.Context(), s); err != nil || len(asked) != 2 {
+		co.HandleAPI(poppytest.Route{Method: "POST", Path: "/gift", Handler: func(w http.ResponseWriter, r *http.Request) { poppytest.RequireScopes(w, r, "orders:write") }})
+		// The gift is confirmed, steps up while it is being sent, and is confirmed for the new sign-in.
+		if _, _, err := agenttest.Do(t.Context(), s, http.MethodPost, co.APIURL("/gift"), ""); err != nil || len(asked) != 3 {
 			t.Errorf("asked %+v: %v", asked, err)
 		}
 	})

@@ -9,7 +9,7 @@ import (
 // synonyms are words that APIs and people use for one another, as stems.
 var synonyms = [][]string{
 	words("get read fetch show view retrieve see check"),
-	words("list all browse show"),
+	words("list all browse"),
 	words("search find query lookup look"),
 	words("create add new make open post put start"),
 	words("update edit change modify set patch rename"),
