@@ -86,7 +86,7 @@ func TestABadAnswerFailsOneCallTrulyAndNoOther(t *testing.T) {
 		"broken JSON":            {plain(200, json, `{"jsonrpc":`), operations.Unknown, "not a JSON-RPC response"},
 		"another call's answer":  {plain(200, json, `{"jsonrpc":"2.0","id":999,"result":{}}`), operations.Unknown, "not a JSON-RPC response"},
 		"a null result":          {result("null"), operations.Unknown, "no result"},
-		"null content":           {result(`{"content":[null]}`), operations.Unknown, "content"},
+		"an odd isError":         {result(`{"isError":"yes"}`), operations.Unknown, "isError"},
 		"an empty stream":        {events(": hello\n\n"), operations.Unknown, "without an answer"},
 		"a broken event":         {events("data: {\n\n"), operations.Unknown, "not a JSON-RPC message"},
 		"an unfinished event":    {events(`data: {"jsonrpc":"2.0","id":$ID,"result":{}}`), operations.Unknown, "without an answer"},

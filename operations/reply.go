@@ -68,6 +68,8 @@ type Response struct {
 	// Status and Header are set on an API, and zero on other channels.
 	Status int         `json:"status,omitempty"`
 	Header http.Header `json:"header,omitempty"`
+	// Declared names those of Header that the API's description declares. Package poppy sets it.
+	Declared []string `json:"declared,omitempty"`
 	// Body is an API's response body, or another channel's result as JSON.
 	Body []byte `json:"body,omitempty"`
 	// Incomplete means that the body broke off, was over the size limit, or is

@@ -103,7 +103,7 @@ func (h sessionHook) RequireSignIn(ctx context.Context, url string, scopes []str
 
 func (h sessionHook) requireSignIn(ctx context.Context, to destination.Destination, need pipeline.Need, anew bool) (err error) {
 	view := h.core.View()
-	need.Scopes = grants.AccountScopes(need.Scopes)
+	need.Scopes = grants.AccountScopes(view.SplitScopes(need.Scopes))
 	if need.Stamp, err = h.Stamp(ctx); err != nil {
 		return err
 	}

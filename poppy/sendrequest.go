@@ -16,15 +16,19 @@ import (
 
 // sendRequest is the [Sender] of [ChannelAPI], whose request is the JSON of an [operations.Request].
 func sendRequest(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
-	return sendRequestBy(ctx, s.ClientFor(&ClientOptions{Effect: EffectWrite}), s.Limits(), d)
+	return sendRequestBy(ctx, s, s.ClientFor(&ClientOptions{Effect: EffectWrite}), d)
 }
 
-func sendRequestBy(ctx context.Context, client *http.Client, limits Limits, d Delivery) (operations.Reply, error) {
+func sendRequestBy(ctx context.Context, s *Session, client *http.Client, d Delivery) (operations.Reply, error) {
 	var request operations.Request
 	if err := json.Unmarshal(d.Request, &request); err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
+	limits := s.Limits()
 	reply, err := request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: limits.ResponseBytes, ResponseTimeout: limits.ResponseTimeout})
+	if err == nil {
+		reply.Response.Declared = s.core.View().Declared(ctx, &request, reply.Response.Header)
+	}
 	if err == nil && d.Approval == nil && (reply.Response.Status == http.StatusFound || reply.Response.Status == http.StatusSeeOther) {
 		// It is the usual "done, see there", and no resend could tell more.
 		reply.Outcome = operations.Sent
@@ -44,7 +48,7 @@ type overflow struct {
 func (o *overflow) send(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
 	o.next = s.ClientFor(&ClientOptions{Effect: EffectWrite}).Transport
 	o.limit = min(s.Limits().ResponseBytes, math.MaxInt64-1)
-	return sendRequestBy(ctx, &http.Client{Transport: o}, s.Limits(), d)
+	return sendRequestBy(ctx, s, &http.Client{Transport: o}, d)
 }
 
 func (o *overflow) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -44,6 +44,11 @@ func (a *answer) is2xx() bool { return a.status/100 == 2 }
 // succeeded allows for issuers that report errors with status 200.
 func (a *answer) succeeded() bool { return a.is2xx() && a.text("error") == "" }
 
+// namesWait reports whether the answer is a 429 that says when to try again.
+func (a *answer) namesWait() bool {
+	return a.status == http.StatusTooManyRequests && a.header.Get("Retry-After") != ""
+}
+
 // text returns a string member, or "".
 func (a *answer) text(name string) string { return a.members.Text(name) }
 
@@ -57,7 +62,8 @@ func (a *answer) seconds(name string, fallback, limit time.Duration) time.Durati
 	return time.Duration(math.Ceil(min(n, limit.Seconds()))) * time.Second
 }
 
-// scopes reads the scope member, as a string or as an array of them.
+// scopes reads the scope member, as a string or as an array of them. An entry may hold
+// several scopes.
 func (a *answer) scopes() (scopes []string, present bool) {
 	raw := a.members["scope"]
 	if raw == nil || string(raw) == "null" {
@@ -66,7 +72,7 @@ func (a *answer) scopes() (scopes []string, present bool) {
 	if json.Unmarshal(raw, &scopes) == nil {
 		return scopes, true
 	}
-	return strings.Fields(a.text("scope")), true
+	return []string{a.text("scope")}, true
 }
 
 // refreshToken finds the refresh token even in a body that is cut short or

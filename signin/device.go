@@ -166,6 +166,7 @@ func (c *Client) FinishDevice(ctx context.Context, d Device, p *Pending) (*Grant
 func (c *Client) poll(ctx, waiting context.Context, p *Pending) (*Grant, error) {
 	// A poll under way at the deadline may still bring tokens, so it gets ctx.
 	t := &poller{exchange: c.newCompletion(ctx, "§4.3", p), pending: p}
+	t.polls = true
 	for {
 		// With no scopes in the config, x/oauth2 adds none to the polls.
 		issued, err := c.config().DeviceAccessToken(through(waiting, t), &oauth2.DeviceAuthResponse{
@@ -212,7 +213,8 @@ func (t *poller) RoundTrip(req *http.Request) (*http.Response, error) {
 	case "authorization_pending":
 		t.failure, t.backoff = nil, 0
 	}
-	t.notBefore = time.Now().Add(t.pending.interval)
+	asked, _ := headers.RetryAfter(t.last.header)
+	t.notBefore = time.Now().Add(max(t.pending.interval, asked))
 	return resp, nil
 }
 

@@ -32,6 +32,6 @@
 // # Errors
 //
 // A failure at the Company is an [*Error], and [errors.Is] tells its kind, such
-// as [ErrDenied]. A 429 is a [*session.RateLimitError]. No error holds a token,
+// as [ErrDenied]. A rate limit is a [*session.RateLimitError]. No error holds a token,
 // code or credential, even when the issuer repeats one back.
 package signin

@@ -48,6 +48,8 @@ type exchange struct {
 
 	// completes means that the answer may hold the only copy of a new grant.
 	completes bool
+	// polls means that the requests are those of a Device Sign-In that waits.
+	polls bool
 
 	secrets secrets
 	last    *answer // nil if the last attempt got none
@@ -135,16 +137,31 @@ func (x *exchange) post(endpoint string, form url.Values) (*answer, error) {
 		}
 		a := x.last
 		switch {
-		case a.status == http.StatusTooManyRequests:
+		case a.status/100 == 4 && a.text("error") == "use_dpop_nonce" && newNonce && retries < maxNonceRetries && !a.namesWait():
+			continue
+		case x.limited():
 			wait, _ := headers.RetryAfter(a.header)
 			return nil, &session.RateLimitError{Company: x.client.Company.Domain, RetryAfter: wait}
 		case a.status/100 == 3:
 			return nil, x.fail("the issuer answered with a redirect (HTTP %d), which no secret may follow (§3): report it to the Company", a.status)
-		case a.status/100 == 4 && a.text("error") == "use_dpop_nonce" && newNonce && retries < maxNonceRetries:
-			continue
 		}
 		return a, nil
 	}
+}
+
+// limited reports whether the last answer says only to come back later. Issuers send
+// OAuth errors with the status 429, and slow_down with any status.
+func (x *exchange) limited() bool {
+	a := x.last
+	code := a.text("error")
+	switch {
+	case x.polls && (code == "slow_down" || code == "authorization_pending"):
+		return false // The poller keeps its own pace.
+	case code == "slow_down":
+		return true
+	}
+	// An issuer that names a time to try again has given no verdict.
+	return a.status == http.StatusTooManyRequests && (refusals[code].kind == nil || a.namesWait())
 }
 
 // attempt sends form once. Its assertion and proof are new, as an issuer may

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -172,6 +173,10 @@ func (x *exchange) accept(issued *oauth2.Token, want preparedRequest) (*Token, e
 	// No scope means as asked, and none counts that was not asked for (§4.7).
 	scopes := slices.Clone(want.Scopes)
 	if granted, present := x.last.scopes(); present {
+		granted = headers.SplitScopes(granted, func(scope string) bool {
+			_, listed := x.client.Company.Scopes[scope]
+			return listed || slices.Contains(want.Scopes, scope)
+		})
 		scopes, _ = split(want.Scopes, granted)
 	}
 	return &Token{Access: access, Scopes: scopes, Resource: want.Resource, ExpiresAt: issued.Expiry}, nil

@@ -139,7 +139,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		return withTerms(fail(codeConfirmationRequired, "there is no terminal on which to ask: add --yes to approve these terms"), p)
 	}
 	if result.Err != nil {
-		return result.Err
+		return a.printResult(result, nil)
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."

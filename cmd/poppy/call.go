@@ -2,13 +2,17 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
@@ -134,6 +138,7 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments j
 // printResult prints what came of a call or an approval, with the members of extra.
 func (a *app) printResult(r *tools.Result, extra object) error {
 	if r.Err != nil {
+		a.printBeside(r, object{})
 		return r.Err
 	}
 	a.console.Value(r.Value)
@@ -149,6 +154,7 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	case string(r.Value) == "null" && len(extra) == 0:
 		a.console.Printf("Done.\n")
 	}
+	a.printBeside(r, extra)
 	if r.Handoff != nil {
 		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
 		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
@@ -163,4 +169,36 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	extra["result"] = r.Value
 	a.console.Emit(extra)
 	return nil
+}
+
+// printBeside prints the parts of an answer that its value leaves out, and adds them to
+// extra. Beside a value they go to stderr, so that stdout stays one document.
+func (a *app) printBeside(r *tools.Result, extra object) {
+	var lines []string
+	if r.Header != nil {
+		headers := map[string]string{}
+		for _, name := range slices.Sorted(maps.Keys(r.Header)) {
+			headers[name] = strings.Join(r.Header[name], ", ")
+			lines = append(lines, name+": "+headers[name])
+		}
+		extra["headers"] = headers
+	}
+	if r.Content != nil {
+		extra["content"] = r.Content
+		var blocks []struct {
+			Type, Text, URI string
+			Resource        struct{ Text, URI string }
+		}
+		_ = json.Unmarshal(r.Content, &blocks) // The tools wrote it.
+		for _, b := range blocks {
+			lines = append(lines, cmp.Or(b.Text, b.Resource.Text, b.URI, "("+b.Type+": --json has it)"))
+		}
+	}
+	switch text := console.Block(strings.Join(lines, "\n")); {
+	case text == "" || a.console.JSON:
+	case string(r.Value) == "null":
+		a.console.Printf("%s\n", text)
+	default:
+		a.console.Notef("%s\n", text)
+	}
 }

@@ -84,6 +84,22 @@ func TestCallGivesTheBodyItself(t *testing.T) {
 	}
 }
 
+func TestCall_AnswerBesideTheBody(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	d.Company.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/returns", Name: "startReturn", Handler: func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "/v1/returns/R-1")
+		w.WriteHeader(http.StatusCreated)
+	}})
+	d.Company.HandleMCP(poppytest.MCPTool{Tool: mcp.Tool{Name: "statement"}, Handler: func(context.Context, *poppytest.Caller, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "Overdrawn"}}, StructuredContent: map[string]int{"year": 2027}}, nil
+	}})
+	d.ok("call", shop, "startReturn").is("headers.Location", "/v1/returns/R-1")
+	d.contains(d.run("call", shop, "startReturn").exits(0).stdout, "Location: /v1/returns/R-1")
+	d.ok("call", shop, "statement").is("result.year", "2027", "content.0.text", "Overdrawn")
+	d.contains(d.run("call", shop, "statement").exits(0).stderr, "Overdrawn")
+}
+
 func TestCallFailuresHaveTheirCodes(t *testing.T) {
 	t.Parallel()
 	d := publishedFixture(t, nil)

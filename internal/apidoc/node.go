@@ -42,8 +42,11 @@ func object(members []Node) Node {
 	return n
 }
 
-// Is reports whether n is present and of that kind.
-func (n *Node) Is(kind Kind) bool { return n != nil && n.kind == kind }
+// Is reports whether n is present and of that kind. An empty array is an object too, as
+// PHP writes both alike.
+func (n *Node) Is(kind Kind) bool {
+	return n != nil && (n.kind == kind || kind == Object && n.kind == Array && len(n.children) == 0)
+}
 
 // Text returns a string's value, or a number or Boolean as JSON writes it.
 // For anything else it is empty.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -105,6 +106,9 @@ func (w *writer) refusalAdvice(e *CompanyError) string {
 	if e.advice != "" {
 		return w.companyAnswer(e, ". "+e.advice)
 	}
+	if e.Status == http.StatusUnauthorized {
+		return w.companyAnswer(e, ". If the user is signed in, their sign-in may have been renewed since: make the call once more. If that fails too, tell the user.")
+	}
 	if e.Status >= 500 {
 		return w.companyAnswer(e, ". The fault is on its side.")
 	}
@@ -138,7 +142,7 @@ func (w *writer) companyAnswer(e *CompanyError, ending string) string {
 	if e.Status != 0 {
 		text += fmt.Sprintf(", status %d", e.Status)
 	}
-	text += ending
+	text = strings.TrimSpace(text + ending + "\n" + w.headerWords(e.header))
 	if e.Body != nil && string(e.Body) != "null" {
 		text += "\n" + w.words(readable(e.forModel()), nil)
 	}

@@ -184,19 +184,24 @@ func (op *operation) send(ctx context.Context, kept *operations.Request) (output
 		return output{}, outcome.NotPerformed(err)
 	}
 	req.Header = kept.Header
+	answer := func(status int, header http.Header, body []byte) *operations.Response {
+		return &operations.Response{Status: status, Header: header, Body: body, Declared: hook.Of(op.set.session).View().Declared(ctx, kept, header)}
+	}
 	resp, err := op.client.Do(req)
 	if e, ok := ofThisCall[*poppy.StatusError](err); ok {
-		refusal := failure(op.set.domain(), &operations.Response{Status: e.Status, Header: e.Header, Body: e.Body})
+		refusal := failure(op.set.domain(), answer(e.Status, e.Header, e.Body))
 		if !op.ReadOnly {
 			refusal.Err = err
 		}
 		return output{}, refusal
 	}
-	if _, ok := errors.AsType[*openapi.ResultError](err); ok && !op.ReadOnly {
-		return incomplete, nil
+	if e, ok := errors.AsType[*openapi.ResultError](err); ok && !op.ReadOnly {
+		out := incomplete
+		out.Header = answerHeaders(answer(e.Response.Status, e.Response.Header, nil))
+		return out, nil
 	}
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
-	return readBody(&operations.Response{Status: resp.Status, Header: resp.Header, Body: resp.Body}), nil
+	return readAPIAnswer(answer(resp.Status, resp.Header, resp.Body)), nil
 }

@@ -52,7 +52,8 @@ type CompanyError struct {
 	Err error
 
 	// shown stands in for Body before a model, if it is set.
-	shown json.RawMessage
+	shown  json.RawMessage
+	header http.Header
 	// advice tells a model what to do next, if that is not to correct the call.
 	advice string
 	// knownNames are the tool's arguments, if the call had another.
@@ -91,5 +92,5 @@ func (e *CompanyError) forModel() json.RawMessage {
 
 // failure returns the error for an answer that refuses.
 func failure(company string, resp *operations.Response) *CompanyError {
-	return &CompanyError{Company: company, Status: resp.Status, Body: readBody(resp).Value}
+	return &CompanyError{Company: company, Status: resp.Status, Body: readBody(resp).Value, header: answerHeaders(resp)}
 }

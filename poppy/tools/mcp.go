@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -258,45 +257,7 @@ func readMCPResult(company string, result *mcp.CallToolResult, err error) (outpu
 	out := mcpOutput(result)
 	if result.IsError {
 		// It has no mark, since a tool can act and then fail.
-		return output{}, &CompanyError{Company: company, Body: out.Value, Message: mcpclient.Text(result), shown: out.Shown}
+		return output{}, &CompanyError{Company: company, Body: out.Value, Message: mcpclient.Text(result), shown: out.shownWhole()}
 	}
 	return out, nil
-}
-
-func mcpOutput(result *mcp.CallToolResult) output {
-	text := mcpclient.Text(result)
-	switch {
-	case result.StructuredContent != nil:
-		out := output{Value: toJSON(result.StructuredContent)}
-		// Text that does more than repeat the structure, such as an error's explanation, is worth reading too.
-		if text != "" && !json.Valid([]byte(text)) {
-			out.Shown = toJSON(text + "\n" + readable(out.Value))
-		}
-		return out
-	case slices.ContainsFunc(result.Content, func(c mcp.Content) bool { _, plain := c.(*mcp.TextContent); return !plain }):
-		return output{Value: toJSON(map[string]any{"content": result.Content}), Shown: toJSON(describeContent(result.Content))}
-	}
-	return readBody(&operations.Response{Header: map[string][]string{"Content-Type": {"text/plain"}}, Body: []byte(text)})
-}
-
-// describeContent gives the text of a result's blocks, and only the type of what is not text.
-func describeContent(blocks []mcp.Content) string {
-	var lines []string
-	for _, block := range blocks {
-		switch c := block.(type) {
-		case *mcp.TextContent:
-			lines = append(lines, c.Text)
-		case *mcp.ImageContent:
-			lines = append(lines, fmt.Sprintf("[an image: %s, %d bytes]", c.MIMEType, len(c.Data)))
-		case *mcp.AudioContent:
-			lines = append(lines, fmt.Sprintf("[audio: %s, %d bytes]", c.MIMEType, len(c.Data)))
-		case *mcp.ResourceLink:
-			lines = append(lines, fmt.Sprintf("[a resource: %s %s]", c.Name, c.URI))
-		case *mcp.EmbeddedResource:
-			if c.Resource != nil {
-				lines = append(lines, fmt.Sprintf("[a resource: %s]\n%s", c.Resource.URI, c.Resource.Text))
-			}
-		}
-	}
-	return strings.Join(lines, "\n")
 }

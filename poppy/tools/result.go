@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"unicode/utf8"
 
@@ -31,6 +32,14 @@ type Result struct {
 	// whole resource, with its real ID. Only an echo of one of
 	// the Session's secrets is replaced, by "[redacted]".
 	Value json.RawMessage
+	// Header has the headers that are part of an API's answer, also of one that refuses:
+	// Location, Link, ETag, counts, and those that its description declares. It never
+	// has a cookie or a credential.
+	Header http.Header
+	// Content is a JSON array of the content blocks of an MCP tool that Value leaves
+	// out, or nil: those beside structured content that do not repeat it, and those
+	// that could not be decoded.
+	Content json.RawMessage
 	// Incomplete means that a write was performed, but that its answer broke off,
 	// was too large or is no longer kept. Value is null.
 	Incomplete bool
@@ -71,7 +80,11 @@ func (r *Result) String() string { return r.Text }
 type output struct {
 	Value json.RawMessage `json:"value"`
 	// Shown stands in for Value before a model, if it is set.
-	Shown json.RawMessage `json:"shown,omitempty"`
+	Shown   json.RawMessage `json:"shown,omitempty"`
+	Header  http.Header     `json:"header,omitempty"`
+	Content json.RawMessage `json:"content,omitempty"`
+	// Beside is Content for a model.
+	Beside string `json:"beside,omitempty"`
 	// Note is for the model, in our own words only.
 	Note string `json:"note,omitempty"`
 	// Offset is set for a text that is read in parts, to where this one starts.
@@ -129,6 +142,8 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 // readAnswer reads what the ledger holds of an action that went through.
 func readAnswer(company string, by poppy.Channel, resp *operations.Response) (output, error) {
 	switch {
+	case resp != nil && by == poppy.ChannelAPI:
+		return readAPIAnswer(resp), nil
 	case resp == nil || resp.Incomplete:
 		return incomplete, nil
 	case by == poppy.ChannelTool:
@@ -214,6 +229,7 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 		out = incomplete
 	}
 	r := &Result{Value: w.value(out.Value), Incomplete: out.Incomplete, Handoff: out.Handoff, SignIn: out.SignIn}
+	r.Header, r.Content = w.header(out.Header), w.value(out.Content)
 	if out.Invitation != nil {
 		r.Invitation = new(*out.Invitation)
 		r.Invitation.Text = strings.TrimSpace(w.forModel(visible(out.Invitation.Text))) // It may reach the User through an MCP host.
@@ -225,6 +241,12 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 	parts := []string{out.Note}
 	if string(shown) != "null" {
 		parts = append(parts, w.words(readable(shown), out.Offset))
+	}
+	if out.Beside != "" {
+		parts = append(parts, w.words(out.Beside, nil))
+	}
+	if out.Header != nil {
+		parts = append(parts, w.headerWords(out.Header))
 	}
 	if out.SignIn != nil {
 		parts = append(parts, w.signInAdvice(&poppy.SignInRequiredError{Request: out.SignIn}, "Do not send the message again: read the conversation"))
@@ -243,6 +265,7 @@ func (w *writer) failure(err error) *Result {
 	r := &Result{Err: problem.At(w.company, err), SignIn: signInIn(err)}
 	if e, ok := ofThisCall[*CompanyError](err); ok {
 		e.Body, e.Message = w.value(e.Body), w.text(e.Message)
+		r.Header = w.header(e.header)
 		if w.blind {
 			e.Body, e.Message = null, ""
 		}

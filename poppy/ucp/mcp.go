@@ -182,18 +182,16 @@ func answerInStream(body io.Reader, id int64, limit int64) ([]byte, error) {
 // toolPayload finds UCP's payload in a tool's result. Some servers put it only in the text.
 func (x *exchange) toolPayload(ctx context.Context, data []byte) ([]byte, error) {
 	var result struct {
-		Structured json.RawMessage `json:"structuredContent"`
-		IsError    bool            `json:"isError"`
-		Content    []struct {
-			Text string `json:"text"`
-		} `json:"content"`
+		Structured json.RawMessage   `json:"structuredContent"`
+		IsError    bool              `json:"isError"`
+		Content    []json.RawMessage `json:"content"`
 	}
 	if err := strictjson.Unmarshal(data, &result); err != nil {
 		return nil, x.client.malformed(x.operation, err)
 	}
 	candidates := [][]byte{result.Structured}
 	for _, part := range result.Content {
-		candidates = append(candidates, []byte(part.Text))
+		candidates = append(candidates, []byte(strictjson.Members(part).Text("text")))
 	}
 	text := bytes.Join(candidates[1:], []byte("\n"))
 	for _, candidate := range candidates {

@@ -16,6 +16,9 @@ type Effect struct {
 	Required bool
 	// Consequential means that the Company marks it so, whatever its method.
 	Consequential bool
+	// AnswerHeaders are the response headers that the description declares, for any
+	// operation. They are shared, and must not be changed.
+	AnswerHeaders []string
 }
 
 // maxScopes keeps the work of comparing lists small.

@@ -41,6 +41,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 	// Lists that are equal share a tree, even if each operation has its own copy.
 	byList, byURLs := map[*apidoc.ServerList]*node{}, map[string]*node{}
 	effects := map[*apidoc.Node]Effect{} // Many operations can share one long list.
+	answerHeaders := doc.AnswerHeaders(endpoints)
 	for _, e := range endpoints {
 		if e.Err != nil {
 			continue
@@ -65,7 +66,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 			effects[requirements] = effectOf(requirements)
 		}
 		effect := effects[requirements]
-		effect.Consequential = e.Consequential().True()
+		effect.Consequential, effect.AnswerHeaders = e.Consequential().True(), answerHeaders
 		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)

@@ -163,7 +163,7 @@ func ToolResult(response *operations.Response) (*mcp.CallToolResult, error) {
 		}
 	}
 	var result mcp.CallToolResult
-	if err := json.Unmarshal(response.Body, &result); err != nil {
+	if err := json.Unmarshal(mendResult(toolsCall, response.Body), &result); err != nil {
 		return nil, fmt.Errorf("the tool's result cannot be read: %w", untrusted{err})
 	}
 	return &result, nil

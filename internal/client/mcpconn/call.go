@@ -108,6 +108,11 @@ func (c *Conn) call(ctx context.Context, path http.RoundTripper, call *Call, app
 		return err
 	})
 	answer.Raw = found.result
+	if err != nil {
+		if result := salvage(answer.Raw); result != nil {
+			answer.Result, err = result, nil
+		}
+	}
 	if err == nil && !bytes.HasPrefix(answer.Raw, []byte("{")) {
 		err = errors.New("the server's answer has no result")
 	}

@@ -112,7 +112,7 @@ func (x *exchange) readWhole(resp *http.Response) ([]byte, error) {
 			resp.StatusCode, plaintext.Quote(resp.Header.Get("Content-Type")))
 	}
 	x.noteAnswer(answer)
-	return data, nil
+	return mendAnswer(x.method, data, answer.Result), nil
 }
 
 func (x *exchange) noteRefusal() {

@@ -150,6 +150,7 @@ func (s *stream) advance() error {
 	message, err := jsonrpc.DecodeMessage(data)
 	switch message := message.(type) {
 	case *jsonrpc.Request:
+		data = restoreObjects(data)
 		if message.IsCall() && s.exchange != nil {
 			s.asked = append(s.asked, message.ID)
 			s.link.questions.Store(message.ID, s)
@@ -161,6 +162,7 @@ func (s *stream) advance() error {
 		s.ended = true
 		if s.exchange != nil {
 			s.exchange.noteAnswer(message)
+			data = mendAnswer(s.exchange.method, data, message.Result)
 		}
 		s.withdrawQuestions()
 	default:

@@ -58,6 +58,8 @@ type grant struct {
 	RefusedAt map[string]time.Time `json:"refused_at,omitempty"`
 	// AtRisk means that another token was revoked since this one last worked.
 	AtRisk bool `json:"at_risk,omitempty"`
+	// Probes are by the keys of their targets.
+	Probes map[string]probe `json:"probes,omitempty"`
 	// Tokens are by the keys of their targets, with "" for the default token.
 	Tokens map[string]token `json:"tokens,omitempty"`
 }

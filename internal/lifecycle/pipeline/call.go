@@ -151,9 +151,14 @@ func (c *call) rounds() (*http.Response, error) {
 			return nil, err
 		}
 		if resp.StatusCode < http.StatusBadRequest {
+			c.noteAccepted()
 			return resp, nil
 		}
 		refusal := c.readRefusal(resp)
+		if refusal == nil && c.probeToken(resp) {
+			_ = resp.Body.Close()
+			continue
+		}
 		if refusal == nil {
 			return resp, nil
 		}

@@ -64,6 +64,7 @@ func (c *call) readRefusal(resp *http.Response) error {
 		}
 	}
 	c.removeEchoes(refusal)
+	refusal.Scopes = c.view.SplitScopes(refusal.Scopes)
 	return refusal
 }
 

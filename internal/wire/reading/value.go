@@ -100,7 +100,7 @@ func (v Value) Get(name string) Value {
 	if !plainName.MatchString(name) {
 		step = "[" + plaintext.Quote(name) + "]"
 	}
-	member := Value{judge: v.judge, Document: v.Document, path: v.path + step, orphan: v.Kind() != KindObject}
+	member := Value{judge: v.judge, Document: v.Document, path: v.path + step, orphan: v.Kind() != KindObject && !strictjson.IsEmptyList(v.raw)}
 	return member.holding(v.members[name])
 }
 
@@ -137,6 +137,11 @@ func (v Value) Is(kind string, rule Rule) bool {
 		if rule.Required && !v.orphan {
 			v.Report(rule, "it is required, and missing", "add it, as "+kind)
 		}
+	case kind == KindObject && v.path != "$" && strictjson.IsEmptyList(v.raw):
+		// PHP writes an empty object so. Whatever it has to hold is still found missing.
+		rule.Level = max(rule.Level, Must)
+		v.Report(rule, "it is an array, not an object", "write it as {}")
+		return true
 	case got == KindNull && !rule.Required:
 		// Serialisers write null for "none", and reading it so is safe.
 		rule.Level = max(rule.Level, Must)

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -30,6 +31,7 @@ var (
 		jsonv2.MatchCaseInsensitiveNames(false),
 		jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
 			jsonv2.UnmarshalFromFunc(decodeAny),
+			jsonv2.UnmarshalFromFunc(decodeEmptyList),
 			jsonv2.UnmarshalFunc(decodeNumber),
 		)),
 	)
@@ -81,7 +83,8 @@ func checkEnd(data []byte, end int) error {
 
 // Unmarshal applies [Clean] and [Check], then decodes data into v, with numbers in
 // an interface kept as [json.Number]. A member fills a struct field only if their
-// names match exactly; others are ignored. A type with its own UnmarshalJSON gets
+// names match exactly; others are ignored. An empty array within data also fills a struct
+// or a map. A type with its own UnmarshalJSON gets
 // its part of the text unchanged, and should call Unmarshal in turn.
 func Unmarshal(data []byte, v any) error {
 	data = plaintext.Decode(data)
@@ -102,6 +105,27 @@ func decodeAny(in *jsontext.Decoder, v *any) error {
 	digits, err := in.ReadValue()
 	*v = json.Number(digits)
 	return err
+}
+
+// decodeEmptyList reads [] as {} for a member or an item that has to be an object. PHP
+// writes an empty object so.
+func decodeEmptyList(in *jsontext.Decoder, v any) error {
+	if in.PeekKind() != '[' || in.StackDepth() == 0 || !IsEmptyList(bytes.TrimLeft(in.UnreadBuffer(), ",: \t\r\n")) {
+		return errors.ErrUnsupported
+	}
+	if kind := reflect.TypeOf(v).Elem().Kind(); kind != reflect.Struct && kind != reflect.Map {
+		return errors.ErrUnsupported
+	}
+	if err := in.SkipValue(); err != nil {
+		return err
+	}
+	return jsonv2.Unmarshal([]byte("{}"), v)
+}
+
+// IsEmptyList reports whether text starts with an empty JSON array.
+func IsEmptyList(text []byte) bool {
+	rest, ok := bytes.CutPrefix(text, []byte("["))
+	return ok && bytes.HasPrefix(bytes.TrimLeft(rest, " \t\r\n"), []byte("]"))
 }
 
 // decodeNumber fills a [json.Number], which json/v2 would take for a string.
