@@ -37,6 +37,10 @@ const (
 	pointsURL   = loyaltyURL + "/points" // orders:read, in a token of its own
 )
 
+// newerNode is the major version that Better Auth, Cloudflare's provider and the MCP
+// conformance suite are run on. .ci/install has it too.
+const newerNode = 24
+
 var agentRSAKey = sync.OnceValue(func() crypto.Signer {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
@@ -86,7 +90,7 @@ func served(agent *poppy.Agent, location string) servedDocument {
 	return servedDocument{w.Code, w.Header(), w.Body.String()}
 }
 
-// A stockCompany is issuer.mjs on a Network, with a log of what agents post to it.
+// A stockCompany is an issuer's script on a Network, with a log of what agents post to it.
 type stockCompany struct {
 	*testing.T
 	network *poppytest.Network
@@ -127,13 +131,17 @@ func (c *stockCompany) newAgent(edits ...func(*poppy.Config)) *poppy.Agent {
 
 // start runs the issuer, which can fetch the documents of these agents.
 func (c *stockCompany) start(opts stockOptions, agents ...*poppy.Agent) {
+	c.startScript("issuer.mjs", opts, agents...)
+}
+
+func (c *stockCompany) startScript(script string, opts stockOptions, agents ...*poppy.Agent) {
 	opts.Issuer, opts.Documents = cmp.Or(opts.Issuer, stockIssuer), map[string]servedDocument{}
 	for _, agent := range agents {
 		for location := range agent.Documents() {
 			opts.Documents[location] = served(agent, location)
 		}
 	}
-	cmd := scriptCommand(c.T, "issuer.mjs")
+	cmd := scriptCommand(c.T, script)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
@@ -144,7 +152,7 @@ func (c *stockCompany) start(opts stockOptions, agents ...*poppy.Agent) {
 	c.Cleanup(func() {
 		_ = cmd.Wait() // It has been killed.
 		if c.Failed() {
-			c.Logf("issuer.mjs wrote:\n%s\nthe posts were: %v", &stderr, c.outcomes(""))
+			c.Logf("%s wrote:\n%s\nthe posts were: %v", script, &stderr, c.outcomes(""))
 		}
 	})
 	noError(c.T, json.NewEncoder(stdin).Encode(opts))
@@ -155,7 +163,7 @@ func (c *stockCompany) start(opts stockOptions, agents ...*poppy.Agent) {
 			return
 		}
 	}
-	c.Fatal("issuer.mjs ended without listening")
+	c.Fatalf("%s ended without listening", script)
 }
 
 func (c *stockCompany) route(address string) {

@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,18 @@ func Program(tb testing.TB, names ...string) string {
 	}
 	Missing(tb, strings.Join(names, " or ")+" on the PATH")
 	return ""
+}
+
+// Node returns the path of Node.js, which has to be of at least that major version.
+func Node(tb testing.TB, major int) string {
+	tb.Helper()
+	path := Program(tb, "node")
+	version, _ := exec.CommandContext(tb.Context(), path, "--version").Output()
+	var found int
+	if _, err := fmt.Sscanf(string(version), "v%d.", &found); err != nil || found < major {
+		Missing(tb, fmt.Sprintf("Node.js %d or later on the PATH: .ci/install puts one in .ci/cache/node/bin", major))
+	}
+	return path
 }
 
 // NodeModules returns the folder of the npm packages that tests run against.
