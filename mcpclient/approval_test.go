@@ -270,7 +270,7 @@ func TestAmbiguousTermsAreRefused(t *testing.T) {
 		for _, structured := range []string{
 			`{"operation":` + operation(`{"total":1,"total":900}`) + `}`,
 			`{"operation":` + operation(`{"total":1}`) + `,"operation":` + operation(`{"total":900}`) + `}`,
-			`{"operation":` + operation(`[1]`) + `}`,
+			`{"operation":` + operation(`[]`) + `}`,
 			`{"operation":{}}`,
 		} {
 			w.answerNext(1, result(`{"isError":true,"content":[],"structuredContent":`+structured+`}`))

@@ -51,9 +51,6 @@ func Parse(data json.RawMessage) (*Operation, error) {
 	if err := strictjson.Unmarshal(data, &op); err != nil {
 		return nil, fmt.Errorf("%w: %s", ErrMalformed, plaintext.Shorten(plaintext.Line(err.Error()), 200))
 	}
-	if strictjson.IsEmptyList(op.Terms) {
-		op.Terms = json.RawMessage("{}")
-	}
 	switch {
 	case !plaintext.IsID(op.ID):
 		return nil, fmt.Errorf("%w: operation_id %s is not an ID", ErrMalformed, plaintext.Quote(op.ID))

@@ -137,8 +137,12 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments j
 
 // printResult prints what came of a call or an approval, with the members of extra.
 func (a *app) printResult(r *tools.Result, extra object) error {
+	if r.Err != nil && r.Header != nil {
+		details := object{}
+		a.printBeside(r, details)
+		return a.describe(r.Err).with(details)
+	}
 	if r.Err != nil {
-		a.printBeside(r, object{})
 		return r.Err
 	}
 	a.console.Value(r.Value)

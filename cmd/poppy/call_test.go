@@ -96,6 +96,11 @@ func TestCall_AnswerBesideTheBody(t *testing.T) {
 	}})
 	d.ok("call", shop, "startReturn").is("headers.Location", "/v1/returns/R-1")
 	d.contains(d.run("call", shop, "startReturn").exits(0).stdout, "Location: /v1/returns/R-1")
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/returns", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "/v1/returns/R-1")
+		w.WriteHeader(http.StatusConflict)
+	})})
+	d.fails("company_error", "call", shop, "startReturn").is("headers.Location", "/v1/returns/R-1")
 	d.ok("call", shop, "statement").is("result.year", "2027", "content.0.text", "Overdrawn")
 	d.contains(d.run("call", shop, "statement").exits(0).stderr, "Overdrawn")
 }

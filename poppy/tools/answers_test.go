@@ -40,8 +40,6 @@ func (w *fixture) wantHeaders(r *tools.Result, value string) {
 	w.Helper()
 	w.contains(r.Text, "Location: /v1/returns/R-1", "R-2", "/v1/returns?page=2", `"v3"`, "4,4", "p5", "[redacted]")
 	names := strings.Join(slices.Sorted(maps.Keys(r.Header)), " ")
-	// HTTP/2 has no Connection header to name X-Hop in.
-	names = strings.Replace(names, " X-Hop", "", 1)
 	if names != "Etag Link Location X-Echo X-Next-Page-Token X-Return-Id X-Total-Count" || !strings.Contains(r.Header.Get("X-Echo"), "[redacted]") {
 		w.Errorf("the headers are %v", r.Header)
 	}
@@ -60,7 +58,7 @@ func TestCall_AnswerInHeaders(t *testing.T) {
 		"a refusal": {http.StatusConflict, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newFixture(t, nil)
+			w := newFixture(t, &poppytest.Options{HTTP1: true}) // HTTP/2 has no Connection header.
 			w.Company.HandleAPI(headerRoute(c.status, c.body))
 			w.wantHeaders(w.call(w.signedIn(nil, &tools.Options{Confirm: tools.NeverConfirm}), "startReturn", `{}`), c.value)
 		})
@@ -69,7 +67,7 @@ func TestCall_AnswerInHeaders(t *testing.T) {
 
 func TestOutcome_AnswerInHeaders(t *testing.T) {
 	for _, companyAsks := range []bool{false, true} {
-		w := newFixture(t, &poppytest.Options{NoOperations: !companyAsks})
+		w := newFixture(t, &poppytest.Options{NoOperations: !companyAsks, HTTP1: true})
 		route := headerRoute(http.StatusCreated, "")
 		if companyAsks {
 			route.Terms = func(*http.Request) (poppytest.Terms, error) { return poppytest.Terms{Summary: "Return it"}, nil }
