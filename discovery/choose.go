@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"sort"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -46,7 +47,8 @@ func (q *inquiry) offers(root reading.Value) []offer {
 			offers = append(offers, offer{version: version, link: link})
 		}
 	}
-	slices.SortFunc(offers, func(a, b offer) int { return newestFirst(a.version, b.version) })
+	// Not slices.SortFunc, whose copy for this type adds tens of kilobytes to every program.
+	sort.SliceStable(offers, func(i, j int) bool { return newestFirst(offers[i].version, offers[j].version) < 0 })
 	dialects := q.client.dialects()
 	for i, o := range offers {
 		if j := slices.IndexFunc(dialects, func(d Dialect) bool { return compatible(d.Version(), o.version) }); j >= 0 {

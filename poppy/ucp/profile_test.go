@@ -84,7 +84,7 @@ func TestUnusableProfileGetsAnErrorThatNamesTheCause(t *testing.T) {
 		{`{}`, ucp.ErrBadProfile, `has no "ucp" member`},
 		{`{"ucp":{"version":"1.0"}}`, ucp.ErrBadProfile, `"1.0", which is not a date`},
 		{`{"ucp":{"version":"2026-08-25","version":"2026-04-08"}}`, ucp.ErrBadProfile, "is malformed"},
-		{`{"ucp":{"version":"2026-08-25","capabilities":[]}}`, ucp.ErrBadProfile, `"ucp.capabilities" cannot be this array`},
+		{`{"ucp":{"version":"2026-08-25","capabilities":[1]}}`, ucp.ErrBadProfile, `"ucp.capabilities" cannot be this array`},
 		{services("a2a", "https://shop.example/a2a"), ucp.ErrBadProfile, "no dev.ucp.shopping service over REST or MCP"},
 		{services("mcp", "http://shop.example/mcp"), ucp.ErrBadProfile, "not an HTTPS URL"},
 		{`{"ucp":{"version":"2027-01-01","supported_versions":{"2026-01-23":"x"}}}`, ucp.ErrUnsupportedVersion, `"2027-01-01, 2026-01-23", and this agent 2026-08-25, 2026-04-08`},

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -195,7 +196,8 @@ func (r *Recent) store(ctx context.Context, user string, batch []entry) error {
 	merge := func(h *history) (*history, time.Time, error) {
 		h = cmp.Or(h, &history{})
 		h.Exchanges = append(without(h.Exchanges, batch), batch...)
-		slices.SortStableFunc(h.Exchanges, func(a, b entry) int { return a.Start.Compare(b.Start) })
+		// Not slices.SortStableFunc, whose copy for this type adds tens of kilobytes to every program.
+		sort.SliceStable(h.Exchanges, func(i, j int) bool { return h.Exchanges[i].Start.Before(h.Exchanges[j].Start) })
 		h.Exchanges = r.newest(h.Exchanges)
 		return h, time.Now().Add(30 * 24 * time.Hour), nil
 	}
