@@ -313,9 +313,8 @@ func TestIssuerWithTheHabitsOfAuth0(t *testing.T) {
 		c.expireTokens()
 	}
 
-	// A sign-in that names no service replaces all others, as it may be to another account.
+	// A sign-in that names no service leaves the second API its own.
 	noError(t, c.signIn(s, b, "orders:write"))
-	noError(t, s.User().SignIn(t.Context(), wantSignInRequired(t, s, pointsURL).Request.ID, signin.Direct{Open: b.visit}))
 	c.wantAccess(s, refundsURL)
 	c.wantAccess(s, pointsURL)
 	noError(t, s.SignOut(t.Context()))
