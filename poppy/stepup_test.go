@@ -25,6 +25,28 @@ func TestStepUp_OneQuestionByCallback(t *testing.T) {
 	}
 }
 
+func TestStepUp_UCPComesBeforeTheQuestion(t *testing.T) {
+	const scope = "dev.ucp.shopping.cart:manage"
+	inBubble(t, "", func(t *testing.T) {
+		opts := withoutOperations
+		opts.Scopes = map[string]string{scope: "Change your carts"}
+		opts.UCP = poppytest.UCPOptions{On: true, EditProfile: func(profile map[string]any) {
+			capabilities := profile["ucp"].(map[string]any)["capabilities"].(map[string]any)
+			capabilities["dev.ucp.common.identity_linking"].([]any)[0].(map[string]any)["config"] = map[string]any{"scopes": map[string]any{scope: map[string]any{}}}
+		}}
+		co := startShop(t, opts)
+		s := agenttest.Open(t, co.instance(), co.Company, nil)
+		agenttest.SignIn(t, s, "orders:read")
+		needed := verdictAs[*poppy.SignInRequiredError](t, routes["UCP cart"].write(t.Context(), s))
+		if err := s.User().SignIn(t.Context(), needed.Request.ID, agenttest.Flow(poppytest.Alice)); err != nil {
+			t.Fatal(err)
+		}
+		if asked, err := approveAll(t.Context(), s.User(), routes["UCP cart"].write(t.Context(), s)); err != nil || asked != 1 || routes["UCP cart"].times(co.Company) != 1 {
+			t.Errorf("asked %d times: %v", asked, err)
+		}
+	})
+}
+
 func TestStepUp_OnTheWayTakesNoYesToAnotherAccount(t *testing.T) {
 	carol := poppytest.Account{Name: "carol", Email: "carol@mail.example", Password: "secret"}
 	inBubble(t, "", func(t *testing.T) {

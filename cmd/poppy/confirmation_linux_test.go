@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -84,15 +86,6 @@ func (d *fixture) signInToRead() {
 	d.feed(poppytest.Alice.Email+"\n"+poppytest.Alice.Password+"\n", "signin", shop, "--scope", "orders:read", "--flow", "mediated").exits(0)
 }
 
-// questionsFor is two if a sign-in is replaced after the yes, since the new one may be
-// another account's. An API's description lets the sign-in come first.
-func questionsFor(tool string, stepsUp bool) int {
-	if stepsUp && tool != "cancelOrder" {
-		return 2
-	}
-	return 1
-}
-
 func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
 	t.Parallel()
 	for _, tool := range []string{"cancelOrder", "mcp_cancelOrder"} {
@@ -103,10 +96,26 @@ func TestConfirmation_WithASignInOnTheWay(t *testing.T) {
 			}
 			p := d.onTerminal("call", shop, tool, `{"order_id":"1001"}`)
 			p.agree()
-			d.asked(questionsFor(tool, reader), p.exits(0))
+			d.asked(1, p.exits(0))
 			d.performed("cancelOrder", 1)
 		}
 	}
+}
+
+func TestConfirmation_StepUpThatOnlyAChallengeNames(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, &poppytest.Options{NoOperations: true})
+	d.Company.HandleAPI(poppytest.Route{Method: "POST", Path: "/gift", Name: "gift", Handler: func(w http.ResponseWriter, r *http.Request) {
+		if poppytest.RequireScopes(w, r, "orders:write") {
+			_, _ = io.WriteString(w, "wrapped")
+		}
+	}})
+	d.signInToRead()
+	p := d.onTerminal("call", shop, "gift")
+	p.agree()
+	screen := p.exits(0)
+	d.asked(1, screen)
+	d.contains(screen, "for the account that you sign in to", "wrapped")
 }
 
 func TestConfirmation_NotForOwnWords(t *testing.T) {
@@ -156,12 +165,10 @@ func TestConfirmation_ByElicitation(t *testing.T) {
 					return (&host{fixture: d}).agreeable(req.Params), nil
 				}}, "--allow", shop)
 				text, failed := call(tool, arguments)
-				want := questionsFor(tool, held == "read")
 				if id := regexp.MustCompile(`"conversation_id":"[^"]+"`).FindString(text); id != "" {
-					want = 1
 					text, failed = call("poppy_read_conversation", "{"+id+"}")
 				}
-				if failed || int(asked.Load()) != want {
+				if failed || asked.Load() != 1 {
 					d.Errorf("after %d questions the model got: %s", asked.Load(), text)
 				}
 			})

@@ -11,7 +11,7 @@
 // start with "poppy_" to converse, to read excluded tasks, skills and pages, to
 // send feedback, and to shop by UCP. A large catalog is offered as three tools
 // that search, describe and call. [Companies] are those three with a domain as an
-// argument. Put [Plugin] in the Agent's Config.
+// argument, and one that calls only reads. Put [Plugin] in the Agent's Config.
 //
 // # What a model cannot do
 //
