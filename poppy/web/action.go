@@ -26,6 +26,10 @@ type action struct {
 	SignedIn  bool `json:"signed_in,omitempty"`
 	// HiddenInQuery names the hidden fields that a GET form puts in its URL.
 	HiddenInQuery []string `json:"hidden_in_query,omitempty"`
+	// InTab means that it goes with the stored cookies of the Session's Tab. Tokens are
+	// then those of its form, to redact from the answer.
+	InTab  bool     `json:"in_tab,omitempty"`
+	Tokens []string `json:"tokens,omitempty"`
 
 	// isOperation means that the site has held it. It is sent again only where the
 	// site would still hold it to the approved terms.
@@ -96,6 +100,9 @@ func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ pop
 		}
 	}
 	lasting := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.Hidden && perLoad.MatchString(e.Name) })
+	for i := range lasting {
+		lasting[i].Value += lasting[i].SHA256
+	}
 	p := a.proposal(place + "\n" + encodeQuery(lasting))
 	p.Terms = encodeTerms(terms)
 	p.Summary = "Send a form from " + withoutQuery(printable(f.page))
@@ -103,6 +110,9 @@ func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ pop
 		p.Summary += fmt.Sprintf(", by its button %q", f.button.label)
 	}
 	p.Summary += "."
+	if len(f.files) > 0 {
+		p.Summary += " It uploads a file."
+	}
 	return p, nil
 }
 
@@ -135,6 +145,13 @@ func (d *delivery) send(ctx context.Context, s *poppy.Session, sending poppy.Del
 		return operations.Reply{}, outcome.NotPerformed(err)
 	}
 	d.page = nil
+	if a.InTab && d.jar == nil {
+		detach, err := d.attachTab(ctx, &a)
+		if err != nil {
+			return operations.Reply{}, outcome.NotPerformed(err)
+		}
+		defer detach()
+	}
 	if sending.Approval != nil {
 		return d.sendApproval(ctx, &a, sending)
 	}

@@ -46,9 +46,10 @@ type BrowserConfig struct {
 // NewHTTPBrowser returns a [Browser] that is plain HTTP with a cookie jar. It runs
 // no scripts and loads nothing but pages, which is enough for many sites and
 // costs almost nothing.
-func NewHTTPBrowser() Browser { return &httpBrowser{} }
+func NewHTTPBrowser() Browser { return &httpBrowser{jar: newJar()} }
 
 type httpBrowser struct {
+	jar      http.CookieJar
 	client   *http.Client
 	maxBytes int64
 	page     *Document
@@ -58,9 +59,8 @@ func (b *httpBrowser) Start(_ context.Context, config BrowserConfig) error {
 	if b.maxBytes != 0 {
 		return errors.New("it has been used before; each Visit needs a new one")
 	}
-	jar, err := cookiejar.New(&cookiejar.Options{PublicSuffixList: publicsuffix.List})
-	b.client, b.maxBytes = &http.Client{Transport: config.Transport, Jar: hostPrefixed{jar}}, config.MaxBytes
-	return err
+	b.client, b.maxBytes = &http.Client{Transport: config.Transport, Jar: b.jar}, config.MaxBytes
+	return nil
 }
 
 func (b *httpBrowser) Navigate(ctx context.Context, request *operations.Request) (_ *Document, err error) {
@@ -76,7 +76,7 @@ func (b *httpBrowser) Clear(context.Context) error {
 }
 
 func (b *httpBrowser) Close() error {
-	b.client, b.page = nil, nil
+	b.jar, b.client, b.page = nil, nil, nil
 	return nil
 }
 
@@ -84,8 +84,15 @@ func (b *httpBrowser) Close() error {
 // to one host. Browser join relies on that (§6).
 type hostPrefixed struct{ *cookiejar.Jar }
 
+func newJar() http.CookieJar {
+	jar, _ := cookiejar.New(&cookiejar.Options{PublicSuffixList: publicsuffix.List}) // It never fails.
+	return hostPrefixed{jar}
+}
+
 func (j hostPrefixed) SetCookies(u *url.URL, cookies []*http.Cookie) {
-	j.Jar.SetCookies(u, slices.DeleteFunc(slices.Clone(cookies), func(c *http.Cookie) bool {
-		return strings.HasPrefix(strings.ToLower(c.Name), "__host-") && (c.Domain != "" || c.Path != "/" || !c.Secure)
-	}))
+	j.Jar.SetCookies(u, slices.DeleteFunc(slices.Clone(cookies), func(c *http.Cookie) bool { return !keepsHostPrefix(c) }))
+}
+
+func keepsHostPrefix(c *http.Cookie) bool {
+	return !strings.HasPrefix(strings.ToLower(c.Name), "__host-") || c.Domain == "" && c.Path == "/" && c.Secure
 }

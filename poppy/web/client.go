@@ -41,7 +41,7 @@ type Client struct {
 // New returns a Client in s. opts may be nil.
 func New(s *poppy.Session, opts *Options) *Client {
 	opts = cmp.Or(opts, &Options{})
-	return &Client{site{s, cmp.Or(opts.MaxBytes, defaultMaxBytes)}}
+	return &Client{site{session: s, maxBytes: cmp.Or(opts.MaxBytes, defaultMaxBytes)}}
 }
 
 // Fetch reads the page at a path or a URL on the Company's domain or below it.
@@ -69,7 +69,7 @@ func (c *Client) Fetch(ctx context.Context, url string) (*Page, error) {
 //
 // A form is sent once, whatever happens. What is the User's to fill in or send
 // fails with a [*UserStepError]. Errors about approval are those of
-// [poppy.User.Approve]. A form that depends on a cookie needs a [Visit].
+// [poppy.User.Approve]. A form that depends on a cookie needs a [Tab] or a [Visit].
 func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, error) {
 	filled, err := fill(form, input)
 	if err == nil {
@@ -89,7 +89,11 @@ func (c *Client) Submit(ctx context.Context, form *Form, input Input) (*Page, er
 // A confirmed request is sent once even if it is a GET, unlike the pages that it leads to.
 func (s site) client(confirmed bool) *http.Client {
 	unsigned := hook.Of(s.session).Unsigned()
-	return &http.Client{Transport: guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+	var jar http.CookieJar
+	if s.jar != nil {
+		jar = s.jar
+	}
+	return &http.Client{Jar: jar, Transport: guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := keepOnSite(req, s.domain()); err != nil {
 			return nil, err
 		}

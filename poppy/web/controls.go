@@ -29,16 +29,13 @@ type control struct {
 func (c *control) checkable() bool { return c.kind == "checkbox" || c.kind == "radio" }
 func (c *control) submits() bool   { return c.kind == "submit" || c.kind == "image" }
 func (c *control) forUser() bool   { return c.marked || c.secret || c.kind == "file" }
+func (c *control) isSent() bool    { return c.name != "" || c.kind == "image" }
 func (c *control) fillable() bool  { return !c.hidden && !c.submits() }
 
-var (
-	inputTypes = []string{
-		"hidden", "text", "search", "tel", "url", "email", "password", "date", "month", "week", "time", "datetime-local",
-		"number", "range", "color", "checkbox", "radio", "file", "submit", "image", "reset", "button",
-	}
-	// secretPurposes are the autocomplete tokens of what no model may see or type.
-	secretPurposes = []string{"current-password", "new-password", "one-time-code", "cc-number", "cc-csc"}
-)
+var inputTypes = []string{
+	"hidden", "text", "search", "tel", "url", "email", "password", "date", "month", "week", "time", "datetime-local",
+	"number", "range", "color", "checkbox", "radio", "file", "submit", "image", "reset", "button",
+}
 
 func (r *reader) addControl(n *html.Node, in inherited) *control {
 	c := &control{
@@ -58,9 +55,6 @@ func (r *reader) addControl(n *html.Node, in inherited) *control {
 	default:
 		c.readInput()
 	}
-	c.secret = !c.hidden && (c.kind == "password" || slices.ContainsFunc(strings.Fields(keyword(n, "autocomplete")), func(token string) bool {
-		return slices.Contains(secretPurposes, token)
-	}))
 	r.controls = append(r.controls, c)
 	return c
 }
@@ -84,7 +78,7 @@ func (c *control) readInput() {
 	case "submit", "image":
 		c.label = cmp.Or(c.label, label(attribute(n, "alt")), label(c.values[0]), "Submit")
 	case "file":
-		c.values = []string{""}
+		c.values, c.multiple = []string{""}, has(n, "multiple")
 	case "hidden":
 		c.hidden = true
 	default:
@@ -168,7 +162,7 @@ func (r *reader) gatherForms() []*Form {
 	for _, n := range r.forms {
 		f := sources[n]
 		// Sending it with no button would go round the marked one, which a script enables or acts for.
-		if markedButton[f] && len(f.buttons) == 0 {
+		if markedButton[f] && len(f.buttons) == 0 || f.signsIn() {
 			f.step = cmp.Or(f.step, Submission)
 		}
 		if f.target.method != dialogMethod {
@@ -188,13 +182,14 @@ func (r *reader) adopt(f *formSource, c *control) {
 	if c.checkable() {
 		c.options[0].Label = c.label
 	}
+	c.secret = c.asksForSecret(keyword(n, "autocomplete"))
 	if c.secret {
 		f.step, c.values = cmp.Or(f.step, Submission), nil
 	}
 	if c.submits() {
 		c.target, f.buttons = r.target(n, "form", f.target), append(f.buttons, c)
 	}
-	if c.name != "" || c.kind == "image" {
+	if c.isSent() {
 		f.controls = append(f.controls, c)
 	}
 }

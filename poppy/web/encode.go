@@ -2,13 +2,18 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/textproto"
 	"net/url"
+	"path"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"golang.org/x/net/html/charset"
 )
@@ -74,6 +79,13 @@ func encodeQuery(entries []entry) string {
 	return strings.Join(pairs, "&")
 }
 
+func (f *File) contentType() string {
+	if len(f.Data) == 0 {
+		return "application/octet-stream"
+	}
+	return cmp.Or(plaintext.Line(f.ContentType), mime.TypeByExtension(path.Ext(f.Name)), http.DetectContentType(f.Data))
+}
+
 // encodeBody ignores errors, since writing to a bytes.Buffer has none.
 func encodeBody(encoding string, entries []entry) (contentType string, body []byte) {
 	var out bytes.Buffer
@@ -85,8 +97,11 @@ func encodeBody(encoding string, entries []entry) (contentType string, body []by
 	case multipartForm:
 		parts := multipart.NewWriter(&out)
 		for _, e := range entries {
-			if e.file {
-				_, _ = parts.CreateFormFile(e.Name, "")
+			if e.file != nil {
+				part, _ := parts.CreatePart(textproto.MIMEHeader{
+					"Content-Disposition": {multipart.FileContentDisposition(e.Name, e.Value)}, "Content-Type": {e.file.contentType()},
+				})
+				_, _ = part.Write(e.file.Data)
 			} else {
 				_ = parts.WriteField(e.Name, e.Value)
 			}

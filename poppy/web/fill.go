@@ -1,9 +1,11 @@
 package web
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -15,7 +17,11 @@ type entry struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`
 	Hidden bool   `json:"hidden,omitempty"`
-	file   bool
+	// Size and SHA256 show a file, whose name is Value.
+	Size   int    `json:"size,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+	// file is set for a file field, even an empty one.
+	file *File
 }
 
 // A filledForm is a form with an [Input] applied.
@@ -23,13 +29,14 @@ type filledForm struct {
 	*formSource
 	button *control // nil if the form has none
 	values map[*control][]string
+	files  map[*control][]File
 }
 
 func fill(form *Form, input Input) (*filledForm, error) {
 	if form == nil || form.source == nil {
 		return nil, errors.New("the form is not from a Page that this program read; read the page again")
 	}
-	f := &filledForm{formSource: form.source, values: map[*control][]string{}}
+	f := &filledForm{formSource: form.source, values: map[*control][]string{}, files: map[*control][]File{}}
 	if input.Button < 0 || input.Button >= max(len(f.buttons), 1) {
 		return nil, fmt.Errorf("%w: there is no button %d among its %d", ErrBadInput, input.Button, len(f.buttons))
 	}
@@ -43,16 +50,65 @@ func fill(form *Form, input Input) (*filledForm, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(input.Values)) {
-		controls := named[plaintext.Line(name)]
-		if controls == nil {
-			return nil, fmt.Errorf("%w: it has no field %s; its fields are %s", ErrBadInput,
-				plaintext.Quote(name), plaintext.Quote(strings.Join(slices.Sorted(maps.Keys(named)), ", ")))
+		controls, err := findField(named, name)
+		if err == nil {
+			err = f.set(controls, input.Values[name])
 		}
-		if err := f.set(controls, input.Values[name]); err != nil {
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(input.Files)) {
+		controls, err := findField(named, name)
+		if err == nil {
+			err = f.attach(controls, input.Files[name])
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return f, nil
+}
+
+// findField returns the controls with a name, or else those of the only field with that label.
+func findField(named map[string][]*control, name string) ([]*control, error) {
+	if controls := named[plaintext.Line(name)]; controls != nil {
+		return controls, nil
+	}
+	var labelled [][]*control
+	for _, controls := range named {
+		if first := controls[0]; first.label != "" && strings.EqualFold(strings.Trim(first.label, " *:"), strings.Trim(name, " *:")) {
+			labelled = append(labelled, controls)
+		}
+	}
+	// The label of a button in a group names a choice, and not the field.
+	if len(labelled) == 1 && len(labelled[0]) == 1 {
+		return labelled[0], nil
+	}
+	return nil, fmt.Errorf("%w: it has no field %s; its fields are %s", ErrBadInput,
+		plaintext.Quote(name), plaintext.Quote(strings.Join(slices.Sorted(maps.Keys(named)), ", ")))
+}
+
+// attach shares files out among the controls of one name, in order.
+func (f *filledForm) attach(controls []*control, files []File) error {
+	name := plaintext.Quote(controls[0].name)
+	for _, c := range controls {
+		switch to := f.sendsTo(); {
+		case len(files) == 0:
+		case c.marked:
+			return f.userStep("fill in the field " + name)
+		case c.kind != "file" || to.method != http.MethodPost || to.encoding != multipartForm:
+			return fmt.Errorf("%w: the field %s uploads no file", ErrBadInput, name)
+		case c.multiple:
+			f.files[c], files = files, nil
+		default:
+			f.files[c], files = files[:1], files[1:]
+		}
+	}
+	if len(files) > 0 {
+		return fmt.Errorf("%w: the field %s takes fewer files", ErrBadInput, name)
+	}
+	return nil
 }
 
 // set shares values out among the controls of one name, in order.
@@ -121,7 +177,7 @@ func (f *filledForm) check() error {
 	}
 	answered := map[string]bool{}
 	for _, c := range f.controls {
-		if c.fillable() && slices.ContainsFunc(f.valuesOf(c), func(v string) bool { return v != "" || c.checkable() }) {
+		if f.files[c] != nil || c.fillable() && slices.ContainsFunc(f.valuesOf(c), func(v string) bool { return v != "" || c.checkable() }) {
 			answered[c.name] = true
 		}
 	}
@@ -157,9 +213,18 @@ func (f *filledForm) entries() []entry {
 			entries = append(entries, entry{Name: prefix + "x", Value: "0"}, entry{Name: prefix + "y", Value: "0"})
 		case c.kind == "hidden" && strings.EqualFold(c.name, "_charset_"):
 			entries = append(entries, entry{Name: c.name, Value: f.charset, Hidden: true})
+		case c.kind == "file" && f.files[c] == nil:
+			entries = append(entries, entry{Name: crlf.Replace(c.name), file: &File{}})
+		case c.kind == "file":
+			for _, file := range f.files[c] {
+				name := file.Name[strings.LastIndexAny(file.Name, `/\`)+1:]
+				entries = append(entries, entry{
+					Name: crlf.Replace(c.name), Value: plaintext.Line(name), Size: len(file.Data), SHA256: fmt.Sprintf("%x", sha256.Sum256(file.Data)), file: &file,
+				})
+			}
 		default:
 			for _, value := range f.valuesOf(c) {
-				entries = append(entries, entry{Name: crlf.Replace(c.name), Value: crlf.Replace(value), Hidden: c.hidden, file: c.kind == "file"})
+				entries = append(entries, entry{Name: crlf.Replace(c.name), Value: crlf.Replace(value), Hidden: c.hidden})
 			}
 		}
 	}

@@ -9,6 +9,9 @@ import (
 // A Form is a form of a [Page]. Its hidden fields are kept out of sight, and are
 // sent with it. Changing a Form changes nothing that is sent.
 type Form struct {
+	// ID names the form for [Tab.Form], and is empty outside a Tab. Its part before
+	// the hyphen names only the form's place in its page.
+	ID string `json:"id,omitempty"`
 	// Name is the form's accessible name, or else its name or ID.
 	Name string `json:"name,omitempty"`
 	// Method is "GET" or "POST", and Action the URL without its query.
@@ -21,6 +24,10 @@ type Form struct {
 	// that the site marks, one that asks for a password, a one-time code or a card
 	// number is theirs to send.
 	UserStep Step `json:"user_step,omitempty"`
+	// SignIn means that it seems to sign a person in, which is the User's step too.
+	SignIn bool `json:"sign_in,omitempty"`
+	// Search means that it only reads: it is a GET, and nothing in it suggests an action.
+	Search bool `json:"search,omitempty"`
 
 	// Behind a pointer, of which fmt prints only the address.
 	source *formSource
@@ -68,11 +75,22 @@ type Button struct {
 
 // Input is what to do with a [Form]. The zero Input sends it as it stands.
 type Input struct {
-	// Values replace those of the named fields. An option is named by its value or
-	// its label, and an empty list clears a checkbox.
+	// Values replace those of the named fields. A field or an option can be
+	// named by its label, and an empty list clears a checkbox.
 	Values url.Values `json:"values,omitempty"`
+	// Files are uploaded in the named file fields.
+	Files map[string][]File `json:"files,omitempty"`
 	// Button is an index into [Form.Buttons].
 	Button int `json:"button,omitempty"`
+}
+
+// A File is content for a form to upload.
+type File struct {
+	// Name is the file's. The Company sees only its last element.
+	Name string `json:"name"`
+	// ContentType defaults to a guess from the name and the data.
+	ContentType string `json:"content_type,omitempty"`
+	Data        []byte `json:"data"`
 }
 
 // A formSource is a form as the page has it.
@@ -84,6 +102,8 @@ type formSource struct {
 	step     Step
 	controls []*control
 	buttons  []*control
+	// stamp names the sign-in in which a Tab read it, or is "".
+	stamp string
 }
 
 // A target is where and how a form, or one of its buttons, sends.
@@ -95,7 +115,7 @@ type target struct {
 
 // describe returns what may be read of f.
 func (f *formSource) describe(name string) *Form {
-	form := &Form{Name: name, Method: f.target.method, UserStep: f.step, source: f}
+	form := &Form{Name: name, Method: f.target.method, UserStep: f.step, SignIn: f.signsIn(), Search: f.isSearch(), source: f}
 	if f.target.url != nil {
 		form.Action = withoutQuery(printable(f.target.url))
 	}
@@ -116,7 +136,7 @@ func (f *formSource) describe(name string) *Form {
 		if c.checkable() {
 			groups[[2]string{c.kind, c.name}], field.Label, field.Multiple = at, "", grouped && c.kind == "checkbox"
 		}
-		field.Required, field.UserStep = field.Required || c.required, field.UserStep || c.forUser()
+		field.Required, field.UserStep = field.Required || c.required, field.UserStep || c.marked || c.secret
 		for _, o := range c.options {
 			field.Options = append(field.Options, Option{Value: plaintext.Block(o.Value), Label: o.Label})
 		}

@@ -57,6 +57,14 @@ func (v *Visit) SignedIn(ctx context.Context) (signedIn bool, err error) {
 // asked as for any request: by [poppy.SessionOptions.OnSignIn], or with a
 // [*poppy.SignInRequiredError].
 func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
+	if err := v.requireSignIn(ctx, scopes); err != nil {
+		return err
+	}
+	return v.checkSignedIn(ctx)
+}
+
+// requireSignIn returns nil once the Session has what its browser needs.
+func (v *Visit) requireSignIn(ctx context.Context, scopes []string) error {
 	switch {
 	case v.joinEndpoint() == "":
 		return problem.Errorf(v.domain(), "a signed-in browser is %w by %s, which lists no browser join", ErrNotOffered, v.domain())
@@ -70,9 +78,10 @@ func (v *Visit) SignIn(ctx context.Context, scopes ...string) error {
 	if err == nil && !grantsAll(account, wanted) {
 		err = hook.Of(v.session).RequireSignIn(ctx, v.authorizeURL(), wanted, false, pipeline.Options{})
 	}
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+func (v *Visit) checkSignedIn(ctx context.Context) error {
 	signedIn, err := v.SignedIn(ctx)
 	if err == nil && !signedIn {
 		err = problem.Errorf(v.domain(), "%w at %s: the sign-in does not have %s, so the browser is signed out", ErrJoinFailed, v.domain(), ScopeSignIn)

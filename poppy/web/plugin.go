@@ -34,7 +34,8 @@ func Plugin(opts *PluginOptions) poppy.Plugin {
 // response is that of a [poppy.Result] or a [poppy.NotPerformedError]. If it is no
 // longer kept, the error is [operations.ErrIncomplete], and the outcome stands.
 //
-// The Page is for reading: to send one of its forms, fetch it again.
+// The Page is for reading: to send one of its forms, fetch it again, or give
+// its ID to [Tab.Form].
 func ReadResponse(response *operations.Response) (*Page, error) {
 	if response == nil || response.Incomplete {
 		return nil, operations.ErrIncomplete
@@ -52,7 +53,7 @@ func (p plugin) Register(r *poppy.Registry) error {
 	open := &visits{bySession: map[string][]*Visit{}}
 	poppy.SetPluginState(r, open)
 	r.Handle(poppy.ChannelWeb, func(ctx context.Context, s *poppy.Session, sending poppy.Delivery) (operations.Reply, error) {
-		d := &delivery{site: site{s, p.maxBytes}, visit: open.newest(s.ID())}
+		d := &delivery{site: site{session: s, maxBytes: p.maxBytes}, visit: open.newest(s.ID())}
 		if d.visit != nil {
 			d.maxBytes = d.visit.maxBytes
 		}

@@ -77,5 +77,6 @@ func (s site) markSignInForms(ctx context.Context, u *url.URL, page *Page) {
 			c.marked = true
 		}
 		page.Forms[i] = form.source.describe(form.Name)
+		page.Forms[i].SignIn = true
 	}
 }

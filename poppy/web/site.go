@@ -15,6 +15,8 @@ import (
 type site struct {
 	session  *poppy.Session
 	maxBytes int64
+	// jar is set during a step of a Tab.
+	jar *tabJar
 }
 
 func (s site) domain() string { return s.session.Company().Domain }
@@ -27,14 +29,19 @@ func (s site) joinEndpoint() string {
 	return ""
 }
 
-// locate resolves a URL or a path against the Company's home page.
-func (s site) locate(reference string) (*url.URL, error) {
+// absolute resolves a URL or a path against the Company's home page.
+func (s site) absolute(reference string) (*url.URL, error) {
 	domain := s.domain()
 	// As people write it: shop.example/orders.
 	if host, _, _ := strings.Cut(strings.TrimSpace(reference), "/"); guard.Within(host, domain) {
 		reference = "https://" + strings.TrimSpace(reference)
 	}
-	u, err := resolve(&url.URL{Scheme: "https", Host: domain, Path: "/"}, reference)
+	return resolve(&url.URL{Scheme: "https", Host: domain, Path: "/"}, reference)
+}
+
+// locate is absolute for a page that the agent is to request.
+func (s site) locate(reference string) (*url.URL, error) {
+	u, err := s.absolute(reference)
 	if err != nil {
 		return nil, err
 	}
@@ -70,5 +77,8 @@ func (s site) read(ctx context.Context, d *Document) (*Page, error) {
 		return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), err)
 	}
 	s.markSignInForms(ctx, u, page)
+	if s.jar != nil {
+		s.keepPage(ctx, page)
+	}
 	return page, nil
 }

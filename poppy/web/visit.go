@@ -59,8 +59,21 @@ type Visit struct {
 //
 // The Visit outlives ctx. The caller closes it.
 func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
+	v, err := startVisit(ctx, s, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.keepJoined(ctx, false); err != nil {
+		return nil, errors.Join(err, v.opts.Browser.Close())
+	}
+	poppy.PluginState[visits](v.session).add(v)
+	return v, nil
+}
+
+// startVisit returns a Visit whose browser has not yet joined.
+func startVisit(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit, error) {
 	v := &Visit{outer: s, opts: cmp.Or(opts, &BrowseOptions{}).contained(), busy: make(chan struct{}, 1)}
-	v.site = site{s, cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
+	v.site = site{session: s, maxBytes: cmp.Or(v.opts.MaxBytes, defaultMaxBytes)}
 	v.transport = &browserTransport{site: v.site, next: hook.Of(v.session).Unsigned()}
 	if v.opts.Browser == nil {
 		v.opts.Browser = NewHTTPBrowser()
@@ -71,10 +84,6 @@ func Browse(ctx context.Context, s *poppy.Session, opts *BrowseOptions) (*Visit,
 	if err := v.opts.Browser.Start(ctx, BrowserConfig{Transport: v.transport, MaxBytes: v.maxBytes}); err != nil {
 		return nil, problem.Errorf(v.domain(), "starting a browser for %s: %w", v.domain(), err)
 	}
-	if err := v.keepJoined(ctx, false); err != nil {
-		return nil, errors.Join(err, v.opts.Browser.Close())
-	}
-	poppy.PluginState[visits](v.session).add(v)
 	return v, nil
 }
 
@@ -183,7 +192,7 @@ func (v *Visit) Open(ctx context.Context, url string) (*Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &action{Request: &operations.Request{Method: http.MethodGet, URL: u.String()}, InBrowser: true}
+	a := &action{Request: &operations.Request{Method: http.MethodGet, URL: u.String()}, InBrowser: true, InTab: v.jar != nil}
 	var at navigationResult
 	err = v.step(ctx, false, func() error {
 		if err := v.checkLink(ctx, u); err != nil {
