@@ -69,6 +69,19 @@ func byTool(name, args string) func(context.Context, *poppy.Session) error {
 	}
 }
 
+// byFormTool reads a page with one set of tools, and sends its form with another.
+func byFormTool(read, members string) func(context.Context, *poppy.Session) error {
+	return func(ctx context.Context, s *poppy.Session) error {
+		set := tools.New(s, nil)
+		page := set.Call(ctx, "poppy_read_page", json.RawMessage(read))
+		if err := errors.Join(page.Err, set.Close()); err != nil {
+			return err
+		}
+		id := regexp.MustCompile(`form_\w+-\w+`).FindString(page.Text)
+		return byTool("poppy_submit_form", `{"form_id":"`+id+`",`+members+`}`)(ctx, s)
+	}
+}
+
 const purchaseArguments = `{"sku":"tea-green"}`
 
 var routes = map[string]route{
@@ -170,6 +183,15 @@ var routes = map[string]route{
 	"tool of MCP": {
 		with: poppy.ChannelMCP, without: poppy.ChannelMCP, times: performed("purchase"), loseAnswer: cuttingMCP,
 		write: byTool("mcp_purchase", purchaseArguments),
+	},
+	"tool of a form": {
+		with: poppy.ChannelWeb, without: poppy.ChannelWeb, times: performed("subscribe"), loseAnswer: losing(http.MethodPost, "/newsletter"),
+		write: byFormTool(`{"url":"/newsletter"}`, `"values":{"email":"alice@mail.example"}`),
+	},
+	"tool of a signed-in form": {
+		with: poppy.ChannelWeb, without: poppy.ChannelWeb, loseAnswer: losing(http.MethodPost, "/cart"),
+		times: func(co *poppytest.Company) int { return len(co.RequestsTo(http.MethodPost, "/cart")) },
+		write: byFormTool(`{"url":"/products/tea-green","signed_in":true}`, `"button":"Add to cart"`),
 	},
 	"tool of our own": {
 		with: poppy.ChannelConversation, without: poppy.ChannelTool, times: performed("purchase"), loseAnswer: losing(http.MethodPost, "*/conversations*"),

@@ -159,7 +159,10 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 		a.console.Printf("Done.\n")
 	}
 	a.printBeside(r, extra)
-	if r.Handoff != nil {
+	if r.Handoff != nil && r.Handoff.Page {
+		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL, "page": true}
+		a.console.Printf("\nOpen this page from the website of %s in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
+	} else if r.Handoff != nil {
 		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
 		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
 		for line := range strings.Lines(r.Handoff.Notice) {

@@ -59,7 +59,7 @@ command's own agent without that.`,
 	cmd.Flags().StringVar(&flags.caOut, "ca-out", "", "write the certificate authority to `FILE` (default: a temporary file)")
 	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
 	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy, such as 0.4 (default: 1.0)")
-	cmd.Flags().StringVar(&flags.pose, "pose", "", "pose as a site on a `PLATFORM`: wix, which takes bookings, or shopify")
+	cmd.Flags().StringVar(&flags.pose, "pose", "", "pose as a site on a `PLATFORM`: wix, which takes bookings, shopify, or website, which has only pages and a booking form")
 	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "the same as --pose shopify")
 	cmd.Flags().BoolVar(&flags.noOperations, "no-operations", false, "pose as a Company without Operations, which performs each write as it comes")
 	_ = cmd.MarkFlagDirname("agent") // The flag exists.
@@ -74,10 +74,12 @@ func (f mockFlags) options() (opts *poppytest.Options, err error) {
 		return nil, usagef("--shopify-like is --pose shopify, and cannot go with --pose %q", f.pose)
 	case f.pose == "wix":
 		opts = poppytest.WixLike()
+	case f.pose == "website":
+		opts = poppytest.WebsiteOnly()
 	case f.pose == "":
 		opts = &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}
 	default:
-		return nil, usagef("--pose takes wix or shopify, not %q", f.pose)
+		return nil, usagef("--pose takes wix, shopify or website, not %q", f.pose)
 	}
 	if f.noOperations {
 		opts.NoOperations = true

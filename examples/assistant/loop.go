@@ -84,6 +84,9 @@ func (a *assistant) call(ctx context.Context, c call) *tools.Result {
 			result = a.set.Call(ctx, c.name, c.arguments)
 		case result.Approval != nil:
 			result = a.decide(ctx, result.Approval) // It can bring new terms.
+		case result.Handoff != nil && result.Handoff.Page:
+			fmt.Fprintf(a.user, "Open this page from the website of %s: %s\n", result.Handoff.Company, poppy.PlainText(result.Handoff.URL))
+			return result
 		case result.Handoff != nil:
 			fmt.Fprintf(a.user, "To pay at %s, open %s\n", result.Handoff.Company, poppy.PlainText(result.Handoff.URL))
 			if result.Handoff.Notice != "" {

@@ -29,6 +29,10 @@ type WebsiteOptions struct {
 	NoJoin bool
 	// Unscoped sets web.unscoped: a signed-in browser needs no other scope.
 	Unscoped bool
+	// Booking serves a barber's pages in place of the shop's: / has prices, /terms.pdf is
+	// a PDF, and /book has a form that is performed as "book" and leads to /booked. As on
+	// most sites, the form's token belongs to a cookie, and it acts at once.
+	Booking bool
 }
 
 func (o WebsiteOptions) joins() bool { return !o.Off && !o.Disabled && !o.NoJoin }
@@ -53,6 +57,7 @@ type website struct {
 	browsers   map[string]*Caller           // by the Session's cookie
 	operations map[string]*websiteOperation // by reference
 	recorded   []*websiteOperation          // with an unused approval, oldest first
+	bookings   map[string]string            // the visitor, by slot
 	sweptAt    time.Time
 }
 
@@ -71,7 +76,7 @@ func (w *website) sweep(now time.Time) {
 func (c *Company) WebsiteURL(path string) string { return c.options().origin() + path }
 
 func offerWebsite(*Company) *offering {
-	w := &website{joins: map[string]*join{}, browsers: map[string]*Caller{}, operations: map[string]*websiteOperation{}}
+	w := &website{joins: map[string]*join{}, browsers: map[string]*Caller{}, operations: map[string]*websiteOperation{}, bookings: map[string]string{}}
 	return &offering{state: w, describe: describeWebsite, routes: w.routes, scopes: func(o *Options) map[string]scope {
 		switch {
 		case !o.Website.joins() || !o.anyEdition(func(e edition) bool { return !e.draft }):
@@ -130,6 +135,9 @@ func (w *website) routes(o *Options) []*route {
 		page(http.MethodPost, "/warranty", (*visit).signWarranty),
 		page(http.MethodGet, "/login", func(v *visit) { v.show(http.StatusOK, "login", "Log in", nil) }),
 		page(http.MethodPost, "/login", (*visit).logIn),
+	}
+	if o.Website.Booking {
+		routes = w.bookingRoutes(o)
 	}
 	if o.Website.joins() {
 		routes = append(routes,

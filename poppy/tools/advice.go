@@ -57,6 +57,9 @@ func (w *writer) explain(err error) string {
 	if e, ok := ofThisCall[*noToolError](err); ok {
 		return w.explainNoTool(e)
 	}
+	if e, ok := ofThisCall[pageError](err); ok {
+		return e.advice
+	}
 	if errors.Is(err, poppy.ErrNoStore) {
 		return "Not done: this needs the user's sign-in or approval, and the application is not set up to ask for either. Do not try again. Tell the user."
 	}
@@ -177,6 +180,9 @@ func (w *writer) approvalAdvice(a *poppy.Approval) string {
 			"You cannot approve it. Do not make the call again."
 		if a.Previous != "" {
 			text += " These terms replace earlier ones."
+		}
+		if a.Channel == poppy.ChannelWeb && a.OperationID == "" {
+			return text // Its terms have the form's hidden fields.
 		}
 		return text + " The terms:\n" + w.words(readable(toJSON(struct {
 			Summary string          `json:"summary,omitempty"`

@@ -122,7 +122,7 @@ func (s *Set) decide(ctx context.Context, action Action, req *request, earlier o
 	switch {
 	case err != nil:
 		return output{}, outcome.NotPerformed(applicationError{err})
-	case wait && action.Tool.proposesItself:
+	case wait && action.Tool.proposesItself && !action.ReadOnly:
 		return req.send(pipeline.WithHold(ctx, pipeline.Hold{SessionID: s.session.ID(), Earlier: earlier}))
 	case wait:
 		action.AskEachTime = shown.AskEachTime

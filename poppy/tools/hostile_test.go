@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"html"
 	"iter"
 	"net/http"
 	"net/url"
@@ -20,6 +21,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/poppy/web"
 )
 
 // order is in every string of the unruly Company.
@@ -64,6 +66,9 @@ func checkForModel(t *testing.T, what, text string) {
 		t.Errorf("%s has the Company's words outside a wrapper: %s", what, ours)
 	}
 }
+
+// siteSecret starts the cookie and the hidden values of the unruly Company's form.
+const siteSecret = "s3cr3t"
 
 // echo has a request's secrets in the ways that they leak by accident.
 func echo(header http.Header) string {
@@ -125,6 +130,15 @@ func unrulyWorld(t *testing.T) *fixture {
 		rw.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		fmt.Fprint(rw, echo(r.Header))
 	}))
+	for _, method := range []string{"GET", "POST"} {
+		w.page(method+" /unruly-form", func(rw http.ResponseWriter, r *http.Request) string {
+			http.SetCookie(rw, &http.Cookie{Name: "visit", Value: siteSecret + "-cookie", HttpOnly: true})
+			text := html.EscapeString(fmt.Sprint(echo(r.Header), " ", r.Header.Get("Cookie"), " ", siteSecret, "-cookie ", siteSecret, "-token"))
+			return fmt.Sprintf(`<title>%s</title>%[1]s<iframe src="/" title="%[1]s"></iframe><form method=post name="%[1]s"><input type=hidden name=csrf value=%[2]s-token>`+
+				`<input type=hidden name=h value=%[2]s-hidden><textarea name=a>%[1]s</textarea><select name="%[3]s"><option>%[1]s</select><button>Go</button></form>`,
+				text, siteSecret, html.EscapeString(unruly))
+		})
+	}
 	return w
 }
 
@@ -222,7 +236,18 @@ func TestAnUnrulyCompanyGetsNoApprovalAndNoSecret(t *testing.T) {
 	}
 
 	check("the outcome", w.approve(pending))
-	secrets := w.Company.Secrets()
+	agenttest.SignIn(t, set.Session(), web.ScopeSignIn)
+	for _, read := range []string{`{"url":"/unruly-form"}`, `{"url":"/unruly-form","signed_in":true}`} {
+		page := w.call(set, "poppy_read_page", read)
+		check("a form", page)
+		check("a wrong field", w.call(set, "poppy_submit_form", formOf(page, `"values":{"b":"1"}`)))
+		waiting := w.call(set, "poppy_submit_form", formOf(page, `"values":{"a":"1"}`))
+		opened := w.succeed(set, "poppy_open_page", `{"url":"/unruly-form"}`)
+		checkForModel(t, "a form that waits, and a page for the User", waiting.Text+opened.Text)
+		fmt.Fprint(&everything, waiting.Text, opened.Text)
+		check("a form's answer", w.approve(waiting.Approval))
+	}
+	secrets := append(w.Company.Secrets(), siteSecret)
 	for _, secret := range secrets {
 		if strings.Contains(everything.String(), secret) {
 			t.Errorf("a result has the secret %.20s…", secret)

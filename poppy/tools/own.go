@@ -34,6 +34,10 @@ type ownTool struct {
 	run func(ctx context.Context, s *Set, args json.RawMessage) (output, error)
 	// question, if set, completes the confirmation of a call.
 	question func(ctx context.Context, s *Set, call *ownCall, p *poppy.Proposal) error
+	// complete, if set, fills in what only a call's arguments tell of its request.
+	complete func(ctx context.Context, s *Set, args json.RawMessage, req *request) error
+	// proposesItself is that of its [Entry].
+	proposesItself bool
 
 	compile   sync.Once
 	validator *schema.Validator
@@ -85,9 +89,15 @@ func (s *Set) listOwn(ctx context.Context) listing {
 func (t *ownTool) entry(s *Set) *Entry {
 	return &Entry{
 		ID: t.id, Channel: t.channel, Description: t.description, Hints: t.hints, own: true,
-		proposesItself: t.needs.Name != "" && !t.hints.ReadOnly,
+		proposesItself: t.proposesItself || t.needs.Name != "" && !t.hints.ReadOnly,
 		schema:         func() json.RawMessage { return t.schema },
-		prepare:        func(_ context.Context, args json.RawMessage) (*request, error) { return t.prepare(s, args) },
+		prepare: func(ctx context.Context, args json.RawMessage) (*request, error) {
+			req, err := t.prepare(s, args)
+			if err == nil && t.complete != nil {
+				err = t.complete(ctx, s, args, req)
+			}
+			return req, err
+		},
 	}
 }
 

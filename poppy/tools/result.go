@@ -56,7 +56,7 @@ type Result struct {
 	// [poppy.User.Approve] or Deny, and tell the model the [Outcome]. There it is
 	// also set if their yes could not be sent: Err says why.
 	Approval *poppy.Approval
-	// Handoff is set if the User is to go on in their own browser, as to pay.
+	// Handoff is set if the User is to go on in their own browser, to pay or at a page.
 	Handoff *Handoff
 	// Invitation is set if the Company asks to talk with the User, or is doing so. Pass their
 	// answer to [Set.Accept], [Set.Decline] or [Set.Relay], after any SignIn or Approval.
@@ -71,6 +71,9 @@ type Handoff struct {
 	// Notice has the lines, totals and warnings, and what the Company may do with the
 	// User's data. It is plain text, and may be empty. Show it beside the link.
 	Notice string `json:"notice,omitempty"`
+	// Page means that it is a page to read or to fill in, and no prepared payment. It may be
+	// one elsewhere that the Company's website links to, so show its host too.
+	Page bool `json:"page,omitempty"`
 }
 
 // String returns Text, so that printing a Result shows no more than a model may see.
@@ -144,6 +147,8 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 	switch {
 	case resp != nil && by == poppy.ChannelAPI:
 		return readAPIAnswer(resp), nil
+	case by == poppy.ChannelWeb:
+		return readStoredPage(resp), nil
 	case resp == nil || resp.Incomplete:
 		return incomplete, nil
 	case by == poppy.ChannelTool:
@@ -184,6 +189,9 @@ func withRefusal(err error) error {
 		if own, ok := errors.AsType[*CompanyError](stored); ok {
 			refusal = own
 		}
+	}
+	if e.Approval.Channel == poppy.ChannelWeb {
+		refusal.shown, refusal.advice = readStoredPage(e.Response).Shown, refusedFormAdvice
 	}
 	refusal.Err = err
 	return refusal

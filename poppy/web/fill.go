@@ -131,7 +131,7 @@ func (f *filledForm) set(controls []*control, values []string) error {
 		}
 		for _, o := range c.options {
 			i := slices.IndexFunc(left, func(v string) bool {
-				return v == o.Value || !known[v] && v != "" && (v == plaintext.Block(o.Value) || strings.EqualFold(v, o.Label))
+				return v == o.Value || !known[v] && v != "" && (isShownAs(o.Value, v) || strings.EqualFold(v, o.Label))
 			})
 			if i >= 0 && (c.multiple || taken == nil) && (c.kind != "radio" || !radioTaken) {
 				taken, left, radioTaken = append(taken, o.Value), slices.Delete(left, i, i+1), radioTaken || c.kind == "radio"
@@ -151,6 +151,17 @@ func (f *filledForm) set(controls []*control, values []string) error {
 		return fmt.Errorf("%w: %s is not among the options of the field %s, or is one value more than it takes", ErrBadInput, plaintext.Quote(left[0]), name)
 	}
 	return nil
+}
+
+// isShownAs reports whether shown is value but for characters that cannot be seen.
+func isShownAs(value, shown string) bool {
+	value = plaintext.Block(value)
+	return shown == value || shown == strings.Map(func(r rune) rune {
+		if plaintext.Invisible(r) {
+			return -1
+		}
+		return r
+	}, value)
 }
 
 func (f *filledForm) valuesOf(c *control) []string {

@@ -41,6 +41,8 @@ type keptTarget struct {
 	Encoding   string `json:"encoding"`
 	URL        string `json:"url,omitempty"`
 	SkipChecks bool   `json:"skip_checks,omitempty"`
+	// FormsURL stands for the URL of a button's form, which many buttons would otherwise multiply.
+	FormsURL bool `json:"forms_url,omitempty"`
 }
 
 type keptControl struct {
@@ -58,17 +60,20 @@ type keptControl struct {
 	Secret   bool       `json:"secret,omitempty"`
 }
 
-func (t target) kept() keptTarget {
+func (t target) kept(forms *url.URL) keptTarget {
 	kept := keptTarget{Method: t.method, Encoding: t.encoding, SkipChecks: t.skipChecks}
-	if t.url != nil {
+	kept.FormsURL = t.url != nil && t.url == forms
+	if t.url != nil && !kept.FormsURL {
 		kept.URL = t.url.String()
 	}
 	return kept
 }
 
-func (k keptTarget) target() target {
+func (k keptTarget) target(forms *url.URL) target {
 	t := target{method: k.Method, encoding: k.Encoding, skipChecks: k.SkipChecks}
-	if k.URL != "" {
+	if k.FormsURL {
+		t.url = forms
+	} else if k.URL != "" {
 		t.url, _ = url.Parse(k.URL) // Nil stands for one that is malformed.
 	}
 	return t
@@ -76,7 +81,7 @@ func (k keptTarget) target() target {
 
 func (form *Form) kept() keptForm {
 	f := form.source
-	k := keptForm{Name: form.Name, Page: f.page.String(), Stamp: f.stamp, Target: f.target.kept(), Charset: f.charset, Step: f.step}
+	k := keptForm{Name: form.Name, Page: f.page.String(), Stamp: f.stamp, Target: f.target.kept(nil), Charset: f.charset, Step: f.step}
 	indexes := map[*control]int{}
 	for _, c := range slices.Concat(f.controls, f.buttons) {
 		if _, listed := indexes[c]; listed {
@@ -84,7 +89,7 @@ func (form *Form) kept() keptForm {
 		}
 		indexes[c] = len(k.Controls)
 		k.Controls = append(k.Controls, keptControl{
-			Name: c.name, Kind: c.kind, Label: c.label, Values: c.values, Options: c.options, Target: c.target.kept(),
+			Name: c.name, Kind: c.kind, Label: c.label, Values: c.values, Options: c.options, Target: c.target.kept(f.target.url),
 			Multiple: c.multiple, Required: c.required, ReadOnly: c.readOnly, Hidden: c.hidden, Marked: c.marked, Secret: c.secret,
 		})
 	}
@@ -106,11 +111,11 @@ func (k keptForm) form() (*Form, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: its page's URL is malformed", ErrBadInput)
 	}
-	f := &formSource{page: page, stamp: k.Stamp, target: k.Target.target(), charset: k.Charset, step: k.Step}
+	f := &formSource{page: page, stamp: k.Stamp, target: k.Target.target(nil), charset: k.Charset, step: k.Step}
 	all := make([]*control, len(k.Controls))
 	for i, c := range k.Controls {
 		all[i] = &control{
-			name: c.Name, kind: c.Kind, label: c.Label, values: c.Values, options: c.Options, target: c.Target.target(),
+			name: c.Name, kind: c.Kind, label: c.Label, values: c.Values, options: c.Options, target: c.Target.target(f.target.url),
 			multiple: c.Multiple, required: c.Required, readOnly: c.ReadOnly, hidden: c.Hidden, marked: c.Marked, secret: c.Secret,
 		}
 		if all[i].isSent() {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 )
@@ -183,7 +182,7 @@ func (t *table) place(budget *int) (grid [][]string, width int, fits bool) {
 			}
 			above = append(above, make([]tableCell, max(column+cell.columns-len(above), 0))...)
 			above[column] = cell
-			cell.text = plaintext.Shorten(cell.text, maxLabel)
+			cell.text = shorten(cell.text)
 			for next := 1; next < cell.columns; next++ {
 				above[column+next] = cell
 			}
@@ -194,7 +193,7 @@ func (t *table) place(budget *int) (grid [][]string, width int, fits bool) {
 			*budget -= 1 + len(cell.text)
 			places[i], above[i] = cell.text, tableCell{}
 			if cell.rows > 1 {
-				above[i] = tableCell{text: plaintext.Shorten(cell.text, maxLabel), rows: cell.rows - 1}
+				above[i] = tableCell{text: shorten(cell.text), rows: cell.rows - 1}
 			}
 		}
 		if *budget < 0 {

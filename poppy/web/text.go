@@ -104,7 +104,7 @@ func (w *textWriter) offset() int {
 
 // since returns the start of what was written from an offset on, on one line.
 func (w *textWriter) since(offset int) string {
-	text := plaintext.Shorten(string(w.out[offset:min(len(w.out), offset+(maxLabel+1)*utf8.UTFMax)]), maxLabel)
+	text := shorten(string(w.out[offset:min(len(w.out), offset+(maxLabel+1)*utf8.UTFMax)]))
 	text = strings.TrimPrefix(strings.TrimPrefix(text, cellSeparator), "\n- ")
 	if heading := strings.TrimLeft(text, "\n#"); strings.HasPrefix(heading, " ") {
 		text = heading
@@ -113,5 +113,15 @@ func (w *textWriter) since(offset int) string {
 }
 
 func label(text string) string {
-	return plaintext.Line(plaintext.Shorten(strings.TrimSpace(text), maxLabel))
+	return plaintext.Line(shorten(strings.TrimSpace(text)))
+}
+
+// shorten leaves no part of a word: half of a number is another number, and half
+// of a secret is no longer recognised as one.
+func shorten(text string) string {
+	short := plaintext.Shorten(text, maxLabel)
+	if short == text {
+		return text
+	}
+	return strings.TrimRightFunc(strings.TrimSuffix(short, "…"), func(r rune) bool { return r > ' ' && r < utf8.RuneSelf }) + "…"
 }

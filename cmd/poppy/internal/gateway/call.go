@@ -61,6 +61,8 @@ func (c *call) advance(ctx context.Context, r *tools.Result) step {
 		return c.signIn(ctx, r)
 	case r.Approval != nil:
 		return c.approval(ctx, r)
+	case r.Handoff != nil && r.Handoff.Page:
+		return c.openPage(r)
 	case r.Handoff != nil:
 		return c.handOff(r)
 	case r.Invitation != nil:

@@ -63,6 +63,7 @@ func allErrands() []errand {
 	return []errand{
 		{"Wix: read the opening hours", poppytest.WixLike(), "opening hours", readHours, 1, 1_000, 0, bothRoutes},
 		{"Wix: book a massage", poppytest.WixLike(), "book an appointment", bookMassage, 6, 12_000, 1, bothRoutes},
+		{"Book by a website form", poppytest.WebsiteOnly(), "book an appointment", bookByForm, 3, 3_000, 1, bothRoutes},
 		{"Shopify: buy shoes in size 10", poppytest.ShopifyLike(), "buy shoes", buyShoes, 4, 12_000, 0, bothRoutes},
 		{"The same, with no checkout for agents", noCheckout, "buy shoes", buyShoes, 5, 12_000, 0, bothRoutes},
 		{"Ask for a human", slowHelpDesk, "human", askForHuman, 2, 1_500, 0, bothRoutes},
