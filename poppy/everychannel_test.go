@@ -44,6 +44,8 @@ type route struct {
 	// with and without are the channels on which it is asked about, at a Company
 	// with Operations and at one without. An empty one means that it goes unasked.
 	with, without poppy.Channel
+	// scopes, if set, take the place of the usual sign-in's.
+	scopes []string
 }
 
 func performed(action string) func(*poppytest.Company) int {
@@ -191,7 +193,7 @@ var routes = map[string]route{
 	"tool of a signed-in form": {
 		with: poppy.ChannelWeb, without: poppy.ChannelWeb, loseAnswer: losing(http.MethodPost, "/cart"),
 		times: func(co *poppytest.Company) int { return len(co.RequestsTo(http.MethodPost, "/cart")) },
-		write: byFormTool(`{"url":"/products/tea-green","signed_in":true}`, `"button":"Add to cart"`),
+		write: byFormTool(`{"url":"/products/tea-green","signed_in":true}`, `"button":"Add to cart"`), scopes: []string{web.ScopeSignIn},
 	},
 	"tool of our own": {
 		with: poppy.ChannelConversation, without: poppy.ChannelTool, times: performed("purchase"), loseAnswer: losing(http.MethodPost, "*/conversations*"),
@@ -305,9 +307,9 @@ func (s *shop) instance() *poppy.User {
 	}).User("alice")
 }
 
-func (s *shop) signedIn(opts *poppy.SessionOptions) *poppy.Session {
+func (s *shop) signedIn(opts *poppy.SessionOptions, scopes ...string) *poppy.Session {
 	session := agenttest.Open(s.t, s.instance(), s.Company, opts)
-	agenttest.SignIn(s.t, session)
+	agenttest.SignIn(s.t, session, scopes...)
 	return session
 }
 
@@ -362,7 +364,7 @@ func answerOnce(co *shop, r route, asksOn poppy.Channel, how, answer string) {
 	if how == "callback" {
 		opts.OnApproval = ask
 	}
-	s := co.signedIn(&opts)
+	s := co.signedIn(&opts, r.scopes...)
 	user := s.User()
 	if how == "another instance" {
 		user = co.instance()

@@ -242,3 +242,28 @@ func TestOpenPage_OnlyTheCompanysPagesAndLinks(t *testing.T) {
 		t.Errorf("the other site got %d requests", n)
 	}
 }
+
+func TestSubmitForm_LeadsToAnotherSite(t *testing.T) {
+	const payment = "https://other.example/?order=7#key"
+	for _, allow := range []string{"shop.example", "*"} {
+		w := newFixture(t, poppytest.WebsiteOnly())
+		other := poppytest.Start(t, &poppytest.Options{Network: w.Company.Network(), Domain: "other.example"})
+		w.staticPage("/order", `<form method=post><button>Order</button></form>`)
+		w.Company.Handle("POST shop.example/order", http.RedirectHandler(payment, http.StatusSeeOther))
+		companies, err := tools.NewCompanies(w.user(), &tools.CompaniesOptions{
+			Allow: []string{allow},
+			Session: func(context.Context, string) (*poppy.SessionOptions, error) {
+				return &poppy.SessionOptions{OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes(""), nil }}, nil
+			},
+		})
+		w.Must(err)
+		call := func(name, args string) *tools.Result {
+			return w.succeed(companies, "poppy_call_tool", `{"domain":"shop.example","name":"`+name+`","arguments":`+args+`}`)
+		}
+		w.contains(call("poppy_submit_form", formOf(call("poppy_read_page", `{"url":"/order"}`), `"values":{}`)).Text, "The form was sent", payment)
+		if got := call("poppy_open_page", `{"url":"`+payment+`"}`).Handoff; got.URL != payment || allow != "*" && other.Stats().Requests != 0 {
+			t.Errorf("allowing %s: got %+v, after %d requests there", allow, got, other.Stats().Requests)
+		}
+		w.Must(companies.Close())
+	}
+}

@@ -190,6 +190,9 @@ func (d *delivery) keep(ctx context.Context, a *action, status int, doc *Documen
 		return response // The outcome stands.
 	}
 	page.URL = withoutParameters(page.URL, a.HiddenInQuery)
+	if d.jar != nil && !d.isOwn(doc.URL) {
+		d.keepLanding(ctx, page, doc.URL)
+	}
 	d.page, response.Incomplete = page, false
 	response.Body, _ = json.Marshal(page) // It holds only strings and numbers.
 	return response

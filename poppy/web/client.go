@@ -136,6 +136,23 @@ func markUnsent(err error) error {
 	return err
 }
 
+// An unfollowedError is the refusal to follow a redirect to another site.
+type unfollowedError struct {
+	error
+	location string
+}
+
+func (e *unfollowedError) Unwrap() error { return e.error }
+
+// orRedirect returns doc or, if err says that a's answer led to a site that may not be
+// read, a page that only points there. That is often where the User has to pay.
+func orRedirect(doc *Document, a *action, status int, err error) *Document {
+	if unfollowed, ok := errors.AsType[*unfollowedError](err); ok {
+		return &Document{URL: a.Request.URL, Status: status, ContentType: "text/plain", Refresh: "0;url=" + unfollowed.location}
+	}
+	return doc
+}
+
 // keepOnSite refuses a redirect that would take a form's content to someone
 // whom the User was not shown.
 func keepOnSite(req *http.Request, domain string) error {
@@ -143,7 +160,10 @@ func keepOnSite(req *http.Request, domain string) error {
 		return nil
 	}
 	if req.Method == http.MethodGet {
-		return destination.AdmitOffSite(req.Context(), guard.Authority(req.URL))
+		if err := destination.AdmitOffSite(req.Context(), guard.Authority(req.URL)); err != nil {
+			return &unfollowedError{err, req.URL.String()}
+		}
+		return nil
 	}
 	if req.Body != nil {
 		_ = req.Body.Close()
@@ -156,7 +176,7 @@ func (d *delivery) sendWithoutBrowser(ctx context.Context, a *action) (operation
 	if status == 0 {
 		return operations.Reply{}, err
 	}
-	return d.answered(ctx, a, status, doc), nil
+	return d.answered(ctx, a, status, orRedirect(doc, a, status, err)), nil
 }
 
 // exchange sends a request and follows its redirects. status is that of the

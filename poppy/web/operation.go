@@ -73,7 +73,7 @@ func (d *delivery) sendInBrowser(ctx context.Context, a *action) (operations.Rep
 		case at.status == 0:
 			return operations.Reply{}, err
 		case at.ref == "":
-			return d.answered(ctx, a, at.status, at.doc), nil
+			return d.answered(ctx, a, at.status, orRedirect(at.doc, a, at.status, err)), nil
 		}
 		a.isOperation = true
 		op, err := d.terms(ctx, a, at.ref)

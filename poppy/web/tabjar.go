@@ -97,6 +97,7 @@ func (j *tabJar) restore(cookies []keptCookie) {
 
 var (
 	secretCookieName = regexp.MustCompile(`(?i)sess|sid|token|[cx]srf|auth|secret`)
+	plainWord        = regexp.MustCompile(`^[A-Z]?[a-z]{1,15}$`)
 	randomLooking    = regexp.MustCompile(`^[\w.+=-]{20,}$`)
 )
 
@@ -107,7 +108,7 @@ func (j *tabJar) secrets() []string {
 	secrets := slices.Clone(j.tokens)
 	for _, kept := range slices.Concat(j.loaded, j.received) {
 		c, err := http.ParseSetCookie(kept.Header)
-		if err == nil && (c.HttpOnly || secretCookieName.MatchString(c.Name) || randomLooking.MatchString(c.Value)) {
+		if err == nil && !plainWord.MatchString(c.Value) && (c.HttpOnly || secretCookieName.MatchString(c.Name) || randomLooking.MatchString(c.Value)) {
 			decoded, _ := url.PathUnescape(c.Value)
 			secrets = append(secrets, c.Value, decoded)
 		}

@@ -78,6 +78,10 @@ func (s site) keepPage(ctx context.Context, page *Page) {
 		s.keepForms(ctx, page)
 		s.keepLinks(ctx, page)
 	}
+	s.redact(page)
+}
+
+func (s site) redact(page *Page) {
 	var tokens []string
 	for _, form := range page.Forms {
 		tokens = append(tokens, form.source.tokens()...)
@@ -148,6 +152,19 @@ func (s site) keepLinks(ctx context.Context, page *Page) {
 		kept.Given, kept.Marked = newestLinks(given, kept.Given), newestLinks(marked, kept.Marked)
 		return !slices.Equal(before.Given, kept.Given) || !slices.Equal(before.Marked, kept.Marked)
 	})
+}
+
+// keepLanding counts the page on another site to which a confirmed form led, as to pay,
+// among the Company's links. Unlike page.URL, landed has its fragment.
+func (s site) keepLanding(ctx context.Context, page *Page, landed string) {
+	u, err := s.absolute(landed)
+	if err != nil {
+		return
+	}
+	own := &Page{Links: []Link{{Text: "This page, on another site", URL: printable(u)}}}
+	s.keepLinks(ctx, own)
+	s.redact(own)
+	page.Links = append(own.Links, page.Links...)
 }
 
 func newestLinks(newer, older []string) (all []string) {

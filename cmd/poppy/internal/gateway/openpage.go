@@ -3,8 +3,8 @@ package gateway
 import (
 	"context"
 	"net/url"
+	"strings"
 
-	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -17,7 +17,7 @@ func (c *call) openPage(r *tools.Result) step {
 		return unshown
 	}
 	what := "a page of " + r.Handoff.Company
-	if u, err := url.Parse(r.Handoff.URL); err != nil || !guard.Within(u.Host, r.Handoff.Company) {
+	if u, err := url.Parse(r.Handoff.URL); err != nil || !strings.HasSuffix("."+u.Host, "."+r.Handoff.Company) {
 		what = "a page on another site, which " + r.Handoff.Company + " links to"
 	}
 	page := link{r.Handoff.URL, "Your assistant asks you to open " + what + ". It cannot see what you do there."}
