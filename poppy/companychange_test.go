@@ -39,7 +39,7 @@ func TestCompanyDropsOperations_WriteWaits(t *testing.T) {
 			}
 			inBubble(t, change+"/"+name, func(t *testing.T) {
 				co := startShop(t, poppytest.Options{Version: c.from})
-				s := co.signedIn(nil)
+				s := co.signedIn(nil, r.scopes...)
 				co.dropOperations(c.idle)
 				if a := waiting(t, r.write(t.Context(), s)); a.OperationID != "" || r.without != poppy.ChannelUCP && r.times(co.Company) != 0 {
 					t.Errorf("performed %d times, and asked %+v", r.times(co.Company), a)

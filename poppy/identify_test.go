@@ -80,7 +80,7 @@ func TestIdentify_EveryChannel(t *testing.T) {
 				s := x.start(withOperator, func(c *poppy.Config) {
 					c.UserAgent, c.Plugins = "Errand/2", []poppy.Plugin{tools.Plugin(nil)}
 				}).open(nil)
-				agenttest.SignIn(x, s)
+				agenttest.SignIn(x, s, routes[name].scopes...)
 				before := len(x.Company.Requests())
 				err := routes[name].write(x.ctx, s)
 				if _, waits := errors.AsType[*poppy.ApprovalRequiredError](err); !waits {

@@ -34,7 +34,7 @@ func TestRepeat_EveryRoute(t *testing.T) {
 		for _, origin := range []string{"", "another thread"} {
 			inBubble(t, "at once/"+origin, func(t *testing.T) {
 				co := startShop(t, opts)
-				sessions := []*poppy.Session{co.signedIn(nil), agenttest.Open(t, co.instance(), co.Company, &poppy.SessionOptions{Origin: origin})}
+				sessions := []*poppy.Session{co.signedIn(nil, r.scopes...), agenttest.Open(t, co.instance(), co.Company, &poppy.SessionOptions{Origin: origin})}
 				var errs [2]error
 				var both sync.WaitGroup
 				for i, s := range sessions {
@@ -58,7 +58,7 @@ func TestRepeat_EveryRoute(t *testing.T) {
 			s := co.signedIn(&poppy.SessionOptions{OnApproval: func(_ context.Context, a *poppy.Approval) (poppy.Answer, error) {
 				asked = append(asked, a)
 				return poppy.Yes("tap"), nil
-			}})
+			}}, r.scopes...)
 			for i, wantMarked := range []bool{false, true, false} {
 				if i == 2 {
 					time.Sleep(11 * time.Minute)
