@@ -17,6 +17,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/poppy/web"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -73,6 +74,9 @@ func TestIdentify_DocumentsAndIssuerRequests(t *testing.T) {
 
 func TestIdentify_EveryChannel(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(routes)) {
+		if slices.Contains(routes[name].scopes, web.ScopeSignIn) {
+			continue // A browser's requests are not signed.
+		}
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				co := startShop(t, poppytest.Options{})
@@ -80,7 +84,7 @@ func TestIdentify_EveryChannel(t *testing.T) {
 				s := x.start(withOperator, func(c *poppy.Config) {
 					c.UserAgent, c.Plugins = "Errand/2", []poppy.Plugin{tools.Plugin(nil)}
 				}).open(nil)
-				agenttest.SignIn(x, s, routes[name].scopes...)
+				agenttest.SignIn(x, s)
 				before := len(x.Company.Requests())
 				err := routes[name].write(x.ctx, s)
 				if _, waits := errors.AsType[*poppy.ApprovalRequiredError](err); !waits {

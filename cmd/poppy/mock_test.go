@@ -91,6 +91,6 @@ func TestMock_PoseWebsite(t *testing.T) {
 	booking := `{"form_id":"` + form + `","values":{"name":"Alice","email":"alice@mail.example","slot":"Friday 10:00"}}`
 	id := d.fails("approval_required", "call", shop, "poppy_submit_form", booking, state).text("approval")
 	d.contains(d.ok("approve", id, "--yes", state).text("result.text"), "You are booked for Friday 10:00")
-	d.ok("call", shop, "poppy_open_page", `{"url":"/terms.pdf"}`, state).is("handoff.url", "https://shop.example/terms.pdf")
+	d.ok("call", shop, "poppy_page_for_user", `{"url":"/terms.pdf"}`, state).is("handoff.url", "https://shop.example/terms.pdf")
 	mock.interrupt().exits(0)
 }

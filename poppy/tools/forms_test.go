@@ -80,7 +80,8 @@ func TestSubmitForm_LostAnswer(t *testing.T) {
 	args := formOf(w.read("/book"), aliceOnFriday)
 	w.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Method: http.MethodPost, Path: "/book"})
 	for _, r := range []*tools.Result{w.approve(w.wait(w.open(nil, nil), "poppy_submit_form", args)), w.call(w.open(nil, nil), "poppy_submit_form", args)} {
-		if w.contains(r.Text, "not known whether"); !errors.Is(r.Err, operations.ErrOutcomeUnknown) || len(w.Company.RequestsTo(http.MethodPost, "/book")) != 1 {
+		w.contains(r.Text, "not known whether")
+		if !errors.Is(r.Err, operations.ErrOutcomeUnknown) || len(w.Company.RequestsTo(http.MethodPost, "/book")) != 1 {
 			t.Errorf("got %v", r.Err)
 		}
 	}
@@ -111,7 +112,7 @@ func TestSubmitForm_StepsWithRotatingCookieAndUpload(t *testing.T) {
 
 	set := w.open(nil, &tools.Options{Files: []tools.File{{Name: "home/dent.png", Data: []byte("pixels")}}})
 	w.contains(w.call(set, "poppy_submit_form", formOf(second, `"values":{"photo":"home/dent.png"}`)).Text, "button: must be")
-	w.contains(w.call(set, "poppy_submit_form", formOf(second, `"button":"2","values":{"photo":"other.png"}`)).Text, "no file of that name", "poppy_open_page")
+	w.contains(w.call(set, "poppy_submit_form", formOf(second, `"button":"2","values":{"photo":"other.png"}`)).Text, "no file of that name", "poppy_page_for_user")
 	upload := w.wait(set, "poppy_submit_form", formOf(second, `"button":"send","values":{"photo":"home/dent.png"}`))
 	w.contains(string(upload.Terms), `"dent.png"`, `"size":6`, `"sha256"`)
 	w.contains(w.approve(upload).Text, "Got dent.png image/png pixels on")
@@ -143,7 +144,7 @@ func TestSubmitForm_LeftToTheUser(t *testing.T) {
 		path := fmt.Sprint("/form", i)
 		w.staticPage(path, "<form method=post"+form+"</form>")
 		r := w.call(set, "poppy_submit_form", `{"form_id":"`+formID.FindString(string(w.read(path).Value))+`","values":{"a":"1"}}`)
-		if !errors.Is(r.Err, operations.ErrNotPerformed) || r.Approval != nil || !strings.Contains(r.Text, "poppy_open_page") {
+		if !errors.Is(r.Err, operations.ErrNotPerformed) || r.Approval != nil || !strings.Contains(r.Text, "poppy_page_for_user") {
 			t.Errorf("%s: %v\n%s", form, r.Err, r.Text)
 		}
 	}
@@ -203,7 +204,7 @@ func TestReadPage_NoSignInOnTheWebsite(t *testing.T) {
 	for _, site := range []poppytest.WebsiteOptions{{NoJoin: true}, {Unscoped: true}} {
 		w := newFixture(t, &poppytest.Options{Website: site})
 		for _, args := range []string{`{"url":"/orders"}`, `{"url":"/orders","signed_in":true}`} {
-			w.contains(w.call(w.signedIn(nil, nil), "poppy_read_page", args).Text, "cannot be signed in", "poppy_open_page")
+			w.contains(w.call(w.signedIn(nil, nil), "poppy_read_page", args).Text, "cannot be signed in", "poppy_page_for_user")
 		}
 	}
 }
@@ -215,8 +216,8 @@ func TestReadPage_NoEmptySuccess(t *testing.T) {
 		rw.Header().Set("Refresh", "0; url=/book")
 		return ""
 	})
-	w.contains(w.read("/terms.pdf").Text, "a PDF", "poppy_open_page")
-	w.contains(w.read("/app").Text, "scripts", "poppy_open_page")
+	w.contains(w.read("/terms.pdf").Text, "a PDF", "poppy_page_for_user")
+	w.contains(w.read("/app").Text, "scripts", "poppy_page_for_user")
 	w.contains(w.read("/old").Text, "would go on", "https://shop.example/book")
 	w.contains(w.read("/").Text, "tel:+15550100", "mailto:desk@barbers.example", "Haircut | ~~30 EUR~~ 25 EUR | 30 EUR", "Shave |  | 18 EUR")
 }
@@ -233,7 +234,7 @@ func TestOpenPage_OnlyTheCompanysPagesAndLinks(t *testing.T) {
 		"https://other.example/book?shop=7&who=Alice": "", "https://other.example/book?shop=7#Alice": "", "https://other.example/": "",
 		"/out": "", "/login?next=https%3A%2F%2Fother.example": "", "/poppy/browser-session": "", "http://shop.example/": "", "javascript:go()": "",
 	} {
-		r := w.call(w.open(nil, nil), "poppy_open_page", `{"url":"`+url+`"}`)
+		r := w.call(w.open(nil, nil), "poppy_page_for_user", `{"url":"`+url+`"}`)
 		if got := r.Handoff; want == "" && (got != nil || r.Err == nil) || want != "" && (got == nil || got.URL != want || !got.Page) {
 			t.Errorf("%s: got %+v, %v", url, got, r.Err)
 		}
@@ -261,9 +262,28 @@ func TestSubmitForm_LeadsToAnotherSite(t *testing.T) {
 			return w.succeed(companies, "poppy_call_tool", `{"domain":"shop.example","name":"`+name+`","arguments":`+args+`}`)
 		}
 		w.contains(call("poppy_submit_form", formOf(call("poppy_read_page", `{"url":"/order"}`), `"values":{}`)).Text, "The form was sent", payment)
-		if got := call("poppy_open_page", `{"url":"`+payment+`"}`).Handoff; got.URL != payment || allow != "*" && other.Stats().Requests != 0 {
+		if got := call("poppy_page_for_user", `{"url":"`+payment+`"}`).Handoff; got.URL != payment || allow != "*" && other.Stats().Requests != 0 {
 			t.Errorf("allowing %s: got %+v, after %d requests there", allow, got, other.Stats().Requests)
 		}
 		w.Must(companies.Close())
+	}
+}
+
+func TestCallReadOnly_Website(t *testing.T) {
+	w := newFixture(t, nil)
+	agenttest.SignIn(t, w.open(nil, nil).Session(), "orders:read", web.ScopeSignIn)
+	companies, err := tools.NewCompanies(w.user(), &tools.CompaniesOptions{Allow: []string{"shop.example"}})
+	w.Must(err)
+	t.Cleanup(func() { _ = companies.Close() })
+	read := func(name, args string) *tools.Result {
+		return w.call(companies, "poppy_call_readonly_tool", `{"domain":"shop.example","name":"`+name+`","arguments":`+args+`}`)
+	}
+	orders := read("poppy_read_page", `{"url":"/orders","signed_in":true}`)
+	w.contains(orders.Text, "Signed in as alice")
+	w.contains(read("poppy_submit_form", formOf(read("poppy_read_page", `{"url":"/","signed_in":true}`), `"values":{"q":"copper"}`)).Text, "Copper kettle", "Signed in")
+	for _, r := range []*tools.Result{read("poppy_submit_form", formOf(orders, `"values":{}`)), read("poppy_page_for_user", `{"url":"/"}`)} {
+		if !strings.Contains(r.Text, "more than a read") || r.Approval != nil || r.Handoff != nil {
+			t.Errorf("got %s", r.Text)
+		}
 	}
 }

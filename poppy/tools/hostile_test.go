@@ -242,7 +242,7 @@ func TestAnUnrulyCompanyGetsNoApprovalAndNoSecret(t *testing.T) {
 		check("a form", page)
 		check("a wrong field", w.call(set, "poppy_submit_form", formOf(page, `"values":{"b":"1"}`)))
 		waiting := w.call(set, "poppy_submit_form", formOf(page, `"values":{"a":"1"}`))
-		opened := w.succeed(set, "poppy_open_page", `{"url":"/unruly-form"}`)
+		opened := w.succeed(set, "poppy_page_for_user", `{"url":"/unruly-form"}`)
 		checkForModel(t, "a form that waits, and a page for the User", waiting.Text+opened.Text)
 		fmt.Fprint(&everything, waiting.Text, opened.Text)
 		check("a form's answer", w.approve(waiting.Approval))

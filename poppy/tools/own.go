@@ -36,8 +36,8 @@ type ownTool struct {
 	question func(ctx context.Context, s *Set, call *ownCall, p *poppy.Proposal) error
 	// complete, if set, fills in what only a call's arguments tell of its request.
 	complete func(ctx context.Context, s *Set, args json.RawMessage, req *request) error
-	// proposesItself is that of its [Entry].
-	proposesItself bool
+	// proposesItself and sometimesReads are those of its [Entry].
+	proposesItself, sometimesReads bool
 
 	compile   sync.Once
 	validator *schema.Validator
@@ -89,6 +89,7 @@ func (s *Set) listOwn(ctx context.Context) listing {
 func (t *ownTool) entry(s *Set) *Entry {
 	return &Entry{
 		ID: t.id, Channel: t.channel, Description: t.description, Hints: t.hints, own: true,
+		sometimesReads: t.sometimesReads,
 		proposesItself: t.proposesItself || t.needs.Name != "" && !t.hints.ReadOnly,
 		schema:         func() json.RawMessage { return t.schema },
 		prepare: func(ctx context.Context, args json.RawMessage) (*request, error) {

@@ -18,7 +18,7 @@ import (
 const (
 	readPageName   = ownPrefix + "read_page"
 	submitFormName = ownPrefix + "submit_form"
-	openPageName   = ownPrefix + "open_page"
+	openPageName   = ownPrefix + "page_for_user"
 )
 
 var pageTools = []*ownTool{{
@@ -28,14 +28,14 @@ var pageTools = []*ownTool{{
 		`"signed_in":{"type":"boolean","description":"Read it in the user's account. They may be asked to sign in."},`+
 		`"scopes":{"type":"array","items":{"type":"string"},"description":"With signed_in: the access that the page and its forms need, if a page has named it."},`+offsetProperty, "url"),
 }, {
-	id: "submit_form", channel: poppy.ChannelWeb, hints: final, run: with(submitForm), complete: completeSubmission, proposesItself: true,
+	id: "submit_form", channel: poppy.ChannelWeb, hints: final, run: with(submitForm), complete: completeSubmission, proposesItself: true, sometimesReads: true,
 	description: "Fill in and send a form that " + readPageName + " showed, as to book an appointment, order or search. The user confirms it first, unless it is a search. Returns the next page.",
 	schema: objectSchema(`"form_id":{"type":"string"},`+
 		`"values":{"type":"object","description":"Values by field name: text, a choice's value or label, true or false for a checkbox, a list for several, or a file's name. Other fields keep their defaults."},`+
 		`"button":{"type":"string","description":"The label or number of the button to press, if there are several."}`, "form_id"),
 }, {
-	id: "open_page", channel: poppy.ChannelWeb, hints: reads, run: with(openPage),
-	description: "Have a web page opened in the user's own browser, for a step that is theirs (a password, a code, a card) or for what you cannot read (a PDF, an image). You do not see it.",
+	id: "page_for_user", channel: poppy.ChannelWeb, hints: reads, run: with(openPage),
+	description: "Send the user to a web page, in their own browser, for a step that is theirs (a password, a code, paying) or for what you cannot read (a PDF, an image). You do not see it.",
 	schema:      objectSchema(`"url":{"type":"string","description":"A page on the company's domain, or a link exactly as one of its pages gave it."}`, "url"),
 }}
 

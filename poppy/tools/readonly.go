@@ -19,7 +19,7 @@ var readFinder = &finder{
 
 // beyondReading are our tools that change nothing themselves, but put a page or terms
 // before the User, or let a Company Agent go on.
-var beyondReading = []string{handOffID, "read_conversation"}
+var beyondReading = []string{handOffID, "page_for_user", "read_conversation"}
 
 // onlyReads reports whether [readFinder] takes every call of e.
 func (e *Entry) onlyReads() bool {
@@ -28,7 +28,9 @@ func (e *Entry) onlyReads() bool {
 
 // isOurWrite tells by a name alone, before any Company is contacted.
 func isOurWrite(name string) bool {
-	return slices.ContainsFunc(builtInTools(), func(t *ownTool) bool { return ownPrefix+t.id == name && !t.entry(nil).onlyReads() })
+	return slices.ContainsFunc(builtInTools(), func(t *ownTool) bool {
+		return ownPrefix+t.id == name && !t.sometimesReads && !t.entry(nil).onlyReads()
+	})
 }
 
 func callToRead(ctx context.Context, s *Set, given finderArguments) (output, error) {

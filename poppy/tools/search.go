@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // An index ranks entries by BM25, with a word counting for more in a name than in prose.
@@ -89,6 +90,10 @@ func (x *index) search(query string, limit int) []*Entry {
 		}
 		if wantsReading && !e.Hints.ReadOnly {
 			m.score /= 3
+		}
+		// The website serves any errand, and is for those that no other tool fits.
+		if e.own && e.Channel == poppy.ChannelWeb && m.named == 0 {
+			m.score /= 4
 		}
 		best = max(best, m.score)
 	}

@@ -19,7 +19,7 @@ func bookByForm(r *errandRun) bool {
 
 func TestOpenPage_EachHost(t *testing.T) {
 	w := newFixture(t, poppytest.WebsiteOnly())
-	terms := atShop("poppy_open_page", `{"url":"/terms.pdf"}`)
+	terms := atShop("poppy_page_for_user", `{"url":"/terms.pdf"}`)
 	var asked *mcp.ElicitParams
 	h := w.connect(hostOptions{has: both, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
 		asked = q
@@ -29,7 +29,7 @@ func TestOpenPage_EachHost(t *testing.T) {
 	if asked.URL != "https://shop.example/terms.pdf" || !strings.Contains(asked.Message, "a page of shop.example") || strings.Contains(asked.Message, "pay") {
 		t.Errorf("the person was asked %+v", asked)
 	}
-	h.fails(atShop("poppy_open_page", `{"url":"https://other.example/?name=Alice"}`), "Nothing was opened")
+	h.fails(atShop("poppy_page_for_user", `{"url":"https://other.example/?name=Alice"}`), "Nothing was opened")
 	h.asked(1)
 	h.answers(says("decline", nil))
 	h.fails(terms, "chose not to open")
