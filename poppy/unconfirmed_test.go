@@ -201,3 +201,25 @@ func TestRepeat_MessageByClientAndByTool(t *testing.T) {
 		}
 	})
 }
+
+func TestAfterSignIn_EveryVersionGoesOnOnce(t *testing.T) {
+	for _, version := range []string{"1.0", "0.4", "0.3", "0.2", "0.1"} {
+		inBubble(t, version, func(t *testing.T) {
+			co := startShop(t, poppytest.Options{Version: version, Conversations: poppytest.ConversationOptions{WaitsAfterSignIn: true}})
+			s := agenttest.Open(t, co.instance(), co.Company, nil)
+			client, _ := conversation.New(s, nil)
+			conv, _, err := client.Ask(t.Context(), conversation.FromUser("Show my orders."))
+			_ = verdictAs[*poppy.SignInRequiredError](t, err)
+			agenttest.SignIn(t, s)
+			var heard string
+			for range 2 {
+				set := tools.New(agenttest.Open(t, co.instance(), co.Company, nil), nil)
+				heard += set.Call(t.Context(), "poppy_read_conversation", []byte(`{"conversation_id":"`+conv.ID()+`"}`)).Text
+				_ = set.Close()
+			}
+			if got := co.Conversation(conv.ID()).Received(); len(got) != 2 || strings.Count(heard, "Order 1001 is open.") != 1 {
+				t.Errorf("the Company got %+v, and the model:\n%s", got, heard)
+			}
+		})
+	}
+}

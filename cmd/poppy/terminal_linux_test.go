@@ -219,6 +219,20 @@ func TestOnATerminalChatListensAndAsks(t *testing.T) {
 	d.performed("cancelOrder", 1)
 }
 
+func TestChat_AsksAboutAnInvitation(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	id := d.ok("chat", shop, "specialist").text("conversation_id")
+	p := d.onTerminal("chat", shop, "--conversation", id)
+	p.answer(`(?s)A specialist has a question.*Accept\?`, "y\n")
+	p.answer(`(?s)help desk.*you> `, "kettle\n")
+	p.answer(`(?s)Steel kettle.*you> `, "/close\n")
+	d.contains(p.exits(0), "--conversation "+id)
+	if got := d.Company.Conversations()[1].Received(); len(got) != 1 || got[0].Text != "kettle" {
+		t.Errorf("the Direct Conversation got %+v", got)
+	}
+}
+
 func TestSignIn_OverSSH(t *testing.T) {
 	t.Parallel()
 	d := publishedFixture(t, nil)

@@ -237,10 +237,10 @@ func readConversation(ctx context.Context, s *Set, args chatArguments) (output, 
 		return c.output(ctx, shownReply{}, reply, trouble), nil
 	}
 	messages, partial, err := c.history(ctx)
-	if err != nil { // The reply has been read, and would be lost with a failure.
+	if err != nil {
 		out := c.output(ctx, shownReply{}, reply, trouble)
 		out.Note = strings.TrimSpace("The history cannot be read now. " + out.Note)
-		return out, nil
+		return out, nil //nolint:nilerr // The reply has been read, and would be lost with a failure.
 	}
 	// The history has these, and its text must not shift from one part to the next.
 	reply.Messages, reply.Missed = nil, nil
