@@ -209,7 +209,9 @@ func TestAfterSignIn_EveryVersionGoesOnOnce(t *testing.T) {
 			s := agenttest.Open(t, co.instance(), co.Company, nil)
 			client, _ := conversation.New(s, nil)
 			conv, _, err := client.Ask(t.Context(), conversation.FromUser("Show my orders."))
-			_ = verdictAs[*poppy.SignInRequiredError](t, err)
+			if _, ok := errors.AsType[*poppy.SignInRequiredError](err); !ok {
+				t.Fatal(err)
+			}
 			agenttest.SignIn(t, s)
 			var heard string
 			for range 2 {
