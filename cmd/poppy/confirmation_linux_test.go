@@ -196,12 +196,13 @@ func TestConfirmation_TypingAfterAnAgent(t *testing.T) {
 	d.fails("sign_in_required", "call", shop, "poppy_send_message", `{"text":"cancel order 1001"}`)
 	d.signIn(poppytest.Alice)
 	p := d.onTerminal("chat", shop, "--conversation", d.Company.Conversations()[0].ID())
+	p.answer(`(?s)Please continue.*Approve\?`, "\n") // Going on is left for later.
 	p.answer("you> ", "Are you open?\n")
 	p.expect(`(?s)cancel order 1001.*Approve\?`)
 	d.performed("cancelOrder", 0)
 	p.answer("", "y\n")
 	p.answer("you> ", "\x04")
-	d.asked(1, p.exits(0))
+	d.asked(2, p.exits(0))
 	d.performed("cancelOrder", 1)
 }
 
