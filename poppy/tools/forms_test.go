@@ -148,6 +148,8 @@ func TestSubmitForm_LeftToTheUser(t *testing.T) {
 			t.Errorf("%s: %v\n%s", form, r.Err, r.Text)
 		}
 	}
+	w.staticPage("/drawn", `<form><input placeholder=Name><button>Book</button></form>`)
+	w.contains(w.read("/drawn").Text, "only the user can send", "poppy_page_for_user")
 	w.staticPage("/trip", `<a href="/check-in#now" data-poppy-user-step=interaction>Check in</a>`)
 	w.read("/trip")
 	is[*web.UserStepError](t, w.call(set, "poppy_read_page", `{"url":"/check-in"}`).Err)

@@ -50,7 +50,9 @@ func pageNote(page *web.Page) string {
 	return strings.Join(notes, " ")
 }
 
-func isUsersForm(form *web.Form) bool { return form.UserStep != "" || form.ID == "" }
+func isUsersForm(form *web.Form) bool {
+	return form.UserStep != "" || form.ID == "" || !strings.HasPrefix(form.Action, "https://")
+}
 
 func writeForm(text *strings.Builder, form *web.Form) {
 	text.WriteString("\n\nForm")

@@ -135,7 +135,7 @@ func (r *reader) gatherForms() []*Form {
 		form *formSource
 		name string
 	}
-	checked, markedButton := map[group]*control{}, map[*formSource]bool{}
+	checked, markedButton, unnamedField := map[group]*control{}, map[*formSource]bool{}, map[*formSource]bool{}
 	for _, c := range r.controls {
 		owner := c.around
 		if id, ok := lookup(c.node, "form"); ok {
@@ -155,6 +155,7 @@ func (r *reader) gatherForms() []*Form {
 			}
 			checked[group{f, c.name}] = c
 		}
+		unnamedField[f] = unnamedField[f] || c.name == "" && c.fillable() && !c.checkable()
 		r.adopt(f, c)
 	}
 
@@ -164,6 +165,13 @@ func (r *reader) gatherForms() []*Form {
 		// Sending it with no button would go round the marked one, which a script enables or acts for.
 		if markedButton[f] && len(f.buttons) == 0 || f.signsIn() {
 			f.step = cmp.Or(f.step, Submission)
+		}
+		// Only a script can send fields that have no names.
+		if unnamedField[f] && !slices.ContainsFunc(f.controls, (*control).fillable) {
+			f.target.url = nil
+			for _, button := range f.buttons {
+				button.target.url = nil
+			}
 		}
 		if f.target.method != dialogMethod {
 			forms = append(forms, f.describe(label(cmp.Or(attribute(n, "aria-label"), attribute(n, "name"), attribute(n, "id")))))

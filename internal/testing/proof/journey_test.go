@@ -154,7 +154,7 @@ func (j *journey) useTasks(ctx context.Context) error {
 }
 
 func (j *journey) browse(ctx context.Context) error {
-	page, err := web.New(j.session, nil).Fetch(ctx, "/")
+	page, err := web.NewTab(j.session, nil).Open(ctx, "/") // It fetches as a Client does, and stores what it gets.
 	if err != nil {
 		return err
 	}
