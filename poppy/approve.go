@@ -28,6 +28,11 @@ type ApproveOptions struct {
 	// [Approval.Always] names is stored first. If that is empty, nothing is sent, and
 	// the approval still waits.
 	Always bool
+	// AfterStepUp lets a confirmation go under the sign-in that its last Approve called for,
+	// with no new revision. Set it only if the User agreed to that sign-in on being told that
+	// the action will go to the account that they sign in to. A new revision still comes if the
+	// Company ends the Session, as it may for another account (§5.4).
+	AfterStepUp bool
 }
 
 // Approve sends the User's approval of the terms with an ID, on the channel that
@@ -43,6 +48,9 @@ func (u *User) Approve(ctx context.Context, id string, opts *ApproveOptions) (*R
 	decision, err := usersDecision(*cmp.Or(opts, &ApproveOptions{}))
 	if err != nil {
 		return nil, err
+	}
+	if opts != nil && opts.AfterStepUp {
+		ctx = approvals.AfterStepUp(ctx, id)
 	}
 	return u.deliver(ctx, id, decision)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -229,8 +228,8 @@ func (a *app) sendSigningIn(ctx context.Context, user *poppy.User, p *poppy.Appr
 			return result
 		}
 		if p.OperationID == "" && a.console.Interactive() {
-			a.console.Notef("%s\n", approvals.StepUpNotice)
-			ctx = approvals.AfterStepUp(ctx, p.ID)
+			a.console.Notef("%s\n", gateway.StepUpNotice)
+			yes.AfterStepUp = true
 		}
 		s, err := user.Open(ctx, need.Request.Company, nil)
 		if err == nil {

@@ -60,7 +60,8 @@ func (e *Entry) asMeant(args json.RawMessage) (json.RawMessage, error) {
 // to mend. It also reports the names that the schema refuses, if any.
 func mendArguments(v *schema.Validator, args json.RawMessage, cleaners ...func(string) string) (json.RawMessage, *ArgumentError) {
 	var given any
-	if v == nil || strictjson.Unmarshal(args, &given) != nil || !schema.Ordinary(given) {
+	_ = strictjson.Unmarshal(args, &given) // [checkArguments] has read them.
+	if v == nil || given == nil || !schema.Ordinary(given) {
 		return args, nil
 	}
 	meant := v.Mend(given, cleaners...)

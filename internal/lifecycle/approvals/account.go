@@ -10,10 +10,6 @@ import (
 
 const otherSignInNote = "You have signed out or signed in again since this was first shown. It would go to whichever account is signed in now."
 
-// StepUpNotice has to be in the question about a sign-in after which [AfterStepUp] is used.
-const StepUpNotice = "What you have just approved needs this sign-in, and has not been done. " +
-	"If you sign in, it is sent with no further question, for the account that you sign in to."
-
 // otherSignIn is the error for a confirmation shown under another sign-in. It holds the
 // current stamp and sid.
 type otherSignIn struct{ stamp, sid string }
@@ -22,9 +18,7 @@ func (otherSignIn) Error() string { return "the User has signed out or in since 
 
 type stepUpKey struct{}
 
-// AfterStepUp lets the confirmation with that ID be sent under a new sign-in, to which the
-// User has agreed with the [StepUpNotice] before them. That holds only in the Session
-// that the Company has seen with the earlier account, and may end for another (§5.4).
+// AfterStepUp applies poppy.ApproveOptions.AfterStepUp to the confirmation with that ID.
 func AfterStepUp(ctx context.Context, id string) context.Context {
 	return context.WithValue(ctx, stepUpKey{}, id)
 }

@@ -98,21 +98,21 @@ func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show fun
 		invitation: "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms.",
 		answer: func(yes bool) {
 			if yes {
-				g.approve(ctx, a.ID, false)
+				g.approve(ctx, a.ID, nil)
 			} else {
 				g.deny(ctx, a.ID)
 			}
 		},
 	}
 	if a.Always != "" {
-		q.Always, q.answerAlways = alwaysLabel, func() { g.approve(ctx, a.ID, true) }
+		q.Always, q.answerAlways = alwaysLabel, func() { g.approve(ctx, a.ID, &poppy.ApproveOptions{Always: true}) }
 	}
 	return servePage(ctx, show, q)
 }
 
 func (c *call) afterYes(ctx context.Context, r *tools.Result, always bool) step {
 	c.approved = r.Approval.ID
-	return c.after(ctx, r, c.approve(ctx, c.approved, always))
+	return c.after(ctx, r, c.approve(ctx, c.approved, &poppy.ApproveOptions{Always: always}))
 }
 
 // after goes on from the outcome of r's terms. If those came along with an answer,
@@ -125,7 +125,7 @@ func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 }
 
 // approve is called only for the person's explicit yes to the terms with that ID.
-func (g *Gateway) approve(ctx context.Context, id string, always bool) *tools.Result {
+func (g *Gateway) approve(ctx context.Context, id string, opts *poppy.ApproveOptions) *tools.Result {
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	g.background.Go(func() {
@@ -139,7 +139,7 @@ func (g *Gateway) approve(ctx context.Context, id string, always bool) *tools.Re
 			}
 		}
 	})
-	done, err := g.user.Approve(sending, id, &poppy.ApproveOptions{Always: always}) // How the host took the answer is not known.
+	done, err := g.user.Approve(sending, id, opts) // How the host took the answer is not known.
 	return tools.Outcome(sending, g.user, done, err, nil)
 }
 

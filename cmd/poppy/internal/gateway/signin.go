@@ -7,13 +7,16 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/poppygo/poppy-go/signin"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
+
+// StepUpNotice is in the question about a sign-in after which [poppy.ApproveOptions.AfterStepUp] is set.
+const StepUpNotice = "What you have just approved needs this sign-in, and has not been done. " +
+	"If you sign in, it is sent with no further question, for the account that you sign in to."
 
 // signIn takes the person through the sign-in that r waits for.
 func (c *call) signIn(ctx context.Context, r *tools.Result) step {
@@ -41,7 +44,7 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	question := *page
 	sendsYes := r.Approval != nil && r.Approval.ID == c.approved && r.Approval.OperationID == ""
 	if sendsYes {
-		question.message += "\n\n" + approvals.StepUpNotice
+		question.message += "\n\n" + StepUpNotice
 	}
 	return step{question: c.visit(question, "I have signed in"), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch {
@@ -52,7 +55,7 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 		}
 		switch ended := e.ended(); {
 		case ended && e.err == nil && sendsYes && acceptedVisit(answer):
-			return c.advance(ctx, c.approve(approvals.AfterStepUp(ctx, r.Approval.ID), r.Approval.ID, false))
+			return c.advance(ctx, c.approve(ctx, r.Approval.ID, &poppy.ApproveOptions{AfterStepUp: true}))
 		case ended && e.err == nil:
 			return c.afterSignIn(ctx, r)
 		case action(answer) == declined, ended && errors.Is(e.err, signin.ErrDenied):
@@ -135,7 +138,7 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	switch {
 	case r.Approval != nil && r.Approval.ID == c.approved:
 		// Their yes only waited for this. If the sign-in matters to it, it comes back as new terms.
-		return c.advance(ctx, c.approve(ctx, c.approved, false))
+		return c.advance(ctx, c.approve(ctx, c.approved, nil))
 	case r.Approval != nil && r.Err != nil:
 		return c.report(ctx, r.Approval.ID)
 	case inDoubt(r.Err) != nil:
