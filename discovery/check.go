@@ -1,10 +1,10 @@
 package discovery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sort"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/reading"
@@ -127,6 +127,7 @@ func (c *Client) validate(domain string) *inquiry {
 
 func (q *inquiry) report(kind Kind) (*Report, error) {
 	findings := append([]Finding{}, q.findings...)
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	// Not slices.SortStableFunc, whose copy for this type adds tens of kilobytes to every program.
+	sort.SliceStable(findings, func(i, j int) bool { return findings[i].Severity < findings[j].Severity })
 	return &Report{Kind: kind, Versions: q.versions, Findings: findings}, q.failure
 }

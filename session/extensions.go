@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/dunglas/httpsfv"
@@ -15,9 +16,12 @@ import (
 // (§3.4), or "" for none. They are sorted and repeats are dropped, so equal sets
 // give equal strings. A Session can use only one version of each.
 func FormatExtensions(extensions []discovery.Extension) (string, error) {
-	sorted := slices.Compact(slices.SortedFunc(slices.Values(extensions), func(a, b discovery.Extension) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version))
-	}))
+	sorted := slices.Clone(extensions)
+	// Not slices.SortFunc, whose copy for this type adds tens of kilobytes to every program.
+	sort.Slice(sorted, func(i, j int) bool {
+		return cmp.Or(cmp.Compare(sorted[i].Name, sorted[j].Name), cmp.Compare(sorted[i].Version, sorted[j].Version)) < 0
+	})
+	sorted = slices.Compact(sorted)
 	items := make([]string, len(sorted))
 	for i, extension := range sorted {
 		if extension.Name == "" || extension.Version == "" {

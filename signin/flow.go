@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -48,8 +49,9 @@ func BestOf(flows ...Flow) Flow {
 			all = append(all, flow.choices()...)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b singleFlow) int {
-		return slices.Index(preference, a.kind()) - slices.Index(preference, b.kind())
+	// Not slices.SortStableFunc, whose copy for this type adds tens of kilobytes to every program.
+	sort.SliceStable(all, func(i, j int) bool {
+		return slices.Index(preference, all[i].kind()) < slices.Index(preference, all[j].kind())
 	})
 	return all
 }

@@ -81,7 +81,7 @@ func findWixService(id, kind string) (wixService, error) {
 }
 
 func wixError(status int, message string) error {
-	return fmt.Errorf("Wix API error (%d): %s", status, meaning(map[string]string{"message": message}))
+	return fmt.Errorf("the Wix API gave an error (%d): %s", status, meaning(map[string]string{"message": message}))
 }
 
 // A wixSite is the state behind CallWixSiteAPI.
