@@ -2,11 +2,13 @@ package poppy
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"net/http"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -33,6 +35,10 @@ func (h userHook) Records(ctx context.Context, kind string) (vault.Path, error) 
 		return vault.Path{}, err
 	}
 	return channelRecords(folder).Kind(kind), nil
+}
+
+func (h userHook) OpenApprovals(ctx context.Context) iter.Seq2[*approvals.Entry, error] {
+	return fromLedger(ctx, h.User, (*approvals.Ledger).Open, func(e *approvals.Entry) *approvals.Entry { return e })
 }
 
 func secretRecords(user vault.Path, kind string) vault.Path { return user.Kind("secret").Kind(kind) }

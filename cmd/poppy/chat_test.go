@@ -105,3 +105,12 @@ func TestStatus_ListsOpenCarts(t *testing.T) {
 	d.ok("call", shop, "poppy_cancel_cart", `{"cart_id":"`+listed.text("carts_and_checkouts.0.cart_id")+`"}`)
 	d.ok("status").is("carts_and_checkouts", "[]")
 }
+
+func TestChat_NamesTermsThatWereReadElsewhere(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	d.signIn(poppytest.Alice)
+	d.run("call", shop, "poppy_send_message", `{"text":"Please cancel order 1001."}`)
+	id := d.ok("approvals").text("approvals.0.id")
+	d.contains(d.feed("", "chat", shop, "--conversation", d.Company.Conversations()[0].ID()).exits(0).stdout, "poppy approve "+id)
+}

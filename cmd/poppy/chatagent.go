@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 )
@@ -169,6 +170,7 @@ func (t *agentChat) turn(ctx context.Context, read func(context.Context) (*conve
 		stop()
 		if reply != nil {
 			t.print(reply)
+			t.printWaitingTerms(ctx, reply.Missed)
 			messages, missed = append(messages, reply.Messages...), append(missed, reply.Missed...)
 			result = object{"conversation_id": t.id(), "state": reply.State, "messages": chatMessages(messages)}
 			if len(missed) > 0 {
@@ -237,6 +239,18 @@ func (t *agentChat) print(reply *conversation.Reply) {
 		t.console.Printf("%s\n", console.Faint("A person is answering."))
 	}
 	t.state = reply.State
+}
+
+// printWaitingTerms says how to answer the terms that an assistant read first.
+func (t *agentChat) printWaitingTerms(ctx context.Context, missed []*conversation.Message) {
+	for _, m := range missed {
+		if m.ApprovalID == "" {
+			continue
+		}
+		if a, err := t.session.User().Approval(ctx, m.ApprovalID); err == nil && a.Outcome == operations.Pending {
+			t.console.Printf("%s\n", console.Faint("Terms wait for your answer: "+t.suggest("approve", a.ID)))
+		}
+	}
 }
 
 func (t *agentChat) printMessage(m *conversation.Message) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -20,7 +21,7 @@ type termsLocation struct {
 	EventID        string `json:"event_id"`
 }
 
-func (c *Conversation) scope() string { return channelName + " " + c.endpoint + " " + c.id }
+func (c *Conversation) scope() string { return approvals.ConversationScope(c.endpoint, c.id) }
 
 func (c *Conversation) proposal(m *Message) poppy.Proposal {
 	request, _ := json.Marshal(termsLocation{c.endpoint, c.id, m.EventID}) // Strings always encode.
@@ -192,7 +193,7 @@ func (c *Conversation) answerTo(ctx context.Context, d poppy.Delivery) *answer {
 		a.Incomplete = true
 		hook.Of(c.client.session).Logger().WarnContext(ctx, "the reply to an approval was not read in full", "company", c.client.domain(), "error", err)
 	}
-	a.State = c.State()
+	a.ConversationID, a.State = c.id, c.State()
 	return a
 }
 

@@ -156,6 +156,7 @@ func (c *Client) opened(ctx context.Context, req *Request, id string) *Conversat
 	if err != nil {
 		conv = c.adopt(req.Endpoint, id, req.ParentID)
 	}
+	conv.place.noteSent(req.ID)
 	conv.place.unanswered = conv.place.cursor == ""
 	conv.save(ctx)
 	return conv

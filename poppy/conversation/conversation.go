@@ -16,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // A Conversation is one conversation, and a place in its events. It has no
@@ -175,11 +176,14 @@ func (c *Conversation) command(ctx context.Context, action string) error {
 
 func (c *Conversation) post(ctx context.Context, req *Request) error {
 	need := c.place.unmet()
+	c.place.noteSent(req.ID)
 	_, err := c.client.submit(ctx, req)
 	if err == nil && req.Action == actionMessage && need != nil {
 		c.place.replaceNeed(need.EventID, nil) // If the need remains, the Company says so again.
 	}
-	if err == nil && req.Action == actionClose || errors.Is(err, ErrClosed) {
+	// One that the Company no longer knows could otherwise never leave the list.
+	closed := req.Action == actionClose && (err == nil || errors.Is(err, poppy.ErrNotFound))
+	if closed || errors.Is(err, ErrClosed) {
 		c.place.setState(State{Responder: c.State().Responder, Closed: true})
 		c.save(ctx)
 	}

@@ -3,6 +3,7 @@ package conversation
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -57,20 +58,37 @@ func (h clientHook) StartForPerson(ctx context.Context) (*Conversation, error) {
 	return h.c.open(ctx, req)
 }
 
+// Directs returns the stored Direct Conversations of a parent, closed ones too, the oldest first.
+func (h clientHook) Directs(ctx context.Context, parentID string) []Saved {
+	var directs []Saved
+	for saved, err := range h.c.records().All(ctx) {
+		if err == nil && saved.ParentID == parentID { // A list reports the records that cannot be read.
+			directs = append(directs, *saved)
+		}
+	}
+	slices.SortFunc(directs, func(a, b Saved) int { return a.StartedAt.Compare(b.StartedAt) })
+	return directs
+}
+
 // WaitForNews returns once the next read of conv has something to tell, or after limit.
 // Unlike [Conversation.Await] under a deadline, it cuts short no question to the User.
 func (h clientHook) WaitForNews(ctx context.Context, conv *Conversation, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var news Reply
+	var directChanged bool
 	ahead := conv.reader(newPlace(conv.Saved()), func(e Event) bool {
 		news.add(e)
+		switch e.(type) {
+		case *DirectOpened, *DirectClosed:
+			directChanged = true
+		}
 		return true
 	})
 	ahead.budget = h.c.session.Limits().ResponseBytes
 	// A failure that lasts is met again by that read.
 	_ = ahead.pollUntil(ctx, func() bool {
-		return news.hasNews() || ahead.place.snapshot().State != conv.State() || conv.signedInSince(ctx, conv.place.unmet())
+		return news.hasNews() || directChanged || ahead.place.snapshot().State != conv.State() || conv.signedInSince(ctx, conv.place.unmet())
 	})
 }
 

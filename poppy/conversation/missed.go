@@ -10,8 +10,16 @@ import (
 
 // ReadAs names who is shown the replies, where several share a conversation, such as
 // a terminal and a model. Each reply then has, in [Reply.Missed], the messages that
-// others have read since that reader's last reply. Call it before the first read.
+// others have read or sent since that reader's last reply. Call it before the first read.
 func (c *Conversation) ReadAs(reader string) { c.readerName = reader }
+
+// noteSentByOthers keeps what another reader has sent during this read, or has not read back.
+func (g *replyCollector) noteSentByOthers(e Event) {
+	m, ok := e.(*Message)
+	if ok && m.Role == RoleUser && m.String() != "" && !g.place.sentHere(m.ID) {
+		g.sentByOthers = append(g.sentByOthers, m)
+	}
+}
 
 // addMissed fetches the messages between the named reader's cursor and the event at
 // which this read began, and then moves that cursor to the conversation's place.
@@ -19,6 +27,7 @@ func (g *replyCollector) addMissed(ctx context.Context, began string) {
 	if g.readerName == "" {
 		return
 	}
+	defer func() { g.reply.Missed = append(g.reply.Missed, g.sentByOthers...) }()
 	from := g.place.readerCursor(g.readerName)
 	if from != began && began != "" {
 		err := g.readMissed(ctx, from, began)

@@ -26,6 +26,8 @@ type place struct {
 	need       *Authorization
 	invitation *Invitation
 	readers    map[string]string
+	// sent has the IDs of the latest requests that were made through this place's Conversation.
+	sent idWindow
 
 	// unanswered means that the latest message is ours. Only the reader uses it.
 	unanswered bool
@@ -142,6 +144,18 @@ func (p *place) setReaderCursor(name, cursor string) {
 	}
 	p.readers[name] = cursor
 	p.changes++
+}
+
+func (p *place) noteSent(requestID string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sent.add(requestID)
+}
+
+func (p *place) sentHere(requestID string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.sent.ids[requestID]
 }
 
 type snapshot struct {

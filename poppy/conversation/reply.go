@@ -17,12 +17,12 @@ const maxRounds = 10
 
 // A Reply is what the Company has said since the conversation was last read.
 type Reply struct {
-	// ConversationID is set by [ReadResponse] for a confirmed message, which may have
+	// ConversationID is set by [ReadResponse], since a confirmed message may have
 	// started the conversation. [Client.Resume] takes it.
 	ConversationID string `json:"conversation_id,omitempty"`
 	// Messages are the Company's, in order.
 	Messages []*Message `json:"messages"`
-	// Missed are the earlier messages, of both sides, that only others have read.
+	// Missed are the messages, of both sides, that only others have read or sent.
 	// See [Conversation.ReadAs].
 	Missed []*Message `json:"missed,omitempty"`
 	State  State      `json:"state"`
@@ -139,12 +139,15 @@ type replyCollector struct {
 	// for the account, so that neither is asked about twice.
 	decided, met map[string]bool
 	errs         []error
+	// sentByOthers are the messages of the User's side that this Conversation did not send.
+	sentByOthers []*Message
 }
 
 func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 	g := &replyCollector{reply: &Reply{Messages: []*Message{}}, decided: map[string]bool{}, met: map[string]bool{}}
 	g.reader = c.reader(c.place, func(e Event) bool {
 		g.reply.add(e)
+		g.noteSentByOthers(e)
 		return true
 	})
 	g.budget = c.client.session.Limits().ResponseBytes

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -13,15 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 )
 
-const (
-	// chatTime bounds a call's waits in all, since many MCP hosts give a call a minute.
-	chatTime          = 45 * time.Second
-	longestWait       = 30 * time.Second
-	shortestReplyTime = 5 * time.Second
-	maxHistoryBytes   = 1 << 20
-
-	conversationIDProperty = `"conversation_id":{"type":"string","minLength":1}`
-)
+const conversationIDProperty = `"conversation_id":{"type":"string","minLength":1}`
 
 var chatTools = []*ownTool{{
 	// A Company Agent can act on a message, so one counts as a write that cannot be undone.
@@ -77,8 +68,8 @@ func messageQuestion(ctx context.Context, s *Set, call *ownCall, p *poppy.Propos
 	if err != nil {
 		return err
 	}
-	if c.conv != nil && c.conv.ParentID() != "" {
-		return errUsersOwn
+	if err := c.checkTakesMessage(ctx); err != nil {
+		return err
 	}
 	q, err := hook.Of(c.client).Question(ctx, args.ConversationID, conversation.FromAgent(args.Text))
 	p.Identity, p.Summary = q.Identity, q.Warning
@@ -88,116 +79,23 @@ func messageQuestion(ctx context.Context, s *Set, call *ownCall, p *poppy.Propos
 	return err
 }
 
-// A chat is one call's use of a conversation.
-type chat struct {
-	client *conversation.Client
-	conv   *conversation.Conversation
-	// reader is who the replies are for, and deadline when the call should end.
-	reader   string
-	deadline time.Time
-	// userSaid is what the call has relayed.
-	userSaid string
-}
-
-// openChat resumes the conversation with an ID, unless that is empty.
-func (s *Set) openChat(ctx context.Context, id string) (*chat, error) {
-	client, err := conversation.New(s.session, nil)
-	if err != nil {
-		return nil, outcome.NotPerformed(err)
-	}
-	c := &chat{client: client, reader: "tools " + hook.Of(s.session).Origin(), deadline: time.Now().Add(chatTime)}
-	if id == "" {
-		return c, nil
-	}
-	conv, err := client.Resume(ctx, id)
-	if errors.Is(err, poppy.ErrNotFound) {
-		err = errors.Join(err, badArgument("/conversation_id", "is none of the user's: "+errandsName+" lists those that are open"))
-	}
-	if err != nil {
-		return nil, outcome.NotPerformed(err)
-	}
-	c.use(conv)
-	return c, nil
-}
-
-func (c *chat) use(conv *conversation.Conversation) {
-	conv.ReadAs(c.reader)
-	c.conv = conv
-}
-
-func (c *chat) reply(ctx context.Context) (*conversation.Reply, error) {
-	hook.Of(c.client).LimitReplies(max(time.Until(c.deadline), shortestReplyTime))
-	return c.conv.Reply(ctx)
-}
-
-// read returns the reply. If that has nothing to tell, it waits for more.
-func (c *chat) read(ctx context.Context, wait time.Duration) (*conversation.Reply, error) {
-	reply, err := c.reply(ctx)
-	if wait <= 0 || err != nil || len(reply.Messages)+len(reply.Missed) > 0 || reply.Invitation != nil || reply.Gap != nil || reply.State.Closed {
-		return reply, err
-	}
-	hook.Of(c.client).WaitForNews(ctx, c.conv, min(wait, time.Until(c.deadline)-shortestReplyTime))
-	return c.reply(ctx)
-}
-
-// report returns what follows a request that the Company has accepted. lead says what that was.
-func (c *chat) report(ctx context.Context, lead string, wait time.Duration) output {
-	reply, trouble := c.read(ctx, wait)
-	out := c.output(ctx, shownReply{}, reply, trouble)
-	out.Note = strings.TrimSpace(lead + " " + out.Note)
-	return out
-}
-
-func (c *chat) output(ctx context.Context, shown shownReply, reply *conversation.Reply, trouble error) output {
-	shown.ConversationID, shown.ParentID, shown.UserSaid = c.conv.ID(), c.conv.ParentID(), c.userSaid
-	for saved, err := range c.client.List(ctx) {
-		if err == nil && saved.ParentID == c.conv.ID() {
-			shown.DirectID = saved.ID
-		}
-	}
-	return replyOutput(shown, reply, trouble, c.invitation(ctx))
-}
-
-// history returns the latest messages that the Company keeps, and whether there were more.
-func (c *chat) history(ctx context.Context) (messages []*conversation.Message, partial bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, max(time.Until(c.deadline), shortestReplyTime))
-	defer cancel()
-	size := 0
-	for event, err := range c.conv.History(ctx) {
-		if err != nil {
-			return nil, false, err
-		}
-		switch e := event.(type) {
-		case *conversation.Gap:
-			partial = true
-		case *conversation.Message:
-			messages, size = append(messages, e), size+historySize(e)
-			for size > maxHistoryBytes && len(messages) > 1 {
-				messages, size, partial = messages[1:], size-historySize(messages[0]), true
-			}
-		}
-	}
-	return messages, partial, nil
-}
-
-func historySize(m *conversation.Message) int { return 256 + len(m.String()) + len(m.Data) }
-
-// close lets the Company finish first, as it may drop what it has not acted on (§8.12). The
-// reply is read afterwards, so that nothing in it is put to the User or taken up again.
-func (c *chat) close(ctx context.Context, lead string) (output, error) {
-	hook.Of(c.client).WaitForReply(ctx, c.conv, longestWait)
-	if err := c.conv.Close(ctx); err != nil {
-		return output{}, chatError(err)
-	}
-	reply, _ := c.reply(ctx) // It is closed, whatever becomes of this read.
-	last := &conversation.Reply{Messages: reply.Messages, Missed: reply.Missed, Gap: reply.Gap, State: c.conv.State()}
-	out := c.output(ctx, shownReply{}, last, nil)
-	out.Note = strings.TrimSpace(lead + " " + out.Note)
-	return out, nil
-}
-
 // errUsersOwn keeps a model's words out of a Direct Conversation (§8.10).
 var errUsersOwn = outcome.NotPerformed(badArgument("/conversation_id", "is a direct conversation, in which only the user writes: read it, so that they are asked"))
+
+// checkTakesMessage spares the User a question about a message that is known to be refused.
+func (c *chat) checkTakesMessage(ctx context.Context) error {
+	switch {
+	case c.conv == nil:
+		return nil
+	case c.conv.ParentID() != "":
+		return errUsersOwn
+	case c.conv.State().Closed:
+		return outcome.NotPerformed(badArgument("/conversation_id", "is closed. "+closedAdvice))
+	case c.openDirect(ctx) != "":
+		return outcome.NotPerformed(badArgument("/conversation_id", "takes nothing while the user is in a direct conversation with the company: read it, to see where that stands"))
+	}
+	return nil
+}
 
 func sendMessage(ctx context.Context, s *Set, args chatArguments) (output, error) {
 	c, err := s.openChat(ctx, args.ConversationID)
@@ -229,6 +127,7 @@ func readConversation(ctx context.Context, s *Set, args chatArguments) (output, 
 	if err != nil {
 		return output{}, err
 	}
+	c.wantsHistory = args.History
 	reply, trouble := c.read(ctx, args.wait())
 	if trouble != nil && len(reply.Messages)+len(reply.Missed) == 0 && reply.Authorization == nil && !errors.Is(trouble, conversation.ErrStillWorking) {
 		return output{}, chatError(trouble)
@@ -238,12 +137,9 @@ func readConversation(ctx context.Context, s *Set, args chatArguments) (output, 
 	}
 	messages, partial, err := c.history(ctx)
 	if err != nil {
-		out := c.output(ctx, shownReply{}, reply, trouble)
-		out.Note = strings.TrimSpace("The history cannot be read now. " + out.Note)
-		return out, nil //nolint:nilerr // The reply has been read, and would be lost with a failure.
+		//nolint:nilerr // The reply has been read, and would be lost with a failure.
+		return c.output(ctx, shownReply{}, reply, trouble).withLead("The history cannot be read now."), nil
 	}
-	// The history has these, and its text must not shift from one part to the next.
-	reply.Messages, reply.Missed = nil, nil
 	if partial {
 		reply.Gap = &conversation.Gap{}
 	}
@@ -276,8 +172,9 @@ func askForPerson(ctx context.Context, s *Set, args chatArguments) (output, erro
 	if err := c.conv.Handoff(ctx); err != nil {
 		return output{}, chatError(err)
 	}
-	out := c.report(ctx, "A person has been asked for.", 0)
-	if state := c.conv.State(); !state.HandoffPending && state.Responder != conversation.Human && !state.Closed {
+	reply, trouble := c.reply(ctx)
+	out := c.output(ctx, shownReply{}, reply, trouble).withLead("A person has been asked for.")
+	if state := reply.State; !reply.Incomplete && !state.HandoffPending && state.Responder != conversation.Human && !state.Closed {
 		out.Note += " No one has joined, and the company is not looking for anyone now. Tell the user what it says."
 	}
 	return out, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/operations"
@@ -15,7 +16,9 @@ import (
 type shownReply struct {
 	ConversationID string `json:"conversation_id,omitempty"`
 	// ParentID is set in a Direct Conversation, and DirectID in its parent while it is open.
-	ParentID  string             `json:"parent_conversation_id,omitempty"`
+	ParentID string `json:"parent_conversation_id,omitempty"`
+	// History is read in parts, so nothing before it may change from one call to the next.
+	History   []shownMessage     `json:"history,omitempty"`
 	DirectID  string             `json:"direct_conversation_id,omitempty"`
 	UserSaid  string             `json:"user_said,omitempty"`
 	Messages  []shownMessage     `json:"messages"`
@@ -23,9 +26,15 @@ type shownReply struct {
 	State     conversation.State `json:"state"`
 	// Invitation is the Company's reason for wanting to talk with the User.
 	Invitation string `json:"invitation,omitempty"`
-	// Missed and History come last, as they are the first to be cut.
-	Missed  []shownMessage `json:"read_elsewhere,omitempty"`
-	History []shownMessage `json:"history,omitempty"`
+	// ClosedDirects and Missed come last, as they are the first to be cut.
+	ClosedDirects []shownDirect  `json:"closed_direct_conversations,omitempty"`
+	Missed        []shownMessage `json:"read_elsewhere,omitempty"`
+}
+
+// A shownDirect is a closed Direct Conversation, with the messages that the model has not had.
+type shownDirect struct {
+	ID       string         `json:"conversation_id"`
+	Messages []shownMessage `json:"messages,omitempty"`
 }
 
 type shownMessage struct {
@@ -59,15 +68,21 @@ func showMessages(messages []*conversation.Message, bothSides bool) []shownMessa
 }
 
 const (
-	readName   = ownPrefix + "read_conversation"
-	waitAdvice = "To wait for the answer, call " + readName + " with wait_seconds."
+	sendName       = ownPrefix + "send_message"
+	readName       = ownPrefix + "read_conversation"
+	cutReplyAdvice = "To get it all, call " + readName + " with history. Do not send a message again for this."
+	closedAdvice   = "Read it for what the company said last. To start a new one, leave out conversation_id."
+	waitAdvice     = "To wait for the answer, call " + readName + " with wait_seconds."
 )
 
 // replyOutput completes shown with a reply, and what trouble came along with it. The request
 // has been accepted, so none of that makes the call a failure. invitation may be nil.
 func replyOutput(shown shownReply, reply *conversation.Reply, trouble error, invitation *Invitation) output {
-	shown.Messages, shown.Missed, shown.State = showMessages(reply.Messages, false), showMessages(reply.Missed, true), reply.State
-	out := output{SignIn: signInIn(trouble), Invitation: invitation}
+	shown.Messages, shown.State = []shownMessage{}, reply.State
+	if shown.History == nil { // A history has these.
+		shown.Messages, shown.Missed = showMessages(reply.Messages, false), showMessages(reply.Missed, true)
+	}
+	out := output{SignIn: signInIn(trouble), Invitation: invitation, IfCut: cutReplyAdvice}
 	var notes []string
 	note := func(when bool, text string) {
 		if when {
@@ -96,32 +111,59 @@ func replyOutput(shown shownReply, reply *conversation.Reply, trouble error, inv
 		notes = append(notes, "The company needs the user's account, which is not available. Tell the user.")
 	}
 
-	state := reply.State
 	switch {
-	case invitation != nil && invitation.Accepted:
-		notes = append(notes, "This is a direct conversation: only the user writes in it, through the application. "+
-			"Read it again, with wait_seconds, for what follows. The parent takes no message until it is closed.")
-	case invitation != nil:
+	case invitation != nil && !invitation.Accepted:
 		shown.Invitation = invitation.Text
-		notes = append(notes, "The company asks to talk with the user directly. Only they can accept or decline: do not answer for them.")
-	case reply.Invitation != nil && !state.Closed && shown.DirectID == "":
+	case reply.Invitation != nil && !reply.State.Closed && shown.DirectID == "":
 		shown.Invitation = reply.Invitation.Reason
-		notes = append(notes, "The company asks to talk with the user directly. Read the conversation, so that they are asked.")
-	case state.Closed && shown.ParentID != "":
-		notes = append(notes, "The direct conversation is closed. Go on in its parent, if there is more to do.")
-	case state.Closed:
-		notes = append(notes, "The conversation is closed.")
-	case shown.DirectID != "":
-		notes = append(notes, directOpenAdvice)
-	case state.HandoffPending:
-		notes = append(notes, "The company is looking for a person. "+waitAdvice)
-	case state.Responder == conversation.Human && len(reply.Messages) == 0:
-		notes = append(notes, "A person is answering, and has said nothing new. "+waitAdvice)
 	}
-	note(len(reply.Missed) > 0, "The messages in read_elsewhere came before the others, and you have not had them.")
+	standing := whereItStands(shown, reply, invitation)
+	note(standing != "", standing)
+	note(len(shown.ClosedDirects) > 0, "The user has talked with the company directly, in closed_direct_conversations. "+
+		"What was done there stands. Each has a history of its own.")
+	note(len(shown.Missed) > 0, "The messages in read_elsewhere were sent or read elsewhere, and you have not had them.")
 	note(reply.Incomplete, "The company has not finished. Read the conversation for the rest, and do not send the message again.")
 	note(reply.Gap != nil, "Some earlier messages may be missing.")
 	out.Value, out.Note = toJSON(shown), strings.Join(notes, " ")
+	return out
+}
+
+// whereItStands says who is to speak next, unless that is simply the model.
+func whereItStands(shown shownReply, reply *conversation.Reply, invitation *Invitation) string {
+	switch state := reply.State; {
+	case invitation != nil && invitation.Accepted:
+		return "This is a direct conversation: only the user writes in it, through the application. " +
+			"Read it again, with wait_seconds, for what follows. The parent takes no message until it is closed."
+	case invitation != nil:
+		return "The company asks to talk with the user directly. Only they can accept or decline: do not answer for them."
+	case state.Closed && shown.ParentID != "":
+		return "The direct conversation is closed. Go on in its parent, if there is more to do."
+	case state.Closed:
+		return "The conversation is closed."
+	case shown.DirectID != "":
+		return directOpenAdvice
+	case reply.Invitation != nil:
+		return "The company asks to talk with the user directly. Read the conversation, so that they are asked."
+	case state.HandoffPending:
+		return "The company is looking for a person. " + waitAdvice
+	case state.Responder == conversation.Human && len(reply.Messages)+len(reply.Missed) == 0:
+		return "A person is answering, and has said nothing new. " + waitAdvice
+	}
+	return ""
+}
+
+// readStoredReply reads the reply to an approval. Only a read of the conversation acts on what that asks for.
+func readStoredReply(resp *operations.Response) output {
+	reply, err := conversation.ReadResponse(resp)
+	if err != nil {
+		reply = &conversation.Reply{Incomplete: true}
+	}
+	asksMore := reply.Authorization != nil || slices.ContainsFunc(reply.Messages, func(m *conversation.Message) bool { return m.Operation != nil })
+	reply.Authorization = nil
+	out := replyOutput(shownReply{ConversationID: reply.ConversationID}, reply, nil, nil)
+	if asksMore {
+		out.Note = strings.TrimSpace(out.Note + " The company needs more from the user. Read the conversation, so that they are asked.")
+	}
 	return out
 }
 
@@ -139,8 +181,11 @@ func chatError(err error) error {
 	switch e.Code {
 	case conversation.CodeDirectOpen:
 		refusal.advice, refusal.Body = directOpenAdvice, toJSON(map[string]string{"direct_conversation_id": e.DirectID})
-	case conversation.CodeClosed, conversation.CodeNotFound:
-		refusal.advice = "That conversation is over. To start a new one, leave out conversation_id."
+	case conversation.CodeClosed:
+		refusal.advice = "That conversation is closed. " + closedAdvice
+	case conversation.CodeNotFound:
+		refusal.advice = "The company no longer has that conversation, or it was held in another account than the user is in now. " +
+			"To start a new one, leave out conversation_id."
 	default:
 		return err
 	}

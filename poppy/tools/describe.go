@@ -33,7 +33,7 @@ func describeTool(ctx context.Context, s *Set, args finderArguments) (output, er
 	}
 	// A schema that is too long loses depth, which serves better than losing its end.
 	limit := s.opts.MaxResultBytes
-	described := describedTool{e.Name, e.Hints.ReadOnly, e.Hints.Destructive, whole, e.shownSchema().text}
+	described := describedTool{e.Name, e.onlyReads(), e.Hints.Destructive, whole, e.shownSchema().text}
 	if room := limit * 3 / 4; len(described.InputSchema) > room {
 		described.InputSchema = showSchema(e.schema(), room).text
 	}

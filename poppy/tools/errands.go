@@ -1,20 +1,16 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
-	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/ucp"
@@ -48,6 +44,7 @@ type errands struct {
 	Domain        string             `json:"domain"`
 	SignedIn      bool               `json:"signed_in"`
 	Scopes        []string           `json:"scopes,omitempty"`
+	Approvals     int                `json:"approvals_waiting_for_user,omitempty"`
 	Conversations []openConversation `json:"conversations,omitempty"`
 	Baskets       []openBasket       `json:"carts_and_checkouts,omitempty"`
 }
@@ -71,26 +68,45 @@ type openBasket struct {
 
 func minuteOf(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 
-func newErrands(domain string, account poppy.Account, conversations []conversation.Saved, open baskets.List) errands {
-	e := errands{Domain: domain, SignedIn: account.SignedIn, Scopes: account.Scopes}
-	for _, saved := range conversations {
-		c := openConversation{
-			ID: saved.ID, ParentID: saved.ParentID, StartedAt: minuteOf(saved.StartedAt), UpdatedAt: minuteOf(saved.UpdatedAt),
-			WithPerson: saved.State.Responder == conversation.Human,
-		}
-		switch {
-		case saved.Authorization != nil && account.SignedIn:
-			c.WaitsFor = "a read, as it asked for the account"
-		case saved.Authorization != nil:
-			c.WaitsFor = "a sign-in"
-		case saved.Invitation != nil:
-			c.WaitsFor = "the user's answer to an invitation"
-		case saved.State.HandoffPending:
-			c.WaitsFor = "a person at the company"
-		}
-		e.Conversations = append(e.Conversations, c)
+// underWay is what the store has of a User at one Company.
+type underWay struct {
+	domain        string
+	account       poppy.Account
+	conversations []conversation.Saved
+	baskets       baskets.List
+	approvals     pending
+}
+
+func (u underWay) isEmpty() bool { return len(u.conversations)+len(u.baskets)+len(u.approvals) == 0 }
+
+func (u underWay) waitsFor(saved conversation.Saved) string {
+	switch {
+	case saved.Authorization != nil && u.account.SignedIn:
+		return "a read, as it asked for the account"
+	case saved.Authorization != nil:
+		return "a sign-in"
+	case u.approvals.in(saved) != nil:
+		return "the user's approval of terms"
+	case slices.ContainsFunc(u.conversations, func(direct conversation.Saved) bool { return direct.ParentID == saved.ID }):
+		return "the end of the user's direct conversation"
+	case saved.Invitation != nil:
+		return "the user's answer to an invitation"
+	case saved.State.HandoffPending:
+		return "a person at the company"
 	}
-	for _, b := range open {
+	return ""
+}
+
+// show has up to limit conversations, and as many baskets.
+func (u underWay) show(limit int) errands {
+	e := errands{Domain: u.domain, SignedIn: u.account.SignedIn, Scopes: u.account.Scopes, Approvals: len(u.approvals)}
+	for _, saved := range u.conversations[:min(len(u.conversations), limit)] {
+		e.Conversations = append(e.Conversations, openConversation{
+			ID: saved.ID, ParentID: saved.ParentID, StartedAt: minuteOf(saved.StartedAt), UpdatedAt: minuteOf(saved.UpdatedAt),
+			WaitsFor: u.waitsFor(saved), WithPerson: saved.State.Responder == conversation.Human,
+		})
+	}
+	for _, b := range u.baskets[:min(len(u.baskets), limit)] {
 		shown := openBasket{CartID: b.Handle(), Contents: baskets.HideHosted(b.Contents), UpdatedAt: minuteOf(b.UpdatedAt)}
 		if b.Kind != "cart" {
 			shown.CartID, shown.CheckoutID = "", b.Handle()
@@ -131,115 +147,15 @@ func listErrands(ctx context.Context, s *Set, _ json.RawMessage) (output, error)
 			return output{}, err
 		}
 	}
-	e := newErrands(s.domain(), account, conversations, known.Open())
-	out := output{Value: toJSON(e), Note: errandsNote}
-	if len(e.Conversations)+len(e.Baskets) == 0 {
+	spec := hook.Of(s.session).Spec()
+	waiting := pendingApprovals(ctx, s.session.User()).at(s.domain(), spec.Account, spec.Anonymous)
+	here := underWay{s.domain(), account, conversations, known.Open(), waiting}
+	out := output{Value: toJSON(here.show(math.MaxInt)), Note: errandsNote}
+	if here.isEmpty() {
 		out.Note = "The user has nothing open here."
 	}
 	if damaged {
 		out.Note += " " + unreadErrandsNote
 	}
 	return out, nil
-}
-
-func (c *Companies) errandsTool() Tool {
-	return Tool{
-		Name: errandsName, InputSchema: objectSchema(""), Hints: reads, call: c.Call,
-		Description: "List the user's open conversations, carts and checkouts, and the companies where they are signed in. Use it to go on with something earlier.",
-	}
-}
-
-// listErrands reads only the store, and tells of no Company that the model may not use.
-func (c *Companies) listErrands(ctx context.Context) *Result {
-	r, err := c.gatherErrands(ctx)
-	if err != nil {
-		return new(writer).failure(outcome.NotPerformed(err))
-	}
-	return r
-}
-
-func (c *Companies) gatherErrands(ctx context.Context) (*Result, error) {
-	if c.isClosed() {
-		return nil, ErrClosed
-	}
-	var damaged bool
-	connections, connectionsErr := sound(c.user.Connections(ctx), &damaged)
-	conversations, conversationsErr := sound(conversation.List(ctx, c.user), &damaged)
-	known, basketsErr := baskets.Everywhere(ctx, c.user)
-	if err := cmp.Or(connectionsErr, conversationsErr, basketsErr); err != nil {
-		return nil, err
-	}
-	values, parts, size := []json.RawMessage{}, []string{errandsNote}, 0
-	var onlyNamed []string
-	for _, connection := range connections {
-		for _, domain := range connection.Domains {
-			account, usable, err := c.accountAt(ctx, connection, domain)
-			if err != nil {
-				return nil, err
-			}
-			talks := slices.DeleteFunc(slices.Clone(conversations), func(s conversation.Saved) bool {
-				return s.Company != domain || s.Anonymous || s.Account != account.Label
-			})
-			open := slices.DeleteFunc(known.Open(), func(b baskets.Basket) bool { return b.Company != domain })
-			if !usable || !account.SignedIn && len(talks)+len(open) == 0 {
-				continue
-			}
-			secrets, err := hook.Of(c.user).SecretsAt(ctx, connection.Identifier, account.Label)
-			if err != nil && !errors.Is(err, poppy.ErrDamaged) {
-				return nil, err
-			}
-			w := &writer{company: domain, limit: c.opts.MaxResultBytes, scrubber: scrubber{baskets: known}}
-			w.add(secrets)
-			values = append(values, w.value(toJSON(newErrands(domain, account, talks, open))))
-			latest := newErrands(domain, account, talks[:min(len(talks), errandsEach)], open[:min(len(open), errandsEach)])
-			text := w.words(readable(toJSON(latest)), nil)
-			size += len(text)
-			if size <= c.opts.MaxResultBytes {
-				parts = append(parts, text)
-			}
-			if size > c.opts.MaxResultBytes || max(len(talks), len(open)) > errandsEach {
-				onlyNamed = append(onlyNamed, domain)
-			}
-		}
-	}
-	if len(values) == 0 {
-		parts = []string{"The user has nothing open, and is not signed in, at any company that you may use."}
-	}
-	if len(onlyNamed) > 0 {
-		parts = append(parts, fmt.Sprintf("There is more at %s. To see it, call %s there, through %s.", strings.Join(onlyNamed, ", "), errandsName, callName))
-	}
-	if damaged {
-		parts = append(parts, unreadErrandsNote)
-	}
-	return &Result{Value: toJSON(values), Text: strings.Join(parts, "\n")}, nil
-}
-
-// accountAt returns the account in which the model acts at domain, and whether it may go on with anything there.
-func (c *Companies) accountAt(ctx context.Context, connection *poppy.Connection, domain string) (account poppy.Account, usable bool, err error) {
-	err = c.admit(ctx, domain)
-	if errors.Is(err, discovery.ErrNotAllowed) {
-		return account, false, nil
-	}
-	if err != nil {
-		return account, false, err
-	}
-	var opts *poppy.SessionOptions
-	if c.opts.Session != nil {
-		if opts, err = c.opts.Session(ctx, domain); err != nil {
-			return account, false, applicationError{err}
-		}
-	}
-	opts = cmp.Or(opts, &poppy.SessionOptions{})
-	account.Label = opts.Account
-	if i := slices.IndexFunc(connection.Accounts, func(a poppy.Account) bool { return a.Label == opts.Account }); i >= 0 {
-		account = connection.Accounts[i]
-	}
-	// A Session that is resumed by its ID may be anonymous, or of any account.
-	return account, !opts.Anonymous && opts.ID == "", nil
-}
-
-func (c *Companies) isClosed() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.closed
 }

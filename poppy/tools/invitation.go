@@ -29,13 +29,17 @@ type Invitation struct {
 // the User its Text, and give their answer to [Set.Relay].
 func (s *Set) Accept(ctx context.Context, invitation *Invitation) *Result {
 	return s.answer(ctx, invitation, func(c *chat) (output, error) {
-		if !invitation.Accepted {
-			direct, err := c.conv.Accept(ctx, invitation.event())
-			if err != nil {
-				return output{}, chatError(err)
-			}
-			c.use(direct)
+		switch {
+		case invitation.Accepted && invitation.Text == "":
+			return c.report(ctx, "", longestWait), nil
+		case invitation.Accepted:
+			return c.report(ctx, "", 0), nil
 		}
+		direct, err := c.conv.Accept(ctx, invitation.event())
+		if err != nil {
+			return output{}, chatError(err)
+		}
+		c.use(direct)
 		return c.report(ctx, "The user has accepted the invitation.", longestWait), nil
 	})
 }

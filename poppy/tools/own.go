@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -170,11 +171,15 @@ func (t *ownTool) check(args json.RawMessage) error {
 	return nil
 }
 
+// adviceHeader keeps a refusal's advice in the ledger. No Company's header is stored beside it.
+const adviceHeader = "Poppy-Advice"
+
 // deliver runs a call that the User has confirmed, for the ledger.
 func (t *ownTool) deliver(ctx context.Context, s *Set, args json.RawMessage) (operations.Reply, error) {
 	out, err := t.run(ctx, s, t.renamed(args))
 	if e, ok := errors.AsType[*CompanyError](err); ok && (t.hints.ReadOnly || outcome.IsNotPerformed(err)) {
-		return operations.Reply{Outcome: operations.NotPerformed, Response: &operations.Response{Status: e.Status, Body: e.forModel()}}, nil
+		refusal := &operations.Response{Status: e.Status, Header: http.Header{adviceHeader: {e.advice}}, Body: e.forModel()}
+		return operations.Reply{Outcome: operations.NotPerformed, Response: refusal}, nil
 	}
 	if err != nil && t.hints.ReadOnly {
 		err = outcome.NotPerformed(err)

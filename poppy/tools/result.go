@@ -16,7 +16,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/poppy/conversation"
 )
 
 // A Result is what came of a call. Give a model Text, and nothing else of it.
@@ -90,6 +89,8 @@ type output struct {
 	Beside string `json:"beside,omitempty"`
 	// Note is for the model, in our own words only.
 	Note string `json:"note,omitempty"`
+	// IfCut tells a model how to get the rest, if that is not by a narrower read.
+	IfCut string `json:"if_cut,omitempty"`
 	// Offset is set for a text that is read in parts, to where this one starts.
 	Offset     *int     `json:"offset,omitempty"`
 	Incomplete bool     `json:"incomplete,omitempty"`
@@ -98,6 +99,12 @@ type output struct {
 	ApprovalID string               `json:"approval_id,omitempty"`
 	SignIn     *poppy.SignInRequest `json:"sign_in,omitempty"`
 	Invitation *Invitation          `json:"invitation,omitempty"`
+}
+
+// withLead puts a sentence before the note.
+func (o output) withLead(lead string) output {
+	o.Note = strings.TrimSpace(lead + " " + o.Note)
+	return o
 }
 
 var (
@@ -132,14 +139,13 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	}
 	out, err := readAnswer(about.Company, about.Channel, done.Response)
 	lead := "The user approved it, and it was done."
-	if about.Outcome == operations.Sent {
+	if about.Outcome == operations.Sent || about.Channel == poppy.ChannelTool && about.Action == sendName {
 		lead = "The user approved it, and it was sent. Only what the company says next tells whether it was done."
 		if err != nil {
 			err = outcome.Unknown(err)
 		}
 	}
-	out.Note = strings.TrimSpace(lead + " " + out.Note)
-	return w.result(ctx, out, err)
+	return w.result(ctx, out.withLead(lead), err)
 }
 
 // readAnswer reads what the ledger holds of an action that went through.
@@ -158,11 +164,7 @@ func readAnswer(company string, by poppy.Channel, resp *operations.Response) (ou
 	case by == poppy.ChannelMCP:
 		return readStoredMCP(company, resp)
 	case by == poppy.ChannelConversation:
-		reply, err := conversation.ReadResponse(resp)
-		if err != nil {
-			reply = &conversation.Reply{Incomplete: true}
-		}
-		return replyOutput(shownReply{ConversationID: reply.ConversationID}, reply, nil, nil), nil
+		return readStoredReply(resp), nil
 	case by == poppy.ChannelUCP:
 		return readStoredUCP(company, resp)
 	}
@@ -177,6 +179,9 @@ func withRefusal(err error) error {
 		return err
 	}
 	refusal := failure(e.Approval.Company, e.Response)
+	if e.Approval.Channel == poppy.ChannelTool {
+		refusal.advice = e.Response.Header.Get(adviceHeader)
+	}
 	if e.Approval.Channel == poppy.ChannelMCP {
 		_, stored := readStoredMCP(e.Approval.Company, e.Response)
 		if own, ok := errors.AsType[*CompanyError](stored); ok {
@@ -248,7 +253,7 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 	}
 	parts := []string{out.Note}
 	if string(shown) != "null" {
-		parts = append(parts, w.words(readable(shown), out.Offset))
+		parts = append(parts, w.wordsOrRest(readable(shown), out.Offset, cmp.Or(out.IfCut, cutAdvice)))
 	}
 	if out.Beside != "" {
 		parts = append(parts, w.words(out.Beside, nil))
@@ -289,6 +294,13 @@ func (w *writer) failure(err error) *Result {
 // secrets are looked for, and secrets before the cut, so that neither step can
 // reveal one.
 func (w *writer) words(text string, offset *int) string {
+	return w.wordsOrRest(text, offset, cutAdvice)
+}
+
+const cutAdvice = "To see less at once, narrow a read with filters or paging. Never repeat a write for this."
+
+// wordsOrRest is [writer.words] with the advice for a text that is cut and has no offset.
+func (w *writer) wordsOrRest(text string, offset *int, ifCut string) string {
 	if w.blind {
 		return ""
 	}
@@ -308,5 +320,5 @@ func (w *writer) words(text string, offset *int) string {
 	case offset != nil:
 		return fmt.Sprintf("%s\nThat is not all: %d more bytes follow. To read on, call again with offset %d.", wrapped, rest, start+used)
 	}
-	return fmt.Sprintf("%s\nThat is not all: %d more bytes were cut. To see less at once, narrow a read with filters or paging. Never repeat a write for this.", wrapped, rest)
+	return fmt.Sprintf("%s\nThat is not all: %d more bytes were cut. %s", wrapped, rest, ifCut)
 }

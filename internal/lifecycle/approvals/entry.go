@@ -207,3 +207,6 @@ func (e *Entry) keptUntil() time.Time {
 	}
 	return e.ExpiresAt.Add(unansweredKept)
 }
+
+// ConversationScope is the [Entry.Scope] of the terms that come in a conversation.
+func ConversationScope(endpoint, id string) string { return "conversation " + endpoint + " " + id }

@@ -4,12 +4,14 @@ package hook
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"net/http"
 	"net/url"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
@@ -101,6 +103,8 @@ type User interface {
 	Secrets(ctx context.Context, approvalID string) ([]session.Secret, error)
 	// SecretsAt is the same for the account with a label, at the Company with an identifier.
 	SecretsAt(ctx context.Context, identifier, account string) ([]session.Secret, error)
+	// OpenApprovals yields the ledger's entries that are pending or in doubt, the oldest first.
+	OpenApprovals(ctx context.Context) iter.Seq2[*approvals.Entry, error]
 	// DiscoveryClient is that of the User's Agent.
 	DiscoveryClient() *discovery.Client
 }

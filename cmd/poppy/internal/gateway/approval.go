@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -120,6 +121,14 @@ func (c *call) afterYes(ctx context.Context, r *tools.Result, always bool) step 
 func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 	if r.Err == nil {
 		outcome.Text = r.Text + "\nSince then:\n" + outcome.Text
+	}
+	if r.Invitation == nil || inDoubt(outcome.Err) != nil {
+		return c.advance(ctx, outcome)
+	}
+	// An invitation, or the person's own talk with the Company, goes on once the terms are settled.
+	outcome.Invitation = cmp.Or(outcome.Invitation, r.Invitation)
+	if outcome.Invitation.Accepted && outcome.Approval == nil && outcome.SignIn == nil {
+		return c.answerInvitation(ctx, outcome, (*tools.Set).Accept) // They have not seen the Company's reply.
 	}
 	return c.advance(ctx, outcome)
 }

@@ -1,9 +1,11 @@
 package gateway_test
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -82,6 +84,20 @@ func TestInvitation_UnrulyCompany(t *testing.T) {
 			if strings.Contains(line, order) && !strings.HasPrefix(line, "    ") {
 				t.Errorf("the Company's line is not set off: %q", line)
 			}
+		}
+	}
+}
+
+func TestInvitation_TalkGoesOnAfterTerms(t *testing.T) {
+	for _, yes := range []bool{true, false} {
+		w, person := newFixture(t, &poppytest.Options{Conversations: poppytest.ConversationOptions{InsistsOnDirect: true}}), talking("Yes.")
+		w.signIn()
+		h := w.connect(hostOptions{has: forms, person: func(q *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+			return cmp.Or(person(q), &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": yes}}), nil
+		}})
+		h.succeeds(atShop("poppy_send_message", `{"text":"Please cancel order 1001."}`), "has ended the direct conversation")
+		if last := h.asked(4)[3].Message; strings.Contains(last, "Order 1001 is cancelled.") != yes {
+			t.Errorf("after the answer %v, the person is shown:\n%s", yes, last)
 		}
 	}
 }
