@@ -57,7 +57,7 @@ func (w *writer) explain(err error) string {
 	if e, ok := ofThisCall[*noToolError](err); ok {
 		return w.explainNoTool(e)
 	}
-	if e, ok := ofThisCall[pageError](err); ok {
+	if e, ok := ofThisCall[advisedError](err); ok {
 		return e.advice
 	}
 	if errors.Is(err, poppy.ErrNoStore) {

@@ -90,9 +90,10 @@ func (c *chat) checkTakesMessage(ctx context.Context) error {
 	case c.conv.ParentID() != "":
 		return errUsersOwn
 	case c.conv.State().Closed:
-		return outcome.NotPerformed(badArgument("/conversation_id", "is closed. "+closedAdvice))
+		return outcome.NotPerformed(advisedError{conversation.ErrClosed, "Nothing was sent: that conversation is closed. " + closedAdvice})
 	case c.openDirect(ctx) != "":
-		return outcome.NotPerformed(badArgument("/conversation_id", "takes nothing while the user is in a direct conversation with the company: read it, to see where that stands"))
+		return outcome.NotPerformed(advisedError{conversation.ErrDirectOpen, "Nothing was sent: the user is in a direct conversation with the company, " +
+			"and this one takes nothing until that is closed. Read this one, to see where that stands."})
 	}
 	return nil
 }

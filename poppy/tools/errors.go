@@ -77,6 +77,14 @@ func (e *CompanyError) As(target any) bool { return problem.CompanyError.Note(ta
 // Unwrap returns Err.
 func (e *CompanyError) Unwrap() error { return e.Err }
 
+// An advisedError has our own words on what a model can do about it.
+type advisedError struct {
+	error
+	advice string
+}
+
+func (e advisedError) Unwrap() error { return e.error }
+
 // An applicationError comes from the application's own code. What it says, such
 // as a path, is not for a model.
 type applicationError struct{ error }

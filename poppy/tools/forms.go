@@ -162,7 +162,7 @@ func (sub *submission) attach(ctx context.Context, field string, names []string)
 		}
 		file, err := sub.set.opts.file(ctx, name)
 		if errors.Is(err, ErrNoFile) {
-			return pageError{err, "Nothing was sent: the application has no file of that name. Name one that it has told you of, or call " + openPageName + " for the user to upload it."}
+			return advisedError{err, "Nothing was sent: the application has no file of that name. Name one that it has told you of, or call " + openPageName + " for the user to upload it."}
 		}
 		if err != nil {
 			return applicationError{err}
@@ -198,7 +198,7 @@ func (sub *submission) explained(err error) error {
 	case approvalIn(err) != nil, isApplications(err):
 		return withRefusal(err)
 	case errors.Is(err, poppy.ErrNotListed), errors.Is(err, web.ErrBadInput) && !strings.HasPrefix(sub.form.Action, "https://"):
-		err = pageError{err, "Nothing was sent: this form goes to another site, or works only by a script. Call " + openPageName + " with its page's URL."}
+		err = advisedError{err, "Nothing was sent: this form goes to another site, or works only by a script. Call " + openPageName + " with its page's URL."}
 	case errors.Is(err, web.ErrBadInput):
 		// Its text has only web's words, the form's and the model's.
 		err = errors.Join(&ArgumentError{Problems: []openapi.Problem{{Path: "/values", Message: err.Error()}}}, err)

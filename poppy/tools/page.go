@@ -107,7 +107,7 @@ func signsInOnWebsite(c *discovery.Company) bool {
 func openPage(ctx context.Context, s *Set, args struct{ URL string }) (output, error) {
 	link, err := s.tab().LinkForUser(ctx, args.URL)
 	if errors.Is(err, poppy.ErrNotListed) && !isApplications(err) {
-		err = pageError{err, "Nothing was opened: give a page on the company's domain that does not lead off it, or a link exactly as one of its pages gave it. " +
+		err = advisedError{err, "Nothing was opened: give a page on the company's domain that does not lead off it, or a link exactly as one of its pages gave it. " +
 			"A phone number or a mail address is for you to tell the user."}
 	}
 	if err != nil {
@@ -121,25 +121,17 @@ func openPage(ctx context.Context, s *Set, args struct{ URL string }) (output, e
 	}, nil
 }
 
-// A pageError has our own words on what a model can do about it.
-type pageError struct {
-	error
-	advice string
-}
-
-func (e pageError) Unwrap() error { return e.error }
-
 func withPageAdvice(err error) error {
 	_, isUsers := errors.AsType[*web.UserStepError](err)
 	switch {
 	case isApplications(err):
 	case isUsers:
-		return pageError{err, "Nothing was sent: this step is the user's own, as a password, a code, a card or a sign-in always is. " +
+		return advisedError{err, "Nothing was sent: this step is the user's own, as a password, a code, a card or a sign-in always is. " +
 			"Do not ask them for it. Call " + openPageName + " with the page's URL."}
 	case errors.Is(err, web.ErrNotOffered), errors.Is(err, web.ErrUnscoped):
-		return pageError{err, "Not done: you cannot be signed in on this website. Read the page signed out, use another of the company's tools, or call " + openPageName + "."}
+		return advisedError{err, "Not done: you cannot be signed in on this website. Read the page signed out, use another of the company's tools, or call " + openPageName + "."}
 	case errors.Is(err, bounded.ErrTooLarge):
-		return pageError{err, "Not done: the page or the form is too large. To let the user see it, call " + openPageName + "."}
+		return advisedError{err, "Not done: the page or the form is too large. To let the user see it, call " + openPageName + "."}
 	}
 	return err
 }

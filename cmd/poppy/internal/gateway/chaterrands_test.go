@@ -94,7 +94,7 @@ func talking(words ...string) func(*mcp.ElicitParams) *mcp.ElicitResult {
 	}
 }
 
-// confirmDirectly has four questions: the invitation, the person's words, the sign-in and the terms.
+// confirmDirectly has five questions: the invitation, the person's words, the sign-in, the terms, and the Company's reply.
 func confirmDirectly(r *errandRun) bool {
 	r.person = talking("Yes, please.")
 	r.Use("poppy_send_message", `{"text":"Please cancel order 1001."}`)

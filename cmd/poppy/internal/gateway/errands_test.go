@@ -70,7 +70,7 @@ func allErrands() []errand {
 		{"Go on with an earlier cart", poppytest.ShopifyLike(), "earlier cart", resumeCart, 3, 4_000, 0, bothRoutes},
 		{"Go on with an earlier conversation", nil, "earlier conversation", resumeConversation, 3, 3_000, 0, bothRoutes},
 		{"Ask an agent that waits after a sign-in", waitingAgent, "ask about my order", askWaitingAgent, 2, 2_000, 1, gatewayOnly},
-		{"Confirm in a Direct Conversation", insistentAgent, "chat", confirmDirectly, 1, 4_000, 4, gatewayOnly},
+		{"Confirm in a Direct Conversation", insistentAgent, "chat", confirmDirectly, 1, 5_000, 5, gatewayOnly},
 		{"Buy a kettle at a UCP store", ucpStore(), "buy kettle", buyKettle, 4, 3_000, 0, bothRoutes},
 		{"Cancel an order", nil, "cancel my order", cancelOpenOrder, 2, 1_000, 3, gatewayOnly},
 		{"List orders and buy, in a host without elicitation", nil, "my orders", orderTeaAgain, 5, 3_000, 3, plainHostOnly},
