@@ -100,7 +100,7 @@ func (r *reader) media(mediaType string, media *apidoc.Node) (*body, error) {
 			}
 		}
 	case isJSON(base):
-		b.kind = jsonBody
+		b.kind, b.MergePatch = jsonBody, strings.HasSuffix(base, "merge-patch+json")
 		if strings.Contains(base, "*") {
 			b.mediaType = "application/json"
 		}

@@ -146,7 +146,7 @@ func (r *reader) plan(e *apidoc.Endpoint) (*plan, error) {
 	if err := r.parameters(p); err != nil {
 		return nil, err
 	}
-	p.validator = sync.OnceValues(func() (*schema.Validator, error) { return schema.Compile(p.schema()) })
+	p.validator = sync.OnceValues(func() (*schema.Validator, error) { return p.catalog.schemas.Validator(p.arguments()) })
 	return p, nil
 }
 

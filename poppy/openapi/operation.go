@@ -90,20 +90,23 @@ func (o *Operation) Servers() []string {
 	return urls
 }
 
-func (p *plan) schema() []byte {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.inputSchema != nil {
-		return p.inputSchema
-	}
-	var args []schema.Argument
+func (p *plan) arguments() (args []schema.Argument) {
 	for _, parameter := range p.parameters {
 		args = append(args, parameter.Argument)
 	}
 	if p.body != nil {
 		args = append(args, p.body.Argument)
 	}
-	text := p.catalog.schemas.Arguments(args)
+	return args
+}
+
+func (p *plan) schema() []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.inputSchema != nil {
+		return p.inputSchema
+	}
+	text := p.catalog.schemas.Arguments(p.arguments())
 	// Many operations can refer to one large schema, so only so much is kept.
 	if p.catalog.roomForSchemas.Add(-int64(len(text))) >= 0 {
 		p.inputSchema = slices.Clone(text)

@@ -48,7 +48,7 @@ func (e *Entry) asMeant(args json.RawMessage) (json.RawMessage, error) {
 		}
 		e.validator, _ = schema.CompileLoosely(written) // Without it, arguments go on as they are.
 	})
-	args, unknown := mendArguments(e.validator, args, inSchema, visible)
+	args, unknown := mendArguments(e.validator, args, e.shownSchema().clean, inSchema, visible)
 	// The other channels check all of a call. An MCP server does that itself, but need not say what it knows.
 	if e.writtenSchema != nil && unknown != nil {
 		return nil, unknown

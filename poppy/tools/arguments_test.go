@@ -63,6 +63,7 @@ func TestArguments_SentAsMeant(t *testing.T) {
 			`{"n":"2","b":true,"s":"1","c":1.5,"p":7,"l":["x"],"w":0}`, `{"n":2,"b":true,"s":"1","c":1.5,"p":7,"l":["x"],"w":0}`},
 		{"cleaned values", members(`"e":{"items":{"enum":["a\u200cb"]}},"c":{"const":"<b>"},"d":{"type":"string","default":"c\u200dd"},"free":` + text),
 			`{"e":["ab"],"c":"\\u003cb>","d":"cd","free":"ab"}`, `{"e":["a\u200cb"],"c":"<b>","d":"c\u200dd","free":"ab"}`},
+		{"a cleaned choice", members(`"c":{"anyOf":[` + text + `,{"enum":["a\u200cb"]}]}`), `{"c":"ab"}`, `{"c":"a\u200cb"}`},
 		{"a cleaned name", closed(`"a\u200cb":` + members(`"c\u200cd":`+number)), `{"ab":{"cd":"1"}}`, `{"a\u200cb":{"c\u200cd":1}}`},
 		{"a value that needed no cleaning", members(`"e":{"enum":["a\u200cb","ab"]}`), `{"e":"ab"}`, ""},
 	}

@@ -37,7 +37,8 @@ func summarize(entries []*Entry) []foundTool {
 func withSignatures(entries []*Entry) []foundTool {
 	found := summarize(entries)
 	for i, e := range entries {
-		found[i].Arguments = schema.Signature(e.shownSchema().text, maxSignature)
+		shown := e.shownSchema()
+		found[i].Arguments = schema.Signature(shown.text, shown.ownNames, maxSignature)
 	}
 	return found
 }

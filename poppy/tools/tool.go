@@ -1,14 +1,9 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
-
-	"github.com/poppygo/poppy-go/internal/apidoc/schema"
-	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/poppy/openapi"
 )
 
 const (
@@ -81,68 +76,4 @@ func (e *Entry) shownDescription(company string) (text string, cut bool) {
 		text += "\n" + e.note
 	}
 	return text, cut
-}
-
-// A shownSchema is an entry's schema as a model gets it.
-type shownSchema struct {
-	text json.RawMessage
-	// ownNames are the Company's names for the arguments that were respelled.
-	ownNames map[string]string
-}
-
-func (e *Entry) shownSchema() shownSchema {
-	e.once.Do(func() { e.shown = showSchema(e.schema(), schema.MaxBytes) })
-	return e.shown
-}
-
-func showSchema(text json.RawMessage, limit int) shownSchema {
-	var top struct{ Properties map[string]json.RawMessage }
-	_ = json.Unmarshal(text, &top) // It is our own writing.
-	cleaned := make(map[string]string, len(top.Properties))
-	for name := range top.Properties {
-		cleaned[inSchema(name)] = name
-	}
-
-	shown := shownSchema{ownNames: map[string]string{}}
-	var err error
-	shown.text, err = schema.ForModel(mapStrings(text, true, inSchema), limit, func(name string) string {
-		own := cleaned[name]
-		alias := identifier(cmp.Or(respell(own, "_"), "argument"))
-		if alias == own && len(own) <= maxName {
-			return own
-		}
-		if _, taken := shown.ownNames[alias]; taken || top.Properties[alias] != nil || len(alias) > maxName {
-			alias = withSuffix(alias, own)
-		}
-		shown.ownNames[alias] = own
-		return alias
-	})
-	if err != nil { // Two names differ only in what is invisible.
-		return shownSchema{text: json.RawMessage(`{"type":"object","properties":{}}`)}
-	}
-	return shown
-}
-
-// withOwnNames gives respelled arguments their own names back.
-func (e *Entry) withOwnNames(args json.RawMessage) (json.RawMessage, error) {
-	ownNames := e.shownSchema().ownNames
-	if len(ownNames) == 0 {
-		return args, nil
-	}
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(args, &members); err != nil {
-		return nil, err
-	}
-	for alias, own := range ownNames {
-		value, given := members[alias]
-		if !given {
-			continue
-		}
-		if members[own] != nil {
-			return nil, &ArgumentError{Problems: []openapi.Problem{{Path: "/" + alias, Message: "is also given as " + plaintext.Quote(own)}}}
-		}
-		members[own] = value
-		delete(members, alias)
-	}
-	return toJSON(members), nil
 }

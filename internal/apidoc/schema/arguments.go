@@ -17,6 +17,8 @@ type Argument struct {
 	Shape                Shape        // if not Described, it stands in for Schema
 	// Fields marks the argument as an object, and gives the shape of each member that holds files.
 	Fields map[string]Shape
+	// MergePatch marks it as a JSON merge patch, whose members can all be null.
+	MergePatch bool
 }
 
 // A Shape is how a value is given.
@@ -41,9 +43,16 @@ var levels = []level{{16, false}, {5, false}, {16, true}, {5, true}, {3, true}, 
 
 // Arguments returns the schema of an object that holds args and nothing else.
 // It is within MaxBytes if the names alone are well within that.
-func (s *Set) Arguments(args []Argument) []byte {
+func (s *Set) Arguments(args []Argument) []byte { return s.arguments(args, nil) }
+
+// Validator returns the one for [Set.Arguments].
+func (s *Set) Validator(args []Argument) (*Validator, error) {
+	return Compile(s.arguments(args, map[int]bool{}))
+}
+
+func (s *Set) arguments(args []Argument, recurs map[int]bool) []byte {
 	for _, l := range levels {
-		c := &converter{Set: s, level: l, left: MaxBytes}
+		c := &converter{Set: s, level: l, left: MaxBytes, recurs: recurs}
 		if whole := envelope(args, c.argument); c.left >= 0 {
 			if text := whole.json(); len(text) <= MaxBytes {
 				return text
@@ -73,7 +82,7 @@ func (c *converter) argument(arg Argument) object {
 	if arg.Shape != Described {
 		return c.shaped(arg.Shape, cmp.Or(arg.Description, arg.Schema.Get("description").Text()))
 	}
-	out := c.convert(arg.Schema, place{whole: arg.Schema, files: arg.Fields})
+	out := c.convert(arg.Schema, place{whole: arg.Schema, files: arg.Fields, patch: arg.MergePatch})
 	if arg.Fields != nil {
 		out.set("type", "object")
 	}

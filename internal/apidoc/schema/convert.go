@@ -18,6 +18,8 @@ type converter struct {
 	losses int            // how often something was loosened
 	// forModel leaves out what a model's vendor would refuse.
 	forModel bool
+	// recurs, if not nil, holds the places in open that a cut refers to: see [converter.noteCut].
+	recurs map[int]bool
 }
 
 // A place is the value that a schema describes.
@@ -26,15 +28,21 @@ type place struct {
 	whole *apidoc.Node   // the outermost schema of this value
 	peers []*apidoc.Node // what other schemas of the enclosing value say of it
 	files map[string]Shape
+	patch bool // the value is a merge patch
 }
 
 func (c *converter) inside(n *apidoc.Node, at place) object {
 	return c.convert(n, place{depth: at.depth + 1, whole: n})
 }
 
-// insideWith is inside for a value of which peers say more.
-func (c *converter) insideWith(peers []*apidoc.Node, n *apidoc.Node, at place) object {
-	return c.convert(n, place{depth: at.depth + 1, whole: n, peers: peers})
+// property is inside for an object's member, of which peers say more. In a merge patch,
+// null removes a member, whatever its schema says (RFC 7396).
+func (c *converter) property(peers []*apidoc.Node, n *apidoc.Node, at place) object {
+	out := c.convert(n, place{depth: at.depth + 1, whole: n, peers: peers, patch: at.patch})
+	if at.patch {
+		return orNull(out)
+	}
+	return out
 }
 
 func (c *converter) convert(n *apidoc.Node, at place) object {
@@ -47,7 +55,7 @@ func (c *converter) convert(n *apidoc.Node, at place) object {
 	case !n.Is(apidoc.Object):
 		return object{}
 	case slices.Contains(c.open, n):
-		return c.cut(n, "Has the same form as the value that encloses it.")
+		return c.noteCut(c.cut(n, "Has the same form as the value that encloses it."), n)
 	case len(c.open) >= maxNesting || at.depth > c.depth:
 		return c.cut(n, "")
 	}
@@ -85,7 +93,7 @@ func (c *converter) convert(n *apidoc.Node, at place) object {
 		out = orNull(out)
 	}
 	c.annotations(&out, n, at)
-	return out
+	return c.noteEnclosing(out)
 }
 
 func isFalse(n *apidoc.Node) bool { return n.Is(apidoc.Bool) && !n.True() }
@@ -135,7 +143,7 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 			properties = append(properties, member{name, c.shaped(at.files[name], property.Get("description").Text())})
 		default:
 			c.left -= len(around) / 8
-			properties = append(properties, member{name, c.insideWith(around.inner("properties", name), property, at)})
+			properties = append(properties, member{name, c.property(around.inner("properties", name), property, at)})
 		}
 	}
 	keepRest := !isFalse(n.Get("additionalProperties")) || c.admitOthers(&properties, n, around)
@@ -144,7 +152,7 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 			return
 		}
 		if c.pattern(pattern) {
-			patterns = append(patterns, member{pattern, c.inside(property, at)})
+			patterns = append(patterns, member{pattern, c.property(nil, property, at)})
 		} else {
 			keepRest = false
 		}
@@ -174,8 +182,12 @@ func (c *converter) members(out *object, n *apidoc.Node, at place) {
 	if names := c.required(n.Get("required"), n, at); names != nil {
 		out.set("required", names)
 	}
-	if rest := n.Get("additionalProperties"); rest != nil && keepRest {
-		out.set("additionalProperties", c.rest(rest, at))
+	switch rest := n.Get("additionalProperties"); {
+	case rest == nil || !keepRest:
+	case rest.Is(apidoc.Bool):
+		out.set("additionalProperties", rest.True())
+	default:
+		out.set("additionalProperties", c.property(nil, rest, at))
 	}
 	if names := n.Get("propertyNames"); names != nil {
 		out.set("propertyNames", c.inside(names, at))
@@ -224,7 +236,7 @@ func (c *converter) elements(out *object, n *apidoc.Node, at place) {
 	switch {
 	case items == nil:
 	case !items.Is(apidoc.Bool):
-		out.set("items", c.insideWith(c.around(n, at).inner("items"), items, at))
+		out.set("items", c.convert(items, place{depth: at.depth + 1, whole: items, peers: c.around(n, at).inner("items")}))
 	case !c.forModel:
 		out.set("items", items.True())
 	default:

@@ -176,7 +176,10 @@ func (c *converter) annotations(out *object, n *apidoc.Node, at place) {
 func suits(value *apidoc.Node, types []string) bool {
 	kinds := map[string]apidoc.Kind{
 		"string": apidoc.String, "number": apidoc.Number, "integer": apidoc.Number, "boolean": apidoc.Bool,
-		"object": apidoc.Object, "array": apidoc.Array, "null": apidoc.Null,
+		"object": apidoc.Object, "null": apidoc.Null,
+	}
+	if value.Is(apidoc.Array) { // An empty one passes for an object too.
+		return types == nil || slices.Contains(types, "array")
 	}
 	return types == nil || slices.ContainsFunc(types, func(name string) bool { return value.Is(kinds[name]) })
 }

@@ -22,7 +22,7 @@ const maxMendDepth = 4 * maxNesting
 // If the writer saw the schema's strings only through one of cleaners, a name, or a
 // value that the schema lists, gets its own spelling back.
 func (v *Validator) Mend(value any, cleaners ...func(string) string) any {
-	return mender{cleaners: cleaners}.mend(v.schema, value)
+	return mender{cleaners: cleaners, cutsLeft: new(maxCutsFollowed)}.mend(v.schema, value)
 }
 
 // Ordinary reports whether a decoded JSON value has only numbers that pass [OrdinaryNumber].
@@ -55,6 +55,11 @@ func Spelled(text string) (value any, ok bool) {
 type mender struct {
 	cleaners []func(string) string
 	depth    int
+	// enclosing has the schemas that a cut can stand for, by their notes.
+	enclosing map[string]*jsonschema.Schema
+	cutsLeft  *int
+	// pastCut means that one has been followed for this value.
+	pastCut bool
 }
 
 func accepts(s *jsonschema.Schema, value any) bool { return s.Validate(value) == nil }
@@ -64,6 +69,7 @@ func (m mender) mend(s *jsonschema.Schema, value any) any {
 	if s == nil || m.depth > maxMendDepth {
 		return value
 	}
+	m, s = m.followCut(s)
 	value = m.restore(s, value)
 	switch v := value.(type) {
 	case string:
@@ -118,20 +124,24 @@ func (m mender) asksFor(s *jsonschema.Schema, value any) bool {
 	return slices.ContainsFunc(parts, func(part *jsonschema.Schema) bool { return m.asksFor(part, value) })
 }
 
-// choose goes by the first choice that takes value as it is, or else once it is mended.
+// choose keeps a value that some choice takes as it is. Otherwise it goes by the first
+// that takes it once it is mended.
 func (m mender) choose(choices []*jsonschema.Schema, value any) any {
-	if i := slices.IndexFunc(choices, func(s *jsonschema.Schema) bool { return accepts(s, value) }); i >= 0 {
-		return m.mend(choices[i], value)
-	}
+	var candidates []any
 	for _, choice := range choices {
-		if mended := m.mend(choice, value); accepts(choice, mended) {
-			return mended
+		switch mended := m.mend(choice, value); {
+		case !accepts(choice, mended):
+		case reflect.DeepEqual(mended, value):
+			return value
+		default:
+			candidates = append(candidates, mended)
 		}
 	}
-	return value
+	return append(candidates, value)[0]
 }
 
 func (m mender) items(s *jsonschema.Schema, items []any) []any {
+	m.pastCut = false
 	mended := make([]any, len(items))
 	for i, item := range items {
 		of := s.Items2020
@@ -144,6 +154,7 @@ func (m mender) items(s *jsonschema.Schema, items []any) []any {
 }
 
 func (m mender) members(s *jsonschema.Schema, members map[string]any) any {
+	m.pastCut = false
 	mended := make(map[string]any, len(members))
 	for _, given := range slices.Sorted(maps.Keys(members)) {
 		name, value := m.ownName(s, given), members[given]
@@ -183,69 +194,4 @@ func memberSchemas(s *jsonschema.Schema, name string) (schemas []*jsonschema.Sch
 		schemas = append(schemas, rest)
 	}
 	return schemas
-}
-
-// ownName returns the member's name that was shown as given.
-func (m mender) ownName(s *jsonschema.Schema, given string) string {
-	if s.Properties[given] != nil || m.cleaners == nil {
-		return given
-	}
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(s.Properties)), s.Required) {
-		if m.shownAs(name, given) {
-			return name
-		}
-	}
-	if s.PropertyNames != nil {
-		if name, ok := m.restore(s.PropertyNames, given).(string); ok {
-			return name
-		}
-	}
-	return given
-}
-
-// restore returns the value that s lists and that was shown as given, or else given.
-func (m mender) restore(s *jsonschema.Schema, given any) any {
-	if m.cleaners == nil {
-		return given
-	}
-	listed := slices.Clone(s.Examples)
-	if s.Enum != nil {
-		listed = slices.Clone(s.Enum.Values)
-	}
-	for _, one := range []*any{s.Const, s.Default} {
-		if one != nil {
-			listed = append(listed, *one)
-		}
-	}
-	if slices.ContainsFunc(listed, func(own any) bool { return reflect.DeepEqual(own, given) }) {
-		return given
-	}
-	if i := slices.IndexFunc(listed, func(own any) bool { return m.shownAs(own, given) }); i >= 0 {
-		return listed[i]
-	}
-	return given
-}
-
-func (m mender) shownAs(own, given any) bool {
-	return slices.ContainsFunc(m.cleaners, func(clean func(string) string) bool { return reflect.DeepEqual(cleaned(own, clean), given) })
-}
-
-func cleaned(value any, clean func(string) string) any {
-	switch v := value.(type) {
-	case string:
-		return clean(v)
-	case []any:
-		items := make([]any, len(v))
-		for i, item := range v {
-			items[i] = cleaned(item, clean)
-		}
-		return items
-	case map[string]any:
-		members := make(map[string]any, len(v))
-		for name, member := range v {
-			members[clean(name)] = cleaned(member, clean)
-		}
-		return members
-	}
-	return value
 }

@@ -16,13 +16,15 @@ const (
 // Signature writes what [ForModel] made in at most limit bytes, such as
 // {sku: string, size?: 'S'|'M', tags?: [string]}. An ellipsis stands for what is left out:
 // the innermost optional members first, and the required ones last.
-func Signature(text []byte, limit int) string {
+// ownNames has the names of the arguments that were renamed, for those that ASCII cannot spell.
+func Signature(text []byte, ownNames map[string]string, limit int) string {
 	doc, err := apidoc.ParseJSON(text)
 	if err != nil {
 		return omitted
 	}
 	set := NewSet(doc)
-	for _, w := range []signer{{set, 5, 5}, {set, 5, 3}, {set, 5, 2}, {set, 5, 1}, {set, 5, 0}, {set, 2, 0}, {set, 1, 0}} {
+	for _, depths := range [][2]int{{5, 5}, {5, 3}, {5, 2}, {5, 1}, {5, 0}, {2, 0}, {1, 0}} {
+		w := signer{set, depths[0], depths[1], ownNames}
 		if signature := w.object(doc.Root); len(signature) <= limit {
 			return signature
 		}
@@ -34,6 +36,7 @@ func Signature(text []byte, limit int) string {
 type signer struct {
 	*Set
 	required, optional int
+	ownNames           map[string]string
 }
 
 func (w signer) value(n *apidoc.Node) string {
@@ -102,7 +105,7 @@ func (w signer) object(n *apidoc.Node) string {
 			required[name.Text()] = true
 		}
 	}
-	within := signer{w.Set, w.required - 1, w.optional - 1}
+	within := signer{w.Set, w.required - 1, w.optional - 1, nil}
 	var members []string
 	seen := map[string]bool{}
 	partial := family.Get("anyOf") != nil
@@ -113,11 +116,15 @@ func (w signer) object(n *apidoc.Node) string {
 				continue
 			}
 			seen[name] = true
+			label := name
+			if own := w.ownNames[name]; isForeign(own) {
+				label = own
+			}
 			switch {
 			case required[name] && w.required > 0:
-				members = append(members, name+": "+within.value(property))
+				members = append(members, label+": "+within.value(property))
 			case !required[name] && w.optional > 0:
-				members = append(members, name+"?: "+within.value(property))
+				members = append(members, label+"?: "+within.value(property))
 			default:
 				partial = true
 			}

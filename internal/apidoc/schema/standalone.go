@@ -3,6 +3,8 @@ package schema
 import (
 	"errors"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 )
@@ -10,26 +12,27 @@ import (
 // Standalone rewrites a whole JSON Schema of arguments, such as an MCP tool's, with no
 // $ref, at most maxBytes, a plain object at the top, and "items" for every array.
 func Standalone(text []byte, maxBytes int) ([]byte, error) {
-	return rewrite(text, maxBytes, false, func(whole object) object { return withItems(plainObject(whole, nil)) })
+	return rewrite(text, converter{left: maxBytes}, func(whole object) object { return withItems(plainObject(whole, nil)) })
 }
 
 // ForModel is [Standalone] without the patterns and boolean schemas that some vendor of
 // models refuses. rename is called once for each argument, and returns the name to show.
 func ForModel(text []byte, maxBytes int, rename func(string) string) ([]byte, error) {
 	rename = remembering(rename)
-	return rewrite(text, maxBytes, true, func(whole object) object { return withItems(plainObject(whole, rename)) })
+	return rewrite(text, converter{left: maxBytes, forModel: true}, func(whole object) object { return withItems(plainObject(whole, rename)) })
 }
 
 // CompileLoosely is [Compile] for a Company's schema of arguments, as it was written.
 func CompileLoosely(text []byte) (*Validator, error) {
-	text, err := rewrite(text, MaxBytes, false, func(whole object) object { return whole })
+	text, err := rewrite(text, converter{left: MaxBytes, recurs: map[int]bool{}}, func(whole object) object { return whole })
 	if err != nil {
 		return nil, err
 	}
 	return Compile(text)
 }
 
-func rewrite(text []byte, maxBytes int, forModel bool, finish func(object) object) ([]byte, error) {
+// rewrite tries a copy of start at each level.
+func rewrite(text []byte, start converter, finish func(object) object) ([]byte, error) {
 	doc, err := apidoc.ParseJSON(text)
 	if err != nil {
 		return nil, err
@@ -43,9 +46,10 @@ func rewrite(text []byte, maxBytes int, forModel bool, finish func(object) objec
 	}
 	for _, l := range levels {
 		l.depth++ // The arguments are themselves inside an object here.
-		c := &converter{Set: set, level: l, left: maxBytes, forModel: forModel}
+		c := start
+		c.Set, c.level = set, l
 		if whole := c.convert(doc.Root, place{whole: doc.Root}); c.left >= 0 {
-			if text := finish(whole).json(); len(text) <= maxBytes {
+			if text := finish(whole).json(); len(text) <= start.left {
 				return text, nil
 			}
 		}
@@ -101,8 +105,8 @@ func plainObject(whole object, rename func(string) string) object {
 		return !known
 	})
 	if rename != nil {
-		for i := range properties {
-			properties[i].name = rename(properties[i].name)
+		for i, m := range properties {
+			properties[i] = renamed(m, rename(m.name))
 		}
 		for i := range required {
 			required[i] = rename(required[i])
@@ -116,6 +120,20 @@ func plainObject(whole object, rename func(string) string) object {
 		out.set("required", required)
 	}
 	return out
+}
+
+// renamed keeps as a title the name that an ASCII one cannot stand in for.
+func renamed(property member, name string) member {
+	schema := property.value.(object)
+	if isForeign(property.name) {
+		title, _ := schema.get("title").(string)
+		schema.set("title", strings.TrimSuffix(property.name+": "+title, ": "))
+	}
+	return member{name, schema}
+}
+
+func isForeign(name string) bool {
+	return strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // withItems says outright that an array's items can be anything, where nothing is said.

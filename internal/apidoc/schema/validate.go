@@ -37,7 +37,7 @@ type Problem struct {
 	UnknownName bool
 }
 
-// Compile prepares a schema that [Set.Arguments] made.
+// Compile prepares a schema that is known to be valid, and has no $ref.
 func Compile(text []byte) (*Validator, error) {
 	const name = "urn:poppy:arguments"
 	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
