@@ -73,11 +73,14 @@ func (x *index) search(query string, limit int) []*Entry {
 			return []*Entry{twin}
 		}
 	}
-	asked := words(strings.ReplaceAll(query, "check out", "checkout"))
+	asked := words(inToolsWords(query))
 	asked = asked[:min(len(asked), maxQueryWords)]
+	wish := strings.ToLower(inToolsWords(query))
+	wantsUndoing, wantsReading := slices.ContainsFunc(asked, isUndoing), asksToRead.MatchString(wish)
+	wantsList := wantsReading && asksForAll.MatchString(wish)
 	matches, unknown := x.match(asked)
-	wantsThing := unknown > 0 && wantsSomething(query, asked)
-	wantsUndoing, wantsReading := slices.ContainsFunc(asked, isUndoing), asksToRead(query)
+	wantsThing := unknown > 0 && !wantsUndoing && wantsSomething(wish, asked)
+	onlyThing := slices.ContainsFunc(asked, isBuying) || !slices.ContainsFunc(asked, x.namesErrand)
 
 	var found []int
 	var best float64
@@ -91,6 +94,9 @@ func (x *index) search(query string, limit int) []*Entry {
 		if wantsReading && !e.Hints.ReadOnly {
 			m.score /= 3
 		}
+		if wantsList && m.named > 0 && slices.Contains(x.names[i], "list") {
+			m.score *= 1.5
+		}
 		// The website serves any errand, and is for those that no other tool fits.
 		if e.own && e.Channel == poppy.ChannelWeb && m.named == 0 {
 			m.score /= 4
@@ -102,8 +108,11 @@ func (x *index) search(query string, limit int) []*Entry {
 		switch {
 		case strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID):
 			m.score = math.MaxFloat32
-		case wantsThing && !wantsUndoing && findsProducts(x.names[i]):
+		case !wantsThing || !findsProducts(x.names[i]):
+		case onlyThing:
 			m.score += best + 1
+		default:
+			m.score = max(m.score, best*0.9)
 		}
 		if m.score > best*weakestShown {
 			found = append(found, i)

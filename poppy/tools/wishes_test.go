@@ -112,3 +112,34 @@ func TestSearch_GivesTheArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestSearch_ErrandBeforeProducts(t *testing.T) {
+	w := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
+	for name, method := range map[string]string{
+		"listReservations": "GET", "createReservation": "POST", "updateReservation": "PATCH", "deleteReservation": "DELETE",
+		"createReturn": "POST", "getInvoice": "GET", "listInvoices": "GET", "cancelSubscription": "DELETE",
+	} {
+		w.route(poppytest.Route{Method: method, Path: "/" + name, Name: name}, "{}")
+	}
+	set := w.open(nil, nil)
+	for wish, first := range map[string]string{
+		"I need my invoice for March":       "Invoice",
+		"I need a receipt":                  "Invoice",
+		"my invoices":                       "listInvoices",
+		"I want to book a massage":          "createReservation",
+		"find my reservation for tomorrow":  "listReservations",
+		"reschedule my appointment":         "updateReservation",
+		"I need to return a broken teapot":  "createReturn",
+		"I want to talk to a manager":       "poppy_ask_for_person",
+		"stop my subscription":              "cancelSubscription",
+		"Check out":                         "checkout",
+		"I need a new kettle":               "search",
+		"buy a book about Japanese gardens": "search",
+	} {
+		var found struct{ Tools []struct{ Name string } }
+		r := w.succeed(set, "poppy_search_tools", `{"query":"`+wish+`"}`)
+		if err := json.Unmarshal(r.Value, &found); err != nil || !strings.Contains(found.Tools[0].Name, first) {
+			t.Errorf("%q finds %v first, want %s: %v", wish, found.Tools, first, err)
+		}
+	}
+}
