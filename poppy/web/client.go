@@ -103,6 +103,8 @@ func (s site) client(confirmed bool) *http.Client {
 			return nil, problem.Errorf(s.domain(), "at %s, %w", s.domain(), ErrJoinPage)
 		case !write && s.isMarkedAction(req):
 			return nil, s.errMarkedAction()
+		case pipeline.IsReadsOnly(req.Context()) && hook.Of(s.session).Consequential(req.Context(), req.Method, req.URL):
+			return nil, pipeline.ErrNotARead // The Session would refuse it too, but sees no other host's pages.
 		case guard.Authority(req.URL) != s.domain():
 			resp, err := unsigned.RoundTrip(req)
 			return resp, markUnsent(err)

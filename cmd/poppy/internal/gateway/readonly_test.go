@@ -119,6 +119,20 @@ func TestReadTool_UnrulyCompanyGetsNoApproval(t *testing.T) {
 	}
 }
 
+func TestReadTool_ActionOnAnotherHost(t *testing.T) {
+	t.Parallel()
+	w := newFixture(t, nil)
+	w.Company.HandleAPI(poppytest.Route{Path: "/redeem", OpenAPI: map[string]any{"x-openai-isConsequential": true}, Handler: func(http.ResponseWriter, *http.Request) {}})
+	w.Company.Handle("GET shop.example/offer", http.RedirectHandler(w.Company.APIURL("/redeem"), http.StatusFound))
+	h := w.connect(hostOptions{})
+	for _, url := range []string{w.Company.APIURL("/redeem"), "/offer"} {
+		h.fails(readAtShop("poppy_read_page", `{"url":"`+url+`"}`), "only reads")
+	}
+	if sent := w.Company.RequestsTo("", "*/redeem"); len(sent) > 0 {
+		t.Error("it was sent")
+	}
+}
+
 func TestRead_FailureIsNeverInDoubt(t *testing.T) {
 	t.Parallel()
 	w := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}})
