@@ -142,6 +142,9 @@ func (w *writer) limitAdvice(e *session.RateLimitError) string {
 
 func (w *writer) companyAnswer(e *CompanyError, ending string) string {
 	text := "The company answered with an error"
+	if e.Status/100 == 3 {
+		text = "The company answered with a redirect"
+	}
 	if e.Status != 0 {
 		text += fmt.Sprintf(", status %d", e.Status)
 	}

@@ -1,6 +1,7 @@
 package tools_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
@@ -78,6 +80,45 @@ func TestOutcome_AnswerInHeaders(t *testing.T) {
 		user := w.user()
 		kept, err := user.Settle(t.Context(), a.ID)
 		w.wantHeaders(tools.Outcome(t.Context(), user, kept, err, nil), "null")
+	}
+}
+
+func TestOutcome_AnswerThatLeavesADoubt(t *testing.T) {
+	for companyAsks, status := range map[bool]int{false: http.StatusInternalServerError, true: http.StatusSeeOther} {
+		w := newFixture(t, &poppytest.Options{NoOperations: !companyAsks, HTTP1: true})
+		route := headerRoute(status, "ticket T-9")
+		if companyAsks {
+			route.Terms = func(*http.Request) (poppytest.Terms, error) { return poppytest.Terms{Summary: "Return it"}, nil }
+		}
+		w.Company.HandleAPI(route)
+		user := w.user()
+		done, err := user.Approve(t.Context(), w.wait(w.signedIn(nil, nil), "startReturn", `{}`).ID, nil)
+		r := tools.Outcome(t.Context(), user, done, err, nil)
+		w.wantHeaders(r, "")
+		w.contains(r.Text, "It is not known", fmt.Sprint("status ", status), "T-9")
+	}
+}
+
+func TestCall_HeadersAloneSayWhatHappened(t *testing.T) {
+	for status, want := range map[int]string{http.StatusCreated: "Done.", http.StatusSeeOther: "it was sent"} {
+		w := newFixture(t, &noOperations)
+		w.Company.HandleAPI(headerRoute(status, ""))
+		yes := func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes("tap"), nil }
+		w.contains(w.succeed(w.signedIn(&poppy.SessionOptions{OnApproval: yes}, nil), "startReturn", `{}`).Text, want, "R-1")
+	}
+}
+
+func TestCall_CredentialsWithinHeaders(t *testing.T) {
+	w := newFixture(t, nil)
+	w.Company.HandleAPI(poppytest.Route{Path: "/export", Name: "export", Handler: func(rw http.ResponseWriter, _ *http.Request) {
+		rw.Header()["Set-Cookie"] = []string{"shop_session=hidden-0123456789abcdef", "last=R-0123456789abcdef"}
+		rw.Header().Set("Location", "/r/R-0123456789abcdef;jsessionid=hidden?s=hidden-0123456789abcdef&sig=kept#access_token=hidden")
+		rw.Header().Set("Link", `</r?api_key=hidden&page_token=p2>; rel="next"`)
+	}})
+	r := w.succeed(w.open(nil, nil), "export", `{}`)
+	w.contains(r.Text, "/r/R-0123456789abcdef;", "sig=kept", "page_token=p2")
+	if all := fmt.Sprint(r.Text, r.Header); strings.Contains(all, "hidden") {
+		t.Error(all)
 	}
 }
 

@@ -58,6 +58,9 @@ func companyRefusal(err error) *CompanyError {
 	if isApplications(err) {
 		return nil
 	}
+	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok && e.Response != nil && e.Approval.Channel == poppy.ChannelAPI {
+		return failure(e.Approval.Company, e.Response)
+	}
 	if e, ok := errors.AsType[*session.RefusalError](err); ok {
 		return refusalSaying(e.Status, e.Code, e.Description)
 	}

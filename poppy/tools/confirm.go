@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -154,7 +155,11 @@ func (s *Set) confirm(ctx context.Context, req *request, action Action, earlier 
 	if err != nil {
 		return output{}, withRefusal(err)
 	}
-	return readAnswer(s.domain(), proposal.Channel, result.Response)
+	out, err := readAnswer(s.domain(), proposal.Channel, result.Response)
+	if proposal.Channel == poppy.ChannelAPI && result.Approval.Outcome == operations.Sent {
+		out.Note = cmp.Or(out.Note, sentNote)
+	}
+	return out, err
 }
 
 // summary tells the User why they are asked.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/wire/redact"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -20,7 +21,11 @@ var (
 	pagingToken = regexp.MustCompile(`(?i)^(x-)?(ms-)?(next|prev|previous|page|next-?page|pagination|continuation)-?token$`)
 	// transportHeader matches those that are about the connection or the protocol, even if declared.
 	transportHeader = regexp.MustCompile(`(?i)^(connection|keep-alive|te|trailer|transfer-encoding|upgrade|date|vary|content-(type|length|encoding))$|` +
-		`^(proxy|access-control|dpop|poppy)(-|$)|nonce|[cx]srf|session|bearer`)
+		`^(proxy|access-control|dpop|poppy)(-|$)|nonce|[cx]srf|session|bearer|(^|-)otp(-|$)`)
+	// urlCredential matches a credential in a URL. A link's own signature is part of the answer, and stays.
+	urlCredential = regexp.MustCompile(`(?i)([?&#;](?:(?:access|refresh|id|auth|session)[-_]?token|client_secret|api[-_]?key|password|jsessionid|phpsessid)=)[^&#;?>,\s]+`)
+	// sessionCookie matches the name of a cookie whose value is no mere ID or preference.
+	sessionCookie = regexp.MustCompile(`(?i)sess|sid$|auth|token|jwt`)
 )
 
 // answerHeaders returns the headers of resp that are part of the API's answer, or nil.
@@ -37,6 +42,17 @@ func answerHeaders(resp *operations.Response) http.Header {
 	})
 	if len(kept) == 0 {
 		return nil
+	}
+	var cookies redact.Set
+	for _, cookie := range (&http.Response{Header: resp.Header}).Cookies() {
+		if sessionCookie.MatchString(cookie.Name) {
+			cookies.Add(redact.ShortestToken, cookie.Value)
+		}
+	}
+	for _, values := range kept {
+		for i, value := range values {
+			values[i] = urlCredential.ReplaceAllString(cookies.Text(value), "${1}"+redact.Redacted)
+		}
 	}
 	return kept
 }

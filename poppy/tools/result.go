@@ -112,6 +112,8 @@ var (
 	incomplete = output{Value: null, Incomplete: true, Note: "It was done, but the company's answer is not available. Do not repeat it."}
 )
 
+const sentNote = "The user approved it, and it was sent. Only what the company says next tells whether it was done."
+
 // Outcome turns what [poppy.User.Approve] or Settle returned into the Result of
 // the call that was waiting, whatever its channel. Of opts, which may be nil, it
 // uses MaxResultBytes.
@@ -140,7 +142,7 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	out, err := readAnswer(about.Company, about.Channel, done.Response)
 	lead := "The user approved it, and it was done."
 	if about.Outcome == operations.Sent || about.Channel == poppy.ChannelTool && about.Action == sendName {
-		lead = "The user approved it, and it was sent. Only what the company says next tells whether it was done."
+		lead = sentNote
 		if err != nil {
 			err = outcome.Unknown(err)
 		}
@@ -259,6 +261,9 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 		parts = append(parts, w.words(out.Beside, nil))
 	}
 	if out.Header != nil {
+		if len(parts) == 1 {
+			parts[0] = cmp.Or(out.Note, "Done.")
+		}
 		parts = append(parts, w.headerWords(out.Header))
 	}
 	if out.SignIn != nil {
@@ -278,10 +283,12 @@ func (w *writer) failure(err error) *Result {
 	r := &Result{Err: problem.At(w.company, err), SignIn: signInIn(err)}
 	if e, ok := ofThisCall[*CompanyError](err); ok {
 		e.Body, e.Message = w.value(e.Body), w.text(e.Message)
-		r.Header = w.header(e.header)
 		if w.blind {
 			e.Body, e.Message = null, ""
 		}
+	}
+	if e := companyRefusal(err); e != nil {
+		r.Header = w.header(e.header)
 	}
 	if a := approvalIn(err); a != nil && a.Outcome == operations.Pending {
 		r.Approval = a
