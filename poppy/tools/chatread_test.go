@@ -44,7 +44,10 @@ func TestReadConversation_HasAClosedDirectConversation(t *testing.T) {
 				w.Must(err)
 				w.contains(w.succeed(w.open(nil, nil), "poppy_list_errands", "").Text, "the end of the user's direct conversation")
 				w.succeed(w.open(nil, nil), "poppy_read_conversation", id+`}`)
+				closed := make(chan struct{})
+				defer func() { <-closed }() // The read can end before the Close does.
 				time.AfterFunc(5*time.Second, func() {
+					defer close(closed)
 					w.Company.Conversation(direct.ID()).Say("A new lid is on its way.")
 					if byCompany {
 						w.Company.Conversation(direct.ID()).Close()
@@ -71,7 +74,10 @@ func TestReadConversation_HasWhatTheUserWritesMeanwhile(t *testing.T) {
 			set := w.open(nil, nil)
 			sent := w.succeed(set, "poppy_send_message", `{"text":"Hello."}`)
 			id, terminal := w.conversationOf(sent), w.onTerminal(sent)
+			written := make(chan struct{})
+			defer func() { <-written }() // The read can end before the Send does.
 			time.AfterFunc(5*time.Second, func() {
+				defer close(written)
 				if _, err := terminal.Send(w.Context(), conversation.FromUser("And returns?")); err != nil {
 					w.Error(err)
 				}
