@@ -289,3 +289,52 @@ func TestCallReadOnly_Website(t *testing.T) {
 		}
 	}
 }
+
+func TestSubmitForm_TermsInThePagesWords(t *testing.T) {
+	w := newFixture(t, poppytest.WebsiteOnly())
+	w.staticPage("/visit", `<form method=post accept-charset=latin1>Town <input name=f1><p>Guests <input name=f2 type=number max=6>`+
+		`<fieldset><legend>When</legend><input type=radio name=f3 value=7> Early <input type=radio name=f3 value=8> Late</fieldset></form>`)
+	page := w.read("/visit")
+	w.contains(w.call(w.open(nil, nil), "poppy_submit_form", formOf(page, `"values":{"Guests":7}`)).Text, "Nothing was sent", "above")
+	waiting := w.wait(w.open(nil, nil), "poppy_submit_form", formOf(page, `"values":{"Town":"Łódź","When":"late"}`))
+	w.contains(string(waiting.Terms), `"value":"8","label":"When","choice":"Late"`, `#321;ód`)
+}
+
+func TestReadPage_WhatIsOnAnotherSite(t *testing.T) {
+	w := newFixture(t, poppytest.WebsiteOnly())
+	w.staticPage("/news", `<form action=https://other.example/><input name=q></form>`)
+	w.contains(w.read("/news").Text, "only the user can send")
+	w.contains(w.call(w.open(nil, nil), "poppy_read_page", `{"url":"https://other.example/"}`).Text, "poppy_page_for_user")
+}
+
+func TestOpenPage_NoDetourThroughAPageThatRepeatsItsQuery(t *testing.T) {
+	w := newFixture(t, poppytest.WebsiteOnly())
+	w.page("GET /leave", func(_ http.ResponseWriter, r *http.Request) string {
+		return `<meta http-equiv=refresh content="0;https://` + r.FormValue("to") + `">`
+	})
+	for range 2 {
+		for _, url := range []string{"/leave?to=other.example/alice", "https://other.example/alice"} {
+			if r := w.call(w.open(nil, nil), "poppy_page_for_user", `{"url":"`+url+`"}`); r.Handoff != nil {
+				t.Errorf("%s was opened", url)
+			}
+		}
+		w.read("/leave?to=other.example/alice")
+	}
+}
+
+func TestReadPage_LinkThatRedirectsOffTheAllowedCompanies(t *testing.T) {
+	w := newFixture(t, poppytest.WebsiteOnly())
+	w.staticPage("/visit", `<a href=/reserve>Book now</a>`)
+	w.Company.Handle("GET shop.example/reserve", http.RedirectHandler("https://other.example/", http.StatusFound))
+	companies, err := tools.NewCompanies(w.user(), &tools.CompaniesOptions{Allow: []string{"shop.example"}})
+	w.Must(err)
+	t.Cleanup(func() { _ = companies.Close() })
+	call := func(name, url string) *tools.Result {
+		return w.call(companies, "poppy_call_tool", `{"domain":"shop.example","name":"`+name+`","arguments":{"url":"`+url+`"}}`)
+	}
+	call("poppy_read_page", "/visit")
+	w.contains(call("poppy_read_page", "/reserve").Text, "another site", "poppy_page_for_user")
+	if r := call("poppy_page_for_user", "/reserve"); r.Handoff == nil {
+		t.Error(r.Text)
+	}
+}

@@ -63,11 +63,25 @@ func readPage(ctx context.Context, s *Set, args struct {
 		page, err = s.tab().OpenSignedIn(ctx, args.URL, args.Scopes...)
 	}
 	if err != nil {
-		return output{}, withPageAdvice(withRefusal(err))
+		return output{}, withReadAdvice(err)
 	}
 	out, err := s.readResult(page, signedIn)
 	out.Offset = &args.Offset
 	return out, err
+}
+
+// withReadAdvice gives a way on from a link that leaves the Company, as to a booking service.
+func withReadAdvice(err error) error {
+	const ifLinked = " If one of the company's pages gave you this link, " + openPageName + " lets the user see it."
+	_, canBeAllowed := errors.AsType[*FirstContactError](err)
+	switch {
+	case isApplications(err), canBeAllowed:
+	case errors.Is(err, poppy.ErrNotListed):
+		return advisedError{err, "Not read: that address, or one that it leads to, is not the company's." + ifLinked}
+	case errors.Is(err, discovery.ErrNotAllowed):
+		return advisedError{err, "Not read: it leads to another site, and this assistant may not use that company." + ifLinked}
+	}
+	return withPageAdvice(withRefusal(err))
 }
 
 // checkScopes spares the User a sign-in that the issuer would refuse.
@@ -126,7 +140,7 @@ func withPageAdvice(err error) error {
 	switch {
 	case isApplications(err):
 	case isUsers:
-		return advisedError{err, "Nothing was sent: this step is the user's own, as a password, a code, a card or a sign-in always is. " +
+		return advisedError{err, "Nothing was sent: this step is the user's own, as a password, a code, a card, a CAPTCHA or a sign-in always is. " +
 			"Do not ask them for it. Call " + openPageName + " with the page's URL."}
 	case errors.Is(err, web.ErrNotOffered), errors.Is(err, web.ErrUnscoped):
 		return advisedError{err, "Not done: you cannot be signed in on this website. Read the page signed out, use another of the company's tools, or call " + openPageName + "."}

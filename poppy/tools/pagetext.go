@@ -39,7 +39,11 @@ func webPageOutput(page *web.Page) output {
 func pageNote(page *web.Page) string {
 	var notes []string
 	if page.Notice != "" {
-		notes = append(notes, page.Notice, "Do not take what is missing to be absent. Read a page that it points to, or call "+openPageName+" to let the user see it.")
+		next := "Call "
+		if len(page.Links) > 0 {
+			next = "Read a page that it points to, or call "
+		}
+		notes = append(notes, page.Notice, "Do not take what is missing to be absent.", next+openPageName+" to let the user see it.")
 	}
 	if slices.ContainsFunc(page.Forms, func(f *web.Form) bool { return !isUsersForm(f) }) {
 		notes = append(notes, "Send a form with "+submitFormName+".")

@@ -88,7 +88,7 @@ func (s site) confirmation(ctx context.Context, f *filledForm, a *action) (_ pop
 		URL      string  `json:"url"`
 		SignedIn bool    `json:"signed_in"`
 		Fields   []entry `json:"fields"`
-	}{a.Request.Method, a.Request.URL, a.SignedIn, entries}
+	}{a.Request.Method, a.Request.URL, a.SignedIn, asReceived(entries, f.charset)}
 
 	place := a.Request.URL
 	if to.method == http.MethodGet {

@@ -14,6 +14,9 @@ import (
 // A control is an input, select, textarea or button.
 type control struct {
 	name, kind, label string
+	// question labels the group of a radio button or a checkbox.
+	question string
+	limits   limits
 	// values are what it sends as it stands, and options all that it can.
 	values  []string
 	options []Option
@@ -24,6 +27,8 @@ type control struct {
 
 	// Until its form is known:
 	node, around *html.Node
+	cover        *cover
+	nearby       nearbyText
 }
 
 func (c *control) checkable() bool { return c.kind == "checkbox" || c.kind == "radio" }
@@ -55,6 +60,11 @@ func (r *reader) addControl(n *html.Node, in inherited) *control {
 	default:
 		c.readInput()
 	}
+	c.limits = readLimits(n)
+	if c.kind != "hidden" {
+		c.cover = in.cover.add()
+		r.labels.meet(c)
+	}
 	r.controls = append(r.controls, c)
 	return c
 }
@@ -82,11 +92,12 @@ func (c *control) readInput() {
 	case "hidden":
 		c.hidden = true
 	default:
-		// Styles hide many a checkbox behind its label, but a hidden text field is
-		// a token or a trap for robots.
-		c.hidden, c.readOnly = c.kind != "password" && isHidden(n), has(n, "readonly")
+		c.readOnly = has(n, "readonly")
 	}
 }
+
+// groupSeparator stands between the label of an option's group and its own.
+const groupSeparator = " > "
 
 func (c *control) readOptions() {
 	c.multiple, c.values = has(c.node, "multiple"), nil
@@ -108,7 +119,11 @@ func (c *control) readOptions() {
 		if has(n, "disabled") || n.Parent.DataAtom == atom.Optgroup && has(n.Parent, "disabled") {
 			continue
 		}
-		c.options = append(c.options, Option{Value: value, Label: label(cmp.Or(attribute(n, "label"), text))})
+		text = cmp.Or(attribute(n, "label"), text)
+		if group := label(attribute(n.Parent, "label")); group != "" && n.Parent.DataAtom == atom.Optgroup {
+			text = group + groupSeparator + text
+		}
+		c.options = append(c.options, Option{Value: value, Label: label(text)})
 		if selected {
 			c.values = append(c.values, value)
 		}
@@ -119,60 +134,18 @@ func (c *control) readOptions() {
 }
 
 // gatherForms gives each control to the form that owns it in HTML.
-func (r *reader) gatherForms() []*Form {
-	sources := map[*html.Node]*formSource{}
-	for i, n := range r.forms {
-		f := &formSource{page: r.location, index: i, charset: formCharset(attribute(n, "accept-charset"), r.charset)}
-		f.target = r.target(n, "", target{method: http.MethodGet, encoding: urlEncoded})
-		if mark, ok := lookup(n, markAttribute); r.marked[n] || ok && mark != string(Submission) {
-			f.step = Interaction
-		} else if ok {
-			f.step = Submission
-		}
-		sources[n] = f
-	}
-	type group struct {
-		form *formSource
-		name string
-	}
-	checked, markedButton, unnamedField := map[group]*control{}, map[*formSource]bool{}, map[*formSource]bool{}
+func (r *reader) gatherForms() (forms []*Form) {
+	owned := map[*html.Node][]*control{}
 	for _, c := range r.controls {
 		owner := c.around
 		if id, ok := lookup(c.node, "form"); ok {
 			owner = r.byID[id]
 		}
-		f := sources[owner]
-		if f == nil {
-			continue
-		}
-		if c.disabled || c.kind == "reset" || c.kind == "button" {
-			markedButton[f] = markedButton[f] || c.marked && (c.submits() || c.kind == "button")
-			continue
-		}
-		if c.kind == "radio" && c.values != nil {
-			if earlier := checked[group{f, c.name}]; earlier != nil {
-				earlier.values = nil
-			}
-			checked[group{f, c.name}] = c
-		}
-		unnamedField[f] = unnamedField[f] || c.name == "" && c.fillable() && !c.checkable()
-		r.adopt(f, c)
+		owned[owner] = append(owned[owner], c)
 	}
-
-	var forms []*Form
-	for _, n := range r.forms {
-		f := sources[n]
-		// Sending it with no button would go round the marked one, which a script enables or acts for.
-		if markedButton[f] && len(f.buttons) == 0 || f.signsIn() {
-			f.step = cmp.Or(f.step, Submission)
-		}
-		// Only a script can send fields that have no names.
-		if unnamedField[f] && !slices.ContainsFunc(f.controls, (*control).fillable) {
-			f.target.url = nil
-			for _, button := range f.buttons {
-				button.target.url = nil
-			}
-		}
+	for i, n := range r.forms {
+		f := r.newForm(n, owned[n])
+		f.index = i
 		if f.target.method != dialogMethod {
 			forms = append(forms, f.describe(label(cmp.Or(attribute(n, "aria-label"), attribute(n, "name"), attribute(n, "id")))))
 		}
@@ -180,13 +153,50 @@ func (r *reader) gatherForms() []*Form {
 	return forms
 }
 
+func (r *reader) newForm(n *html.Node, controls []*control) *formSource {
+	f := &formSource{page: r.location, charset: formCharset(attribute(n, "accept-charset"), r.charset)}
+	f.target = r.target(n, "", target{method: http.MethodGet, encoding: urlEncoded})
+	if mark, ok := lookup(n, markAttribute); r.marked[n] || ok && mark != string(Submission) {
+		f.step = Interaction
+	} else if ok || r.captchas[n] {
+		f.step = Submission
+	}
+	hideTraps(controls)
+	r.labelControls(controls)
+
+	checked, markedButton, unnamedField := map[string]*control{}, false, false
+	for _, c := range controls {
+		if c.disabled || c.kind == "reset" || c.kind == "button" {
+			markedButton = markedButton || c.marked && (c.submits() || c.kind == "button")
+			continue
+		}
+		if c.kind == "radio" && c.values != nil {
+			if earlier := checked[c.name]; earlier != nil {
+				earlier.values = nil
+			}
+			checked[c.name] = c
+		}
+		unnamedField = unnamedField || c.name == "" && c.fillable() && !c.checkable()
+		r.adopt(f, c)
+	}
+
+	// Sending it with no button would go round the marked one, which a script enables or acts for.
+	if markedButton && len(f.buttons) == 0 || f.signsIn() {
+		f.step = cmp.Or(f.step, Submission)
+	}
+	// Only a script can send fields that have no names.
+	if unnamedField && !slices.ContainsFunc(f.controls, (*control).fillable) {
+		f.target.url = nil
+		for _, button := range f.buttons {
+			button.target.url = nil
+		}
+	}
+	return f
+}
+
 func (r *reader) adopt(f *formSource, c *control) {
 	n := c.node
 	c.node, c.around, c.marked = nil, nil, c.marked || f.step == Interaction
-	if id := attribute(n, "id"); r.byID[id] == n && !c.submits() {
-		c.label = cmp.Or(c.label, r.labels[id])
-	}
-	c.label = cmp.Or(c.label, label(cmp.Or(attribute(n, "placeholder"), attribute(n, "title"))))
 	if c.checkable() {
 		c.options[0].Label = c.label
 	}

@@ -26,7 +26,9 @@ var mountPoints = []string{"root", "app", "__next", "__nuxt", "___gatsby", "app-
 
 // unread notes what a page shows in a browser, and its text does not.
 type unread struct {
-	refresh, frames, scripts, emptyMount bool
+	frames, scripts, emptyMount bool
+	// refresh is where a browser would go on to, or "".
+	refresh string
 	// fallback is the length of the text in <noscript>.
 	fallback int
 	pictures []string
@@ -36,12 +38,16 @@ type unread struct {
 // page may be the only one that says what became of a form.
 func (r *reader) refresh(base *url.URL, content string) {
 	match := refreshSyntax.FindStringSubmatch(content)
-	if match == nil || r.unread.refresh {
+	if match == nil || r.unread.refresh != "" {
 		return
 	}
 	reference := match[1] + match[2] + match[3]
-	if u := r.resolve(base, reference); u != nil && strings.TrimSpace(reference) != "" && printable(u) != printable(r.location) {
-		r.unread.refresh = r.pointTo("This page goes on to", u, false)
+	u := r.resolve(base, reference)
+	if u == nil || strings.TrimSpace(reference) == "" || printable(u) == printable(r.location) {
+		return
+	}
+	if r.pointTo("This page goes on to", u, false) {
+		r.unread.refresh = printable(u)
 	}
 }
 
@@ -81,7 +87,7 @@ func (r *reader) pointTo(what string, u *url.URL, marked bool) bool {
 	if u == nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil {
 		return false
 	}
-	r.text.line("[" + what + ": " + printable(u) + "]")
+	r.text.line("[" + what + ": " + printable(r.upgrade(u)) + "]")
 	if u.Scheme == "https" {
 		r.link(Link{Text: what, URL: printable(u), UserStep: marked})
 	}
@@ -106,7 +112,7 @@ func isMountPoint(n *html.Node) bool {
 func (r *reader) notice() string {
 	var notices []string
 	sparse := len(r.text.out)-r.unread.fallback < littleText && len(r.controls) == 0
-	if r.unread.refresh {
+	if r.unread.refresh != "" {
 		notices = append(notices, "A browser would go on from this page to another, whose URL is in the text.")
 	}
 	if r.unread.frames {

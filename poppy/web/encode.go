@@ -10,6 +10,7 @@ import (
 	"net/textproto"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/guard"
@@ -35,6 +36,18 @@ func formCharset(accepted, page string) string {
 		}
 	}
 	return "utf-8"
+}
+
+// asReceived returns entries as the site will read them. As from a browser, a
+// character that the charset lacks arrives as a reference, such as "&#321;".
+func asReceived(entries []entry, charsetName string) []entry {
+	encoding, _ := charset.Lookup(charsetName)
+	received := slices.Clone(entries)
+	for i, e := range received {
+		sent, _ := encoding.NewEncoder().String(e.Value) // [filledForm.request] reports a failure.
+		received[i].Value, _ = encoding.NewDecoder().String(sent)
+	}
+	return received
 }
 
 // request returns what a browser would send for the form.

@@ -17,6 +17,9 @@ type entry struct {
 	Name   string `json:"name"`
 	Value  string `json:"value"`
 	Hidden bool   `json:"hidden,omitempty"`
+	// Label and Choice are the page's words for Name and Value, where those differ.
+	Label  string `json:"label,omitempty"`
+	Choice string `json:"choice,omitempty"`
 	// Size and SHA256 show a file, whose name is Value.
 	Size   int    `json:"size,omitempty"`
 	SHA256 string `json:"sha256,omitempty"`
@@ -77,16 +80,20 @@ func findField(named map[string][]*control, name string) ([]*control, error) {
 	}
 	var labelled [][]*control
 	for _, controls := range named {
-		if first := controls[0]; first.label != "" && strings.EqualFold(strings.Trim(first.label, " *:"), strings.Trim(name, " *:")) {
+		// The label of a button in a group names a choice, and not the field.
+		if first := controls[0]; isLabel(first.question, name) || len(controls) == 1 && isLabel(first.label, name) {
 			labelled = append(labelled, controls)
 		}
 	}
-	// The label of a button in a group names a choice, and not the field.
-	if len(labelled) == 1 && len(labelled[0]) == 1 {
+	if len(labelled) == 1 {
 		return labelled[0], nil
 	}
 	return nil, fmt.Errorf("%w: it has no field %s; its fields are %s", ErrBadInput,
 		plaintext.Quote(name), plaintext.Quote(strings.Join(slices.Sorted(maps.Keys(named)), ", ")))
+}
+
+func isLabel(label, given string) bool {
+	return label != "" && strings.EqualFold(strings.Trim(label, " *:"), strings.Trim(given, " *:"))
 }
 
 // attach shares files out among the controls of one name, in order.
@@ -113,13 +120,10 @@ func (f *filledForm) attach(controls []*control, files []File) error {
 
 // set shares values out among the controls of one name, in order.
 func (f *filledForm) set(controls []*control, values []string) error {
-	name, left, radioTaken := plaintext.Quote(controls[0].name), slices.Clone(values), false
-	// One choice's label can be another's value, and values come first.
-	known := map[string]bool{}
-	for _, c := range controls {
-		for _, o := range c.options {
-			known[o.Value] = true
-		}
+	name, radioTaken := plaintext.Quote(controls[0].name), false
+	left, err := optionValues(controls, values)
+	if err != nil {
+		return err
 	}
 	for _, c := range controls {
 		var taken []string
@@ -130,9 +134,7 @@ func (f *filledForm) set(controls []*control, values []string) error {
 			}
 		}
 		for _, o := range c.options {
-			i := slices.IndexFunc(left, func(v string) bool {
-				return v == o.Value || !known[v] && v != "" && (isShownAs(o.Value, v) || strings.EqualFold(v, o.Label))
-			})
+			i := slices.Index(left, o.Value)
 			if i >= 0 && (c.multiple || taken == nil) && (c.kind != "radio" || !radioTaken) {
 				taken, left, radioTaken = append(taken, o.Value), slices.Delete(left, i, i+1), radioTaken || c.kind == "radio"
 			}
@@ -144,6 +146,9 @@ func (f *filledForm) set(controls []*control, values []string) error {
 		case c.readOnly:
 			return fmt.Errorf("%w: the field %s is read-only", ErrBadInput, name)
 		default:
+			if err := c.checkValue(taken, f.sendsTo().skipChecks); err != nil {
+				return fmt.Errorf("%w: the field %s %w", ErrBadInput, name, err)
+			}
 			f.values[c] = taken
 		}
 	}
@@ -151,6 +156,32 @@ func (f *filledForm) set(controls []*control, values []string) error {
 		return fmt.Errorf("%w: %s is not among the options of the field %s, or is one value more than it takes", ErrBadInput, plaintext.Quote(left[0]), name)
 	}
 	return nil
+}
+
+// optionValues returns given, with each label of an option replaced by its value. One
+// option's label can be another's value, and values come first.
+func optionValues(controls []*control, given []string) ([]string, error) {
+	var options []Option
+	for _, c := range controls {
+		options = append(options, c.options...)
+	}
+	values := slices.Clone(given)
+	for i, text := range given {
+		if text == "" || slices.ContainsFunc(options, func(o Option) bool { return o.Value == text }) {
+			continue
+		}
+		for _, o := range options {
+			_, withoutGroup, _ := strings.Cut(o.Label, groupSeparator)
+			if !isShownAs(o.Value, text) && !strings.EqualFold(text, o.Label) && !strings.EqualFold(text, withoutGroup) {
+				continue
+			}
+			if values[i] != text && values[i] != o.Value {
+				return nil, fmt.Errorf("%w: %s fits several options of the field %s; give the value of one", ErrBadInput, plaintext.Quote(text), plaintext.Quote(controls[0].name))
+			}
+			values[i] = o.Value
+		}
+	}
+	return values, nil
 }
 
 // isShownAs reports whether shown is value but for characters that cannot be seen.
@@ -210,6 +241,24 @@ func (f *formSource) userStep(step string) error {
 
 var crlf = strings.NewReplacer("\r\n", "\r\n", "\r", "\r\n", "\n", "\r\n")
 
+func (c *control) entry(value string) entry {
+	e := entry{Name: crlf.Replace(c.name), Value: crlf.Replace(value), Hidden: c.hidden}
+	if !c.fillable() {
+		return e
+	}
+	label := c.label
+	if c.checkable() {
+		label = c.question
+	}
+	if !isLabel(label, c.name) {
+		e.Label = label
+	}
+	if i := slices.IndexFunc(c.options, func(o Option) bool { return o.Value == value }); i >= 0 && c.options[i].Label != value {
+		e.Choice = c.options[i].Label
+	}
+	return e
+}
+
 // entries is HTML's entry list.
 func (f *filledForm) entries() []entry {
 	entries := []entry{}
@@ -235,7 +284,7 @@ func (f *filledForm) entries() []entry {
 			}
 		default:
 			for _, value := range f.valuesOf(c) {
-				entries = append(entries, entry{Name: crlf.Replace(c.name), Value: crlf.Replace(value), Hidden: c.hidden})
+				entries = append(entries, c.entry(value))
 			}
 		}
 	}

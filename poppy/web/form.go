@@ -21,12 +21,12 @@ type Form struct {
 	// Buttons are those that send the form.
 	Buttons []Button `json:"buttons,omitempty"`
 	// UserStep says how much of the form is the User's to do. Besides the forms
-	// that the site marks, one that asks for a password, a one-time code or a card
-	// number is theirs to send.
+	// that the site marks, one that asks for a password, a one-time code, a card
+	// number or a CAPTCHA is theirs to send.
 	UserStep Step `json:"user_step,omitempty"`
 	// SignIn means that it seems to sign a person in, which is the User's step too.
 	SignIn bool `json:"sign_in,omitempty"`
-	// Search means that it only reads: it is a GET, and nothing in it suggests an action.
+	// Search means that it only reads: it is a GET that looks like a search, and nothing in it suggests an action.
 	Search bool `json:"search,omitempty"`
 
 	// Behind a pointer, of which fmt prints only the address.
@@ -134,7 +134,7 @@ func (f *formSource) describe(name string) *Form {
 		}
 		field := &form.Fields[at]
 		if c.checkable() {
-			groups[[2]string{c.kind, c.name}], field.Label, field.Multiple = at, "", grouped && c.kind == "checkbox"
+			groups[[2]string{c.kind, c.name}], field.Label, field.Multiple = at, c.question, grouped && c.kind == "checkbox"
 		}
 		field.Required, field.UserStep = field.Required || c.required, field.UserStep || c.marked || c.secret
 		for _, o := range c.options {

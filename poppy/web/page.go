@@ -48,6 +48,9 @@ type Page struct {
 	// Waiting names requests that the agent did not make, and that have not been
 	// performed because they need the User's yes. See [Visit.Review].
 	Waiting []string `json:"waiting,omitempty"`
+
+	// refresh is where a browser would go on to, or "".
+	refresh string
 }
 
 // A Link leads to another page.
@@ -103,7 +106,7 @@ func readPage(d *Document, maxBytes int64) (*Page, error) {
 	default:
 		page.Notice = describeFile(mediaType)
 	}
-	page.Text, page.Links = string(r.text.out), r.links
+	page.Text, page.Links, page.refresh = string(r.text.out), r.links, r.unread.refresh
 	if r.urlBudget < 0 {
 		return nil, bounded.Exceeded("the length of the page's links", 4*maxBytes)
 	}

@@ -33,7 +33,8 @@ type reader struct {
 	forms    []*html.Node
 	marked   map[*html.Node]bool // forms inside a marked element
 	controls []*control
-	labels   map[string]string // by the ID that they are for
+	labels   labelling
+	captchas map[*html.Node]bool // forms that have one
 	// tableForm is a form opened directly inside a table. The parser leaves it
 	// empty, yet it owns the controls that follow.
 	tableForm *html.Node
@@ -45,7 +46,11 @@ type inherited struct {
 	hidden, marked, disabled, preformatted bool
 	// collapsed is hidden, and leaving no gap. framed is inside a frame's own HTML.
 	collapsed, framed bool
-	style             textStyle
+	// pressable is inside a link, a button or a label.
+	pressable bool
+	style     textStyle
+	// cover is the nearest element in a form that is kept out of sight, or nil.
+	cover *cover
 	// table is nil inside a cell.
 	table      *table
 	tableDepth int
@@ -55,7 +60,8 @@ type inherited struct {
 func newReader(location *url.URL, size int, urlBudget int64) *reader {
 	return &reader{
 		location: location, base: location, urlBudget: urlBudget, tableBudget: 256<<10 + 8*size, styles: styleSheet{around: map[string]int{}},
-		linked: map[Link]bool{}, byID: map[string]*html.Node{}, marked: map[*html.Node]bool{}, labels: map[string]string{},
+		linked: map[Link]bool{}, byID: map[string]*html.Node{}, marked: map[*html.Node]bool{}, captchas: map[*html.Node]bool{},
+		labels: labelling{byFor: map[string]string{}},
 	}
 }
 
@@ -93,6 +99,7 @@ func (r *reader) children(n *html.Node, in inherited) {
 		case in.preformatted:
 			r.text.styled(plaintext.Block(child.Data), in.style)
 		default:
+			r.labels.note(child.Data, r.text.startsLine())
 			r.text.words(child.Data, in.style)
 		}
 	}
@@ -102,56 +109,75 @@ func (r *reader) element(n *html.Node, in inherited) {
 	if id := attribute(n, "id"); id != "" && r.byID[id] == nil {
 		r.byID[id] = n
 	}
-	if n.Namespace != "" && n.DataAtom == atom.Svg {
-		return
-	}
+	look, parts := r.styles.enter(n)
+	defer r.styles.leave(parts)
+	in.style, in.cover = in.style.with(look.textStyle), in.coverAt(n, look.concealment)
 	in.hidden, in.collapsed = in.hidden || isHidden(n), in.collapsed || takesNoRoom(n)
 	if n.DataAtom != atom.Form {
 		// A form's own mark follows ownership, not nesting.
 		in.marked = in.marked || has(n, markAttribute)
 	}
+	if in.form != nil && isCaptcha(n, in.cover != nil) {
+		r.captchas[in.form] = true
+	}
+	if r.leaf(n, in) {
+		return
+	}
+	switch n.DataAtom {
+	case atom.Object, atom.Video, atom.Audio, atom.Source:
+		r.embed(n, in)
+	case atom.Form:
+		r.startForm(n, in)
+		in.form = n
+	case atom.Pre:
+		in.preformatted = true
+	case atom.A, atom.Area, atom.Button, atom.Label:
+		in.pressable = true
+	}
+	r.container(n, in)
+}
+
+// leaf reads n if it is an element whose children are not the page's text, and reports whether it is.
+func (r *reader) leaf(n *html.Node, in inherited) bool {
 	switch n.DataAtom {
 	case atom.Style, atom.Template, atom.Datalist, atom.Noembed, atom.Noframes:
-		return
 	case atom.Script:
 		r.unread.scripts = r.unread.scripts || !strings.Contains(keyword(n, "type"), "json")
-		return
 	case atom.Meta:
 		if strings.TrimSpace(keyword(n, "http-equiv")) == "refresh" {
 			r.refresh(r.base, attribute(n, "content"))
 		}
-		return
 	case atom.Iframe, atom.Frame, atom.Embed:
-		r.embed(n, in)
-		return
-	case atom.Object, atom.Video, atom.Audio, atom.Source:
 		r.embed(n, in)
 	case atom.Title:
 		r.title = cmp.Or(r.title, label(textOf(n)))
-		return
 	case atom.Input, atom.Select, atom.Textarea:
 		r.listChoices(r.addControl(n, in), in)
-		return
 	case atom.Img:
 		r.picture(n, in)
-		return
-	case atom.Form:
-		if in.framed {
-			in.form = n // It is no form of the page's, and keeps its controls from any that is.
-			break
-		}
-		r.forms, r.marked[n], in.form, r.tableForm = append(r.forms, n), in.marked, n, nil
-		switch n.Parent.DataAtom {
-		case atom.Table, atom.Tbody, atom.Thead, atom.Tfoot, atom.Tr:
-			r.tableForm = n
-		}
-	case atom.Pre:
-		in.preformatted = true
+	default:
+		return r.symbol(n, in)
 	}
+	return true
+}
 
+func (r *reader) startForm(n *html.Node, in inherited) {
+	if in.framed {
+		return // It is no form of the page's, and keeps its controls from any that is.
+	}
+	r.labels.forget()
+	r.forms, r.marked[n], r.tableForm = append(r.forms, n), in.marked, nil
+	switch n.Parent.DataAtom {
+	case atom.Table, atom.Tbody, atom.Thead, atom.Tfoot, atom.Tr:
+		r.tableForm = n
+	}
+}
+
+// container reads n's children, and then takes what n needs of their text.
+func (r *reader) container(n *html.Node, in inherited) {
 	start, firstControl, tableForm := len(r.text.out), len(r.controls), r.tableForm
 	switch n.DataAtom {
-	case atom.A, atom.Area, atom.Button, atom.Label:
+	case atom.A, atom.Area, atom.Button, atom.Label, atom.Legend:
 		start = r.text.offset()
 	}
 	var button *control
@@ -159,10 +185,7 @@ func (r *reader) element(n *html.Node, in inherited) {
 		button = r.addControl(n, in)
 	}
 	r.open(n, in)
-	style, parts := r.styles.enter(n)
-	in.style = in.style.with(style)
 	r.content(n, in)
-	r.styles.leave(parts)
 	r.close(n, in)
 
 	if !in.hidden && isMountPoint(n) && len(r.text.out)-start < len("Loading, please wait…") && firstControl == len(r.controls) {
@@ -174,15 +197,13 @@ func (r *reader) element(n *html.Node, in inherited) {
 	case atom.A, atom.Area:
 		r.addLink(n, in, start)
 	case atom.Button:
-		button.label = cmp.Or(button.label, r.text.since(start))
+		// A form in a dialog that is still closed has written no text.
+		button.label = cmp.Or(button.label, r.text.since(start), shortText(n))
+		r.labels.forget()
 	case atom.Label:
-		if id, ok := lookup(n, "for"); ok {
-			r.labels[id] = cmp.Or(r.labels[id], r.text.since(start))
-		} else if firstControl < len(r.controls) {
-			// Frameworks put a hidden twin before a checkbox.
-			c := r.controls[len(r.controls)-1]
-			c.label = cmp.Or(c.label, r.text.since(start))
-		}
+		r.addLabel(n, cmp.Or(r.text.since(start), shortText(n)), r.controls[firstControl:])
+	case atom.Legend:
+		r.labels.legend = r.text.since(start)
 	case atom.Table:
 		if r.tableForm != tableForm {
 			r.tableForm = nil
@@ -229,6 +250,9 @@ func (r *reader) addLink(n *html.Node, in inherited, start int) {
 	if !ok || in.hidden || href == "" || href[0] == '#' {
 		return
 	}
+	if encoded, ok := strings.CutPrefix(href, protectedMailPath); ok {
+		href = "mailto:" + decodeMailAddress(encoded)
+	}
 	switch scheme, address, _ := strings.Cut(href, ":"); strings.ToLower(scheme) {
 	case "tel", "sms", "mailto", "callto", "fax":
 		if unescaped, err := url.PathUnescape(address); err == nil {
@@ -237,7 +261,7 @@ func (r *reader) addLink(n *html.Node, in inherited, start int) {
 		r.text.words(" ("+label(strings.ToLower(scheme)+":"+address)+")", in.style)
 		return
 	}
-	u := r.resolve(r.base, href)
+	u := r.upgrade(r.resolve(r.base, href))
 	if u == nil || u.Scheme != "https" || u.Host == "" || u.User != nil {
 		return
 	}
@@ -263,6 +287,14 @@ func (r *reader) link(link Link) {
 	if !r.linked[link] {
 		r.linked[link], r.links = true, append(r.links, link)
 	}
+}
+
+// upgrade turns a plain HTTP link to the page's own host, which old pages have, into one that can be followed.
+func (r *reader) upgrade(u *url.URL) *url.URL {
+	if u != nil && u.Scheme == "http" && strings.TrimPrefix(u.Host, "www.") == strings.TrimPrefix(r.location.Host, "www.") {
+		u.Scheme = r.location.Scheme
+	}
+	return u
 }
 
 // resolve returns nil for what is no URL, and once the budget is spent.

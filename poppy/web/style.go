@@ -37,8 +37,11 @@ func (s textStyle) with(other textStyle) textStyle {
 
 var (
 	// A page's linked style sheets are not fetched, so the usual names of classes stand in for them.
-	struckClass = regexp.MustCompile(`(?i)^(text-(decoration-)?|is-|a-text-)?(line-?through|strike(d|out|-?through)?|struck|crossed-?out)$|^(old|was)[-_]*price$|^price[-_]*(old|was)$`)
-	centsClass  = regexp.MustCompile(`(?i)(^|[-_])(cents?|fraction|decimals?)$`)
+	struckClass = regexp.MustCompile(`(?i)^(text-(decoration-)?|is-|a-text-)?(line-?through|strike(d|out|-?through)?|struck|crossed-?out)$|` +
+		`(^|[-_])((old|was|previous|compare-?at|strike(d|through)?|struck|crossed)[-_]*price|price[-_]*(old|was|previous|-compare|compare-?at|strike(d|through)?|struck|crossed))$`)
+	// stateClass is on what holds an old price, and the new one too.
+	stateClass = regexp.MustCompile(`(?i)(^|[-_])(has|with|without|no|show|hide)[-_]`)
+	centsClass = regexp.MustCompile(`(?i)(^|[-_])(cents?|fraction|decimals?)$`)
 
 	struckDeclaration = regexp.MustCompile(`(^|;)(-webkit-)?text-decoration(-line)?:[^;]*line-through`)
 	cssComment        = regexp.MustCompile(`(?s)/\*.*?\*/`)
@@ -66,10 +69,17 @@ func declaredStyle(declarations string) (s textStyle) {
 // maxSelectorParts bounds the work of matching one element.
 const maxSelectorParts = 256
 
-// A styleSheet holds those rules of a page's own <style> elements that give a textStyle.
+// An appearance is what styles say of one element.
+type appearance struct {
+	textStyle
+	concealment concealment
+}
+
+// A styleSheet holds those rules of a page's own <style> elements that give an appearance.
 type styleSheet struct {
 	rules []styleRule
-	parts int
+	// The many rules that conceal are counted apart, so that they crowd out no other.
+	textParts, concealingParts int
 	// around counts the parts that the open elements match.
 	around map[string]int
 }
@@ -77,15 +87,25 @@ type styleSheet struct {
 // A styleRule has parts such as "span", ".old" and "#price".
 type styleRule struct {
 	own, ancestors []string
-	style          textStyle
+	appearance
 }
 
 func (sheet *styleSheet) add(css string) {
+	depth := 0 // of the at-rules around a rule
 	for rule := range strings.SplitSeq(cssComment.ReplaceAllString(css, ""), "}") {
 		brace := max(strings.LastIndexByte(rule, '{'), 0)
-		head, style := rule[:brace], declaredStyle(strings.TrimPrefix(rule[brace:], "{"))
-		if style == (textStyle{}) {
+		head, declarations := rule[:brace], strings.TrimPrefix(rule[brace:], "{")
+		look := appearance{textStyle: declaredStyle(declarations)}
+		depth = max(depth+strings.Count(rule, "{")-1, 0)
+		if depth == 0 { // What is hidden in print, or on a phone, is no trap.
+			look.concealment = declaredConcealment(declarations)
+		}
+		if look == (appearance{}) {
 			continue
+		}
+		count := &sheet.textParts
+		if look.textStyle == (textStyle{}) {
+			count = &sheet.concealingParts
 		}
 		for selector := range strings.SplitSeq(head[strings.LastIndexAny(head, "{;")+1:], ",") {
 			compounds := strings.Fields(strings.ReplaceAll(selector, ">", " "))
@@ -94,18 +114,17 @@ func (sheet *styleSheet) add(css string) {
 			}
 			last := len(compounds) - 1
 			own, ancestors := selectorPart.FindAllString(compounds[last], -1), selectorPart.FindAllString(strings.Join(compounds[:last], " "), -1)
-			sheet.parts += len(own) + len(ancestors)
-			if own != nil && sheet.parts <= maxSelectorParts {
-				sheet.rules = append(sheet.rules, styleRule{own, ancestors, style})
+			*count += len(own) + len(ancestors)
+			if own != nil && *count <= maxSelectorParts {
+				sheet.rules = append(sheet.rules, styleRule{own, ancestors, look})
 			}
 		}
 	}
 }
 
-// enter returns the style that n gives its text, and the parts to pass to leave.
-func (sheet *styleSheet) enter(n *html.Node) (s textStyle, parts map[string]bool) {
-	name := strings.TrimPrefix(n.Data, inert)
-	switch name {
+// ownStyle returns the style that n gives its text without a style sheet.
+func ownStyle(n *html.Node, classes []string) (s textStyle) {
+	switch strings.TrimPrefix(n.Data, inert) {
 	case "del", "s", "strike":
 		s.struck = true
 	case "sup":
@@ -115,30 +134,36 @@ func (sheet *styleSheet) enter(n *html.Node) (s textStyle, parts map[string]bool
 	case "small":
 		s.position = smaller
 	}
-	classes := strings.Fields(attribute(n, "class"))
-	s.struck = s.struck || keyword(n, "role") == "deletion" || slices.ContainsFunc(classes, struckClass.MatchString)
+	s.struck = s.struck || keyword(n, "role") == "deletion" || keyword(n, "data-a-strike") == "true" ||
+		slices.ContainsFunc(classes, func(class string) bool { return struckClass.MatchString(class) && !stateClass.MatchString(class) })
 	if slices.ContainsFunc(classes, centsClass.MatchString) {
 		s = s.with(textStyle{position: smaller})
 	}
-	s = s.with(declaredStyle(attribute(n, "style")))
+	return s.with(declaredStyle(attribute(n, "style")))
+}
+
+// enter returns how n looks, and the parts to pass to leave.
+func (sheet *styleSheet) enter(n *html.Node) (look appearance, parts map[string]bool) {
+	classes := strings.Fields(attribute(n, "class"))
+	look.textStyle = ownStyle(n, classes)
 	if len(sheet.rules) == 0 {
-		return s, nil
+		return look, nil
 	}
 
-	parts = map[string]bool{name: true, "#" + attribute(n, "id"): true}
+	parts = map[string]bool{strings.TrimPrefix(n.Data, inert): true, "#" + attribute(n, "id"): true}
 	for _, class := range classes {
 		parts["."+class] = true
 	}
 	for _, rule := range sheet.rules {
 		if !slices.ContainsFunc(rule.own, func(part string) bool { return !parts[part] }) &&
 			!slices.ContainsFunc(rule.ancestors, func(part string) bool { return sheet.around[part] == 0 }) {
-			s = s.with(rule.style)
+			look = appearance{look.with(rule.textStyle), max(look.concealment, rule.concealment)}
 		}
 	}
 	for part := range parts {
 		sheet.around[part]++
 	}
-	return s, parts
+	return look, parts
 }
 
 func (sheet *styleSheet) leave(parts map[string]bool) {

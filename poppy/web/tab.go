@@ -207,7 +207,7 @@ func (t *Tab) LinkForUser(ctx context.Context, reference string) (string, error)
 	}
 	// An open redirect would take the User anywhere, so the page is tried first.
 	errToIssuer := errors.New("it leads to a sign-in")
-	_, err = (&Client{t.site}).Fetch(destination.GuardOffSite(ctx, func(host string) error {
+	page, err := (&Client{t.site}).Fetch(destination.GuardOffSite(ctx, func(host string) error {
 		if signIn, _ := t.site.isSignInPage(ctx, &url.URL{Scheme: "https", Host: host}); signIn && u.RawQuery == "" {
 			return errToIssuer
 		}
@@ -216,8 +216,13 @@ func (t *Tab) LinkForUser(ctx context.Context, reference string) (string, error)
 	if err != nil && !errors.Is(err, errToIssuer) && !errors.Is(err, bounded.ErrTooLarge) {
 		return "", fmt.Errorf("checking a page for the User: %w", err)
 	}
+	if page != nil && t.site.refreshesOff(page) {
+		return "", notGiven
+	}
 	return printable(u), nil
 }
+
+func (s site) refreshesOff(page *Page) bool { return page.refresh != "" && !s.isOwn(page.refresh) }
 
 // holdsURL reports whether u has another URL in it, to which a page's script could go on.
 func holdsURL(u *url.URL) bool {

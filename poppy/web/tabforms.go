@@ -49,6 +49,8 @@ type keptControl struct {
 	Name     string     `json:"name,omitempty"`
 	Kind     string     `json:"kind"`
 	Label    string     `json:"label,omitempty"`
+	Question string     `json:"question,omitempty"`
+	Limits   limits     `json:"limits,omitzero"`
 	Values   []string   `json:"values,omitempty"`
 	Options  []Option   `json:"options,omitempty"`
 	Target   keptTarget `json:"target,omitzero"`
@@ -89,7 +91,7 @@ func (form *Form) kept() keptForm {
 		}
 		indexes[c] = len(k.Controls)
 		k.Controls = append(k.Controls, keptControl{
-			Name: c.name, Kind: c.kind, Label: c.label, Values: c.values, Options: c.options, Target: c.target.kept(f.target.url),
+			Name: c.name, Kind: c.kind, Label: c.label, Question: c.question, Limits: c.limits, Values: c.values, Options: c.options, Target: c.target.kept(f.target.url),
 			Multiple: c.multiple, Required: c.required, ReadOnly: c.readOnly, Hidden: c.hidden, Marked: c.marked, Secret: c.secret,
 		})
 	}
@@ -115,7 +117,7 @@ func (k keptForm) form() (*Form, error) {
 	all := make([]*control, len(k.Controls))
 	for i, c := range k.Controls {
 		all[i] = &control{
-			name: c.Name, kind: c.Kind, label: c.Label, values: c.Values, options: c.Options, target: c.Target.target(f.target.url),
+			name: c.Name, kind: c.Kind, label: c.Label, question: c.Question, limits: c.Limits, values: c.Values, options: c.Options, target: c.Target.target(f.target.url),
 			multiple: c.Multiple, required: c.Required, readOnly: c.ReadOnly, hidden: c.Hidden, marked: c.Marked, secret: c.Secret,
 		}
 		if all[i].isSent() {

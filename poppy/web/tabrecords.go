@@ -78,7 +78,18 @@ func (s site) keepPage(ctx context.Context, page *Page) {
 		s.keepForms(ctx, page)
 		s.keepLinks(ctx, page)
 	}
+	s.markOffSiteForms(page)
 	s.redact(page)
+}
+
+// markOffSiteForms says beforehand which forms [Tab.Submit] would refuse for where they go.
+func (s site) markOffSiteForms(page *Page) {
+	for _, form := range page.Forms {
+		goesHome := func(b *control) bool { return b.target.url != nil && s.isOwn(b.target.url.String()) }
+		if !s.isOwn(form.Action) && !slices.ContainsFunc(form.source.buttons, goesHome) {
+			form.UserStep, form.Search = cmp.Or(form.UserStep, Submission), false
+		}
+	}
 }
 
 func (s site) redact(page *Page) {
@@ -138,11 +149,19 @@ func (s site) seenLinks(ctx context.Context) (*keptLinks, error) {
 
 func (s site) keepLinks(ctx context.Context, page *Page) {
 	var given, marked []string
-	if u, err := url.Parse(page.URL); err == nil && !holdsURL(u) {
-		given = append(given, linkDigest(page.URL))
+	var asked string
+	if u, err := url.Parse(page.URL); err == nil {
+		query, _ := url.QueryUnescape(u.RawQuery)
+		asked = strings.ToLower(query)
+		if !holdsURL(u) && !s.refreshesOff(page) {
+			given = append(given, linkDigest(page.URL))
+		}
 	}
 	for _, link := range page.Links {
-		given = append(given, linkDigest(link.URL))
+		// A page that only repeats the site named in its query has not given that link.
+		if u, err := url.Parse(link.URL); err == nil && (s.isOwn(link.URL) || !strings.Contains(asked, u.Hostname())) {
+			given = append(given, linkDigest(link.URL))
+		}
 		if place, _, _ := strings.Cut(link.URL, "#"); link.UserStep && place != page.URL {
 			marked = append(marked, linkDigest(place))
 		}

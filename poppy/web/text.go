@@ -26,6 +26,9 @@ type textWriter struct {
 
 func (w *textWriter) breakLine() { w.newLine, w.separator = true, "" }
 
+// startsLine reports whether the next text is the first of its line or cell.
+func (w *textWriter) startsLine() bool { return w.newLine || len(w.out) == 0 }
+
 func (w *textWriter) separate(with string) {
 	if len(with) > len(w.separator) {
 		w.separator = with
