@@ -307,11 +307,15 @@ func TestReadPage_WhatIsOnAnotherSite(t *testing.T) {
 	w.contains(w.call(w.open(nil, nil), "poppy_read_page", `{"url":"https://other.example/"}`).Text, "poppy_page_for_user")
 }
 
-func TestOpenPage_NoDetourThroughAPageThatRepeatsItsQuery(t *testing.T) {
+func TestOpenPage_NoDetourThroughAPageThatRepeatsItsURL(t *testing.T) {
 	w := newFixture(t, poppytest.WebsiteOnly())
 	w.page("GET /leave", func(_ http.ResponseWriter, r *http.Request) string {
 		return `<meta http-equiv=refresh content="0;https://` + r.FormValue("to") + `">`
 	})
+	w.page("GET /to/{site}", func(_ http.ResponseWriter, r *http.Request) string {
+		return `<a href="https://` + r.PathValue("site") + `/alice">Go on</a>`
+	})
+	w.read("/to/other.example")
 	for range 2 {
 		for _, url := range []string{"/leave?to=other.example/alice", "https://other.example/alice"} {
 			if r := w.call(w.open(nil, nil), "poppy_page_for_user", `{"url":"`+url+`"}`); r.Handoff != nil {

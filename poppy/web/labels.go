@@ -70,19 +70,21 @@ func textAfter(n *html.Node) string {
 }
 
 // shortText returns the start of the text in n, up to any control, whether or not it is shown.
+// Its work is bounded, since any number of controls can name one element.
 func shortText(n *html.Node) string {
-	var text string
+	var text []byte
 	nodes := 0
 	for inner := range n.Descendants() {
 		nodes++
-		if nodes > maxLabel || slices.Contains([]atom.Atom{atom.Select, atom.Textarea, atom.Script, atom.Style}, inner.DataAtom) {
+		if nodes > maxLabel || len(text)+len(inner.Data) > 4*maxLabel ||
+			slices.Contains([]atom.Atom{atom.Select, atom.Textarea, atom.Script, atom.Style}, inner.DataAtom) {
 			break
 		}
 		if inner.Type == html.TextNode {
-			text += inner.Data[:min(len(inner.Data), 4*maxLabel)]
+			text = append(text, inner.Data...)
 		}
 	}
-	return label(strings.Join(strings.Fields(text), " "))
+	return label(strings.Join(strings.Fields(string(text)), " "))
 }
 
 // addLabel takes a label element, its text and the controls inside it.

@@ -152,13 +152,13 @@ func (s site) keepLinks(ctx context.Context, page *Page) {
 	var asked string
 	if u, err := url.Parse(page.URL); err == nil {
 		query, _ := url.QueryUnescape(u.RawQuery)
-		asked = strings.ToLower(query)
+		asked = strings.ToLower(u.Path + "?" + query)
 		if !holdsURL(u) && !s.refreshesOff(page) {
 			given = append(given, linkDigest(page.URL))
 		}
 	}
 	for _, link := range page.Links {
-		// A page that only repeats the site named in its query has not given that link.
+		// A page that only repeats the site named in its own URL has not given that link.
 		if u, err := url.Parse(link.URL); err == nil && (s.isOwn(link.URL) || !strings.Contains(asked, u.Hostname())) {
 			given = append(given, linkDigest(link.URL))
 		}
