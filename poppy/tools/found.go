@@ -88,7 +88,7 @@ func howToCall(found []*Entry, readToolListed bool) string {
 			text += "\n" + e.Name + ": " + e.note
 		}
 		if e.sometimesReads && readToolListed {
-			text += " Make those with " + callReadName + "."
+			text += " Make its reads with " + callReadName + "."
 		}
 	}
 	return text

@@ -84,7 +84,7 @@ func TestReadTool_WixByArguments(t *testing.T) {
 	t.Parallel()
 	w := newFixture(t, poppytest.WixLike())
 	h := w.connect(hostOptions{has: both, person: w.agreeable})
-	h.succeeds(use("poppy_search_tools", `{"domain":"shop.example","query":"book"}`), "Make those with "+readTool)
+	h.succeeds(use("poppy_search_tools", `{"domain":"shop.example","query":"book"}`), "Make its reads with "+readTool)
 	before := len(w.Company.Requests())
 	h.fails(readAtShop("CallWixSiteAPI", `{"visitorToken":"t","method":"POST","url":"https://www.wixapis.com/bookings/v2/bookings","body":"{}"}`), "only reads")
 	h.fails(readAtShop("ExecuteWixAPI", `{"code":"1","hasMutations":false}`), "only reads")
