@@ -75,7 +75,7 @@ func (d *fixture) host(capabilities string, args ...string) *host {
 		Instructions string
 	}
 	d.Must(h.out.Decode(&hello))
-	if len(hello.Tools) != 4 || hello.Instructions == "" {
+	if len(hello.Tools) != 6 || hello.Instructions == "" {
 		d.Fatalf("got %+v", hello)
 	}
 	return h
