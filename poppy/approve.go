@@ -87,7 +87,7 @@ func wentThrough(result approvals.Result) Result {
 
 // connect opens the Session that an entry came from, and finds its channel.
 func (u *User) connect(ctx context.Context, e *approvals.Entry) (approvals.Send, error) {
-	sender := u.agent.registry.senders[Channel(e.Channel)]
+	sender := u.agent.registry.sender(Channel(e.Channel))
 	if sender == nil {
 		return nil, noSender(Channel(e.Channel))
 	}

@@ -42,7 +42,17 @@ func (r *Registry) Declare(e discovery.Extension) {
 func (r *Registry) Handle(channel Channel, send Sender) { r.senders[channel] = send }
 
 // Handles reports whether the channel has a sender.
-func (r *Registry) Handles(channel Channel) bool { return r.senders[channel] != nil }
+func (r *Registry) Handles(channel Channel) bool { return r.sender(channel) != nil }
+
+// sender returns the channel's sender, or nil. That of [ChannelAPI] is not in the
+// map, so that only a program which sends links the reader of API descriptions.
+func (r *Registry) sender(channel Channel) Sender {
+	send, registered := r.senders[channel]
+	if !registered && channel == ChannelAPI {
+		return sendRequest
+	}
+	return send
+}
 
 // Limits returns the Agent's limits, with the defaults filled in.
 func (r *Registry) Limits() Limits { return r.limits }
@@ -101,7 +111,7 @@ func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, err
 			return nil, err
 		}
 	}
-	r := &Registry{hook.New(private), limits, map[Channel]Sender{ChannelAPI: sendRequest}, map[reflect.Type]any{}}
+	r := &Registry{hook.New(private), limits, map[Channel]Sender{}, map[reflect.Type]any{}}
 	for i, plugin := range config.Plugins {
 		if plugin == nil {
 			return nil, fmt.Errorf("Config.Plugins[%d] is nil", i)

@@ -66,7 +66,7 @@ type Proposal struct {
 // Errors are those of [User.Approve]. Beside one, the Result has what there is: the
 // Approval if it was stored, and the Response if the Company answered.
 func (s *Session) Propose(ctx context.Context, p Proposal, send Sender) (Result, error) {
-	registered := s.agent.registry.senders[p.Channel]
+	registered := s.agent.registry.sender(p.Channel)
 	if send == nil {
 		send = registered
 	}
