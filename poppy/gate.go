@@ -21,7 +21,7 @@ import (
 )
 
 func (h sessionHook) Gated() bool {
-	return h.transport.Confirmed == nil && pipeline.Gated(h.core.View())
+	return h.transport().Confirmed == nil && pipeline.Gated(h.core.View())
 }
 
 func (h sessionHook) StepUp(ctx context.Context, request *operations.Request) error {

@@ -61,7 +61,7 @@ func (h sessionHook) Spec() sessions.Spec  { return h.core.View().Spec }
 func (h sessionHook) View() *sessions.View { return h.core.View() }
 
 func (h sessionHook) Client(opts pipeline.Options) *http.Client {
-	transport := h.transport
+	transport := *h.transport()
 	transport.Options = opts
 	transport.Timed = true
 	return transport.Client()

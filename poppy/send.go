@@ -74,7 +74,7 @@ func (s *Session) sendOnce(ctx context.Context, sender Sender, channel string, d
 	defer returned.Store(true)
 	confirmed := new(*s)
 	confirmed.sessionHandle = hook.New[hook.Session](sessionHook{confirmed})
-	confirmed.transport.Confirmed = func(view *sessions.View) error {
+	confirmed.transport().Confirmed = func(view *sessions.View) error {
 		if returned.Load() {
 			return errors.New("a Sender's Session takes no write once the Sender has returned")
 		}

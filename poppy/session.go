@@ -17,9 +17,11 @@ import (
 // under a new sid, without what the Company kept for the old one, such as a cart.
 type Session struct {
 	sessionHandle
-	agent     *Agent
-	core      *sessions.Session
-	transport pipeline.Transport
+	agent *Agent
+	core  *sessions.Session
+	// roundTripper is a *pipeline.Transport. A field of that type would link the whole
+	// request path into programs that open no Session.
+	roundTripper http.RoundTripper
 
 	onSignIn   func(context.Context, *SignInRequest) (signin.Flow, error)
 	onApproval func(context.Context, *Approval) (Answer, error)
@@ -31,9 +33,11 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 	s.sessionHandle = hook.New[hook.Session](sessionHook{s})
 	s.onSignIn = appcode.Func("SessionOptions.OnSignIn", opts.OnSignIn)
 	s.onApproval = appcode.Func("SessionOptions.OnApproval", opts.OnApproval)
-	s.transport = pipeline.Transport{Path: a.path, Session: core, Prompter: prompter{s}}
+	s.roundTripper = &pipeline.Transport{Path: a.path, Session: core, Prompter: prompter{s}}
 	return s
 }
+
+func (s *Session) transport() *pipeline.Transport { return s.roundTripper.(*pipeline.Transport) }
 
 // Client returns a new client whose requests are made in the Session. Set its
 // Timeout or wrap its Transport freely.
@@ -53,7 +57,7 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 // as an error: a [*SignInRequiredError], one of the three about approvals, a
 // [*session.RefusalError] or a [*session.RateLimitError]. Every other response is
 // the API's own, and passes through untouched.
-func (s *Session) Client() *http.Client { return s.transport.Client() }
+func (s *Session) Client() *http.Client { return s.transport().Client() }
 
 // Company returns what the Company offers. Its Domain can differ from the one
 // that was asked for, after a redirect: show it to the User (§10.3).

@@ -54,7 +54,7 @@ func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignI
 	if err := s.canSignIn(view); err != nil {
 		return nil, err
 	}
-	if _, err := signin.Rank(view.Company, req, signin.Direct{}, signin.Device{}, signin.Mediated{}); err != nil {
+	if err := signin.Available(view.Company, req); err != nil {
 		return nil, err
 	}
 	stored, err := s.agent.signIns.Add(vault.Bind(ctx, s.core.Folder()), s.core.User(), newSignIn(view, req))

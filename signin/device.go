@@ -102,7 +102,7 @@ func (c *Client) StartDevice(ctx context.Context, req Request) (*Pending, error)
 }
 
 func (c *Client) startDevice(ctx context.Context, req Request) (*Pending, error) {
-	p, err := c.begin(Device{}, req)
+	p, err := c.begin(deviceOffered(), req)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func (c *Client) StartDirect(ctx context.Context, redirectURI, state string, req
 }
 
 func (c *Client) startDirect(ctx context.Context, redirectURI, state, verifier string, req Request) (*Pending, error) {
-	p, err := c.begin(Direct{}, req)
+	p, err := c.begin(directOffered(), req)
 	if err != nil {
 		return nil, err
 	}

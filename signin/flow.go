@@ -121,7 +121,7 @@ func withinGrant(company *discovery.Company, grantType, flow string, scopes []st
 
 func alternatives(company *discovery.Company, scopes []string) string {
 	var names []string
-	for i, flow := range []singleFlow{Direct{}, Device{}, Mediated{}} {
+	for i, flow := range []offerTest{directOffered(), deviceOffered(), mediatedOffered()} {
 		if flow.offered(company, scopes) == nil {
 			names = append(names, []string{"Direct", "Device", "Mediated"}[i])
 		}
