@@ -106,18 +106,10 @@ func (s containedStore) List(ctx context.Context, prefix, after string, limit in
 	return appcode.Call(ctx, "Store.List", func() ([]store.Record, error) { return s.next.List(ctx, prefix, after, limit) })
 }
 
-// containedFlow takes one of the flows that [signin.Rank] returns.
+// containedFlow takes one of the flows that [signin.Rank] returns. [signin.Direct] contains
+// its own callbacks: naming it here would link an HTTP server into every program.
 func containedFlow(flow signin.Flow) signin.Flow {
 	switch flow := flow.(type) {
-	case signin.Direct:
-		flow.Open = appcode.Action("Direct.Open", flow.Open)
-		if listen := flow.Listen; listen != nil {
-			flow.Listen = func(ctx context.Context, network, address string) (net.Listener, error) {
-				listener, err := appcode.Call(ctx, "Direct.Listen", func() (net.Listener, error) { return listen(ctx, network, address) })
-				return appcode.NetListener(listener), err
-			}
-		}
-		return flow
 	case signin.Device:
 		flow.Show = appcode.Action("Device.Show", flow.Show)
 		return flow

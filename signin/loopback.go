@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -38,6 +39,7 @@ func loopbackURL(uri string) *url.URL {
 }
 
 func (d Direct) run(ctx context.Context, c *Client, req Request) (*Grant, error) {
+	d = d.contained()
 	if d.Open == nil {
 		return nil, c.fail(stepSignIn, nil, "Direct.Open is nil: set it to a function that opens the User's browser")
 	}
@@ -247,4 +249,16 @@ func writePage(w http.ResponseWriter, status int, title, text string) {
 	// A browser that has gone away changes nothing about the sign-in.
 	_, _ = w.Write(body)
 	_ = http.NewResponseController(w).Flush()
+}
+
+// contained returns d with callbacks whose panics become errors.
+func (d Direct) contained() Direct {
+	d.Open = appcode.Action("Direct.Open", d.Open)
+	if listen := d.Listen; listen != nil {
+		d.Listen = func(ctx context.Context, network, address string) (net.Listener, error) {
+			listener, err := appcode.Call(ctx, "Direct.Listen", func() (net.Listener, error) { return listen(ctx, network, address) })
+			return appcode.NetListener(listener), err
+		}
+	}
+	return d
 }

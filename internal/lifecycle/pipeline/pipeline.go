@@ -21,7 +21,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
-	"github.com/hashicorp/go-retryablehttp"
 )
 
 // Config is what all of an Agent's requests share.
@@ -42,13 +41,12 @@ type Config struct {
 // A Path sends the requests of one Agent.
 type Path struct {
 	Config
-	retry     *retryablehttp.Client
 	userAgent []string // Config.UserAgent, which all requests share as their header
 }
 
 // New returns a Path.
 func New(config Config) *Path {
-	return &Path{Config: config, retry: newRetryClient(config.Retries), userAgent: []string{config.UserAgent}}
+	return &Path{Config: config, userAgent: []string{config.UserAgent}}
 }
 
 // A Prompter asks the User when a request cannot go on without them.

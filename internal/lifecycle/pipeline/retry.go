@@ -58,7 +58,7 @@ func (c *call) retry(failed *http.Response) (*http.Response, error) {
 		return nil, err
 	}
 	carrier := (&http.Request{Method: c.method, URL: c.request.URL, Header: http.Header{}}).WithContext(c)
-	resp, err := c.Path.retry.Do(&retryablehttp.Request{Request: carrier})
+	resp, err := newRetryClient(c.Path.Retries).Do(&retryablehttp.Request{Request: carrier})
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
