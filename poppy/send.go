@@ -73,6 +73,7 @@ func (s *Session) sendOnce(ctx context.Context, sender Sender, channel string, d
 	var returned atomic.Bool
 	defer returned.Store(true)
 	confirmed := new(*s)
+	confirmed.roundTripper = new(*s.transport())
 	confirmed.sessionHandle = hook.New[hook.Session](sessionHook{confirmed})
 	confirmed.transport().Confirmed = func(view *sessions.View) error {
 		if returned.Load() {
