@@ -27,7 +27,7 @@ type HostedSignIn struct {
 	// to someone else then gains that person's account (§10.8).
 	InsecureSkipUserCheck bool
 	// Done answers the browser when a sign-in has ended, or could not begin. The
-	// default is a plain page.
+	// default is a plain page. Package pages has one that leads back to what waits.
 	Done func(http.ResponseWriter, *http.Request, SignInResult)
 }
 
@@ -158,23 +158,30 @@ func (a *Agent) startHosted(ctx context.Context, s *Session, id string, req sign
 // code which reached the wrong person is of no use to anyone.
 func (a *Agent) serveSignInCallback(w http.ResponseWriter, r *http.Request) {
 	a.serveSignIn(w, r, a.signIns.Take, "state", func(s *Session, request *signins.Request) (string, error) {
-		// The code is good once, so its redemption outlasts a browser that leaves.
-		ctx, view := context.WithoutCancel(r.Context()), s.core.View()
-		pending := request.Resumable(signin.KindDirect)
-		if pending == nil {
-			return "", signins.ErrNoTicket
-		}
-		grant, err := view.Issuer().FinishDirect(ctx, pending, r.URL.Query())
-		asked := request.Asked.Request()
-		if errors.Is(err, signin.ErrInvalidTarget) && len(asked.Resources) == 0 {
-			asked.Resources = []string{cmp.Or(asked.FallbackResource, defaultResource(view))}
-			return a.startHosted(ctx, s, request.ID, asked)
-		}
-		if err != nil {
-			return "", s.failed(ctx, view, asked, err)
-		}
-		return "", s.adopt(ctx, view, asked, grant, request.ID)
+		return a.finishHosted(r.Context(), s, request, r.URL.Query())
 	})
+}
+
+// finishHosted redeems a callback whose state has been taken. It returns the Company's
+// page if the flow has to be gone through again.
+func (a *Agent) finishHosted(ctx context.Context, s *Session, request *signins.Request, callback url.Values) (string, error) {
+	// The code is good once, so its redemption outlasts a caller who leaves.
+	ctx = context.WithoutCancel(ctx)
+	view := s.core.View()
+	pending := request.Resumable(signin.KindDirect)
+	if pending == nil {
+		return "", signins.ErrNoTicket
+	}
+	grant, err := view.Issuer().FinishDirect(ctx, pending, callback)
+	asked := request.Asked.Request()
+	if errors.Is(err, signin.ErrInvalidTarget) && len(asked.Resources) == 0 {
+		asked.Resources = []string{cmp.Or(asked.FallbackResource, defaultResource(view))}
+		return a.startHosted(ctx, s, request.ID, asked)
+	}
+	if err != nil {
+		return "", s.failed(ctx, view, asked, err)
+	}
+	return "", s.adopt(ctx, view, asked, grant, request.ID)
 }
 
 // serveSignIn finds the request that a query parameter leads to, checks the

@@ -4,51 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"math/big"
-	"strconv"
-	"strings"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
+	"github.com/poppygo/poppy-go/poppy"
 )
 
-// Money is an amount in a currency's minor unit: 1999 is 19.99 EUR, 1999 JPY or 1.999 KWD.
-type Money struct {
-	Amount int64 `json:"amount"`
-	// Currency is an ISO 4217 code.
-	Currency string `json:"currency"`
-}
-
-// Exponent returns how many decimal places the currency has in ISO 4217, which
-// UCP follows. Locale data differs from that for some, such as IDR and IQD.
-func (m Money) Exponent() int {
-	switch strings.ToUpper(m.Currency) {
-	case "BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG", "RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF":
-		return 0
-	case "BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND":
-		return 3
-	case "CLF", "UYW":
-		return 4
-	}
-	return 2
-}
-
-// Decimal returns the amount in the major unit, such as "19.99".
-func (m Money) Decimal() string { return decimal(m.Amount, m.Exponent()) }
-
-// String returns the amount and the currency, such as "19.99 EUR".
-func (m Money) String() string { return plaintext.Line(m.Decimal() + " " + m.Currency) }
-
-func decimal(n int64, places int) string {
-	digits, negative := strings.CutPrefix(strconv.FormatInt(n, 10), "-")
-	if places > 0 {
-		digits = strings.Repeat("0", max(0, places+1-len(digits))) + digits
-		digits = digits[:len(digits)-places] + "." + digits[len(digits)-places:]
-	}
-	if negative {
-		return "-" + digits
-	}
-	return digits
-}
+// Money is an amount in a currency's minor unit, as UCP writes every amount.
+type Money = poppy.Money
 
 // A Total is one line of a bill. Show every one, in the order given, and never
 // a sum of your own (UCP's Checkout, Rendering Contract).

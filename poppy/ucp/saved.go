@@ -12,6 +12,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/client/baskets"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
+	"github.com/poppygo/poppy-go/internal/wire/money"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -59,7 +60,7 @@ const (
 func (c *Client) contents(ctx context.Context, lines []LineItem, totals []Total, currency string) string {
 	var parts []string
 	for _, line := range lines[:min(len(lines), listedLines)] {
-		count := decimal(line.Quantity, min(cmp.Or(line.Item.Unit, &Unit{}).Scale, maxScale))
+		count := money.Decimal(line.Quantity, min(cmp.Or(line.Item.Unit, &Unit{}).Scale, maxScale))
 		title := c.session.Redact(ctx, plaintext.Line(cmp.Or(line.Item.Title, line.Item.ID)))
 		parts = append(parts, count+" × "+plaintext.Shorten(title, maxTitle))
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/money"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -42,9 +43,9 @@ func (s *textBuilder) totals(depth int, totals []Total) {
 const maxScale = 15
 
 func (s *textBuilder) item(item Item, quantity int64, note string) {
-	count, per := decimal(quantity, 0), "each"
+	count, per := money.Decimal(quantity, 0), "each"
 	if u := item.Unit; u != nil {
-		count, per = decimal(quantity, min(u.Scale, maxScale))+" "+u.DisplayText, "per "+u.DisplayText
+		count, per = money.Decimal(quantity, min(u.Scale, maxScale))+" "+u.DisplayText, "per "+u.DisplayText
 	}
 	s.add(0, "%s × %s, at %s %s%s", count, cmp.Or(item.Title, item.ID), s.money(item.Price), per, note)
 }

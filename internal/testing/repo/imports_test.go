@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"poppy"},
 	{"internal/client"},
 	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
-	{"poppy/tools"},
+	{"poppy/tools", "poppy/pages"},
 	{"cmd", "examples"},
 	{"internal/testing"},
 }
@@ -76,7 +76,7 @@ func TestPoppyCompilesInNothingOptional(t *testing.T) {
 	if !slices.Contains(deps, "github.com/hashicorp/go-retryablehttp") {
 		t.Fatalf("these are not poppy's dependencies: %v", deps)
 	}
-	optional := []string{"modernc.org/", "jackc/", "chromedp", "modelcontextprotocol", "kin-openapi", "cobra", "anthropic", "openai", "opentelemetry", "circl"}
+	optional := []string{"modernc.org/", "jackc/", "chromedp", "modelcontextprotocol", "kin-openapi", "cobra", "anthropic", "openai", "opentelemetry", "circl", "goldmark", "html/template"}
 	for _, dep := range deps {
 		if slices.ContainsFunc(optional, func(part string) bool { return strings.Contains(dep, part) }) {
 			t.Errorf("poppy depends on %s", dep)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/pages"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -92,23 +94,19 @@ func approvalForm(message string, a *poppy.Approval) *mcp.ElicitParams {
 	return form(message, boxes...)
 }
 
-// serveApproval is [servePage] for terms. The ledger keeps the outcome for whoever asks.
+// serveApproval is [Gateway.servePage] for terms. The ledger keeps the outcome for whoever asks.
 func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show func(link)) error {
 	q := pageQuestion{
-		Heading: "Approve this at " + a.Company + "?", Text: spelledOut(a.Text()) + g.aboutAlways(a), Yes: "Approve",
 		invitation: "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms.",
-		answer: func(yes bool) {
-			if yes {
-				g.approve(ctx, a.ID, nil)
-			} else {
-				g.deny(ctx, a.ID)
-			}
+		answers:    []string{"yes", "no"},
+		handler: func(url string) (http.Handler, error) {
+			return pages.ForApproval(g.user, a.ID, pages.Options{URL: url})
 		},
 	}
 	if a.Always != "" {
-		q.Always, q.answerAlways = alwaysLabel, func() { g.approve(ctx, a.ID, &poppy.ApproveOptions{Always: true}) }
+		q.answers = append(q.answers, "always")
 	}
-	return servePage(ctx, show, q)
+	return g.servePage(ctx, show, q)
 }
 
 func (c *call) afterYes(ctx context.Context, r *tools.Result, always bool) step {

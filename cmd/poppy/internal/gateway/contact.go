@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -130,10 +131,12 @@ func (c *call) askContactByForm(need *tools.FirstContactError, q *contactQuestio
 
 func (c *call) askContactByPage(ctx context.Context, need *tools.FirstContactError, q *contactQuestion) step {
 	e := c.startBrowserTask(ctx, need.Domain, func(ctx context.Context, show func(link)) error {
-		return servePage(ctx, show, pageQuestion{
-			Heading: "Allow " + need.Domain + "?", Text: c.contactMessage(need), Yes: "Allow",
+		return c.servePage(ctx, show, pageQuestion{
 			invitation: "Your assistant wants to use " + need.Domain + " for the first time. You can allow that on this page, on your own computer.",
-			answer:     func(yes bool) { c.recordContact(ctx, need.Domain, yes) },
+			answers:    []string{"yes", "no"},
+			handler: func(string) (http.Handler, error) {
+				return contactPage(need.Domain, c.contactMessage(need), func(yes bool) { c.recordContact(ctx, need.Domain, yes) }), nil
+			},
 		})
 	})
 	page := e.open()

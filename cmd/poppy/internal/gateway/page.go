@@ -1,65 +1,51 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
-	"html/template"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync"
+	"slices"
 	"time"
 )
 
-const pageLifetime = 15 * time.Minute
+const (
+	pageLifetime = 15 * time.Minute
+	maxPageForm  = 4 << 10
+)
 
 var errAnsweredNo = errors.New("the person said no")
 
-var page = template.Must(template.New("").Parse(`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<meta name="color-scheme" content="light dark">
-<title>{{.Heading}}</title>
-<body style="font-family: system-ui, sans-serif; max-width: 40rem; margin: 10vh auto; padding: 1rem">
-{{if .Text}}<h1>{{.Heading}}</h1>
-<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{{.Text}}</pre>
-<form method="post"><button name="answer" value="no">Deny</button> <button name="answer" value="yes">{{.Yes}}</button>
-{{- if .Always}} <button name="answer" value="always">{{.Always}}</button>{{end}}</form>
-{{else}}<h1>You have answered</h1>
-<p>Go back to your assistant to see what came of it.</p>
-{{end}}</body>
-</html>
-`))
-
-// A pageQuestion is a question of yes or no, to be answered in a browser.
+// A pageQuestion is a question to be answered in a browser.
 type pageQuestion struct {
-	// Heading, Text and Yes are on the page. Yes is the label of its button.
-	Heading, Text, Yes string
 	// invitation goes with the link.
 	invitation string
-	answer     func(yes bool)
-
-	// Always, if set, labels a third button, which calls answerAlways and counts as a yes.
-	Always       string
-	answerAlways func()
+	// answers are the values of the form's field "answer" that end the wait.
+	answers []string
+	// handler returns what shows the question at url, and acts on an answer.
+	handler func(url string) (http.Handler, error)
 }
 
 // servePage shows a question on loopback, for a host that can open a link but has
 // no form for it. It returns nil once the person has said yes there, or [errAnsweredNo].
-func servePage(ctx context.Context, show func(link), q pageQuestion) error {
-	waiting, stop := context.WithTimeout(ctx, pageLifetime)
-	defer stop()
-	listener, err := new(net.ListenConfig).Listen(waiting, "tcp", "127.0.0.1:0")
+// An answered page stays for the rest of its lifetime, to show what came of it.
+func (g *Gateway) servePage(ctx context.Context, show func(link), q pageQuestion) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	// Any program or web page can reach the port, so the path is the secret.
-	path := "/" + rand.Text()
+	path := "/" + rand.Text() + "/"
+	url := "http://" + listener.Addr().String() + path
+	page, err := q.handler(url)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	answers := make(chan string, 1)
-	var first sync.Once
 	server := &http.Server{
 		ReadTimeout: 10 * time.Second,
 		ErrorLog:    slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
@@ -68,40 +54,44 @@ func servePage(ctx context.Context, show func(link), q pageQuestion) error {
 				http.NotFound(w, r)
 				return
 			}
-			shown := q
-			answer := r.PostFormValue("answer")
-			if r.Method == http.MethodPost && (answer == "yes" || answer == "no" || answer == "always" && q.Always != "") {
-				first.Do(func() { answers <- answer })
-				shown.Text = ""
+			r.Body = http.MaxBytesReader(w, r.Body, maxPageForm)
+			page.ServeHTTP(w, r)
+			if answer := r.PostForm.Get("answer"); r.Method == http.MethodPost && slices.Contains(q.answers, answer) {
+				select {
+				case answers <- answer:
+				default:
+				}
 			}
-			w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'")
-			w.Header().Set("Cache-Control", "no-store")
-			_ = page.Execute(w, shown) // Only a browser that has left can fail it.
 		})),
 	}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) }) // If it fails, the page expires unanswered.
-	defer func() {
-		closing, cancel := context.WithTimeout(ctx, time.Second)
+	g.background.Go(func() { _ = server.Serve(listener) }) // If it fails, the page expires unanswered.
+	shown, expire := context.WithTimeout(g.life, pageLifetime)
+	closePage := func() {
+		expire()
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendGrace)
 		defer cancel()
-		_ = server.Shutdown(closing) // The last page gets a moment to go out.
+		_ = server.Shutdown(closing) // An approval that is on its way gets its grace.
 		_ = server.Close()
-		serving.Wait()
-	}()
-
-	show(link{"http://" + listener.Addr().String() + path, q.invitation})
-	select {
-	case <-waiting.Done():
-		return waiting.Err()
-	case answer := <-answers:
-		if answer == "always" {
-			q.answerAlways()
-			return nil
-		}
-		q.answer(answer == "yes")
-		if answer == "no" {
-			return errAnsweredNo
-		}
-		return nil
 	}
+
+	show(link{url, q.invitation})
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-ctx.Done():
+	case <-shown.Done():
+	}
+	if answer == "" {
+		err := cmp.Or(ctx.Err(), shown.Err())
+		closePage()
+		return err
+	}
+	g.background.Go(func() {
+		<-shown.Done()
+		closePage()
+	})
+	if answer == "no" {
+		return errAnsweredNo
+	}
+	return nil
 }
