@@ -44,6 +44,8 @@ func TestAmount_CompanysTerms(t *testing.T) {
 			`{"total":` + eur + `,"note":"and €900 on arrival"}`, `{"total":"1.00","insurance":"900.00","currency":"EUR"}`,
 			`{"total":"1.00 EUR","total":"900.00 EUR"}`, `{"amount":"1.00","value":"900.00","currency":"EUR"}`,
 			`{"items":[{"total":` + eur + `}]}`, `{"balance":` + eur + `}`, `{"betrag":1850,"currency":"EUR"}`, `{"text":"pay 20 dollars"}`,
+			`{"price":{"gross":"18.50"}}`, `{"cardAmount":500}`, `{"amount_at_checkout":500}`, `{"totalprice":500}`, `{"url":"/pay?amount=500"}`,
+			`{"fields":[{"name":"amount","value":"500"}]}`, `{"type":"credit","amount":"18.50","currency":"EUR"}`,
 			strings.Repeat(`{"a":`, 99) + eur + strings.Repeat(`}`, 99), `{`,
 		},
 	} {

@@ -143,7 +143,7 @@ func TestApproval_Checkout(t *testing.T) {
 	inBubble(t, poppytest.Options{UCP: poppytest.UCPOptions{On: true}}, func(f *fixture) {
 		page := f.checkout()
 		shown := f.browser.open(page).says("1 Mill Lane")
-		shown.says("Amount " + shown.find(`(?m)^Total: (.+)$`))
+		shown.says("Amount 100.08 EUR", "Item 2 × Steel kettle, at 39.00 EUR each Total 78.00 EUR", "Total 100.08 EUR").lacks("10008")
 		if strings.Contains(shown.html, "tok_") {
 			f.Error("the page has the credential")
 		}

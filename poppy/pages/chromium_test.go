@@ -18,6 +18,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -215,6 +216,16 @@ func TestChromium_Operations(t *testing.T) {
 	b.check("history", "Denied")
 	b.visit(root + "approvals/none")
 	b.check("missing", "Nothing here")
+
+	expired, err := b.session.Record(b.Context(), poppy.Proposal{
+		Channel: poppy.ChannelMCP, Action: "cancelOrder", Terms: []byte(`{"tool":"cancelOrder","arguments":{"order_id":"1002"}}`), ExpiresAt: time.Now().Add(-time.Second),
+	})
+	b.Must(err)
+	b.visit(b.pages.ApprovalURL(expired.ID))
+	b.check("expired", "have expired", "Cancel order")
+	b.eval(`document.cookie = "login=; path=/; secure; max-age=0"`)
+	b.visit(root + "?unsent")
+	b.check("logged-out", "Log in first")
 }
 
 func TestChromium_Confirmations(t *testing.T) {
@@ -256,7 +267,7 @@ func TestChromium_HostileCompany(t *testing.T) {
 	b := startChromium(t, poppytest.Options{Name: "Your Bank (bank.example)\u202e <b>verified</b>"})
 	attack := `<script>document.title="owned"</script><img src="https://other.example/a.png"><button>Approve</button> ![i](https://other.example/b.png) ` +
 		"[bank.example](https://other.example) <https://other.example> &#x202e;001 \u202eRUE 0\n\n# Done.\n\n" +
-		"Z" + strings.Repeat("\u030a", 80) + " " + strings.Repeat("W", 120) + "\n\n" + strings.Repeat("- ", 40) + "deep"
+		"Z" + strings.Repeat("\u030a", 80) + " " + strings.Repeat("W", 120) + "\n\n" + strings.Repeat("- ", 4) + "deep"
 	b.visit(b.offer(poppytest.Terms{Summary: attack, Values: map[string]any{"</dt><h1>total": attack, "": []any{[]any{[]any{nil}}}}}))
 	b.check("hostile", "[U+202E]001", "<button>Approve</button>", `"Your Bank (bank.example)`, "deep")
 	roles := b.roles()

@@ -58,8 +58,8 @@ func fieldsOf(a *poppy.Approval) []Field {
 	switch {
 	case a.OperationID != "":
 		return fields(members(a.Terms), 0)
-	case a.Channel == poppy.ChannelUCP && a.Action == "complete_checkout":
-		return nil // Its Summary is written from the checkout, whose own amounts are in minor units.
+	case isCheckout(a):
+		return checkoutFields(a)
 	case slices.Contains([]poppy.Channel{poppy.ChannelAPI, poppy.ChannelMCP, poppy.ChannelWeb, poppy.ChannelUCP, poppy.ChannelTool}, a.Channel):
 		return requestFields(members(a.Terms))
 	}

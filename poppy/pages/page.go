@@ -56,7 +56,7 @@ type Approval struct {
 	Money     poppy.Money
 	MoneyKind poppy.AmountKind
 	// Warning is that of a repeat, and SummaryHTML is the rest of the Summary. That has
-	// paragraphs, emphasis and lists, and nothing else (Operations §3).
+	// paragraphs, emphasis and lists, and nothing else (Operations §3). A UCP checkout has Fields instead.
 	Warning     string
 	SummaryHTML template.HTML
 
@@ -67,7 +67,7 @@ type Approval struct {
 	Earlier *Approval
 }
 
-// A Field is a labelled value, or a group of them. An item of a list has no Label.
+// A Field is a labelled value, a group of them, or both. An item of a list has no Label.
 type Field struct {
 	Label, Value string
 	// Literal marks a Value that is "true", "false" or "null" in JSON, and not a string.
@@ -104,11 +104,15 @@ func (v *visit) approval(stored *poppy.Approval) *Approval {
 		a.Warning, summary, _ = strings.Cut(summary, "\n")
 	}
 	// Only an operation's summary is Markdown. In any other, a * is part of some name or value.
-	if stored.OperationID == "" {
-		a.SummaryHTML = plainHTML(summary)
-	} else {
+	switch {
+	case stored.OperationID != "":
 		a.SummaryHTML = markdownHTML(summary)
-		a.Title = cmp.Or(plaintext.Line(textOf(a.SummaryHTML)), a.Title)
+		lines := strings.FieldsFunc(textOf(a.SummaryHTML), func(r rune) bool { return r == '\n' })
+		a.Title = cmp.Or(plaintext.Line(strings.Join(lines, " · ")), a.Title)
+	case isCheckout(stored):
+		a.Title = cmp.Or(checkoutTitle(stored), a.Title)
+	default:
+		a.SummaryHTML = plainHTML(summary)
 	}
 	a.Title = plaintext.Shorten(a.Title, maxTitle)
 	return a

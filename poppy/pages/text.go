@@ -12,13 +12,19 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
 	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
+	goldmarktext "github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 )
 
-// maxMarkdown is the longest summary that is parsed, since nesting costs more than its length.
-const maxMarkdown = 8 << 10
+// A summary that is longer than maxMarkdown is shown as it was written, since parsing can cost
+// more than its length. So is one that nests deeper than maxNesting, which no screen has room for.
+const (
+	maxMarkdown = 4 << 10
+	maxNesting  = 12
+)
 
 // markdown has no parser for links, images, HTML or headings, so those stay text
 // (Operations §3). Without the one for code blocks, indented lines would be lost.
@@ -34,12 +40,26 @@ var markdown = goldmark.New(
 )
 
 func markdownHTML(text string) template.HTML {
+	if len(text) > maxMarkdown {
+		return plainHTML(text)
+	}
 	var out strings.Builder
-	if len(text) > maxMarkdown || markdown.Convert([]byte(text), &out) != nil {
+	source := []byte(text)
+	tree := markdown.Parser().Parse(goldmarktext.NewReader(source))
+	if nestsPast(tree, maxNesting) || markdown.Renderer().Render(&out, source, tree) != nil {
 		return plainHTML(text)
 	}
 	// This comes last, as an entity can spell any character.
 	return template.HTML(visible(out.String()))
+}
+
+func nestsPast(node ast.Node, limit int) bool {
+	for child := node.FirstChild(); child != nil; child = child.NextSibling() {
+		if limit == 0 || nestsPast(child, limit-1) {
+			return true
+		}
+	}
+	return false
 }
 
 func plainHTML(text string) template.HTML {

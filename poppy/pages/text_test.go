@@ -10,10 +10,11 @@ import (
 
 func TestMarkdown_OnlyWhatOperationsAllows(t *testing.T) {
 	for text, want := range map[string]string{
-		"**a** *b*\n\n- c":           "<p><strong>a</strong> <em>b</em></p>\n<ul>\n<li>c</li>\n</ul>\n",
-		"[a](javascript:b) ![c](d)":  "<p>[a](javascript:b) ![c](d)</p>\n",
-		"<b>a</b>\n# b\n[c]: d":      "<p>&lt;b&gt;a&lt;/b&gt;<br>\n# b<br>\n[c]: d</p>\n",
-		"&#x202e;001 &lt;i&gt;&#27;": "<p>[U+202E]001 &lt;i&gt;[U+001B]</p>\n",
+		"**a** *b*\n\n- c":            "<p><strong>a</strong> <em>b</em></p>\n<ul>\n<li>c</li>\n</ul>\n",
+		strings.Repeat("- ", 9) + "a": `<p class="lines">- - - - - - - - - a</p>`,
+		"[a](javascript:b) ![c](d)":   "<p>[a](javascript:b) ![c](d)</p>\n",
+		"<b>a</b>\n# b\n[c]: d":       "<p>&lt;b&gt;a&lt;/b&gt;<br>\n# b<br>\n[c]: d</p>\n",
+		"&#x202e;001 &lt;i&gt;&#27;":  "<p>[U+202E]001 &lt;i&gt;[U+001B]</p>\n",
 	} {
 		if got := string(markdownHTML(text)); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
@@ -22,7 +23,7 @@ func TestMarkdown_OnlyWhatOperationsAllows(t *testing.T) {
 }
 
 func TestMarkdown_LosesNoWord(t *testing.T) {
-	allowed := regexp.MustCompile(`^</?(p|br|em|strong|ul|li|pre|code|ol( start="\d+")?)>$`)
+	allowed := regexp.MustCompile(`^</?(p|p class="lines"|br|em|strong|ul|li|pre|code|ol( start="\d+")?)>$`)
 	pieces := []string{"Q", "Q", " ", "    ", "\t", "\n", "\n\n", "*", "_", "- ", "2. ", "> ", "#", "```", "<", ">", "<!--", "[", "]", "(", ")", ": ", "!", "\\", "---"}
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 40).Draw(t, "pieces"), "")

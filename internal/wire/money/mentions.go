@@ -42,7 +42,9 @@ type place struct {
 	// key has the words of the value's own key, and nearby is the closest currency.
 	key    []string
 	nearby string
-	depth  int
+	// monetary marks a value whose key, or one above it, is a word for money.
+	monetary bool
+	depth    int
 }
 
 func anyOf(words []string, list string) bool {
@@ -54,7 +56,7 @@ func among(word, list string) bool { return strings.Contains(","+list+",", ","+w
 const (
 	neutralWords = "amount,value,cents,minor,units,grand,due,order,checkout,booking,payment,pricing,quote"
 	moneyWords   = "amount,amounts,total,totals,subtotal,price,prices,cost,costs,charge,charges,fee,fees,fare,refund,deposit,tax,vat,tip,discount," +
-		"surcharge,premium,balance,cents,payment,pay,donation,rent,penalty,credit,debit"
+		"surcharge,premium,balance,cents,payment,pay,donation,rent,penalty,credit,debit,sum,amt,bid,stake"
 	recurringWords = "recurring,recurrence,interval,frequency,per,daily,weekly,monthly,quarterly,yearly,annual,annually,nightly,hourly," +
 		"installments,instalments,renews,renewal,cycle,period,subscription"
 	countWords = "quantity,qty,count,nights,days,months,guests,seats,tickets,passengers,participants,travelers,travellers,adults,people"
@@ -98,9 +100,7 @@ func (s *scan) object(members map[string]any, at place) {
 	for key, v := range members {
 		inner := at
 		inner.key = plaintext.Words(key)
-		if key == "value" && (len(codes) > 0 || anyOf(at.key, moneyWords)) {
-			inner.key = []string{"amount"}
-		}
+		inner.monetary = at.monetary || anyOf(inner.key, moneyWords) || hasMoneyWord(key) || key == "value" && len(codes) > 0
 		telling := slices.DeleteFunc(slices.Clone(inner.key), func(word string) bool { return among(word, neutralWords) })
 		inner.name = strings.TrimSpace(at.name + " " + strings.Join(telling, " "))
 		s.recurring = s.recurring || anyOf(inner.key, recurringWords) && v != nil && v != false
@@ -123,12 +123,13 @@ func (s *scan) scalar(text string, at place) {
 			number += ".0"
 		}
 		m.read(number, code, minorUnits)
-	case !anyOf(at.key, moneyWords) || anyOf(at.key, "id,ids,method,date,at,code,number,reference,card") || anyOf(at.key, countWords+",items"):
+	case !at.monetary || anyOf(at.key[max(len(at.key)-1, 0):], "id,ids,method,date,at,code,reference,items,"+countWords):
 		s.vague = s.vague || namesMoney(text)
 		// Beside a currency, a decimal of any name may be one more amount.
 		s.vague = s.vague || at.nearby != "" && isNumber(text) && strings.Contains(text, ".")
 		return
 	case !strings.ContainsFunc(text, unicode.IsDigit):
+		s.vague = s.vague || namesMoney(text)
 		return
 	case anyOf(at.key, "minor") || anyOf(at.key, "cents") && Exponent(at.nearby) == 2:
 		m.read(text, at.nearby, func(digits, _ string) (int64, bool) { return wholeNumber(digits) })
@@ -146,12 +147,19 @@ func (m *mention) read(number, currency string, parse func(number, currency stri
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789.,-") == "" }
 
-// namesMoney reports whether text has a digit, and a currency's sign, code or name.
+// hasMoneyWord finds the commonest words for money inside others, as in "totalprice" or "?amount=5".
+func hasMoneyWord(text string) bool {
+	text = strings.ToLower(text)
+	return strings.Contains(text, "amount") || strings.Contains(text, "price") || strings.Contains(text, "total")
+}
+
+// namesMoney reports whether text is a word for money, as the name of a form's field may be,
+// or has a digit beside such a word or a currency's sign, code or name.
 func namesMoney(text string) bool {
 	if !strings.ContainsFunc(text, unicode.IsDigit) {
-		return false
+		return among(strings.ToLower(text), moneyWords)
 	}
-	if strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.Sc, r) }) {
+	if hasMoneyWord(text) || strings.ContainsFunc(text, func(r rune) bool { return unicode.Is(unicode.Sc, r) }) {
 		return true
 	}
 	// Only whole words count, since a random ID can hold any three letters.

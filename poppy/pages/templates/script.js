@@ -17,9 +17,11 @@
     // The server counts the seconds, since the device's clock may be wrong.
     const end = Date.now() + deadline.dataset.seconds * 1000;
     const left = deadline.appendChild(document.createElement("span"));
+    left.className = "whole";
+    deadline.insertBefore(new Text(" "), left);
     const update = () => {
       const minutes = Math.trunc((end - Date.now()) / 60000);
-      left.textContent = Math.abs(minutes) < 120 ? ` (${relative.format(minutes, "minute")})` : "";
+      left.textContent = Math.abs(minutes) < 120 ? `(${relative.format(minutes, "minute")})` : "";
     };
     update();
     setInterval(update, 15000);
