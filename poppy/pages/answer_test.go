@@ -150,3 +150,14 @@ func TestApproval_Checkout(t *testing.T) {
 		f.browser.press(page, "answer", "yes").says("Done.")
 	})
 }
+
+func TestApproval_OrderDiffers(t *testing.T) {
+	otherCurrency := func(_ string, answer map[string]any) {
+		if answer["status"] == "completed" {
+			answer["currency"] = "GBP"
+		}
+	}
+	inBubble(t, poppytest.Options{UCP: poppytest.UCPOptions{On: true, EditAnswer: otherCurrency}}, func(f *fixture) {
+		f.browser.press(f.checkout(), "answer", "yes").says("placed the order, but not as you approved it")
+	})
+}

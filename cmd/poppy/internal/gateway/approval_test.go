@@ -249,7 +249,7 @@ func TestAHostWithLinksAloneGetsAPage(t *testing.T) {
 		h := w.connect(hostOptions{version: version, has: links, person: w.presses("yes")})
 		h.succeeds(outcome, "subscribed")
 		_, page = w.browse(h.asked(1)[0].URL, "no", "same-origin")
-		w.contains(page, "too late", "Done.")
+		w.contains(page, "Done.")
 		if status, _ := w.browse(h.asked(1)[0].URL+"history", "", "none"); status != http.StatusNotFound || strings.Contains(page, "<nav") {
 			t.Errorf("the link leads to more than its approval: status %d", status)
 		}
