@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/observe"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -26,11 +27,15 @@ type Account struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// SignedInAt is the time of the last sign-in.
 	SignedInAt time.Time `json:"signed_in_at,omitzero"`
+	// Ended says why it is no longer signed in, as for [EventSignInLost].
+	Ended Reason `json:"ended,omitempty"`
 }
 
 func account(label string, s *grants.State) Account {
-	return Account{Label: label, SignedIn: s.SignedIn(), Scopes: s.Scopes(), Withheld: s.Withheld(), SignedInAt: s.SignedInAt()}
+	return Account{Label: label, SignedIn: s.SignedIn(), Scopes: s.Scopes(), Withheld: s.Withheld(), SignedInAt: s.SignedInAt(), Ended: endedFor(s)}
 }
+
+func endedFor(s *grants.State) Reason { return Reason(observe.Reason(s.Ended())) }
 
 // Account returns the state of the Session's sign-in, as of the last few seconds.
 func (s *Session) Account(ctx context.Context) (Account, error) {
@@ -152,7 +157,11 @@ func answers(view *sessions.View, r *signins.Request, scopes, resources []string
 // so that they are not prompted again at once.
 func (s *Session) failed(ctx context.Context, view *sessions.View, asked signin.Request, err error) error {
 	if errors.Is(err, signin.ErrDenied) {
-		if err := view.Account.Decline(ctx, asked); err != nil {
+		ctx := context.WithoutCancel(ctx)
+		_, unended := s.agent.signIns.End(ctx, s.core.User(), signins.Declined, func(r *signins.Request) bool {
+			return answers(view, r, asked.Scopes, r.Wanted.Resources)
+		})
+		if err := errors.Join(unended, view.Account.Decline(ctx, asked)); err != nil {
 			s.agent.logger.WarnContext(ctx, "a declined sign-in was not noted", "company", view.Company.Domain, "error", err)
 		}
 	}
@@ -162,10 +171,10 @@ func (s *Session) failed(ctx context.Context, view *sessions.View, asked signin.
 // adopt saves a new grant, and removes the pending sign-ins that it answers:
 // the one with the ID finished, and any others that it covers.
 func (s *Session) adopt(ctx context.Context, view *sessions.View, asked signin.Request, grant *signin.Grant, finished string) error {
-	if err := view.Account.Adopt(ctx, view, asked, grant); err != nil {
+	if err := view.Account.Adopt(WithOrigin(ctx, s.originOf(ctx)), view, asked, grant); err != nil {
 		return err
 	}
-	_, err := s.agent.signIns.Remove(context.WithoutCancel(ctx), s.core.User(), func(r *signins.Request) bool {
+	_, err := s.agent.signIns.End(context.WithoutCancel(ctx), s.core.User(), signins.Done, func(r *signins.Request) bool {
 		return r.ID == finished || answers(view, r, grant.Scopes, asked.Resources) || answers(view, r, grant.Scopes, grant.Resources)
 	})
 	if err != nil {

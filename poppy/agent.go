@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
+	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
@@ -38,6 +39,7 @@ type Agent struct {
 	sessions  *sessions.Manager
 	approvals *approvals.Manager
 	signIns   *signins.Manager
+	log       *feed.Log
 
 	prompts      cache.Shared[string, promptResult] // by account
 	refusedFlows cache.Shared[refusedFlow, struct{}]
@@ -88,6 +90,7 @@ func newAgent(config Config) (a *Agent, err error) {
 		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter,
 	}
 	a.signIns = &signins.Manager{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
+	a.log = feed.NewLog(a.vault)
 	a.prompts.OnlyWhileFirstWaits = true
 	return a, nil
 }

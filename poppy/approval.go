@@ -2,6 +2,7 @@ package poppy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -22,7 +23,7 @@ type Approval struct {
 	// Company is the Company's domain. Show it beside CompanyName.
 	Company     string `json:"company"`
 	CompanyName string `json:"company_name"`
-	// Account and Origin are from [SessionOptions].
+	// Account and Origin are from [SessionOptions], or Origin from [WithOrigin].
 	Account string `json:"account,omitempty"`
 	Origin  string `json:"origin,omitempty"`
 	// Channel is where the terms came from, and where an approval goes.
@@ -62,6 +63,10 @@ type Approval struct {
 	Reason    Reason              `json:"reason,omitempty"`
 	Decline   *operations.Decline `json:"decline,omitempty"`
 	SettledAt time.Time           `json:"settled_at,omitzero"`
+	// Attempts counts the times that it may have been sent. NeedsResolve means that it is in
+	// doubt, and that [Agent.Work] cannot settle it or has given up: see [User.Resolve].
+	Attempts     int  `json:"attempts,omitempty"`
+	NeedsResolve bool `json:"needs_resolve,omitempty"`
 	// Previous and Next are the IDs of the revisions before and after this one.
 	Previous string `json:"previous,omitempty"`
 	Next     string `json:"next,omitempty"`
@@ -83,7 +88,7 @@ const (
 	ChannelTool Channel = "tool"
 )
 
-// A Reason says why an [Approval] has its outcome.
+// A Reason says why an [Approval] has its outcome, or why a sign-in ended.
 type Reason string
 
 const (
@@ -104,10 +109,11 @@ const (
 func approval(e *approvals.Entry) *Approval {
 	a := &Approval{
 		ID: e.ID, Company: e.Session.Domain, CompanyName: plaintext.Line(e.CompanyName), Account: e.Session.Account,
-		Origin: e.Origin, Channel: Channel(e.Channel), Action: e.Action,
+		Origin: cmp.Or(e.CallOrigin, e.Origin), Channel: Channel(e.Channel), Action: e.Action,
 		OperationID: e.OperationID, Revision: e.Revision, Summary: plaintext.Block(e.Summary), Terms: bytes.Clone(e.Terms),
 		Always: plaintext.Line(e.AlwaysOffered()), CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
+		Attempts: e.Sends, NeedsResolve: e.NeedsResolve(),
 	}
 	if e.Repeat != approvals.NoRepeat {
 		a.Repeat = true

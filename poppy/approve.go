@@ -63,6 +63,30 @@ func (u *User) Settle(ctx context.Context, id string) (*Result, error) {
 	return u.deliver(ctx, id, nil)
 }
 
+// Result reads where an approval stands, after any new revisions, and sends nothing.
+// Errors are those of [User.Approve]: one that waits gives an [*ApprovalRequiredError].
+func (u *User) Result(ctx context.Context, id string) (*Result, error) {
+	ledger, err := u.ledger(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := ledger.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	result, err := ledger.Latest(ctx, approvals.Result{Entry: e})
+	if err == nil {
+		result.Response, err = ledger.Response(ctx, result.Entry)
+	}
+	if err == nil {
+		err = resultError(result)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return new(wentThrough(result)), nil
+}
+
 func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decision) (*Result, error) {
 	ledger, err := u.ledger(ctx)
 	if err != nil {

@@ -74,7 +74,7 @@ func (u *User) connections(ctx context.Context) ([]*Connection, error) {
 }
 
 // Disconnect signs the User out of every account at the Company on domain, as
-// [Session.SignOut] does, and ends their pending sign-ins and standing permissions
+// [Session.SignOut] does, and ends their pending sign-ins, watches and standing permissions
 // there. The ledger and the User ID stay. It revokes even at a Company that is no
 // longer in [Config.Companies]. It fails with [ErrNotFound] if the User has not
 // dealt with that Company.
@@ -125,7 +125,8 @@ func (u *User) connectionsAt(ctx context.Context, domain string) ([]*Connection,
 }
 
 func (u *User) endWhatWaits(ctx context.Context, c *Connection) error {
-	_, err := u.agent.signIns.Remove(ctx, u.name, func(r *signins.Request) bool { return r.Identifier == c.Identifier })
+	_, err := u.agent.signIns.End(ctx, u.name, signins.Cancelled, func(r *signins.Request) bool { return r.Identifier == c.Identifier })
+	err = vault.Join(err, u.endWatches(ctx, c.Identifier))
 	for _, p := range collect(u.Permissions(ctx), &err) {
 		if slices.Contains(c.Domains, p.Company) {
 			if revokeErr := u.RevokePermission(ctx, p.ID); !errors.Is(revokeErr, ErrNotFound) {

@@ -58,6 +58,9 @@ type SignInRequiredError struct {
 	// sign-in. [SessionOptions.OnSignIn] is then not called: sign in again only
 	// if the User asks (§5.5).
 	Disconnected bool
+	// Reason says why, as for [EventSignInLost]. After [ReasonRefreshLost] the User may be
+	// offered a new sign-in.
+	Reason Reason
 	// Withheld means that the User left out or declined a needed scope within the last hour.
 	// OnSignIn is not called then, either.
 	Withheld bool
@@ -74,6 +77,8 @@ func (e *SignInRequiredError) Error() string {
 	switch {
 	case e.Err != nil:
 		return text + ": " + e.Err.Error()
+	case e.Reason == ReasonRefreshLost:
+		return text + ": their sign-in was lost, so offer them a new one"
 	case e.Disconnected:
 		return text + ": they were signed out, so sign in again if they ask to"
 	case e.Withheld:

@@ -91,8 +91,8 @@ type Doubt struct {
 }
 
 // InDoubt yields the approvals of all Users that are in doubt and that no
-// instance is sending. Pass each to [User.Settle], after a restart and now and
-// then: a Company may forget an action once its terms have expired.
+// instance is sending. [Agent.Work] settles them. Without it, pass each to [User.Settle],
+// after a restart and now and then: a Company may forget an action once its terms have expired.
 func (a *Agent) InDoubt(ctx context.Context) iter.Seq2[Doubt, error] {
 	return func(yield func(Doubt, error) bool) {
 		for found, err := range a.approvals.InDoubt(ctx) {

@@ -24,9 +24,10 @@ type Plugin interface {
 // [Plugin.Register]. Where two add the same thing, the later one holds.
 type Registry struct {
 	registryHandle
-	limits  Limits
-	senders map[Channel]Sender
-	states  map[reflect.Type]any
+	limits   Limits
+	senders  map[Channel]Sender
+	watchers map[Channel]Watcher
+	states   map[reflect.Type]any
 }
 
 type registryHandle = hook.Handle[*hook.Registry]
@@ -111,7 +112,7 @@ func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, err
 			return nil, err
 		}
 	}
-	r := &Registry{hook.New(private), limits, map[Channel]Sender{}, map[reflect.Type]any{}}
+	r := &Registry{hook.New(private), limits, map[Channel]Sender{}, map[Channel]Watcher{}, map[reflect.Type]any{}}
 	for i, plugin := range config.Plugins {
 		if plugin == nil {
 			return nil, fmt.Errorf("Config.Plugins[%d] is nil", i)

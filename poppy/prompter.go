@@ -10,6 +10,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
+	"github.com/poppygo/poppy-go/internal/lifecycle/signins"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
@@ -31,13 +32,15 @@ func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline
 		return err
 	}
 	req.Resources = state.ResourcesToName(need.Resource, defaultResource(view))
-	stored, err := p.s.agent.signIns.Add(vault.Bind(ctx, p.s.core.Folder()), p.s.core.User(), newSignIn(view, req))
+	required := &SignInRequiredError{Disconnected: state.Ended() != "", Reason: endedFor(state), Withheld: state.JustWithheld(need.Scopes)}
+	request := newSignIn(view, req)
+	request.Origin, request.NextRevision = p.s.originOf(ctx), state.NextRevision()
+	request.Unprompted = required.Withheld || required.Disconnected && required.Reason != ReasonRefreshLost
+	stored, err := p.s.agent.signIns.Add(vault.Bind(ctx, p.s.core.Folder()), p.s.core.User(), request)
 	if err != nil {
 		return err
 	}
-	required := &SignInRequiredError{
-		Request: signInRequest(stored), Disconnected: state.Ended() != "", Withheld: state.JustWithheld(need.Scopes),
-	}
+	required.Request = signInRequest(stored)
 	if p.s.onSignIn == nil || need.Unattended || required.Disconnected || required.Withheld {
 		return required
 	}
@@ -55,7 +58,8 @@ func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline
 		case last.wanted != wanted:
 			continue
 		case last.err == nil:
-			_ = p.s.User().CancelSignIn(ctx, stored.ID) // If it is still needed, it is stored again.
+			// If it is still needed, it is stored again.
+			_, _ = p.s.agent.signIns.End(ctx, p.s.core.User(), signins.Done, func(r *signins.Request) bool { return r.ID == stored.ID })
 		}
 		return last.err
 	}
@@ -99,7 +103,7 @@ func (p prompter) prompt(ctx context.Context, view *sessions.View, need pipeline
 	if err != nil || state.Stamp() != need.Stamp && state.Covers(need.Resource, need.Scopes) {
 		return err
 	}
-	required.Disconnected, required.Withheld = state.Ended() != "", state.JustWithheld(need.Scopes)
+	required.Disconnected, required.Reason, required.Withheld = state.Ended() != "", endedFor(state), state.JustWithheld(need.Scopes)
 	if required.Disconnected || required.Withheld {
 		return &required
 	}

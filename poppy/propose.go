@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -144,7 +145,7 @@ func (s *Session) record(ctx context.Context, p Proposal,
 	}
 	entry, err := enter(ledger, ctx, p.stored(view.Company.Domain), approvals.Source{
 		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
-		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, Stamp: stamp, SID: view.SID, Carrier: carrierIn(view),
+		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, CallOrigin: parked.Origin(ctx), Stamp: stamp, SID: view.SID, Carrier: carrierIn(view),
 	})
 	return ledger, entry, err
 }

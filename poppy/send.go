@@ -50,6 +50,9 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		return nil, err
 	}
 	send := func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+		if e.CallOrigin != "" {
+			ctx = WithOrigin(ctx, e.CallOrigin)
+		}
 		// What was issued signed out is approved so (Operations §3).
 		if e.SignedOut {
 			ctx = pipeline.SignedOut(ctx)

@@ -25,6 +25,8 @@ type SignInRequest struct {
 	CompanyName string `json:"company_name"`
 	// Account is the label from [SessionOptions.Account].
 	Account string `json:"account,omitempty"`
+	// Origin is that of the call that first needed it. See [WithOrigin].
+	Origin string `json:"origin,omitempty"`
 	// Scopes are those needed, beyond any that are held. A service may name none;
 	// choose some from [discovery.Company.Scopes] then.
 	Scopes []string `json:"scopes"`
@@ -35,7 +37,7 @@ type SignInRequest struct {
 
 func signInRequest(r *signins.Request) *SignInRequest {
 	return &SignInRequest{
-		ID: r.ID, Company: r.Domain, CompanyName: plaintext.Line(r.CompanyName), Account: r.Account,
+		ID: r.ID, Company: r.Domain, CompanyName: plaintext.Line(r.CompanyName), Account: r.Account, Origin: r.Origin,
 		Scopes: slices.Clone(r.Wanted.Scopes), Resources: slices.Clone(r.Wanted.Resources), ExpiresAt: r.ExpiresAt,
 	}
 }
@@ -57,7 +59,13 @@ func (s *Session) RequestSignIn(ctx context.Context, req signin.Request) (*SignI
 	if err := signin.Available(view.Company, req); err != nil {
 		return nil, err
 	}
-	stored, err := s.agent.signIns.Add(vault.Bind(ctx, s.core.Folder()), s.core.User(), newSignIn(view, req))
+	state, err := view.Account.Reload(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request := newSignIn(view, req)
+	request.Origin, request.NextRevision = s.originOf(ctx), state.NextRevision()
+	stored, err := s.agent.signIns.Add(vault.Bind(ctx, s.core.Folder()), s.core.User(), request)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +79,7 @@ func (u *User) SignIns(ctx context.Context) iter.Seq2[*SignInRequest, error] {
 
 // CancelSignIn removes a pending sign-in. Its link stops working.
 func (u *User) CancelSignIn(ctx context.Context, id string) error {
-	removed, err := u.agent.signIns.Remove(ctx, u.name, func(r *signins.Request) bool { return r.ID == id })
+	removed, err := u.agent.signIns.End(ctx, u.name, signins.Cancelled, func(r *signins.Request) bool { return r.ID == id })
 	if err == nil && removed == 0 {
 		err = vault.NotFound("sign-in", id)
 	}
@@ -116,7 +124,7 @@ func (u *User) openToSignIn(ctx context.Context, request *signins.Request) (*Ses
 	if err != nil {
 		return nil, err
 	}
-	s, err := u.Open(vault.Bind(ctx, folder), request.Domain, &SessionOptions{Account: request.Account})
+	s, err := u.Open(vault.Bind(ctx, folder), request.Domain, &SessionOptions{Account: request.Account, Origin: request.Origin})
 	if err == nil && s.Company().Identifier != request.Identifier {
 		err = fmt.Errorf("%s has changed its issuer since this sign-in was requested; request another", request.Domain)
 	}

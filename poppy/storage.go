@@ -11,7 +11,7 @@ import (
 func openVault(config Config) (*vault.Vault, error) {
 	opts := vault.Options{
 		Unsealed: config.InsecureUnsealedStore, Timeout: config.Limits.StoreTimeout,
-		Owner: vault.Owner{ClientID: config.ClientID, NamedIn: sessions.ClientIDIn},
+		Owner: vault.Owner{ClientID: config.ClientID, NamedIn: sessions.ClientIDIn}, Adopt: adoptFolder,
 	}
 	for _, key := range config.SealingKeys {
 		opts.Keys = append(opts.Keys, key.bytes())

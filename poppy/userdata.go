@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
+	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
 
 // Export writes all that is kept about the User as one JSON object, with the
-// members connections, sign_ins, ledger, permissions, activity and records (the
+// members connections, sign_ins, ledger, permissions, activity, events and records (the
 // channels' own, such as conversations). It holds no token or key.
 //
 // If some records cannot be read, it writes the rest, counts those in the member
@@ -30,6 +32,7 @@ func (u *User) Export(ctx context.Context, w io.Writer) error {
 		Ledger      []*Approval        `json:"ledger"`
 		Permissions []*Permission      `json:"permissions"`
 		Activity    []Exchange         `json:"activity"`
+		Events      []*Event           `json:"events"`
 		Records     []*json.RawMessage `json:"records"`
 		Unreadable  int                `json:"unreadable,omitempty"`
 	}
@@ -39,6 +42,7 @@ func (u *User) Export(ctx context.Context, w io.Writer) error {
 	export.Ledger = collect(u.Ledger(ctx), &err)
 	export.Permissions = collect(u.Permissions(ctx), &err)
 	export.Activity = collect(u.Activity(ctx), &err)
+	export.Events = collect(u.Events(ctx, ""), &err)
 	export.Records = collect(vault.List[json.RawMessage](ctx, channelRecords(folder)), &err)
 	for _, failure := range vault.Split(err) {
 		if !vault.Unreadable(failure) {
@@ -146,6 +150,6 @@ func (u *User) erase(ctx context.Context, force bool) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(u.agent.signIns.Forget(ctx, u.name), ledger.Forget(ctx))
+		return errors.Join(u.agent.signIns.Forget(ctx, u.name), ledger.Forget(ctx), jobs.Forget(ctx, folder), feed.Forget(ctx, folder))
 	})
 }

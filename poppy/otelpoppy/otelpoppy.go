@@ -25,7 +25,7 @@ import (
 
 const scope = "github.com/poppygo/poppy-go/poppy/otelpoppy"
 
-// Options configure [OnExchange].
+// Options configure [OnExchange] and [OnEvent].
 type Options struct {
 	// TracerProvider and MeterProvider default to the global ones.
 	TracerProvider trace.TracerProvider

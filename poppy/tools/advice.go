@@ -165,7 +165,7 @@ func (w *writer) signInAdvice(e *poppy.SignInRequiredError, next string) string 
 		return "Not done: this needs the user's account at " + w.company + ", and signing in is not possible here. Tell the user."
 	case e.Withheld:
 		return "Not done: the user has just chosen not to give the access that this needs at " + w.company + ". Do not try again unless they ask."
-	case e.Disconnected:
+	case e.Disconnected && e.Reason != poppy.ReasonRefreshLost:
 		return "Not done: the user has been signed out at " + w.company + ". Tell them that this needs a new sign-in."
 	}
 	text := "Not done yet: a sign-in at " + w.company + " is waiting for the user. " +

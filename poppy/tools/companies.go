@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -128,17 +129,30 @@ func (c *Companies) Call(ctx context.Context, name string, args json.RawMessage)
 	if f == readFinder && isOurWrite(given.Name) {
 		return w.failure(outcome.NotPerformed(pipeline.ErrNotARead))
 	}
-	company, err := c.hold(given.Domain)
+	var r *Result
+	err = c.with(ctx, given.Domain, func(ctx context.Context, set *Set) error {
+		r = set.run(ctx, parked.NewID(), toolCall{Domain: given.Domain, Name: name, Arguments: args, TakesDomain: true})
+		return nil
+	})
 	if err != nil {
 		return w.failure(outcome.NotPerformed(err))
 	}
-	defer c.release(company)
-	guarded := c.guard(ctx, given.Domain)
-	set, err := c.connect(guarded, company)
+	return r
+}
+
+// with calls use with the tools at a domain that is allowed, and a guarded context.
+func (c *Companies) with(ctx context.Context, domain string, use func(context.Context, *Set) error) error {
+	company, err := c.hold(domain)
 	if err != nil {
-		return w.failure(outcome.NotPerformed(withNamed(err, given.Domain)))
+		return err
 	}
-	return set.report(ctx, func() (output, error) { return f.run(guarded, set, given) })
+	defer c.release(company)
+	ctx = c.guard(ctx, domain)
+	set, err := c.connect(ctx, company)
+	if err != nil {
+		return withNamed(err, domain)
+	}
+	return use(ctx, set)
 }
 
 // Guard returns a context for what the application does after a call, such as a

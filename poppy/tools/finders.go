@@ -149,8 +149,8 @@ func (f *finder) read(args json.RawMessage, takesDomain bool) (given finderArgum
 	return given, nil
 }
 
-func (f *finder) call(ctx context.Context, s *Set, args json.RawMessage) (output, error) {
-	given, err := f.read(args, false)
+func (f *finder) call(ctx context.Context, s *Set, args json.RawMessage, takesDomain bool) (output, error) {
+	given, err := f.read(args, takesDomain)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}

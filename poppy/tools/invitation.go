@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/poppy/conversation"
 )
@@ -28,7 +29,7 @@ type Invitation struct {
 // Company to speak. The Result is for the model, and its Invitation is Accepted: show
 // the User its Text, and give their answer to [Set.Relay].
 func (s *Set) Accept(ctx context.Context, invitation *Invitation) *Result {
-	return s.answer(ctx, invitation, func(c *chat) (output, error) {
+	return s.answer(ctx, invitation, func(ctx context.Context, c *chat) (output, error) {
 		switch {
 		case invitation.Accepted && invitation.Text == "":
 			return c.report(ctx, "", longestWait), nil
@@ -47,7 +48,7 @@ func (s *Set) Accept(ctx context.Context, invitation *Invitation) *Result {
 // Relay sends words as the User's own, in the Direct Conversation of an accepted
 // invitation. They must be exactly what the User wrote, and never a model's (§8.8).
 func (s *Set) Relay(ctx context.Context, invitation *Invitation, words string) *Result {
-	return s.answer(ctx, invitation, func(c *chat) (output, error) {
+	return s.answer(ctx, invitation, func(ctx context.Context, c *chat) (output, error) {
 		if c.conv.ParentID() == "" {
 			return output{}, outcome.NotPerformed(applicationError{errors.New("the invitation is not one that Accept returned")})
 		}
@@ -62,7 +63,7 @@ func (s *Set) Relay(ctx context.Context, invitation *Invitation, words string) *
 // Decline passes on the User's no to an invitation. If they had accepted it, it closes
 // the Direct Conversation. Either way the model can then go on.
 func (s *Set) Decline(ctx context.Context, invitation *Invitation) *Result {
-	return s.answer(ctx, invitation, func(c *chat) (output, error) {
+	return s.answer(ctx, invitation, func(ctx context.Context, c *chat) (output, error) {
 		if invitation.Accepted {
 			return c.close(ctx, "The user has ended the direct conversation.")
 		}
@@ -80,8 +81,8 @@ func (i *Invitation) event() *conversation.Invitation {
 	return &conversation.Invitation{Recorded: conversation.Recorded{EventID: i.EventID}}
 }
 
-func (s *Set) answer(ctx context.Context, invitation *Invitation, act func(*chat) (output, error)) *Result {
-	return s.report(ctx, func() (output, error) {
+func (s *Set) answer(ctx context.Context, invitation *Invitation, act func(context.Context, *chat) (output, error)) *Result {
+	return s.parking(ctx, parked.NewID(), nil, func(ctx context.Context) (output, error) {
 		if invitation == nil || invitation.ConversationID == "" || invitation.Company != s.domain() {
 			return output{}, outcome.NotPerformed(applicationError{errors.New("there is no invitation from " + s.domain() + " to answer")})
 		}
@@ -89,7 +90,7 @@ func (s *Set) answer(ctx context.Context, invitation *Invitation, act func(*chat
 		if err != nil {
 			return output{}, err
 		}
-		return act(c)
+		return act(ctx, c)
 	})
 }
 

@@ -48,8 +48,15 @@ type Result struct {
 	// or [operations.ErrOutcomeUnknown].
 	Err error
 
-	// SignIn is set if the User is to be asked to sign in. It is nil, whatever Err
-	// is, if they have signed out or have just withheld that access (§5.5).
+	// Pending is set if the call waits for an approval, a sign-in, or the end of a doubt.
+	// Store it, and give it to Resume. It holds no secret, and serves only this User.
+	Pending string
+	// Replayed means that Resume has returned these words before. Err then keeps
+	// only its outcome, and what [poppy.Explain] says of it.
+	Replayed bool
+
+	// SignIn is set if the User is to be asked to sign in. It is nil, whatever Err is, if
+	// they or the Company ended their sign-in, or they have just withheld that access (§5.5).
 	SignIn *poppy.SignInRequest
 	// Approval is set if terms wait for the User. Pass their answer to
 	// [poppy.User.Approve] or Deny, and tell the model the [Outcome]. There it is
@@ -116,18 +123,27 @@ const sentNote = "The user approved it, and it was sent. Only what the company s
 
 // Outcome turns what [poppy.User.Approve] or Settle returned into the Result of
 // the call that was waiting, whatever its channel. Of opts, which may be nil, it
-// uses MaxResultBytes.
+// uses MaxResultBytes. If the call still waits, Pending is what it was.
 //
 //	done, err := user.Approve(ctx, result.Approval.ID, nil)
 //	result = tools.Outcome(ctx, user, done, err, nil)
 func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err error, opts *Options) *Result {
+	r, about, _ := outcomeOf(ctx, user, done, err, opts)
+	if about != nil {
+		r.Pending, _ = parkOutcome(context.WithoutCancel(ctx), user, about, r) // A call that was parked still is.
+	}
+	return r
+}
+
+// outcomeOf is [Outcome] that parks nothing. unread is why the Result lacks the Company's words.
+func outcomeOf(ctx context.Context, user *poppy.User, done *poppy.Result, err error, opts *Options) (r *Result, about *poppy.Approval, unread error) {
 	w := &writer{user: user, limit: opts.withDefaults().MaxResultBytes}
-	about := approvalIn(err)
+	about = approvalIn(err)
 	if err == nil {
 		about = done.Approval
 	}
 	if about == nil {
-		return w.result(ctx, output{}, applicationError{err})
+		return w.result(ctx, output{}, applicationError{err}), nil, nil
 	}
 	w.company = about.Company
 	secrets, unread := hook.Of(user).Secrets(ctx, about.ID)
@@ -137,7 +153,7 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 	}
 	w.blind = unread != nil
 	if err != nil {
-		return w.result(ctx, output{}, withRefusal(err))
+		return w.result(ctx, output{}, withRefusal(err)), about, unread
 	}
 	out, err := readAnswer(about.Company, about.Channel, done.Response)
 	lead := "The user approved it, and it was done."
@@ -147,7 +163,7 @@ func Outcome(ctx context.Context, user *poppy.User, done *poppy.Result, err erro
 			err = outcome.Unknown(err)
 		}
 	}
-	return w.result(ctx, out.withLead(lead), err)
+	return w.result(ctx, out.withLead(lead), err), about, unread
 }
 
 // readAnswer reads what the ledger holds of an action that went through.
@@ -220,7 +236,7 @@ func approvalIn(err error) *poppy.Approval {
 
 // signInIn returns the sign-in that err calls for, unless the User is not to be asked.
 func signInIn(err error) *poppy.SignInRequest {
-	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" && !e.Disconnected && !e.Withheld {
+	if e, ok := ofThisCall[*poppy.SignInRequiredError](err); ok && e.Request.ID != "" && (!e.Disconnected || e.Reason == poppy.ReasonRefreshLost) && !e.Withheld {
 		return e.Request
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/internal/client/baskets"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -59,16 +60,7 @@ func (s *Set) domain() string { return s.session.Company().Domain }
 // the error if there is one. The call of an operation, or of one of this
 // package's tools but the search, does not connect to MCP servers.
 func (s *Set) Call(ctx context.Context, name string, args json.RawMessage) *Result {
-	return s.report(ctx, func() (output, error) {
-		args, err := checkArguments(args, s.opts.MaxArgumentBytes)
-		if err != nil {
-			return output{}, err
-		}
-		if f := findFinder(name); f != nil {
-			return f.call(ctx, s, args)
-		}
-		return s.call(ctx, name, args)
-	})
+	return s.run(ctx, parked.NewID(), toolCall{Domain: s.domain(), Name: name, Arguments: args})
 }
 
 // report makes the Result of call.

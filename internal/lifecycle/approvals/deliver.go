@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,6 +67,8 @@ type sendAttempt struct {
 	// signedOut and carrier are set by [Delivery.NoteTerms].
 	signedOut bool
 	carrier   Carrier
+	// alone means that no other entry for the action was listed when it was claimed.
+	alone bool
 }
 
 // Deliver sends an entry's approval, and records the outcome. A pending entry
@@ -168,7 +171,7 @@ func (t *sendAttempt) release(e *Entry) bool { return t.holder.Release(&e.Lease)
 
 // prepare does all that has to be done before a first send can be in doubt.
 func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
-	stored, err := vault.Get[storedRequest](ctx, t.requestPath(t.entry.ID))
+	stored, err := vault.Recall[storedRequest](ctx, t.requestPath(t.entry.ID))
 	if err != nil {
 		return err
 	}
@@ -198,7 +201,12 @@ func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
 	if err := vault.Put(ctx, t.requestPath(t.entry.ID), stored, time.Time{}); err != nil {
 		return err
 	}
-	if err := vault.Put(ctx, t.doubtPath(t.entry.ID), &doubtPointer{User: t.user, ID: t.entry.ID}, time.Time{}); err != nil {
+	t.folder.Group(true)
+	err = vault.Put(ctx, t.doubtPath(t.entry.ID).LikelyNew(), &doubtPointer{User: t.user, ID: t.entry.ID}, time.Time{})
+	if err == nil {
+		err = t.announce(ctx, t.entry.mark())
+	}
+	if err := cmp.Or(t.folder.EndGroup(ctx), err); err != nil {
 		return err
 	}
 	return t.stillPermitted(ctx, decision)

@@ -78,13 +78,13 @@ func (m *Manager) KnownLedger(ctx context.Context, user string) (*Ledger, error)
 	if err != nil {
 		return nil, err
 	}
-	l, err := m.Ledger(vault.Bind(ctx, folder), user)
-	if err != nil {
-		return nil, err
-	}
-	l.shared = l.shared.For(folder)
-	return l, nil
+	return m.Ledger(vault.Bind(ctx, folder), user)
 }
 
 // Forget removes what points to the User from outside their folder.
 func (l *Ledger) Forget(ctx context.Context) error { return vault.Erase(ctx, l.doubts()) }
+
+// Doubters yields the User of each entry that may be in doubt.
+func (m *Manager) Doubters(ctx context.Context) iter.Seq2[string, error] {
+	return m.Vault.NamedIn(ctx, "doubt")
+}

@@ -81,6 +81,9 @@ func (s *sendsInFlight) wait(ctx context.Context) error {
 // unknown in the ledger, which is true, so the store gets only two leases' time.
 func (m *Manager) Drain(ctx context.Context) error {
 	waited := m.sending.wait(ctx)
+	if waited == nil {
+		waited = m.clearing.waitAll(ctx)
+	}
 	m.unsaved.stop()
 	ctx, cancel := context.WithTimeout(ctx, 2*m.Lease)
 	defer cancel()

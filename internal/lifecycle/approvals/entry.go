@@ -63,6 +63,8 @@ type Entry struct {
 	// Sends counts the attempts that may have sent the approval.
 	Sends int          `json:"sends,omitempty"`
 	Lease *lease.Lease `json:"lease,omitempty"`
+	// Settles counts a worker's tries that left it in doubt.
+	Settles int `json:"settles,omitempty"`
 
 	// Outcome becomes Unknown before anything is sent, so that it is true
 	// whenever the sender dies.
@@ -73,6 +75,9 @@ type Entry struct {
 	// Previous and Next link the revisions of one action.
 	Previous string `json:"previous,omitempty"`
 	Next     string `json:"next,omitempty"`
+
+	// lapsed means that it has expired, though its record says that it is pending.
+	lapsed bool
 }
 
 // A Source is where terms were received, and so where their approval goes.
@@ -82,6 +87,10 @@ type Source struct {
 	CompanyName string        `json:"company_name"`
 	SignedOut   bool          `json:"signed_out,omitempty"`
 	Origin      string        `json:"origin,omitempty"`
+	// CallOrigin is that of the one call, if it had its own. Call is the ID by which a
+	// tool call waits for the entry, if one made it.
+	CallOrigin string `json:"call_origin,omitempty"`
+	Call       string `json:"call,omitempty"`
 	// Stamp is that of the sign-in under which a confirmation was shown, if any.
 	Stamp string `json:"stamp,omitempty"`
 	// SID is that of the Session in which it was shown.
@@ -182,6 +191,7 @@ func (e *Entry) Open() bool {
 func (e *Entry) asOfNow() *Entry {
 	if e != nil && e.Outcome == operations.Pending && time.Now().After(e.ExpiresAt) && !e.Lease.Live() {
 		e.Outcome, e.Reason, e.SettledAt = operations.NotPerformed, Expired, e.ExpiresAt
+		e.lapsed = true
 	}
 	return e
 }

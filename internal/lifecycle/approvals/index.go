@@ -145,14 +145,15 @@ func (l *Ledger) unlist(ctx context.Context, e *Entry) error {
 //
 // Whether only the User may approve is settled here too, where no other entry's
 // end can be missed, whatever became of the clearing up after it.
-func (l *Ledger) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
-	err = l.updateIndex(ctx, func(ix *index) error {
-		rival = nil
+func (t *sendAttempt) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
+	err = t.updateIndex(ctx, func(ix *index) error {
+		rival, t.alone = nil, true
 		for id, s := range ix.Slots {
+			t.alone = t.alone && (id == e.ID || !s.Keys.sameAction(e.Keys))
 			if id == e.ID || !s.Keys.sameAction(e.Keys) || !s.Claimed && !decision.byAgent() {
 				continue
 			}
-			other, err := l.update(ctx, id, dropLapsedLease)
+			other, err := t.update(ctx, id, dropLapsedLease)
 			switch {
 			case errors.Is(err, vault.ErrNotFound):
 			case err != nil:

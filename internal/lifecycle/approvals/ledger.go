@@ -32,6 +32,7 @@ type Manager struct {
 	lastMoment atomic.Int64
 	sending    sendsInFlight
 	unsaved    unsavedOutcomes
+	clearing   clearings
 }
 
 // nextMoment is the time, but later at each call, so that records keep their
@@ -45,11 +46,12 @@ func (m *Manager) nextMoment() time.Time {
 	}
 }
 
-// A Ledger is one User's ledger.
+// A Ledger is one User's ledger, for one call's work.
 type Ledger struct {
 	*Manager
 	user           string
 	folder, shared vault.Path
+	announcer      announcer
 }
 
 // Ledger returns the ledger of the named User.
@@ -58,11 +60,11 @@ func (m *Manager) Ledger(ctx context.Context, user string) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared, err := m.Vault.Shared(ctx)
-	if err != nil {
+	if err := m.clearing.wait(ctx, user); err != nil {
 		return nil, err
 	}
-	return &Ledger{Manager: m, user: user, folder: folder, shared: shared}, nil
+	folder = folder.Remembering()
+	return &Ledger{Manager: m, user: user, folder: folder, shared: folder.Shared()}, nil
 }
 
 // The Company learns an entry's ID as the approval's reference, so keys hide it.
@@ -102,15 +104,24 @@ func (l *Ledger) Get(ctx context.Context, id string) (*Entry, error) {
 
 // update changes an entry. change reports whether it did, and may run again.
 func (l *Ledger) update(ctx context.Context, id string, change func(*Entry) bool) (*Entry, error) {
+	var moved bool
 	e, err := vault.Update(ctx, l.entryPath(id), func(e *Entry) (*Entry, time.Time, error) {
-		switch {
-		case e == nil:
+		if e == nil {
 			return nil, time.Time{}, vault.NotFound("approval", id)
-		case !change(e.asOfNow()):
+		}
+		before := e.asOfNow().standing()
+		if !change(e) {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
-		return e, e.keptUntil(), nil
+		moved = e.standing() != before
+		if !moved {
+			return e, e.keptUntil(), nil
+		}
+		return e, e.keptUntil(), l.announce(ctx, e.mark())
 	})
+	if moved {
+		l.announced(ctx)
+	}
 	return e.asOfNow(), err
 }
 

@@ -21,11 +21,20 @@ const (
 
 // Report returns where e stands, without sending anything.
 func (l *Ledger) Report(ctx context.Context, e *Entry) Result {
-	result := Result{Entry: e}
-	if e.Decision != nil && !e.Open() {
-		result.Response, _ = vault.Get[operations.Response](ctx, l.responsePath(e.ID)) // The outcome stands without it.
+	response, _ := l.Response(ctx, e) // The outcome stands without it.
+	return Result{Entry: e, Response: response}
+}
+
+// Response returns the Company's answer to e, or nil if none is kept that can be read.
+func (l *Ledger) Response(ctx context.Context, e *Entry) (*operations.Response, error) {
+	if e.Decision == nil || e.Open() {
+		return nil, nil
 	}
-	return result
+	response, err := vault.Get[operations.Response](ctx, l.responsePath(e.ID))
+	if vault.Unreadable(err) {
+		return nil, nil
+	}
+	return response, err
 }
 
 // A sendResult is the outcome of an attempt's sends.
@@ -37,6 +46,8 @@ type sendResult struct {
 	// revised means that it answered with new terms, which next names if they are stored.
 	revised bool
 	next    string
+	// clearLater leaves the clearing up, and the end of the group, until after the answer.
+	clearLater bool
 }
 
 // record stores the outcome of the attempt's sends.
@@ -44,6 +55,11 @@ func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause 
 	sent := t.entry
 	result := Result{Entry: sent, Response: reply.Response, Refusal: reply.Refusal, Cause: outcome.Cause(cause), spent: t.first}
 	found := sendResult{outcome: reply.Outcome, decline: reply.Decline, unheard: cause != nil}
+	// The usual end leaves nothing that anyone waits for, so its caller is answered first.
+	found.clearLater = cause == nil && reply.Outcome == operations.Performed && t.alone
+	if found.clearLater {
+		t.folder.Group(true)
+	}
 	if cause == nil {
 		t.keepResponse(ctx, reply.Response)
 	}
@@ -59,6 +75,8 @@ func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause 
 		e, err = t.save(ctx, found)
 	}
 	if err != nil {
+		_ = t.folder.EndGroup(ctx) // The outcome stands, forgotten or not.
+		found.clearLater = false
 		return t.unrecorded(ctx, result, found, err)
 	}
 	result.Entry = e
@@ -114,9 +132,17 @@ func (t *sendAttempt) save(ctx context.Context, found sendResult) (*Entry, error
 	if err != nil {
 		return nil, err
 	}
-	if settled {
+	switch {
+	case found.clearLater:
+		saved := *e
+		t.clearing.start(t.user, func() {
+			if t.folder.EndGroup(ctx) == nil {
+				t.clearUp(ctx, &saved, nil)
+			}
+		})
+	case settled:
 		t.clearUp(ctx, e, sent.Decision)
-	} else if !e.Open() {
+	case !e.Open():
 		t.clearUp(ctx, e, nil)
 	}
 	t.Logger.InfoContext(ctx, "approval sent", "company", e.Session.Domain, "channel", e.Channel,
@@ -153,7 +179,7 @@ func (t *sendAttempt) keepResponse(ctx context.Context, response *operations.Res
 	if len(kept.Body) > maxKeptResponse {
 		kept.Body, kept.Incomplete = nil, true
 	}
-	if err := vault.Put(ctx, t.responsePath(t.entry.ID), &kept, time.Now().Add(responseKept)); err != nil {
+	if err := vault.Put(ctx, t.responsePath(t.entry.ID).LikelyNew(), &kept, time.Now().Add(responseKept)); err != nil {
 		t.Logger.WarnContext(ctx, "a response was not saved", "company", t.entry.Session.Domain, "error", err)
 	}
 }

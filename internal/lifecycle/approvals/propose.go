@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
@@ -93,6 +94,9 @@ func (l *Ledger) propose(ctx context.Context, p Proposal, at Source, awaitSends 
 func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends bool) (*Entry, error) {
 	if e.Scope != "" {
 		if known, err := l.lookupScoped(ctx, e.ID); known != nil || err != nil {
+			if err == nil && known.Open() {
+				err = l.join(ctx, known)
+			}
 			return known, err
 		}
 	}
@@ -129,7 +133,7 @@ func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends
 	}
 	if existing := l.matchingPending(ctx, e, pending); existing != nil {
 		existing.AskUser = existing.AskUser || e.AskUser
-		return existing, nil
+		return existing, l.join(ctx, existing)
 	}
 
 	if e, err = l.create(ctx, e, request, ix); err != nil || e.Previous == "" {
@@ -282,6 +286,16 @@ func (l *Ledger) scopedID(identifier, scope, operationID, revision string) strin
 // create stores e after its slot and its request, so that whoever finds the
 // entry finds those too. seen is that of [Ledger.list].
 func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
+	l.folder.Group(false)
+	e, err := l.createRecords(ctx, e, request, seen)
+	if err := cmp.Or(l.folder.EndGroup(ctx), err); err != nil {
+		return nil, err
+	}
+	l.announced(ctx)
+	return e, nil
+}
+
+func (l *Ledger) createRecords(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
 	err := l.list(ctx, e, seen)
 	if errors.Is(err, vault.ErrTooMany) {
 		if _, err = l.Open(ctx); err == nil {
@@ -291,7 +305,15 @@ func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *ind
 	if err != nil {
 		return nil, err
 	}
-	_, err = vault.Update(ctx, l.requestPath(e.ID), func(stored *storedRequest) (*storedRequest, time.Time, error) {
+	mark := e.mark()
+	if seen != nil { // It is a call's own proposal, and no revision that the ledger makes.
+		mark = parked.Join(ctx, mark)
+		e.Call = mark.Call
+	}
+	if err := l.announce(ctx, mark); err != nil {
+		return nil, err
+	}
+	_, err = vault.Update(ctx, l.requestPath(e.ID).LikelyNew(), func(stored *storedRequest) (*storedRequest, time.Time, error) {
 		if stored != nil {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
@@ -300,7 +322,7 @@ func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *ind
 	if err != nil {
 		return nil, err
 	}
-	stored, err := vault.Update(ctx, l.entryPath(e.ID), func(stored *Entry) (*Entry, time.Time, error) {
+	stored, err := vault.Update(ctx, l.entryPath(e.ID).LikelyNew(), func(stored *Entry) (*Entry, time.Time, error) {
 		if stored != nil {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}

@@ -90,7 +90,7 @@ func (ix *index) noteOvertaken(e *Entry) (ids []string) {
 var errUnwarned = errors.New("the same action has been done since this was shown")
 
 // warn gives an overtaken entry a warning, unless it has one or a permission is about
-// to weigh it. Should this fail, [Ledger.claim] still stops the User's yes.
+// to weigh it. Should this fail, [sendAttempt.claim] still stops the User's yes.
 func (l *Ledger) warn(ctx context.Context, id string) error {
 	e, err := l.lookup(ctx, id)
 	if e == nil || e.Outcome != operations.Pending || e.Repeat != NoRepeat || time.Since(e.CreatedAt) < l.Lease && l.mayCover(ctx, e) {

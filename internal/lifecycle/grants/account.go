@@ -3,12 +3,16 @@ package grants
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
+	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -128,15 +132,23 @@ func (r *record) redateAnswer() bool {
 // whether it changed anything, and may run more than once.
 func (a *Account) update(ctx context.Context, change func(*record) bool) (*State, error) {
 	before, started := a.state.Load(), time.Now()
+	var announced jobs.Announcement
+	defer announced.After(ctx, a.path)
 	r, err := vault.Update(ctx, a.path, func(r *record) (*record, time.Time, error) {
 		if r == nil {
 			r = &record{Identifier: a.identifier, Label: a.label, ClientID: a.clientID}
 		}
+		held := slices.Clone(r.Grants)
 		if !change(r) {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
 		r.Revision++
-		return r, time.Time{}, nil
+		signedIn := len(r.Grants) > 0 && !slices.Contains(held, r.Grants[0])
+		if !signedIn && (len(held) == 0 || len(r.Grants) > 0) {
+			return r, time.Time{}, nil
+		}
+		r.Changes = append(r.Changes[max(len(r.Changes)-maxChanges+1, 0):], Change{session.NewID(), time.Now(), r.Ended, parked.Origin(ctx)})
+		return r, time.Time{}, announced.Before(ctx, a.path, jobs.Mark{Subject: jobs.Subject{Kind: jobs.Accounts, ID: a.identifier}})
 	})
 	if err != nil {
 		return nil, err

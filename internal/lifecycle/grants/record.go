@@ -32,6 +32,19 @@ type record struct {
 	// AnsweredAt is when the User last signed in, declined to, or signed out.
 	AnsweredAt time.Time    `json:"answered_at,omitzero"`
 	Lease      *lease.Lease `json:"lease,omitempty"`
+	// Changes are the latest sign-ins and their ends, for events.
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// maxChanges bounds those of one account.
+const maxChanges = 16
+
+// A Change is a sign-in, or with an Ending its end.
+type Change struct {
+	ID     string    `json:"id"`
+	At     time.Time `json:"at"`
+	Ending Ending    `json:"ending,omitempty"`
+	Origin string    `json:"origin,omitempty"`
 }
 
 // An Ending says how a sign-in came to an end.
@@ -41,6 +54,9 @@ type Ending string
 const (
 	SignedOut Ending = "signed_out"
 	Refused   Ending = "refused"
+	// RefreshLost means that the issuer refused a token after an answer, which may
+	// have held its successor, was lost.
+	RefreshLost Ending = "refresh_lost"
 )
 
 // A grant is the result of one sign-in.
@@ -58,6 +74,10 @@ type grant struct {
 	RefusedAt map[string]time.Time `json:"refused_at,omitempty"`
 	// AtRisk means that another token was revoked since this one last worked.
 	AtRisk bool `json:"at_risk,omitempty"`
+	// Revision is that of the record in which it was first saved.
+	Revision uint64 `json:"revision,omitempty"`
+	// AnswerLost means that the answer to a refresh was lost since then.
+	AnswerLost bool `json:"answer_lost,omitempty"`
 	// Probes are by the keys of their targets.
 	Probes map[string]probe `json:"probes,omitempty"`
 	// Tokens are by the keys of their targets, with "" for the default token.

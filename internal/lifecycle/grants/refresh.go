@@ -28,6 +28,8 @@ type refreshAttempt struct {
 	grant   *grant // as it was when the lease was taken
 	dpopKey *session.DPoPKey
 	lost    bool
+	// answerLost means that the issuer may have acted on a request whose answer never came.
+	answerLost bool
 }
 
 // refresh returns once the account has a usable token for a target, whoever got
@@ -74,6 +76,7 @@ func (t *refreshAttempt) acquire(ctx context.Context, rejected *Credential) erro
 			busy = r.Lease.Live() || r.Lease != nil && r.Lease.Sent &&
 				(time.Since(r.Lease.End()) < 2*term || time.Since(unchangedSince) < term/2)
 			if !busy {
+				g.AnswerLost = g.AnswerLost || r.Lease != nil && r.Lease.Sent
 				t.grant, r.Lease = g, t.holder.NewLease()
 			}
 			return !busy
@@ -124,7 +127,13 @@ func (t *refreshAttempt) run(ctx context.Context, client *signin.Client) (again 
 			r.Grants = slices.DeleteFunc(r.Grants, func(other *grant) bool { return other == g })
 			if len(r.Grants) == 0 {
 				r.Ended = Refused
+				if g.AnswerLost || t.answerLost {
+					r.Ended = RefreshLost
+				}
 			}
+			return true
+		case t.answerLost:
+			g.AnswerLost = true
 			return true
 		}
 		return released
@@ -153,6 +162,7 @@ func (t *refreshAttempt) ask(ctx context.Context, client *signin.Client) (*signi
 	}
 	answer, err := marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
 	if answer == nil && transport.answerLost {
+		t.answerLost = true
 		return marking.Refresh(ctx, stored, signin.RefreshRequest{Resource: t.resource})
 	}
 	return answer, err
@@ -194,6 +204,7 @@ func (t *refreshAttempt) commit(ctx context.Context, client *signin.Client, answ
 				return held
 			}
 			g.RefreshToken, g.Scopes, g.AtRisk = successor, answer.Scopes, false
+			g.AnswerLost = false
 			g.keep(answer.Token, t.owner, held)
 			if answer.Token != nil {
 				r.noteServed(g, t.resource)

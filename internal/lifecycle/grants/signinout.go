@@ -34,6 +34,7 @@ func (a *Account) Adopt(ctx context.Context, issuer Issuer, asked signin.Request
 			r.retire(func(old *grant) bool { return old.replacedBy(g.Resources) })
 			// An issuer may answer a second sign-in with the same refresh token.
 			r.Retired = slices.DeleteFunc(r.Retired, func(token string) bool { return token == g.RefreshToken })
+			g.Revision = r.Revision + 1
 			r.Grants = slices.Insert(r.Grants, 0, g)
 			r.Ended, r.Withheld, r.AnsweredAt = "", withheld(g.Scopes, asked), g.SignedInAt
 			return true

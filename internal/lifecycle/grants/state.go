@@ -97,6 +97,20 @@ func (s *State) SignedIn() bool { return len(s.record.Grants) > 0 }
 // Ended says why the account has no grant, if it has had one.
 func (s *State) Ended() Ending { return s.record.Ended }
 
+// Changes returns the latest sign-ins and their ends, oldest first.
+func (s *State) Changes() []Change { return s.record.Changes }
+
+// NextRevision is the least revision that a later sign-in can have.
+func (s *State) NextRevision() uint64 { return s.record.Revision + 1 }
+
+// Answers reports whether a sign-in of a revision or later has scopes, and named just
+// resources. None does for the revision zero, which is unknown.
+func (s *State) Answers(revision uint64, scopes, resources []string) bool {
+	return slices.ContainsFunc(s.record.Grants, func(g *grant) bool {
+		return revision > 0 && g.Revision >= revision && len(missing(g.Scopes, scopes)) == 0 && slices.Equal(g.Resources, resources)
+	})
+}
+
 // Secrets returns the account's tokens, to be looked for in what a Company sends back.
 func (s *State) Secrets() []session.Secret {
 	var secrets []session.Secret

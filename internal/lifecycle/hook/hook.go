@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
+	"github.com/poppygo/poppy-go/internal/lifecycle/observe"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -105,6 +106,8 @@ type User interface {
 	SecretsAt(ctx context.Context, identifier, account string) ([]session.Secret, error)
 	// OpenApprovals yields the ledger's entries that are pending or in doubt, the oldest first.
 	OpenApprovals(ctx context.Context) iter.Seq2[*approvals.Entry, error]
+	// Observed returns what parked calls are read from.
+	Observed(ctx context.Context) (*observe.User, error)
 	// DiscoveryClient is that of the User's Agent.
 	DiscoveryClient() *discovery.Client
 }

@@ -131,3 +131,9 @@ type sessionless struct{ client *signin.Client }
 
 func (s sessionless) Issuer() *signin.Client { return s.client }
 func (sessionless) TokenOwner() string       { return "" }
+
+// DomainOf returns the domain at which the User first met the Company with an identifier.
+func DomainOf(ctx context.Context, folder vault.Path, identifier string) (string, error) {
+	domains, err := domainsOf(ctx, folder, identifier)
+	return domains[0], err
+}

@@ -3,12 +3,14 @@
 package signins
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
@@ -27,6 +29,18 @@ type Request struct {
 	Wanted      Wanted    `json:"wanted"`
 	CreatedAt   time.Time `json:"created_at"`
 	ExpiresAt   time.Time `json:"expires_at"`
+	Origin      string    `json:"origin,omitempty"`
+	// NextRevision is its account's, which tells a sign-in since from one before.
+	NextRevision uint64 `json:"next_revision,omitempty"`
+	// Unprompted means that the User is not to be asked for it (§5.5).
+	Unprompted bool `json:"unprompted,omitempty"`
+	// Declines has the time of each no. The last stands until the request is made again,
+	// and Asks counts how often it has been.
+	Declines []time.Time `json:"declines,omitempty"`
+	Asks     int         `json:"asks,omitempty"`
+	// Ending and EndedAt are set once it no longer waits. It then has no secret.
+	Ending  Ending    `json:"ending,omitempty"`
+	EndedAt time.Time `json:"ended_at,omitzero"`
 
 	// Link and State are the tickets by which a browser finds the request.
 	Link  string `json:"link,omitempty"`
@@ -72,6 +86,8 @@ type Manager struct {
 // All of a User's requests are one record, so that one swap bounds their number.
 type record struct {
 	Requests []*Request `json:"requests"`
+	// Ended are the latest that no longer wait, for their events and their parked calls.
+	Ended []*Request `json:"ended,omitempty"`
 }
 
 func (m *Manager) path(ctx context.Context, user string) (vault.Path, error) {
@@ -87,7 +103,15 @@ func (r *record) live() []*Request {
 	if r == nil {
 		return nil
 	}
-	return slices.DeleteFunc(r.Requests, func(q *Request) bool { return time.Now().After(q.ExpiresAt) })
+	r.Requests = slices.DeleteFunc(r.Requests, func(q *Request) bool {
+		expired := time.Now().After(q.ExpiresAt)
+		if expired {
+			q.Ending, q.EndedAt = Expired, q.ExpiresAt
+			r.noteEnded(*q)
+		}
+		return expired
+	})
+	return r.Requests
 }
 
 // List returns a User's requests, oldest first.
@@ -106,12 +130,12 @@ func (m *Manager) update(ctx context.Context, user string, change func([]*Reques
 		return err
 	}
 	_, err = vault.Update(ctx, path, func(r *record) (*record, time.Time, error) {
+		r = cmp.Or(r, &record{})
 		requests, err := change(r.live())
-		if err != nil || len(requests) == 0 {
+		if err != nil {
 			return nil, time.Time{}, err
 		}
-		last := slices.MaxFunc(requests, func(a, b *Request) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
-		return &record{requests}, last.ExpiresAt, nil
+		return r.holding(requests, m.MaxOpen)
 	})
 	return err
 }
@@ -125,13 +149,30 @@ func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 	if err != nil {
 		return nil, err
 	}
+	var announced jobs.Announcement
+	defer announced.After(ctx, folder)
+	announce := func(q *Request) error {
+		if r.Unprompted {
+			return announced.Before(ctx, folder, q.mark())
+		}
+		return announced.Before(ctx, folder, parked.Join(ctx, q.mark()))
+	}
 	err = m.update(vault.Bind(ctx, folder), user, func(requests []*Request) ([]*Request, error) {
 		for _, other := range requests {
 			stored = other
 			if !r.like(other) || time.Until(other.ExpiresAt) <= time.Hour {
 				continue
 			}
-			if other.Wanted.FallbackResource == r.Wanted.FallbackResource {
+			reopened := !r.Unprompted && (other.Unprompted || other.Declined())
+			if reopened {
+				other.Unprompted, other.Asks = false, len(other.Declines)
+			}
+			if reopened || !r.Unprompted && parked.Join(ctx, other.mark()).Call != "" {
+				if err := announce(other); err != nil {
+					return nil, err
+				}
+			}
+			if !reopened && other.Wanted.FallbackResource == r.Wanted.FallbackResource {
 				return nil, vault.ErrUnchanged
 			}
 			other.Wanted.FallbackResource = r.Wanted.FallbackResource
@@ -141,7 +182,7 @@ func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 		if len(requests) >= m.MaxOpen {
 			return nil, vault.TooMany("pending sign-ins", m.MaxOpen)
 		}
-		return append(requests, r), nil
+		return append(requests, r), announce(r)
 	})
 	if err != nil {
 		return nil, err
@@ -164,25 +205,6 @@ func (m *Manager) Change(ctx context.Context, user, id string, change func(*Requ
 		return nil, err
 	}
 	return changed, nil
-}
-
-// Remove deletes the requests that match, with their tickets, and counts them.
-func (m *Manager) Remove(ctx context.Context, user string, matches func(*Request) bool) (int, error) {
-	var removed []*Request
-	err := m.update(ctx, user, func(requests []*Request) ([]*Request, error) {
-		removed = slices.DeleteFunc(slices.Clone(requests), func(r *Request) bool { return !matches(r) })
-		if len(removed) == 0 {
-			return nil, vault.ErrUnchanged
-		}
-		return slices.DeleteFunc(requests, matches), nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	for _, r := range removed {
-		err = errors.Join(err, m.void(ctx, r.Link), m.void(ctx, r.State))
-	}
-	return len(removed), err
 }
 
 // Hold makes the caller the only one who is finishing a request, until release.

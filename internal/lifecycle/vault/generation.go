@@ -33,6 +33,8 @@ const (
 // A storedGeneration has no ID while the User is being erased.
 type storedGeneration struct {
 	ID string `json:"id,omitempty"`
+	// User is their name, by which the Users can be listed.
+	User string `json:"user,omitempty"`
 }
 
 var (
@@ -100,10 +102,13 @@ func (v *Vault) bind(ctx context.Context, name string, begin bool) (Path, error)
 			return nil
 		case stored != nil && !begin:
 			return nil
-		case !begin:
+		case stored == nil:
 			// Earlier releases kept no generation, and other records need none.
 			page, err := v.store.list(ctx, folder.key+"/", "", 1)
-			if err != nil || len(page) == 0 {
+			if err == nil && len(page) > 0 && v.adopt != nil {
+				err = v.adopt(ctx, folder)
+			}
+			if err != nil || len(page) == 0 && !begin {
 				return err
 			}
 		}
@@ -131,7 +136,11 @@ func (v *Vault) readGeneration(record store.Record) (*storedGeneration, error) {
 }
 
 func (p Path) writeGeneration(ctx context.Context, old store.Record, id string) error {
-	value, err := encode(p, &storedGeneration{id})
+	stored := storedGeneration{ID: id}
+	if id != "" {
+		stored.User = p.user
+	}
+	value, err := encode(p, &stored)
 	if err != nil {
 		return err
 	}
@@ -140,9 +149,12 @@ func (p Path) writeGeneration(ctx context.Context, old store.Record, id string) 
 
 // For binds p, which is outside a User's folder, to the generation of that folder.
 func (p Path) For(user Path) Path {
-	p.generation = user.generation
+	p.generation, p.user, p.memo = user.generation, user.user, user.memo
 	return p
 }
+
+// Generation returns the ID of the generation that p is bound to, or "".
+func (p Path) Generation() string { return p.generation.id }
 
 // wrote reports whether a record's plaintext ends in the ID. Any does for no ID.
 func (g generation) wrote(text []byte) bool {
@@ -165,18 +177,17 @@ func (p Path) checkGeneration(ctx context.Context) error {
 	return err
 }
 
-// create stores the first value at p. A swap covers one record, so the generation
-// is checked again afterwards: an erasure in between would have missed the value.
-func (p Path) create(ctx context.Context, value []byte, expires time.Time) error {
-	if err := p.checkGeneration(ctx); err != nil {
+// create stores the first value at p, where old, if present, is of a later generation.
+// The generation is checked before, and again afterwards.
+func (p Path) create(ctx context.Context, old store.Record, value []byte, expires time.Time) error {
+	if old.Version != 0 || !p.memo.isChecked() {
+		if err := p.checkGeneration(ctx); err != nil {
+			return err
+		}
+	}
+	grouped := p.memo.join(p)
+	if err := p.swap(ctx, 0, value, expires); err != nil || grouped {
 		return err
 	}
-	if err := p.vault.store.swap(ctx, p.key, 0, value, expires); err != nil {
-		return err
-	}
-	ctx = context.WithoutCancel(ctx)
-	if !errors.Is(p.checkGeneration(ctx), ErrForgotten) {
-		return nil
-	}
-	return errors.Join(ErrForgotten, Delete(ctx, p))
+	return p.confirm(ctx, []Path{p})
 }

@@ -18,6 +18,9 @@ type Path struct {
 	vault      *Vault
 	key        string
 	generation generation
+	// user is the name of the User whom the record is for, or "".
+	user string
+	memo *memo
 }
 
 // Kind returns the child with a fixed, public name such as "grant", or a random
@@ -27,7 +30,8 @@ func (p Path) Kind(kind string) Path {
 	if !isPublicSegment(kind) {
 		return p.hidden('k', kind)
 	}
-	return Path{p.vault, p.key + "/" + kind, p.generation}
+	p.key += "/" + kind
+	return p
 }
 
 // Named returns the child for a name that must not show. Its segment is an HMAC
@@ -37,6 +41,15 @@ func (p Path) Named(name string) Path { return p.hidden('n', name) }
 // Key returns the record's key in the store.
 func (p Path) Key() string { return p.key }
 
+// User returns the name of the User in whose folder p is.
+func (p Path) User() string { return p.user }
+
+// Shared returns the folder of [Vault.Shared], made [Path.For] p.
+func (p Path) Shared() Path {
+	p.key = sharedFolder
+	return p
+}
+
 func (p Path) hidden(use byte, name string) Path {
 	mac := hmac.New(sha256.New, p.vault.indexKey.Load()[:])
 	// No key holds a NUL, so no other path and name give the same input.
@@ -45,7 +58,8 @@ func (p Path) hidden(use byte, name string) Path {
 	mac.Write(input)
 	sum := mac.Sum(input[:0])
 	// No public segment holds a '~'.
-	return Path{p.vault, p.key + "/~" + base64.RawURLEncoding.EncodeToString(sum[:hiddenBytes]), p.generation}
+	p.key += "/~" + base64.RawURLEncoding.EncodeToString(sum[:hiddenBytes])
+	return p
 }
 
 func isPublicSegment(s string) bool {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -24,7 +25,7 @@ const padBytes = 128
 // its revealed string; bytes that must come back exactly go in a []byte, as a
 // json.RawMessage loses its white space.
 func Get[T any](ctx context.Context, p Path) (*T, error) {
-	record, err := p.vault.store.get(ctx, p.key)
+	record, err := p.get(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,29 +48,29 @@ func Get[T any](ctx context.Context, p Path) (*T, error) {
 // know puts a mark of its own in the record, and reads it back.
 func Update[T any](ctx context.Context, p Path, change func(current *T) (next *T, expires time.Time, err error)) (*T, error) {
 	var stored *T
-	err := p.rewrite(ctx, func(record store.Record) error {
+	err := p.change(ctx, func(record store.Record) (bool, error) {
 		text, err := p.open(ctx, record)
 		if err != nil {
-			return err
+			return false, err
 		}
 		current, err := decode[T](p.key, text)
 		if err != nil {
-			return err
+			return false, err
 		}
 		next, expires, err := change(current)
 		if errors.Is(err, ErrUnchanged) {
 			stored, err = decode[T](p.key, text) // change may have mutated current
-			return err
+			return false, err
 		}
 		if err != nil {
-			return err
+			return false, err
 		}
 		stored = next
 		value, err := encode(p, next)
 		if err != nil {
-			return err
+			return false, err
 		}
-		return p.write(ctx, record, text != nil, value, expires)
+		return text != nil || value != nil, p.write(ctx, record, text != nil, value, expires)
 	})
 	if err != nil {
 		return nil, err
@@ -96,13 +97,17 @@ func Delete(ctx context.Context, p Path) error {
 // ends it. It is no snapshot, and the loop's body may write.
 func List[T any](ctx context.Context, p Path) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
-		if err := p.checkGeneration(ctx); err != nil {
-			if !errors.Is(err, ErrForgotten) {
-				yield(nil, err)
-			}
-			return
-		}
+		var checked bool
 		for record, err := range p.vault.store.below(ctx, p.key) {
+			if err == nil && !checked {
+				checked = true
+				if err := p.checkGeneration(ctx); err != nil {
+					if !errors.Is(err, ErrForgotten) {
+						yield(nil, err)
+					}
+					return
+				}
+			}
 			var v *T
 			if err == nil {
 				v, err = read[T](p.vault, record)
@@ -114,8 +119,23 @@ func List[T any](ctx context.Context, p Path) iter.Seq2[*T, error] {
 	}
 }
 
+// change is rewrite that tries the memo's copy first. That try counts only if write
+// reports that it came to a swap, and the swap met no conflict.
+func (p Path) change(ctx context.Context, write func(store.Record) (swapped bool, err error)) error {
+	if guess, known := p.memo.recall(p.key); known {
+		swapped, err := write(guess)
+		if swapped && !errors.Is(err, store.ErrConflict) || errors.Is(err, ErrUnavailable) {
+			return err
+		}
+	}
+	return p.rewrite(ctx, func(record store.Record) error {
+		_, err := write(record)
+		return err
+	})
+}
+
 func (p Path) rewrite(ctx context.Context, write func(store.Record) error) error {
-	record, err := p.vault.store.get(ctx, p.key)
+	record, err := p.get(ctx)
 	if err != nil {
 		return err
 	}
@@ -165,12 +185,12 @@ func (p Path) open(ctx context.Context, record store.Record) ([]byte, error) {
 
 // overwrite ignores a record's contents, but never destroys what it cannot open.
 func (p Path) overwrite(ctx context.Context, value []byte, expires time.Time) error {
-	return p.rewrite(ctx, func(record store.Record) error {
+	return p.change(ctx, func(record store.Record) (bool, error) {
 		text, err := p.open(ctx, record)
 		if err != nil {
-			return err
+			return false, err
 		}
-		return p.write(ctx, record, text != nil, value, expires)
+		return text != nil || value != nil, p.write(ctx, record, text != nil, value, expires)
 	})
 }
 
@@ -179,11 +199,11 @@ func (p Path) overwrite(ctx context.Context, value []byte, expires time.Time) er
 func (p Path) write(ctx context.Context, old store.Record, found bool, value []byte, expires time.Time) error {
 	switch {
 	case found:
-		return p.vault.replace(ctx, p.key, old, value, expires)
+		return p.swap(ctx, old.Version, value, expires)
 	case value == nil:
 		return nil
 	}
-	return p.create(ctx, value, expires)
+	return p.create(ctx, old, value, expires)
 }
 
 func (v *Vault) replace(ctx context.Context, key string, old store.Record, value []byte, expires time.Time) error {
@@ -198,6 +218,10 @@ func encode[T any](p Path, v *T) ([]byte, error) {
 	if v == nil {
 		return nil, nil
 	}
+	return p.seal(v)
+}
+
+func (p Path) seal(v any) ([]byte, error) {
 	text, err := plaintext.Marshal(v)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the record %q: %w", p.key, err)
@@ -226,11 +250,18 @@ func decode[T any](key string, text []byte) (*T, error) {
 	if text == nil {
 		return nil, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
 	value := new(T)
-	if err := decoder.Decode(value); err != nil {
-		return nil, damaged("the store's record %q is damaged, as it is not a %T: %w", key, *value, err)
+	if err := decodeInto(key, text, value); err != nil {
+		return nil, err
 	}
 	return value, nil
+}
+
+func decodeInto(key string, text []byte, v any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(v); err != nil {
+		return damaged("the store's record %q is damaged, as it is not a %s: %w", key, reflect.TypeOf(v).Elem(), err)
+	}
+	return nil
 }

@@ -34,16 +34,22 @@ func (s timedStore) get(ctx context.Context, key string) (store.Record, error) {
 }
 
 func (s timedStore) swap(ctx context.Context, key string, old store.Version, value []byte, expires time.Time) error {
+	_, err := s.swapped(ctx, key, old, value, expires)
+	return err
+}
+
+// swapped is swap that returns the new version.
+func (s timedStore) swapped(ctx context.Context, key string, old store.Version, value []byte, expires time.Time) (store.Version, error) {
 	if err := store.Validate(key, value); err != nil {
-		return err
+		return 0, err
 	}
 	bounded, cancel := s.bound(ctx)
 	defer cancel()
-	_, err := s.store.Swap(bounded, key, old, value, expires)
+	version, err := s.store.Swap(bounded, key, old, value, expires)
 	if errors.Is(err, store.ErrConflict) {
-		return err
+		return 0, err
 	}
-	return s.explain(ctx, bounded, err)
+	return version, s.explain(ctx, bounded, err)
 }
 
 func (s timedStore) list(ctx context.Context, prefix, after string, limit int) ([]store.Record, error) {

@@ -51,6 +51,8 @@ type Options struct {
 	Timeout time.Duration
 	// Owner is the agent whose store it has to be.
 	Owner Owner
+	// Adopt is called before a folder that an earlier release wrote gets its generation.
+	Adopt func(ctx context.Context, folder Path) error
 }
 
 // A Vault is a store with the keys to it.
@@ -58,6 +60,7 @@ type Vault struct {
 	store    timedStore
 	keys     *keyring
 	owner    Owner
+	adopt    func(context.Context, Path) error
 	indexKey atomic.Pointer[[keyBytes]byte]
 }
 
@@ -83,7 +86,7 @@ func New(s store.Store, opts Options) (*Vault, error) {
 	if !inMemory { // which never waits, and is spared a timer for each call
 		timed.timeout = cmp.Or(opts.Timeout, 5*time.Second)
 	}
-	return &Vault{store: timed, keys: keys, owner: opts.Owner}, nil
+	return &Vault{store: timed, keys: keys, owner: opts.Owner, adopt: opts.Adopt}, nil
 }
 
 // User returns the folder of all that is kept for one User. The first call loads
@@ -93,9 +96,9 @@ func (v *Vault) User(ctx context.Context, name string) (Path, error) {
 	if err := v.loadIndexKey(ctx); err != nil {
 		return Path{}, err
 	}
-	folder := Path{vault: v, key: usersFolder}.Named(name)
+	folder := Path{vault: v, key: usersFolder, user: name}.Named(name)
 	if bound := Bound(ctx); bound.key == folder.key {
-		return folder.For(bound), nil
+		folder.generation = bound.generation
 	}
 	return folder, nil
 }
