@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 )
 
@@ -22,13 +23,13 @@ const (
 	staleGrace = 15 * time.Minute
 	// retryInterval spaces out refreshes, and attempts to replace a stale value.
 	retryInterval = 10 * time.Second
-	// entryBytes is how much of a Company's documents counts as one entry.
+	// entryBytes is how much of a Company's memory counts as one entry.
 	entryBytes = 32 << 10
 )
 
 // A Cache remembers Companies for as long as HTTP caching allows, within a
 // floor and a ceiling. Concurrent callers share one discovery. The zero value
-// is ready. It is safe for concurrent use, and runs nothing in the background.
+// is ready. It is safe for concurrent use, and only a rediscovery can outlast its callers.
 // Do not change or copy it after its first use.
 type Cache struct {
 	// Client does the discovery. The default is the zero Client.
@@ -38,12 +39,13 @@ type Cache struct {
 	MinAge, MaxAge time.Duration
 	// MaxEntries bounds the domains kept, and apart from them the services; the
 	// least recently used goes first. A Company counts once more for each 32 KiB
-	// of its documents. The default is 10,000.
+	// of memory that it takes. The default is 10,000.
 	MaxEntries int
 
 	once           sync.Once
 	supersede      sync.Mutex
 	client         *Client
+	source         *copies.Source // nil outside an Agent
 	floor, ceiling time.Duration
 	companies      cache.Shared[string, *outcome]
 	resources      cache.Shared[service, resourceOutcome]
@@ -51,13 +53,21 @@ type Cache struct {
 
 // An outcome is the result of one discovery of one typed domain.
 type outcome struct {
-	company *Company // after an undetermined err, the earlier one, if it can still stand in
-	err     error
-	domains []string // what Allow was asked on the way to company
+	discovered // after an undetermined err, the earlier one, if it can still stand in
+	err        error
+	checked    time.Time // when the last answers came that were not undetermined
 
 	hold       retryAfterFailure
 	refreshed  time.Time // when it was made, if it bypassed every cache
 	superseded atomic.Bool
+}
+
+// discovered is a Company, and how it was found.
+type discovered struct {
+	company   *Company
+	domains   []string  // what Allow was asked on the way
+	followUps []request // what was fetched after poppy.json
+	bytes     int64     // of memory
 }
 
 // A retryAfterFailure is a failure that came with a Retry-After. Until that is over, it is
@@ -79,6 +89,7 @@ func (h retryAfterFailure) inForce() bool { return time.Now().Before(h.until) }
 func (c *Cache) init() {
 	c.once.Do(func() {
 		c.client = cmp.Or(c.Client, new(Client))
+		c.source = copies.Of(c.client.HTTPClient)
 		c.ceiling = positiveOr(c.MaxAge, max(defaultMaxAge, c.MinAge))
 		c.floor = min(positiveOr(c.MinAge, defaultMinAge), c.ceiling)
 		c.companies.MaxWeight = int64(positiveOr(c.MaxEntries, defaultMaxEntries))
@@ -90,8 +101,9 @@ func (c *Cache) init() {
 // cached. [Client.Allow] is asked every time.
 //
 // [ErrNotFound] is remembered for 30 seconds, or MinAge if that is less. If an
-// expired Company's rediscovery is undetermined, the old one is returned for up
-// to 15 more minutes. So no failure ever yields a Company without its issuer (§3.2).
+// expired Company's rediscovery is undetermined, or has taken three seconds (less
+// under a near deadline), the old one is returned for up to 15 more minutes.
+// So no failure ever yields a Company without its issuer (§3.2).
 // After a 429 or a 503, nothing is fetched until its Retry-After is over.
 func (c *Cache) Discover(ctx context.Context, input string) (*Company, error) {
 	domain, err := ParseDomain(input)
@@ -174,56 +186,4 @@ func interrupted(err error, domain, url string) error {
 		return &UndeterminedError{Domain: domain, URL: url, Err: err}
 	}
 	return err
-}
-
-func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fresh bool) (cache.Entry[*outcome], error) {
-	q := c.client.inquire(domain)
-	q.fresh = fresh
-	var company *Company
-	held, err := previous.hold, previous.hold.err
-	if !held.inForce() {
-		company, err = q.discover(ctx)
-		held = holdOf(err)
-	}
-	if err != nil && ctx.Err() != nil {
-		return cache.Entry[*outcome]{}, err
-	}
-	now := time.Now()
-	o, expires := &outcome{company: company, err: err, domains: q.domains, hold: held}, now
-	switch {
-	case err == nil:
-		company.ExpiresAt = now.Add(min(max(q.lifetime, c.floor), c.ceiling))
-		expires = company.ExpiresAt
-	case errors.Is(err, ErrNotFound):
-		expires = now.Add(min(notFoundAge, c.floor))
-	case errors.Is(err, ErrUndetermined) && previous.company != nil && now.Before(previous.company.ExpiresAt.Add(staleGrace)):
-		o.company, o.domains = previous.company, previous.domains
-		expires = now.Add(retryInterval)
-	case fresh:
-		expires = now.Add(retryInterval)
-	case previous.company == nil && !held.inForce():
-		return cache.Entry[*outcome]{}, err
-	}
-	// Any other failure is kept already expired: it only displaces the Company that it disproves, or carries a hold.
-	if fresh {
-		o.refreshed = now
-	}
-	return cache.Entry[*outcome]{Value: o, Expires: expires, Weight: min(weight(o.company), c.companies.MaxWeight)}, nil
-}
-
-func weight(c *Company) int64 {
-	if c == nil {
-		return 1
-	}
-	size := len(c.Document)
-	if c.Issuer != nil {
-		size += len(c.Issuer.Metadata)
-	}
-	for _, url := range c.Documents {
-		size += len(url)
-	}
-	for name := range c.Scopes {
-		size += len(name)
-	}
-	return 1 + int64(size/entryBytes)
 }

@@ -35,10 +35,14 @@ func (q *inquiry) fetch(ctx context.Context, req request) *guard.Document {
 		return nil
 	}
 	doc, done := q.fetched[req]
-	if !done {
+	switch early := q.early[req]; {
+	case done:
+	case early != nil:
+		doc = q.adopt(early)
+	default:
 		doc = q.follow(ctx, req)
-		q.fetched[req] = doc
 	}
+	q.fetched[req] = doc
 	return doc
 }
 
@@ -71,7 +75,7 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			}
 			hop = guard.WithRecipient(ctx, guard.Authority(u))
 		}
-		doc, err := guard.Get(hop, &client, u.String(), guard.GetOptions{
+		doc, err := q.copies.Get(hop, &client, u.String(), guard.GetOptions{
 			What: req.what, Accept: "application/json", UserAgent: c.UserAgent,
 			MaxBytes: c.maxBytes(), MaxRedirects: -1, Timeout: timeout, Fresh: q.fresh,
 		})

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/reading"
@@ -40,6 +41,8 @@ type inquiry struct {
 
 	domains  []string // each domain that Allow was asked about
 	fetched  map[request]*guard.Document
+	early    map[request]*earlyFetch
+	copies   copies.Fetch
 	urls     []string
 	lifetime time.Duration
 }
@@ -47,7 +50,7 @@ type inquiry struct {
 func (c *Client) inquire(domain string) *inquiry {
 	return &inquiry{
 		client: c, requested: domain, lifetime: longestLifetime,
-		recorded: map[Finding]int{}, fetched: map[request]*guard.Document{},
+		recorded: map[Finding]int{}, fetched: map[request]*guard.Document{}, early: map[request]*earlyFetch{},
 	}
 }
 

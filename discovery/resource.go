@@ -8,14 +8,19 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
+
+// serviceBytes is how much of a service's URL counts as one entry.
+const serviceBytes = 1 << 10
 
 // A service is keyed with its Company, whose network settings fetched its metadata.
 type service struct{ domain, url string }
 
 type resourceOutcome struct {
 	ownToken bool
+	fetched  time.Time
 	expires  time.Time // not moved when it stands in for metadata that cannot be reached
 	hold     retryAfterFailure
 }
@@ -38,14 +43,17 @@ func (c *Cache) Resource(ctx context.Context, company *Company, serviceURL strin
 	c.init()
 	key := service{company.Domain, serviceURL}
 	o, warm := c.resources.Fresh(key)
-	if !warm {
+	for !warm {
 		var err error
 		o, err = c.resources.Get(ctx, key, func(ctx context.Context, stale *cache.Entry[resourceOutcome]) (cache.Entry[resourceOutcome], error) {
-			return c.loadResource(ctx, service{company.Domain, serviceURL}, stale)
+			entry, err := c.loadResource(ctx, service{company.Domain, serviceURL}, stale)
+			entry.Weight = 1 + int64(len(serviceURL)/serviceBytes)
+			return entry, err
 		})
-		if err != nil {
+		if err != nil && !copies.Retry(ctx, err) {
 			return "", interrupted(err, company.Domain, serviceURL)
 		}
+		warm = err == nil
 	}
 	if time.Since(o.expires) >= staleGrace && o.hold.err != nil {
 		return "", o.hold.err
@@ -75,41 +83,78 @@ func (c *Cache) loadResource(ctx context.Context, s service, stale *cache.Entry[
 	if path == "/" {
 		path = ""
 	}
-	var o resourceOutcome
-	lifetime := c.floor
 	if path == "" && u.RawQuery == "" && guard.Authority(u) == s.domain {
 		// The domain's own metadata is for finding the issuer, and asks for no token of its own.
-		lifetime = c.ceiling
-	} else {
-		q := c.client.inquire(s.domain)
-		q.fresh = stale != nil && time.Now().Before(stale.Value.expires) // it was forgotten
-		doc := q.fetch(ctx, request{section: "4.5", what: "the service's resource metadata", url: wellKnown(u, resourceMetadataPath, path), company: s.domain})
-		switch {
-		case doc == nil:
-		case doc.Status == http.StatusOK:
-			metadata, err := q.parse(doc.URL.String(), doc.Body)
-			o.ownToken = err == nil && metadata.Get("resource").TextOrEmpty() == s.url
-			lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)
-		case doc.Status == http.StatusNotFound:
-			lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)
-		case doc.Status >= 500, doc.Status == http.StatusTooManyRequests, doc.Status == http.StatusRequestTimeout:
-			q.undetermined(doc)
-		}
-		// Other statuses are how API gateways answer a path that they do not know.
-		if errors.Is(q.failure, ErrUndetermined) {
-			if stale != nil {
-				o = stale.Value
+		return resourceOutcome{expires: time.Now().Add(c.ceiling)}.entry(), nil
+	}
+	var previous resourceOutcome
+	if stale != nil {
+		previous = stale.Value
+	}
+	return c.replaceResource(ctx, s, wellKnown(u, resourceMetadataPath, path), previous)
+}
+
+// replaceResource replaces previous, by a stored copy that is still fresh or else by a fetch.
+func (c *Cache) replaceResource(ctx context.Context, s service, location string, previous resourceOutcome) (entry cache.Entry[resourceOutcome], err error) {
+	q, key := c.client.inquire(s.domain), copies.Key{Kind: "resource", Company: s.domain, URL: s.url}
+	q.fresh = time.Now().Before(previous.expires) // it was forgotten
+	if !q.fresh {
+		cache.Offer(ctx, c.source.Lifetime(), previous, previous.expires.Add(staleGrace))
+		q.copies.Earlier = c.source.Load(ctx, key)
+	}
+	if set := q.copies.Earlier; set != nil && set.Fetched.After(previous.fetched) {
+		playback := c.client.inquire(s.domain)
+		playback.copies = *c.source.Playback(set)
+		if stored := c.readResource(ctx, playback, s, location, set.Fetched); playback.failure == nil {
+			if time.Now().Before(stored.expires) {
+				return stored.entry(), nil
 			}
-			o.hold = holdOf(q.failure)
-			if ctx.Err() != nil || time.Since(o.expires) >= staleGrace && !o.hold.inForce() {
-				return entry, q.failure
-			}
-			if o.hold.inForce() {
-				return cache.Entry[resourceOutcome]{Value: o, Expires: o.hold.until}, nil
-			}
-			return cache.Entry[resourceOutcome]{Value: o, Expires: time.Now().Add(retryInterval)}, nil
+			previous = stored
+			cache.Offer(ctx, c.source.Lifetime(), previous, previous.expires.Add(staleGrace))
 		}
 	}
-	o.expires = time.Now().Add(lifetime)
-	return cache.Entry[resourceOutcome]{Value: o, Expires: o.expires}, nil
+	if previous.fetched.IsZero() && copies.IsAhead(ctx) {
+		return entry, copies.ErrUnused
+	}
+	o := c.readResource(ctx, q, s, location, time.Time{})
+	if !errors.Is(q.failure, ErrUndetermined) {
+		c.source.Save(key, &q.copies)
+		return o.entry(), nil
+	}
+	previous.hold = holdOf(q.failure)
+	switch {
+	case ctx.Err() != nil || time.Since(previous.expires) >= staleGrace && !previous.hold.inForce():
+		return entry, q.failure
+	case previous.hold.inForce():
+		return cache.Entry[resourceOutcome]{Value: previous, Expires: previous.hold.until}, nil
+	}
+	return cache.Entry[resourceOutcome]{Value: previous, Expires: time.Now().Add(retryInterval)}, nil
+}
+
+// readResource reads a service's metadata through q. fetched is zero unless q plays a copy back.
+func (c *Cache) readResource(ctx context.Context, q *inquiry, s service, location string, fetched time.Time) resourceOutcome {
+	doc := q.fetch(ctx, request{section: "4.5", what: "the service's resource metadata", url: location, company: s.domain})
+	if fetched.IsZero() {
+		fetched = time.Now()
+	}
+	o, lifetime := resourceOutcome{fetched: fetched}, c.floor
+	switch {
+	case doc == nil:
+		q.copies.Answers = nil // They are not whole.
+	case doc.Status == http.StatusOK:
+		metadata, err := q.parse(doc.URL.String(), doc.Body)
+		o.ownToken = err == nil && metadata.Get("resource").TextOrEmpty() == s.url
+		lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)
+	case doc.Status == http.StatusNotFound:
+		lifetime = cache.Lifetime(doc.Header, c.floor, c.ceiling)
+	case doc.Status >= 500, doc.Status == http.StatusTooManyRequests, doc.Status == http.StatusRequestTimeout:
+		q.undetermined(doc)
+	}
+	// Other statuses are how API gateways answer a path that they do not know.
+	o.expires = fetched.Add(lifetime)
+	return o
+}
+
+func (o resourceOutcome) entry() cache.Entry[resourceOutcome] {
+	return cache.Entry[resourceOutcome]{Value: o, Expires: o.expires}
 }

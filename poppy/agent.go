@@ -10,6 +10,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
+	"github.com/poppygo/poppy-go/internal/lifecycle/documents"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -40,6 +41,8 @@ type Agent struct {
 	approvals *approvals.Manager
 	signIns   *signins.Manager
 	log       *feed.Log
+
+	storedDocuments *documents.Store // nil without a store
 
 	prompts      cache.Shared[string, promptResult] // by account
 	refusedFlows cache.Shared[refusedFlow, struct{}]

@@ -13,6 +13,7 @@ import (
 // ends, so give ctx a deadline. It leaves no timer running.
 func (a *Agent) Close(ctx context.Context) error {
 	defer a.network.Close()
+	defer a.closeDocuments(ctx)
 	// Approvals come first, since one may refresh a token.
 	return errors.Join(a.approvals.Drain(ctx), a.sessions.Grants.Drain(ctx), a.flushActivity(ctx))
 }

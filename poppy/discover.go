@@ -13,6 +13,10 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
+// companyBytes is the share of Limits.DocumentCacheBytes for each entry of discovery's
+// cache, which takes up to 32 KiB. The rest is for the Sites and the services.
+const companyBytes = 40 << 10
+
 // connect sets up all that reaches Companies outside a Session.
 func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	allowed, err := destination.ParseAllowList(config.Companies)
@@ -35,20 +39,24 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 		return nil
 	}
 	anyPort := config.Network.InsecureAllowAnyAddress
-	return &destination.Sites{
-		Network: network,
-		Discovery: &discovery.Cache{Client: &discovery.Client{
-			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"}),
+	source := a.documentSource(config.Network, private)
+	sites := &destination.Sites{
+		Network: network, Source: source,
+		Discovery: &discovery.Cache{MaxEntries: int(a.limits.DocumentCacheBytes / companyBytes), Client: &discovery.Client{
+			HTTPClient: source.Attach(a.path.DocumentClient(network, guard.Purpose{Name: "discovery", Section: "§3"})),
 			Dialects:   dialects,
 			Allow:      allow,
 			AllowPort:  func(domain string) bool { return anyPort || allowed.Has(domain) || private[domain] != nil },
 			MaxBytes:   a.limits.DocumentBytes, MaxRedirects: a.limits.Redirects, Timeout: a.limits.DocumentTimeout,
 		}},
 		Descriptions: &descriptions.Cache{
-			HTTPClient: a.path.DocumentClient(network, guard.Purpose{Name: "description", Section: "§7"}),
-			MaxBytes:   a.limits.DescriptionBytes,
+			HTTPClient: source.Attach(a.path.DocumentClient(network, guard.Purpose{Name: "description", Section: "§7"})),
+			MaxBytes:   a.limits.DescriptionBytes, Room: a.limits.DescriptionCacheBytes,
 		},
-	}, nil
+	}
+	sites.SetRoom(a.limits.DocumentCacheBytes / 8)
+	source.OnListing = sites.LoadAhead
+	return sites, nil
 }
 
 // Discover returns what the Company at domain offers, under the Agent's network

@@ -17,8 +17,16 @@ type Limits struct {
 	DocumentTimeout time.Duration
 	// Redirects bounds the redirects to a discovery document. The default is 10.
 	Redirects int
-	// DescriptionBytes bounds an OpenAPI description. The default is 64 MiB.
+	// DescriptionBytes bounds an OpenAPI description. The default is 64 MiB. Whatever
+	// it is, one in YAML may have 16 MiB and a million values, and one in JSON four million.
 	DescriptionBytes int64
+	// DocumentCacheBytes bounds the memory in which discovered Companies are kept. Each
+	// counts for 40 KiB at least. The default is 400 MiB, and the least 1 MiB.
+	DocumentCacheBytes int64
+	// DescriptionCacheBytes bounds the memory in which descriptions are kept, with all that
+	// is made of them. One Company's texts may take nearly half, and its routes a fifth. The
+	// default is 256 MiB, or four times DescriptionBytes if that is more, and the least 1 MiB.
+	DescriptionCacheBytes int64
 	// ResponseBytes bounds a response that this module decodes or keeps. One that
 	// [Session.Client] passes through is the caller's to bound. The default is 16 MiB.
 	ResponseBytes int64
@@ -63,6 +71,8 @@ func (l Limits) withDefaults() (Limits, error) {
 		min(l.DocumentTimeout, l.ResponseHeaderTimeout, l.ResponseTimeout, l.RetryAfter, l.StoreTimeout, l.Lease) < 0,
 		min(l.Redirects, l.Pending) < 0:
 		return l, errors.New("of Config.Limits, only Retries can be negative")
+	case l.DocumentCacheBytes != 0 && l.DocumentCacheBytes < 1<<20, l.DescriptionCacheBytes != 0 && l.DescriptionCacheBytes < 1<<20:
+		return l, errors.New("Config.Limits.DocumentCacheBytes and DescriptionCacheBytes have to be 1 MiB or more")
 	case l.Lease != 0 && l.Lease < 100*time.Millisecond:
 		return l, errors.New("Config.Limits.Lease has to be 100 ms or more")
 	case l.Delegation != 0 && (l.Delegation < 5*time.Minute || l.Delegation > 24*time.Hour):
@@ -80,6 +90,8 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.Lease = cmp.Or(l.Lease, 5*time.Second)
 	l.Redirects = cmp.Or(l.Redirects, 10)
 	l.DescriptionBytes = cmp.Or(l.DescriptionBytes, 64<<20)
+	l.DocumentCacheBytes = cmp.Or(l.DocumentCacheBytes, 400<<20)
+	l.DescriptionCacheBytes = cmp.Or(l.DescriptionCacheBytes, max(256<<20, 4*min(l.DescriptionBytes, 1<<40)))
 	l.ResponseHeaderTimeout = cmp.Or(l.ResponseHeaderTimeout, 2*time.Minute)
 	l.StoreTimeout = cmp.Or(l.StoreTimeout, 5*time.Second)
 	l.Delegation = cmp.Or(l.Delegation, 4*time.Hour)

@@ -20,14 +20,16 @@ import (
 const (
 	maxDepth = 200
 	maxHops  = 32 // references in a row
+	// mostValues keeps the memory for any one description under 1 GiB.
+	mostValues = 4_000_000
 )
 
-var errTooDense = fmt.Errorf("the number of its values is %w for a description of its length", bounded.ErrTooLarge)
+var errTooDense = fmt.Errorf("the number of its values is %w for a description of its length and format", bounded.ErrTooLarge)
 
 // maxValues is how many values a text may hold. Real descriptions spend well
 // over 12 bytes on each, so no text costs more memory than an honest one of
 // its length.
-func maxValues(length int) int { return 200_000 + length/12 }
+func maxValues(length int) int { return min(200_000+length/12, mostValues) }
 
 // A Document is a description as a tree. It is safe for concurrent use.
 type Document struct {
@@ -36,6 +38,7 @@ type Document struct {
 }
 
 // Parse reads an OpenAPI 3 description, in JSON or YAML, that was fetched from location.
+// The Document may share data, which must not change.
 func Parse(data []byte, location *url.URL) (*Document, error) {
 	data, err := strictjson.Clean(data)
 	if err != nil {
@@ -50,7 +53,7 @@ func Parse(data []byte, location *url.URL) (*Document, error) {
 	case "{", "[":
 		root, err = readJSON(data)
 	default:
-		root, err = readYAML(string(data))
+		root, err = readYAML(data)
 	}
 	if err != nil {
 		return nil, err
@@ -68,7 +71,7 @@ func Parse(data []byte, location *url.URL) (*Document, error) {
 
 // ParseJSON reads any JSON text whose references point within it, such as a JSON Schema.
 func ParseJSON(data []byte) (*Document, error) {
-	root, err := readJSON(data)
+	root, err := readJSON(bytes.Clone(data))
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package apidoc
 import (
 	"encoding/json"
 	"iter"
+	"sort"
+	"strings"
 )
 
 // Kind is the JSON type of a [Node].
@@ -18,7 +20,7 @@ const (
 	Object
 )
 
-// indexFrom is the size from which an object's members are found by a map.
+// indexFrom is the size from which an object's members are found by an index.
 const indexFrom = 16
 
 // A Node is a read-only JSON value that keeps the order of members and the
@@ -27,17 +29,19 @@ type Node struct {
 	key      string // the name under which the parent holds it
 	text     string
 	children []Node
-	index    map[string]int
+	index    *[]int32 // places in children, sorted by key
 	kind     Kind
 }
 
 func object(members []Node) Node {
 	n := Node{kind: Object, children: members}
 	if len(members) >= indexFrom {
-		n.index = make(map[string]int, len(members))
-		for i := range members {
-			n.index[members[i].key] = i
+		index := make([]int32, len(members))
+		for i := range index {
+			index[i] = int32(i)
 		}
+		sort.Slice(index, func(i, j int) bool { return members[index[i]].key < members[index[j]].key })
+		n.index = &index
 	}
 	return n
 }
@@ -74,8 +78,9 @@ func (n *Node) Get(name string) *Node {
 		return nil
 	}
 	if n.index != nil {
-		if i, ok := n.index[name]; ok {
-			return &n.children[i]
+		index := *n.index
+		if i, ok := sort.Find(len(index), func(i int) int { return strings.Compare(name, n.children[index[i]].key) }); ok {
+			return &n.children[index[i]]
 		}
 		return nil
 	}

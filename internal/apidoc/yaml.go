@@ -19,6 +19,12 @@ import (
 // aliasGrowth is how many times larger than [maxValues] aliases may make a document.
 const aliasGrowth = 4
 
+// The YAML parser takes several times the memory of the JSON one.
+const (
+	maxYAMLBytes  = 16 << 20
+	maxYAMLValues = 1_000_000
+)
+
 var (
 	errAliases = fmt.Errorf("the expansion of its YAML aliases is %w", bounded.ErrTooLarge)
 	errTooDeep = fmt.Errorf("its nesting is %w of %d levels", bounded.ErrTooLarge, maxDepth)
@@ -27,9 +33,13 @@ var (
 	zeroPadded = regexp.MustCompile(`^[-+]?0\d+$|_`)
 )
 
-func readYAML(text string) (Node, error) {
+func readYAML(data []byte) (Node, error) {
+	if len(data) > maxYAMLBytes {
+		return Node{}, fmt.Errorf("%w; JSON may be longer", bounded.Exceeded("its YAML", maxYAMLBytes))
+	}
+	text := string(data)
 	// The YAML parser builds its whole tree before we see any of it.
-	if countIndicators(text) > maxValues(len(text)) {
+	if countIndicators(text) > min(maxValues(len(text)), maxYAMLValues) {
 		return Node{}, errTooDense
 	}
 
@@ -46,7 +56,7 @@ func readYAML(text string) (Node, error) {
 	if len(second.Content) > 0 && second.Content[0].ShortTag() != "!!null" {
 		return Node{}, fmt.Errorf("a second YAML document starts at line %d", second.Line)
 	}
-	r := yamlReader{anchors: map[*yaml.Node]*anchored{}, valuesLeft: aliasGrowth * maxValues(len(text))}
+	r := yamlReader{anchors: map[*yaml.Node]*anchored{}, valuesLeft: min(aliasGrowth*maxValues(len(text)), mostValues/2)}
 	return r.value(first.Content[0], 0)
 }
 

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
@@ -35,6 +34,18 @@ type catalog struct {
 	schemas        *schema.Set
 	index          *index
 	roomForSchemas atomic.Int64
+	grow           func(bytes int64)
+}
+
+// keep reports whether a schema or a validator of that size may stay, and charges for it if so.
+// Many operations can refer to one large schema, so only so much is kept.
+func (c *catalog) keep(bytes int64) bool {
+	if c.roomForSchemas.Add(-bytes) < 0 {
+		c.roomForSchemas.Add(bytes)
+		return false
+	}
+	c.grow(bytes)
+	return true
 }
 
 // A reader fills a catalog. It counts its steps, because $refs let a small
@@ -50,7 +61,7 @@ func (r *reader) spend(steps int) bool {
 }
 
 // readCatalog reads the description that a Company lists at api.
-func readCatalog(d *descriptions.Description, api string) (*catalog, error) {
+func readCatalog(d descriptions.Text, api string) (*catalog, error) {
 	doc, err := apidoc.Parse(d.Data, d.URL)
 	if err != nil {
 		return nil, err
@@ -59,7 +70,7 @@ func readCatalog(d *descriptions.Description, api string) (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &catalog{doc: doc, routes: d.Routes, schemas: schema.NewSet(doc)}
+	c := &catalog{doc: doc, routes: d.Routes, schemas: schema.NewSet(doc), grow: d.Grow}
 	c.roomForSchemas.Store(baseSchemaRoom + int64(len(d.Data)))
 	r := &reader{catalog: c, stepsLeft: baseSteps + len(d.Data)/8}
 	entries := make([]entry, len(endpoints))
@@ -146,7 +157,6 @@ func (r *reader) plan(e *apidoc.Endpoint) (*plan, error) {
 	if err := r.parameters(p); err != nil {
 		return nil, err
 	}
-	p.validator = sync.OnceValues(func() (*schema.Validator, error) { return p.catalog.schemas.Validator(p.arguments()) })
 	return p, nil
 }
 

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,24 +9,22 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
-	"github.com/poppygo/poppy-go/internal/apidoc/routes"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
 const origin = "https://shop.example"
 
 func describe(api string, data []byte) (*descriptions.Description, error) {
-	location, err := url.Parse(api)
-	if err != nil {
-		return nil, err
-	}
-	table, err := routes.Parse(data, location)
-	return &descriptions.Description{URL: location, Data: data, Routes: table}, err
+	serve := guard.RoundTripFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(data))}, nil
+	})
+	cache := &descriptions.Cache{HTTPClient: &http.Client{Transport: serve}}
+	return cache.Get(context.Background(), "shop.example", api)
 }
 
 // loadTexts makes a Client with no Session, from descriptions by their URLs.

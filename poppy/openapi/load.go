@@ -4,44 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
-	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"golang.org/x/sync/errgroup"
 )
 
 const (
 	maxDescriptions = 32 // in one Client
-	parallelFetches = 4
+	parallelFetches = 8
+	// loadTime bounds the wait for all the descriptions together.
+	loadTime = 90 * time.Second
 )
 
 // load fills c with the operations of the descriptions at urls.
 func (c *Client) load(ctx context.Context, urls []string, describe func(context.Context, string) (*descriptions.Description, error)) error {
-	catalogs, errs := make([]*catalog, len(urls)), make([]error, len(urls))
-	var fetches errgroup.Group
-	fetches.SetLimit(parallelFetches)
-	for i, api := range urls {
-		if i >= maxDescriptions {
-			errs[i] = fmt.Errorf("only %d descriptions are loaded at once; load %s by its URL", maxDescriptions, plaintext.Quote(api))
-			continue
+	described, errs := describeAll(ctx, urls, describe)
+	catalogs := make([]*catalog, len(urls))
+	var bytes int64
+	for i, d := range described {
+		if errs[i] == nil {
+			catalogs[i], errs[i] = catalogOf(ctx, d, urls[i], bytes)
 		}
-		fetches.Go(func() error {
-			var d *descriptions.Description
-			d, errs[i] = describe(ctx, api)
-			if errs[i] == nil {
-				catalogs[i], errs[i] = descriptions.Derive(d, func(d *descriptions.Description) (*catalog, error) {
-					found, err := readCatalog(d, api)
-					if err != nil {
-						return nil, problem.Errorf(c.company, "the OpenAPI description of %s at %s: %w", c.company, plaintext.Quote(api), err)
-					}
-					return found, nil
-				})
-			}
-			return nil
-		})
+		if errs[i] == nil {
+			bytes += d.Bytes
+		}
 	}
-	_ = fetches.Wait() // each failure is in errs
 
 	var indexes []*index
 	for i, api := range urls {
@@ -64,4 +53,32 @@ func (c *Client) load(ctx context.Context, urls []string, describe func(context.
 		c.index = newIndex(entries)
 	}
 	return nil
+}
+
+func describeAll(ctx context.Context, urls []string, describe func(context.Context, string) (*descriptions.Description, error)) ([]*descriptions.Description, []error) {
+	ctx, cancel := context.WithTimeout(ctx, loadTime)
+	defer cancel()
+	described, errs := make([]*descriptions.Description, len(urls)), make([]error, len(urls))
+	var fetches errgroup.Group
+	fetches.SetLimit(parallelFetches)
+	for i, api := range urls {
+		if i >= maxDescriptions {
+			errs[i] = fmt.Errorf("only %d descriptions are loaded at once; load %s by its URL", maxDescriptions, plaintext.Quote(api))
+			continue
+		}
+		fetches.Go(func() error {
+			described[i], errs[i] = describe(ctx, api)
+			return nil
+		})
+	}
+	_ = fetches.Wait() // each failure is in errs
+	return described, errs
+}
+
+// catalogOf returns the catalog of d, whose Client already has texts of that many bytes.
+func catalogOf(ctx context.Context, d *descriptions.Description, api string, others int64) (*catalog, error) {
+	if err := d.CheckRoom(others); err != nil {
+		return nil, fmt.Errorf("the OpenAPI description at %s: %w", plaintext.Quote(api), err)
+	}
+	return descriptions.Derive(ctx, d, func(text descriptions.Text) (*catalog, error) { return readCatalog(text, api) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/wire/footprint"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
@@ -73,7 +74,7 @@ type plan struct {
 
 	mu          sync.Mutex
 	inputSchema []byte
-	validator   func() (*schema.Validator, error)
+	compiled    *schema.Validator
 }
 
 // InputSchema returns the JSON Schema (2020-12) of the operation's arguments.
@@ -107,9 +108,21 @@ func (p *plan) schema() []byte {
 		return p.inputSchema
 	}
 	text := p.catalog.schemas.Arguments(p.arguments())
-	// Many operations can refer to one large schema, so only so much is kept.
-	if p.catalog.roomForSchemas.Add(-int64(len(text))) >= 0 {
+	if p.catalog.keep(int64(len(text))) {
 		p.inputSchema = slices.Clone(text)
 	}
 	return text
+}
+
+func (p *plan) validator() (*schema.Validator, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.compiled != nil {
+		return p.compiled, nil
+	}
+	validator, err := p.catalog.schemas.Validator(p.arguments())
+	if err == nil && p.catalog.keep(footprint.Of(validator)) {
+		p.compiled = validator
+	}
+	return validator, err
 }

@@ -56,8 +56,8 @@ func TestCallersShareOneFetchAndOneDerivation(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 100 {
 			callers.Go(func() {
-				if n, err := Derive(get(t, c), func(*Description) (int32, error) { return builds.Add(1), nil }); n != 1 || err != nil {
-					t.Errorf("derived %d, %v", n, err)
+				if n, err := Derive(t.Context(), get(t, c), func(Text) (*int32, error) { return new(builds.Add(1)), nil }); err != nil || *n != 1 {
+					t.Errorf("derived %d times, %v", builds.Load(), err)
 				}
 			})
 		}

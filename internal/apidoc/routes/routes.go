@@ -15,6 +15,9 @@ import (
 
 // A Table holds the routes of one description. It is safe for concurrent use.
 type Table struct {
+	// Servers are the default URLs of the lists of servers, in the order written.
+	Servers []string
+
 	hosts map[string]*node // by authority: the servers' paths, on which routes are mounted
 	// writes are by operationId.
 	writes map[string]Effect
@@ -55,6 +58,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 			paths = byURLs[urls.String()]
 			if paths == nil {
 				paths = t.mount(e.Servers.Servers)
+				t.Servers = append(t.Servers, e.Servers.Servers[0].URL)
 			}
 			byList[e.Servers], byURLs[urls.String()] = paths, paths
 		}
@@ -71,7 +75,7 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)
 		} else if id := e.Operation.Get("operationId").Text(); id != "" {
-			t.writes[foldName(id)] = effect
+			t.writes[strings.Clone(foldName(id))] = effect
 		}
 	}
 	return t, nil

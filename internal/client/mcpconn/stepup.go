@@ -3,6 +3,7 @@ package mcpconn
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -42,6 +43,8 @@ func (a *Analysis) declaredScopes() (scopes []string, declared bool) {
 
 // twinScopes returns those of the API operation that has the tool's name.
 func (a *Analysis) twinScopes(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // for all the descriptions together
+	defer cancel()
 	s := a.listing.conn.session
 	for _, api := range s.Company().APIs {
 		if api.Type != discovery.TypeOpenAPI {

@@ -137,20 +137,6 @@ func (s *Site) checkForm(u *url.URL) error {
 	return nil
 }
 
-// route returns the operation that a request is for, and its description. It
-// returns an error only if there is none and some description was unreadable.
-func (s *Site) route(ctx context.Context, method string, u *url.URL) (route routes.Route, listing string, unsure error) {
-	for _, location := range s.descriptions {
-		description, err := s.sites.Descriptions.Get(ctx, s.Company.Domain, location)
-		if err != nil {
-			unsure = err
-		} else if route, ok := description.Routes.Match(method, u); ok {
-			return route, location, nil
-		}
-	}
-	return routes.Route{}, "", unsure
-}
-
 // Consequential reports whether a description that can be read marks a request so.
 func (s *Site) Consequential(ctx context.Context, method string, u *url.URL) bool {
 	route, _, _ := s.route(ctx, method, u)

@@ -8,11 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
+	"github.com/poppygo/poppy-go/internal/wire/footprint"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
 	"github.com/poppygo/poppy-go/operations"
@@ -24,7 +27,29 @@ type Sites struct {
 	Discovery    *discovery.Cache
 	Descriptions *descriptions.Cache
 
+	// Source is attached to the clients of both caches.
+	Source *copies.Source
+
 	made cache.Shared[string, *Site]
+}
+
+// SetRoom bounds the memory of the Sites that are kept for later Sessions, their Companies included.
+func (s *Sites) SetRoom(bytes int64) { s.made.MaxWeight = bytes }
+
+// maxAhead is how many documents of each kind are loaded before a request needs them.
+const maxAhead = 4
+
+// LoadAhead gets ready, side by side, those of the listed documents that have been used before.
+func (s *Sites) LoadAhead(ctx context.Context, listing copies.Listing) {
+	// A request that needs a document gets its error.
+	for _, url := range listing.Descriptions[:min(len(listing.Descriptions), maxAhead)] {
+		s.Source.Ahead(ctx, func(ctx context.Context) { _, _ = s.Descriptions.Get(ctx, listing.Company, url) })
+	}
+	for _, url := range listing.Services[:min(len(listing.Services), maxAhead)] {
+		s.Source.Ahead(ctx, func(ctx context.Context) {
+			_, _ = s.Discovery.Resource(ctx, &discovery.Company{Domain: listing.Company}, url)
+		})
+	}
 }
 
 // A Site is a Company with the destinations that its poppy.json lists.
@@ -37,6 +62,13 @@ type Site struct {
 	endpoints    []*Listed
 	documents    []*Listed
 	descriptions []string
+
+	// waits is the time that requests have spent on descriptions in this period.
+	waits struct {
+		sync.Mutex
+		periodEnd, counted time.Time
+		spent              time.Duration
+	}
 }
 
 // Of returns the Site of company.
@@ -48,12 +80,20 @@ func (s *Sites) Of(ctx context.Context, company *discovery.Company) (*Site, erro
 		s.made.Invalidate(company.Domain)
 	}
 	site, err := s.made.Get(ctx, company.Domain, func(context.Context, *cache.Entry[*Site]) (cache.Entry[*Site], error) {
-		return cache.Entry[*Site]{Value: s.build(company), Expires: time.Now().Add(24 * time.Hour)}, nil
+		site := s.build(company)
+		return cache.Entry[*Site]{Value: site, Expires: time.Now().Add(24 * time.Hour), Weight: site.weight()}, nil
 	})
 	if err == nil && site.Company != company {
 		site = s.build(company) // Another caller holds another copy of the document.
 	}
 	return site, err
+}
+
+// weight counts the Company too, which discovery may have dropped.
+func (s *Site) weight() int64 {
+	company := *s.Company
+	company.Dialect = nil
+	return 1<<10 + footprint.Of(&company, s.endpoints, s.documents, s.descriptions)
 }
 
 var conversationRoutes = regexp.MustCompile(`^/[A-Za-z0-9_-]+/(messages|events|close|handoff|handoff/cancel)$`)

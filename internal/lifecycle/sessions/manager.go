@@ -3,10 +3,12 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
@@ -14,7 +16,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -40,7 +44,7 @@ type Manager struct {
 // With no ID, that is the User's current one of its kind, or a new one if fresh
 // is set or it is anonymous.
 func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) (*Session, error) {
-	company, err := m.Sites.Discovery.Discover(ctx, spec.Domain)
+	company, err := m.Sites.Discovery.Discover(copies.ForSession(ctx), spec.Domain)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +68,7 @@ func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) 
 
 // Resume opens the stored Session with an ID at the Company on domain.
 func (m *Manager) Resume(ctx context.Context, user, domain, id string) (*Session, error) {
-	company, err := m.Sites.Discovery.Discover(ctx, domain)
+	company, err := m.Sites.Discovery.Discover(copies.ForSession(ctx), domain)
 	if err != nil {
 		return nil, err
 	}
@@ -107,32 +111,56 @@ func (s *Session) newView(ctx context.Context, company *discovery.Company, spec 
 	} else if spec.ID == "" {
 		spec.ID = session.NewID()
 	}
-	r, err := bind(ctx, s.folder, spec, want, ended)
+	var r *record
+	var account *grants.Account
+	err = sideBySide(func() (err error) {
+		r, err = bind(ctx, s.folder, spec, want, ended)
+		return err
+	}, func() error {
+		return m.Cooldowns.Recall(ctx, s.user, s.folder, company.Domain)
+	}, func() (err error) {
+		if company.Issuer != nil && !spec.Anonymous {
+			account, err = s.readAccount(ctx, company, spec.Account, clientID)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	if err := m.Cooldowns.Recall(ctx, s.user, s.folder, company.Domain); err != nil {
 		return nil, err
 	}
 
 	spec.Extensions = slices.Clip(spec.Extensions)
-	view := &View{session: s, Spec: spec, SID: r.SID, wire: r.Wire}
+	view := &View{session: s, Spec: spec, SID: r.SID, Account: account, wire: r.Wire}
 	view.reviewAt.Store(time.Now().Add(reviewEvery).UnixNano())
 	if view.Site, err = m.Sites.Of(ctx, company); err != nil {
 		return nil, err
-	}
-	if company.Issuer != nil && !spec.Anonymous {
-		if view.Account, err = m.Grants.Account(ctx, s.folder, company.Identifier, spec.Account, clientID); err != nil {
-			return nil, err
-		}
-		// Read now, so that the Session starts with any sign-in made elsewhere.
-		if _, err = view.Account.Reload(ctx); err != nil {
-			return nil, err
-		}
 	}
 	view.Protocol = Standard{view}
 	if m.Drafts == nil {
 		return view, nil
 	}
 	return view, m.Drafts.Open(ctx, view)
+}
+
+// readAccount reads the store, so that the Session starts with any sign-in made elsewhere.
+func (s *Session) readAccount(ctx context.Context, company *discovery.Company, label, clientID string) (*grants.Account, error) {
+	account, err := s.manager.Grants.Account(ctx, s.folder, company.Identifier, label, clientID)
+	if err == nil {
+		_, err = account.Reload(ctx)
+	}
+	return account, err
+}
+
+// sideBySide runs steps at once, and returns the error of the first in the list that fails.
+func sideBySide(steps ...func() error) error {
+	errs := make([]error, len(steps))
+	var others sync.WaitGroup
+	for i := 1; i < len(steps); i++ {
+		others.Go(func() {
+			defer appcode.Recover("opening a Session", &errs[i])
+			errs[i] = steps[i]()
+		})
+	}
+	errs[0] = steps[0]()
+	others.Wait()
+	return cmp.Or(errs...)
 }

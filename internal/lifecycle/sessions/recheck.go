@@ -14,7 +14,9 @@ func (s *Session) Recheck(ctx context.Context, v *View, e discovery.Extension) (
 	if time.Now().Before(v.Company.ExpiresAt) || !v.Declares(e) {
 		return false, nil
 	}
-	timed, cancel := context.WithTimeout(ctx, 3*time.Second)
+	// A timer, since a deadline would have the expired copy stand in sooner.
+	timed, cancel := context.WithCancel(ctx)
+	defer time.AfterFunc(3*time.Second, cancel).Stop()
 	company, err := s.manager.Sites.Discovery.Discover(timed, v.Company.Domain)
 	cancel()
 	if err != nil {

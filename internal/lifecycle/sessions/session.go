@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 )
 
 // reviewEvery is how often a Session in use catches up with its Company's
@@ -72,7 +73,7 @@ func (s *Session) Reviewed(ctx context.Context) *View {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	company, err := s.manager.Sites.Discovery.Discover(ctx, v.Company.Domain)
+	company, err := s.manager.Sites.Discovery.Discover(copies.ForSession(ctx), v.Company.Domain)
 	if err == nil {
 		// A new version would cost the cart. It can wait until the old one is refused.
 		if company.Version != v.Company.Version && company.Identifier == v.Company.Identifier {

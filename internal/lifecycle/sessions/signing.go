@@ -3,8 +3,10 @@ package sessions
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/session"
@@ -38,6 +40,15 @@ func (v *View) signer(ctx context.Context) (*session.Signer, error) {
 		}
 	}
 	return current.signer, nil
+}
+
+// Find is [destination.Site.Find]. While that waits for a description, the Session's
+// first delegation is got beside it.
+func (v *View) Find(ctx context.Context, method string, u *url.URL, learned *destination.Listed) (destination.Destination, error) {
+	if v.signing.Load() == nil && v.Tokens == nil && v.NeedsLoad(u, learned) {
+		go func() { _, _ = v.renew(ctx) }() // Signing tries again, and reports a failure.
+	}
+	return v.Site.Find(ctx, method, u, learned)
 }
 
 func (v *View) renewAside(ctx context.Context) {

@@ -3,9 +3,12 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
+
+const defaultMaxWeight = 10_000
 
 // Shared is a cache bounded by weight. The zero value is ready for use. It is
 // safe for concurrent use, and runs a goroutine only during a load.
@@ -31,8 +34,8 @@ type Entry[V any] struct {
 // Get returns the value for key, and loads it unless a fresh one is held.
 //
 // Concurrent callers share one load. Its context keeps the first caller's values,
-// and ends only when every caller has left. stale is the expired or invalidated
-// entry, if still held. Errors are not kept, and a panic in load becomes one.
+// and ends only when every caller has left; but see [Offer]. stale is the expired or
+// invalidated entry, if still held. Errors are not kept, and a panic in load becomes one.
 // A caller for whom the load is itself waiting gets [appcode.ErrReentered].
 //
 // Get allocates nothing when warm, but a closure passed as load is allocated at
@@ -41,31 +44,44 @@ func (s *Shared[K, V]) Get(ctx context.Context, key K, load func(ctx context.Con
 	if value, ok := s.Fresh(key); ok {
 		return value, nil
 	}
-	loaded, err := s.table.get(ctx, key, s.MaxWeight, s.OnlyWhileFirstWaits, func(ctx context.Context, held *entry) (entry, error) {
+	got, err := s.table.get(ctx, key, s.room(), s.OnlyWhileFirstWaits, func(ctx context.Context, held *Entry[any]) (Entry[any], error) {
 		var stale *Entry[V]
 		if held != nil {
-			stale = &Entry[V]{Expires: held.expires, Weight: held.weight}
-			stale.Value, _ = held.value.(V)
+			stale = &Entry[V]{Expires: held.Expires, Weight: held.Weight}
+			stale.Value, _ = held.Value.(V)
 		}
-		e, err := load(ctx, stale)
-		return entry{e.Value, e.Expires, e.Weight}, err
+		entry, err := load(ctx, stale)
+		return Entry[any]{entry.Value, entry.Expires, entry.Weight}, err
 	})
-	value, _ := loaded.(V)
+	value, _ := got.(V)
 	return value, err
 }
 
 // Fresh returns the value for key if a fresh one is held. It never loads.
 func (s *Shared[K, V]) Fresh(key K) (V, bool) {
-	held, ok := s.table.lookup(key)
-	value, _ := held.(V)
+	got, ok := s.table.lookUp(key)
+	value, _ := got.(V)
 	return value, ok
 }
 
-// Put keeps e for key, in place of what is held or being loaded.
-func (s *Shared[K, V]) Put(key K, e Entry[V]) {
-	s.table.put(key, entry{e.Value, e.Expires, e.Weight}, s.MaxWeight)
+// Put keeps entry for key, in place of what is held or being loaded.
+func (s *Shared[K, V]) Put(key K, entry Entry[V]) {
+	s.table.put(key, Entry[any]{entry.Value, entry.Expires, entry.Weight}, s.room())
 }
 
 // Invalidate makes the next Get of key start a new load. A load that began
 // earlier still answers its own callers, but its result is not kept.
 func (s *Shared[K, V]) Invalidate(key K) { s.table.invalidate(key) }
+
+// Weight returns the sum of the entries' weights.
+func (s *Shared[K, V]) Weight() int64 { return s.table.total() }
+
+// WeightOf is [Shared.Weight] for the keys that match. It looks at every entry.
+func (s *Shared[K, V]) WeightOf(matches func(K) bool) int64 {
+	return s.table.sum(func(key any) bool { return matches(key.(K)) })
+}
+
+// Trim drops the least recently used entries until the rest are within a weight.
+func (s *Shared[K, V]) Trim(weight int64) { s.table.trim(weight) }
+
+func (s *Shared[K, V]) room() int64 { return cmp.Or(s.MaxWeight, defaultMaxWeight) }

@@ -1,0 +1,69 @@
+package speed
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/tools"
+)
+
+// signedIn returns a process in which Alice has signed in and made a call.
+func (p *coldPath) signedIn() *poppy.Agent {
+	agent := p.process()
+	s := p.open(agent, nil)
+	agenttest.SignIn(p, s)
+	p.get(s, "/orders")
+	return agent
+}
+
+func TestCold_NewCompany(t *testing.T) {
+	withColdPath(t, func(p *coldPath) {
+		// The store is in use already, but not for this Company.
+		agenttest.All(p, p.process().User("bob").Approvals(p.Context()))
+		agent := p.process()
+		p.measure(530*time.Millisecond, func() { p.get(p.open(agent, nil), "/products") })
+	})
+}
+
+func TestCold_NewProcess(t *testing.T) {
+	for name, call := range map[string]func(*coldPath, *poppy.Session){
+		"Client": func(p *coldPath, s *poppy.Session) { p.get(s, "/orders") },
+		"tools": func(p *coldPath, s *poppy.Session) {
+			set := tools.New(s, nil)
+			defer set.Close()
+			if err := set.Call(p.Context(), "listOrders", json.RawMessage("{}")).Err; err != nil {
+				p.Fatal(err)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withColdPath(t, func(p *coldPath) {
+				p.signedIn()
+				agent := p.process()
+				if m := p.measure(165*time.Millisecond, func() { call(p, p.open(agent, nil)) }); m.requests() != 1 {
+					p.Errorf("%d requests, want only the call", m.requests())
+				}
+			})
+		})
+	}
+}
+
+func TestCold_AfterIdling(t *testing.T) {
+	for _, name := range []string{"warm process", "new process"} {
+		t.Run(name, func(t *testing.T) {
+			withColdPath(t, func(p *coldPath) {
+				agent := p.signedIn()
+				if name == "new process" {
+					agent = p.process()
+				}
+				time.Sleep(20 * time.Minute)
+				if m := p.measure(290*time.Millisecond, func() { p.get(p.open(agent, nil), "/orders") }); m.requests() != 7 {
+					p.Errorf("%d requests, want five documents, a refresh and the call", m.requests())
+				}
+			})
+		})
+	}
+}
