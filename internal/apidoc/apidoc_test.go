@@ -155,7 +155,7 @@ func FuzzYAMLIsReadAsJSONIs(f *testing.F) {
 		if err != nil || !IsASCII(text) {
 			return
 		}
-		root, err := readYAML(text)
+		root, err := readYAML([]byte(text))
 		if err == nil && !reflect.DeepEqual(root.Value(), doc.Root.Value()) {
 			t.Errorf("as YAML it is %#v, and as JSON %#v", root.Value(), doc.Root.Value())
 		}
