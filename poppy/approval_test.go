@@ -344,7 +344,7 @@ func TestWithoutOperationsNoApprovalIsSent(t *testing.T) {
 		a := k.terms(k.buy("a"))
 		k.must(k.as("alice", &poppy.SessionOptions{NoOperations: true}).buy("b"))
 		k.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
-		later := k.instance(t)
+		later := k.instance(t, agenttest.FetchDocuments)
 		k.must(later.approve(later.confirmation(later.buy("c")).ID))
 		// The Company would now ignore the approval, and act on any terms.
 		_ = verdictAs[*poppy.NotPerformedError](t, later.approve(a.ID))

@@ -257,7 +257,7 @@ func TestWithoutItsDescriptionAnAPIGetsNoToken(t *testing.T) {
 	withSessionFixture(t, poppytest.Options{APIURL: "https://shop.example/v1"}, func(x *sessionFixture) {
 		x.start().signedIn()
 		x.answer("*/openapi.json", 1, http.StatusInternalServerError, "{}")
-		err := x.try(x.start().open(nil), "/orders")
+		err := x.try(x.start(agenttest.FetchDocuments).open(nil), "/orders")
 		x.says(err, "not known to be one of its APIs", "500")
 		if _, isRefusal := errors.AsType[*session.RefusalError](err); isRefusal || credentialsIn(x.last("/v1/orders").Header) != sessionHeaders {
 			x.Errorf("got %v", err)

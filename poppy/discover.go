@@ -40,6 +40,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	}
 	anyPort := config.Network.InsecureAllowAnyAddress
 	source := a.documentSource(config.Network, private)
+	source.Attach(a.documents)
 	sites := &destination.Sites{
 		Network: network, Source: source,
 		Discovery: &discovery.Cache{MaxEntries: int(a.limits.DocumentCacheBytes / companyBytes), Client: &discovery.Client{

@@ -75,6 +75,8 @@ func (h sessionHook) Fetch(ctx context.Context, url string, opts guard.GetOption
 	return guard.Get(guard.WithCompany(ctx, h.Company().Domain), h.agent.documents, url, opts)
 }
 
+func (h sessionHook) DocumentClient() *http.Client { return h.agent.documents }
+
 func (h sessionHook) Description(ctx context.Context, url string) (*descriptions.Description, error) {
 	return h.agent.sessions.Sites.Descriptions.Get(ctx, h.Company().Domain, url)
 }

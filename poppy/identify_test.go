@@ -161,7 +161,7 @@ func TestIdentify_NotBeforeFirstContact(t *testing.T) {
 			Kind: poppytest.Replace, Path: "/.well-known/poppy.json", Skip: 1,
 			Handler: http.RedirectHandler("https://other.example/.well-known/poppy.json", http.StatusFound),
 		})
-		a := x.start(withOperator)
+		a := x.start(withOperator, agenttest.FetchDocuments)
 		x.Must(tools.AllowCompany(x.ctx, a.alice, "shop.example"))
 		companies, err := tools.NewCompanies(a.alice, &tools.CompaniesOptions{Allow: []string{"*"}, AskFirst: true})
 		x.Must(err)

@@ -174,7 +174,7 @@ func TestWhereSignInIsOffEarlierGrantsStillWork(t *testing.T) {
 		x.start().signedIn()
 		x.Company.Reconfigure(func(o *poppytest.Options) { o.Issuer.Disabled = true })
 		x.Company.ExpireTokens()
-		a := x.start()
+		a := x.start(agenttest.FetchDocuments)
 		x.is(a.joined().SignIn(x.ctx, agenttest.Flow(poppytest.Alice), x.scopes("orders:write")), signin.ErrUnavailable)
 		if needed := x.needsSignIn(agenttest.Open(x, a.User("bob"), x.Company, nil), "/orders"); needed.Request.ID != "" {
 			x.Errorf("a sign-in that no one can finish was stored: %+v", needed.Request)

@@ -220,7 +220,7 @@ func (l *storeLine) failAt(n, count int, committed bool) (struck func() bool) {
 }
 
 func (l *storeLine) through(key string, write bool, call func() error) error {
-	if hook := l.hook.Load(); hook != nil {
+	if hook := l.hook.Load(); hook != nil && !agenttest.IsDocument(key) {
 		return (*hook)(key, write, call)
 	}
 	return call()
@@ -241,12 +241,12 @@ func (l *storeLine) List(ctx context.Context, prefix, after string, limit int) (
 	return page, err
 }
 
-// storedKeys returns the keys in the store that contain part.
+// storedKeys returns the keys in the store that contain part, but for those of documents.
 func (k *ledgerFixture) storedKeys(part string) (keys []string) {
 	records, err := k.Store.List(k.t.Context(), "", "", 1<<20)
 	k.must(err)
 	for _, r := range records {
-		if strings.Contains(r.Key, part) {
+		if strings.Contains(r.Key, part) && !agenttest.IsDocument(r.Key) {
 			keys = append(keys, r.Key)
 		}
 	}

@@ -200,7 +200,7 @@ func TestADocumentsRetryAfterIsKeptToo(t *testing.T) {
 	for _, path := range []string{"/.well-known/poppy.json", "/.well-known/oauth-authorization-server", "/v1/openapi.json", "/.well-known/oauth-protected-resource/v1"} {
 		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 			x.start().signedIn()
-			a := x.start()
+			a := x.start(agenttest.FetchDocuments)
 			visit := func() error {
 				s, err := a.alice.Open(x.ctx, x.Company.Domain(), nil)
 				if err != nil {

@@ -212,7 +212,9 @@ func (x *sessionFixture) stored() map[string]store.Version {
 	page, err := x.Store.List(x.ctx, "", "", 10_000)
 	x.Must(err)
 	for _, record := range page {
-		versions[record.Key] = record.Version
+		if !agenttest.IsDocument(record.Key) {
+			versions[record.Key] = record.Version
+		}
 	}
 	return versions
 }
@@ -246,6 +248,9 @@ type faultyStore struct {
 func (s *faultyStore) intercept(between func(storeCall) error) { s.between.Store(&between) }
 
 func (s *faultyStore) pass(c storeCall) error {
+	if agenttest.IsDocument(c.key) {
+		return c.do()
+	}
 	s.calls.Add(1)
 	if between := s.between.Load(); between != nil && *between != nil {
 		return (*between)(c)

@@ -124,7 +124,7 @@ func (d storeFixture) stored(part string) (records []store.Record) {
 	all, err := d.Store.List(d.Context(), "", "", 1<<20)
 	d.check(err)
 	for _, r := range all {
-		if strings.Contains(r.Key, part) && r.Key != "index" && r.Key != "shared/owner" {
+		if strings.Contains(r.Key, part) && r.Key != "index" && r.Key != "shared/owner" && !agenttest.IsDocument(r.Key) {
 			records = append(records, r)
 		}
 	}
@@ -163,7 +163,7 @@ func (s *swapHook) Swap(ctx context.Context, key string, old store.Version, valu
 		version, err = s.Store.Swap(ctx, key, old, value, expires)
 		return err
 	}
-	if hook := s.hook.Load(); hook != nil {
+	if hook := s.hook.Load(); hook != nil && !agenttest.IsDocument(key) {
 		err = (*hook)(key, swap)
 	} else {
 		err = swap()

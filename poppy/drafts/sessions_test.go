@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/drafts"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
 	"github.com/poppygo/poppy-go/session"
 	"github.com/poppygo/poppy-go/signin"
 )
@@ -332,7 +334,7 @@ func TestAnAnonymousSessionsTokensGoSoonAfterItDoes(t *testing.T) {
 		count := func() int {
 			records, err := w.Store.List(w.ctx, "", "", 100)
 			w.Must(err)
-			return len(records)
+			return len(slices.DeleteFunc(records, func(r store.Record) bool { return agenttest.IsDocument(r.Key) }))
 		}
 		before := count()
 		w.get(w.open(w.agent, &poppy.SessionOptions{Anonymous: true}), "/cart")

@@ -14,6 +14,8 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/cache"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
+	"github.com/poppygo/poppy-go/internal/wire/footprint"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -28,6 +30,9 @@ const (
 	// profileGrace is how much longer it stands in for one that cannot be reached.
 	profileGrace = time.Hour
 )
+
+// profileBytes is how much of a profile's memory counts as one entry of the cache.
+const profileBytes = 16 << 10
 
 // A profile is the "ucp" member of a Company's profile.
 type profile struct {
@@ -89,25 +94,29 @@ func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, err
 	type entry = cache.Entry[*agreement]
 	return p.agreements.Get(ctx, domain, func(ctx context.Context, stale *entry) (entry, error) {
 		var a *agreement
-		chosen, e, err := p.chooseProfile(ctx, s, location)
+		refused := stale != nil && time.Now().Before(stale.Value.expires)
+		if stale != nil && !refused {
+			cache.Offer(ctx, copies.Of(hook.Of(s).DocumentClient()).Lifetime(), stale.Value, stale.Value.expires.Add(profileGrace))
+		}
+		chosen, e, err := p.chooseProfile(ctx, s, location, refused)
 		if err == nil {
 			a, err = p.negotiate(chosen, e)
 		}
 		if err == nil {
-			return entry{Value: a, Expires: a.expires}, nil
+			return entry{Value: a, Expires: a.expires, Weight: 1 + footprint.Of(chosen)/profileBytes}, nil
 		}
 		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrUnsupportedVersion)
 		if passing && stale != nil && time.Since(stale.Value.expires) < profileGrace {
 			hook.Of(s).Logger().WarnContext(ctx, "using a stale UCP profile", "company", domain, "error", err)
-			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor)}, nil
+			return entry{Value: stale.Value, Expires: time.Now().Add(profileFloor), Weight: stale.Weight}, nil
 		}
 		return entry{}, problem.Errorf(domain, "cannot use UCP at %s: %w", domain, err)
 	})
 }
 
-// chooseProfile returns the Company's profile for the newest shared version.
-func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string) (*profile, *edition, error) {
-	current, err := fetchProfile(ctx, s, location, nil)
+// chooseProfile returns the Company's profile for the newest shared version. fresh bypasses every cache.
+func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string, fresh bool) (*profile, *edition, error) {
+	current, err := fetchProfile(ctx, s, location, nil, fresh)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -120,7 +129,7 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 		if !listed {
 			continue
 		}
-		found, err := fetchProfile(ctx, s, other, current.hosts)
+		found, err := fetchProfile(ctx, s, other, current.hosts, fresh)
 		if err == nil && found.Version != e.version {
 			err = fmt.Errorf("%w: the one for %s, at %s, has the version %s", ErrBadProfile, e.version, plaintext.Quote(other), found.Version)
 		}
@@ -144,31 +153,37 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 // fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).
 // An older version's may also be on one of trusted, the hosts to which the Company's own
 // profile sends its calls: a platform keeps them there, for all its stores.
-func fetchProfile(ctx context.Context, s *poppy.Session, location string, trusted []string) (*profile, error) {
+func fetchProfile(ctx context.Context, s *poppy.Session, location string, trusted []string, fresh bool) (*profile, error) {
 	bad := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s %w", ErrBadProfile, plaintext.Quote(location), fmt.Errorf(format, args...))
 	}
 	if u, err := guard.ParseHTTPS(location); err != nil || guard.Authority(u) != s.Company().Domain && !slices.Contains(trusted, guard.Authority(u)) {
 		return nil, bad("is not an HTTPS URL on the Company's own host, or on that of one of its endpoints")
 	}
-	doc, err := hook.Of(s).Fetch(guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"}), location, guard.GetOptions{
-		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout,
+	ctx = guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"})
+	key := copies.Key{Kind: "ucp profile", Company: s.Company().Domain, URL: location}
+	opts := guard.GetOptions{
+		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout, Fresh: fresh,
+	}
+	var found *profile
+	left, err := copies.Read(ctx, hook.Of(s).DocumentClient(), key, opts, func(doc *guard.Document) (_ time.Duration, err error) {
+		switch {
+		case doc.Status/100 == 3:
+			return 0, bad("redirects, which a profile may not")
+		case doc.Status >= http.StatusInternalServerError || doc.Status == http.StatusTooManyRequests:
+			return 0, fmt.Errorf("its profile at %s answered with status %d; try again later", plaintext.Quote(location), doc.Status)
+		case doc.Status != http.StatusOK:
+			return 0, bad("answered with status %d", doc.Status)
+		}
+		if found, err = parseProfile(doc.Body); err != nil {
+			return 0, bad("%w", err)
+		}
+		return cache.Lifetime(doc.Header, profileFloor, profileCeiling), nil
 	})
-	switch {
-	case err != nil:
-		return nil, err
-	case doc.Status/100 == 3:
-		return nil, bad("redirects, which a profile may not")
-	case doc.Status >= http.StatusInternalServerError || doc.Status == http.StatusTooManyRequests:
-		return nil, fmt.Errorf("its profile at %s answered with status %d; try again later", plaintext.Quote(location), doc.Status)
-	case doc.Status != http.StatusOK:
-		return nil, bad("answered with status %d", doc.Status)
-	}
-	found, err := parseProfile(doc.Body)
 	if err != nil {
-		return nil, bad("%w", err)
+		return nil, err
 	}
-	found.lifetime = cache.Lifetime(doc.Header, profileFloor, profileCeiling)
+	found.lifetime = left
 	return found, nil
 }
 

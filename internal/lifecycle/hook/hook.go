@@ -53,6 +53,8 @@ type Session interface {
 	Unsigned() http.RoundTripper
 	// Fetch gets a public document, with nothing of the Session.
 	Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error)
+	// DocumentClient is the client of Fetch, for copies.Read.
+	DocumentClient() *http.Client
 	// Description returns a listed OpenAPI description, shared by all Users.
 	Description(ctx context.Context, url string) (*descriptions.Description, error)
 	// Replace starts a new sid, for a session_ended that the path cannot see.
