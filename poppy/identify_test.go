@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -157,11 +158,16 @@ func TestIdentify_NotBeforeFirstContact(t *testing.T) {
 	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		// The tools look first, and are shown no redirect. The Agent then is.
 		other := poppytest.Start(x.T, &poppytest.Options{Domain: "other.example", Network: x.Company.Network()})
-		x.Company.Inject(poppytest.Fault{
-			Kind: poppytest.Replace, Path: "/.well-known/poppy.json", Skip: 1,
-			Handler: http.RedirectHandler("https://other.example/.well-known/poppy.json", http.StatusFound),
-		})
-		a := x.start(withOperator, agenttest.FetchDocuments)
+		var looked atomic.Bool
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/.well-known/poppy.json", Times: 2, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if looked.Swap(true) {
+				http.Redirect(w, r, "https://other.example/.well-known/poppy.json", http.StatusFound)
+				return
+			}
+			w.Header().Set("Cache-Control", "no-store")
+			_, _ = w.Write([]byte(`{"protocol_version":"1.0","organization":{"name":"Shop","domain":"shop.example"},"web":{}}`))
+		})})
+		a := x.start(withOperator)
 		x.Must(tools.AllowCompany(x.ctx, a.alice, "shop.example"))
 		companies, err := tools.NewCompanies(a.alice, &tools.CompaniesOptions{Allow: []string{"*"}, AskFirst: true})
 		x.Must(err)

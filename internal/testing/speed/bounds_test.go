@@ -128,7 +128,7 @@ func TestCaches_DescriptionsMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				p := (&publishers{descriptions: 1, description: description}).start(t, poppy.Limits{DescriptionCacheBytes: stated})
-				p.wantWithin(stated, 10, func(s *poppy.Session) {
+				p.wantWithin(stated, 6, func(s *poppy.Session) {
 					client := must(openapi.Connect(t.Context(), s, nil))
 					for op := range client.Operations() {
 						op.InputSchema()
@@ -153,7 +153,7 @@ func TestCaches_CompaniesMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p.start(t, poppy.Limits{DocumentCacheBytes: stated}).wantWithin(stated, 20, func(*poppy.Session) {})
+				p.start(t, poppy.Limits{DocumentCacheBytes: stated}).wantWithin(stated, 14, func(*poppy.Session) {})
 			})
 		})
 	}
