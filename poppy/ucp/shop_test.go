@@ -100,8 +100,9 @@ func TestACompanysWordsCannotForgeALineOrMoveTheCursor(t *testing.T) {
 
 func TestMoneyFollowsEachCurrencysExponent(t *testing.T) {
 	for want, money := range map[string]ucp.Money{
-		"19.99 EUR": {1999, "EUR"}, "1999 JPY": {1999, "JPY"}, "1.999 KWD": {1999, "KWD"}, "0.005 IQD": {5, "IQD"}, "19.99 IDR": {1999, "IDR"},
-		"0.1999 CLF": {1999, "CLF"}, "-0.05 USD": {-5, "USD"}, "0.00 USD": {0, "USD"}, "-92233720368547758.08 USD": {-1 << 63, "USD"},
+		"19.99 EUR": {Amount: 1999, Currency: "EUR"}, "1999 JPY": {Amount: 1999, Currency: "JPY"}, "1.999 KWD": {Amount: 1999, Currency: "KWD"},
+		"0.005 IQD": {Amount: 5, Currency: "IQD"}, "19.99 IDR": {Amount: 1999, Currency: "IDR"}, "0.1999 CLF": {Amount: 1999, Currency: "CLF"},
+		"-0.05 USD": {Amount: -5, Currency: "USD"}, "0.00 USD": {Amount: 0, Currency: "USD"}, "-92233720368547758.08 USD": {Amount: -1 << 63, Currency: "USD"},
 	} {
 		if got := money.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
