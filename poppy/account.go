@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/observe"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
@@ -113,6 +114,9 @@ func (s *Session) canSignIn(view *sessions.View) error {
 // withHeldScopes returns req with the scopes of the grant that it will replace.
 func (s *Session) withHeldScopes(ctx context.Context, view *sessions.View, req signin.Request) (signin.Request, error) {
 	if err := s.canSignIn(view); err != nil {
+		return req, err
+	}
+	if err := s.agent.blocks.Admit(ctx, destination.PartyOf(view.Company)); err != nil {
 		return req, err
 	}
 	state, err := view.Account.Reload(ctx)

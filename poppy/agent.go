@@ -9,7 +9,9 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
+	"github.com/poppygo/poppy-go/internal/lifecycle/blocklist"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
+	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/documents"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
@@ -35,6 +37,7 @@ type Agent struct {
 
 	network   *guard.Network
 	vault     *vault.Vault
+	blocks    *blocklist.List
 	path      *pipeline.Path
 	documents *http.Client
 	sessions  *sessions.Manager
@@ -74,9 +77,11 @@ func newAgent(config Config) (a *Agent, err error) {
 	if a.vault, err = openVault(config); err != nil {
 		return nil, err
 	}
+	a.blocks = &blocklist.List{Vault: a.vault, Logger: a.logger}
 	a.path = pipeline.New(pipeline.Config{
-		Observer: a.observer(config), Cooldowns: &cooldown.Table{Vault: a.vault, Logger: a.logger},
-		Operator: hook.Of(a.registry).Operator, UserAgent: hook.Of(a.registry).Identity.UserAgent(),
+		Observer: a.observer(config), Blocks: a.blocks,
+		Cooldowns: &cooldown.Table{Vault: a.vault, Logger: a.logger, SharedWait: a.limits.SharedWait},
+		Operator:  hook.Of(a.registry).Operator, UserAgent: hook.Of(a.registry).Identity.UserAgent(),
 		MaxBody: a.limits.RequestBytes, MaxWait: a.limits.RetryAfter, ResponseTimeout: a.limits.ResponseTimeout, Retries: max(a.limits.Retries, 0),
 	})
 	sites, err := a.connect(config)
@@ -86,7 +91,7 @@ func newAgent(config Config) (a *Agent, err error) {
 	a.sessions = &sessions.Manager{
 		Identity: hook.Of(a.registry).Identity, Vault: a.vault, Sites: sites, Cooldowns: a.path.Cooldowns, Logger: a.logger, Issuer: a.issuer,
 		Grants: &grants.Manager{Lease: a.limits.Lease, Logger: a.logger}, DelegationLifetime: a.limits.Delegation,
-		Drafts: hook.Of(a.registry).Drafts,
+		Blocks: a.blocks, Drafts: hook.Of(a.registry).Drafts,
 	}
 	a.approvals = &approvals.Manager{
 		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),
@@ -111,7 +116,7 @@ func (a *Agent) observer(config Config) *activity.Observer {
 
 func (a *Agent) issuer(user string, company *discovery.Company) *signin.Client {
 	return &signin.Client{
-		Identity: hook.Of(a.registry).Identity, Company: company, HTTPClient: a.path.IssuerClient(a.network, user, company.Domain),
+		Identity: hook.Of(a.registry).Identity, Company: company, HTTPClient: a.path.IssuerClient(a.network, user, destination.PartyOf(company)),
 		MaxBytes: a.limits.DocumentBytes, Timeout: a.limits.DocumentTimeout,
 	}
 }

@@ -23,7 +23,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 	if err != nil {
 		return nil, fmt.Errorf("in Config.Companies: %w", err)
 	}
-	network, private, err := config.Network.guarded(a.limits)
+	network, private, err := config.Network.guarded(a.limits, a.blocks)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 		if len(allowed) > 0 && !allowed.Has(domain) {
 			return errors.New("it is not among the Companies that this agent may use")
 		}
-		return nil
+		return a.refuseBlocked(domain)
 	}
 	anyPort := config.Network.InsecureAllowAnyAddress
 	source := a.documentSource(config.Network, private)
@@ -64,7 +64,17 @@ func (a *Agent) connect(config Config) (*destination.Sites, error) {
 // rules and from its cache. It names the agent, and no User. Its errors are those of
 // package discovery.
 func (a *Agent) Discover(ctx context.Context, domain string) (*discovery.Company, error) {
-	return a.sessions.Sites.Discovery.Discover(ctx, domain)
+	if err := a.admitTyped(ctx, domain); err != nil {
+		return nil, err
+	}
+	company, err := a.sessions.Sites.Discovery.Discover(ctx, domain)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.blocks.Refusal(destination.PartyOf(company)); err != nil {
+		return nil, err
+	}
+	return company, nil
 }
 
 // DiscoveryClient returns a client with the Agent's network rules, limits and

@@ -68,7 +68,7 @@ func (h sessionHook) Client(opts pipeline.Options) *http.Client {
 }
 
 func (h sessionHook) Unsigned() http.RoundTripper {
-	return h.core.Scoped(h.agent.path.BrowserTransport(h.agent.network, h.core.User(), h.Company().Domain))
+	return h.core.Scoped(h.agent.path.BrowserTransport(h.agent.network, h.core.User(), destination.PartyOf(h.Company())))
 }
 
 func (h sessionHook) Fetch(ctx context.Context, url string, opts guard.GetOptions) (*guard.Document, error) {

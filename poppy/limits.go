@@ -50,6 +50,16 @@ type Limits struct {
 	// RetryAfter is the longest wait that a Company can impose within a call. A
 	// longer one is returned in the error. The default is 30 seconds.
 	RetryAfter time.Duration
+	// SharedWait is the longest that a User is held back by what others were told.
+	// Three Users who get a 429 within this time hold everyone at that Company, as its
+	// limit may be on the whole agent. The default is 1 minute, and a negative time
+	// means never. A User's own Retry-After always holds in full.
+	SharedWait time.Duration
+	// Connections bounds those to all Companies together. At the limit the one that has
+	// been idle longest is closed; if none is idle, a request waits for up to
+	// ResponseHeaderTimeout. One host can fill seven eighths of it. The default is 4,096,
+	// or a quarter of the process's limit on descriptors if that is less.
+	Connections int
 	// Pending bounds each User's open approvals, and apart from them their
 	// pending sign-ins. The default is 100.
 	Pending int
@@ -69,8 +79,8 @@ func (l Limits) withDefaults() (Limits, error) {
 	switch {
 	case min(l.DocumentBytes, l.DescriptionBytes, l.ResponseBytes, l.EventBytes, l.RequestBytes) < 0,
 		min(l.DocumentTimeout, l.ResponseHeaderTimeout, l.ResponseTimeout, l.RetryAfter, l.StoreTimeout, l.Lease) < 0,
-		min(l.Redirects, l.Pending) < 0:
-		return l, errors.New("of Config.Limits, only Retries can be negative")
+		min(l.Redirects, l.Connections, l.Pending) < 0:
+		return l, errors.New("of Config.Limits, only Retries and SharedWait can be negative")
 	case l.DocumentCacheBytes != 0 && l.DocumentCacheBytes < 1<<20, l.DescriptionCacheBytes != 0 && l.DescriptionCacheBytes < 1<<20:
 		return l, errors.New("Config.Limits.DocumentCacheBytes and DescriptionCacheBytes have to be 1 MiB or more")
 	case l.Lease != 0 && l.Lease < 100*time.Millisecond:
@@ -86,6 +96,7 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.RequestBytes = cmp.Or(l.RequestBytes, 32<<20)
 	l.Retries = cmp.Or(l.Retries, 3)
 	l.RetryAfter = cmp.Or(l.RetryAfter, 30*time.Second)
+	l.SharedWait = cmp.Or(l.SharedWait, time.Minute)
 	l.Pending = cmp.Or(l.Pending, 100)
 	l.Lease = cmp.Or(l.Lease, 5*time.Second)
 	l.Redirects = cmp.Or(l.Redirects, 10)

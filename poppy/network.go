@@ -37,7 +37,7 @@ type Network struct {
 	VetHost func(ctx context.Context, company, host string) error
 }
 
-func (n Network) guarded(limits Limits) (*guard.Network, map[string][]netip.Prefix, error) {
+func (n Network) guarded(limits Limits, blocks guard.Blocklist) (*guard.Network, map[string][]netip.Prefix, error) {
 	ranges := map[string][]netip.Prefix{}
 	for typed, prefixes := range n.PrivateRanges {
 		domain, err := discovery.ParseDomain(typed)
@@ -52,5 +52,6 @@ func (n Network) guarded(limits Limits) (*guard.Network, map[string][]netip.Pref
 	return guard.New(guard.Config{
 		RootCAs: n.RootCAs, DialContext: n.DialContext, AllowAnyAddress: n.InsecureAllowAnyAddress,
 		Proxy: n.Proxy, PrivateRanges: ranges, VetHost: n.VetHost, ResponseHeaderTimeout: limits.ResponseHeaderTimeout,
+		Connections: limits.Connections, Blocklist: blocks,
 	}), ranges, nil
 }

@@ -88,6 +88,9 @@ func (u *User) Open(ctx context.Context, domain string, opts *SessionOptions) (*
 	if err := u.checkOpen(opts); err != nil {
 		return nil, err
 	}
+	if err := u.agent.admitTyped(ctx, domain); err != nil {
+		return nil, err
+	}
 	var core *sessions.Session
 	var err error
 	if opts.ID != "" {

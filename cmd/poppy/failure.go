@@ -159,6 +159,7 @@ func (a *app) describeWait(err error) *failure {
 var renamedCodes = map[string]code{
 	"application_error":        codeFailed,
 	"bad_domain":               codeUsage,
+	"blocked":                  "not_allowed",
 	"conversation_stalled":     codeTimeout,
 	"direct_conversation_open": "refused",
 	"not_listed":               "not_allowed",

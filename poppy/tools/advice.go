@@ -19,6 +19,8 @@ import (
 const inDoubtAdvice = "It is not known whether this was done. Do not repeat it. " +
 	"Check by reading (the order or the cart, say), and tell the user what you find."
 
+const blockedAdvice = "Not done: this assistant has stopped using that company. Do not try again, in any way. Tell the user."
+
 const completionAdvice = "Nothing was sent: no tool completes a checkout. The user pays on the company's own page."
 
 // advice tells a model what an error means and what to do next. Outside the
@@ -53,6 +55,9 @@ func (w *writer) describe(err error) string {
 func (w *writer) explain(err error) string {
 	if errors.Is(err, pipeline.ErrNotARead) {
 		return notAReadAdvice
+	}
+	if errors.Is(err, poppy.ErrBlocked) && !isApplications(err) {
+		return blockedAdvice
 	}
 	if e, ok := ofThisCall[*noToolError](err); ok {
 		return w.explainNoTool(e)

@@ -2,6 +2,7 @@
 package cooldown
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -38,6 +39,8 @@ const (
 type Table struct {
 	Vault  *vault.Vault
 	Logger *slog.Logger
+	// SharedWait is how long, at most, a refusal counts towards a crowd.
+	SharedWait time.Duration
 
 	latest atomic.Pointer[time.Time] // lets a request skip the lock when no one waits
 
@@ -48,7 +51,7 @@ type Table struct {
 
 type waits struct {
 	users map[string]wait
-	// longest holds the crowd Users who wait longest, longest first.
+	// longest holds the crowd Users whose waits are shared longest, longest first.
 	longest []string
 }
 
@@ -58,6 +61,12 @@ type wait struct {
 	// asked is the server's Retry-After, which until follows up to
 	// [headers.LongestHold]. It is zero if it was not stored.
 	asked time.Duration
+}
+
+// sharedUntil returns when w stops counting towards a crowd.
+func (t *Table) sharedUntil(w wait) time.Time {
+	length := min(cmp.Or(w.asked, assumedWait), headers.LongestHold)
+	return w.until.Add(min(t.SharedWait, length) - length)
 }
 
 // Remaining returns zero if user may send to server. Otherwise it returns what is
@@ -77,7 +86,10 @@ func (t *Table) Remaining(server Server, user string) time.Duration {
 		left += max(s.users[user].asked-headers.LongestHold, 0)
 	}
 	if len(s.longest) == crowd {
-		left = max(left, time.Until(s.users[s.longest[crowd-1]].until))
+		// A fast clock, or a record without its length, can date a refusal ahead.
+		if shared := time.Until(t.sharedUntil(s.users[s.longest[crowd-1]])); shared <= t.SharedWait {
+			left = max(left, shared)
+		}
 	}
 	return max(left, 0)
 }
@@ -117,7 +129,7 @@ func (t *Table) hold(server Server, user string, w wait) (earlier time.Time) {
 	if !slices.Contains(s.longest, user) {
 		s.longest = append(s.longest, user)
 	}
-	slices.SortFunc(s.longest, func(a, b string) int { return s.users[b].until.Compare(s.users[a].until) })
+	slices.SortFunc(s.longest, func(a, b string) int { return t.sharedUntil(s.users[b]).Compare(t.sharedUntil(s.users[a])) })
 	s.longest = s.longest[:min(len(s.longest), crowd)]
 	if latest := t.latest.Load(); latest == nil || w.until.After(*latest) {
 		t.latest.Store(&w.until)

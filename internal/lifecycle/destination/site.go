@@ -99,7 +99,7 @@ func (s *Site) weight() int64 {
 var conversationRoutes = regexp.MustCompile(`^/[A-Za-z0-9_-]+/(messages|events|close|handoff|handoff/cancel)$`)
 
 func (s *Sites) build(company *discovery.Company) *Site {
-	site := &Site{Company: company, Transport: s.Network.For(company.Domain), sites: s}
+	site := &Site{Company: company, Transport: s.Network.ForParty(PartyOf(company)), sites: s}
 	endpoint := func(rawURL, name, section string, d Destination, below *regexp.Regexp) {
 		d.Kind, d.Listing, d.Purpose = Endpoint, rawURL, guard.Purpose{Name: name, Section: section}
 		if listed, err := List(rawURL, d, below); err == nil {

@@ -44,6 +44,9 @@ func (c *call) attempt() (*http.Response, error) {
 	}
 
 	resp, err := c.Path.Observer.RoundTrip(c.view.Transport, req, activity.About{User: user, Company: company, Purpose: c.to.Purpose})
+	if guard.Evicted(err) {
+		return c.attempt()
+	}
 	if err != nil {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
@@ -80,7 +83,11 @@ func (c *call) coolDown(server cooldown.Server, user string) error {
 
 // sign makes the request of one attempt.
 func (c *call) sign() (*http.Request, error) {
-	req := c.request.WithContext(c.Context)
+	ctx := c.Context
+	if c.Confirmed != nil && c.repeat != Read {
+		ctx = guard.NeedAnswer(ctx)
+	}
+	req := c.request.WithContext(ctx)
 	req.Method, req.Header, req.Response = c.method, headers.WithoutOwn(c.request.Header), nil
 	req.Body, req.GetBody, req.ContentLength, req.TransferEncoding = nil, nil, int64(len(c.body)), nil
 	if len(c.body) > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -108,6 +109,11 @@ func (c *call) run() (_ *http.Response, err error) {
 		return nil, errors.New("the request has no URL")
 	}
 	c.classify()
+	// Package guard checks each attempt. This spares the User a question, and the ledger an entry.
+	if err := c.Path.Blocks.Admit(c.Context, destination.PartyOf(c.Session.View().Company)); err != nil {
+		c.noteRedirectedWrite()
+		return nil, err
+	}
 	c.view = c.Session.Reviewed(c.Context)
 	return c.rounds()
 }
@@ -203,6 +209,12 @@ func (c *call) address() (err error) {
 	}
 	if c.to.Effect.Consequential && c.repeat == Read {
 		c.repeat = ByMethod
+	}
+	// Another Company's page can lead to one that is blocked.
+	if c.to.Kind == destination.Public {
+		if err := c.Path.Blocks.Refusal(guard.Party{Domain: guard.Authority(c.request.URL)}); err != nil {
+			return err
+		}
 	}
 	if err := c.admitAsRead(); err != nil {
 		return err

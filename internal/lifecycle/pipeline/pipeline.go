@@ -16,6 +16,7 @@ import (
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
+	"github.com/poppygo/poppy-go/internal/lifecycle/blocklist"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/sessions"
@@ -27,6 +28,7 @@ import (
 type Config struct {
 	Observer  *activity.Observer
 	Cooldowns *cooldown.Table
+	Blocks    *blocklist.List
 	Operator  *session.Operator // may be nil
 	UserAgent string
 	// MaxBody bounds a request's body, and MaxWait a Retry-After that is waited out.

@@ -42,8 +42,8 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (c *call) redirectTarget() (destination.Destination, error) {
-	// The request that was redirected did arrive, and may have been a write.
+// noteRedirectedWrite puts the call in doubt if it follows a write, which did arrive.
+func (c *call) noteRedirectedWrite() {
 	for hop := c.request; hop.Response != nil && hop.Response.Request != nil; hop = hop.Response.Request {
 		if method := hop.Response.Request.Method; method != http.MethodGet && method != http.MethodHead && method != "" {
 			c.inDoubt = true
@@ -52,6 +52,10 @@ func (c *call) redirectTarget() (destination.Destination, error) {
 			}
 		}
 	}
+}
+
+func (c *call) redirectTarget() (destination.Destination, error) {
+	c.noteRedirectedWrite()
 	from, ok := redirectedFrom(c.request)
 	if !ok {
 		return destination.Destination{}, fmt.Errorf("the target of a redirect is %w: %s redirected a request to an API or a protocol endpoint, and those are never followed",

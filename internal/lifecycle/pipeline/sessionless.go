@@ -32,9 +32,10 @@ func (p *Path) PacedDocumentClient(network *guard.Network, why guard.Purpose) *h
 // IssuerClient returns the client for one User's requests to a Company's issuer.
 // It keeps the issuer's cool-down apart from the APIs', which a valid token can go
 // on using. It never waits: the request's assertion is signed.
-func (p *Path) IssuerClient(network *guard.Network, user, company string) *http.Client {
+func (p *Path) IssuerClient(network *guard.Network, user string, party guard.Party) *http.Client {
+	company := party.Domain
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "sign-in", Section: "§4"}}
-	next := prepared(network.For(company), p.identify)
+	next := prepared(network.ForParty(party), p.identify)
 	return guardedClient(func(req *http.Request) (*http.Response, error) {
 		return p.sendUnlessCooling(next, req, cooldown.Server{Company: company, Part: cooldown.Issuer}, about)
 	})
@@ -70,9 +71,13 @@ func (p *Path) sendUnlessCooling(next http.RoundTripper, req *http.Request, serv
 }
 
 // BrowserTransport returns the transport for one User's browser at a Company.
-func (p *Path) BrowserTransport(network *guard.Network, user, company string) http.RoundTripper {
+func (p *Path) BrowserTransport(network *guard.Network, user string, party guard.Party) http.RoundTripper {
+	company := party.Domain
 	about := activity.About{User: user, Company: company, Purpose: guard.Purpose{Name: "browsing", Section: "§6"}}
-	next := network.For(company)
+	next := prepared(network.ForParty(party), func(req *http.Request) (*http.Request, error) {
+		// A page can load from a Company that is blocked.
+		return req.WithContext(guard.WithRecipient(req.Context(), guard.Authority(req.URL))), nil
+	})
 	return guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := p.sendUnlessCooling(next, p.identifyBrowser(req, company), pageServer(company, req.URL), about)
 		if err == nil {

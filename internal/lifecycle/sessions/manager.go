@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/blocklist"
 	"github.com/poppygo/poppy-go/internal/lifecycle/cooldown"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
@@ -30,6 +31,7 @@ type Manager struct {
 	Sites     *destination.Sites
 	Grants    *grants.Manager
 	Cooldowns *cooldown.Table
+	Blocks    *blocklist.List
 	Logger    *slog.Logger
 	// Issuer returns the client with which a User reaches a Company's issuer.
 	Issuer func(user string, company *discovery.Company) *signin.Client
@@ -90,6 +92,9 @@ func (m *Manager) Resume(ctx context.Context, user, domain, id string) (*Session
 // newView makes the View of spec at company, with a sid other than ended.
 func (s *Session) newView(ctx context.Context, company *discovery.Company, spec Spec, fresh bool, ended string) (_ *View, err error) {
 	m := s.manager
+	if err := m.Blocks.Admit(ctx, destination.PartyOf(company)); err != nil {
+		return nil, err
+	}
 	if from := s.View(); from == nil || from.Company.Version != company.Version {
 		if company, err = m.vetted(ctx, company); err != nil {
 			return nil, err

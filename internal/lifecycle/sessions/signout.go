@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/signin"
 )
 
@@ -123,7 +124,7 @@ func (m *Manager) discoverToRevoke(ctx context.Context, domain string) (*discove
 	client := *usual
 	client.Allow = nil
 	client.AllowPort = func(other string) bool { return other == domain || usual.AllowPort(other) }
-	return client.Discover(ctx, domain)
+	return client.Discover(guard.DespiteBlock(ctx), domain)
 }
 
 // sessionless is a [grants.Issuer] outside any Session.

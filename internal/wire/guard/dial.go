@@ -34,6 +34,12 @@ type dialer struct {
 
 func (d *dialer) dial(poolCtx context.Context, network, addr string) (net.Conn, error) {
 	a := attemptOf(poolCtx)
+	return a.network.conns.open(poolCtx, &a.use, hostKey{d, addr, a.host}, func() (net.Conn, error) {
+		return d.dialNow(poolCtx, a, network, addr)
+	})
+}
+
+func (d *dialer) dialNow(poolCtx context.Context, a *attempt, network, addr string) (net.Conn, error) {
 	// The caller's values without the attempt's trace, which a dialer or resolver
 	// that makes HTTP requests of its own would set off.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.callerCtx), dialTimeout)

@@ -37,10 +37,10 @@ func NotSent(err error) bool {
 	return errors.Is(err, errNotSent) && !errors.Is(err, errPossiblyProcessed)
 }
 
-// Permanent reports whether trying again is pointless: the address, host, URL or
+// Permanent reports whether trying again is pointless: the Company, address, host, URL or
 // request was refused, or the server has a bad certificate or does not speak TLS.
 func Permanent(err error) bool {
-	for _, refusal := range [...]error{ErrAddressRefused, ErrHostRefused, ErrNotHTTPS, ErrTooManyRedirects, errInvalidRequest} {
+	for _, refusal := range [...]error{ErrAddressRefused, ErrHostRefused, ErrBlocked, ErrNotHTTPS, ErrTooManyRedirects, errInvalidRequest} {
 		if errors.Is(err, refusal) {
 			return true
 		}

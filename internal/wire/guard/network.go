@@ -28,7 +28,6 @@ const (
 	idleTimeout                  = 90 * time.Second
 	pingAfter                    = 30 * time.Second // of silence on an HTTP/2 connection
 	pingTimeout                  = 15 * time.Second
-	maxIdle                      = 4096
 	maxIdlePerHost               = 256
 	maxResponseHeaderBytes       = 256 << 10
 	writeBufferBytes             = 8 << 10 // all of a request's signatures in one write
@@ -59,14 +58,23 @@ type Config struct {
 	// ResponseHeaderTimeout bounds the wait for an answer to begin. The default is
 	// 2 minutes, since a long poll can take one. Negative means no bound.
 	ResponseHeaderTimeout time.Duration
+	// Connections bounds those that are open or being made. The default is 4,096, or a
+	// quarter of the process's limit on descriptors if that is less.
+	Connections int
+	// Blocklist names Companies that are sent nothing. The default is none.
+	Blocklist Blocklist
 }
 
 // A Network sends requests for all Users. It is safe for concurrent use.
 type Network struct {
-	vetHost     func(ctx context.Context, company, host string) error
-	public      *http.Transport
-	private     map[string]*http.Transport // by Company domain
-	headerTimer headerTimer
+	vetHost func(ctx context.Context, company, host string) error
+	public  *http.Transport
+	private map[string]*http.Transport // by Company domain
+	blocks  blockWatch
+	// These are apart because timers hold them for a while after Close: our own, and
+	// one that net/http leaves running on a closed HTTP/2 connection, for pingAfter.
+	headerTimer *headerTimer
+	conns       *connTable
 }
 
 // New returns a Network. It does no I/O.
@@ -74,7 +82,9 @@ func New(config Config) *Network { return newNetwork(config, net.DefaultResolver
 
 func newNetwork(config Config, lookup lookupFunc) *Network {
 	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
-	n.headerTimer.limit = max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)
+	n.headerTimer = &headerTimer{limit: max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)}
+	n.conns = &connTable{limit: cmp.Or(config.Connections, defaultConnections())}
+	n.blocks.list = config.Blocklist
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
 		domain = authority(strings.TrimSpace(domain))
@@ -104,7 +114,7 @@ func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Tra
 		TLSHandshakeTimeout:    handshakeTimeout,
 		ForceAttemptHTTP2:      true,
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
-		MaxIdleConns:           maxIdle,
+		MaxIdleConns:           maxConnections,
 		MaxIdleConnsPerHost:    maxIdlePerHost,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxResponseHeaderBytes,
@@ -121,7 +131,7 @@ func WithCompany(ctx context.Context, domain string) context.Context {
 
 // RoundTrip sends req once, for the Company named by [WithCompany].
 func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
-	return n.sender(CompanyOf(req.Context())).RoundTrip(req)
+	return n.sender(Party{Domain: CompanyOf(req.Context())}).RoundTrip(req)
 }
 
 // CompanyOf returns the Company named by [WithCompany], or "".
@@ -147,10 +157,14 @@ func RecipientOf(ctx context.Context) string {
 // For returns a RoundTripper that sends for one Company, whatever a request's
 // context says. It has no CloseIdleConnections, so that no layer above can empty
 // the pool that all Users share.
-func (n *Network) For(company string) http.RoundTripper { return n.sender(company) }
+func (n *Network) For(company string) http.RoundTripper { return n.sender(Party{Domain: company}) }
+
+// ForParty is [Network.For] for a Company that has been discovered.
+func (n *Network) ForParty(p Party) http.RoundTripper { return n.sender(p) }
 
 // Close closes idle connections. The Network can still be used.
 func (n *Network) Close() {
+	n.blocks.stop()
 	n.public.CloseIdleConnections()
 	for _, pool := range n.private {
 		pool.CloseIdleConnections()
@@ -159,19 +173,42 @@ func (n *Network) Close() {
 
 type sender struct {
 	network *Network
-	company string
+	party   Party
 }
 
-func (n *Network) sender(company string) sender { return sender{n, authority(company)} }
+func (n *Network) sender(p Party) sender {
+	p.Domain = authority(p.Domain)
+	return sender{n, p}
+}
 
 func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := s.admit(req); err != nil {
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
-		return nil, sendFailed(req.URL, errNotSent, err)
+		return nil, refuse(req, err)
 	}
-	return sendOnce(cmp.Or(s.network.private[s.company], s.network.public), &s.network.headerTimer, req)
+	for {
+		resp, err := s.sendOnce(req)
+		if !Evicted(err) {
+			return resp, err
+		}
+		if req.Body == nil || req.Body == http.NoBody {
+			continue
+		}
+		if req.GetBody == nil {
+			return nil, err
+		}
+		req = req.WithContext(req.Context())
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, sendFailed(req.URL, errNotSent, err)
+		}
+	}
+}
+
+// refuse ends a request that never reached the pool.
+func refuse(req *http.Request, cause error) error {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+	return sendFailed(req.URL, errNotSent, cause)
 }
 
 // admit holds the checks that a pooled connection must not let a request skip.
@@ -187,8 +224,8 @@ func (s sender) admit(req *http.Request) error {
 	if req.Host != "" && authority(req.Host) != host {
 		return fmt.Errorf("%w: the Host header %s differs from the URL's host", ErrHostRefused, plaintext.Quote(req.Host))
 	}
-	if vet := s.network.vetHost; vet != nil && !Within(host, s.company) {
-		if err := vet(req.Context(), s.company, host); err != nil {
+	if vet := s.network.vetHost; vet != nil && !Within(host, s.party.Domain) {
+		if err := vet(req.Context(), s.party.Domain, host); err != nil {
 			return fmt.Errorf("%w: %w", ErrHostRefused, err)
 		}
 	}

@@ -1,15 +1,16 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 )
 
 // An attempt is one request's passage through an http.Transport. It is the
@@ -34,31 +35,57 @@ type attempt struct {
 	proxy     *url.URL
 
 	connected, wrote atomic.Bool
+	// evicted means that the connection in hand was closed before the attempt got it.
+	evicted atomic.Bool
+
+	network  *Network
+	use      connUse
+	self     *attempt // for the body
+	finished atomic.Bool
+
+	// What a block needs, which comes from another goroutine.
+	party               Party
+	isWrite             bool
+	answered, streaming atomic.Bool
+	upgraded            atomic.Pointer[upgradedBody]
+	sparedAt            atomic.Pointer[time.Time]
+	cut                 atomic.Pointer[error]
 }
 
-func sendOnce(pool *http.Transport, timer *headerTimer, req *http.Request) (*http.Response, error) {
-	a := &attempt{original: req, callerCtx: req.Context()}
+func (s sender) sendOnce(req *http.Request) (*http.Response, error) {
+	n := s.network
+	a := &attempt{original: req, callerCtx: req.Context(), network: n, party: s.party}
+	a.isWrite = req.Method != "" && req.Method != http.MethodGet && req.Method != http.MethodHead
 	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
 	a.Context, a.cancel = context.WithCancelCause(req.Context())
 	a.Context = httptrace.WithClientTrace(a.Context, &a.trace) // keeps the caller's own hooks
 	a.request = *req.WithContext(a)
+	if err := n.blocks.begin(a); err != nil {
+		a.finish()
+		a.cancel(nil)
+		return nil, refuse(req, err)
+	}
 
-	timer.watch(a)
-	resp, err := pool.RoundTrip(&a.request)
-	timer.release(a)
+	n.headerTimer.watch(a)
+	resp, err := cmp.Or(n.private[s.party.Domain], n.public).RoundTrip(&a.request)
+	n.headerTimer.release(a)
 	if err != nil {
 		err = a.failure(err)
+		a.finish()
 		a.cancel(nil)
 		return nil, err
 	}
 	resp.Request = req
-	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
-		a.cancel(nil) // neither body depends on the context
-	} else {
-		a.body = attemptBody{resp.Body, a.cancel}
-		resp.Body = &a.body
-	}
+	a.takeBody(resp)
 	return resp, nil
+}
+
+// finish gives up the attempt's connection, and ends the watch for a block.
+func (a *attempt) finish() {
+	if !a.finished.Swap(true) {
+		a.network.blocks.end(a)
+		a.network.conns.release(&a.use)
+	}
 }
 
 type attemptKey struct{}
@@ -72,9 +99,18 @@ func (a *attempt) Value(key any) any {
 	return a.Context.Value(key)
 }
 
-func (a *attempt) wroteHeaders() { a.wrote.Store(true) }
+func (a *attempt) wroteHeaders() {
+	if !a.evicted.Load() {
+		a.wrote.Store(true)
+	}
+}
 
-func (a *attempt) gotConn(httptrace.GotConnInfo) {
+func (a *attempt) gotConn(info httptrace.GotConnInfo) {
+	evicted := !a.network.conns.use(&a.use, info.Conn) && !a.connected.Load()
+	a.evicted.Store(evicted)
+	if evicted {
+		return // Nothing can leave by it, so the Transport may try another.
+	}
 	a.connected.Store(true)
 	if a.wrote.Load() {
 		a.cancel(errResend)
@@ -85,6 +121,7 @@ func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *ur
 	if a.wrote.Load() {
 		return nil, errResend
 	}
+	a.use.seeking.Store(true)
 	if !a.routed {
 		a.routed, a.host = true, a.original.URL.Hostname()
 		if choose != nil {
@@ -99,6 +136,9 @@ func (a *attempt) failure(err error) error {
 	if timeout, ok := errors.AsType[headerTimeoutError](context.Cause(a)); ok {
 		err = timeout // rather than a cancellation that the caller never made
 	}
+	if cause := a.cut.Load(); cause != nil {
+		err = *cause
+	}
 	switch {
 	// Not a.wrote: another goroutine sets that, after bytes may have left, and can
 	// still be writing when a cancelled RoundTrip returns. GotConn comes before both.
@@ -110,23 +150,13 @@ func (a *attempt) failure(err error) error {
 			// net/http quotes an answer that it cannot parse, which may repeat our secrets.
 			err = errors.New(before + "(left out)")
 		}
+	case a.evicted.Load() && a.Err() == nil:
+		err = errEvicted
+	case a.use.queued.Load():
+		err = fmt.Errorf("waiting for one of %d connections (Limits.Connections): %w", a.network.conns.limit, err)
 	// All that precedes routing is net/http's check of the method and headers.
 	case !a.routed && a.Err() == nil:
 		err = fmt.Errorf("%w: %w", errInvalidRequest, err)
 	}
 	return sendFailed(a.original.URL, fate, err)
-}
-
-// An attemptBody releases its attempt's context when it is closed. It is apart
-// from the request, so that printing a body shows no header.
-type attemptBody struct {
-	body   io.ReadCloser
-	cancel context.CancelCauseFunc
-}
-
-func (b *attemptBody) Read(p []byte) (int, error) { return b.body.Read(p) }
-
-func (b *attemptBody) Close() error {
-	defer b.cancel(nil)
-	return b.body.Close()
 }

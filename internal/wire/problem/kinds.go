@@ -5,6 +5,7 @@ var (
 	OutcomeUnknown   = Kind{"outcome_unknown", "It is not known whether {company} did this. Check before you repeat it.", 4}
 	ApprovalRequired = Kind{"approval_required", "This is waiting for your approval.", 3}
 	SignInRequired   = Kind{"sign_in_required", "You need to sign in to {company} for this.", 3}
+	Blocked          = Kind{"blocked", "This assistant has stopped using {company}.", 2}
 	Interrupted      = Kind{"interrupted", "This was stopped before it had finished.", 2}
 	RateLimited      = Kind{"rate_limited", "{Company} is limiting requests. Try again later.", 1}
 )

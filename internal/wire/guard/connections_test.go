@@ -1,0 +1,252 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+)
+
+// A connCount counts the connections that a Network has open.
+type connCount struct {
+	mu                sync.Mutex
+	open, most, dials int
+}
+
+type countedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c *countedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
+
+func (c *connCount) add(delta int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open += delta
+	c.dials += max(delta, 0)
+	c.most = max(c.most, c.open)
+}
+
+// counted returns a Network whose dials take 50 ms.
+func (w *fixture) counted(config Config) (*Network, *connCount) {
+	count := new(connCount)
+	config.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		count.add(1)
+		time.Sleep(50 * time.Millisecond)
+		conn, err := w.dial(ctx, network, addr)
+		return &countedConn{conn, sync.OnceFunc(func() { count.add(-1) })}, err
+	}
+	n := w.network(config)
+	w.t.Cleanup(func() { time.Sleep(time.Second) }) // for dials that outlast their requests
+	return n, count
+}
+
+func hostURL(i int) string { return fmt.Sprintf("https://h%d.shop.example/", i) }
+
+func atOnce(t *testing.T, n int, work func(i int) error) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() {
+			if err := work(i); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func stream(w http.ResponseWriter, r *http.Request) {
+	hello(w, r)
+	if r.URL.Path == "/stream" {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}
+}
+
+func TestConnections_IdleLongestMakesRoom(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(hello)
+		n, count := w.counted(Config{Connections: 4})
+		for i := range 20 {
+			mustSend(t, n, shopURL)
+			mustSend(t, n, hostURL(i))
+		}
+		if count.most != 4 || count.dials != 21 {
+			t.Errorf("%d at most and %d dials, want 4 and 21", count.most, count.dials)
+		}
+	})
+}
+
+func TestConnections_EachSentOnceWhenAllAreBusy(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		var got record
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			got.add(string(must(io.ReadAll(r.Body))))
+			time.Sleep(20 * time.Millisecond)
+			hello(w, r)
+		})
+		n, count := w.counted(Config{Connections: 5})
+		atOnce(t, 240, func(i int) error {
+			time.Sleep(time.Duration(i%40) * 10 * time.Millisecond)
+			return send(n, must(http.NewRequestWithContext(t.Context(), http.MethodPost, hostURL(i%13), strings.NewReader(fmt.Sprint(i)))))
+		})
+		distinct := map[string]bool{}
+		for _, body := range got.all() {
+			distinct[body] = true
+		}
+		if len(got.all()) != 240 || len(distinct) != 240 || count.most > 5 {
+			t.Errorf("%d arrived, %d of them distinct, over %d connections at most", len(got.all()), len(distinct), count.most)
+		}
+	})
+}
+
+func TestConnections_InUseNeverClosed(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(stream)
+		n, _ := w.counted(Config{Connections: 1})
+		held := must(n.RoundTrip(request(t.Context(), shopURL+"stream")))
+		err := send(n, request(t.Context(), hostURL(1)))
+		wantText(t, err, "waiting for one of 1 connections")
+		if !NotSent(err) {
+			t.Error("it may have been sent")
+		}
+		must(io.ReadFull(held.Body, make([]byte, 5)))
+		time.AfterFunc(time.Minute, func() { _ = held.Body.Close() })
+		mustSend(t, n, hostURL(1))
+	})
+}
+
+func TestConnections_OneHostLeavesRoom(t *testing.T) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
+		w.serve(stream)
+		n, count := w.counted(Config{Connections: 16})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		for range 30 {
+			go func() { _ = send(n, request(ctx, shopURL+"stream")) }()
+		}
+		time.Sleep(time.Second)
+		mustSend(t, n, hostURL(1))
+		if count.most != 15 {
+			t.Errorf("%d connections, want 14 and 1", count.most)
+		}
+	})
+}
+
+func TestConnections_EvictedAsItIsTaken(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		var arrived atomic.Int32
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			arrived.Add(1)
+			hello(w, r)
+		})
+		n, _ := w.counted(Config{})
+		mustSend(t, n, shopURL)
+		synctest.Wait()
+		// As between the choice of a victim and its closing.
+		n.conns.conns.Front().Value.(*conn).evicted.Store(true)
+		err := send(n, must(http.NewRequestWithContext(t.Context(), http.MethodPost, shopURL, strings.NewReader("pay"))))
+		if err != nil || arrived.Load() != 2 {
+			t.Errorf("%d arrived in all, and %v", arrived.Load(), err)
+		}
+	})
+}
+
+func TestDials_OneHTTP2Host(t *testing.T) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(2 * time.Second)
+			hello(w, r)
+		})
+		n, count := w.counted(Config{})
+		atOnce(t, 1000, func(int) error { return send(n, request(t.Context(), shopURL)) })
+		t.Logf("%d dials", count.dials)
+		if count.dials >= 100 {
+			t.Errorf("%d dials", count.dials)
+		}
+	})
+}
+
+func TestDials_HTTP1HostNotSerialised(t *testing.T) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second)
+			hello(w, r)
+		})
+		n, _ := w.counted(Config{})
+		start := time.Now()
+		atOnce(t, 40, func(int) error { return send(n, request(t.Context(), shopURL)) })
+		if took := time.Since(start); took > 1100*time.Millisecond {
+			t.Errorf("took %v, which is more than two dials and an answer", took)
+		}
+	})
+}
+
+func TestDials_FirstHangsOrAllFail(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(hello)
+		var dials atomic.Int32
+		n := w.network(Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if dials.Add(1) == 1 {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return w.dial(ctx, network, addr)
+		}})
+		start := time.Now()
+		atOnce(t, 20, func(int) error { return send(n, request(t.Context(), shopURL)) })
+		if took := time.Since(start); took > dialPatience {
+			t.Errorf("took %v", took)
+		}
+
+		refused := errors.New("refused")
+		n = w.network(Config{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			time.Sleep(50 * time.Millisecond)
+			return nil, refused
+		}})
+		start = time.Now()
+		atOnce(t, 200, func(int) error {
+			if err := send(n, request(t.Context(), shopURL)); !errors.Is(err, refused) {
+				return fmt.Errorf("got %w", err)
+			}
+			return nil
+		})
+		if took := time.Since(start); took > 250*time.Millisecond {
+			t.Errorf("failing took %v", took)
+		}
+	})
+}
+
+func TestClose_ReleasesMemory(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(hello)
+		n, _ := w.counted(Config{})
+		var used weak.Pointer[conn]
+		trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { used = weak.Make(connUnder(info.Conn)) }}
+		if err := send(n, request(httptrace.WithClientTrace(t.Context(), trace), shopURL)); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		n.Close()
+		time.Sleep(pingAfter + pingTimeout + time.Second)
+		runtime.GC()
+		if used.Value() != nil || n.conns.conns.Len() != 0 || len(n.conns.hosts) != 0 {
+			t.Errorf("held: the connection %t, %d places, %d hosts", used.Value() != nil, n.conns.conns.Len(), len(n.conns.hosts))
+		}
+	})
+}
