@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
 func TestRetryAfter_LongerThanADay(t *testing.T) {
 	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
 		const day, month = 24 * time.Hour, 30 * 24 * time.Hour
-		a := x.start()
+		a := x.start(func(c *poppy.Config) { c.Limits.SharedWait = month })
 		x.answer("/v1/cart", 3, http.StatusTooManyRequests, "{}", "Retry-After", "2592000")
 		for _, name := range []string{"alice", "bob", "carol"} {
 			x.limited(x.try(agenttest.Open(x, a.User(name), x.Company, nil), "/cart"), month, month)

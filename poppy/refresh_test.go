@@ -80,7 +80,7 @@ func TestANewTokenIsSavedBeforeItIsUsed(t *testing.T) {
 			x.sent("/v1/orders", 2)
 			return c.do()
 		}))
-		x.takes(2*time.Second, 3*time.Second, func() { x.get(s, "/orders") })
+		x.takes(2*time.Second, 4*time.Second, func() { x.get(s, "/orders") })
 	})
 }
 

@@ -294,7 +294,8 @@ func TestAWarmRequestMakesNoOtherRequestAndReadsNoStore(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		calls, requests = a.store.calls.Load()-calls, x.Company.Stats().Requests-requests
-		if calls > 3 || requests != 100 {
+		// Three are for the sign-in, and four for the blocked Companies.
+		if calls > 7 || requests != 100 {
 			x.Errorf("100 requests in 10 seconds took %d calls to the store and %d to the Company", calls, requests)
 		}
 	})

@@ -52,7 +52,6 @@ type listCopy struct {
 type reading struct {
 	began time.Time
 	done  chan struct{}
-	err   error
 }
 
 // key is the same for a domain with and without "www.", which people type at will.
@@ -64,6 +63,19 @@ func (l *List) Admit(ctx context.Context, p guard.Party) error {
 		return err
 	}
 	return l.Refusal(p)
+}
+
+// AdmitForNow is [List.Admit] for a request that will be checked again as it is sent. It
+// waits only to confirm a refusal, so that the reading goes on beside the request's own.
+func (l *List) AdmitForNow(ctx context.Context, p guard.Party) error {
+	held := l.held.Load()
+	if held == nil || l.Refusal(p) != nil {
+		return l.Admit(ctx, p)
+	}
+	if time.Until(held.expires) <= 0 {
+		l.join(held)
+	}
+	return nil
 }
 
 // Refusal implements [guard.Blocklist].
@@ -101,28 +113,38 @@ func (l *List) Expires() time.Time {
 // Refresh implements [guard.Blocklist].
 func (l *List) Refresh(ctx context.Context) error {
 	held := l.held.Load()
-	if held != nil && time.Until(held.expires) > 0 {
+	if held == nil {
+		return l.readFirst(ctx)
+	}
+	if time.Until(held.expires) > 0 {
 		return nil
 	}
 	r := l.join(held)
 	if r == nil {
 		return nil
 	}
-	var tooSlow <-chan time.Time
-	if held != nil {
-		timer := time.NewTimer(readWait - time.Since(r.began))
-		defer timer.Stop()
-		tooSlow = timer.C
-	}
+	tooSlow := time.NewTimer(readWait - time.Since(r.began))
+	defer tooSlow.Stop()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-tooSlow:
+	case <-tooSlow.C:
 		l.keep(held)
 	case <-r.done:
-		if l.held.Load() == nil {
-			return fmt.Errorf("reading the list of blocked Companies: %w", r.err)
-		}
+	}
+	return nil
+}
+
+// readFirst shares its reading with no one: there is no copy to go by if the store's
+// own code is what waits for it.
+func (l *List) readFirst(ctx context.Context) error {
+	began := time.Now()
+	entries, err := l.Entries(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the list of blocked Companies: %w", err)
+	}
+	if !l.held.CompareAndSwap(nil, copyOf(entries, began)) {
+		return l.Refresh(ctx) // The copy that got in first may be older than this one.
 	}
 	return nil
 }
@@ -145,21 +167,20 @@ func (l *List) join(held *listCopy) *reading {
 func (l *List) read(r *reading) {
 	ctx := context.Background()
 	entries, err := l.Entries(ctx)
-	if held := l.held.Load(); err != nil && held != nil && !held.failed {
+	if err != nil && !l.held.Load().failed {
 		l.Logger.WarnContext(ctx, "the list of blocked Companies could not be read; the last one stays in force", "error", err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer close(r.done)
-	r.err = err
 	if l.reading != r {
 		return // A change made here is newer.
 	}
 	l.reading = nil
 	if err == nil {
 		l.held.Store(copyOf(entries, r.began))
-	} else if held := l.held.Load(); held != nil {
-		l.held.Store(&listCopy{names: held.names, expires: time.Now().Add(trusted), failed: true})
+	} else {
+		l.held.Store(&listCopy{names: l.held.Load().names, expires: time.Now().Add(trusted), failed: true})
 	}
 }
 

@@ -109,8 +109,7 @@ func (c *call) run() (_ *http.Response, err error) {
 		return nil, errors.New("the request has no URL")
 	}
 	c.classify()
-	// Package guard checks each attempt. This spares the User a question, and the ledger an entry.
-	if err := c.Path.Blocks.Admit(c.Context, destination.PartyOf(c.Session.View().Company)); err != nil {
+	if err := c.Path.Blocks.AdmitForNow(c.Context, destination.PartyOf(c.Session.View().Company)); err != nil {
 		c.noteRedirectedWrite()
 		return nil, err
 	}
@@ -150,7 +149,8 @@ func (c *call) rounds() (*http.Response, error) {
 			return nil, err
 		}
 		if err := c.admit(); err != nil {
-			return nil, err
+			// The User is asked nothing about a Company that is blocked.
+			return nil, cmp.Or(c.Path.Blocks.Admit(c.Context, destination.PartyOf(c.view.Company)), err)
 		}
 		resp, err := c.sendWithRetries()
 		if err != nil {
