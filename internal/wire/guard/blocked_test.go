@@ -75,7 +75,7 @@ func TestBlock_UpgradedConnection(t *testing.T) {
 	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
 		w.serve(func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := w.(http.Hijacker).Hijack()
-			defer conn.Close()
+			defer func() { _ = conn.Close() }()
 			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 			_, _ = io.Copy(io.Discard, conn)
 		})
