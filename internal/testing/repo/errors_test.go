@@ -60,6 +60,7 @@ var exportedErrors = map[string]error{
 	"poppy.ErrDamaged":                  poppy.ErrDamaged,
 	"poppy.ErrForgotten":                poppy.ErrForgotten,
 	"poppy.ErrHostRefused":              poppy.ErrHostRefused,
+	"poppy.ErrBlocked":                  poppy.ErrBlocked,
 	"poppy.ErrNoPlugin":                 poppy.ErrNoPlugin,
 	"poppy.ErrNoStore":                  poppy.ErrNoStore,
 	"poppy.ErrNotFound":                 poppy.ErrNotFound,
