@@ -37,7 +37,7 @@ func (c *Cache) load(ctx context.Context, domain string, previous *outcome, fres
 	undetermined := errors.Is(o.err, ErrUndetermined)
 	if o.err == nil {
 		c.source.Save(key, &q.copies)
-	} else if !undetermined && (fresh || previous.company != nil || q.copies.Earlier != nil) {
+	} else if !undetermined {
 		c.source.Save(key, nil)
 	}
 

@@ -17,8 +17,8 @@ type Limits struct {
 	DocumentTimeout time.Duration
 	// Redirects bounds the redirects to a discovery document. The default is 10.
 	Redirects int
-	// DescriptionBytes bounds an OpenAPI description. The default is 64 MiB. Whatever
-	// it is, one in YAML may have 16 MiB and a million values, and one in JSON four million.
+	// DescriptionBytes bounds an OpenAPI description. The default is 64 MiB. Whatever it is,
+	// one in YAML may have 16 MiB and 400,000 values, and one in JSON 2.5 million values.
 	DescriptionBytes int64
 	// DocumentCacheBytes bounds the memory in which discovered Companies are kept. Each
 	// counts for 40 KiB at least. The default is 400 MiB, and the least 1 MiB.

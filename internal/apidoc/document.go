@@ -21,7 +21,7 @@ const (
 	maxDepth = 200
 	maxHops  = 32 // references in a row
 	// mostValues keeps the memory for any one description under 1 GiB.
-	mostValues = 4_000_000
+	mostValues = 2_500_000
 )
 
 var errTooDense = fmt.Errorf("the number of its values is %w for a description of its length and format", bounded.ErrTooLarge)

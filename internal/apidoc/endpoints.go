@@ -18,6 +18,9 @@ const (
 	urlOverhead  = 128
 )
 
+// maxOperations bounds the memory of a catalog, where each takes over a kilobyte.
+const maxOperations = 100_000
+
 // Methods are the HTTP methods that a path item can list.
 var Methods = [...]string{
 	http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch,
@@ -86,6 +89,9 @@ func (d *Document) Endpoints() ([]Endpoint, error) {
 			break
 		}
 		all = append(all, w.endpoints(path, node)...)
+		if len(all) > maxOperations {
+			return nil, fmt.Errorf("the number of its operations is %w of %d", bounded.ErrTooLarge, maxOperations)
+		}
 	}
 	if w.spent > maxExpansion {
 		return nil, bounded.Exceeded("the expansion of its servers and paths", maxExpansion)

@@ -22,7 +22,7 @@ const aliasGrowth = 4
 // The YAML parser takes several times the memory of the JSON one.
 const (
 	maxYAMLBytes  = 16 << 20
-	maxYAMLValues = 1_000_000
+	maxYAMLValues = 400_000
 )
 
 var (

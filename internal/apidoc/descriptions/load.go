@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
@@ -175,7 +175,7 @@ func (c *Cache) inTurn(ctx context.Context, d *Description, parse func() error) 
 	}
 	defer func() { <-parsers }()
 	if d.Bytes > hugeText {
-		runtime.GC() // The last tree would otherwise still be there, and count towards the collector's goal.
+		debug.FreeOSMemory() // The last tree, and what the download left, would otherwise add to the peak.
 	}
 	return parse()
 }

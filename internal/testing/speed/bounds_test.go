@@ -3,7 +3,6 @@ package speed
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -223,13 +222,13 @@ func TestDescriptions_ManyHang(t *testing.T) {
 func BenchmarkDescriptionPeak(b *testing.B) {
 	pad := func(text string, size int) string { return text + strings.Repeat(" ", max(size-len(text)-1000, 0)) }
 	for name, build := range map[string]func() string{
-		"ordinary": func() string { return described(joined(85_000, ordinaryPath), "0") },
-		"numbers":  func() string { return described("", "["+joined(3_990_000, "0")+"]") },
-		"names":    func() string { return described("", "{"+joined(1_450_000, `"#":0`)+"}") },
+		"ordinary": func() string { return described(joined(60_000, ordinaryPath), "0") },
+		"numbers":  func() string { return described("", "["+joined(2_490_000, "0")+"]") },
+		"names":    func() string { return described("", "{"+joined(950_000, `"#":0`)+"}") },
 		"operations": func() string {
-			return described(joined(40_000, `"/#":{"get":{},"put":{},"post":{},"patch":{}}`), "["+joined(3_700_000, `"\n12345678"`)+"]")
+			return described(joined(25_000, `"/#":{"get":{},"put":{},"post":{},"patch":{}}`), "["+joined(2_370_000, `"\n12345678"`)+"]")
 		},
-		"YAML": func() string { return "openapi: 3.1.0\nx: {" + joined(990_000, "key-#") + "}\n" },
+		"YAML": func() string { return "openapi: 3.1.0\nx: {" + joined(399_000, "key-#") + "}\n" },
 	} {
 		b.Run(name, func(b *testing.B) {
 			size := 64 << 20
@@ -242,9 +241,7 @@ func BenchmarkDescriptionPeak(b *testing.B) {
 				b.Skip("the peak cannot be reset:", err)
 			}
 			for i := 0; b.Loop(); i++ {
-				if _, err := openapi.Connect(b.Context(), p.open(i), nil); errors.Is(err, poppy.ErrTooLarge) {
-					b.Error("it is not within the limits:", err)
-				} else if err != nil {
+				if _, err := openapi.Connect(b.Context(), p.open(i), nil); err != nil {
 					b.Error(err)
 				}
 			}

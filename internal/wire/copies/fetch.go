@@ -63,6 +63,7 @@ func (s *Source) Playback(set *Set) *Fetch { return &Fetch{Earlier: set, playbac
 
 // Get is [guard.Get].
 func (f *Fetch) Get(ctx context.Context, c *http.Client, url string, opts guard.GetOptions) (*guard.Document, error) {
+	ctx = context.WithValue(ctx, aheadKey{}, false) // The application's hooks may make calls of their own with it.
 	client := guard.Client(c)
 	next := client.Transport
 	client.Transport = guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {

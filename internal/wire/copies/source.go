@@ -135,7 +135,10 @@ func (s *Source) Ahead(ctx context.Context, load func(context.Context)) {
 }
 
 // IsAhead reports whether ctx comes from [Source.Ahead].
-func IsAhead(ctx context.Context) bool { return ctx.Value(aheadKey{}) != nil }
+func IsAhead(ctx context.Context) bool {
+	ahead, _ := ctx.Value(aheadKey{}).(bool)
+	return ahead
+}
 
 // Retry reports whether a caller's error was only that of a load under [Source.Ahead].
 func Retry(ctx context.Context, err error) bool { return errors.Is(err, ErrUnused) && !IsAhead(ctx) }
