@@ -49,7 +49,7 @@ func inVersions(t *testing.T, versions []string, opts poppytest.Options, test fu
 	}
 }
 
-// instance starts another instance of the agent.
+// instance starts another instance of the agent, which sees the Company's documents as they are now.
 func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 	return w.Instance(append([]func(*poppy.Config){func(c *poppy.Config) {
 		c.Plugins = []poppy.Plugin{drafts.Plugin(nil), mcpclient.Plugin(nil), conversation.Plugin(&conversation.PluginOptions{ShowsLinks: true})}
@@ -57,7 +57,7 @@ func (w *fixture) instance(edits ...func(*poppy.Config)) *poppy.Agent {
 		c.Checks = map[string]poppy.Check{"any": func(context.Context, *poppy.Approval, *poppy.Permission) (poppy.CheckResult, error) {
 			return poppy.CheckResult{Covered: true}, nil
 		}}
-	}}, edits...)...)
+	}, agenttest.FetchDocuments}, edits...)...)
 }
 
 func (w *fixture) open(agent *poppy.Agent, opts *poppy.SessionOptions) *poppy.Session {
