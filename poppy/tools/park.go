@@ -85,7 +85,7 @@ func (s *Set) parking(ctx context.Context, id string, again *toolCall, call func
 			r.Pending = "" // No event would come for it.
 		}
 	case marked.ID != "":
-		err = retried(func() error { return parked.End(after, folder, id) })
+		err = retried(func() error { return parked.End(after, folder, id, func() []byte { return storeResult(r, "") }) })
 	}
 	if err != nil {
 		session.Logger().WarnContext(ctx, "what a call waits for was not saved", "company", s.domain(), "error", err)

@@ -82,6 +82,10 @@ func progressPath(user vault.Path) vault.Path { return user.Kind("feed").Kind("p
 
 func readProgress(ctx context.Context, user vault.Path) (progress, error) {
 	p, err := vault.Get[progress](ctx, progressPath(user))
+	if errors.Is(err, vault.ErrDamaged) {
+		// The events that are kept are then logged and delivered again.
+		err = vault.Discard(ctx, progressPath(user))
+	}
 	if p == nil {
 		return progress{}, err
 	}

@@ -111,6 +111,8 @@ type run struct {
 	*Worker
 	folder vault.Path
 	holder lease.Holder
+	// more means that there may be marks beyond those that it took up.
+	more bool
 }
 
 var errLeaseLost = errors.New("another instance took over the job")
@@ -180,6 +182,7 @@ func (r *run) work(ctx context.Context, job *Job) error {
 	if err != nil {
 		return err
 	}
+	r.more = len(marks) == maxMarks
 	for _, item := range marks {
 		var m Mark
 		err := item.Decode(&m)

@@ -91,6 +91,9 @@ func (w *Worker) follow(ctx context.Context, l lead) (ran bool, err error) {
 	if job != nil {
 		err = r.work(ctx, job)
 	}
+	if err == nil && r.more {
+		_, err = w.follow(ctx, l)
+	}
 	if job != nil && err != nil {
 		_ = r.update(context.WithoutCancel(ctx), func(j *Job) { j.Lease = nil }) // Or else it runs out.
 	}

@@ -77,11 +77,17 @@ func Update(ctx context.Context, user vault.Path, id string, change func(*Call) 
 }
 
 // End notes that a call has returned without waiting, so that no event comes for it.
-func End(ctx context.Context, user vault.Path, id string) error {
+// If it was taken for dead one may have, so result is kept for whoever resumes it.
+func End(ctx context.Context, user vault.Path, id string, result func() []byte) error {
 	_, err := Update(ctx, user, id, func(c *Call) bool {
-		running := !c.Ended
-		c.Ended, c.WaitsFor = true, jobs.Subject{}
-		return running
+		if c.Ended {
+			return false
+		}
+		c.Ended = true
+		if c.WaitsFor.ID != "" {
+			c.Result = result()
+		}
+		return true
 	})
 	return err
 }
