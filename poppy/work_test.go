@@ -290,7 +290,26 @@ func (s *meteredStore) List(ctx context.Context, prefix, after string, limit int
 // workCost is what an idle poll costs the store, and then one event from its change to its delivery.
 type workCost struct{ idleCalls, idleBytes, eventCalls, eventBytes int64 }
 
-// measureWork gives each of users a sign-in that waits, and so an event and a timer.
+// copyUser stores the one User's records, their timer and their event under other keys too.
+func copyUser(f agenttest.Fixture, copies int) {
+	records, err := f.Store.List(f.Context(), "", "", 1000)
+	f.Must(err)
+	for _, r := range records {
+		if !strings.HasPrefix(r.Key, "user/") && !strings.HasPrefix(r.Key, "shared/timer/") && !strings.HasPrefix(r.Key, "shared/feed/") {
+			continue
+		}
+		for i := range copies {
+			key := fmt.Sprintf("%s.%06d", r.Key, i)
+			if rest, inFolder := strings.CutPrefix(r.Key, "user/"); inFolder {
+				key = fmt.Sprintf("user/%06d%s", i, rest)
+			}
+			_, err := f.Store.Swap(f.Context(), key, 0, r.Value, r.Expires)
+			f.Must(err)
+		}
+	}
+}
+
+// measureWork measures among users who each have a sign-in that waits, an event and a timer.
 func measureWork(t *testing.T, users int) (cost workCost) {
 	synctest.Test(t, func(t *testing.T) {
 		f := agenttest.Start(t, &poppytest.Options{InMemory: true})
@@ -300,9 +319,7 @@ func measureWork(t *testing.T, users int) (cost workCost) {
 			_, err := agenttest.Open(t, agent.User(user), f.Company, nil).RequestSignIn(t.Context(), signin.Request{Scopes: []string{"orders:read"}})
 			f.Must(err)
 		}
-		for i := range users {
-			request(strconv.Itoa(i))
-		}
+		request("first")
 		var delivered atomic.Int64
 		worker := &agentInstance{t: t, agent: agent}
 		options := poppy.WorkOptions{Interval: 30 * time.Minute, OnEvent: func(context.Context, *poppy.Event) error {
@@ -310,7 +327,8 @@ func measureWork(t *testing.T, users int) (cost workCost) {
 			return nil
 		}}
 		worker.work(options)
-		time.Sleep(61 * time.Minute)
+		time.Sleep(9*time.Hour + time.Minute) // Its next look is then at the expiry.
+		copyUser(f, users-1)
 		measure := func(step func()) (calls, bytes int64) {
 			calls, bytes = meter.calls.Load(), meter.bytes.Load()
 			step()
@@ -320,15 +338,15 @@ func measureWork(t *testing.T, users int) (cost workCost) {
 		cost.idleCalls, cost.idleBytes = measure(func() {})
 		time.Sleep(time.Hour)
 		cost.eventCalls, cost.eventBytes = measure(func() { request("newcomer") })
-		if delivered.Load() != int64(users)+1 {
-			t.Errorf("%d events were delivered for %d Users", delivered.Load(), users+1)
+		if delivered.Load() != 2 {
+			t.Errorf("%d events were delivered, want 2", delivered.Load())
 		}
 	})
 	return cost
 }
 
 func TestWork_CostFollowsWhatIsDue(t *testing.T) {
-	sizes := []int{40, 400}
+	sizes := []int{100, 2000}
 	if *manyUsers {
 		sizes = []int{10_000, 100_000}
 	}
