@@ -59,6 +59,7 @@ var exportedErrors = map[string]error{
 	"poppy.ErrConfirmationNeeded":       poppy.ErrConfirmationNeeded,
 	"poppy.ErrDamaged":                  poppy.ErrDamaged,
 	"poppy.ErrForgotten":                poppy.ErrForgotten,
+	"poppy.ErrCursorExpired":            poppy.ErrCursorExpired,
 	"poppy.ErrHostRefused":              poppy.ErrHostRefused,
 	"poppy.ErrBlocked":                  poppy.ErrBlocked,
 	"poppy.ErrNoPlugin":                 poppy.ErrNoPlugin,
