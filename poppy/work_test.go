@@ -42,7 +42,7 @@ func TestWork_SettlesDoubtsAndGivesUp(t *testing.T) {
 
 		stuck := k.terms(k.subscribe(1))
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true, Times: poppytest.Always})
-		verdictAs[*poppy.OutcomeUnknownError](t, k.approve(stuck.ID))
+		_ = verdictAs[*poppy.OutcomeUnknownError](t, k.approve(stuck.ID))
 		time.Sleep(6 * time.Hour)
 		if a := k.wantEntry(stuck.ID, operations.Unknown, ""); !a.NeedsResolve || a.Attempts != 11 {
 			t.Errorf("after %d attempts, NeedsResolve is %v", a.Attempts, a.NeedsResolve)

@@ -53,10 +53,12 @@ func replay(data []byte) (*Result, error) {
 	if p := s.Problem; p.Code != "" {
 		r.Err = problem.At(p.Company, problem.New(p.Message, p.Code, p.Message))
 	}
-	if s.Problem.Outcome == operations.Unknown {
+	switch s.Problem.Outcome {
+	case operations.Unknown:
 		r.Err = outcome.Unknown(r.Err)
-	} else if s.Problem.Outcome == operations.NotPerformed {
+	case operations.NotPerformed:
 		r.Err = outcome.NotPerformed(r.Err)
+	default:
 	}
 	return r, nil
 }
