@@ -398,7 +398,8 @@ func TestResealMovesEveryRecordToTheNewKey(t *testing.T) {
 		sid, old := x.start().signedIn().SID(), x.key
 		x.key = poppy.NewSealingKey()
 		both := x.start(func(c *poppy.Config) { c.SealingKeys = []poppy.SealingKey{x.key, old} })
-		for _, want := range []int{len(x.stored()), 0} {
+		time.Sleep(time.Second) // Documents are saved in the background.
+		for _, want := range []int{len(x.snapshot()), 0} {
 			if n, err := both.Reseal(x.ctx); n != want || err != nil {
 				x.Errorf("resealed %d, %v; want %d", n, err, want)
 			}
