@@ -194,7 +194,7 @@ func signInAgain(t *testing.T, own *instance, co *poppytest.Company) (lost []str
 			must(t, err)
 			continue
 		}
-		if !needed.Disconnected || !strings.Contains(err.Error(), "sign in again") {
+		if !needed.Disconnected || needed.Reason != poppy.ReasonRefreshLost {
 			t.Errorf("a lost sign-in is reported as: %v", err)
 		}
 		lost = append(lost, userName(i))
