@@ -24,7 +24,7 @@ type prompter struct{ s *Session }
 // SignIn implements [pipeline.Prompter].
 func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline.Need) error {
 	req := signin.Request{Scopes: need.Scopes, FallbackResource: need.Resource}
-	if err := p.s.canSignIn(view); err != nil {
+	if err := p.s.canSignIn(view); err != nil || pipeline.IsUnrequested(ctx) {
 		return &SignInRequiredError{Request: signInRequest(newSignIn(view, req)), Err: err}
 	}
 	state, err := view.Account.State(ctx)

@@ -33,7 +33,7 @@ type Watch struct {
 	// State is the Watcher's own, such as a cursor, of at most 16 KiB. It is stored sealed.
 	State []byte
 	// Every is the shortest time between two polls: by default two seconds, and never under
-	// one. While there is no news that time grows, to 150 times as much.
+	// one. While there is no news that time grows, to 150 times as much. A Retry-After holds too.
 	Every time.Duration
 	// Until is when the watch ends: by default in a week, and within 30 days.
 	Until time.Time
@@ -73,9 +73,10 @@ type storedWatch struct {
 	Origin     string        `json:"origin,omitempty"`
 	SignedIn   bool          `json:"signed_in,omitempty"`
 	// Ask is new each time that the watch is asked for, and Polls counts those that were saved.
-	Ask   string `json:"ask"`
-	Polls int    `json:"polls,omitempty"`
-	Done  bool   `json:"done,omitempty"`
+	Ask     string    `json:"ask"`
+	AskedAt time.Time `json:"asked_at"`
+	Polls   int       `json:"polls,omitempty"`
+	Done    bool      `json:"done,omitempty"`
 	// Outbox has the events that are yet to be announced.
 	Outbox []feed.Event `json:"outbox,omitempty"`
 }
@@ -83,11 +84,12 @@ type storedWatch struct {
 func watches(user vault.Path) vault.Path { return user.Kind("watch") }
 
 // Watch has [Agent.Work] poll w. If it is being watched already, it keeps its State, takes
-// the rest of w and this call's origin, and is polled at the shortest interval again.
+// the rest of w and this call's origin if it has one, and is polled at the shortest interval again.
 //
 // A watch ends when its Watcher is done, at Until, when the User is forgotten or
 // disconnects the Company, or with the sign-in that it began under. A User can have
-// [Limits.Pending] of them. It fails with [ErrNoPlugin] if the channel has no Watcher.
+// [Limits.Pending] of them: one more ends the one that was asked for longest ago.
+// It fails with [ErrNoPlugin] if the channel has no Watcher.
 func (s *Session) Watch(ctx context.Context, w Watch) error {
 	switch {
 	case s.agent.registry.watchers[w.Channel] == nil:
@@ -113,11 +115,13 @@ func (s *Session) Watch(ctx context.Context, w Watch) error {
 	}
 	_, err = vault.Update(ctx, watches(folder).Named(id), func(old *storedWatch) (*storedWatch, time.Time, error) {
 		next := &storedWatch{
-			Watch: w, Session: view.Spec, Identifier: view.Company.Identifier, Origin: s.originOf(ctx), SignedIn: stamp != "", Ask: session.NewID(),
+			Watch: w, Session: view.Spec, Identifier: view.Company.Identifier, Origin: s.originOf(ctx), SignedIn: stamp != "",
+			Ask: session.NewID(), AskedAt: now,
 		}
 		if old != nil {
 			next.Watch.State, next.Polls, next.Outbox = old.Watch.State, old.Polls, old.Outbox
-		} else if err := s.checkRoomToWatch(ctx); err != nil {
+			next.Origin = cmp.Or(next.Origin, old.Origin)
+		} else if err := s.makeRoomToWatch(ctx); err != nil {
 			return nil, time.Time{}, err
 		}
 		return next, next.keptUntil(), mark()
@@ -147,18 +151,27 @@ func checkWatch(state []byte, subject string) error {
 	return nil
 }
 
-func (s *Session) checkRoomToWatch(ctx context.Context) error {
+// makeRoomToWatch spares a watch whose news is yet to be announced.
+func (s *Session) makeRoomToWatch(ctx context.Context) error {
 	var count int
-	for _, err := range vault.Items(ctx, watches(s.core.Folder())) {
-		if err != nil {
+	var oldest *storedWatch
+	for w, err := range vault.List[storedWatch](ctx, watches(s.core.Folder())) {
+		if err != nil && !vault.Unreadable(err) {
 			return err
 		}
 		count++
+		if err == nil && len(w.Outbox) == 0 && (oldest == nil || w.AskedAt.Before(oldest.AskedAt)) {
+			oldest = w
+		}
 	}
-	if count >= s.agent.limits.Pending {
+	switch {
+	case count < s.agent.limits.Pending:
+		return nil
+	case oldest == nil:
 		return vault.TooMany("watches", s.agent.limits.Pending)
 	}
-	return nil
+	_, err := vault.EraseIf(ctx, watches(s.core.Folder()), func(w *storedWatch) bool { return w.Ask == oldest.Ask && len(w.Outbox) == 0 })
+	return err
 }
 
 // endWatches removes the User's watches at the Company with an identifier.

@@ -31,8 +31,9 @@ func (u *User) runWatch(ctx context.Context, t *jobs.Task) error {
 	if err != nil {
 		return err
 	}
+	var asked pipeline.AskedWait
 	if w != nil && len(w.Outbox) == 0 {
-		result, pollErr := u.poll(ctx, w)
+		result, pollErr := u.poll(asked.Observe(ctx), w)
 		if pollErr != nil {
 			u.agent.logger.WarnContext(ctx, "a watch could not be polled", "company", w.Session.Domain, "channel", w.Watch.Channel, "error", pollErr)
 		} else if w, err = w.save(ctx, at, result); err != nil {
@@ -48,7 +49,7 @@ func (u *User) runWatch(ctx context.Context, t *jobs.Task) error {
 	quiet := time.Since(t.MarkedAt)
 	switch {
 	case w != nil:
-		t.Due = time.Now().Add(min(max(quiet/4, w.Watch.Every), slowestPace*min(w.Watch.Every, longestWatch)))
+		t.Due = time.Now().Add(max(asked.Left(), min(max(quiet/4, w.Watch.Every), slowestPace*min(w.Watch.Every, longestWatch))))
 	case quiet < jobs.Linger: // Its mark goes before it.
 		t.Due = time.Now().Add(max(3*quiet, time.Second))
 	default:

@@ -155,7 +155,9 @@ func (c *Client) approve(ctx context.Context, d poppy.Delivery) (operations.Repl
 		return operations.Reply{RetryAfter: retryAfter}, err
 	}
 
+	defer conv.noteReading(ctx)()
 	answer := conv.answerTo(ctx, d)
+	conv.noteAnswered(ctx, answer.Messages)
 	if closed && !answer.recorded {
 		// An earlier send would be among the events, if they are all there.
 		return operations.Reply{Outcome: operations.NotPerformed, Conclusive: !answer.Incomplete && answer.Gap == nil}, nil

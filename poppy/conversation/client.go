@@ -158,6 +158,8 @@ func (c *Client) opened(ctx context.Context, req *Request, id string) *Conversat
 	}
 	conv.place.noteSent(req.ID)
 	conv.place.unanswered = conv.place.cursor == ""
+	conv.isNew = err == nil
 	conv.save(ctx)
+	conv.watch(ctx)
 	return conv
 }

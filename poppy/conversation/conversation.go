@@ -38,6 +38,9 @@ type Conversation struct {
 	// saving orders the writes of the record.
 	saving       sync.Mutex
 	savedChanges int64
+	// isNew means that it has no Direct Conversation unless it has a record, and
+	// listed that it is among its parent's.
+	isNew, listed bool
 }
 
 // ID returns the Company's ID for the conversation, which [Client.Resume] takes.
@@ -186,6 +189,8 @@ func (c *Conversation) post(ctx context.Context, req *Request) error {
 	if closed || errors.Is(err, ErrClosed) {
 		c.place.setState(State{Responder: c.State().Responder, Closed: true})
 		c.save(ctx)
+	} else if !outcome.IsNotPerformed(err) && req.Action != actionClose {
+		c.watch(ctx)
 	}
 	return err
 }

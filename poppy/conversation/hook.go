@@ -60,12 +60,7 @@ func (h clientHook) StartForPerson(ctx context.Context) (*Conversation, error) {
 
 // Directs returns the stored Direct Conversations of a parent, closed ones too, the oldest first.
 func (h clientHook) Directs(ctx context.Context, parentID string) []Saved {
-	var directs []Saved
-	for saved, err := range h.c.records().All(ctx) {
-		if err == nil && saved.ParentID == parentID { // A list reports the records that cannot be read.
-			directs = append(directs, *saved)
-		}
-	}
+	directs, _ := h.c.directs(ctx, parentID) // A list reports the records that cannot be read.
 	slices.SortFunc(directs, func(a, b Saved) int { return a.StartedAt.Compare(b.StartedAt) })
 	return directs
 }

@@ -53,6 +53,12 @@ func (p *place) at() string {
 	return p.cursor
 }
 
+func (p *place) count() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.handled
+}
+
 func (p *place) has(id string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

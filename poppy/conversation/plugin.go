@@ -36,7 +36,8 @@ type PluginOptions struct {
 }
 
 // Plugin is for [poppy.Config.Plugins]. It lets [poppy.User.Approve] send an
-// approval into its conversation from any instance. opts may be nil.
+// approval into its conversation from any instance, and has [poppy.Agent.Work] watch
+// each conversation until it closes, or has been quiet for a week. opts may be nil.
 func Plugin(opts *PluginOptions) poppy.Plugin { return plugin(*cmp.Or(opts, &PluginOptions{})) }
 
 type plugin PluginOptions
@@ -56,6 +57,7 @@ func (p plugin) Register(r *poppy.Registry) error {
 		r.Declare(Disclosures())
 	}
 	r.Handle(poppy.ChannelConversation, opts.send)
+	r.HandleWatch(poppy.ChannelConversation, opts.poll)
 	return nil
 }
 

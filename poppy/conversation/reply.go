@@ -152,6 +152,7 @@ func (c *Conversation) gather(ctx context.Context, await bool) (*Reply, error) {
 	})
 	g.budget = c.client.session.Limits().ResponseBytes
 
+	defer c.noteReading(ctx)()
 	began := c.place.at()
 	err := c.confirmToRead(ctx)
 	if err == nil {

@@ -118,11 +118,14 @@ func (c *Client) resumeOrAdopt(ctx context.Context, endpoint, id, parentID strin
 }
 
 func (c *Client) stored(ctx context.Context, id string) (*Saved, error) {
-	saved, err := c.records().Get(ctx, id)
-	if err != nil {
+	r, err := c.records().Get(ctx, id)
+	switch {
+	case err != nil:
 		return nil, problem.Errorf(c.domain(), "resuming a conversation with %s: %w", c.domain(), err)
+	case r == nil:
+		return nil, nil
 	}
-	return saved, nil
+	return &r.Saved, nil
 }
 
 // adopt returns a conversation of which nothing has been read or stored.
@@ -143,22 +146,22 @@ func List(ctx context.Context, user *poppy.User) iter.Seq2[Saved, error] {
 			yield(Saved{}, err)
 			return
 		}
-		listOpen(vault.List[Saved](ctx, folder), func(*Saved) bool { return true })(yield)
+		listOpen(vault.List[record](ctx, folder), func(*record) bool { return true })(yield)
 	}
 }
 
 // List is [List] for the Session's Company and account.
 func (c *Client) List(ctx context.Context) iter.Seq2[Saved, error] {
 	account := hook.Of(c.session).Spec().Account
-	return listOpen(c.records().All(ctx), func(s *Saved) bool { return s.Account == account })
+	return listOpen(c.records().All(ctx), func(s *record) bool { return s.Account == account })
 }
 
-func listOpen(records iter.Seq2[*Saved, error], wanted func(*Saved) bool) iter.Seq2[Saved, error] {
+func listOpen(records iter.Seq2[*record, error], wanted func(*record) bool) iter.Seq2[Saved, error] {
 	return func(yield func(Saved, error) bool) {
 		all, err := vault.Collect(records)
-		slices.SortFunc(all, func(a, b *Saved) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(all, func(a, b *record) int { return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(a.ID, b.ID)) })
 		for _, saved := range all {
-			if !saved.State.Closed && wanted(saved) && !yield(*saved, nil) {
+			if !saved.State.Closed && wanted(saved) && !yield(saved.Saved, nil) {
 				return
 			}
 		}
@@ -168,10 +171,6 @@ func listOpen(records iter.Seq2[*Saved, error], wanted func(*Saved) bool) iter.S
 			}
 		}
 	}
-}
-
-func (c *Client) records() poppy.Records[Saved] {
-	return poppy.RecordsOf[Saved](c.session, channelName)
 }
 
 func (s *Saved) expires() time.Time {
@@ -193,10 +192,26 @@ func (c *Conversation) save(ctx context.Context) {
 	if now.changes == c.savedChanges {
 		return
 	}
-	ctx = context.WithoutCancel(ctx)
+	err := c.store(context.WithoutCancel(ctx), now)
+	if errors.Is(err, poppy.ErrForgotten) {
+		c.place.forgotten.Store(true)
+	} else if err != nil {
+		hook.Of(c.client.session).Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
+		return
+	}
+	c.savedChanges = now.changes
+}
+
+func (c *Conversation) store(ctx context.Context, now snapshot) error {
+	if err := c.listInParent(ctx); err != nil && !errors.Is(err, poppy.ErrDamaged) {
+		return err
+	}
 	var closing bool
-	_, err := c.client.records().Update(ctx, c.id, func(stored *Saved) (*Saved, time.Time, error) {
-		next := now.Saved
+	_, err := c.client.records().Update(ctx, c.id, func(stored *record) (*record, time.Time, error) {
+		next := record{Saved: now.Saved}
+		if c.isNew {
+			next.Directs = []string{}
+		}
 		if stored != nil && stored.Endpoint != next.Endpoint {
 			stored = nil
 		}
@@ -206,7 +221,7 @@ func (c *Conversation) save(ctx context.Context) {
 				next.Cursor, next.Handled, next.Recent, next.State = stored.Cursor, stored.Handled, stored.Recent, stored.State
 				next.Authorization, next.Invitation = stored.Authorization, stored.Invitation
 			}
-			next.Readers = stored.Readers
+			next.Readers, next.Directs = stored.Readers, stored.Directs
 			if cursor := now.Readers[c.readerName]; cursor != "" {
 				next.Readers = map[string]string{}
 				maps.Copy(next.Readers, stored.Readers)
@@ -220,35 +235,5 @@ func (c *Conversation) save(ctx context.Context) {
 	if err == nil && closing && c.parentID == "" {
 		err = c.closeDirects(ctx)
 	}
-	if errors.Is(err, poppy.ErrForgotten) {
-		c.place.forgotten.Store(true)
-	} else if err != nil {
-		hook.Of(c.client.session).Logger().WarnContext(ctx, "a conversation's place was not saved", "company", c.client.domain(), "error", err)
-		return
-	}
-	c.savedChanges = now.changes
-}
-
-// closeDirects follows the parent's close, which closes them too (§8.10).
-func (c *Conversation) closeDirects(ctx context.Context) error {
-	for saved, err := range c.client.List(ctx) {
-		if err == nil && saved.ParentID == c.id {
-			err = c.client.noteClosed(ctx, saved.ID)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Client) noteClosed(ctx context.Context, id string) error {
-	_, err := c.records().Update(ctx, id, func(stored *Saved) (*Saved, time.Time, error) {
-		if stored == nil || stored.State.Closed {
-			return nil, time.Time{}, poppy.ErrUnchanged
-		}
-		stored.State.Closed, stored.State.HandoffPending, stored.UpdatedAt = true, false, time.Now()
-		return stored, stored.expires(), nil
-	})
 	return err
 }

@@ -121,7 +121,7 @@ func replyOutput(shown shownReply, reply *conversation.Reply, trouble error, inv
 	note(standing != "", standing)
 	note(len(shown.ClosedDirects) > 0, "The user has talked with the company directly, in closed_direct_conversations. "+
 		"What was done there stands. Each has a history of its own.")
-	note(len(shown.Missed) > 0, "The messages in read_elsewhere were sent or read elsewhere, and you have not had them.")
+	note(len(shown.Missed) > 0, "The messages in read_elsewhere were sent or read elsewhere, and you may not have had them.")
 	note(reply.Incomplete, "The company has not finished. Read the conversation for the rest, and do not send the message again.")
 	note(reply.Gap != nil, "Some earlier messages may be missing.")
 	out.Value, out.Note = toJSON(shown), strings.Join(notes, " ")

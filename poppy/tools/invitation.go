@@ -119,11 +119,8 @@ func (c *chat) unanswered(ctx context.Context) (text string) {
 		switch {
 		case m.Role == conversation.RoleUser && m.Author.Type == conversation.Human:
 			text = ""
-		case m.Role == conversation.RoleUser, m.String() == "":
-		case m.Author.Type == conversation.Human:
-			text += "A person: " + m.String() + "\n"
-		default:
-			text += "An AI: " + m.String() + "\n"
+		case m.Role == conversation.RoleCompany:
+			text += attributed(m)
 		}
 	}
 	return text

@@ -38,6 +38,7 @@ func (opts plugin) Register(r *poppy.Registry) error {
 	}
 	poppy.SetPluginState(r, added)
 	r.Handle(poppy.ChannelTool, sendOwn)
+	r.HandleWatch(poppy.ChannelTool, pollRead)
 	for name, p := range map[poppy.Channel]poppy.Plugin{
 		poppy.ChannelMCP:          mcpclient.Plugin(opts.MCP),
 		poppy.ChannelConversation: conversation.Plugin(opts.Conversation),

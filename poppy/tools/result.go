@@ -67,6 +67,9 @@ type Result struct {
 	// Invitation is set if the Company asks to talk with the User, or is doing so. Pass their
 	// answer to [Set.Accept], [Set.Decline] or [Set.Relay], after any SignIn or Approval.
 	Invitation *Invitation
+	// News is set by [Set.ReadEvent] to the Company's words in plain text, to show to the
+	// User: each message with who wrote it, or an order as it stands.
+	News string
 }
 
 // A Handoff is a page for the User's own browser, never the agent's (UCP §7).
@@ -106,6 +109,7 @@ type output struct {
 	ApprovalID string               `json:"approval_id,omitempty"`
 	SignIn     *poppy.SignInRequest `json:"sign_in,omitempty"`
 	Invitation *Invitation          `json:"invitation,omitempty"`
+	News       string               `json:"-"`
 }
 
 // withLead puts a sentence before the note.
@@ -261,6 +265,7 @@ func (w *writer) result(ctx context.Context, out output, err error) *Result {
 	}
 	r := &Result{Value: w.value(out.Value), Incomplete: out.Incomplete, Handoff: out.Handoff, SignIn: out.SignIn}
 	r.Header, r.Content = w.header(out.Header), w.value(out.Content)
+	r.News = strings.TrimSpace(w.forModel(visible(out.News)))
 	if out.Invitation != nil {
 		r.Invitation = new(*out.Invitation)
 		r.Invitation.Text = strings.TrimSpace(w.forModel(visible(out.Invitation.Text))) // It may reach the User through an MCP host.

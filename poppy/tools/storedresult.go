@@ -28,12 +28,13 @@ type storedResult struct {
 	Handoff    *Handoff             `json:"handoff,omitempty"`
 	Invitation *Invitation          `json:"invitation,omitempty"`
 	Pending    string               `json:"pending,omitempty"`
+	News       string               `json:"news,omitempty"`
 }
 
 func storeResult(r *Result, by string) []byte {
 	stored := storedResult{
 		By: by, Text: r.Text, Value: r.Value, Content: r.Content, Header: r.Header, Incomplete: r.Incomplete, Problem: poppy.Explain(r.Err),
-		SignIn: r.SignIn, Approval: r.Approval, Handoff: r.Handoff, Invitation: r.Invitation, Pending: r.Pending,
+		SignIn: r.SignIn, Approval: r.Approval, Handoff: r.Handoff, Invitation: r.Invitation, Pending: r.Pending, News: r.News,
 	}
 	if len(r.Value)+len(r.Content) > maxStoredValue {
 		stored.Value, stored.Content, stored.Incomplete = null, nil, true
@@ -48,7 +49,7 @@ func replay(data []byte) (*Result, error) {
 	}
 	r := &Result{
 		Text: s.Text, Value: s.Value, Content: s.Content, Header: s.Header, Incomplete: s.Incomplete,
-		SignIn: s.SignIn, Approval: s.Approval, Handoff: s.Handoff, Invitation: s.Invitation, Pending: s.Pending, Replayed: true,
+		SignIn: s.SignIn, Approval: s.Approval, Handoff: s.Handoff, Invitation: s.Invitation, Pending: s.Pending, News: s.News, Replayed: true,
 	}
 	if p := s.Problem; p.Code != "" {
 		r.Err = problem.At(p.Company, problem.New(p.Message, p.Code, p.Message))

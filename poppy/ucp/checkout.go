@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/client/baskets"
-	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
@@ -113,12 +112,16 @@ func (c *Client) CreateCheckout(ctx context.Context, req CheckoutRequest) (*Chec
 	case len(req.LineItems) == 0:
 		return nil, c.invalid(opCreateCheckout, "it has neither a cart_id nor line_items")
 	}
-	return c.writeCheckout(ctx, call{operation: opCreateCheckout}, req)
+	checkout, err := c.writeCheckout(ctx, call{operation: opCreateCheckout}, req)
+	c.watchCheckout(ctx, checkout)
+	return checkout, err
 }
 
 // Checkout reads a checkout. That is how to learn the outcome of a hand-off.
 func (c *Client) Checkout(ctx context.Context, id string) (*Checkout, error) {
-	return c.checkout(ctx, call{operation: opGetCheckout, id: id})
+	checkout, err := c.checkout(ctx, call{operation: opGetCheckout, id: id})
+	c.watchCheckout(ctx, checkout)
+	return checkout, err
 }
 
 // UpdateCheckout is [Client.UpdateCart] for a checkout. One that is being
@@ -190,14 +193,14 @@ func (c *Client) checkout(ctx context.Context, call call) (*Checkout, error) {
 		ID: checkout.ID, Link: checkout.ContinueURL, Contents: c.contents(ctx, checkout.LineItems, checkout.Totals, checkout.Currency),
 		ExpiresAt: checkout.ExpiresAt, Ended: checkout.Status.paying() || checkout.Status == StatusCanceled, Bought: checkout.Status.paying(),
 	}
+	if checkout.Order != nil && len(checkout.Order.ID) <= baskets.MaxText {
+		basket.OrderID = checkout.Order.ID
+	}
 	if err := c.rememberBasket(ctx, call, kindCheckout, basket); err != nil {
 		return nil, err
 	}
 	if checkout.Order != nil {
-		// The order stands without the note, which the next read makes again.
-		if err := c.remember(ctx, kindOrder, checkout.Order.ID); err != nil {
-			hook.Of(c.session).Logger().WarnContext(ctx, "an order's ID was not saved", "company", c.domain(), "error", err)
-		}
+		c.notePlaced(ctx, checkout.Order.ID)
 	}
 	return checkout, err
 }

@@ -32,6 +32,8 @@ type Client struct {
 	session  *poppy.Session
 	platform *platform
 	maxPages int
+	// polling marks the watcher's Client. No caller sees what that reads.
+	polling bool
 
 	latest atomic.Pointer[agreement]
 	// handshakes holds the handshake with each MCP endpoint that insists on one.

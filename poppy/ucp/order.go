@@ -106,7 +106,11 @@ func (c *Client) Order(ctx context.Context, id string) (*Order, error) {
 			return nil, err
 		}
 	}
-	return fetch[Order](ctx, c, call{operation: opGetOrder, id: id})
+	order, err := fetch[Order](ctx, c, call{operation: opGetOrder, id: id})
+	if order != nil {
+		c.noteOrder(ctx, id, order)
+	}
+	return order, err
 }
 
 // signInFor asks for the sign-in that an operation takes, or returns otherwise

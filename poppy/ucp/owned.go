@@ -31,6 +31,8 @@ type ownership struct {
 	Company string    `json:"company"`
 	Kind    kind      `json:"kind"`
 	Since   time.Time `json:"since"`
+	// Seen is the digest of an order as a caller last read it, or [seenPlaced].
+	Seen string `json:"seen,omitempty"`
 }
 
 func (c *Client) ownerships() poppy.Records[ownership] {

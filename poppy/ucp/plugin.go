@@ -57,7 +57,8 @@ type PluginOptions struct {
 // beside the client ID's document. A profile says nothing about Users, lists the
 // operator's keys if there is an operator, and asks for no webhooks, which
 // would reveal where Users shop (UCP §10). It also declares the extension, and
-// lets any instance send a completion that is approved later.
+// lets any instance send a completion that is approved later. [poppy.Agent.Work] then
+// watches each checkout that can be handed off, and each order until it is delivered.
 func Plugin(opts *PluginOptions) poppy.Plugin { return plugin{*cmp.Or(opts, &PluginOptions{})} }
 
 type plugin struct{ opts PluginOptions }
@@ -104,6 +105,7 @@ func (p plugin) register(r *poppy.Registry) error {
 	}
 	r.Declare(Extension())
 	r.Handle(poppy.ChannelUCP, send)
+	r.HandleWatch(poppy.ChannelUCP, poll)
 	poppy.SetPluginState(r, shared)
 	return nil
 }

@@ -76,12 +76,15 @@ func (c *Client) contents(ctx context.Context, lines []LineItem, totals []Total,
 	return text
 }
 
-// noteGone takes a basket off the list if err says that the Company no longer has it.
-func (c *Client) noteGone(ctx context.Context, call call, err error) {
+func isGone(err error) bool {
 	business, _ := errors.AsType[*Error](err)
 	protocol, _ := errors.AsType[*ProtocolError](err)
-	gone := business != nil && business.Has("not_found") || protocol != nil && (protocol.Status == http.StatusNotFound || protocol.Status == http.StatusGone)
-	if !gone || call.id == "" || call.payload != nil { // With a payload, it may be an item that was not found.
+	return business != nil && business.Has("not_found") || protocol != nil && (protocol.Status == http.StatusNotFound || protocol.Status == http.StatusGone)
+}
+
+// noteGone takes a basket off the list if err says that the Company no longer has it.
+func (c *Client) noteGone(ctx context.Context, call call, err error) {
+	if !isGone(err) || call.id == "" || call.payload != nil { // With a payload, it may be an item that was not found.
 		return
 	}
 	if err := baskets.End(ctx, c.session, call.basketKind(), call.id); err != nil {

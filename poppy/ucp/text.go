@@ -214,10 +214,10 @@ func (o *Order) Text() string {
 		s.add(0, "Delivery (%s): %s", e.MethodType, list(e.Destination.text(), e.Description))
 	}
 	for _, e := range o.Fulfillment.Events {
-		s.add(0, "Event: %s", list(dated(e.Type, e.OccurredAt), e.Description, e.Carrier, e.TrackingNumber, httpsOnly(e.TrackingURL)))
+		s.add(0, "Event: %s", list(cmp.Or(dated(e.Type, e.OccurredAt), e.Type), e.Description, e.Carrier, e.TrackingNumber, httpsOnly(e.TrackingURL)))
 	}
 	for _, a := range o.Adjustments {
-		s.add(0, "Adjustment: %s", list(dated(a.Type, a.OccurredAt), a.Status, a.Description))
+		s.add(0, "Adjustment: %s", list(cmp.Or(dated(a.Type, a.OccurredAt), a.Type), a.Status, a.Description))
 		s.totals(1, a.Totals)
 	}
 	s.messages(0, rest)

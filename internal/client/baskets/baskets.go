@@ -36,6 +36,8 @@ type Basket struct {
 	Country string `json:"country,omitempty"`
 	// CartID is the cart that a checkout was made from.
 	CartID string `json:"cart_id,omitempty"`
+	// OrderID is the order that a checkout became.
+	OrderID string `json:"order_id,omitempty"`
 
 	// Company is the domain. It is empty in an anonymous Session, which no other can continue.
 	Company string `json:"company,omitempty"`

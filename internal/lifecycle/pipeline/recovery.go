@@ -36,6 +36,7 @@ func countTry(tries *int, limit int) bool {
 // server's own answer.
 func (c *call) readRefusal(resp *http.Response) error {
 	domain := c.view.Company.Domain
+	noteAskedWait(c.Context, resp)
 	if resp.StatusCode == http.StatusTooManyRequests {
 		wait, _ := headers.RetryAfter(resp.Header)
 		limit := &session.RateLimitError{Company: domain, RetryAfter: wait}
