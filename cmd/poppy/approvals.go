@@ -138,7 +138,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		return withTerms(fail(codeConfirmationRequired, "there is no terminal on which to ask: add --yes to approve these terms"), p)
 	}
 	if result.Err != nil {
-		return a.printResult(result, nil)
+		return a.printResult(ctx, result, nil)
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."
@@ -147,7 +147,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
 	}
 	a.console.Printf("%s\n", console.Green(words))
-	return a.printResult(result, object{"id": p.ID, "outcome": outcome})
+	return a.printResult(ctx, result, object{"id": p.ID, "outcome": outcome})
 }
 
 // newest returns the last revision of p that can be read, as it stands now.

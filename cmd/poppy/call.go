@@ -57,7 +57,7 @@ names the command to run.`,
 				a.noteUse(ctx, s, args[0])
 				set := tools.New(s, opts)
 				defer a.closeTools(set)
-				return a.printResult(a.call(ctx, set, strings.TrimSpace(args[1]), arguments), object{})
+				return a.printResult(ctx, a.call(ctx, set, strings.TrimSpace(args[1]), arguments), object{})
 			})
 		},
 	}
@@ -136,7 +136,7 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments j
 }
 
 // printResult prints what came of a call or an approval, with the members of extra.
-func (a *app) printResult(r *tools.Result, extra object) error {
+func (a *app) printResult(ctx context.Context, r *tools.Result, extra object) error {
 	if r.Err != nil && r.Header != nil {
 		details := object{}
 		a.printBeside(r, details)
@@ -159,15 +159,8 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 		a.console.Printf("Done.\n")
 	}
 	a.printBeside(r, extra)
-	if r.Handoff != nil && r.Handoff.Page {
-		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL, "page": true}
-		a.console.Printf("\nOpen this page from the website of %s in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
-	} else if r.Handoff != nil {
-		extra["handoff"] = object{"domain": r.Handoff.Company, "url": r.Handoff.URL}
-		a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", r.Handoff.Company, r.Handoff.URL)
-		for line := range strings.Lines(r.Handoff.Notice) {
-			a.console.Printf("%s\n", strings.TrimSuffix(line, "\n"))
-		}
+	if r.Handoff != nil {
+		extra["handoff"] = a.handOff(ctx, r.Handoff)
 	}
 	if i := r.Invitation; i != nil {
 		extra["invitation"] = object{"domain": i.Company, "conversation_id": i.ConversationID, "accepted": i.Accepted}
@@ -176,6 +169,30 @@ func (a *app) printResult(r *tools.Result, extra object) error {
 	extra["result"] = r.Value
 	a.console.Emit(extra)
 	return nil
+}
+
+// handOff sends the person to a page, and returns it for --json.
+func (a *app) handOff(ctx context.Context, h *tools.Handoff) object {
+	page := object{"domain": h.Company, "url": h.URL}
+	if h.Page {
+		page["page"] = true
+	}
+	if a.console.JSON {
+		return page
+	}
+	link := a.forBrowser(ctx, h.URL)
+	if h.Page {
+		a.console.Printf("\nOpen this page from the website of %s in your own browser:\n  %s\n", h.Company, link)
+		return page
+	}
+	a.console.Printf("\nGo on at %s, in your own browser:\n  %s\n", h.Company, link)
+	for line := range strings.Lines(h.Notice) {
+		a.console.Printf("%s\n", strings.TrimSuffix(line, "\n"))
+	}
+	if a.console.Interactive() && !overSSH() {
+		openBrowser(link)
+	}
+	return page
 }
 
 // printBeside prints the parts of an answer that its value leaves out, and adds them to

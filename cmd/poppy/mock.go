@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -22,11 +23,14 @@ import (
 )
 
 const (
-	// personHost stands in for a person at a browser, which could not reach the mock's hosts.
+	// personHost stands in for a person at a browser, or leads a real browser to the mock's pages.
 	personHost = "person.example"
 	// trialClientID is the agent that mock sets up for trying this command.
 	trialClientID = "https://trial.agent.example/agent.json"
 )
+
+// mockVersions are the versions of the protocol that exist.
+var mockVersions = []string{"1.0", "0.4", "0.3", "0.2", "0.1"}
 
 type mockFlags struct {
 	listen, domain, version, caOut, pose string
@@ -58,7 +62,7 @@ command's own agent without that.`,
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "listen on the loopback address `HOST:PORT`; port 0 is any free one")
 	cmd.Flags().StringVar(&flags.caOut, "ca-out", "", "write the certificate authority to `FILE` (default: a temporary file)")
 	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
-	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy, such as 0.4 (default: 1.0)")
+	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy: 1.0 (the default), 0.4, or the drafts 0.3, 0.2 and 0.1")
 	cmd.Flags().StringVar(&flags.pose, "pose", "", "pose as a site on a `PLATFORM`: wix, which takes bookings, shopify, or website, which has only pages and a booking form")
 	cmd.Flags().BoolVar(&flags.ucpOnly, "shopify-like", false, "the same as --pose shopify")
 	cmd.Flags().BoolVar(&flags.noOperations, "no-operations", false, "pose as a Company without Operations, which performs each write as it comes")
@@ -85,6 +89,9 @@ func (f mockFlags) options() (opts *poppytest.Options, err error) {
 		opts.NoOperations = true
 	}
 	if f.version != "" {
+		if !slices.Contains(mockVersions, f.version) {
+			return nil, usagef("there is no version %q of Poppy: --protocol takes %s", f.version, strings.Join(mockVersions, ", "))
+		}
 		opts.Version, opts.SupportedVersions = f.version, nil
 	}
 	host, port, _ := net.SplitHostPort(f.listen)
@@ -128,7 +135,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	for _, clientID := range agents.clientIDs {
 		company.AddAgent(clientID, agents)
 	}
-	company.Network().Handle(personHost, consentHandler(company))
+	company.Network().Handle(personHost, personHandler(company))
 
 	caFile := resolved(cmp.Or(flags.caOut, filepath.Join(temp, "ca.pem")))
 	if err := statedir.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
@@ -199,8 +206,12 @@ A browser cannot reach these hosts. To allow a sign-in link as a person would:
 	a.console.Printf("\nCtrl-C stops it.\n\n")
 }
 
-// consentHandler answers the consent page at a link, as the form's account.
-func consentHandler(company *poppytest.Company) http.Handler {
+// pastePage is for a link that another agent than this command shows.
+const pastePage = `<!doctype html><title>poppy mock</title><form action="/browser">
+<label>A sign-in or payment link of the mock's: <input name="link" type="url" size="60" required autofocus></label> <button>Open</button></form>`
+
+// personHandler answers the consent page at a link, as the form's account, or sends a browser there.
+func personHandler(company *poppytest.Company) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /consent", func(w http.ResponseWriter, r *http.Request) {
 		person := poppytest.Person{Company: company, Account: r.FormValue("account"), Deny: r.FormValue("deny") == "true"}
@@ -210,5 +221,14 @@ func consentHandler(company *poppytest.Company) http.Handler {
 		}
 		fmt.Fprintln(w, "Answered.")
 	})
+	mux.HandleFunc("GET /browser", func(w http.ResponseWriter, r *http.Request) {
+		local, err := company.Network().BrowserURL(strings.TrimSpace(r.FormValue("link")))
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		http.Redirect(w, r, local, http.StatusSeeOther)
+	})
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, pastePage) })
 	return mux
 }

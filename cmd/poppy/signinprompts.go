@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
-	"runtime"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -49,9 +46,10 @@ func (p *signInPrompts) wait() {
 	p.stop = p.console.Spin("Waiting for you to sign in")
 }
 
-func (p *signInPrompts) open(_ context.Context, link string) error {
+func (p *signInPrompts) open(ctx context.Context, link string) error {
 	p.console.Emit(object{"prompt": signin.KindDirect, "url": link, "domain": p.company.Domain, "name": p.company.Name})
 	if !p.console.JSON || p.console.Interactive() {
+		link = p.forBrowser(ctx, link)
 		p.printLink(link)
 	}
 	if p.browser {
@@ -74,12 +72,13 @@ func (p *signInPrompts) printLink(link string) {
 	}
 }
 
-func (p *signInPrompts) show(_ context.Context, prompt signin.DevicePrompt) error {
+func (p *signInPrompts) show(ctx context.Context, prompt signin.DevicePrompt) error {
 	p.console.Emit(object{
 		"prompt": signin.KindDevice, "url": prompt.URL, "user_code": prompt.UserCode,
 		"domain": prompt.Company, "name": prompt.CompanyName, "expires_at": prompt.ExpiresAt.UTC(),
 	})
 	if !p.console.JSON || p.console.Interactive() {
+		prompt.URL = p.forBrowser(ctx, prompt.URL)
 		p.console.QR(prompt.URL)
 		p.console.Notef("%s\n", console.Block(strings.TrimSpace(prompt.String())))
 	}
@@ -126,23 +125,6 @@ func (p *signInPrompts) readSecret(ctx context.Context, label string) (string, e
 		return "", fail(codeInputEnded, "the input ended before %q: give a line for each field, and then one for any code", label)
 	}
 	return value, err
-}
-
-// openBrowser does its best. The link has been printed, too.
-func openBrowser(link string) {
-	command := []string{"xdg-open"}
-	switch runtime.GOOS {
-	case "darwin":
-		command = []string{"open"}
-	case "windows":
-		command = []string{"rundll32", "url.dll,FileProtocolHandler"}
-	}
-	if browser := os.Getenv("BROWSER"); browser != "" {
-		command = []string{browser}
-	}
-	if cmd := exec.Command(command[0], append(command[1:], link)...); cmd.Start() == nil {
-		_ = cmd.Process.Release() // The browser outlives the command.
-	}
 }
 
 func boldCompany(name, domain string) console.Styled {

@@ -20,6 +20,11 @@ var pages = template.Must(template.New("").Parse(`
 
 {{define "message"}}{{template "top" .}}<p id="message">{{.Data}}</p>{{end}}
 
+{{define "payment"}}{{template "top" .}}<p id="message">Review your order, and pay.</p>{{with .Data}}
+<ul>{{range .Lines}}<li>{{.Quantity}} × {{.Item.Title}}</li>{{end}}</ul>
+<p><strong>Total: {{.Total}}</strong></p>
+<form method="post"><button>Pay</button></form>{{end}}{{end}}
+
 {{define "device"}}{{template "top" .}}<form method="get" action="device">
 <label>The code that your agent shows <input name="user_code" autocomplete="off" autofocus required></label>
 <button>Continue</button>

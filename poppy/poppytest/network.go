@@ -51,6 +51,8 @@ type Network struct {
 	companies []*Company
 	hosts     map[string]http.Handler
 	agents    map[string]http.Handler // by client ID
+	// forBrowsers are the servers of [Network.BrowserURL], by host.
+	forBrowsers map[string]*http.Server
 
 	seenAt sync.Map // an agent's key or ID, to the identifier of the Company that saw it first
 }
@@ -73,7 +75,7 @@ func NewNetwork(opts *NetworkOptions) (*Network, error) {
 	if err != nil {
 		return nil, fmt.Errorf("poppytest: making a certificate authority: %w", err)
 	}
-	n := &Network{authority: ca, hosts: map[string]http.Handler{}, agents: map[string]http.Handler{}}
+	n := &Network{authority: ca, hosts: map[string]http.Handler{}, agents: map[string]http.Handler{}, forBrowsers: map[string]*http.Server{}}
 	if err := n.listen(opts); err != nil {
 		return nil, fmt.Errorf("poppytest: %w", err)
 	}
@@ -131,6 +133,9 @@ func (n *Network) Close() {
 	n.closed = true
 	companies := n.companies
 	n.mu.Unlock()
+	for _, server := range n.forBrowsers { // None is added once closed is set.
+		_ = server.Close()
+	}
 	_ = n.server.Close()
 	_ = n.listener.Close()
 	n.cancel()

@@ -1,6 +1,7 @@
 package poppytest
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -101,18 +102,44 @@ func (s *ucpStore) serveContinue(x *exchange) {
 	x.co.mu.Unlock()
 
 	status, text := http.StatusNotFound, "There is nothing to pay for here."
+	var due *ucpPayment
 	s.mu.Lock()
 	for _, b := range s.baskets {
 		if !strings.HasSuffix(b.link, x.r.URL.RequestURI()) || b.status != "" || x.arrived.After(b.expires) {
 			continue
 		}
 		status, text = http.StatusOK, "Review your order, and pay."
-		if x.r.Method == http.MethodPost && (b.capability == ucpCheckout || x.opts.UCP.Hosted) {
+		switch {
+		case b.capability != ucpCheckout && !x.opts.UCP.Hosted:
+		case x.r.Method == http.MethodPost:
 			s.place(q, b, "web")
 			text = "Thank you for your order."
+		default:
+			due = &ucpPayment{}
+			_ = recode(b.render(q), due) // It holds only JSON.
 		}
 	}
 	s.mu.Unlock()
 	q.recordOrders()
+	if due != nil {
+		x.page(status, "payment", due)
+		return
+	}
 	x.page(status, "message", text)
+}
+
+// A ucpPayment is what the payment page shows of a basket.
+type ucpPayment struct {
+	Currency string
+	Totals   []struct{ Amount int }
+	Lines    []struct {
+		Quantity int
+		Item     struct{ Title string }
+	} `json:"line_items"`
+}
+
+// Total is the last of the totals. The shop's prices are in cents.
+func (p *ucpPayment) Total() string {
+	cents := p.Totals[len(p.Totals)-1].Amount
+	return fmt.Sprintf("%d.%02d %s", cents/100, cents%100, p.Currency)
 }
