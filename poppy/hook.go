@@ -29,6 +29,12 @@ type (
 
 func (h userHook) DiscoveryClient() *discovery.Client { return h.agent.DiscoveryClient() }
 
+func (h userHook) Begin(ctx context.Context) (vault.Path, error) {
+	return h.agent.vault.Begin(ctx, h.name)
+}
+
+func (h userHook) Shared(ctx context.Context) (vault.Path, error) { return h.agent.vault.Shared(ctx) }
+
 func (h userHook) Records(ctx context.Context, kind string) (vault.Path, error) {
 	folder, err := h.folder(ctx)
 	if err != nil {

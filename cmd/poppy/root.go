@@ -39,7 +39,7 @@ func (a *app) groups() []group {
 	return []group{
 		{"Set up:", []*cobra.Command{a.demoCommand(), a.initCommand(), a.doctorCommand()}},
 		{"Use a Company:", []*cobra.Command{a.discoverCommand(), a.toolsCommand(), a.callCommand(), a.chatCommand()}},
-		{"With an assistant:", []*cobra.Command{a.mcpCommand(), a.allowCommand(), a.disallowCommand()}},
+		{"With an assistant:", []*cobra.Command{a.mcpCommand(), a.serveCommand(), a.allowCommand(), a.disallowCommand()}},
 		{"Accounts:", []*cobra.Command{a.signInCommand(), a.signOutCommand(), a.statusCommand(), a.logCommand()}},
 		{"Approvals:", []*cobra.Command{a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.permissionsCommand(), a.revokeCommand()}},
 		{"For developers:", []*cobra.Command{a.checkCommand(), a.mockCommand()}},

@@ -1,6 +1,7 @@
 // An MCP host on the official TypeScript client, steered by lines of JSON.
 //
 //   node host.mjs NODE_MODULES CAPABILITIES COMMAND ARGUMENT…
+//   node host.mjs NODE_MODULES CAPABILITIES URL TOKEN
 //
 // It prints {tools, instructions}. Then it reads a call, prints each {question} and
 // reads its answer, and prints the {result}. It ends when its input does.
@@ -12,6 +13,7 @@ const [modules, declared, command, ...args] = process.argv.slice(2);
 const require = createRequire(join(modules, "..", "host.mjs"));
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
 const { StdioClientTransport } = require("@modelcontextprotocol/sdk/client/stdio.js");
+const { StreamableHTTPClientTransport } = require("@modelcontextprotocol/sdk/client/streamableHttp.js");
 const { ElicitRequestSchema } = require("@modelcontextprotocol/sdk/types.js");
 
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
@@ -32,7 +34,11 @@ if (capabilities.elicitation) {
   });
 }
 
-await client.connect(new StdioClientTransport({ command, args }));
+await client.connect(
+  command.startsWith("http://")
+    ? new StreamableHTTPClientTransport(new URL(command), { requestInit: { headers: { Authorization: `Bearer ${args[0]}` } } })
+    : new StdioClientTransport({ command, args }),
+);
 print({ tools: (await client.listTools()).tools, instructions: client.getInstructions() });
 for (let call; (call = await read()); ) {
   print({ result: await client.callTool(call) });

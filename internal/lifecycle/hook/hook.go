@@ -110,6 +110,10 @@ type User interface {
 	OpenApprovals(ctx context.Context) iter.Seq2[*approvals.Entry, error]
 	// Observed returns what parked calls are read from.
 	Observed(ctx context.Context) (*observe.User, error)
+	// Begin returns the User's folder, as [vault.Vault.Begin] does.
+	Begin(ctx context.Context) (vault.Path, error)
+	// Shared returns the folder of the records that are no User's.
+	Shared(ctx context.Context) (vault.Path, error)
 	// DiscoveryClient is that of the User's Agent.
 	DiscoveryClient() *discovery.Client
 }

@@ -49,6 +49,8 @@ const (
 	Accounts Kind = "accounts"
 	Call     Kind = "call"
 	Watch    Kind = "watch"
+	// Question is one that a tool call has put to the User.
+	Question Kind = "question"
 	// News are events that a mark holds.
 	News Kind = "news"
 	// User is all that the User has. It takes no ID.

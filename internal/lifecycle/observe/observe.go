@@ -140,6 +140,8 @@ func (u *User) look(ctx context.Context, job *jobs.Job, t *jobs.Task) (f finding
 		return u.lookAtAccounts(ctx, t)
 	case jobs.Call:
 		return u.lookAtCall(ctx, t)
+	case jobs.Question:
+		return u.lookAtQuestion(ctx, t)
 	case jobs.News:
 		_ = json.Unmarshal(t.Data, &f.events) // [Announce] wrote it.
 	case jobs.User:

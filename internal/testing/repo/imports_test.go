@@ -18,6 +18,8 @@ var layers = [][]string{
 	{"internal/client"},
 	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
 	{"poppy/tools", "poppy/pages"},
+	{"internal/mcpserver"},
+	{"poppy/serve"},
 	{"cmd", "examples"},
 	{"internal/testing"},
 }
@@ -54,9 +56,9 @@ func TestProgramsUseThePublicAPIOnly(t *testing.T) {
 			continue
 		}
 		for _, imported := range p.Imports {
-			// The command shares the names of its files with poppy/local. They are no part of the API.
-			sharesLayout := strings.HasPrefix(p.short(), "cmd/") && imported == module+"internal/client/statedir"
-			if strings.HasPrefix(imported, module+"internal/") && !sharesLayout {
+			// The command shares the names of its files with poppy/local, and its MCP tools with poppy/serve. They are no part of the API.
+			shared := strings.HasPrefix(p.short(), "cmd/") && (imported == module+"internal/client/statedir" || imported == module+"internal/mcpserver")
+			if strings.HasPrefix(imported, module+"internal/") && !shared {
 				t.Errorf("%s imports %s", p.short(), imported)
 			}
 		}

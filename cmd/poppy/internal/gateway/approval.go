@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/pages"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -120,7 +121,7 @@ func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 	if r.Err == nil {
 		outcome.Text = r.Text + "\nSince then:\n" + outcome.Text
 	}
-	if r.Invitation == nil || inDoubt(outcome.Err) != nil {
+	if r.Invitation == nil || mcpserver.InDoubt(outcome.Err) != nil {
 		return c.advance(ctx, outcome)
 	}
 	// An invitation, or the person's own talk with the Company, goes on once the terms are settled.
@@ -167,11 +168,4 @@ func (g *Gateway) approvalResult(ctx context.Context, id string) *tools.Result {
 
 func (c *call) report(ctx context.Context, id string) step {
 	return c.advance(ctx, c.approvalResult(ctx, id))
-}
-
-func inDoubt(err error) *poppy.Approval {
-	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
-		return e.Approval
-	}
-	return nil
 }

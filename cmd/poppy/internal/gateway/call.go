@@ -7,14 +7,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
-
-// maxQuestions keeps a Company from holding the person in one call with ever new
-// terms or scopes. Hosts give up after ten rounds.
-const maxQuestions = 6
 
 // A call is one use of a tool by the model, through all the questions that it raises.
 type call struct {
@@ -77,18 +74,17 @@ func (c *call) finish(r *tools.Result, notes ...string) step {
 		// The model is told no more than that the call failed, and the error can name an approval.
 		c.opts.Logger.Error("a call could not use the state folder", "run", c.command("doctor"))
 	}
-	if a := inDoubt(r.Err); a != nil {
+	if a := mcpserver.InDoubt(r.Err); a != nil {
 		notes = append(notes, "To try to find out, which cannot do it twice, "+c.howToFollow(a))
 	}
 	return say(r.Err != nil, append([]string{r.Text}, notes...)...)
 }
 
 func say(failed bool, lines ...string) step {
-	text := strings.TrimSpace(strings.Join(lines, "\n"))
-	return step{result: &mcp.CallToolResult{IsError: failed, Content: []mcp.Content{&mcp.TextContent{Text: text}}}}
+	return step{result: mcpserver.Text(failed, lines...)}
 }
 
-func (c *call) mayAsk() bool { return (c.forms || c.links) && c.questions < maxQuestions }
+func (c *call) mayAsk() bool { return (c.forms || c.links) && c.questions < mcpserver.MaxQuestions }
 
 // The actions of an elicitation's result that mean something. Any other is no answer.
 const (

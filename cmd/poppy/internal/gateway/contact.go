@@ -7,15 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
-	// A model gets maxUnwelcome first-contact questions without a yes in any
-	// unwelcomeWindow, so that it cannot wear the person down.
-	maxUnwelcome    = 5
-	unwelcomeWindow = 10 * time.Minute
 	// contactHold is how long an open question holds up the next. A host that drops
 	// a question need not say so.
 	contactHold = 2 * time.Minute
@@ -24,7 +21,7 @@ const (
 // contactQuestions lets one first-contact question be open at a time.
 type contactQuestions struct {
 	mu sync.Mutex
-	// recent are those of the last unwelcomeWindow that have no yes, oldest first.
+	// recent are those of the last mcpserver.UnwelcomeWindow that have no yes, oldest first.
 	recent []*contactQuestion
 	// refused are the domains that got a no. That is not stored, since some hosts
 	// decline a question without showing it.
@@ -44,13 +41,13 @@ type contactQuestion struct {
 func (qs *contactQuestions) next(domain string) (q *contactQuestion, opened bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	qs.recent = slices.DeleteFunc(qs.recent, func(q *contactQuestion) bool { return time.Since(q.askedAt) > unwelcomeWindow })
+	qs.recent = slices.DeleteFunc(qs.recent, func(q *contactQuestion) bool { return time.Since(q.askedAt) > mcpserver.UnwelcomeWindow })
 	for _, q := range qs.recent {
 		if !isClosed(q.closed) && time.Since(q.askedAt) < contactHold {
 			return q, false
 		}
 	}
-	if len(qs.recent) >= maxUnwelcome {
+	if len(qs.recent) >= mcpserver.MaxUnwelcome {
 		return nil, false
 	}
 	q = &contactQuestion{domain: domain, askedAt: time.Now(), closed: make(chan struct{})}

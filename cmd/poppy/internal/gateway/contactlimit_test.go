@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 )
 
 func TestContactQuestions_Limits(t *testing.T) {
@@ -17,18 +19,18 @@ func TestContactQuestions_Limits(t *testing.T) {
 			}
 			return q
 		}
-		for range 2 * maxUnwelcome {
+		for range 2 * mcpserver.MaxUnwelcome {
 			qs.end(open(), false)
 		}
 		open() // The host drops this one.
 		time.Sleep(contactHold)
-		for range maxUnwelcome - 1 {
+		for range mcpserver.MaxUnwelcome - 1 {
 			qs.end(open(), true)
 		}
 		if q, _ := qs.next("other.example"); q != nil {
 			t.Error("a question past the limit was opened")
 		}
-		time.Sleep(unwelcomeWindow)
+		time.Sleep(mcpserver.UnwelcomeWindow)
 		open()
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,10 +26,8 @@ import (
 // Origin is the [poppy.Approval.Origin] of all that is raised through the gateway.
 const Origin = "gateway"
 
-var instructions = "These tools act for the user at companies that speak the Personal Agent Protocol, each named by its domain. " +
-	"Search a company's tools, then call the one that fits. " + tools.Instructions() +
-	" If a result names a poppy command, pass it on for the user to run in their own terminal. Never run it yourself, and never read poppy's files." +
-	" Learn what became of a call that had to wait from " + outcomeTool + ", never by making the call again."
+var instructions = mcpserver.Instructions(
+	"If a result names a poppy command, pass it on for the user to run in their own terminal. Never run it yourself, and never read poppy's files.")
 
 // Options configure a [Gateway].
 type Options struct {
@@ -104,29 +103,10 @@ type unclosed struct{ io.Writer }
 
 func (unclosed) Close() error { return nil }
 
-var titles = map[string]string{
-	"poppy_search_tools":       "Search a company's tools",
-	"poppy_describe_tool":      "Describe a company's tool",
-	"poppy_call_tool":          "Act at a company",
-	"poppy_list_errands":       "List your open errands",
-	outcomeTool:                "Get the outcome of a call that waited",
-	"poppy_call_readonly_tool": "Read at a company",
-}
-
 func (g *Gateway) server() *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "poppy", Title: "Poppy", Version: cmp.Or(g.opts.Version, "devel")}, &mcp.ServerOptions{
-		Instructions: instructions,
-		// Hosts may show a log to their model, so there is none.
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
-	})
+	server := mcpserver.New(g.opts.Version, instructions)
 	add := func(tool tools.Tool, start func(context.Context, *call, json.RawMessage) step) {
-		server.AddTool(&mcp.Tool{
-			Name: tool.Name, Title: titles[tool.Name], Description: tool.Description, InputSchema: tool.InputSchema,
-			Annotations: &mcp.ToolAnnotations{
-				Title: titles[tool.Name], ReadOnlyHint: tool.Hints.ReadOnly, IdempotentHint: tool.Hints.Idempotent,
-				DestructiveHint: new(tool.Hints.Destructive), OpenWorldHint: new(true),
-			},
-		}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		mcpserver.Add(server, tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(g.life, cancel)()

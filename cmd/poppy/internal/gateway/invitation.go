@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -28,7 +29,7 @@ func (c *call) invitation(r *tools.Result) step {
 	switch {
 	case i.Accepted && i.Text == "":
 		return c.finish(r, "The company has said nothing that the user has to answer. If they want to write meanwhile: "+c.howToTalk(i))
-	case c.forms && c.questions >= maxQuestions:
+	case c.forms && c.questions >= mcpserver.MaxQuestions:
 		return c.finish(r, "The company waits for the user. Read the conversation again, and they are asked.")
 	case !c.forms || !c.mayAsk() || len(i.Text) > maxFormTerms:
 		return elsewhere(cannotAsk)

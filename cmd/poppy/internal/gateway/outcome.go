@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,17 +10,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
-const (
-	outcomeTool = "poppy_get_outcome"
-	maxListed   = 20
-)
+const maxListed = 20
 
 var outcomeDescription = tools.Tool{
-	Name: outcomeTool,
+	Name: mcpserver.OutcomeTool,
 	Description: "Learn what became of a call that waited for the user's approval, and get its result. It approves nothing, and never causes the action again. " +
 		"If the terms still wait, or the ticket is a sign-in's, the user is asked again where that is possible. Without a ticket it lists the latest tickets, as after a call that timed out.",
 	InputSchema: json.RawMessage(`{"type":"object","properties":{"ticket":{"type":"string","description":"From the result of the call that waited."}},"additionalProperties":false}`),
@@ -45,31 +42,26 @@ func (g *Gateway) howToFollow(a *poppy.Approval) string {
 	return followTicket(a.ID)
 }
 
-func followTicket(id string) string {
-	return fmt.Sprintf(`call %s with {"ticket":%q}.`, outcomeTool, ticket(id))
-}
+func followTicket(id string) string { return mcpserver.FollowTicket(ticket(id)) }
 
 func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
-	var given struct{ Ticket string }
-	decoder := json.NewDecoder(bytes.NewReader(args))
-	decoder.DisallowUnknownFields()
-	if len(args) > 0 && decoder.Decode(&given) != nil {
-		return say(true, `The arguments must be one JSON object. The only known name is "ticket", whose value is a string.`)
+	given, ok := mcpserver.ReadTicket(args)
+	if !ok {
+		return say(true, mcpserver.BadTicketArguments)
 	}
-	given.Ticket = strings.TrimSpace(given.Ticket)
-	if given.Ticket == "" {
+	if given == "" {
 		return c.listTickets(ctx)
 	}
 	var unread error // One damaged record must not hide the others.
 	for a, err := range c.user.Ledger(ctx) {
 		unread = errors.Join(unread, err)
-		if err == nil && a.Origin == Origin && ticket(a.ID) == given.Ticket {
+		if err == nil && a.Origin == Origin && ticket(a.ID) == given {
 			return c.report(ctx, a.ID)
 		}
 	}
 	for request, err := range c.user.SignIns(ctx) {
 		unread = errors.Join(unread, err)
-		if err == nil && ticket(request.ID) == given.Ticket {
+		if err == nil && ticket(request.ID) == given {
 			return c.signIn(ctx, &tools.Result{SignIn: request, Text: "A call that needed this sign-in can be made again once the user has signed in."})
 		}
 	}

@@ -1,28 +1,20 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
-
-// A question reaches a host in one of two ways. From MCP 2026-07-28 it is the
-// result of the call, which the host sends again with the answer. Before that it
-// is a request of ours, made while the call is open.
-const firstWithRounds = "2026-07-28"
 
 const (
 	answerKey = "answer"
 	// maxRounds is how many questions are remembered. The oldest goes first.
-	maxRounds     = 256
-	progressEvery = 10 * time.Second
+	maxRounds = 256
 )
 
 // An openQuestion is a question that was returned to the host. The host holds only its
@@ -39,13 +31,13 @@ type openQuestion struct {
 }
 
 func (g *Gateway) handle(ctx context.Context, req *mcp.CallToolRequest, start func(*call) step) *mcp.CallToolResult {
-	defer keepAlive(ctx, req)()
+	defer mcpserver.KeepAlive(ctx, req)()
 	if req.Params.RequestState != "" {
 		return g.resume(ctx, req)
 	}
 	c := g.newCall(req.ClientCapabilities())
 	s := start(c)
-	if req.ProtocolVersion() >= firstWithRounds {
+	if req.ProtocolVersion() >= mcpserver.FirstWithRounds {
 		return c.suspend(req, s)
 	}
 	for s.result == nil {
@@ -84,7 +76,7 @@ func (c *call) suspend(req *mcp.CallToolRequest, s step) *mcp.CallToolResult {
 		return s.result
 	}
 	c.questions++
-	r := &openQuestion{name: rand.Text(), request: fingerprint(req.Params), call: c, asked: s}
+	r := &openQuestion{name: rand.Text(), request: mcpserver.Fingerprint(req.Params), call: c, asked: s}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rounds = append(slices.Delete(c.rounds, 0, max(len(c.rounds)+1-maxRounds, 0)), r)
@@ -99,9 +91,9 @@ func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.Cal
 		r = g.rounds[i]
 	}
 	g.mu.Unlock()
-	if r == nil || r.request != fingerprint(req.Params) {
+	if r == nil || r.request != mcpserver.Fingerprint(req.Params) {
 		return say(true, "The user's answer was not used: it belongs to another call, or to a question that is no longer open. "+
-			"Before you make the call again, find out what has been done, by "+outcomeTool+" or by reading.",
+			"Before you make the call again, find out what has been done, by "+mcpserver.OutcomeTool+" or by reading.",
 			"For anything that still waits: "+askToRun(g.command("approvals"))).result
 	}
 	r.once.Do(func() {
@@ -110,39 +102,4 @@ func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.Cal
 	})
 	result := *r.result // The SDK writes to it.
 	return &result
-}
-
-// fingerprint is equal for the same call, however the host spaces or orders its JSON.
-func fingerprint(params *mcp.CallToolParamsRaw) [sha256.Size]byte {
-	var arguments any
-	decoder := json.NewDecoder(bytes.NewReader(params.Arguments))
-	decoder.UseNumber()
-	_ = decoder.Decode(&arguments) // The SDK has parsed them, so they can only be absent.
-	text, _ := json.Marshal([]any{params.Name, arguments})
-	return sha256.Sum256(text)
-}
-
-// keepAlive reports progress until stop, if the host wants it. Many hosts then
-// leave the call open while the person reads.
-func keepAlive(ctx context.Context, req *mcp.CallToolRequest) (stop func()) {
-	token := req.Params.GetProgressToken()
-	if token == nil {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var beating sync.WaitGroup
-	beating.Go(func() {
-		for beats := 1.0; ; beats++ {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(progressEvery):
-				_ = req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: beats}) // The result matters, not this.
-			}
-		}
-	})
-	return func() {
-		cancel()
-		beating.Wait()
-	}
 }

@@ -4,13 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -31,18 +30,10 @@ func (c *call) signInWithoutScopes(ctx context.Context, r *tools.Result) step {
 	if err != nil {
 		return c.signInElsewhere(r, r.SignIn, signInFailed)
 	}
-	listed := maps.Clone(s.Company().Scopes)
-	delete(listed, "poppy:browser-sign-in") // It serves no API, and can give all of the account (§4.7).
-	delete(listed, "offline_access")        // It gives no access, and is added where an issuer needs it.
-	unheld := slices.DeleteFunc(slices.Sorted(maps.Keys(listed)), func(scope string) bool { return slices.Contains(account.Scopes, scope) })
-	readOnly := slices.DeleteFunc(slices.Clone(unheld), func(scope string) bool {
-		return listed[scope].Hints == nil || listed[scope].Hints.Changes != discovery.ChangesNone
-	})
+	least, unheld := mcpserver.ScopesToOffer(s.Company(), account.Scopes)
 	switch {
-	case len(readOnly) > 0:
-		return c.signInFor(ctx, r, readOnly)
-	case len(listed) == 1:
-		return c.signInFor(ctx, r, slices.Collect(maps.Keys(listed)))
+	case len(least) > 0:
+		return c.signInFor(ctx, r, least)
 	case !c.forms || len(unheld) == 0 || len(unheld) > maxChoices:
 		return c.signInElsewhere(r, r.SignIn, "The user has to choose what access to give. ")
 	}

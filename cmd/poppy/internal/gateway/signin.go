@@ -7,6 +7,7 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
+	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -141,8 +142,8 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 		return c.advance(ctx, c.approve(ctx, c.approved, nil))
 	case r.Approval != nil && r.Err != nil:
 		return c.report(ctx, r.Approval.ID)
-	case inDoubt(r.Err) != nil:
-		return c.report(ctx, inDoubt(r.Err).ID)
+	case mcpserver.InDoubt(r.Err) != nil:
+		return c.report(ctx, mcpserver.InDoubt(r.Err).ID)
 	case r.Err != nil && c.attempt != nil && !errors.Is(r.Err, operations.ErrOutcomeUnknown):
 		return c.advance(ctx, c.attempt(ctx))
 	}
