@@ -16,7 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store/sqlite"
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,3 +1,3 @@
-// Package crashtest holds one test: several real processes share a store, are
-// killed at any moment, and do nothing twice.
+// Package crashtest tests instances that share a store and fail: real processes that are
+// killed at any moment do nothing twice and lose nothing, whatever their clocks say.
 package crashtest

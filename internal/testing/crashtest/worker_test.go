@@ -37,6 +37,9 @@ func TestMain(m *testing.M) {
 	if text := os.Getenv(workerVariable); text != "" {
 		log.Fatal(work(text))
 	}
+	if text := os.Getenv(replicaVariable); text != "" {
+		log.Fatal(serve(text))
+	}
 	os.Exit(m.Run())
 }
 
@@ -52,17 +55,20 @@ type setup struct {
 // goes on, so a kill leaves a true record of how far it got.
 type event struct {
 	At   time.Time
-	Kind string // "begin", "sign", "report" or "end"
+	Kind string // "begin", "sign", "report" or "end", or one of a replica's
 	// User is set on a begin, Digest on a sign, and ID and Outcome on a report.
 	User, Digest, ID string
 	Outcome          operations.Outcome
+	// Thread, Words and Replayed are of a replica's call.
+	Thread, Words string
+	Replayed      bool
 }
 
 type instance struct {
 	setup
 	agent   *poppy.Agent
 	journal *os.File
-	store   io.Closer
+	store   closingStore
 }
 
 func (in *instance) note(e event) {
@@ -83,18 +89,19 @@ func (k notingKey) Sign(random io.Reader, digest []byte, opts crypto.SignerOpts)
 	return k.Signer.Sign(random, digest, opts)
 }
 
-func openStore(ctx context.Context, database string) (interface {
+type closingStore interface {
 	store.Store
 	io.Closer
-}, error,
-) {
+}
+
+func openStore(ctx context.Context, database string) (closingStore, error) {
 	if strings.Contains(database, "://") {
 		return postgres.Open(ctx, database, nil)
 	}
 	return sqlite.Open(ctx, database, nil)
 }
 
-func (s setup) start(ctx context.Context) (*instance, error) {
+func (s setup) start(ctx context.Context, edits ...func(*poppy.Config)) (*instance, error) {
 	key, keyErr := x509.ParsePKCS8PrivateKey(s.Key)
 	sealingKey, sealingErr := poppy.ParseSealingKey(s.SealingKey)
 	journal, journalErr := os.OpenFile(s.Journal, os.O_WRONLY|os.O_APPEND, 0)
@@ -105,7 +112,7 @@ func (s setup) start(ctx context.Context) (*instance, error) {
 	}
 	in, roots := &instance{setup: s, journal: journal, store: records}, x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.Certificate)
-	in.agent, err = poppy.New(poppy.Config{
+	config := poppy.Config{
 		ClientID: agenttest.ClientID, Keys: []crypto.Signer{notingKey{key.(crypto.Signer), in}},
 		Store: records, SealingKeys: []poppy.SealingKey{sealingKey}, Limits: poppy.Limits{Lease: lease},
 		Network: poppy.Network{RootCAs: roots, InsecureAllowAnyAddress: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -114,18 +121,24 @@ func (s setup) start(ctx context.Context) (*instance, error) {
 		Checks: map[string]poppy.Check{"tea": func(_ context.Context, a *poppy.Approval, _ *poppy.Permission) (poppy.CheckResult, error) {
 			return poppy.CheckResult{Covered: bytes.Contains(a.Terms, []byte("tea-green"))}, nil
 		}},
-	})
+	}
+	for _, edit := range edits {
+		edit(&config)
+	}
+	in.agent, err = poppy.New(config)
 	return in, err
 }
 
 func userName(i int) string { return fmt.Sprint("user-", i) }
 
+func exitWithParent() {
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(1)
+}
+
 // work takes one step after another until it is killed, or its parent is gone.
 func work(text string) error {
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(1)
-	}()
+	go exitWithParent()
 	var s setup
 	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return err
