@@ -35,6 +35,7 @@ type catalog struct {
 	index          *index
 	roomForSchemas atomic.Int64
 	grow           func(bytes int64)
+	merged         slot // for [mergedIndex]
 }
 
 // keep reports whether a schema or a validator of that size may stay, and charges for it if so.
@@ -87,6 +88,7 @@ func readCatalog(d descriptions.Text, api string) (*catalog, error) {
 		entries[i] = entry{operation: op, err: err}
 	}
 	c.index = newIndex(entries)
+	c.index.grow = c.grow
 	return c, nil
 }
 

@@ -11,6 +11,7 @@ import (
 // A Client calls a Company's operations within one Session. It is safe for
 // concurrent use, and lists the operations as they were when it was loaded.
 type Client struct {
+	clientHandle
 	company     string
 	http        *http.Client
 	maxResponse int64

@@ -32,25 +32,21 @@ func (c *Client) load(ctx context.Context, urls []string, describe func(context.
 		}
 	}
 
-	var indexes []*index
+	var read []*catalog
 	for i, api := range urls {
 		if errs[i] == nil {
-			indexes = append(indexes, catalogs[i].index)
+			read = append(read, catalogs[i])
 		} else {
 			c.unread = append(c.unread, Skipped{Name: label(api), API: api, Reason: plaintext.Line(errs[i].Error())})
 		}
 	}
 	switch {
-	case len(indexes) == 0 || len(c.unread) > 0 && ctx.Err() != nil:
+	case len(read) == 0 || len(c.unread) > 0 && ctx.Err() != nil:
 		return errors.Join(errs[:min(len(errs), maxDescriptions)]...)
-	case len(indexes) == 1:
-		c.index = indexes[0]
+	case len(read) == 1:
+		c.index = read[0].index
 	default:
-		var entries []entry
-		for _, x := range indexes {
-			entries = append(entries, x.entries...)
-		}
-		c.index = newIndex(entries)
+		c.index = mergedIndex(read)
 	}
 	return nil
 }

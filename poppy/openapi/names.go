@@ -23,6 +23,9 @@ type entry struct {
 type index struct {
 	entries []entry
 	byName  map[string]entry
+	// shared is for [clientHook.Shared], and grow charges for it.
+	shared slot
+	grow   func(bytes int64)
 }
 
 // newIndex names copies of the operations. None keeps a contested name by

@@ -56,6 +56,7 @@ func open(ctx context.Context, s *poppy.Session, urls []string) (*Client, error)
 		company: s.Company().Domain, maxResponse: s.Limits().ResponseBytes,
 		http: hook.Of(s).Client(pipeline.Options{}),
 	}
+	c.clientHandle = hook.New(clientHook{c})
 	if err := c.load(ctx, urls, hook.Of(s).Description); err != nil {
 		return nil, err
 	}

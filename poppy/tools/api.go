@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -32,19 +33,35 @@ func (s *Set) listAPI(ctx context.Context) listing {
 	if err != nil {
 		return failedListing(poppy.ChannelAPI, company.APIs[first].URL, err)
 	}
-	var l listing
-	for skipped := range client.Skipped() {
+	l := listing{client: client}
+	unread := hook.Of(client).Unread()
+	for _, description := range unread {
+		l.skip(poppy.ChannelAPI, description.Name, description.Reason)
+		l.skipped[len(l.skipped)-1].Err = errors.New(description.Reason)
+	}
+	// The hints of the Company's scopes are all else that the entries depend on.
+	l.api = hook.Of(client).Shared(scopesKey(company), func(charge func(int64)) any {
+		return newAPITools(listOperations(client, company, len(unread)), charge)
+	}).(*apiTools)
+	return l
+}
+
+func scopesKey(company *discovery.Company) string {
+	digest := sha256.Sum256(toJSON(company.Scopes))
+	return string(digest[:])
+}
+
+// listOperations leaves out the descriptions that could not be read, of which there are that many.
+func listOperations(client *openapi.Client, company *discovery.Company, unread int) (l listing) {
+	for _, skipped := range slices.Collect(client.Skipped())[unread:] {
 		l.skip(poppy.ChannelAPI, skipped.Name, skipped.Reason)
-		if skipped.Name == skipped.API {
-			l.skipped[len(l.skipped)-1].Err = errors.New(skipped.Reason)
-		}
 	}
 	for op := range client.Operations() {
 		if completionRoute.MatchString(op.Path) || completionName(op.ID) {
 			l.skip(poppy.ChannelAPI, op.Name, errCompletion.Error())
 			continue
 		}
-		l.entries = append(l.entries, apiEntry(&operation{s, client, op}))
+		l.entries = append(l.entries, apiEntry(op, company))
 	}
 	return l
 }
@@ -56,19 +73,22 @@ type operation struct {
 	*openapi.Operation
 }
 
-func apiEntry(op *operation) *Entry {
+func apiEntry(op *openapi.Operation, company *discovery.Company) *Entry {
 	route := op.Method + " " + op.Path
 	return &Entry{
-		ID: cmp.Or(op.ID, op.Name), Channel: poppy.ChannelAPI, Description: op.describe(op.Description),
-		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !op.reversible(), Idempotent: op.Idempotent},
+		ID: cmp.Or(op.ID, op.Name), Channel: poppy.ChannelAPI, Description: describeOperation(op, op.Description),
+		Hints:  Hints{ReadOnly: op.ReadOnly, Destructive: !op.ReadOnly && !reversible(op, company), Idempotent: op.Idempotent},
 		origin: op.API + " " + route, keywords: route, tags: op.Tags, deprecated: op.Deprecated,
-		schema: op.InputSchema, prepare: op.prepare,
-		uncut: func() string { return op.describe(op.WholeDescription()) },
+		schema: op.InputSchema,
+		prepare: func(ctx context.Context, in *Catalog, args json.RawMessage) (*request, error) {
+			return (&operation{in.set, in.client, op}).prepare(ctx, args)
+		},
+		uncut: func() string { return describeOperation(op, op.WholeDescription()) },
 	}
 }
 
-// describe puts the rest of what is said of the operation around its description.
-func (op *operation) describe(description string) string {
+// describeOperation puts the rest of what is said of the operation around its description.
+func describeOperation(op *openapi.Operation, description string) string {
 	if !strings.HasPrefix(description, op.Summary) {
 		description = strings.TrimSpace(op.Summary + "\n\n" + description)
 	}
@@ -81,11 +101,11 @@ func (op *operation) describe(description string) string {
 
 // reversible goes by the hints of the operation's scopes, where a scope without
 // any counts as irreversible (§4.7), and by the description if it names no scope.
-func (op *operation) reversible() bool {
+func reversible(op *openapi.Operation, company *discovery.Company) bool {
 	if len(op.Scopes) == 0 {
 		return !op.Destructive
 	}
-	return pipeline.ReversibleRequest(op.set.session.Company(), op.Method, op.Security...)
+	return pipeline.ReversibleRequest(company, op.Method, op.Security...)
 }
 
 func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*request, error) {

@@ -14,12 +14,12 @@ import (
 )
 
 // request prepares a call, and returns it with the arguments that it has.
-func (e *Entry) request(ctx context.Context, args json.RawMessage) (json.RawMessage, *request, error) {
+func (e *Entry) request(ctx context.Context, in *Catalog, args json.RawMessage) (json.RawMessage, *request, error) {
 	args, err := e.asMeant(args)
 	if err != nil {
 		return nil, nil, err
 	}
-	req, err := e.prepare(ctx, args)
+	req, err := e.prepare(ctx, in, args)
 	if err != nil || e.writtenSchema == nil {
 		return args, req, err
 	}
@@ -47,6 +47,7 @@ func (e *Entry) asMeant(args json.RawMessage) (json.RawMessage, error) {
 			written = e.schema()
 		}
 		e.validator, _ = schema.CompileLoosely(written) // Without it, arguments go on as they are.
+		e.weigh(e.validator)
 	})
 	args, unknown := mendArguments(e.validator, args, e.shownSchema().clean, inSchema, visible)
 	// The other channels check all of a call. An MCP server does that itself, but need not say what it knows.

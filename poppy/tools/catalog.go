@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/cache"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/openapi"
 )
 
 // A catalog is listed anew after this long, and sooner if a channel had failed.
@@ -57,7 +59,11 @@ type Entry struct {
 	tags             []string
 	deprecated, own  bool
 	schema           func() json.RawMessage
-	prepare          func(ctx context.Context, args json.RawMessage) (*request, error)
+	prepare          func(ctx context.Context, in *Catalog, args json.RawMessage) (*request, error)
+	// charge is set if all Users share the entry, and counts the memory that it comes to hold.
+	charge func(bytes int64)
+	// unverified means that only a stored list, which may be stale, says that the tool can be a read.
+	unverified bool
 
 	// note is our own advice about a Company's tool, for a model.
 	note string
@@ -116,15 +122,35 @@ type Catalog struct {
 	Entries []*Entry
 	Skipped []Skipped
 
+	// Within this package Entries is nil, and Skipped lacks those of api: see [Catalog.published].
+	set     *Set
 	company string
-	byName  map[string]*Entry
-	index   func() *index
+	client  *openapi.Client
+	api     *apiTools
+	// others are the entries that are no operations, and byName has only them.
+	others []*Entry
+	byName map[string]*Entry
+	index  func() *index
+	// published returns a copy with the exported fields filled in.
+	published func() *Catalog
+	// stored means that some MCP server's list came from the store, and expires is when the first list does.
+	stored  bool
+	expires time.Time
 }
 
-// A listing is what one channel adds to a Catalog.
+func (c *Catalog) size() int { return len(c.api.entries) + len(c.others) }
+
+func (c *Catalog) all() []*Entry { return slices.Concat(c.api.entries, c.others) }
+
+// A listing is what one channel adds to a Catalog. The rest is as there, or zero.
 type listing struct {
 	entries []*Entry
 	skipped []Skipped
+
+	client  *openapi.Client
+	api     *apiTools
+	stored  bool
+	expires time.Time
 }
 
 func (l *listing) skip(channel poppy.Channel, name, reason string) {
@@ -137,8 +163,23 @@ func failedListing(channel poppy.Channel, url string, err error) listing {
 
 // Catalog lists every tool. It asks no one to sign in, and a channel that fails
 // costs only its own tools. The list is kept for five minutes, or until the User
-// signs in or out.
+// signs in or out. An MCP server's is stored with the Session, for as long or for
+// the server's own ttlMs, so a new Set on any instance connects only to make a call.
 func (s *Set) Catalog(ctx context.Context) (*Catalog, error) {
+	catalog, err := s.wholeCatalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.published(), nil
+}
+
+// liveCatalog returns one that has no stored list.
+func (s *Set) liveCatalog(ctx context.Context) (*Catalog, error) {
+	s.live.Store(true)
+	return s.wholeCatalog(ctx)
+}
+
+func (s *Set) wholeCatalog(ctx context.Context) (*Catalog, error) {
 	return s.catalog(ctx, &s.catalogs, func() []lister {
 		return slices.Concat([]lister{s.listAPI}, s.mcpListers(), []lister{s.listOwn})
 	})
@@ -147,18 +188,30 @@ func (s *Set) Catalog(ctx context.Context) (*Catalog, error) {
 // A lister lists one channel.
 type lister = func(context.Context) listing
 
-// catalogs keeps the Catalog of some channels, by the stamp of the sign-in.
-type catalogs = cache.Shared[string, *Catalog]
+// catalogs keeps the Catalog of some channels.
+type catalogs = cache.Shared[catalogKey, *Catalog]
+
+// A catalogKey has the stamp of the sign-in, and the Set's fields of the other names.
+type catalogKey struct {
+	stamp   string
+	live    bool
+	changes int64
+}
+
+func (s *Set) catalogKey(ctx context.Context) (catalogKey, error) {
+	stamp, err := hook.Of(s.session).Stamp(ctx)
+	return catalogKey{stamp, s.live.Load(), s.changes.Load()}, err
+}
 
 func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []lister) (*Catalog, error) {
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
-	stamp, err := hook.Of(s.session).Stamp(ctx)
+	key, err := s.catalogKey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return kept.Get(ctx, stamp, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
+	return kept.Get(ctx, key, func(ctx context.Context, _ *cache.Entry[*Catalog]) (cache.Entry[*Catalog], error) {
 		began := time.Now()
 		catalog, lifetime := s.list(ctx, listers()), catalogLifetime
 		if slices.ContainsFunc(catalog.Skipped, Skipped.failed) {
@@ -167,7 +220,7 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 		if slices.ContainsFunc(catalog.Skipped, func(s Skipped) bool { return errors.Is(s.Err, appcode.ErrReentered) }) {
 			lifetime = 0 // The failure is this caller's alone.
 		}
-		return cache.Entry[*Catalog]{Value: catalog, Expires: time.Now().Add(lifetime)}, ctx.Err()
+		return cache.Entry[*Catalog]{Value: catalog, Expires: firstOf(time.Now().Add(lifetime), catalog.expires)}, ctx.Err()
 	})
 }
 
@@ -175,16 +228,16 @@ func (s *Set) catalog(ctx context.Context, kept *catalogs, listers func() []list
 // an MCP server: this package's, or else the API's. Where the whole Catalog is
 // at hand, it returns that.
 func (s *Set) nearbyCatalog(ctx context.Context, name string) (*Catalog, error) {
-	stamp, err := hook.Of(s.session).Stamp(ctx)
+	key, err := s.catalogKey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if whole, ok := s.catalogs.Fresh(stamp); ok {
+	if whole, ok := s.catalogs.Fresh(key); ok {
 		return whole, nil
 	}
 	switch {
 	case len(s.mcpListers()) == 0 || strings.HasPrefix(name, twinPrefix):
-		return s.Catalog(ctx)
+		return s.wholeCatalog(ctx)
 	case strings.HasPrefix(name, ownPrefix):
 		return s.catalog(ctx, &s.ownCatalogs, func() []lister { return []lister{s.listOwn} })
 	}
@@ -199,23 +252,42 @@ func (s *Set) list(ctx context.Context, listers []lister) *Catalog {
 	}
 	wg.Wait()
 
-	c := &Catalog{company: s.domain()}
+	return newCatalog(s, s.domain(), listings)
+}
+
+func newCatalog(s *Set, company string, listings []listing) *Catalog {
+	c := &Catalog{set: s, company: company, api: noAPITools}
 	for _, l := range listings {
-		c.Entries, c.Skipped = append(c.Entries, l.entries...), append(c.Skipped, l.skipped...)
+		c.others, c.Skipped = append(c.others, l.entries...), append(c.Skipped, l.skipped...)
+		c.client, c.api = cmp.Or(l.client, c.client), cmp.Or(l.api, c.api)
+		c.stored, c.expires = c.stored || l.stored, firstOf(c.expires, l.expires)
 	}
 	if c.needsSignIn() {
-		c.Entries = append(c.Entries, accountTools.entry(s))
+		c.others = append(c.others, accountTools.entry(s))
 	}
-	c.byName = assignNames(c.Entries)
-	c.index = sync.OnceValue(func() *index { return newIndex(c.Entries) })
+	c.byName = assignNames(c.others, c.api)
+	c.index = sync.OnceValue(func() *index { return newIndex(c.others, c.api.index()) })
+	c.published = sync.OnceValue(func() *Catalog {
+		whole := *c
+		whole.Entries, whole.Skipped = c.all(), slices.Concat(c.api.skipped, c.Skipped)
+		return &whole
+	})
 	return c
+}
+
+// firstOf returns the earlier time. It takes the zero time for never.
+func firstOf(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func (c *Catalog) needsSignIn() bool { return slices.ContainsFunc(c.Skipped, Skipped.needsSignIn) }
 
 // signedInCatalog lists the tools again, after meeting the sign-in that kept some back.
 func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
-	catalog, err := s.Catalog(ctx)
+	catalog, err := s.wholeCatalog(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -226,71 +298,6 @@ func (s *Set) signedInCatalog(ctx context.Context) (*Catalog, error) {
 			}
 		}
 	}
-	stamp, err := hook.Of(s.session).Stamp(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s.catalogs.Invalidate(stamp)
-	return s.Catalog(ctx)
-}
-
-// Find returns the entry with that Name, or else the only one with that ID, where
-// an MCP tool gives way to an operation. Otherwise the error matches [ErrNoTool],
-// and says what is near. If the name may be on a channel that could not be listed,
-// it matches [discovery.ErrUndetermined] and that channel's error too.
-func (c *Catalog) Find(name string) (*Entry, error) {
-	matches := c.matches(name)
-	if len(matches) == 1 {
-		return matches[0], nil
-	}
-	e := &noToolError{company: c.company, name: name}
-	if len(matches) > 1 {
-		e.several = matches
-		return nil, e
-	}
-	if i := slices.IndexFunc(c.Skipped, func(s Skipped) bool { return s.Name == name }); i >= 0 {
-		e.skipped = &c.Skipped[i]
-		return nil, e
-	}
-	e.near = c.near(name)
-	e.unlisted = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skipped) bool { return s.Err == nil })
-	return nil, e
-}
-
-// near returns the entries that name is a slip for, or else those that share its words.
-func (c *Catalog) near(name string) []*Entry {
-	if meant := plaintext.Nearest(name, c.Entries, func(e *Entry) string { return e.Name }); len(meant) > 0 {
-		return meant
-	}
-	// A search also goes by meaning, which is no sign of a slip.
-	asked := words(name)
-	return slices.DeleteFunc(c.index().search(name, 3), func(e *Entry) bool {
-		return !slices.ContainsFunc(nameWords(e), func(word string) bool { return slices.Contains(asked, word) })
-	})
-}
-
-// matches returns the entry with that Name. Failing that, it returns those that
-// have name as their ID, or had it as their Name in a catalog with other rivals:
-// operations if there are any, and the Company's own before ours.
-func (c *Catalog) matches(name string) []*Entry {
-	if e := c.byName[name]; e != nil {
-		return []*Entry{e}
-	}
-	var found []*Entry
-	for _, e := range c.Entries {
-		plain := plainName(e)
-		if len(found) > 0 && (e.own || e.Channel != found[0].Channel) || name == "" {
-			break
-		}
-		suffixed := strings.HasPrefix(name, plain[:min(len(plain), maxStem)]) && suffixedName(e, 0) == name
-		if e.ID == name || plain == name || plain == "_"+name || suffixed || e.Channel == poppy.ChannelMCP && twinName(e) == name {
-			found = append(found, e)
-		}
-	}
-	return found
-}
-
-// knows reports whether name is that of any tool, offered or not.
-func (c *Catalog) knows(name string) bool {
-	return len(c.matches(name)) > 0 || slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Name == name })
+	s.changes.Add(1)
+	return s.liveCatalog(ctx)
 }

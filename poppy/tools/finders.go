@@ -1,11 +1,9 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -90,7 +88,7 @@ func (s *Set) finderTools(c *Catalog) []Tool {
 	for _, f := range finders {
 		tools = append(tools, f.tool(s))
 	}
-	tools[0].Description += fmt.Sprintf(" This company has %d tools. It says:\n%s", len(c.Entries), quote(c.company, s.overview(c), maxOverview))
+	tools[0].Description += fmt.Sprintf(" This company has %d tools. It says:\n%s", c.size(), quote(c.company, s.overview(c), maxOverview))
 	return tools
 }
 
@@ -98,15 +96,8 @@ func (s *Set) finderTools(c *Catalog) []Tool {
 func (s *Set) overview(c *Catalog) string {
 	company := s.session.Company()
 	lines := []string{plaintext.Shorten(company.Name, 60)}
-	counts := map[string]int{}
-	for _, e := range c.Entries {
-		for _, tag := range e.tags {
-			counts[plaintext.Shorten(tag, 30)]++
-		}
-	}
-	topics := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	if len(topics) > 0 {
-		lines = append(lines, "Topics: "+strings.Join(topics[:min(len(topics), 25)], ", "))
+	if len(c.api.topics) > 0 {
+		lines = append(lines, "Topics: "+strings.Join(c.api.topics, ", "))
 	}
 	for _, api := range company.APIs[:min(len(company.APIs), 5)] {
 		lines = append(lines, plaintext.Shorten(plaintext.Line(api.Description), maxSummary))

@@ -44,7 +44,7 @@ func withSignatures(entries []*Entry) []foundTool {
 }
 
 func searchTools(ctx context.Context, s *Set, args finderArguments) (output, error) {
-	c, err := s.Catalog(ctx)
+	c, err := s.wholeCatalog(ctx)
 	if err != nil {
 		return output{}, err
 	}
@@ -59,17 +59,17 @@ func searchTools(ctx context.Context, s *Set, args finderArguments) (output, err
 	case len(found) > 0:
 		answer.Tools, note = withSignatures(found), "The best matches."
 	case strings.TrimSpace(args.Query) != "":
-		found = generalTools(x.entries)
+		found = generalTools(x.all())
 		found = found[:min(len(found), cmp.Or(limit, maxGeneral), maxGeneral)]
 		answer.About, answer.Tools = s.overview(c), withSignatures(found)
 		note = "Nothing matches those words. Search for an action, such as \"find product\", or with an empty query. These tools take any subject."
 	default:
 		// Ours come first, as they are the ways to learn more.
-		found = slices.Clone(x.entries)
+		found = x.all()
 		slices.SortStableFunc(found, func(a, b *Entry) int { return cmp.Compare(rank(a), rank(b)) })
 		found = found[:min(len(found), cmp.Or(limit, maxFound))]
 		answer.About, answer.Tools = s.overview(c), summarize(found)
-		note = fmt.Sprintf("Here are %d of the company's %d tools. Search for a name to get its arguments.", len(found), len(x.entries))
+		note = fmt.Sprintf("Here are %d of the company's %d tools. Search for a name to get its arguments.", len(found), x.size())
 	}
 	if slices.ContainsFunc(c.Skipped, func(s Skipped) bool { return s.Err != nil }) {
 		note += " Some of its tools cannot be listed now."

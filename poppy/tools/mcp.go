@@ -12,7 +12,6 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
 	"github.com/poppygo/poppy-go/internal/client/mcpconn"
-	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/redact"
@@ -23,11 +22,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-const (
-	maxMCPServers = 16
-	// A server gets a document's timeout for each page of its tools, and this many for all.
-	listingTimeouts = 3
-)
+const maxMCPServers = 16
 
 // servers are a Set's connections to MCP servers, made when first needed.
 type servers struct {
@@ -36,7 +31,8 @@ type servers struct {
 	closed bool
 }
 
-func (all *servers) conn(s *poppy.Session, url string) (*mcpconn.Conn, error) {
+func (s *Set) conn(url string) (*mcpconn.Conn, error) {
+	all := &s.servers
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.closed {
@@ -46,7 +42,7 @@ func (all *servers) conn(s *poppy.Session, url string) (*mcpconn.Conn, error) {
 		all.conns = map[string]*mcpconn.Conn{}
 	}
 	if all.conns[url] == nil {
-		all.conns[url] = mcpconn.New(s, mcpconn.Config{URL: url})
+		all.conns[url] = mcpconn.New(s.session, mcpconn.Config{URL: url, OnListChanged: func(ctx context.Context) { s.noteListChanged(ctx, url) }})
 	}
 	return all.conns[url], nil
 }
@@ -81,90 +77,47 @@ func (s *Set) mcpListers() []lister {
 	return listers
 }
 
-func (s *Set) listMCP(ctx context.Context, url string) listing {
-	timeout := s.session.Limits().DocumentTimeout
-	tooSlow := func(what string, limit time.Duration) error {
-		return fmt.Errorf("%s within %s: %w", what, limit, context.DeadlineExceeded)
+func (s *Set) mcpListing(conn *mcpconn.Conn, list *toolList, stored bool) listing {
+	l := listing{expires: list.expires()}
+	vouched := time.Now().Before(list.vouchedUntil())
+	if stored && vouched {
+		l.expires = list.vouchedUntil()
 	}
-	ctx, cancel := context.WithTimeoutCause(pipeline.Unattended(ctx), listingTimeouts*timeout, tooSlow("its list did not end", listingTimeouts*timeout))
-	defer cancel()
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	silence := time.AfterFunc(timeout, func() { giveUp(tooSlow("it did not answer", timeout)) })
-	defer silence.Stop()
-
-	l, err := s.readMCP(ctx, url, func() { silence.Reset(timeout) })
-	if err != nil {
-		l = failedListing(poppy.ChannelMCP, url, cmp.Or(context.Cause(ctx), err))
-		l.skipped[0].ask = func(ctx context.Context) error {
-			_, err := s.readMCP(ctx, url, func() {})
-			return err
-		}
+	conn.Expect(list.Version)
+	for range list.Withheld {
+		l.skip(poppy.ChannelMCP, redact.Redacted, "its name repeats a secret")
 	}
-	return l
-}
-
-// readMCP calls heard for each tool as it arrives.
-func (s *Set) readMCP(ctx context.Context, url string, heard func()) (l listing, err error) {
-	conn, err := s.servers.conn(s.session, url)
-	if err != nil {
-		return l, err
+	var tools []*mcp.Tool
+	for _, tool := range list.Tools {
+		tools = append(tools, &mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema, Annotations: tool.Annotations})
 	}
-	if err := conn.Connect(ctx); err != nil {
-		return l, outcome.NotPerformed(err)
-	}
-	if hello := conn.InitializeResult(); hello != nil && hello.Capabilities != nil && hello.Capabilities.Tools == nil {
-		return l, nil
-	}
-	// Unlike a description, this list answers a request that has the Session's secrets.
-	var echoes scrubber
-	if err := echoes.learn(ctx, s.session); err != nil {
-		return l, err
-	}
-	var listed []*mcp.Tool
-	for tool, err := range conn.Tools(ctx, mcp.ListToolsParams{}, mcpconn.DefaultMaxPages) {
-		if err != nil {
-			return l, err
-		}
-		heard()
-		listed = append(listed, tool)
-	}
-	if err := echoes.learn(ctx, s.session); err != nil {
-		return l, err
-	}
-
-	known, seen := conn.NewListing(listed), map[string]bool{}
-	for _, tool := range listed {
-		entry, err := s.mcpEntry(url, known, tool, &echoes)
+	known, seen := conn.NewListing(tools), map[string]bool{}
+	for _, tool := range list.Tools {
+		entry, err := s.mcpEntry(conn.URL(), known, tool)
 		switch {
-		case echoes.forModel(tool.Name) != tool.Name:
-			l.skip(poppy.ChannelMCP, redact.Redacted, "its name repeats a secret")
 		case seen[tool.Name]:
 			l.skip(poppy.ChannelMCP, tool.Name, "the server lists it twice, and the first is used")
-		case conn.NeedsTask(tool.Name):
+		case tool.NeedsTask:
 			l.skip(poppy.ChannelMCP, tool.Name, `it runs only as an MCP task (taskSupport is "required"), which these tools cannot start`)
 		case err != nil:
 			l.skip(poppy.ChannelMCP, tool.Name, err.Error())
 		default:
+			entry.unverified = stored && !vouched && (entry.Hints.ReadOnly || entry.sometimesReads)
 			l.entries = append(l.entries, entry)
 		}
 		seen[tool.Name] = true
 	}
-	return l, nil
+	return l
 }
 
-func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoes *scrubber) (*Entry, error) {
+func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool listedTool) (*Entry, error) {
 	if tool.Name == "" {
 		return nil, errors.New("it has no name")
 	}
 	if completionName(tool.Name) {
 		return nil, errCompletion
 	}
-	written := mapStrings(toJSON(tool.InputSchema), false, echoes.forModel)
-	if tool.InputSchema == nil {
-		written = json.RawMessage("{}")
-	}
-	inputSchema, err := schema.Standalone(written, schema.MaxBytes)
+	inputSchema, err := schema.Standalone(tool.InputSchema, schema.MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("its input schema cannot be used: %w", err)
 	}
@@ -173,19 +126,18 @@ func (s *Set) mcpEntry(url string, known *mcpconn.Listing, tool *mcp.Tool, echoe
 	}
 
 	notes := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
-	title := cmp.Or(tool.Title, notes.Title)
 	readOnly := known.ReadOnly(tool.Name)
 	return &Entry{
-		ID: tool.Name, Channel: poppy.ChannelMCP, Description: strings.TrimSpace(echoes.forModel(visible(cmp.Or(tool.Description, title)))),
+		ID: tool.Name, Channel: poppy.ChannelMCP, Description: strings.TrimSpace(cmp.Or(tool.Description, tool.Title)),
 		Hints: Hints{
 			ReadOnly: readOnly, Idempotent: readOnly || notes.IdempotentHint,
 			// MCP cannot say that a write can be undone. Its destructiveHint is false of
 			// whatever only adds, as a purchase does.
 			Destructive: !readOnly,
 		},
-		origin: url, keywords: plaintext.Shorten(title, maxSummary), note: known.Note(tool.Name), sometimesReads: known.SometimesReads(tool.Name),
-		schema: func() json.RawMessage { return inputSchema }, writtenSchema: written,
-		prepare: func(_ context.Context, args json.RawMessage) (*request, error) {
+		origin: url, keywords: plaintext.Shorten(tool.Title, maxSummary), note: known.Note(tool.Name), sometimesReads: known.SometimesReads(tool.Name),
+		schema: func() json.RawMessage { return inputSchema }, writtenSchema: tool.InputSchema,
+		prepare: func(_ context.Context, _ *Catalog, args json.RawMessage) (*request, error) {
 			return s.prepareMCP(url, known, &mcp.CallToolParams{Name: tool.Name, Arguments: args})
 		},
 	}, nil
@@ -199,7 +151,7 @@ func (s *Set) prepareMCP(url string, known *mcpconn.Listing, params *mcp.CallToo
 	if namesCompletion(call.Arguments) {
 		return nil, errCompletion
 	}
-	conn, err := s.servers.conn(s.session, url)
+	conn, err := s.conn(url)
 	if err != nil {
 		return nil, err
 	}

@@ -24,17 +24,14 @@ const (
 // operation, whose name then does not depend on a server being up or a sign-in.
 // Otherwise none keeps a contested name by being first, or a name would change
 // its meaning when the order changes.
-func assignNames(entries []*Entry) map[string]*Entry {
-	operations := map[string]bool{}
-	for _, e := range entries {
-		e.Name = plainName(e)
-		if e.Channel == poppy.ChannelAPI {
-			operations[e.Name] = true
-		}
-	}
+//
+// operations, if not nil, have their names already.
+func assignNames(entries []*Entry, operations *apiTools) map[string]*Entry {
+	taken := func(name string) bool { return operations != nil && operations.byName[name] != nil }
 	claims, exact := map[string]int{}, map[string]int{}
 	for _, e := range entries {
-		if e.Channel == poppy.ChannelMCP && operations[e.Name] {
+		e.Name = plainName(e)
+		if e.Channel == poppy.ChannelMCP && !e.own && operations.has(e.Name) {
 			e.Name = twinName(e)
 		}
 		claims[e.Name]++
@@ -46,8 +43,8 @@ func assignNames(entries []*Entry) map[string]*Entry {
 	tries := map[string]int{}
 	for _, e := range entries {
 		// A name that needed no change outranks one that we respelled.
-		if claims[e.Name] > 1 && (e.Name != e.ID || exact[e.Name] > 1) {
-			for first := suffixedName(e, 0); claims[e.Name] > 0; tries[first]++ {
+		if taken(e.Name) || claims[e.Name] > 1 && (e.Name != e.ID || exact[e.Name] > 1) {
+			for first := suffixedName(e, 0); claims[e.Name] > 0 || taken(e.Name); tries[first]++ {
 				e.Name = suffixedName(e, tries[first])
 			}
 			claims[e.Name]++

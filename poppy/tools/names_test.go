@@ -16,14 +16,14 @@ func FuzzEveryToolGetsANameOfItsOwnThatFindsIt(f *testing.F) {
 	f.Add("poppy,poppy,_Poppy-x,"+strings.Repeat("x", 70), strings.Repeat("x", 70)+",poppy_read_page")
 	valid := regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 	f.Fuzz(func(t *testing.T, operations, mcpTools string) {
-		c := &Catalog{}
+		var listings [2]listing
 		for i, ids := range []string{operations, mcpTools} {
 			for id := range strings.SplitSeq(ids, ",") {
-				c.Entries = append(c.Entries, &Entry{ID: id, Channel: []poppy.Channel{poppy.ChannelAPI, poppy.ChannelMCP}[i]})
+				listings[i].entries = append(listings[i].entries, &Entry{ID: id, Channel: []poppy.Channel{poppy.ChannelAPI, poppy.ChannelMCP}[i], schema: func() json.RawMessage { return nil }})
 			}
 		}
-		c.byName = assignNames(c.Entries)
-		x := newIndex(c.Entries)
+		c := newCatalog(nil, "", []listing{{api: newAPITools(listings[0], func(int64) {})}, listings[1]}).published()
+		x := c.index()
 		for _, e := range c.Entries[:min(len(c.Entries), 20)] {
 			if found, _ := c.Find(e.Name); found != e || !valid.MatchString(e.Name) || strings.HasPrefix(e.Name, ownPrefix) {
 				t.Errorf("%q is called %q", e.ID, e.Name)

@@ -75,7 +75,7 @@ func listAccountTools(ctx context.Context, s *Set, _ json.RawMessage) (output, e
 	if err != nil {
 		return output{}, err
 	}
-	entries := slices.DeleteFunc(slices.Clone(c.Entries), func(e *Entry) bool { return e.Channel != poppy.ChannelMCP })
+	entries := slices.DeleteFunc(slices.Clone(c.others), func(e *Entry) bool { return e.Channel != poppy.ChannelMCP })
 	return output{Value: toJSON(summarize(entries)), Note: "These tools can be used now."}, nil
 }
 
@@ -93,7 +93,7 @@ func (t *ownTool) entry(s *Set) *Entry {
 		sometimesReads: t.sometimesReads,
 		proposesItself: t.proposesItself || t.needs.Name != "" && !t.hints.ReadOnly,
 		schema:         func() json.RawMessage { return t.schema },
-		prepare: func(ctx context.Context, args json.RawMessage) (*request, error) {
+		prepare: func(ctx context.Context, _ *Catalog, args json.RawMessage) (*request, error) {
 			req, err := t.prepare(s, args)
 			if err == nil && t.complete != nil {
 				err = t.complete(ctx, s, args, req)

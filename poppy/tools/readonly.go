@@ -47,7 +47,7 @@ func callToRead(ctx context.Context, s *Set, given finderArguments) (output, err
 
 // prepareRead raises no sign-in to find a tool, which could turn out to be a write.
 func (s *Set) prepareRead(ctx context.Context, given finderArguments) (entry *Entry, args json.RawMessage, req *request, err error) {
-	catalog, err := s.catalogFor(ctx, given.Name)
+	catalog, err := s.catalogToCall(ctx, given.Name)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -62,7 +62,7 @@ func (s *Set) prepareRead(ctx context.Context, given finderArguments) (entry *En
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	args, req, err = entry.request(ctx, args)
+	args, req, err = entry.request(ctx, catalog, args)
 	if err == nil && !entry.onlyReads() && !req.readOnly {
 		err = pipeline.ErrNotARead
 	}

@@ -13,12 +13,37 @@ import (
 
 // An index ranks entries by BM25, with a word counting for more in a name than in prose.
 // It leaves out an MCP tool that is the twin of an operation.
+//
+// It can extend a base, whose entries come first in the numbering.
 type index struct {
+	base     *index
 	entries  []*Entry
 	twins    map[*Entry]*Entry
 	postings map[string][]posting
 	// names holds the words of each entry's name.
 	names [][]string
+	// bySpelling is set in a base, for [findTwins].
+	bySpelling map[string][]int
+}
+
+func (x *index) size() int { return len(x.base.entries) + len(x.entries) }
+
+func (x *index) all() []*Entry { return slices.Concat(x.base.entries, x.entries) }
+
+// at returns an entry by its number, and the words of its name.
+func (x *index) at(i int) (*Entry, []string) {
+	if i < len(x.base.entries) {
+		return x.base.entries[i], x.base.names[i]
+	}
+	i -= len(x.base.entries)
+	return x.entries[i], x.names[i]
+}
+
+func (x *index) postingsOf(word string) []posting {
+	if len(x.postings[word]) == 0 {
+		return x.base.postings[word]
+	}
+	return slices.Concat(x.base.postings[word], x.postings[word])
 }
 
 type posting struct {
@@ -34,10 +59,10 @@ const (
 	weakestShown = 0.1
 )
 
-func newIndex(entries []*Entry) *index {
-	twins := findTwins(entries)
+func newIndex(entries []*Entry, base *index) *index {
+	twins := findTwins(entries, base)
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return twins[e] != nil })
-	x := &index{entries: entries, twins: twins, postings: map[string][]posting{}, names: make([][]string, len(entries))}
+	x := &index{base: base, entries: entries, twins: twins, postings: map[string][]posting{}, names: make([][]string, len(entries))}
 	for i, e := range entries {
 		summary, rest, _ := strings.Cut(plaintext.Shorten(e.Description, maxIndexedText), "\n")
 		name, weights := nameWords(e), map[string]float64{}
@@ -51,7 +76,7 @@ func newIndex(entries []*Entry) *index {
 			}
 		}
 		for word, weight := range weights {
-			x.postings[word] = append(x.postings[word], posting{i, weight, slices.Contains(name, word)})
+			x.postings[word] = append(x.postings[word], posting{len(base.entries) + i, weight, slices.Contains(name, word)})
 		}
 		x.names[i] = name
 	}
@@ -85,16 +110,17 @@ func (x *index) search(query string, limit int) []*Entry {
 	var found []int
 	var best float64
 	for i := range matches {
-		m, e := &matches[i], x.entries[i]
+		m := &matches[i]
+		e, name := x.at(i)
 		// Better if it has all that was asked for, and if its name has little else.
-		m.score *= float64(m.words) * (1 + 0.3*float64(m.named)/float64(max(len(x.names[i]), m.named, 1)))
-		if e.deprecated || !wantsUndoing && slices.ContainsFunc(x.names[i], isUndoing) {
+		m.score *= float64(m.words) * (1 + 0.3*float64(m.named)/float64(max(len(name), m.named, 1)))
+		if e.deprecated || !wantsUndoing && slices.ContainsFunc(name, isUndoing) {
 			m.score /= 4
 		}
 		if wantsReading && !e.Hints.ReadOnly {
 			m.score /= 3
 		}
-		if wantsList && m.named > 0 && slices.Contains(x.names[i], "list") {
+		if wantsList && m.named > 0 && slices.Contains(name, "list") {
 			m.score *= 1.5
 		}
 		// The website serves any errand, and is for those that no other tool fits.
@@ -104,11 +130,12 @@ func (x *index) search(query string, limit int) []*Entry {
 		best = max(best, m.score)
 	}
 	for i := range matches {
-		m, e := &matches[i], x.entries[i]
+		m := &matches[i]
+		e, name := x.at(i)
 		switch {
 		case strings.EqualFold(query, e.Name) || strings.EqualFold(query, e.ID):
 			m.score = math.MaxFloat32
-		case !wantsThing || !findsProducts(x.names[i]):
+		case !wantsThing || !findsProducts(name):
 		case onlyThing:
 			m.score += best + 1
 		default:
@@ -121,19 +148,19 @@ func (x *index) search(query string, limit int) []*Entry {
 	slices.SortStableFunc(found, func(a, b int) int { return cmp.Compare(matches[b].score, matches[a].score) })
 	entries := make([]*Entry, min(len(found), limit))
 	for i := range entries {
-		entries[i] = x.entries[found[i]]
+		entries[i], _ = x.at(found[i])
 	}
 	return entries
 }
 
 // match scores every entry, and counts the words that none has.
 func (x *index) match(asked []string) (matches []match, unknown int) {
-	matches = make([]match, len(x.entries))
+	matches = make([]match, x.size())
 	for _, word := range asked {
 		best := map[int]float64{}
 		for _, other := range related(word) {
-			postings := x.postings[other]
-			rarity := math.Log(1 + float64(len(x.entries))/float64(max(len(postings), len(x.postings[word]), 1)))
+			postings := x.postingsOf(other)
+			rarity := math.Log(1 + float64(x.size())/float64(max(len(postings), len(x.base.postings[word])+len(x.postings[word]), 1)))
 			for _, p := range postings {
 				score := rarity * p.weight / (p.weight + 2)
 				if other != word {

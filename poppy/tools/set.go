@@ -27,6 +27,11 @@ type Set struct {
 	// catalogs has every channel. The other two serve calls that need no MCP server.
 	catalogs, apiCatalogs, ownCatalogs catalogs
 
+	// live means that no stored list of MCP tools will do any more. changes counts the times
+	// that the lists were known to have changed.
+	live    atomic.Bool
+	changes atomic.Int64
+
 	servers servers
 	tasks   func() (*tasks.Client, error)
 	closed  atomic.Bool
@@ -82,41 +87,15 @@ func (s *Set) report(ctx context.Context, call func() (output, error)) *Result {
 }
 
 func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (output, error) {
-	entry, err := s.find(ctx, name)
+	catalog, entry, err := s.find(ctx, name)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
-	args, req, err := entry.request(ctx, args)
+	args, req, err := entry.request(ctx, catalog, args)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
 	return s.perform(ctx, entry, args, req)
-}
-
-// catalogFor asks MCP servers only for a name that may be theirs, so that one that
-// is slow holds up no other tool.
-func (s *Set) catalogFor(ctx context.Context, name string) (*Catalog, error) {
-	catalog, err := s.nearbyCatalog(ctx, name)
-	if err != nil || len(catalog.matches(name)) == 1 {
-		return catalog, err
-	}
-	return s.Catalog(ctx)
-}
-
-// find returns the named tool. If no listed tool has the name, it tries those that need a sign-in.
-func (s *Set) find(ctx context.Context, name string) (*Entry, error) {
-	catalog, err := s.catalogFor(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	entry, err := catalog.Find(name)
-	if err == nil || !catalog.needsSignIn() || catalog.knows(name) {
-		return entry, err
-	}
-	if catalog, err = s.signedInCatalog(ctx); err != nil {
-		return nil, err
-	}
-	return catalog.Find(name)
 }
 
 // checkArguments refuses all but one JSON object without duplicate names, so that

@@ -21,7 +21,10 @@ type shownSchema struct {
 }
 
 func (e *Entry) shownSchema() shownSchema {
-	e.once.Do(func() { e.shown = showSchema(e.schema(), schema.MaxBytes) })
+	e.once.Do(func() {
+		e.shown = showSchema(e.schema(), schema.MaxBytes)
+		e.weigh(e.shown)
+	})
 	return e.shown
 }
 

@@ -36,16 +36,16 @@ func (t Tool) Call(ctx context.Context, args json.RawMessage) *Result {
 // describes is also offered if a description had to be cut. Ask again for each
 // turn, since a sign-in can change the list.
 func (s *Set) Tools(ctx context.Context) ([]Tool, error) {
-	catalog, err := s.Catalog(ctx)
+	catalog, err := s.wholeCatalog(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(catalog.Entries) > s.opts.MaxTools {
+	if catalog.size() > s.opts.MaxTools {
 		return s.finderTools(catalog), nil
 	}
-	tools, size := make([]Tool, 0, len(catalog.Entries)), 0
+	tools, size := make([]Tool, 0, catalog.size()), 0
 	var anyCut bool
-	for _, e := range catalog.Entries {
+	for _, e := range catalog.all() {
 		tool := Tool{Name: e.Name, Description: e.Description, InputSchema: slices.Clone(e.shownSchema().text), Hints: e.Hints, call: s.Call}
 		if !e.own {
 			var cut bool

@@ -11,22 +11,30 @@ import (
 
 // findTwins returns, for each MCP tool that does what an operation does, that operation.
 // It goes by a name that is the same but for its spelling, and then by the summary or the arguments.
-func findTwins(entries []*Entry) map[*Entry]*Entry {
-	spelling := func(e *Entry) string { return strings.ToLower(strings.ReplaceAll(respell(e.ID, ""), "_", "")) }
-	operations := map[string][]*Entry{}
+func findTwins(entries []*Entry, operations *index) map[*Entry]*Entry {
 	twins := map[*Entry]*Entry{}
-	for _, e := range entries { // Operations come first.
-		if e.own {
+	for _, e := range entries {
+		if e.own || e.Channel == poppy.ChannelAPI || spelling(e) == "" {
 			continue
 		}
-		switch alike := operations[spelling(e)]; {
-		case e.Channel == poppy.ChannelAPI:
-			operations[spelling(e)] = append(alike, e)
-		case len(alike) == 1 && spelling(e) != "" && sameAction(alike[0], e):
-			twins[e] = alike[0]
+		if alike := operations.bySpelling[spelling(e)]; len(alike) == 1 && sameAction(operations.entries[alike[0]], e) {
+			twins[e] = operations.entries[alike[0]]
 		}
 	}
 	return twins
+}
+
+func spelling(e *Entry) string {
+	return strings.ToLower(strings.ReplaceAll(respell(e.ID, ""), "_", ""))
+}
+
+// spellingsOf returns the positions of the entries with each spelling.
+func spellingsOf(entries []*Entry) map[string][]int {
+	positions := map[string][]int{}
+	for i, e := range entries {
+		positions[spelling(e)] = append(positions[spelling(e)], i)
+	}
+	return positions
 }
 
 func sameAction(operation, tool *Entry) bool {

@@ -97,7 +97,7 @@ func wantsSomething(query string, asked []string) bool {
 // with someone. "I need my invoice for March" is then no wish for a product called March.
 func (x *index) namesErrand(word string) bool {
 	inName := func(other string) bool {
-		return slices.ContainsFunc(x.postings[other], func(p posting) bool { return p.named })
+		return slices.ContainsFunc(x.postingsOf(other), func(p posting) bool { return p.named })
 	}
 	return !slices.Contains(anyErrand, word) && (slices.Contains(talking, word) || slices.ContainsFunc(related(word), inName))
 }

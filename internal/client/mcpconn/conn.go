@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
@@ -37,6 +38,8 @@ type Config struct {
 	Client mcp.ClientOptions
 	// ProtocolVersion is the newest to offer. The default is the go-sdk's.
 	ProtocolVersion string
+	// OnListChanged hears that the tools have changed. Unlike a handler, it opens no stream.
+	OnListChanged func(context.Context)
 }
 
 // A Conn is a connection to one MCP server, made when first needed and again
@@ -48,7 +51,8 @@ type Conn struct {
 	attended, unattended http.RoundTripper
 	// readOnlyPath is attended for a tool that changes nothing, and so passes the gate.
 	readOnlyPath http.RoundTripper
-	listings     cache.Shared[sessionState, *Listing]
+	listings     cache.Shared[listState, *Listing]
+	listChanges  atomic.Int64
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -97,6 +101,15 @@ func New(s *poppy.Session, config Config) *Conn {
 
 // URL returns the server's endpoint.
 func (c *Conn) URL() string { return c.config.URL }
+
+// Expect spares the first handshake the search for a version that the server is known to speak.
+func (c *Conn) Expect(version string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hello == nil && version < statelessVersion && c.config.ProtocolVersion == "" {
+		c.legacy = version
+	}
+}
 
 // Connect connects now, unless c is connected.
 func (c *Conn) Connect(ctx context.Context) error {

@@ -75,7 +75,7 @@ func (l *link) dial(ctx context.Context, known string, subscriptions []string) e
 	// Given none, the go-sdk offers to list the client's files.
 	opts.Capabilities = cmp.Or(opts.Capabilities, &mcp.ClientCapabilities{})
 	client := mcp.NewClient(cmp.Or(config.Implementation, thisModule()), &opts)
-	client.AddReceivingMiddleware(l.confine)
+	client.AddReceivingMiddleware(l.confine, l.conn.noteListChanges)
 	transport := &mcp.StreamableClientTransport{
 		Endpoint: config.URL, HTTPClient: &http.Client{Transport: l},
 		DisableStandaloneSSE: !listens(&opts),

@@ -67,3 +67,41 @@ func TestCold_AfterIdling(t *testing.T) {
 		})
 	}
 }
+
+func TestCold_LaterTurn(t *testing.T) {
+	for name, turn := range map[string]func(*coldPath, *poppy.Agent){
+		"Set": func(p *coldPath, agent *poppy.Agent) {
+			set := tools.New(p.open(agent, nil), nil)
+			defer set.Close()
+			must(set.Tools(p.Context()))
+			p.succeed(set.Call(p.Context(), "listOrders", nil))
+		},
+		"Companies": func(p *coldPath, agent *poppy.Agent) {
+			companies := must(tools.NewCompanies(agent.User("alice"), &tools.CompaniesOptions{Allow: []string{"shop.example"}}))
+			defer companies.Close()
+			p.succeed(companies.Call(p.Context(), "poppy_search_tools", json.RawMessage(`{"domain":"shop.example","query":"orders"}`)))
+			p.succeed(companies.Call(p.Context(), "poppy_call_tool", json.RawMessage(`{"domain":"shop.example","name":"listOrders"}`)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withColdPath(t, func(p *coldPath) {
+				first, other := p.signedIn(), p.process()
+				p.get(p.open(other, nil), "/orders")
+				turn(p, first)
+				for _, agent := range []*poppy.Agent{first, other} {
+					time.Sleep(20 * time.Second)
+					if m := p.measure(65*time.Millisecond, func() { turn(p, agent) }); m.requests() != 1 {
+						p.Errorf("%d requests, want only the call", m.requests())
+					}
+				}
+			})
+		})
+	}
+}
+
+func (p *coldPath) succeed(r *tools.Result) {
+	p.Helper()
+	if r.Err != nil {
+		p.Fatal(r.Err)
+	}
+}
