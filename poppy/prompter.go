@@ -31,6 +31,12 @@ func (p prompter) SignIn(ctx context.Context, view *sessions.View, need pipeline
 	if err != nil {
 		return err
 	}
+	for _, scope := range p.s.expectedScopes {
+		_, listed := view.Company.Scopes[scope]
+		if listed && !slices.Contains(slices.Concat(req.Scopes, state.Scopes(), state.Withheld()), scope) {
+			req.Scopes = append(slices.Clip(req.Scopes), scope)
+		}
+	}
 	req.Resources = state.ResourcesToName(need.Resource, defaultResource(view))
 	required := &SignInRequiredError{Disconnected: state.Ended() != "", Reason: endedFor(state), Withheld: state.JustWithheld(need.Scopes)}
 	request := newSignIn(view, req)

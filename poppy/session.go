@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -23,13 +24,14 @@ type Session struct {
 	// request path into programs that open no Session.
 	roundTripper http.RoundTripper
 
-	onSignIn   func(context.Context, *SignInRequest) (signin.Flow, error)
-	onApproval func(context.Context, *Approval) (Answer, error)
-	origin     string
+	onSignIn       func(context.Context, *SignInRequest) (signin.Flow, error)
+	onApproval     func(context.Context, *Approval) (Answer, error)
+	origin         string
+	expectedScopes []string
 }
 
 func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Session {
-	s := &Session{agent: a, core: core, origin: opts.Origin}
+	s := &Session{agent: a, core: core, origin: opts.Origin, expectedScopes: slices.Clone(opts.ExpectedScopes)}
 	s.sessionHandle = hook.New[hook.Session](sessionHook{s})
 	s.onSignIn = appcode.Func("SessionOptions.OnSignIn", opts.OnSignIn)
 	s.onApproval = appcode.Func("SessionOptions.OnApproval", opts.OnApproval)

@@ -70,6 +70,10 @@ type SessionOptions struct {
 	// not called in the cases that [SignInRequiredError] lists. A call waits ten
 	// minutes at most for a prompt that another began.
 	OnSignIn func(context.Context, *SignInRequest) (signin.Flow, error)
+	// ExpectedScopes are those that the User's task is known to need later. Any sign-in
+	// that a request needs asks for them too, which spares the User a second one. Those
+	// that the Company does not list, or that the User has withheld, are left out.
+	ExpectedScopes []string
 	// OnApproval is called when terms or a confirmation need the User's answer, and
 	// again for each new revision. It shows them with the Company's name and domain, and takes
 	// the answer through the application's own interface (Operations §5).

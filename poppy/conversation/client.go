@@ -56,6 +56,8 @@ type Client struct {
 	opts    Options
 	// shown is nil except after [clientHook.Confirmed].
 	shown []string
+	// polling marks the watcher's Client.
+	polling bool
 }
 
 // New returns a Client, or [ErrNotOffered]. It does no I/O. opts may be nil, for

@@ -386,7 +386,9 @@ func (r *reader) note(ctx context.Context, event Event) error {
 	case *StateChange:
 		r.place.setState(e.State)
 	case *DirectClosed:
-		return r.client.noteClosed(ctx, e.ConversationID)
+		if !r.client.polling { // That would end its own watch before its last messages.
+			return r.client.noteClosed(ctx, e.ConversationID)
+		}
 	}
 	return nil
 }

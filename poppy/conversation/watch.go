@@ -49,7 +49,7 @@ func (c *Conversation) watch(ctx context.Context) {
 // poll is the channel's [poppy.Watcher].
 func (o Options) poll(ctx context.Context, s *poppy.Session, w poppy.Watch) (poppy.WatchResult, error) {
 	o.MaxFailures = 2 // The next poll tries again, but an expired cursor takes two reads.
-	c := &Client{session: s, user: s.User(), opts: o}
+	c := &Client{session: s, user: s.User(), opts: o, polling: true}
 	read, err := c.readSoFar(ctx, w.Subject)
 	if err != nil || read.over() || read.inProgress {
 		return poppy.WatchResult{Done: err == nil && read.over()}, err

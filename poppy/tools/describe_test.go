@@ -18,6 +18,7 @@ func TestDescribe_OfferedOnlyAfterACut(t *testing.T) {
 	if slices.ContainsFunc(w.tools(w.open(nil, nil)), describes) {
 		t.Error("it is offered with nothing cut")
 	}
+	w = newFixture(t, nil)
 	w.mcpTool(mcp.Tool{Name: "wordy", Description: strings.Repeat("<", 200)}, "")
 	offered := w.tools(w.open(nil, nil))
 	checkForVendors(t, offered)

@@ -22,7 +22,8 @@ func (c *Catalog) Find(name string) (*Entry, error) {
 		e.several = matches
 		return nil, e
 	}
-	if e.skipped = c.skippedAs(name); e.skipped != nil {
+	e.skipped = c.skippedAs(name)
+	if e.skipped != nil {
 		return nil, e
 	}
 	e.near = c.near(name)

@@ -287,3 +287,23 @@ func TestWatch_NewestTakesTheRoom(t *testing.T) {
 		}
 	})
 }
+
+func TestWatch_LastWordsOfADirectConversation(t *testing.T) {
+	withWorkers(t, poppytest.Options{}, func(w *fixture) {
+		ctx := poppy.WithOrigin(w.Context(), "thread")
+		parent := w.onTerminal(w.inThread(w.open(nil, nil), "poppy_send_message", `{"text":"Hello."}`))
+		direct, err := parent.StartDirect(ctx, conversation.FromUser("Hello."))
+		w.Must(err)
+		_, err = direct.Reply(ctx)
+		w.Must(err)
+		time.Sleep(20 * time.Minute)
+		w.Must(w.open(nil, nil).Session().Watch(ctx, poppy.Watch{Channel: poppy.ChannelConversation, Subject: parent.ID()})) // It is polled first.
+		desk := w.Company.Conversation(direct.ID())
+		desk.Say("Goodbye.")
+		desk.Close()
+		time.Sleep(10 * time.Minute)
+		if !slices.ContainsFunc(agenttest.All(w, w.user().Events(ctx, "")), func(e *poppy.Event) bool { return e.Subject == direct.ID() }) {
+			w.Error("no event came")
+		}
+	})
+}
