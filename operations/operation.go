@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/internal/wire/strictjson"
@@ -20,6 +21,11 @@ func Extension() discovery.Extension {
 // ErrMalformed means that a Company asked for approval of something that is no
 // valid operation. Nothing was performed, and there is nothing to approve.
 var ErrMalformed = problem.Invalid.New("malformed operation")
+
+// maxBytes bounds an operation on every channel, as [bounded.Peek] does an API's 403.
+const maxBytes = 4 << 20
+
+var errTooLarge = fmt.Errorf("set of terms %w of 4 MiB: %w", bounded.ErrTooLarge, ErrMalformed)
 
 // An Operation is one revision of the terms of an action that a Company has
 // not performed (§3). Everything in it is the Company's text.
@@ -46,6 +52,9 @@ type Operation struct {
 func Parse(data json.RawMessage) (*Operation, error) {
 	if len(data) == 0 {
 		return nil, fmt.Errorf("%w: it is missing", ErrMalformed)
+	}
+	if len(data) > maxBytes {
+		return nil, errTooLarge
 	}
 	var op Operation
 	if err := strictjson.Unmarshal(data, &op); err != nil {

@@ -35,6 +35,8 @@ type Agent struct {
 	logger   *slog.Logger
 	hasStore bool
 
+	spendingCap func(context.Context, *User) (Cap, error) // may be nil
+
 	network   *guard.Network
 	vault     *vault.Vault
 	blocks    *blocklist.List
@@ -95,8 +97,9 @@ func newAgent(config Config) (a *Agent, err error) {
 	}
 	a.approvals = &approvals.Manager{
 		Vault: a.vault, Logger: a.logger, Checks: storedChecks(config.Checks),
-		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter,
+		Lease: a.limits.Lease, MaxOpen: a.limits.Pending, MaxWait: a.limits.RetryAfter, Retention: a.limits.LedgerRetention,
 	}
+	a.applyPolicy(config)
 	a.signIns = &signins.Manager{Vault: a.vault, Lease: a.limits.Lease, MaxOpen: a.limits.Pending}
 	a.log = feed.NewLog(a.vault)
 	a.prompts.OnlyWhileFirstWaits = true

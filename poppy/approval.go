@@ -14,7 +14,7 @@ import (
 )
 
 // An Approval is a line of a User's ledger: one revision of an action's terms,
-// who approved it, and what came of it. CompanyName, Summary, Terms and Decline
+// who approved it, and what came of it. CompanyName, Summary, Description, Terms and Decline
 // are the Company's words. Escape them in a page, and let nothing in them decide.
 type Approval struct {
 	// ID is for [User.Approve]. Each revision has its own, so a yes can never
@@ -39,6 +39,8 @@ type Approval struct {
 	// Summary states the terms in prose, and may be empty. That of a Repeat begins
 	// with a warning.
 	Summary string `json:"summary,omitempty"`
+	// Description is what the Company says of the tool or operation that a confirmation calls.
+	Description string `json:"description,omitempty"`
 	// Repeat means that the same action was waiting already, had just been
 	// performed, or may have been. Approving this does it once more.
 	Repeat bool `json:"repeat,omitempty"`
@@ -67,6 +69,13 @@ type Approval struct {
 	// doubt, and that [Agent.Work] cannot settle it or has given up: see [User.Resolve].
 	Attempts     int  `json:"attempts,omitempty"`
 	NeedsResolve bool `json:"needs_resolve,omitempty"`
+	// Renewable means that it has expired, and that [User.Renew] can get fresh terms.
+	// LateYes means that the User said yes to it after it had expired.
+	Renewable bool `json:"renewable,omitempty"`
+	LateYes   bool `json:"late_yes,omitempty"`
+	// Renewal marks the line for [User.Renew]'s own request. It shows the terms that had
+	// expired, and usually ends at once with [ReasonNewTerms].
+	Renewal bool `json:"renewal,omitempty"`
 	// Previous and Next are the IDs of the revisions before and after this one.
 	Previous string `json:"previous,omitempty"`
 	Next     string `json:"next,omitempty"`
@@ -104,6 +113,12 @@ const (
 	ReasonNewTerms = Reason(approvals.NewTerms)
 	// ReasonChecked means that the application set the outcome, by [User.Resolve].
 	ReasonChecked = Reason(approvals.Checked)
+	// ReasonVetoed means that [Config.BeforeApprove] refused it. Nothing was sent.
+	ReasonVetoed = Reason(approvals.Vetoed)
+	// ReasonOverCap means that it did not fit under the User's [Cap], and ReasonCostUnknown
+	// that it could not be counted against that. Nothing was sent.
+	ReasonOverCap     = Reason(approvals.OverCap)
+	ReasonCostUnknown = Reason(approvals.CostUnknown)
 )
 
 func approval(e *approvals.Entry) *Approval {
@@ -114,6 +129,7 @@ func approval(e *approvals.Entry) *Approval {
 		Always: plaintext.Line(e.AlwaysOffered()), CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
 		Attempts: e.Sends, NeedsResolve: e.NeedsResolve(),
+		Description: plaintext.Line(e.Description), Renewable: e.Renewable(), LateYes: e.LateYes, Renewal: e.Renewal,
 	}
 	if e.Repeat != approvals.NoRepeat {
 		a.Repeat = true
@@ -137,12 +153,18 @@ func (a *Approval) Text() string {
 	if a.Previous != "" {
 		text.WriteString("These terms replace earlier ones.\n")
 	}
+	if a.Description != "" {
+		fmt.Fprintf(&text, "The Company describes it as:\n%s\n", indented(plaintext.Line(a.Description)))
+	}
 	if a.Summary != "" {
 		fmt.Fprintf(&text, "Summary:\n%s\n", indented(plaintext.Block(a.Summary)))
 	}
 	fmt.Fprintf(&text, "Terms:\n%s\nExpires: %s", indented(plaintext.JSON(a.Terms)), a.ExpiresAt.Local().Format("2006-01-02 15:04 MST"))
 	return text.String()
 }
+
+// Cursor returns the approval's place in the ledger, for [LedgerOptions.After].
+func (a *Approval) Cursor() string { return approvals.Cursor(a.ID, a.CreatedAt) }
 
 func indented(text string) string {
 	return "  " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ")

@@ -60,8 +60,18 @@ func (e *NotPerformedError) Error() string {
 	switch a := e.Approval; {
 	case a.Outcome == operations.Pending && e.Err != nil:
 		return text + e.Err.Error() + "; it can still be approved"
+	case a.Reason == ReasonVetoed && e.Err != nil:
+		return text + "the application vetoed it: " + e.Err.Error()
 	case e.Err != nil:
 		return text + e.Err.Error()
+	case a.Reason == ReasonVetoed:
+		return text + "the application vetoed it"
+	case a.Reason == ReasonOverCap:
+		return text + "it would pass the User's spending cap"
+	case a.Reason == ReasonCostUnknown:
+		return text + "it may cost money, and has no sure amount in the currency of the User's spending cap; Cap.Cost can give one"
+	case a.Renewable:
+		return text + "its terms have expired; renew them, or make the request again"
 	case a.Reason == ReasonDenied:
 		return text + "the User said no"
 	case a.Reason == ReasonExpired:
@@ -87,7 +97,15 @@ func (e *NotPerformedError) As(target any) bool {
 	case ReasonDenied:
 		kind = problem.ApprovalDenied
 	case ReasonExpired:
-		kind = problem.ApprovalExpired
+		if e.Err == nil {
+			kind = problem.ApprovalExpired
+		}
+	case ReasonVetoed:
+		kind = problem.ApprovalVetoed
+	case ReasonOverCap:
+		kind = problem.OverCap
+	case ReasonCostUnknown:
+		kind = problem.CostUnknown
 	case ReasonDeclined, ReasonRefused:
 		kind = problem.ApprovalDeclined
 	default:

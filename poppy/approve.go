@@ -33,6 +33,10 @@ type ApproveOptions struct {
 	// the action will go to the account that they sign in to. A new revision still comes if the
 	// Company ends the Session, as it may for another account (§5.4).
 	AfterStepUp bool
+	// Renew lets the yes come late. Expired terms are renewed, as by [User.Renew], and
+	// approved if they have not changed. The Company sees that as the agent's approval on the
+	// User's instruction (Operations §5). Otherwise the error has the new terms.
+	Renew bool
 }
 
 // Approve sends the User's approval of the terms with an ID, on the channel that
@@ -52,7 +56,7 @@ func (u *User) Approve(ctx context.Context, id string, opts *ApproveOptions) (*R
 	if opts != nil && opts.AfterStepUp {
 		ctx = approvals.AfterStepUp(ctx, id)
 	}
-	return u.deliver(ctx, id, decision)
+	return u.deliver(ctx, id, decision, opts != nil && opts.Renew)
 }
 
 // Settle sends an approval that is in doubt again, exactly as before, which the
@@ -60,7 +64,7 @@ func (u *User) Approve(ctx context.Context, id string, opts *ApproveOptions) (*R
 // no User. A confirmation is not sent again, unless its channel makes that safe:
 // use [User.Resolve]. Errors are those of [User.Approve].
 func (u *User) Settle(ctx context.Context, id string) (*Result, error) {
-	return u.deliver(ctx, id, nil)
+	return u.deliver(ctx, id, nil, false)
 }
 
 // Result reads where an approval stands, after any new revisions, and sends nothing.
@@ -87,14 +91,21 @@ func (u *User) Result(ctx context.Context, id string) (*Result, error) {
 	return new(wentThrough(result)), nil
 }
 
-func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decision) (*Result, error) {
+func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decision, renew bool) (*Result, error) {
 	ledger, err := u.ledger(ctx)
 	if err != nil {
 		return nil, err
 	}
 	result, err := ledger.Deliver(ctx, id, decision, u.connect)
-	if err == nil {
+	switch {
+	case err != nil:
+	case renew && result.Entry.ID == id && result.Entry.Reason == approvals.Expired:
+		result, err = ledger.ApproveRenewed(ctx, result.Entry, decision, u.connect)
+	default:
 		result, err = ledger.Latest(ctx, result)
+	}
+	if err == nil && decision != nil {
+		result = ledger.NoteLateYes(ctx, id, result)
 	}
 	if err == nil {
 		err = resultError(result)

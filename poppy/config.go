@@ -65,6 +65,13 @@ type Config struct {
 
 	// Checks test terms for standing permissions, which name them. See [Permission].
 	Checks map[string]Check
+	// BeforeApprove is called before any approval is first sent, whoever gave it and on
+	// whichever channel, with its Approver set. Any error ends the approval with
+	// [ReasonVetoed]. It is not called to settle a doubt, and may be called twice for one approval.
+	BeforeApprove func(context.Context, *User, *Approval) error
+	// SpendingCap returns a User's cap, before each approval. After an error nothing is sent,
+	// and the approval still waits.
+	SpendingCap func(context.Context, *User) (Cap, error)
 	// Plugins add what other packages need of the Agent, such as the way to
 	// resend an MCP call that is approved later.
 	Plugins []Plugin

@@ -2,7 +2,6 @@ package poppy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -68,14 +67,16 @@ func (h sessionHook) stepUp(ctx context.Context, method, target string, endpoint
 
 // Approve implements [pipeline.Prompter].
 func (p prompter) Approve(req *http.Request, kept *operations.Request, terms *operations.Operation) (*http.Response, error) {
-	stored, _ := json.Marshal(kept) // It holds only strings and bytes.
-	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), Request: stored, HTTPRequest: kept, Operation: terms}
+	proposal := Proposal{Channel: ChannelAPI, Action: kept.String(), HTTPRequest: kept, Operation: terms}
 	if terms == nil {
 		if err := hook.Of(p.s).StepUp(req.Context(), kept); err != nil {
 			return nil, outcome.NotPerformed(err)
 		}
 		proposal.Terms = approvals.ShowRequest(withoutCredentials(*kept), "")
 		proposal.Always = approvals.RequestKind(kept)
+		if to, err := p.s.core.View().Find(req.Context(), kept.Method, req.URL, nil); err == nil {
+			proposal.Description = to.Effect.Summary
+		}
 	}
 	var large overflow
 	result, err := p.s.Propose(req.Context(), proposal, large.send)

@@ -75,13 +75,45 @@ func (u *User) Approvals(ctx context.Context) iter.Seq2[*Approval, error] {
 	return fromLedger(ctx, u, (*approvals.Ledger).Open, approval)
 }
 
-// Ledger yields all of the User's approvals, oldest first. Terms that no one
-// answered leave it 30 days after they expire; the rest stay until [User.Forget].
+// Ledger yields all of the User's approvals, oldest first, and reads only as far as the loop
+// goes. Terms that no one answered leave it 30 days after they expire, or sooner if one
+// Company's take 80 MiB. The rest stay for [Limits.LedgerRetention].
 //
 // Like the User's other lists, it yields the sound entries first, and then an
 // error for each record that it cannot read, such as [ErrDamaged].
 func (u *User) Ledger(ctx context.Context) iter.Seq2[*Approval, error] {
-	return fromLedger(ctx, u, (*approvals.Ledger).All, approval)
+	return u.LedgerFrom(ctx, LedgerOptions{})
+}
+
+// LedgerOptions say where [User.LedgerFrom] starts, and which way it goes.
+type LedgerOptions struct {
+	NewestFirst bool
+	// After is the [Approval.Cursor] of the last one on the page before. Any other text gives [ErrNotFound].
+	After string
+}
+
+// LedgerFrom is [User.Ledger] for pages. End the loop when a page is full.
+func (u *User) LedgerFrom(ctx context.Context, opts LedgerOptions) iter.Seq2[*Approval, error] {
+	order := approvals.OldestFirst
+	if opts.NewestFirst {
+		order = approvals.NewestFirst
+	}
+	return func(yield func(*Approval, error) bool) {
+		ledger, err := u.ledger(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for e, err := range ledger.Entries(ctx, order, opts.After) {
+			var a *Approval
+			if err == nil {
+				a = approval(e)
+			}
+			if !yield(a, err) {
+				return
+			}
+		}
+	}
 }
 
 // A Doubt is an approval with an unknown outcome, and whose it is.

@@ -32,8 +32,8 @@ type Limits struct {
 	ResponseBytes int64
 	// EventBytes bounds one event of a stream. The default is 4 MiB.
 	EventBytes int64
-	// RequestBytes bounds a request's body, which is kept for resending. The
-	// default is 32 MiB.
+	// RequestBytes bounds a request's body, which is kept for resending. One that
+	// waits for an approval can have 48 MiB at most. The default is 32 MiB.
 	RequestBytes int64
 	// ResponseHeaderTimeout bounds the time from the start of each attempt, its
 	// upload included, until its response begins. The default is 2 minutes.
@@ -60,9 +60,13 @@ type Limits struct {
 	// ResponseHeaderTimeout. One host can fill seven eighths of it. The default is 4,096,
 	// or a quarter of the process's limit on descriptors if that is less.
 	Connections int
-	// Pending bounds each User's open approvals, and apart from them their
-	// pending sign-ins. The default is 100.
+	// Pending bounds a User's open approvals at each Company, and apart from them their
+	// pending sign-ins there. The default is 100.
 	Pending int
+	// LedgerRetention is how long an approval stays in the ledger once it has ended and its
+	// terms have expired: a week or more. One that ended under a longer setting goes when
+	// the ledger is next read that far. The default is until [User.Forget].
+	LedgerRetention time.Duration
 
 	// StoreTimeout bounds each call to the store. The default is 5 seconds.
 	StoreTimeout time.Duration
@@ -83,6 +87,8 @@ func (l Limits) withDefaults() (Limits, error) {
 		return l, errors.New("of Config.Limits, only Retries and SharedWait can be negative")
 	case l.DocumentCacheBytes != 0 && l.DocumentCacheBytes < 1<<20, l.DescriptionCacheBytes != 0 && l.DescriptionCacheBytes < 1<<20:
 		return l, errors.New("Config.Limits.DocumentCacheBytes and DescriptionCacheBytes have to be 1 MiB or more")
+	case l.LedgerRetention != 0 && l.LedgerRetention < 7*24*time.Hour:
+		return l, errors.New("Config.Limits.LedgerRetention has to be a week or more")
 	case l.Lease != 0 && l.Lease < 100*time.Millisecond:
 		return l, errors.New("Config.Limits.Lease has to be 100 ms or more")
 	case l.Delegation != 0 && (l.Delegation < 5*time.Minute || l.Delegation > 24*time.Hour):

@@ -27,11 +27,13 @@ type Permission struct {
 	ID string `json:"id"`
 	// Instruction is what the User said, for them to recognise in the ledger.
 	Instruction string `json:"instruction"`
-	// Company is the domain, as in [Approval.Company], and Account the label.
+	// User is the name of the User whose it is, for a [Check]. [User.Permit] ignores it.
+	User string `json:"-"`
+	// Company is the domain, as in [Approval.Company], or [AnyCompany]. Account is the label.
 	Company string `json:"company"`
 	Account string `json:"account,omitempty"`
 	// Action is an [Approval.Action], or a pattern as for [path.Match], such as
-	// "POST https://api.shop.example/v1/orders/*/cancel".
+	// "POST https://api.shop.example/v1/orders/*/cancel", or [AnyAction].
 	Action string `json:"action"`
 	// Check names one of [Config.Checks], and Params is JSON for it, if it wants any.
 	Check  string          `json:"check"`
@@ -43,6 +45,8 @@ type Permission struct {
 	MaxCount  int    `json:"max_count,omitempty"`
 	MaxAmount int64  `json:"max_amount,omitempty"`
 	Currency  string `json:"currency,omitempty"`
+	// Period, if set, makes those caps hold for any stretch of that length, in place of the whole life.
+	Period time.Duration `json:"period,omitempty"`
 
 	// Always marks one that the answer [Always] made. Its Action is the [Approval.Always]
 	// that was answered. It has no Check, a zero ExpiresAt, and lasts until it is revoked.
@@ -53,6 +57,13 @@ type Permission struct {
 	Amount    int64     `json:"amount"`
 	CreatedAt time.Time `json:"created_at"`
 }
+
+const (
+	// AnyCompany makes a [Permission] cover every Company, under one set of caps. It needs a cap.
+	AnyCompany = approvals.AnyCompany
+	// AnyAction makes a [Permission] cover every action on every channel. Its Check alone then decides.
+	AnyAction = approvals.AnyAction
+)
 
 // A Check tests whether a permission covers an approval's terms. It should read
 // Terms, never Summary, and refuse what it does not recognise. An error, like
@@ -75,7 +86,9 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 		return nil, err
 	}
 	domain, err := discovery.ParseDomain(p.Company)
-	if err != nil {
+	if p.Company == AnyCompany {
+		domain = AnyCompany
+	} else if err != nil {
 		return nil, err
 	}
 	if len(p.Params) > 0 && !json.Valid(p.Params) {
@@ -92,7 +105,7 @@ func (u *User) Permit(ctx context.Context, p Permission) (*Permission, error) {
 	}
 	stored := &approvals.Permission{
 		Instruction: p.Instruction, Domain: domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
-		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
+		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency, Period: p.Period,
 	}
 	if err := ledger.Permit(ctx, stored); err != nil {
 		return nil, err
@@ -119,7 +132,7 @@ func permission(p *approvals.Permission) *Permission {
 	return &Permission{
 		ID: p.ID, Instruction: p.Instruction, Company: p.Domain, Account: p.Account, Action: p.Action, Check: p.Check, Params: p.Params,
 		ExpiresAt: p.ExpiresAt, MaxCount: p.MaxCount, MaxAmount: p.MaxAmount, Currency: p.Currency,
-		Always: p.Channel != "", Count: p.Count, Amount: p.Amount, CreatedAt: p.CreatedAt,
+		Always: p.Channel != "", Count: p.Count, Amount: p.Amount, CreatedAt: p.CreatedAt, Period: p.Period, User: p.User,
 	}
 }
 

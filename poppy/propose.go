@@ -14,8 +14,12 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 )
+
+// maxDescription is as much of a description as a person will read before they answer.
+const maxDescription = 300
 
 // A Proposal is an action that waits for a yes, for [Session.Propose].
 type Proposal struct {
@@ -24,7 +28,7 @@ type Proposal struct {
 	// Action names the action for people and for a [Permission], such as a tool's name.
 	Action string
 	// Request is all that the Sender needs. It is stored sealed, shown to no one, and
-	// deleted once the outcome is known.
+	// deleted once the outcome is known, or a week after an expiry.
 	Request []byte
 	// Identity is equal for two requests for the same action. The default is Request.
 	Identity string
@@ -34,12 +38,14 @@ type Proposal struct {
 	HTTPRequest *operations.Request
 
 	// Operation holds the Company's terms. If it is nil, the proposal is a
-	// confirmation, which the next five fields describe.
+	// confirmation, which the next six fields describe.
 	Operation *operations.Operation
 	// Terms is a JSON object that shows the User all that will be sent.
 	Terms json.RawMessage
 	// Summary says why they are asked. The default warns that it may be final.
 	Summary string
+	// Description is what the Company says of the tool or operation. Its start is shown as theirs.
+	Description string
 	// ExpiresAt is a day from now by default.
 	ExpiresAt time.Time
 	// Repeatable says that the Company performs Request once however often it comes,
@@ -162,10 +168,13 @@ func (p Proposal) check() error {
 
 func (p Proposal) stored(company string) approvals.Proposal {
 	repeats := map[operations.Outcome]approvals.Repeat{operations.Performed: approvals.RepeatsPerformed, operations.Unknown: approvals.RepeatsUnknown}
+	if p.Channel == ChannelAPI && p.HTTPRequest != nil && (p.Request == nil || len(p.Request) > approvals.LargeRequest) {
+		p.Request = packRequest(*p.HTTPRequest)
+	}
 	return approvals.Proposal{
 		Channel: string(p.Channel), Action: p.Action, Request: p.Request, Identity: p.Identity, HTTPRequest: p.HTTPRequest, Operation: p.Operation,
 		Terms: p.Terms, Summary: cmp.Or(p.Summary, approvals.Summary(company, true)), ExpiresAt: p.ExpiresAt, Repeatable: p.Repeatable,
-		Kind: p.Always, Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier],
+		Kind: p.Always, Scope: p.Scope, AskUser: p.AskUser, Repeat: repeats[p.Earlier], Description: plaintext.Shorten(p.Description, maxDescription),
 	}
 }
 

@@ -32,7 +32,8 @@ type Delivery struct {
 	ID string
 	// Request is the [Proposal]'s.
 	Request []byte
-	// Approval has to go with the request (Operations §6). It is nil for a confirmation.
+	// Approval has to go with the request (Operations §6). It is nil for a confirmation, and
+	// when [User.Renew] asks for fresh terms.
 	Approval *operations.Approval
 	// InDoubt says that an earlier send may have been acted on.
 	InDoubt bool
@@ -53,6 +54,9 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		if e.CallOrigin != "" {
 			ctx = WithOrigin(ctx, e.CallOrigin)
 		}
+		if e.Renewal {
+			ctx = context.WithValue(ctx, renewalKey{}, true)
+		}
 		// What was issued signed out is approved so (Operations §3).
 		if e.SignedOut {
 			ctx = pipeline.SignedOut(ctx)
@@ -63,7 +67,7 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		})
 		if d.Approval == nil && reply.Operation != nil {
 			stamp, unread := sessionHook{s}.Stamp(context.WithoutCancel(ctx))
-			d.NoteTerms(unread == nil && stamp == "", carrierIn(s.core.View()))
+			d.NoteTerms(stamp, unread == nil && stamp == "", carrierIn(s.core.View()))
 		}
 		reply.Decline = usable(reply.Decline, s.Company())
 		return reply, err

@@ -9,20 +9,54 @@ import (
 	"math"
 	"net/http"
 
+	"github.com/google/uuid"
+
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/operations"
 )
 
-// sendRequest is the [Sender] of [ChannelAPI], whose request is the JSON of an [operations.Request].
+// renewalKey marks the context of a request for fresh terms.
+type renewalKey struct{}
+
+// packRequest returns the request of a proposal on [ChannelAPI]. That is r's JSON, but a
+// large body follows it as it is.
+func packRequest(r operations.Request) []byte {
+	var large []byte
+	if len(r.Body) > approvals.LargeRequest {
+		large, r.Body = r.Body, nil
+	}
+	head, _ := json.Marshal(r) // It holds only strings and bytes.
+	return append(head, large...)
+}
+
+func unpackRequest(packed []byte) (r operations.Request, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(packed))
+	err = decoder.Decode(&r)
+	if rest := packed[decoder.InputOffset():]; len(rest) > approvals.LargeRequest {
+		r.Body = rest
+	}
+	return r, err
+}
+
+// sendRequest is the [Sender] of [ChannelAPI].
 func sendRequest(ctx context.Context, s *Session, d Delivery) (operations.Reply, error) {
 	return sendRequestBy(ctx, s, s.ClientFor(&ClientOptions{Effect: EffectWrite}), d)
 }
 
 func sendRequestBy(ctx context.Context, s *Session, client *http.Client, d Delivery) (operations.Reply, error) {
-	var request operations.Request
-	if err := json.Unmarshal(d.Request, &request); err != nil {
+	request, err := unpackRequest(d.Request)
+	if err != nil {
 		return operations.Reply{}, outcome.NotPerformed(err)
+	}
+	if key := request.Header.Get("Idempotency-Key"); key != "" && ctx.Value(renewalKey{}) != nil {
+		// The first key would replay the expired terms.
+		fresh := uuid.NewString()
+		if key[0] == '"' {
+			fresh = `"` + fresh + `"`
+		}
+		request.Header.Set("Idempotency-Key", fresh)
 	}
 	limits := s.Limits()
 	reply, err := request.Send(ctx, d.Approval, &operations.SendOptions{HTTPClient: client, MaxBytes: limits.ResponseBytes, ResponseTimeout: limits.ResponseTimeout})

@@ -2,76 +2,14 @@ package poppy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/grants"
 	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/redact"
 )
-
-// Export writes all that is kept about the User as one JSON object, with the
-// members connections, sign_ins, ledger, permissions, activity, events and records (the
-// channels' own, such as conversations). It holds no token or key.
-//
-// If some records cannot be read, it writes the rest, counts those in the member
-// unreadable, and returns their error, such as [ErrDamaged].
-func (u *User) Export(ctx context.Context, w io.Writer) error {
-	folder, err := u.folder(ctx)
-	if err != nil {
-		return err
-	}
-	var export struct {
-		User        string             `json:"user"`
-		Connections []*Connection      `json:"connections"`
-		SignIns     []*SignInRequest   `json:"sign_ins"`
-		Ledger      []*Approval        `json:"ledger"`
-		Permissions []*Permission      `json:"permissions"`
-		Activity    []Exchange         `json:"activity"`
-		Events      []*Event           `json:"events"`
-		Records     []*json.RawMessage `json:"records"`
-		Unreadable  int                `json:"unreadable,omitempty"`
-	}
-	export.User = u.name
-	export.Connections = collect(u.Connections(ctx), &err)
-	export.SignIns = collect(u.SignIns(ctx), &err)
-	export.Ledger = collect(u.Ledger(ctx), &err)
-	export.Permissions = collect(u.Permissions(ctx), &err)
-	export.Activity = collect(u.Activity(ctx), &err)
-	export.Events = collect(u.Events(ctx, ""), &err)
-	export.Records = collect(vault.List[json.RawMessage](ctx, channelRecords(folder)), &err)
-	for _, failure := range vault.Split(err) {
-		if !vault.Unreadable(failure) {
-			return failure
-		}
-		export.Unreadable++
-	}
-	text, unwritable := json.MarshalIndent(export, "", "  ")
-	if unwritable != nil {
-		return unwritable
-	}
-	// A Company's terms can echo a token. Sign-ins that cannot be read are counted above.
-	var echoes redact.Set
-	for _, connection := range export.Connections {
-		states, _ := vault.Collect(grants.List(ctx, folder, connection.Identifier))
-		for _, state := range states {
-			for _, secret := range state.Secrets() {
-				echoes.Add(redact.ShortestToken, secret.Reveal())
-			}
-		}
-	}
-	if _, err := fmt.Fprintln(w, echoes.Text(string(text))); err != nil {
-		return err
-	}
-	if err != nil {
-		return fmt.Errorf("the export lacks what could not be read: %w", err)
-	}
-	return nil
-}
 
 // ForgetOptions configure [User.Forget].
 type ForgetOptions struct {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -18,6 +19,8 @@ import (
 const (
 	// contactTime bounds one try at a doubt, or one poll of a watch.
 	contactTime = 2 * time.Minute
+	// blockedPause is how often a doubt looks whether its Company is still blocked.
+	blockedPause = 5 * time.Minute
 	// contactsAtOnce bounds those that run for one User.
 	contactsAtOnce = 8
 )
@@ -160,7 +163,12 @@ func (u *User) settleDoubt(ctx context.Context, t *jobs.Task) error {
 	if err == nil && e != nil && e.Outcome == operations.Unknown && e.Repeatable && !e.NeedsResolve() {
 		timed, cancel := context.WithTimeout(ctx, contactTime)
 		defer cancel()
-		_, err = ledger.Deliver(timed, t.ID, nil, u.connect)
+		var result approvals.Result
+		result, err = ledger.Deliver(timed, t.ID, nil, u.connect)
+		if errors.Is(result.Cause, ErrBlocked) {
+			t.Due = time.Now().Add(blockedPause) // That was no try.
+			return nil
+		}
 		if err == nil && ctx.Err() == nil {
 			e, err = ledger.NoteUnsettled(ctx, t.ID)
 		}

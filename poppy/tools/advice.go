@@ -198,6 +198,14 @@ func (w *writer) approvalAdvice(a *poppy.Approval) string {
 		}{a.Summary, a.Terms})), nil)
 	case a.Reason == poppy.ReasonDenied:
 		return "Not done: the user said no. Do not try again, by this tool or another, unless they ask."
+	case a.Reason == poppy.ReasonVetoed:
+		return "Not done: this assistant's own rules do not allow it. Do not try again, by this tool or another. Tell the user."
+	case a.Reason == poppy.ReasonOverCap:
+		return "Not done: it would take the user past their spending limit. Do not try again, split it up, or use another tool. Tell the user."
+	case a.Reason == poppy.ReasonCostUnknown:
+		return "Not done: the user has a spending limit, and the cost of this cannot be counted against it. Do not try again, by this tool or another. Tell the user."
+	case a.LateYes:
+		return "Not done: the user said yes, but the terms had expired by then. Ask for it again, and they will be shown the new terms."
 	case a.Reason == poppy.ReasonExpired:
 		return "Not done: the terms expired unanswered. If the user still wants it, make the call again."
 	case a.Reason == poppy.ReasonDeclined && a.Decline != nil:

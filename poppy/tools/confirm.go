@@ -151,6 +151,9 @@ func (s *Set) confirm(ctx context.Context, req *request, action Action, earlier 
 	}
 	proposal.AskUser = action.AskEachTime || len(action.UnpickedFiles) > 0
 	proposal.Earlier = earlier
+	if !action.Tool.own {
+		proposal.Description = action.Tool.Description
+	}
 	result, err := s.session.Propose(ctx, proposal, req.sender)
 	if err != nil {
 		return output{}, withRefusal(err)

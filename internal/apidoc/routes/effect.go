@@ -16,10 +16,15 @@ type Effect struct {
 	Required bool
 	// Consequential means that the Company marks it so, whatever its method.
 	Consequential bool
+	// Summary is the start of the operation's own, or else of its description.
+	Summary string
 	// AnswerHeaders are the response headers that the description declares, for any
 	// operation. They are shared, and must not be changed.
 	AnswerHeaders []string
 }
+
+// maxSummary keeps a table small.
+const maxSummary = 120
 
 // maxScopes keeps the work of comparing lists small.
 const maxScopes = 64
@@ -41,6 +46,9 @@ func effectOf(requirements *apidoc.Node) Effect {
 func (e Effect) or(other Effect) Effect {
 	e.Consequential = e.Consequential || other.Consequential
 	e.Required = e.Required && other.Required
+	if e.Summary != other.Summary {
+		e.Summary = ""
+	}
 	if !slices.Equal(e.Scopes, other.Scopes) {
 		e.Scopes = nil
 	}

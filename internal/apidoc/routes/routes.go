@@ -11,6 +11,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
 // A Table holds the routes of one description. It is safe for concurrent use.
@@ -71,6 +72,10 @@ func Parse(description []byte, location *url.URL) (*Table, error) {
 		}
 		effect := effects[requirements]
 		effect.Consequential, effect.AnswerHeaders = e.Consequential().True(), answerHeaders
+		if e.Method != http.MethodGet || effect.Consequential { // No other is ever confirmed.
+			summary := cmp.Or(e.Operation.Get("summary").Text(), e.Operation.Get("description").Text())
+			effect.Summary = strings.Clone(plaintext.Shorten(summary, maxSummary))
+		}
 		paths.add(e.Method, effect)
 		if e.Method == http.MethodGet {
 			paths.add(http.MethodHead, effect)

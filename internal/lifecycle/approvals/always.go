@@ -28,6 +28,9 @@ func (l *Ledger) allowAlways(ctx context.Context, e *Entry) error {
 		return errNotAlways
 	}
 	id := "prm_" + digest(l.folder.Named(digest(e.Session.Domain, e.Session.Account, e.Channel, e.Kind)).Key())
+	if err := l.enlist(ctx, &Permission{ID: id, Domain: e.Session.Domain}); err != nil {
+		return err
+	}
 	_, err := vault.Update(ctx, l.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
 		if p != nil {
 			return nil, time.Time{}, vault.ErrUnchanged

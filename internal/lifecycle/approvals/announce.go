@@ -19,10 +19,11 @@ type standing struct {
 	reason       Reason
 	next         string
 	needsResolve bool
+	lateYes      bool
 }
 
 func (e *Entry) standing() standing {
-	return standing{e.Outcome, e.Reason, e.Next, e.Settles >= maxSettles}
+	return standing{e.Outcome, e.Reason, e.Next, e.Settles >= maxSettles, e.LateYes}
 }
 
 func (e *Entry) mark() jobs.Mark {
@@ -79,7 +80,8 @@ func (l *Ledger) Observe(ctx context.Context, id string) (*Entry, error) {
 	return l.update(ctx, id, func(e *Entry) bool { return e.lapsed })
 }
 
-// Weighing reports whether a standing permission may be about to approve a pending entry.
+// Weighing reports whether a standing permission may be about to approve a pending entry,
+// or a renewal is about to be sent.
 func (l *Ledger) Weighing(ctx context.Context, e *Entry) bool {
-	return !e.AskUser && time.Since(e.CreatedAt).Abs() < l.Lease && l.mayCover(ctx, e)
+	return time.Since(e.CreatedAt).Abs() < l.Lease && (e.Renewal || !e.AskUser && l.mayCover(ctx, e))
 }

@@ -64,7 +64,8 @@ func (l *Ledger) decide(ctx context.Context, e *Entry, ask Ask, connect Connect)
 		e, err = l.Deny(ctx, e.ID)
 		cause = nil
 	case cause == nil && decision != nil:
-		return l.Deliver(ctx, e.ID, decision, connect)
+		result, err := l.Deliver(ctx, e.ID, decision, connect)
+		return l.NoteLateYes(ctx, e.ID, result), err
 	default:
 		// The User may have answered elsewhere while this caller was asking.
 		e, err = l.Get(context.WithoutCancel(ctx), e.ID)

@@ -30,7 +30,8 @@ type Delivery struct {
 
 // NoteTerms says how the terms that answered a confirmation were issued. The
 // sign-in and the version may have changed between its showing and its sending.
-func (d Delivery) NoteTerms(signedOut bool, carrier Carrier) {
+func (d Delivery) NoteTerms(stamp string, signedOut bool, carrier Carrier) {
+	d.attempt.stamp = stamp
 	d.attempt.signedOut = signedOut
 	d.attempt.carrier = carrier
 }
@@ -64,7 +65,10 @@ type sendAttempt struct {
 	request []byte
 	// first means that no earlier attempt can have sent it.
 	first bool
-	// signedOut and carrier are set by [Delivery.NoteTerms].
+	// reservedAs names its reservation under the spending cap, if it may have one.
+	reservedAs string
+	// stamp, signedOut and carrier are set by [Delivery.NoteTerms].
+	stamp     string
 	signedOut bool
 	carrier   Carrier
 	// alone means that no other entry for the action was listed when it was claimed.
@@ -92,10 +96,20 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 	if !held {
 		return l.Report(ctx, t.entry), nil
 	}
+	result, err := t.deliver(ctx, decision, connect)
+	t.releaseUnspent(context.WithoutCancel(ctx), result.Entry)
+	if err == nil && t.first {
+		result = l.askAgainAfter(context.WithoutCancel(ctx), result)
+	}
+	return result, err
+}
+
+func (t *sendAttempt) deliver(ctx context.Context, decision *Decision, connect Connect) (Result, error) {
+	id := t.entry.ID
 	// The outcome is recorded even if the caller has left by then.
 	after := context.WithoutCancel(ctx)
 	stop := t.holder.Heartbeat(after, func(ctx context.Context) {
-		_, _ = l.update(ctx, id, func(e *Entry) bool { return t.holder.Extend(e.Lease) }) // The next beat tries again.
+		_, _ = t.update(ctx, id, func(e *Entry) bool { return t.holder.Extend(e.Lease) }) // The next beat tries again.
 	})
 	defer stop()
 
@@ -103,6 +117,13 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 	if now, ok := errors.AsType[otherSignIn](err); ok {
 		stop()
 		return t.askAgain(after, now)
+	}
+	if err == nil {
+		err = t.vet(ctx, decision)
+	}
+	if no, ok := errors.AsType[*refusal](err); ok {
+		stop()
+		return t.refuse(after, no)
 	}
 	if err == nil && t.first && decision.Always {
 		err = t.allowAlways(ctx, t.entry)
@@ -126,7 +147,7 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 		return t.withdraw(after, err)
 	}
 
-	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: l.MaxWait}
+	opts := &operations.SettleOptions{InDoubt: !t.first, ExpiresAt: t.entry.ExpiresAt, MaxWait: t.MaxWait}
 	if !t.entry.Repeatable {
 		opts.MaxAttempts = 1
 	}
@@ -141,7 +162,7 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 		}
 		return send(ctx, Delivery{ID: id, Request: t.request, Approval: t.entry.approval(), InDoubt: inDoubt, attempt: t})
 	}, opts)
-	return l.askAgainAfter(after, t.record(after, reply, cause)), nil
+	return t.record(after, reply, cause), nil
 }
 
 // acquire takes the entry's lease if there is anything to send.
@@ -170,17 +191,10 @@ func (t *sendAttempt) acquire(ctx context.Context, id string, decided bool) (hel
 func (t *sendAttempt) release(e *Entry) bool { return t.holder.Release(&e.Lease) }
 
 // prepare does all that has to be done before a first send can be in doubt.
-func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
-	stored, err := vault.Recall[storedRequest](ctx, t.requestPath(t.entry.ID))
-	if err != nil {
+func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) (err error) {
+	t.request, err = t.readRequest(ctx, t.entry.ID)
+	if err != nil || !t.first {
 		return err
-	}
-	if stored == nil {
-		return errRequestGone
-	}
-	t.request = stored.Request
-	if !t.first {
-		return nil
 	}
 	for looks := 0; ; looks++ {
 		rival, err := t.claim(ctx, t.entry, decision)
@@ -198,8 +212,8 @@ func (t *sendAttempt) prepare(ctx context.Context, decision *Decision) error {
 		}
 	}
 	// The request must now outlast the terms: only resending it can settle a doubt.
-	if err := vault.Put(ctx, t.requestPath(t.entry.ID), stored, time.Time{}); err != nil {
-		return err
+	if kept, err := vault.SetExpiry(ctx, t.requestPath(t.entry.ID), time.Time{}); err != nil || !kept {
+		return cmp.Or(err, errRequestGone)
 	}
 	t.folder.Group(true)
 	err = vault.Put(ctx, t.doubtPath(t.entry.ID).LikelyNew(), &doubtPointer{User: t.user, ID: t.entry.ID}, time.Time{})

@@ -32,6 +32,10 @@ const (
 	Refused  Reason = "refused"
 	NewTerms Reason = "new_terms"
 	Checked  Reason = "checked"
+
+	Vetoed      Reason = "vetoed"
+	OverCap     Reason = "over_cap"
+	CostUnknown Reason = "cost_unknown"
 )
 
 // An Entry is a line of the ledger: one revision of one action's terms, who
@@ -52,8 +56,22 @@ type Entry struct {
 	Terms       []byte    `json:"terms"` // not a RawMessage, which encoding would alter
 	CreatedAt   time.Time `json:"created_at"`
 	ExpiresAt   time.Time `json:"expires_at"`
-	// AskUser keeps standing permissions from applying.
-	AskUser bool `json:"ask_user,omitempty"`
+	// Description is the Company's, of what a confirmation calls.
+	Description string `json:"description,omitempty"`
+	// AskUser keeps standing permissions from applying. NeedsUser means that the terms demand that.
+	AskUser   bool `json:"ask_user,omitempty"`
+	NeedsUser bool `json:"needs_user,omitempty"`
+	// IssuedUnder is the stamp of the sign-in under which terms came, if any.
+	IssuedUnder string `json:"issued_under,omitempty"`
+	// RenewBy is set while the request is to be kept past the expiry. LateYes means that
+	// the User said yes after that.
+	RenewBy time.Time `json:"renew_by,omitzero"`
+	LateYes bool      `json:"late_yes,omitempty"`
+	// Renewal marks the request for fresh terms. It shows the expired ones, and carries no approval.
+	Renewal bool `json:"renewal,omitempty"`
+	// Bytes and RequestBytes are what it and its request take in the store.
+	Bytes        int64 `json:"bytes,omitempty"`
+	RequestBytes int64 `json:"request_bytes,omitempty"`
 	// Kind is set for a confirmation, to what the User may always allow of it.
 	Kind string `json:"kind,omitempty"`
 	// Repeat is what is known of the same action. It does not change while the entry is open.
@@ -110,6 +128,7 @@ type Decision struct {
 	PermissionID string `json:"permission_id,omitempty"`
 	Instruction  string `json:"instruction,omitempty"`
 	Amount       int64  `json:"amount,omitempty"`
+	Currency     string `json:"currency,omitempty"`
 }
 
 // keys are digests by which one action is recognised in another entry.
@@ -152,6 +171,14 @@ func digest(parts ...string) string {
 	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:18])
 }
 
+// digestBytes is digest(who, head+string(body)), with no copy of body.
+func digestBytes(who, head string, body []byte) string {
+	h := sha256.New()
+	h.Write([]byte(strconv.Itoa(len(who)) + ":" + who + strconv.Itoa(len(head)+len(body)) + ":" + head))
+	h.Write(body)
+	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:18])
+}
+
 // Canonical returns JSON without its spacing and member order, and anything
 // else unchanged.
 func Canonical(data []byte) string {
@@ -168,9 +195,9 @@ func Canonical(data []byte) string {
 	return string(canonical)
 }
 
-// approval returns what goes to the Company, which is nil for a confirmation.
+// approval returns what goes to the Company, which is nil for a confirmation and a renewal.
 func (e *Entry) approval() *operations.Approval {
-	if e.OperationID == "" {
+	if e.OperationID == "" || e.Renewal {
 		return nil
 	}
 	return &operations.Approval{
@@ -210,12 +237,18 @@ func (e *Entry) end(outcome operations.Outcome, reason Reason) {
 	e.Outcome, e.Reason, e.SettledAt = outcome, reason, time.Now()
 }
 
-// keptUntil is the record's expiry. What someone decided is kept for good.
-func (e *Entry) keptUntil() time.Time {
-	if e.Decision != nil || e.Reason == Denied {
+// keptUntil is the expiry of e's record. What someone decided is kept for good, unless
+// there is a Retention. That starts no sooner than the terms end, or they could come again as new.
+func (m *Manager) keptUntil(e *Entry) time.Time {
+	switch {
+	case !e.answered():
+		return e.ExpiresAt.Add(min(unansweredKept, cmp.Or(m.Retention, unansweredKept)))
+	case m.Retention == 0 || e.Open():
 		return time.Time{}
+	case e.SettledAt.After(e.ExpiresAt):
+		return e.SettledAt.Add(m.Retention)
 	}
-	return e.ExpiresAt.Add(unansweredKept)
+	return e.ExpiresAt.Add(m.Retention)
 }
 
 // ConversationScope is the [Entry.Scope] of the terms that come in a conversation.

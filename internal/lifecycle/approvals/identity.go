@@ -40,7 +40,7 @@ func normalIdentity(r *operations.Request) string {
 		Method  string          `json:"method"`
 		Params  json.RawMessage `json:"params"`
 	}
-	body := Canonical(r.Body)
+	var body string
 	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	switch {
 	case json.Unmarshal(r.Body, &call) == nil && call.Version != "" && call.Method != "":
@@ -53,13 +53,16 @@ func normalIdentity(r *operations.Request) string {
 		}
 		body = call.Method + " " + Canonical(call.Params)
 	case mediaType == "application/x-www-form-urlencoded":
-		body = sortedFields(body)
+		body = sortedFields(Canonical(r.Body))
 	case strings.HasPrefix(mediaType, "multipart/"):
 		parts := showParts(r.Body, parameters["boundary"])
 		slices.SortStableFunc(parts, func(a, b shownPart) int { return cmp.Compare(a.Name, b.Name) })
 		if parts != nil {
 			body = string(plaintext.SpelledOut(parts))
 		}
+	}
+	if body == "" {
+		body = Canonical(r.Body)
 	}
 	return r.Method + " " + target + "\n" + body
 }
@@ -86,8 +89,16 @@ func IsCredential(name string) bool { return credentialHeader.MatchString(name) 
 
 // noteRequest sets the keys of an action that is an HTTP request.
 func (k *keys) noteRequest(who string, r *operations.Request) {
-	k.Request = digest(who, RequestIdentity(r))
-	k.Normal = digest(who, normalIdentity(r))
+	if len(r.Body) <= LargeRequest {
+		k.Request, k.Normal = digest(who, RequestIdentity(r)), digest(who, normalIdentity(r))
+	} else {
+		// Reading it as JSON would take many times its size.
+		k.Request = digestBytes(who, r.Method+" "+r.URL+"\n", r.Body)
+		k.Normal = k.Request
+		if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+			k.Normal = digest(who, normalIdentity(r))
+		}
+	}
 	k.Headers = headerDigest(who, r.Header, func(string) bool { return false })
 	k.Variant = headerDigest(who, r.Header, func(name string) bool { return IsCredential(name) || incidentalHeader.MatchString(name) })
 }

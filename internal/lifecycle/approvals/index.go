@@ -24,6 +24,10 @@ type index struct {
 	Slots map[string]slot `json:"slots"`
 	// Ask holds the keys of actions that only the User may approve, until a time.
 	Ask map[string]time.Time `json:"ask"`
+	// AskMovedUntil is when the last of those ends that have moved to records of their own.
+	AskMovedUntil time.Time `json:"ask_moved_until,omitzero"`
+	// Unanswered are by [Entry.company].
+	Unanswered map[string]tally `json:"unanswered,omitempty"`
 	// Recent are the latest actions that went through, oldest first.
 	Recent []recentAction `json:"recent,omitempty"`
 }
@@ -32,10 +36,17 @@ type slot struct {
 	Keys      keys      `json:"keys"`
 	ListedAt  time.Time `json:"listed_at"`
 	ExpiresAt time.Time `json:"expires_at"`
+	// Company and CreatedAt are the entry's. An earlier release stored neither.
+	Company   string    `json:"company,omitempty"`
+	CreatedAt time.Time `json:"created_at,omitzero"`
 	// Claimed is set from just before the approval is sent until it is settled.
 	Claimed bool `json:"claimed,omitempty"`
 	// Overtaken means that the same action has gone through while this one waited.
 	Overtaken bool `json:"overtaken,omitempty"`
+}
+
+func (e *Entry) slot() slot {
+	return slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Company: e.company(), CreatedAt: e.CreatedAt}
 }
 
 func (l *Ledger) readIndex(ctx context.Context) (*index, error) {
@@ -52,7 +63,13 @@ func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) err
 			ix = &index{Slots: map[string]slot{}, Ask: map[string]time.Time{}}
 		}
 		now := time.Now()
-		maps.DeleteFunc(ix.Slots, func(_ string, s slot) bool { return !s.Claimed && now.After(s.ExpiresAt) })
+		if err := l.dropExpiredSlots(ctx, ix); err != nil {
+			return nil, time.Time{}, err
+		}
+		if ix.Unanswered == nil {
+			ix.Unanswered = map[string]tally{}
+		}
+		maps.DeleteFunc(ix.Unanswered, func(_ string, t tally) bool { return now.After(t.Until) })
 		maps.DeleteFunc(ix.Ask, func(_ string, until time.Time) bool { return now.After(until) })
 		for key, until := range ix.Ask {
 			if until.After(now.Add(askFor)) { // A fast clock stored it.
@@ -60,15 +77,47 @@ func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) err
 			}
 		}
 		ix.Recent = slices.DeleteFunc(ix.Recent, recentAction.lapsed)
-		switch err := change(ix); {
-		case err != nil || len(ix.Slots)+len(ix.Ask)+len(ix.Recent) == 0:
-			return nil, time.Time{}, err
-		case len(ix.Slots)+len(ix.Ask) == 0:
-			return ix, now.Add(repeatWindow), nil
+		err := change(ix)
+		if err == nil {
+			err = l.moveAskMarks(ctx, ix)
 		}
-		return ix, time.Time{}, nil
+		until := ix.neededUntil()
+		switch {
+		case err == nil && len(ix.Slots)+len(ix.Ask) > 0:
+			return ix, time.Time{}, nil
+		case err == nil && until.After(now):
+			return ix, until, nil
+		}
+		return nil, time.Time{}, err
 	})
 	return err
+}
+
+// neededUntil is for an index with no slots and no marks of its own.
+func (ix *index) neededUntil() time.Time {
+	ends := []time.Time{ix.AskMovedUntil}
+	if len(ix.Recent) > 0 {
+		ends = append(ends, time.Now().Add(repeatWindow))
+	}
+	for _, t := range ix.Unanswered {
+		ends = append(ends, t.Until)
+	}
+	return slices.MaxFunc(ends, time.Time.Compare)
+}
+
+func (l *Ledger) dropExpiredSlots(ctx context.Context, ix *index) error {
+	for id, s := range ix.Slots {
+		if s.Claimed || !time.Now().After(s.ExpiresAt) {
+			continue
+		}
+		if until := s.ExpiresAt.Add(unansweredKept); !s.CreatedAt.IsZero() && time.Now().Before(until) {
+			if err := l.file(ctx, id, s.CreatedAt, until, false); err != nil {
+				return err
+			}
+		}
+		delete(ix.Slots, id)
+	}
+	return nil
 }
 
 func (ix *index) mustAsk(k keys) bool {
@@ -105,11 +154,18 @@ func (l *Ledger) list(ctx context.Context, e *Entry, seen *index) error {
 		if seen != nil && ix.gained(seen, e.Keys) {
 			return errBeingProposed
 		}
-		if len(ix.Slots) >= l.MaxOpen && e.Previous == "" {
-			return vault.TooMany("open approvals", l.MaxOpen)
+		ours, open := e.slot(), 0
+		for id, s := range ix.Slots {
+			if s.Company == ours.Company && id != e.Previous {
+				open++
+			}
 		}
-		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Overtaken: ix.Slots[e.Previous].Overtaken}
-		return nil
+		if _, revises := ix.Slots[e.Previous]; open >= l.MaxOpen && !revises {
+			return vault.TooMany("open approvals at one Company", l.MaxOpen)
+		}
+		ours.Overtaken = ix.Slots[e.Previous].Overtaken
+		ix.Slots[e.ID] = ours
+		return ix.charge(e)
 	})
 }
 
@@ -127,6 +183,12 @@ func (ix *index) gained(earlier *index, k keys) bool {
 func (l *Ledger) unlist(ctx context.Context, e *Entry) error {
 	var overtaken []string
 	err := l.updateIndex(ctx, func(ix *index) error {
+		if err := l.recallAskMarks(ctx, ix, e.Keys); err != nil {
+			return err
+		}
+		if _, listed := ix.Slots[e.ID]; listed {
+			ix.credit(e)
+		}
 		delete(ix.Slots, e.ID)
 		ix.noteEnd(e)
 		ix.noteRecent(e)
@@ -148,6 +210,9 @@ func (l *Ledger) unlist(ctx context.Context, e *Entry) error {
 func (t *sendAttempt) claim(ctx context.Context, e *Entry, decision *Decision) (rival *Entry, err error) {
 	err = t.updateIndex(ctx, func(ix *index) error {
 		rival, t.alone = nil, true
+		if err := t.recallAskMarks(ctx, ix, e.Keys); err != nil {
+			return err
+		}
 		for id, s := range ix.Slots {
 			t.alone = t.alone && (id == e.ID || !s.Keys.sameAction(e.Keys))
 			if id == e.ID || !s.Keys.sameAction(e.Keys) || !s.Claimed && !decision.byAgent() {
@@ -174,10 +239,12 @@ func (t *sendAttempt) claim(ctx context.Context, e *Entry, decision *Decision) (
 		}
 		overtaken := ix.Slots[e.ID].Overtaken
 		// A permission approves a repeat of terms, but never that of a confirmation.
-		if overtaken && e.Repeat == NoRepeat && (!decision.byAgent() || e.OperationID == "") {
+		if overtaken && e.Repeat == NoRepeat && (decision.PermissionID == "" || e.OperationID == "") {
 			return errUnwarned
 		}
-		ix.Slots[e.ID] = slot{Keys: e.Keys, ListedAt: time.Now(), ExpiresAt: e.ExpiresAt, Claimed: true, Overtaken: overtaken}
+		claimed := e.slot()
+		claimed.Claimed, claimed.Overtaken = true, overtaken
+		ix.Slots[e.ID] = claimed
 		return nil
 	})
 	return rival, err

@@ -91,6 +91,8 @@ func RequestKind(r *operations.Request) string {
 	}
 	var documents [][]byte
 	switch mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case len(r.Body) > LargeRequest && (json.Valid(r.Body) || mediaType == "application/x-www-form-urlencoded"):
+		return ""
 	case json.Valid(r.Body):
 		documents = append(documents, r.Body)
 	case mediaType == "application/x-www-form-urlencoded":

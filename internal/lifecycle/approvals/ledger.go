@@ -3,12 +3,13 @@
 // twice or misreported.
 //
 // An [Entry] is the truth about one revision. Beside it are the exact request
-// while the entry is open, the Company's response for a while afterwards, and
+// while the entry is open or can be renewed, the Company's response for a while afterwards, and
 // the User's index of open entries, whose swaps bound their number and let only
 // one entry for an action be in doubt.
 package approvals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -28,6 +29,11 @@ type Manager struct {
 	MaxWait time.Duration
 	// Checks are the application's tests of terms, by name.
 	Checks map[string]Check
+	// Veto and Cap, which returns a User's, may be nil.
+	Veto Veto
+	Cap  func(ctx context.Context, user string) (Cap, error)
+	// Retention is how long an entry that has ended is kept. Zero is for good.
+	Retention time.Duration
 
 	lastMoment atomic.Int64
 	sending    sendsInFlight
@@ -115,9 +121,9 @@ func (l *Ledger) update(ctx context.Context, id string, change func(*Entry) bool
 		}
 		moved = e.standing() != before
 		if !moved {
-			return e, e.keptUntil(), nil
+			return e, l.keptUntil(e), nil
 		}
-		return e, e.keptUntil(), l.announce(ctx, e.mark())
+		return e, l.keptUntil(e), l.announce(ctx, e.mark())
 	})
 	if moved {
 		l.announced(ctx)
@@ -126,15 +132,23 @@ func (l *Ledger) update(ctx context.Context, id string, change func(*Entry) bool
 }
 
 // Deny records the User's no to a pending entry. Nothing is sent (Operations §5).
-// Any other entry is returned as it is.
+// Any other entry is returned as it is, but one that has expired can no longer be renewed.
 func (l *Ledger) Deny(ctx context.Context, id string) (*Entry, error) {
-	return l.conclude(ctx, id, func(e *Entry) bool {
+	var unfiled error
+	e, err := l.conclude(ctx, id, func(e *Entry) bool {
 		if e.Outcome != operations.Pending {
 			return false
 		}
 		e.end(operations.NotPerformed, Denied)
-		return true
+		// No claim keeps its slot after a crash, so it takes its places first.
+		unfiled = l.file(ctx, e.ID, e.CreatedAt, l.keptUntil(e), true)
+		return unfiled == nil
 	})
+	if err == nil && e.Renewable() {
+		e.RenewBy = time.Time{}
+		err = l.endRenewability(ctx, id)
+	}
+	return e, cmp.Or(err, unfiled)
 }
 
 // Resolve records what was found out elsewhere about an entry that is in doubt,
@@ -192,7 +206,10 @@ func (l *Ledger) clearUp(ctx context.Context, e *Entry, decision *Decision) {
 	// One that is pending again keeps its claim and its doubt: its next sender may
 	// be relying on them already. The slot goes last, as it leads to the rest.
 	if !e.Open() {
-		err := errors.Join(vault.Delete(ctx, l.requestPath(e.ID)), vault.Delete(ctx, l.doubtPath(e.ID)))
+		err := errors.Join(l.dropRequest(ctx, e), vault.Delete(ctx, l.doubtPath(e.ID)))
+		if err == nil && !e.CreatedAt.IsZero() {
+			err = l.file(ctx, e.ID, e.CreatedAt, l.keptUntil(e), true)
+		}
 		if err == nil {
 			err = l.unlist(ctx, e)
 		}
@@ -200,6 +217,9 @@ func (l *Ledger) clearUp(ctx context.Context, e *Entry, decision *Decision) {
 	}
 	if e.Outcome == operations.NotPerformed || e.Outcome == operations.Pending {
 		failures = append(failures, l.refund(ctx, decision))
+	}
+	if e.Outcome == operations.NotPerformed && l.Cap != nil {
+		failures = append(failures, l.unreserve(ctx, func(r reservation) bool { return r.Entry == e.ID }))
 	}
 	if err := errors.Join(failures...); err != nil {
 		l.Logger.WarnContext(ctx, "an approval's records were not all cleared up", "company", e.Session.Domain, "error", err)

@@ -9,9 +9,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 )
 
-// All returns the whole ledger, oldest first. Like [vault.Collect], it returns the
+// scan reads the whole ledger with no index, oldest first. Like [vault.Collect], it returns the
 // sound entries beside the errors of any others.
-func (l *Ledger) All(ctx context.Context) ([]*Entry, error) {
+func (l *Ledger) scan(ctx context.Context) ([]*Entry, error) {
 	entries, err := vault.Collect(vault.List[Entry](ctx, l.folder.Kind("ledger")))
 	for i, e := range entries {
 		entries[i] = e.asOfNow()
@@ -27,11 +27,11 @@ func oldestFirst(entries []*Entry) []*Entry {
 }
 
 // Open returns the entries that are pending or in doubt, oldest first, and frees
-// the slots that a crash left behind. Its errors are as for [Ledger.All].
+// the slots that a crash left behind. Its errors are as for [Ledger.scan].
 func (l *Ledger) Open(ctx context.Context) ([]*Entry, error) {
 	ix, err := l.readIndex(ctx)
 	if vault.Unreadable(err) {
-		entries, ledgerErr := l.All(ctx)
+		entries, ledgerErr := l.scan(ctx)
 		return slices.DeleteFunc(entries, func(e *Entry) bool { return !e.Open() }), vault.Join(err, ledgerErr)
 	}
 	if err != nil {

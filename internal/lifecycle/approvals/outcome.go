@@ -65,7 +65,7 @@ func (t *sendAttempt) record(ctx context.Context, reply operations.Reply, cause 
 	}
 	// A reply that names the revision just approved is the Company's fault (Operations §6).
 	op := reply.Operation
-	found.revised = cause == nil && !acted(reply.Outcome) && op != nil && (op.ID != sent.OperationID || op.Revision != sent.Revision)
+	found.revised = cause == nil && !acted(reply.Outcome) && op != nil && (sent.Renewal || op.ID != sent.OperationID || op.Revision != sent.Revision)
 	if found.revised {
 		found.next, result.Cause = t.storeRevision(ctx, op)
 	}
@@ -91,6 +91,9 @@ func (t *sendAttempt) storeRevision(ctx context.Context, op *operations.Operatio
 	next.succeed(t.entry)
 	next.AskUser = true
 	next.SignedOut = next.SignedOut || t.signedOut
+	if t.entry.approval() == nil && !next.SignedOut {
+		next.IssuedUnder = t.stamp
+	}
 	next.Carrier = cmp.Or(t.carrier, next.Carrier)
 	next, err := t.create(ctx, next, t.request, nil)
 	if err != nil {

@@ -38,6 +38,35 @@ type Permission struct {
 	// Count and Amount include what is reserved for approvals still in doubt.
 	Count  int   `json:"count"`
 	Amount int64 `json:"amount"`
+	// With a Period, Count and Amount are those of the Uses within it.
+	Period time.Duration `json:"period,omitempty"`
+	Uses   []use         `json:"uses,omitempty"`
+
+	// User is set when it is read.
+	User string `json:"-"`
+}
+
+// What a permission names to cover every Company, or every action on every channel.
+const (
+	AnyCompany = "*"
+	AnyAction  = "**"
+)
+
+type use struct {
+	At     time.Time `json:"at"`
+	Amount int64     `json:"amount,omitempty"`
+}
+
+// recount applies the Period, if there is one.
+func (p *Permission) recount() {
+	if p.Period == 0 {
+		return
+	}
+	p.Uses = slices.DeleteFunc(p.Uses, func(u use) bool { return time.Since(u.At) >= p.Period })
+	p.Count, p.Amount = len(p.Uses), 0
+	for _, u := range p.Uses {
+		p.Amount += u.Amount
+	}
 }
 
 // A Check tests an entry's terms against a permission.
@@ -67,33 +96,54 @@ func (l *Ledger) Permit(ctx context.Context, p *Permission) error {
 		return fmt.Errorf("a permission's Check %s is not in Config.Checks", plaintext.Quote(p.Check))
 	case !p.ExpiresAt.After(time.Now()):
 		return errors.New("a permission needs an ExpiresAt in the future")
-	case p.MaxCount < 0 || p.MaxAmount < 0:
-		return errors.New("a permission's caps cannot be negative")
+	case p.MaxCount < 0 || p.MaxAmount < 0 || p.Period < 0:
+		return errors.New("a permission's caps and Period cannot be negative")
+	case p.MaxCount == 0 && p.MaxAmount == 0 && (p.Period > 0 || p.Domain == AnyCompany):
+		return errors.New("a permission with a Period, or for any Company, needs a MaxCount or a MaxAmount")
 	case p.MaxAmount > 0 && p.Currency == "":
 		return errors.New("a permission with a MaxAmount needs a Currency")
 	}
 	p.ID, p.CreatedAt, p.Count, p.Amount = "prm_"+session.NewID(), l.nextMoment(), 0, 0
+	p.User = l.user
+	if err := l.enlist(ctx, p); err != nil {
+		return err
+	}
 	return vault.Put(ctx, l.permissionPath(p.ID), p, p.ExpiresAt)
 }
 
 // Permissions returns those that have not expired, oldest first. Its errors are
-// as for [Ledger.All].
+// as for [Ledger.scan].
 func (l *Ledger) Permissions(ctx context.Context) ([]*Permission, error) {
 	permissions, err := vault.Collect(vault.List[Permission](ctx, l.folder.Kind("permission")))
+	return l.presented(permissions), err
+}
+
+// presented brings permissions up to date, and puts the oldest first.
+func (l *Ledger) presented(permissions []*Permission) []*Permission {
+	for _, p := range permissions {
+		p.User = l.user
+		p.recount()
+	}
 	slices.SortFunc(permissions, func(a, b *Permission) int {
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
-	return permissions, err
+	return permissions
 }
 
 // Revoke deletes a permission.
 func (l *Ledger) Revoke(ctx context.Context, id string) error {
+	var revoked *Permission
 	_, err := vault.Update(ctx, l.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
 		if p == nil {
 			return nil, time.Time{}, vault.NotFound("permission", id)
 		}
+		revoked = p
 		return nil, time.Time{}, nil
 	})
+	if err == nil {
+		// A directory may list what is gone.
+		_ = l.updateDirectory(ctx, revoked.Domain, func(d *directory) { delete(d.Expiries, id) })
+	}
 	return err
 }
 
@@ -103,7 +153,7 @@ func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 	if e.AskUser {
 		return nil
 	}
-	permissions, err := l.Permissions(ctx)
+	permissions, err := l.permissionsAt(ctx, e.Session.Domain)
 	for _, p := range permissions {
 		decision, tryErr := l.try(ctx, e, p)
 		err = errors.Join(err, tryErr)
@@ -120,18 +170,18 @@ func (l *Ledger) decideByPermission(ctx context.Context, e *Entry) *Decision {
 // names reports whether p is about e's action, whatever its terms.
 func (p *Permission) names(e *Entry) bool {
 	switch {
-	case p.Domain != e.Session.Domain || p.Account != e.Session.Account:
+	case p.Domain != e.Session.Domain && p.Domain != AnyCompany || p.Account != e.Session.Account:
 		return false
 	case p.Channel != "":
 		return p.Channel == e.Channel && p.Action == e.AlwaysOffered()
 	}
 	matches, _ := path.Match(p.Action, e.Action)
-	return e.OperationID != "" && (matches || p.Action == e.Action)
+	return e.OperationID != "" && (matches || p.Action == e.Action || p.Action == AnyAction)
 }
 
 // mayCover reports whether a standing permission could approve e.
 func (l *Ledger) mayCover(ctx context.Context, e *Entry) bool {
-	permissions, _ := l.Permissions(ctx) // One that cannot be read covers nothing.
+	permissions, _ := l.permissionsAt(ctx, e.Session.Domain) // One that cannot be read covers nothing.
 	return !e.AskUser && slices.ContainsFunc(permissions, func(p *Permission) bool { return p.names(e) })
 }
 
@@ -152,18 +202,24 @@ func (l *Ledger) try(ctx context.Context, e *Entry, p *Permission) (*Decision, e
 	}
 
 	var reserved bool
+	now := time.Now()
 	err = l.adjust(ctx, p.ID, func(p *Permission) bool {
 		reserved = (p.ExpiresAt.IsZero() || time.Now().Before(p.ExpiresAt)) && (p.MaxCount == 0 || p.Count < p.MaxCount) &&
 			coverage.Amount <= cmp.Or(p.MaxAmount, math.MaxInt64)-p.Amount
 		if reserved {
 			p.Count, p.Amount = p.Count+1, p.Amount+coverage.Amount
 		}
+		if reserved && p.Period > 0 {
+			p.Uses = append(p.Uses, use{now, coverage.Amount})
+		}
 		return reserved
 	})
 	if err != nil || !reserved {
 		return nil, err
 	}
-	return &Decision{Approver: operations.ByAgent, At: time.Now(), PermissionID: p.ID, Instruction: p.Instruction, Amount: coverage.Amount}, nil
+	return &Decision{
+		Approver: operations.ByAgent, At: now, PermissionID: p.ID, Instruction: p.Instruction, Amount: coverage.Amount, Currency: coverage.Currency,
+	}, nil
 }
 
 // refund returns what decision, which may be nil, reserved. Only the one caller
@@ -175,12 +231,18 @@ func (l *Ledger) refund(ctx context.Context, decision *Decision) error {
 	}
 	return l.adjust(ctx, decision.PermissionID, func(p *Permission) bool {
 		p.Count, p.Amount = p.Count-1, p.Amount-decision.Amount
+		if i := slices.IndexFunc(p.Uses, func(u use) bool { return u.At.Equal(decision.At) && u.Amount == decision.Amount }); i >= 0 {
+			p.Uses = slices.Delete(p.Uses, i, i+1)
+		}
 		return true
 	})
 }
 
 func (l *Ledger) adjust(ctx context.Context, id string, change func(*Permission) bool) error {
 	_, err := vault.Update(ctx, l.permissionPath(id), func(p *Permission) (*Permission, time.Time, error) {
+		if p != nil {
+			p.recount()
+		}
 		if p == nil || !change(p) {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/lease"
 	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
+	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/session"
 )
@@ -25,12 +26,13 @@ type Proposal struct {
 	Identity        string
 	HTTPRequest     *operations.Request
 
-	Operation  *operations.Operation
-	Summary    string
-	Terms      json.RawMessage
-	ExpiresAt  time.Time
-	Repeatable bool
-	Kind       string
+	Operation   *operations.Operation
+	Summary     string
+	Description string
+	Terms       json.RawMessage
+	ExpiresAt   time.Time
+	Repeatable  bool
+	Kind        string
 
 	Scope   string
 	AskUser bool
@@ -38,17 +40,11 @@ type Proposal struct {
 	Repeat Repeat
 }
 
-type storedRequest struct {
-	Request []byte `json:"request"`
-}
-
 // A DoubtError holds an action back, because an earlier approval of it may have
 // been performed (Operations §7).
 type DoubtError struct{ Earlier *Entry }
 
 func (*DoubtError) Error() string { return "an earlier approval of this action is in doubt" }
-
-var errRequestGone = errors.New("its request is no longer stored")
 
 // errBeingSent means that an earlier approval of an action is on its way.
 var errBeingSent = errors.New("an earlier approval of this action is being sent")
@@ -106,6 +102,9 @@ func (l *Ledger) enter(ctx context.Context, e *Entry, request []byte, awaitSends
 	}
 	alike, err := l.alike(ctx, ix, e)
 	if err != nil {
+		return nil, err
+	}
+	if err := l.recallAskMarks(ctx, ix, e.Keys); err != nil {
 		return nil, err
 	}
 	e.AskUser = e.AskUser || ix.mustAsk(e.Keys)
@@ -193,9 +192,9 @@ func (l *Ledger) matchingPending(ctx context.Context, e *Entry, pending []*Entry
 
 // reissue puts a changed copy of a pending entry in its place, as its next revision.
 func (l *Ledger) reissue(ctx context.Context, e *Entry, change func(next *Entry)) error {
-	stored, err := vault.Get[storedRequest](ctx, l.requestPath(e.ID))
-	if stored == nil {
-		return cmp.Or(err, errRequestGone)
+	request, err := l.readRequest(ctx, e.ID)
+	if err != nil {
+		return err
 	}
 	next := new(*e)
 	next.ID = newID()
@@ -203,7 +202,7 @@ func (l *Ledger) reissue(ctx context.Context, e *Entry, change func(next *Entry)
 	next.Lease, next.Sends = nil, 0
 	change(next)
 	next.succeed(e)
-	next, err = l.create(ctx, next, stored.Request, nil)
+	next, err = l.create(ctx, next, request, nil)
 	if err != nil {
 		return err
 	}
@@ -229,10 +228,15 @@ func (l *Ledger) newEntry(p Proposal, at Source) *Entry {
 	who := digest(at.Identifier, at.Session.Account)
 	e := &Entry{
 		Source: at, Channel: p.Channel, Action: p.Action, Repeatable: p.Repeatable, AskUser: p.AskUser, Scope: p.Scope, Repeat: p.Repeat,
-		Keys: keys{Channel: p.Channel, Action: digest(p.Action), Request: digest(who, cmp.Or(p.Identity, p.Channel+" "+string(p.Request)))},
+		Keys: keys{Channel: p.Channel, Action: digest(p.Action)},
 	}
-	if p.HTTPRequest != nil {
+	switch {
+	case p.HTTPRequest != nil:
 		e.Keys.noteRequest(who, p.HTTPRequest)
+	case p.Identity != "":
+		e.Keys.Request = digest(who, p.Identity)
+	default:
+		e.Keys.Request = digestBytes(who, p.Channel+" ", p.Request)
 	}
 	if p.Operation != nil {
 		return l.revised(e, p.Operation)
@@ -241,7 +245,7 @@ func (l *Ledger) newEntry(p Proposal, at Source) *Entry {
 	if !p.AskUser {
 		e.Kind = p.Kind
 	}
-	e.AskUser = e.Kind == ""
+	e.AskUser, e.Description = e.Kind == "", p.Description
 	e.Summary, e.Terms, e.ExpiresAt = p.Summary, p.Terms, cmp.Or(p.ExpiresAt, e.CreatedAt.Add(confirmationLifetime))
 	return e
 }
@@ -254,7 +258,10 @@ func (l *Ledger) revised(from *Entry, op *operations.Operation) *Entry {
 		OperationID: op.ID, Revision: op.Revision, Summary: op.Summary, Terms: op.Terms,
 		Outcome: operations.Pending, CreatedAt: l.nextMoment(), ExpiresAt: op.ExpiresAt,
 	}
-	e.Stamp = ""
+	e.Stamp, e.IssuedUnder, e.NeedsUser = "", cmp.Or(from.Stamp, from.IssuedUnder), op.UserApprovalRequired
+	if e.SignedOut {
+		e.IssuedUnder = ""
+	}
 	if latest := e.CreatedAt.Add(longestPending); e.ExpiresAt.After(latest) {
 		e.ExpiresAt = latest
 	}
@@ -286,6 +293,13 @@ func (l *Ledger) scopedID(identifier, scope, operationID, revision string) strin
 // create stores e after its slot and its request, so that whoever finds the
 // entry finds those too. seen is that of [Ledger.list].
 func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
+	if len(request) > maxRequest {
+		return nil, bounded.Exceeded("a request that has to be kept for an approval", maxRequest)
+	}
+	if e.whyNotRenewable() == "" {
+		e.RenewBy = e.ExpiresAt.Add(renewFor)
+	}
+	e.measure(request)
 	l.folder.Group(false)
 	e, err := l.createRecords(ctx, e, request, seen)
 	if err := cmp.Or(l.folder.EndGroup(ctx), err); err != nil {
@@ -296,13 +310,7 @@ func (l *Ledger) create(ctx context.Context, e *Entry, request []byte, seen *ind
 }
 
 func (l *Ledger) createRecords(ctx context.Context, e *Entry, request []byte, seen *index) (*Entry, error) {
-	err := l.list(ctx, e, seen)
-	if errors.Is(err, vault.ErrTooMany) {
-		if _, err = l.Open(ctx); err == nil {
-			err = l.list(ctx, e, seen)
-		}
-	}
-	if err != nil {
+	if err := l.admit(ctx, e, seen); err != nil {
 		return nil, err
 	}
 	mark := e.mark()
@@ -313,20 +321,14 @@ func (l *Ledger) createRecords(ctx context.Context, e *Entry, request []byte, se
 	if err := l.announce(ctx, mark); err != nil {
 		return nil, err
 	}
-	_, err = vault.Update(ctx, l.requestPath(e.ID).LikelyNew(), func(stored *storedRequest) (*storedRequest, time.Time, error) {
-		if stored != nil {
-			return nil, time.Time{}, vault.ErrUnchanged
-		}
-		return &storedRequest{request}, e.ExpiresAt.Add(time.Minute), nil
-	})
-	if err != nil {
+	if err := l.keepRequest(ctx, e, request); err != nil {
 		return nil, err
 	}
 	stored, err := vault.Update(ctx, l.entryPath(e.ID).LikelyNew(), func(stored *Entry) (*Entry, time.Time, error) {
 		if stored != nil {
 			return nil, time.Time{}, vault.ErrUnchanged
 		}
-		return e, e.keptUntil(), nil
+		return e, l.keptUntil(e), nil
 	})
 	if err != nil {
 		return nil, err

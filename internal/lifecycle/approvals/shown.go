@@ -100,13 +100,15 @@ func showParts(body []byte, boundary string) []shownPart {
 		if err != nil {
 			return nil
 		}
-		data, err := io.ReadAll(part)
-		if err != nil {
+		hash := sha256.New()
+		data, err := io.ReadAll(io.TeeReader(io.LimitReader(part, maxShownBody+1), hash))
+		rest, restErr := io.Copy(hash, part)
+		if err != nil || restErr != nil {
 			return nil
 		}
 		shown := shownPart{Name: part.FormName(), ContentType: part.Header.Get("Content-Type")}
 		if part.FileName() != "" || !isShownText(data) {
-			shown.File = showFile(part.FileName(), data)
+			shown.File = &shownFile{Name: part.FileName(), Size: len(data) + int(rest), SHA256: fmt.Sprintf("%x", hash.Sum(nil))}
 		} else {
 			shown.Text = new(string(data))
 		}

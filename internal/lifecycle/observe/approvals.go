@@ -9,6 +9,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
+	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -24,6 +25,9 @@ func (u *User) lookAtApproval(ctx context.Context, job *jobs.Job, t *jobs.Task) 
 		return finding{open: true, by: time.Now().Add(time.Second)}, nil
 	}
 	if err := u.followRenewal(ctx, job, e); err != nil {
+		return finding{}, err
+	}
+	if err := u.followLateYes(ctx, t, e); err != nil {
 		return finding{}, err
 	}
 	f := finding{events: approvalEvents(e), open: e.Open() && !e.NeedsResolve()}
@@ -47,7 +51,8 @@ func approvalEvents(e *approvals.Entry) (events []feed.Event) {
 		})
 	}
 	switch {
-	case e.Decision == nil || e.Decision.Approver != operations.ByAgent:
+	case e.Renewal && (e.Decision != nil || e.Lease.Live()): // No one was asked.
+	case e.Decision == nil || e.Decision.PermissionID == "":
 		add(ApprovalWaiting, e.CreatedAt, operations.Pending, "")
 	case !e.Open() || !e.Lease.Live(): // A send that is never heard takes its decision back.
 		add(ApprovalPermitted, e.Decision.At, "", "")
@@ -61,4 +66,22 @@ func approvalEvents(e *approvals.Entry) (events []feed.Event) {
 		add(ApprovalSettled, e.SettledAt, e.Outcome, e.Reason)
 	}
 	return events
+}
+
+// toldLate is what a task is told once it has dealt with a late yes.
+const toldLate = "late"
+
+// followLateYes corrects a thread that was told of no answer, where no renewal can follow.
+func (u *User) followLateYes(ctx context.Context, t *jobs.Task, e *approvals.Entry) error {
+	if !e.LateYes || e.Renewable() || e.Next != "" || slices.Contains(t.Told, toldLate) {
+		return nil
+	}
+	_, c, err := u.CallFor(ctx, e)
+	if c != nil && c.Ended && c.WaitsFor.ID == e.ID {
+		err = parked.Park(ctx, u.Folder, parked.DerivedID(toldLate+" "+e.ID), parked.Call{Origin: c.Origin, WaitsFor: c.WaitsFor})
+	}
+	if err == nil {
+		t.Told = append(t.Told, toldLate)
+	}
+	return err
 }

@@ -179,8 +179,9 @@ func (m *Manager) Add(ctx context.Context, user string, r *Request) (stored *Req
 			return requests, nil
 		}
 		stored = r
-		if len(requests) >= m.MaxOpen {
-			return nil, vault.TooMany("pending sign-ins", m.MaxOpen)
+		there := slices.DeleteFunc(slices.Clone(requests), func(other *Request) bool { return other.Identifier != r.Identifier })
+		if len(there) >= m.MaxOpen {
+			return nil, vault.TooMany("pending sign-ins at one Company", m.MaxOpen)
 		}
 		return append(requests, r), announce(r)
 	})

@@ -38,6 +38,15 @@ func (p Path) Kind(kind string) Path {
 // of the whole path so far and name, so one Company looks different under each User.
 func (p Path) Named(name string) Path { return p.hidden('n', name) }
 
+// HiddenSegment returns the last segment of a Path from [Path.Named], as a public name.
+func (p Path) HiddenSegment() string { return p.key[strings.LastIndexByte(p.key, '~')+1:] }
+
+// Hidden returns the child that has a [Path.HiddenSegment].
+func (p Path) Hidden(segment string) Path {
+	p.key += "/~" + segment
+	return p
+}
+
 // Key returns the record's key in the store.
 func (p Path) Key() string { return p.key }
 

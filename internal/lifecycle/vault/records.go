@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -226,6 +227,9 @@ func (p Path) seal(v any) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encoding the record %q: %w", p.key, err)
 	}
+	if data := attachmentOf(v).Data; data != nil {
+		text = append(slices.Grow(text, len(data)+2*padBytes), data...)
+	}
 	text = append(text, "\n"+p.generation.id...)
 	for p.vault.keys.sealed() && len(text)%padBytes != 0 {
 		text = append(text, ' ')
@@ -262,6 +266,11 @@ func decodeInto(key string, text []byte, v any) error {
 	decoder.UseNumber()
 	if err := decoder.Decode(v); err != nil {
 		return damaged("the store's record %q is damaged, as it is not a %s: %w", key, reflect.TypeOf(v).Elem(), err)
+	}
+	if attached, rest := attachmentOf(v), text[decoder.InputOffset():]; attached.Size < 0 || attached.Size > len(rest) {
+		return damaged("the store's record %q is damaged, as it is cut short", key)
+	} else if attached.Size > 0 {
+		attached.Data = rest[:attached.Size:attached.Size]
 	}
 	return nil
 }

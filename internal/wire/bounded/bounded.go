@@ -3,6 +3,7 @@
 package bounded
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -44,11 +45,17 @@ func Request(req *http.Request, limit int64) ([]byte, error) {
 	if req.ContentLength > limit {
 		return nil, Exceeded(what, limit)
 	}
-	data, err := ReadAll(req.Body, limit, what)
-	if err == nil && req.ContentLength > 0 && int64(len(data)) != req.ContentLength {
+	// The spare room lets the buffer see the end without growing.
+	body := bytes.NewBuffer(make([]byte, 0, max(req.ContentLength, 0)+bytes.MinRead))
+	_, err := body.ReadFrom(Reader(req.Body, limit, what))
+	if err != nil {
+		return nil, err
+	}
+	data := body.Bytes()
+	if req.ContentLength > 0 && int64(len(data)) != req.ContentLength {
 		return nil, fmt.Errorf("%s has %d bytes, but its ContentLength is %d", what, len(data), req.ContentLength)
 	}
-	return data, err
+	return data, nil
 }
 
 // Reader returns a reader that fails once r has given more than limit bytes.

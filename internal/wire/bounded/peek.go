@@ -41,9 +41,17 @@ func Peek(resp *http.Response) []byte {
 		seen.Reader = Broken(data, err)
 	case len(data) <= maxPeekBytes:
 		seen.Reader, seen.whole = bytes.NewReader(data), data
+	default:
+		seen.tooLong = true
 	}
 	resp.Body = seen
 	return seen.whole
+}
+
+// TooLongToPeek reports whether [Peek] has passed over resp's body for its length.
+func TooLongToPeek(resp *http.Response) bool {
+	seen, read := resp.Body.(*replay)
+	return resp.ContentLength > maxPeekBytes || read && seen.tooLong
 }
 
 // Discard drops resp's body. A short one is read first, if it comes promptly, so
@@ -76,7 +84,8 @@ func Broken(data []byte, err error) io.Reader {
 type replay struct {
 	io.Reader
 	io.Closer
-	whole []byte
+	whole   []byte
+	tooLong bool
 }
 
 type failing struct{ err error }

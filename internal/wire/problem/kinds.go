@@ -15,6 +15,9 @@ var (
 	ApprovalDeclined   = Kind{"approval_declined", "{Company} declined to do this.", 0}
 	ApprovalDenied     = Kind{"approval_denied", "You said no to this.", 0}
 	ApprovalExpired    = Kind{"approval_expired", "The terms expired before they were approved.", 0}
+	ApprovalVetoed     = Kind{"approval_vetoed", "This assistant does not allow this.", 0}
+	CostUnknown        = Kind{"cost_unknown", "This may cost money, and the amount cannot be counted against your spending limit.", 0}
+	OverCap            = Kind{"over_cap", "This would take you past your spending limit.", 0}
 	CheckoutChanged    = Kind{"checkout_changed", "The checkout at {company} has changed. Look it over again.", 0}
 	CheckoutNotReady   = Kind{"checkout_not_ready", "The checkout at {company} cannot go ahead as it stands.", 0}
 	CompanyError       = Kind{"company_error", "{Company} answered with an error.", 0}

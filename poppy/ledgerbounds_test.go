@@ -1,0 +1,234 @@
+package poppy_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/operations"
+	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/poppygo/poppy-go/poppy/store"
+)
+
+// A meteredStore counts its calls, and the bytes that they move.
+type meteredStore struct {
+	store.Store
+	calls, bytes atomic.Int64
+}
+
+func (m *meteredStore) count(records ...store.Record) {
+	m.calls.Add(1)
+	for _, r := range records {
+		m.bytes.Add(int64(len(r.Value)))
+	}
+}
+
+func (m *meteredStore) Get(ctx context.Context, key string) (store.Record, error) {
+	record, err := m.Store.Get(ctx, key)
+	m.count(record)
+	return record, err
+}
+
+func (m *meteredStore) Swap(ctx context.Context, key string, old store.Version, value []byte, expires time.Time) (store.Version, error) {
+	m.count(store.Record{Value: value})
+	return m.Store.Swap(ctx, key, old, value, expires)
+}
+
+func (m *meteredStore) List(ctx context.Context, prefix, after string, limit int) ([]store.Record, error) {
+	page, err := m.Store.List(ctx, prefix, after, limit)
+	m.count(page...)
+	return page, err
+}
+
+// cost returns what work takes of the store, on an instance of its own.
+func (k *ledgerFixture) cost(work func(*agentInstance)) (calls, bytes int64) {
+	meter := &meteredStore{Store: k.Store}
+	c := k.instance(k.t, func(c *poppy.Config) { c.Store = meter }).answering(poppy.Yes(""), nil)
+	calls, bytes = meter.calls.Load(), meter.bytes.Load()
+	work(c)
+	synctest.Wait()
+	return meter.calls.Load() - calls, meter.bytes.Load() - bytes
+}
+
+func (c *agentInstance) record(n int) *poppy.Approval {
+	c.t.Helper()
+	a, err := c.s.Record(c.t.Context(), poppy.Proposal{Channel: "elsewhere", Action: "ring", Terms: []byte("{}"), Identity: strconv.Itoa(n), Always: "ring"})
+	c.must(err)
+	return a
+}
+
+func TestLedger_Pages(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		var want []string
+		for n := range 300 {
+			want = append(want, k.record(n).ID)
+			if n%7 != 0 { // The others expire, or still wait.
+				k.must(k.alice.Deny(t.Context(), want[n]))
+			}
+			time.Sleep(10 * time.Minute)
+		}
+		page := func(c *agentInstance, opts poppy.LedgerOptions) (ids []string, next string) {
+			for a, err := range c.alice.LedgerFrom(t.Context(), opts) {
+				c.must(err)
+				ids, next = append(ids, a.ID), a.Cursor()
+				if len(ids) == 25 {
+					break
+				}
+			}
+			return ids, next
+		}
+		for _, newestFirst := range []bool{false, true} {
+			var got []string
+			for opts := (poppy.LedgerOptions{NewestFirst: newestFirst}); len(got) == 0 || opts.After != ""; {
+				calls, _ := k.cost(func(c *agentInstance) {
+					var ids []string
+					ids, opts.After = page(c, opts)
+					got = append(got, ids...)
+				})
+				if calls > 31 {
+					t.Fatalf("a page took %d calls", calls)
+				}
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("newest first is %t, and the %d entries are wrong", newestFirst, len(got))
+			}
+			slices.Reverse(want)
+		}
+	})
+}
+
+func TestLedger_Retention(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		k.must(k.approve(k.terms(k.buy("before the setting")).ID))
+		c := k.instance(t, func(c *poppy.Config) { c.Limits.LedgerRetention = 10 * 24 * time.Hour })
+		c.must(c.answering(poppy.Yes(""), nil).buy("after"))
+		doubt := c.doubtful("doubt", poppytest.DropAfter)
+		time.Sleep(11 * 24 * time.Hour)
+		if left := agenttest.All(t, c.alice.Ledger(t.Context())); len(left) != 1 || left[0].ID != doubt.ID || len(k.storedKeys("/ledger/")) != 1 {
+			t.Errorf("left %+v", left)
+		}
+	})
+}
+
+func TestApproval_CostIsFlat(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		var calls, moved [2]int64
+		for i, n := range []int{40, 400} {
+			for j := range n {
+				k.must(k.alice.Deny(t.Context(), k.record(n+j).ID))
+				k.permit(func(p *poppy.Permission) { p.Company = fmt.Sprintf("shop%d.example", j) })
+			}
+			time.Sleep(11 * time.Minute)
+			calls[i], moved[i] = k.cost(func(c *agentInstance) { c.must(c.buy(strconv.Itoa(n))) })
+		}
+		t.Logf("%d calls, %d bytes", calls, moved)
+		if calls[1] > calls[0]+2 || moved[1] > moved[0]*3/2 {
+			t.Error("the cost has grown")
+		}
+		k.permit(nil)
+		denied := k.instance(t)
+		k.Company.SetPrice("tea-green", 100)
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline, OnlyApproved: true})
+		verdictAs[*poppy.NotPerformedError](t, denied.buy("declined"))
+		for n := range 30 {
+			k.must(k.alice.Deny(t.Context(), k.record(n).ID))
+		}
+		denied.terms(denied.buy("declined")) // The mark has moved, and still keeps the permission from applying.
+	})
+}
+
+func TestUnanswered_Bounded(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		terms := []byte(`{"x":"` + strings.Repeat("x", 3<<20) + `"}`)
+		for n := range 30 {
+			_, err := k.s.Record(t.Context(), poppy.Proposal{Channel: poppy.ChannelAPI, Action: "a", Operation: &operations.Operation{
+				ID: "op", Revision: strconv.Itoa(n), Terms: terms, ExpiresAt: time.Now().Add(time.Hour),
+			}})
+			k.must(err)
+		}
+		records, err := k.Store.List(t.Context(), "", "", 1<<20)
+		k.must(err)
+		var stored int
+		for _, r := range records {
+			stored += len(r.Value)
+		}
+		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); stored > 81<<20 || len(waiting) != 1 || waiting[0].Revision != "29" {
+			t.Errorf("%d MiB are stored, and %d wait", stored>>20, len(waiting))
+		}
+	})
+}
+
+func TestTerms_TooLarge(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		op := `{"operation_id":"o","revision":"1","expires_at":"2099-01-01T00:00:00Z","terms":{"x":"` + strings.Repeat("x", 4<<20) + `"}}`
+		k.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/purchases", Handler: fixedJSON(http.StatusForbidden, `{"error":"approval_required","operation":`+op+`}`)})
+		_, parsed := operations.Parse([]byte(op))
+		for _, err := range []error{k.buy("one"), parsed} {
+			if !errors.Is(err, poppy.ErrTooLarge) || poppy.Explain(err).Code != "too_large" {
+				t.Errorf("got %.200v", err)
+			}
+		}
+	})
+}
+
+// upload approves a request of a size, and returns how many times that size was allocated.
+func upload(tb testing.TB, size int) (float64, error) {
+	f := poppytest.NewCompany(tb, nil)
+	var received atomic.Int64
+	f.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/uploads", Handler: func(http.ResponseWriter, *http.Request) {}})
+	f.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/uploads", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		received.Store(n)
+		if r.Header.Get(operations.Header) == "" {
+			fixedJSON(http.StatusForbidden, `{"error":"approval_required","operation":{"operation_id":"o","revision":"1","expires_at":"2099-01-01T00:00:00Z","terms":{}}}`)(w, r)
+		}
+	})})
+	agent := agenttest.New(tb, f, func(c *poppy.Config) {
+		c.Store, c.SealingKeys, c.Limits.RequestBytes = store.NewMemory(), []poppy.SealingKey{poppy.NewSealingKey()}, 60<<20
+	})
+	s := agenttest.Open(tb, agent.User("alice"), f, &poppy.SessionOptions{
+		OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) { return poppy.Yes(""), nil },
+	})
+	body := bytes.Repeat([]byte("x"), size)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	resp, err := s.Client().Post(f.APIURL("/uploads"), "application/octet-stream", bytes.NewReader(body))
+	runtime.ReadMemStats(&after)
+	if err == nil && (resp.Body.Close() != nil || received.Load() != int64(size)) {
+		err = fmt.Errorf("%d bytes arrived", received.Load())
+	}
+	return float64(after.TotalAlloc-before.TotalAlloc) / float64(size), err
+}
+
+func TestApproval_LargeRequest(t *testing.T) {
+	if _, err := upload(t, 3<<20); err != nil {
+		t.Error(err)
+	}
+}
+
+func BenchmarkApproval_LargeRequest(b *testing.B) {
+	for _, mib := range []int{32, 40} {
+		b.Run(strconv.Itoa(mib)+"MiB", func(b *testing.B) {
+			for b.Loop() {
+				times, err := upload(b, mib<<20)
+				if err != nil {
+					b.Fatal(err)
+				}
+				b.ReportMetric(times, "allocated/size")
+			}
+		})
+	}
+}
