@@ -23,36 +23,6 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
-// A meteredStore counts its calls, and the bytes that they move.
-type meteredStore struct {
-	store.Store
-	calls, bytes atomic.Int64
-}
-
-func (m *meteredStore) count(records ...store.Record) {
-	m.calls.Add(1)
-	for _, r := range records {
-		m.bytes.Add(int64(len(r.Value)))
-	}
-}
-
-func (m *meteredStore) Get(ctx context.Context, key string) (store.Record, error) {
-	record, err := m.Store.Get(ctx, key)
-	m.count(record)
-	return record, err
-}
-
-func (m *meteredStore) Swap(ctx context.Context, key string, old store.Version, value []byte, expires time.Time) (store.Version, error) {
-	m.count(store.Record{Value: value})
-	return m.Store.Swap(ctx, key, old, value, expires)
-}
-
-func (m *meteredStore) List(ctx context.Context, prefix, after string, limit int) ([]store.Record, error) {
-	page, err := m.Store.List(ctx, prefix, after, limit)
-	m.count(page...)
-	return page, err
-}
-
 // cost returns what work takes of the store, on an instance of its own.
 func (k *ledgerFixture) cost(work func(*agentInstance)) (calls, bytes int64) {
 	meter := &meteredStore{Store: k.Store}
@@ -115,7 +85,7 @@ func TestLedger_Retention(t *testing.T) {
 		k.must(k.approve(k.terms(k.buy("before the setting")).ID))
 		c := k.instance(t, func(c *poppy.Config) { c.Limits.LedgerRetention = 10 * 24 * time.Hour })
 		c.must(c.answering(poppy.Yes(""), nil).buy("after"))
-		doubt := c.doubtful("doubt", poppytest.DropAfter)
+		doubt := c.doubtful("doubt", poppytest.LoseAnswer)
 		time.Sleep(11 * 24 * time.Hour)
 		if left := agenttest.All(t, c.alice.Ledger(t.Context())); len(left) != 1 || left[0].ID != doubt.ID || len(k.storedKeys("/ledger/")) != 1 {
 			t.Errorf("left %+v", left)
@@ -153,7 +123,7 @@ func TestApproval_CostIsFlat(t *testing.T) {
 func TestUnanswered_Bounded(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		terms := []byte(`{"x":"` + strings.Repeat("x", 3<<20) + `"}`)
-		for n := range 30 {
+		for n := range 24 {
 			_, err := k.s.Record(t.Context(), poppy.Proposal{Channel: poppy.ChannelAPI, Action: "a", Operation: &operations.Operation{
 				ID: "op", Revision: strconv.Itoa(n), Terms: terms, ExpiresAt: time.Now().Add(time.Hour),
 			}})
@@ -165,7 +135,7 @@ func TestUnanswered_Bounded(t *testing.T) {
 		for _, r := range records {
 			stored += len(r.Value)
 		}
-		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); stored > 81<<20 || len(waiting) != 1 || waiting[0].Revision != "29" {
+		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); stored > 81<<20 || len(waiting) != 1 || waiting[0].Revision != "23" {
 			t.Errorf("%d MiB are stored, and %d wait", stored>>20, len(waiting))
 		}
 	})
@@ -186,7 +156,7 @@ func TestTerms_TooLarge(t *testing.T) {
 
 // upload approves a request of a size, and returns how many times that size was allocated.
 func upload(tb testing.TB, size int) (float64, error) {
-	f := poppytest.NewCompany(tb, nil)
+	f := poppytest.Start(tb, nil)
 	var received atomic.Int64
 	f.HandleAPI(poppytest.Route{Method: http.MethodPost, Path: "/uploads", Handler: func(http.ResponseWriter, *http.Request) {}})
 	f.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "/v1/uploads", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

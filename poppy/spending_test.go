@@ -30,7 +30,7 @@ func (c *agentInstance) wantSpent(want int64) {
 
 func TestBeforeApprove_EveryPath(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
-		doubt := k.doubtful("doubt", poppytest.DropAfter)
+		doubt := k.doubtful("doubt", poppytest.LoseAnswer)
 		errRisk := errors.New("too risky")
 		c := k.instance(t, func(c *poppy.Config) {
 			c.BeforeApprove = func(_ context.Context, u *poppy.User, a *poppy.Approval) error {
@@ -102,7 +102,7 @@ func TestSpendingCap_KeptInDoubtAndGivenBack(t *testing.T) {
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline, OnlyApproved: true})
 		verdictAs[*poppy.NotPerformedError](t, c.approve(c.terms(c.buy("declined")).ID))
 		c.wantSpent(0)
-		doubt := c.doubtful("doubt", poppytest.DropAfter)
+		doubt := c.doubtful("doubt", poppytest.LoseAnswer)
 		time.Sleep(72 * time.Hour)
 		c.wantSpent(650)
 		c.must(c.alice.Resolve(t.Context(), doubt.ID, operations.NotPerformed))
@@ -185,7 +185,7 @@ func TestPermission_PeriodAtAnyCompany(t *testing.T) {
 
 func TestWork_BlockedDoubtKeepsItsTries(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
-		doubt := k.doubtful("doubt", poppytest.DropAfter)
+		doubt := k.doubtful("doubt", poppytest.LoseAnswer)
 		k.must(k.agent.Block(t.Context(), "shop.example"))
 		go k.agent.Work(t.Context(), &poppy.WorkOptions{Interval: 30 * time.Second})
 		time.Sleep(5 * time.Hour)
