@@ -69,6 +69,8 @@ type Approval struct {
 	// doubt, and that [Agent.Work] cannot settle it or has given up: see [User.Resolve].
 	Attempts     int  `json:"attempts,omitempty"`
 	NeedsResolve bool `json:"needs_resolve,omitempty"`
+	// Resendable means that it is in doubt, and that [User.Settle] can send it again.
+	Resendable bool `json:"resendable,omitempty"`
 	// Renewable means that it has expired, and that [User.Renew] can get fresh terms.
 	// LateYes means that the User said yes to it after it had expired.
 	Renewable bool `json:"renewable,omitempty"`
@@ -130,6 +132,7 @@ func approval(e *approvals.Entry) *Approval {
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
 		Attempts: e.Sends, NeedsResolve: e.NeedsResolve(),
 		Description: plaintext.Line(e.Description), Renewable: e.Renewable(), LateYes: e.LateYes, Renewal: e.Renewal,
+		Resendable: e.Outcome == operations.Unknown && e.Repeatable,
 	}
 	if e.Repeat != approvals.NoRepeat {
 		a.Repeat = true

@@ -298,12 +298,13 @@ func TestClearingUpAfterOneSenderDoesNotHideTheNextOnesDoubt(t *testing.T) {
 	})
 }
 
-func TestTheRequestOfAnApprovalThatWasPutOffGoesOnceItHasExpired(t *testing.T) {
+func TestTheRequestOfAnApprovalThatWasPutOffGoesOnceItCannotBeRenewed(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.RateLimit, OnlyApproved: true, Duration: time.Hour})
 		_ = verdictAs[*poppy.NotPerformedError](t, k.approve(k.terms(k.buy("")).ID))
 		time.Sleep(time.Hour)
 		doubts := agenttest.All(t, k.agent.InDoubt(t.Context()))
+		time.Sleep(7 * 24 * time.Hour)
 		if left := append(k.storedKeys("/request/"), k.storedKeys("/doubt/")...); len(doubts)+len(left) > 0 {
 			t.Errorf("in doubt: %v; still stored: %v", doubts, left)
 		}

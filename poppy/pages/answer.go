@@ -19,16 +19,20 @@ func showApproval(v *visit) {
 		v.fail(err)
 		return
 	}
+	page := &Page{Name: "approval"}
+	if stored.Outcome != operations.Pending {
+		stored = v.followOutcome(stored, page)
+	}
 	a := v.approval(stored)
 	a.Fields, a.Raw = fieldsOf(stored), rawTerms(stored)
-	page := &Page{Name: "approval", Approval: a}
-	if stored.Previous != "" {
+	page.Approval = a
+	if stored.Previous != "" && !stored.Renewal {
 		if earlier, err := v.user.Approval(ctx, stored.Previous); err == nil { // It may have left the ledger.
-			a.Earlier = v.approval(earlier)
+			a.Earlier, a.Changes = v.approval(earlier), changesBetween(fieldsOf(earlier), a.Fields)
 		}
 	}
-	if stored.Next != "" && !v.alone {
-		page.NextURL = v.approvalPath(stored.Next)
+	if a.State == "pending" || a.Renewable || a.State == string(poppy.ReasonOverCap) {
+		v.addSpending(page)
 	}
 	if id := v.r.URL.Query().Get("signin"); id != "" && (a.State == "pending" || a.State == "unknown") {
 		for request, err := range v.user.SignIns(ctx) {
@@ -40,6 +44,44 @@ func showApproval(v *visit) {
 	v.render(http.StatusOK, page)
 }
 
+// followOutcome returns what to show of an approval that has ended. That is another only if
+// it has been renewed and has ended too, so that no button on a page ever changes its terms.
+func (v *visit) followOutcome(stored *poppy.Approval, page *Page) *poppy.Approval {
+	result, err := v.user.Result(v.r.Context(), stored.ID)
+	latest := approvalIn(result, err)
+	if result != nil && latest.Channel == poppy.ChannelUCP {
+		_, unread := ucp.ReadResponse(result.Response)
+		if mismatch, ok := errors.AsType[*ucp.MismatchError](unread); ok {
+			page.Problem = new(poppy.Explain(mismatch))
+		}
+	}
+	switch {
+	case latest == nil || latest.ID == stored.ID:
+	case stored.Reason == poppy.ReasonExpired && latest.Outcome != operations.Pending && latest.Outcome != operations.Unknown && !latest.Renewable:
+		return latest
+	case !v.alone:
+		page.NextURL = v.approvalPath(latest.ID)
+	}
+	return stored
+}
+
+// approvalIn returns the approval that an answer of package poppy is about, or nil.
+func approvalIn(result *poppy.Result, err error) *poppy.Approval {
+	if result != nil {
+		return result.Approval
+	}
+	if e, ok := errors.AsType[*poppy.ApprovalRequiredError](err); ok {
+		return e.Approval
+	}
+	if e, ok := errors.AsType[*poppy.NotPerformedError](err); ok {
+		return e.Approval
+	}
+	if e, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok && !e.Earlier {
+		return e.Approval
+	}
+	return nil
+}
+
 // answer acts on the one revision that its path names. It never leads straight to
 // other terms, where the second of two taps could land on Approve.
 func answer(ctx context.Context, v *visit) notice {
@@ -47,7 +89,7 @@ func answer(ctx context.Context, v *visit) notice {
 	var err error
 	switch given := v.r.PostForm.Get("answer"); given {
 	case "yes", "always":
-		result, err = v.user.Approve(ctx, v.id, &poppy.ApproveOptions{InputType: "tap", Always: given == "always"})
+		result, err = v.user.Approve(ctx, v.id, &poppy.ApproveOptions{InputType: "tap", Always: given == "always", Renew: true})
 	case "no":
 		err = v.user.Deny(ctx, v.id)
 	case "check":
@@ -60,13 +102,12 @@ func answer(ctx context.Context, v *visit) notice {
 	case "not_performed":
 		err = v.user.Resolve(ctx, v.id, operations.NotPerformed)
 	}
-	if result != nil && result.Approval.Channel == poppy.ChannelUCP {
-		_, unread := ucp.ReadResponse(result.Response)
-		if mismatch, ok := errors.AsType[*ucp.MismatchError](unread); ok {
-			err = mismatch
-		}
+	next := v.afterAnswer(err)
+	// A renewal that is held up, or in doubt, has the same terms, and a page of its own.
+	if a := approvalIn(result, err); a != nil && a.ID != v.id && (a.Outcome == operations.Unknown || a.Outcome == operations.Pending && a.Renewal) {
+		next.Path = v.approvalPath(a.ID)
 	}
-	return v.afterAnswer(err)
+	return next
 }
 
 func needsSignIn(err error) bool {
@@ -77,7 +118,11 @@ func needsSignIn(err error) bool {
 // afterAnswer says only what the approval's own state does not.
 func (v *visit) afterAnswer(err error) notice {
 	if needed, _ := errors.AsType[*poppy.SignInRequiredError](err); needsSignIn(err) && !v.alone {
-		v.setCookie(afterSignInCookie, needed.Request.ID+" "+v.id, time.Hour)
+		waiting := v.id
+		if a := approvalIn(nil, err); a != nil && a.Renewal {
+			waiting = a.ID
+		}
+		v.setCookie(afterSignInCookie, needed.Request.ID+" "+waiting, time.Hour)
 		return notice{query: "?signin=" + url.QueryEscape(needed.Request.ID)}
 	}
 	if doubt, ok := errors.AsType[*poppy.OutcomeUnknownError](err); ok {
@@ -89,7 +134,7 @@ func (v *visit) afterAnswer(err error) notice {
 	if _, revised := errors.AsType[*poppy.ApprovalRequiredError](err); revised {
 		return notice{}
 	}
-	if ended, ok := errors.AsType[*poppy.NotPerformedError](err); ok && ended.Err == nil {
+	if ended, ok := errors.AsType[*poppy.NotPerformedError](err); ok && (ended.Err == nil || ended.Approval.Reason == poppy.ReasonVetoed) {
 		return notice{}
 	}
 	return notice{Problem: v.explain(err)}

@@ -42,8 +42,8 @@ func TestApproval_StalePage(t *testing.T) {
 		denied, expired := f.buy("kettle-steel"), f.buy("tea-green")
 		f.browser.press(denied, "answer", "no").says("You said no.")
 		f.browser.press(denied, "answer", "yes").says("You said no.")
-		time.Sleep(time.Hour)
-		f.browser.press(expired, "answer", "yes").says("have expired").lacks("Approve")
+		time.Sleep(8 * 24 * time.Hour)
+		f.browser.press(expired, "answer", "yes").says("cannot be renewed").lacks("Approve")
 		f.bought(0)
 	})
 }
@@ -111,7 +111,7 @@ func TestApproval_SignInFirst(t *testing.T) {
 func TestConfirmation_ShowsTheRequest(t *testing.T) {
 	inBubble(t, poppytest.Options{NoOperations: true}, func(f *fixture) {
 		page := f.pages.ApprovalURL(f.ask("/cart/items?gift=a+b", `{"sku":"tea-green","quantity":2,"giftNote":"5*3*2 \u202e"}`).ID)
-		f.browser.open(page).says("Cart › items Your assistant wants", "What will be sent Gift a b SKU tea-green Quantity 2 Gift note 5*3*2 [U+202E]").lacks("Content-Type", "{")
+		f.browser.open(page).says("Cart › items In the words of shop.example Put a product in the cart Your assistant wants", "What will be sent Gift a b SKU tea-green Quantity 2 Gift note 5*3*2 [U+202E]").lacks("Content-Type", "{")
 		f.browser.press(page, "answer", "always").says("Done.")
 		id := f.browser.open(root + "permissions").says("Always allow: Cart").valueOf("revoke")
 		f.browserOf("bob").press(root+"permissions", "revoke", id)
@@ -158,6 +158,8 @@ func TestApproval_OrderDiffers(t *testing.T) {
 		}
 	}
 	inBubble(t, poppytest.Options{UCP: poppytest.UCPOptions{On: true, EditAnswer: otherCurrency}}, func(f *fixture) {
-		f.browser.press(f.checkout(), "answer", "yes").says("placed the order, but not as you approved it")
+		page := f.checkout()
+		f.browser.press(page, "answer", "yes").says("placed the order, but not as you approved it")
+		f.browser.open(page).says("placed the order, but not as you approved it")
 	})
 }

@@ -107,7 +107,8 @@ func (b *tab) roles() map[string][]string {
 
 // layoutFaults lists sideways scrolling, small buttons, faint text, and anything loaded.
 const layoutFaults = `(() => {
-  const faults = performance.getEntriesByType("resource").map((r) => r.name).filter((name) => !name.endsWith("/favicon.ico"));
+  const faults = performance.getEntriesByType("resource").map((r) => r.name)
+    .filter((name) => !name.endsWith("/favicon.ico") && !name.endsWith("/events?new") && name !== location.href);
   if (document.documentElement.scrollWidth > document.documentElement.clientWidth) faults.push("it scrolls sideways");
   if (getComputedStyle(document.body).margin !== "0px") faults.push("the style is not applied");
   if (document.querySelectorAll("h1").length !== 1) faults.push("it has not one h1");
@@ -226,6 +227,39 @@ func TestChromium_Operations(t *testing.T) {
 	b.eval(`document.cookie = "login=; path=/; secure; max-age=0"`)
 	b.visit(root + "?unsent")
 	b.check("logged-out", "Log in first")
+}
+
+// await waits until the page, by itself, says something.
+func (b *tab) await(text string) {
+	b.Helper()
+	for !strings.Contains(b.eval("document.body.innerText"), text) {
+		time.Sleep(100 * time.Millisecond) // eval fails once the tab's time is up.
+	}
+}
+
+func TestChromium_Live(t *testing.T) {
+	b := startChromium(t, poppytest.Options{})
+	agenttest.SignIn(t, b.session)
+	b.cap.Store(&poppy.Cap{Max: poppy.Money{Amount: 5000, Currency: "EUR"}, Period: 30 * 24 * time.Hour})
+	tea := b.ask("/purchases", `{"sku":"tea-green"}`)
+	b.visit(root)
+	b.tabTo("\nshop.example")
+	b.Company.SetPrice("kettle-steel", 4900)
+	kettle := b.buy("kettle-steel")
+	b.await("49.00 EUR")
+	if focused := b.eval("document.activeElement.href"); !strings.HasSuffix(focused, tea.ID) {
+		t.Errorf("the focus has moved to %s", focused)
+	}
+	b.visit(b.pages.ApprovalURL(tea.ID))
+	b.check("with-cap", "50.00 EUR is left")
+	_, err := b.alice.Approve(b.Context(), tea.ID, nil)
+	b.Must(err)
+	b.await("Done.")
+	b.visit(kettle)
+	b.follow("Approve")
+	b.check("over-cap", "past your spending limit")
+	b.follow("Permissions")
+	b.check("spending", "43.50 EUR is left")
 }
 
 func TestChromium_Confirmations(t *testing.T) {

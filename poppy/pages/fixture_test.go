@@ -1,6 +1,8 @@
 package pages_test
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"html"
 	"io"
@@ -34,6 +36,7 @@ type fixture struct {
 	session *poppy.Session
 	browser *browser
 	offered atomic.Pointer[poppytest.Terms]
+	cap     atomic.Pointer[poppy.Cap]
 }
 
 func options() pages.Options {
@@ -60,6 +63,7 @@ func start(t *testing.T, company poppytest.Options, opts pages.Options) *fixture
 	for i := range instances {
 		f.agent = f.Instance(func(c *poppy.Config) {
 			c.HostedSignIn, c.Plugins = opts.HostedSignIn(), []poppy.Plugin{ucp.Plugin(nil)}
+			c.SpendingCap = func(context.Context, *poppy.User) (poppy.Cap, error) { return *cmp.Or(f.cap.Load(), &poppy.Cap{}), nil }
 		})
 		var err error
 		f.pages, err = pages.New(f.agent, opts)

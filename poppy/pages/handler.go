@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
@@ -30,6 +31,8 @@ type Handler struct {
 	root    string
 	policy  string
 	origins *http.CrossOriginProtection
+	// servers hold the context of untilShutdown for each *http.Server.
+	servers sync.Map
 }
 
 // New checks opts, and returns the pages of agent's Users.
@@ -78,6 +81,7 @@ var routes = map[string]route{
 	"signins/*":   {show: startSignIn},
 	"connections": {showConnections, disconnect},
 	"permissions": {showPermissions, revoke},
+	"events":      {show: streamEvents},
 	"history":     {show: showHistory},
 }
 
@@ -90,7 +94,8 @@ type visit struct {
 	path, id string
 	user     *poppy.User
 	// alone marks the page of [ForApproval], which links to no other.
-	alone bool
+	alone       bool
+	undescribed []scopeList
 }
 
 // ServeHTTP serves the page that r's path names.

@@ -9,7 +9,6 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/poppygo/poppy-go/poppy"
 )
@@ -53,7 +52,7 @@ func showWaiting(v *visit) {
 }
 
 func (v *visit) signIn(request *poppy.SignInRequest) *SignIn {
-	return &SignIn{SignInRequest: request, URL: v.root + "signins/" + url.PathEscape(request.ID)}
+	return &SignIn{SignInRequest: request, URL: v.root + "signins/" + url.PathEscape(request.ID), Access: v.scopes(request.Company, request.Scopes)}
 }
 
 func cancelSignIn(ctx context.Context, v *visit) notice {
@@ -63,8 +62,13 @@ func cancelSignIn(ctx context.Context, v *visit) notice {
 func showConnections(v *visit) {
 	page := &Page{Name: "connections"}
 	for _, c := range gather(v, page, v.user.Connections(v.r.Context())) {
-		signedIn := slices.ContainsFunc(c.Accounts, func(a poppy.Account) bool { return a.SignedIn })
-		page.Connections = append(page.Connections, &Connection{Connection: c, ID: connectionID(c), SignedIn: signedIn})
+		access := map[string][]Scope{}
+		for _, a := range c.Accounts {
+			if a.SignedIn {
+				access[a.Label] = v.scopes(c.Company, a.Scopes)
+			}
+		}
+		page.Connections = append(page.Connections, &Connection{Connection: c, ID: connectionID(c), SignedIn: len(access) > 0, Access: access})
 	}
 	v.render(http.StatusOK, page)
 }
@@ -90,7 +94,18 @@ func disconnect(ctx context.Context, v *visit) notice {
 func showPermissions(v *visit) {
 	page := &Page{Name: "permissions"}
 	page.Permissions = gather(v, page, v.user.Permissions(v.r.Context()))
+	v.addSpending(page)
 	v.render(http.StatusOK, page)
+}
+
+func (v *visit) addSpending(page *Page) {
+	limit, spent, err := v.user.Spending(v.r.Context())
+	if err != nil {
+		page.Problem = cmp.Or(page.Problem, v.explain(err))
+	} else if limit.Max.Currency != "" {
+		left := poppy.Money{Amount: max(limit.Max.Amount-spent.Amount, 0), Currency: spent.Currency}
+		page.Spending = &Spending{Max: limit.Max, Spent: spent, Left: left, Period: limit.Period}
+	}
 }
 
 func revoke(ctx context.Context, v *visit) notice {
@@ -99,26 +114,19 @@ func revoke(ctx context.Context, v *visit) notice {
 
 func showHistory(v *visit) {
 	page := &Page{Name: "history"}
-	entries, next := historyPage(gather(v, page, v.user.Ledger(v.r.Context())), v.r.URL.Query().Get("before"))
-	for _, stored := range entries {
-		page.Approvals = append(page.Approvals, v.approval(stored))
-	}
-	if next != "" {
-		page.NextURL = v.path + "?before=" + url.QueryEscape(next)
+	for stored, err := range v.user.LedgerFrom(v.r.Context(), poppy.LedgerOptions{NewestFirst: true, After: v.r.URL.Query().Get("before")}) {
+		switch {
+		case err != nil:
+			page.Problem = cmp.Or(page.Problem, v.explain(err))
+		case stored.Renewal && stored.Reason == poppy.ReasonNewTerms: // The fresh terms tell of it.
+		case len(page.Approvals) < historyPageSize:
+			page.Approvals = append(page.Approvals, v.approval(stored))
+		default:
+			page.NextURL = v.path + "?before=" + url.QueryEscape(page.Approvals[historyPageSize-1].Cursor())
+		}
+		if page.NextURL != "" {
+			break
+		}
 	}
 	v.render(http.StatusOK, page)
-}
-
-// historyPage returns the newest entries before a cursor, and the cursor of the next page.
-// A cursor is a place in time, so it holds while entries come and go.
-func historyPage(ledger []*poppy.Approval, before string) (entries []*poppy.Approval, next string) {
-	cursor := func(a *poppy.Approval) string { return fmt.Sprintf("%020d.%s", a.CreatedAt.UnixNano(), a.ID) }
-	entries = slices.DeleteFunc(ledger, func(a *poppy.Approval) bool { return before != "" && cursor(a) >= before })
-	slices.SortFunc(entries, func(a, b *poppy.Approval) int {
-		return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(b.ID, a.ID))
-	})
-	if len(entries) <= historyPageSize {
-		return entries, ""
-	}
-	return entries[:historyPageSize], cursor(entries[historyPageSize-1])
 }

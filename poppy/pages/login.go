@@ -20,6 +20,8 @@ func (v *visit) identify() bool {
 		return true
 	}
 	switch {
+	case v.path == v.root+"events", v.r.Header.Get(refreshHeader) != "":
+		v.render(http.StatusForbidden, &Page{Name: "login"}) // A script cannot follow a login.
 	case v.r.Method == http.MethodPost:
 		// The page's policy keeps a form from leading to a login on another origin.
 		v.redirect(v.path + "?" + unsentQuery)

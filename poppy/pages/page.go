@@ -32,7 +32,7 @@ type Page struct {
 	Problem *poppy.Problem
 
 	// Approval is that of the page "approval". Its form has the field "answer": "yes", "always"
-	// or "no", and for a doubt "check", "performed" or "not_performed".
+	// or "no", and for a doubt "check", "performed" or "not_performed". One that is Renewable still takes "yes".
 	Approval *Approval
 	// Approvals are those that wait, or a page of history. Doubts have an unknown outcome.
 	Approvals, Doubts []*Approval
@@ -41,6 +41,14 @@ type Page struct {
 	// Connections are ended by the field "disconnect", and Permissions by "revoke". Each takes an ID.
 	Connections []*Connection
 	Permissions []*poppy.Permission
+	// Spending is the User's cap, if they have one, on the pages "approval" and "permissions".
+	Spending *Spending
+}
+
+// Spending is a [poppy.Cap], and how much of it is used and left.
+type Spending struct {
+	Max, Spent, Left poppy.Money
+	Period           time.Duration
 }
 
 // An Approval is a [poppy.Approval], made ready to show.
@@ -61,10 +69,11 @@ type Approval struct {
 	SummaryHTML template.HTML
 
 	// Fields are the Terms as labelled values, and Raw is their JSON. Earlier is the revision
-	// that this one replaced. All three are set only on the approval's own page.
+	// that this one replaced, and Changes are from that. All are set only on the approval's own page.
 	Fields  []Field
 	Raw     string
 	Earlier *Approval
+	Changes []Change
 }
 
 // A Field is a labelled value, a group of them, or both. An item of a list has no Label.
@@ -81,6 +90,8 @@ type Field struct {
 type SignIn struct {
 	*poppy.SignInRequest
 	URL string
+	// Access is its Scopes.
+	Access []Scope
 }
 
 // A Connection is a [poppy.Connection], with an ID for its form.
@@ -89,6 +100,8 @@ type Connection struct {
 	ID string
 	// SignedIn is true if any of its accounts is.
 	SignedIn bool
+	// Access has the Scopes of each account that is, by its label.
+	Access map[string][]Scope
 }
 
 const maxTitle = 140

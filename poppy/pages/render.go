@@ -43,9 +43,13 @@ func Templates() *template.Template {
 		"money": func(amount int64, currency string) poppy.Money {
 			return poppy.Money{Amount: amount, Currency: currency}
 		},
+		"period":    periodText,
 		"secondsTo": func(t time.Time) int64 { return int64(time.Until(t).Seconds()) },
 	}).ParseFS(files, "templates/*.html"))
 }
+
+// refreshHeader marks the script's request for its page as it is now, which leaves any notice for a person.
+const refreshHeader = "Poppy-Refresh"
 
 var builtIn = sync.OnceValue(Templates)
 
@@ -69,7 +73,7 @@ func securityPolicy(opts Options) (string, error) {
 	if sheet.Host != "" {
 		own += " " + cmp.Or(sheet.Scheme, "https") + "://" + sheet.Host
 	}
-	policy := "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; script-src" + hash(script) + ownScripts + "; style-src" + hash(style) + own
+	policy := "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; connect-src 'self'; script-src" + hash(script) + ownScripts + "; style-src" + hash(style) + own
 	if own != "" {
 		policy += "; img-src" + own + "; font-src" + own
 	}
@@ -94,10 +98,11 @@ func (v *visit) render(status int, page *Page) {
 	if v.user != nil && !v.alone {
 		page.Root = v.root
 	}
-	if status == http.StatusOK {
+	if status == http.StatusOK && v.r.Header.Get(refreshHeader) == "" {
 		left := v.takeNotice()
 		page.Notice, page.Problem = left.Name, cmp.Or(left.Problem, page.Problem)
 	}
+	v.describeScopes()
 	var out bytes.Buffer
 	err := appcode.Do(v.r.Context(), "pages.Options.Render", func() error {
 		if v.opts.Render != nil {

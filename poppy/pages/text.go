@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -140,4 +141,16 @@ func actionTitle(action string) string {
 	}
 	verb := map[string]string{"DELETE": "Delete: ", "PUT": "Change: ", "PATCH": "Change: "}[method]
 	return verb + strings.Join(steps, " › ")
+}
+
+// periodText words a period as "24 hours" or "30 days".
+func periodText(period time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case period > day && period%day == 0:
+		return fmt.Sprintf("%d days", period/day)
+	case period > time.Hour && period%time.Hour == 0:
+		return fmt.Sprintf("%d hours", period/time.Hour)
+	}
+	return fmt.Sprintf("%g minutes", period.Minutes())
 }

@@ -67,6 +67,8 @@ type Entry struct {
 	// the User said yes after that.
 	RenewBy time.Time `json:"renew_by,omitzero"`
 	LateYes bool      `json:"late_yes,omitempty"`
+	// Woken are the parked calls that were told of its expiry.
+	Woken []string `json:"woken,omitempty"`
 	// Renewal marks the request for fresh terms. It shows the expired ones, and carries no approval.
 	Renewal bool `json:"renewal,omitempty"`
 	// Bytes and RequestBytes are what it and its request take in the store.

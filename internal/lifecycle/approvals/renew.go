@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
@@ -17,6 +18,7 @@ const (
 	renewFor = 7 * 24 * time.Hour
 	// renewalLifetime is how long a request for fresh terms waits, if it cannot be sent at once.
 	renewalLifetime = time.Hour
+	maxWoken        = 32
 	// maxLookBack bounds the search for what has been done since terms were shown.
 	maxLookBack = 500
 )
@@ -127,7 +129,7 @@ func (l *Ledger) successor(expired *Entry, id string) *Entry {
 	next.ID, next.CreatedAt, next.Next = id, l.nextMoment(), ""
 	next.Outcome, next.Reason, next.SettledAt = operations.Pending, "", time.Time{}
 	next.Lease, next.Sends, next.Settles, next.LateYes, next.lapsed = nil, 0, 0, false, false
-	next.ExpiresAt = next.CreatedAt.Add(confirmationLifetime)
+	next.ExpiresAt, next.Woken = next.CreatedAt.Add(confirmationLifetime), nil
 	if expired.OperationID != "" {
 		next.Renewal, next.Repeatable = true, false
 		next.ExpiresAt = next.CreatedAt.Add(renewalLifetime)
@@ -171,6 +173,16 @@ func (l *Ledger) endRenewability(ctx context.Context, id string) error {
 		return err
 	}
 	return l.dropRequest(ctx, e)
+}
+
+// NoteWoken records a parked call that is about to be told of e's expiry, so that it can hear what follows.
+func (l *Ledger) NoteWoken(ctx context.Context, e *Entry, call string) error {
+	_, err := l.update(ctx, e.ID, func(e *Entry) bool {
+		known := slices.Contains(e.Woken, call)
+		e.Woken = append(e.Woken, call)
+		return !known && len(e.Woken) <= maxWoken
+	})
+	return err
 }
 
 // NoteLateYes records that the User's yes found result's entry expired.

@@ -9,7 +9,6 @@ import (
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
-	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/operations"
 )
 
@@ -27,7 +26,7 @@ func (u *User) lookAtApproval(ctx context.Context, job *jobs.Job, t *jobs.Task) 
 	if err := u.followRenewal(ctx, job, e); err != nil {
 		return finding{}, err
 	}
-	if err := u.followLateYes(ctx, t, e); err != nil {
+	if err := u.followLateYes(ctx, job, t, e); err != nil {
 		return finding{}, err
 	}
 	f := finding{events: approvalEvents(e), open: e.Open() && !e.NeedsResolve()}
@@ -66,22 +65,4 @@ func approvalEvents(e *approvals.Entry) (events []feed.Event) {
 		add(ApprovalSettled, e.SettledAt, e.Outcome, e.Reason)
 	}
 	return events
-}
-
-// toldLate is what a task is told once it has dealt with a late yes.
-const toldLate = "late"
-
-// followLateYes corrects a thread that was told of no answer, where no renewal can follow.
-func (u *User) followLateYes(ctx context.Context, t *jobs.Task, e *approvals.Entry) error {
-	if !e.LateYes || e.Renewable() || e.Next != "" || slices.Contains(t.Told, toldLate) {
-		return nil
-	}
-	_, c, err := u.CallFor(ctx, e)
-	if c != nil && c.Ended && c.WaitsFor.ID == e.ID {
-		err = parked.Park(ctx, u.Folder, parked.DerivedID(toldLate+" "+e.ID), parked.Call{Origin: c.Origin, WaitsFor: c.WaitsFor})
-	}
-	if err == nil {
-		t.Told = append(t.Told, toldLate)
-	}
-	return err
 }

@@ -96,6 +96,9 @@ func (u *User) lookAtCall(ctx context.Context, t *jobs.Task) (finding, error) {
 	if w.Entry != nil {
 		e.Company, e.Account, e.Outcome, e.Reason = w.Entry.Session.Domain, w.Entry.Session.Account, string(w.Entry.Outcome), string(w.Entry.Reason)
 	}
+	if w.Entry != nil && w.Entry.Reason == approvals.Expired && (!w.Entry.LateYes || w.Entry.Renewable()) {
+		err = u.Ledger.NoteWoken(ctx, w.Entry, t.ID)
+	}
 	if w.Request != nil {
 		e.Company, e.Account = w.Request.Domain, w.Request.Account
 		// The request can be made again, or be dropped, before the call is resumed.
@@ -145,25 +148,4 @@ func (u *User) CallFor(ctx context.Context, e *approvals.Entry) (id string, c *p
 	}
 	c, err = parked.Get(ctx, u.Folder, maker)
 	return maker, c, err
-}
-
-// followRenewal has the thread that waited for expired terms hear of those that renew them.
-func (u *User) followRenewal(ctx context.Context, job *jobs.Job, e *approvals.Entry) error {
-	if e.Previous == "" {
-		return nil
-	}
-	previous, err := u.Ledger.Observe(ctx, e.Previous)
-	if previous == nil || previous.Reason != approvals.Expired {
-		return err
-	}
-	id, c, err := u.CallFor(ctx, previous)
-	switch {
-	case c == nil:
-	case !c.Ended:
-		job.Mark(jobs.Subject{Kind: jobs.Call, ID: id})
-	case c.WaitsFor.ID == previous.ID:
-		// It has been resumed with the expiry, so the renewal is a call of its own.
-		return parked.Park(ctx, u.Folder, parked.DerivedID(e.ID), parked.Call{Origin: c.Origin, WaitsFor: jobs.Subject{Kind: jobs.Approval, ID: e.ID}})
-	}
-	return err
 }

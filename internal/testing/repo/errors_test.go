@@ -67,6 +67,7 @@ var exportedErrors = map[string]error{
 	"poppy.ErrNotFound":                 poppy.ErrNotFound,
 	"poppy.ErrNotListed":                poppy.ErrNotListed,
 	"poppy.ErrNotOffered":               poppy.ErrNotOffered,
+	"poppy.ErrNotRenewable":             poppy.ErrNotRenewable,
 	"poppy.ErrStoreUnavailable":         poppy.ErrStoreUnavailable,
 	"poppy.ErrTooLarge":                 poppy.ErrTooLarge,
 	"poppy.ErrTooLate":                  poppy.ErrTooLate,
