@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,6 +36,7 @@ var mockVersions = []string{"1.0", "0.4", "0.3", "0.2", "0.1"}
 
 type mockFlags struct {
 	listen, domain, version, caOut, pose string
+	service                              string
 	agents                               []string
 	ucpOnly, noOperations                bool
 }
@@ -60,6 +63,7 @@ command's own agent without that.`,
 	}
 	cmd.Flags().StringArrayVar(&flags.agents, "agent", nil, "take an agent's client metadata and keys from `DIR`; repeat it for more")
 	cmd.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "listen on the loopback address `HOST:PORT`; port 0 is any free one")
+	cmd.Flags().StringVar(&flags.service, "service", "", "take the trial agent to be the serve command at the loopback address `HOST:PORT`")
 	cmd.Flags().StringVar(&flags.caOut, "ca-out", "", "write the certificate authority to `FILE` (default: a temporary file)")
 	cmd.Flags().StringVar(&flags.domain, "domain", "shop.example", "the Company's `DOMAIN`")
 	cmd.Flags().StringVar(&flags.version, "protocol", "", "serve this `VERSION` of Poppy: 1.0 (the default), 0.4, or the drafts 0.3, 0.2 and 0.1")
@@ -93,6 +97,9 @@ func (f mockFlags) options() (opts *poppytest.Options, err error) {
 			return nil, usagef("there is no version %q of Poppy: --protocol takes %s", f.version, strings.Join(mockVersions, ", "))
 		}
 		opts.Version, opts.SupportedVersions = f.version, nil
+	}
+	if host, _, _ := net.SplitHostPort(f.service); f.service != "" && !isLoopbackHost(host) {
+		return nil, usagef("--service takes a loopback HOST:PORT, such as 127.0.0.1:8080, not %q", f.service)
 	}
 	host, port, _ := net.SplitHostPort(f.listen)
 	if host == "" || host == "localhost" {
@@ -134,6 +141,9 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	defer company.Close()
 	for _, clientID := range agents.clientIDs {
 		company.AddAgent(clientID, agents)
+	}
+	if flags.service != "" {
+		company.AddAgent(trialClientID, httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: flags.service}))
 	}
 	company.Network().Handle(personHost, personHandler(company))
 

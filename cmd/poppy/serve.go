@@ -141,8 +141,11 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	server.Handler = service
+	if a.connectTo != "" && strings.HasPrefix(f.URL, "http:") {
+		server.Handler = a.withMockLinks(service)
+	}
 	if f.behindProxy {
-		server.Handler = withForwardedAddress(service)
+		server.Handler = withForwardedAddress(server.Handler)
 	}
 	a.console.Printf("Serving %s on %s. Ctrl-C stops it.\n", id.ClientID, listener.Addr().String())
 	a.console.Emit(object{"event": "ready", "address": listener.Addr().String(), "client_id": id.ClientID})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httputil"
@@ -31,9 +32,9 @@ const (
 // A service is two runs of serve on one store, behind a proxy that takes them in turn.
 type service struct {
 	*fixture
-	issuer    string
-	instances []*job
-	addresses []string
+	origin, issuer string
+	instances      []*job
+	addresses      []string
 }
 
 // node runs a script of testdata until the test ends.
@@ -47,18 +48,28 @@ func (d *fixture) node(script string, args ...string) (io.Writer, io.Reader) {
 	return in, out
 }
 
-func startService(d *fixture) *service {
-	s := &service{fixture: d}
-	_, out := d.node("issuer.mjs", serviceURL, testLoginSecret)
+// newService starts the issuer of a service at origin.
+func newService(d *fixture, origin string) *service {
+	s := &service{fixture: d, origin: origin}
+	_, out := d.node("issuer.mjs", origin, testLoginSecret)
 	line, err := bufio.NewReader(out).ReadString('\n')
 	d.Must(err)
 	s.issuer = strings.TrimSpace(line)
-	d.ok("init", "--client-id", testClientID, "--out", "public")
 	d.write("secret.txt", []byte(testLoginSecret+"\n"))
 	d.env = append(d.env, "POPPY_LOGIN_SECRET_FILE=secret.txt")
+	return s
+}
+
+func (s *service) addInstance(flags ...string) {
+	j := s.start(append([]string{"serve", "--issuer", s.issuer, "--login-client", "pages", "--allow", shop}, flags...)...)
+	s.instances, s.addresses = append(s.instances, j), append(s.addresses, j.next().is("event", "ready").text("address"))
+}
+
+func startService(d *fixture) *service {
+	s := newService(d, serviceURL)
+	d.ok("init", "--client-id", testClientID, "--out", "public")
 	for range 2 {
-		j := d.start("serve", "--issuer", s.issuer, "--login-client", "pages", "--listen", "127.0.0.1:0", "--behind-proxy", "--allow", shop, "--trace")
-		s.instances, s.addresses = append(s.instances, j), append(s.addresses, j.next().is("event", "ready").text("address"))
+		s.addInstance("--listen", "127.0.0.1:0", "--behind-proxy", "--trace")
 	}
 	var turn atomic.Int64
 	d.Company.Network().Handle("agent.example", &httputil.ReverseProxy{Transport: &http.Transport{}, Rewrite: func(r *httputil.ProxyRequest) {
@@ -97,7 +108,7 @@ func (s *service) customer(name string, instance int) *customer {
 		ClientID: "assistant", RedirectURL: "https://assistant.example/callback", Scopes: []string{"openid", "poppy:user", "poppy:operator"},
 		Endpoint: oauth2.Endpoint{AuthURL: s.issuer + "/auth", TokenURL: s.issuer + "/token", AuthStyle: oauth2.AuthStyleInParams},
 	}
-	verifier, resource := oauth2.GenerateVerifier(), oauth2.SetAuthURLParam("resource", serviceURL+"/mcp")
+	verifier, resource := oauth2.GenerateVerifier(), oauth2.SetAuthURLParam("resource", s.origin+"/mcp")
 	resp, _ := c.visit(http.StatusSeeOther, client.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier), resource), "")
 	callback, err := resp.Location()
 	s.Must(err)
@@ -262,6 +273,32 @@ func (s *service) stop(c *customer) {
 	streamed, err := io.ReadAll(stream.Body)
 	s.Must(err)
 	s.contains(string(streamed), "call_ready")
+}
+
+func TestServe_WithTheMock(t *testing.T) {
+	t.Parallel()
+	d := newFixture(t, nil)
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	d.Must(err)
+	address := free.Addr().String()
+	mock, ready, _ := d.startMock("--service", address)
+	d.flags[1] = ready.text("state")
+	s := newService(d, "http://"+address)
+	d.Must(free.Close())
+	s.addInstance("--listen", address, "--url", s.origin)
+	alice := s.customer("alice", 0)
+
+	signIn := alice.call(atShop("purchase", `{"body":{"sku":"tea-green"}}`), "sign-in")
+	atCompany, consent := alice.visit(http.StatusOK, signIn.url, "")
+	form := url.Values{"decision": {"allow"}, "account": {"alice"}, "scope": {"orders:write"}}
+	form.Set("consent", regexp.MustCompile(`name="consent" value="([^"]+)"`).FindStringSubmatch(consent)[1])
+	_, done := alice.visit(http.StatusOK, atCompany.Request.URL.ResolveReference(&url.URL{Path: "consent"}).String(), form.Encode())
+	d.contains(done, "You are signed in")
+	approval := alice.call(outcomeOf(signIn.text), "approval")
+	alice.visit(http.StatusOK, approval.url, "answer=yes")
+	alice.call(outcomeOf(approval.text), "it was done")
+	s.instances[0].interrupt().exits(0)
+	mock.interrupt().exits(0)
 }
 
 func TestServe_RefusesToStart(t *testing.T) {

@@ -68,3 +68,26 @@ func withForwardedAddress(next http.Handler) http.Handler {
 		next.ServeHTTP(w, r)
 	})
 }
+
+// withMockLinks has redirects to the mock's hosts lead to where a browser reaches them.
+func (a *app) withMockLinks(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(&relocatingWriter{w, func(link string) string { return a.forBrowser(r.Context(), link) }}, r)
+	})
+}
+
+// A relocatingWriter changes the target of a redirect to HTTPS.
+type relocatingWriter struct {
+	http.ResponseWriter
+	relocate func(link string) string
+}
+
+func (w *relocatingWriter) WriteHeader(status int) {
+	if link := w.Header().Get("Location"); strings.HasPrefix(link, "https:") {
+		w.Header().Set("Location", w.relocate(link))
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap lets a stream be flushed.
+func (w *relocatingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

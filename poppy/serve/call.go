@@ -35,8 +35,11 @@ type call struct {
 
 // A reply is what has come of a call: text for the model, and the rest for the application.
 type reply struct {
-	text             string
-	failed, replayed bool
+	text string
+	// news is the Company's words, for the person.
+	news string
+	// empty means that the model need not be told.
+	failed, replayed, empty bool
 	// advice tells the model how to go on while the call waits.
 	advice string
 
@@ -56,13 +59,16 @@ func (r reply) result() *mcp.CallToolResult {
 
 func (r reply) meta() mcp.Meta {
 	meta := mcp.Meta{}
-	for key, value := range map[string]string{"poppy/pending": r.pending, "poppy/url": r.url, "poppy/waitsFor": string(r.waitsFor)} {
+	for key, value := range map[string]string{"poppy/pending": r.pending, "poppy/url": r.url, "poppy/waitsFor": string(r.waitsFor), "poppy/news": r.news} {
 		if value != "" {
 			meta[key] = value
 		}
 	}
 	if r.replayed {
 		meta["poppy/replayed"] = true
+	}
+	if r.empty {
+		meta["poppy/empty"] = true
 	}
 	return meta
 }
@@ -76,7 +82,7 @@ func (c *call) present(ctx context.Context, r *tools.Result, ticket string) repl
 	if errors.Is(r.Err, poppy.ErrStoreUnavailable) || errors.Is(r.Err, poppy.ErrWrongKey) {
 		c.logger.ErrorContext(ctx, "a call could not use the store", "code", poppy.Explain(r.Err).Code)
 	}
-	out := reply{text: r.Text, failed: r.Err != nil, replayed: r.Replayed, pending: r.Pending}
+	out := reply{text: r.Text, news: r.News, failed: r.Err != nil, replayed: r.Replayed, pending: r.Pending}
 	contact, _ := errors.AsType[*tools.FirstContactError](r.Err)
 	refused, _ := errors.AsType[*poppy.SignInRequiredError](r.Err)
 	switch doubt := mcpserver.InDoubt(r.Err); {
@@ -120,9 +126,12 @@ func (c *call) withAdvice(r reply, list string) reply {
 
 func (c *call) resume(ctx context.Context, ticket string) (out reply) {
 	var err error
-	if strings.HasPrefix(ticket, questionPrefix) {
+	switch {
+	case strings.HasPrefix(ticket, questionPrefix):
 		out, err = c.resumeQuestion(ctx, ticket)
-	} else {
+	case strings.HasPrefix(ticket, eventPrefix):
+		out, err = c.readNews(ctx, ticket)
+	default:
 		var r *tools.Result
 		if r, err = c.companies.Resume(ctx, ticket); err == nil {
 			out = c.present(ctx, r, ticket)
@@ -136,6 +145,25 @@ func (c *call) resume(ctx context.Context, ticket string) (out reply) {
 		out.pending = ticket
 	}
 	return out
+}
+
+// readNews takes only the ID of an event, so that a caller cannot make one up.
+func (c *call) readNews(ctx context.Context, id string) (reply, error) {
+	for e, err := range c.user.Events(ctx, "") {
+		if err != nil {
+			return reply{}, err
+		}
+		if e.ID != id {
+			continue
+		}
+		r, err := c.companies.ReadEvent(ctx, e)
+		if r == nil {
+			return reply{text: "There is nothing new.", empty: true}, err
+		}
+		c.origin = e.Origin
+		return c.present(ctx, r, id), nil
+	}
+	return reply{}, poppy.ErrNotFound
 }
 
 // failure logs err, whose text is not for a model.

@@ -149,6 +149,24 @@ func TestInvitation_TalkOnThePage(t *testing.T) {
 	})
 }
 
+func TestEvent_TicketGivesALaterMessage(t *testing.T) {
+	inService(t, nil, allowShop, func(f *fixture) {
+		alice := f.assistant("alice", withRequests, nil)
+		alice.call("poppy_send_message", `{"text":"Hello."}`)
+		f.Company.Conversations()[0].Say("Your kettle is back in stock.")
+		time.Sleep(2 * time.Minute)
+		events, _ := alice.events("/events")
+		if len(events) != 1 || events[0].Origin != "thread" {
+			f.Fatalf("got %+v", events)
+		}
+		news := result{pending: events[0].Ticket}
+		f.assistant("bob", withRequests, nil).outcome(news, "No call has that ticket")
+		if first, second := alice.outcome(news, "back in stock"), alice.outcome(news, "back in stock"); first.replayed || !second.replayed {
+			f.Errorf("got %+v, and then %+v", first, second)
+		}
+	})
+}
+
 func TestSignIn_NoScopeNamed(t *testing.T) {
 	inService(t, &poppytest.Options{Scopes: map[string]string{"wallet": "Pay"}}, allowShop, func(f *fixture) {
 		f.Company.HandleAPI(poppytest.Route{Path: "/wallet", Name: "wallet", Handler: func(w http.ResponseWriter, r *http.Request) {

@@ -19,6 +19,10 @@
 // A tool call names its chat thread by "poppy/origin" in its _meta, or by the header
 // Poppy-Origin. If it waits, its result's _meta has "poppy/pending", "poppy/url" and
 // "poppy/waitsFor": "approval", "sign_in", "outcome", "first_contact", "invitation",
-// "payment" or "page". The tool poppy_get_outcome takes the pending value as its ticket,
-// and sets "poppy/replayed" where [tools.Result.Replayed] is.
+// "payment" or "page".
+//
+// An event is a [poppy.Event], with the "url" of its page and a "ticket" where it has those.
+// The tool poppy_get_outcome takes that ticket or a pending value, as [tools.Companies.ReadEvent]
+// would. Its _meta can also have "poppy/replayed" and "poppy/news", as in [tools.Result],
+// or "poppy/empty" if there is nothing to tell the model.
 package serve

@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	eventPrefix     = "evt_"
 	maxEventsInPage = 200
 	streamPoll      = 500 * time.Millisecond
 	// streamKeepAlive is below the time after which proxies commonly drop a silent connection.
@@ -27,10 +28,11 @@ const (
 // An eventSource is the Events method of a User or of the Agent.
 type eventSource func(ctx context.Context, after string) iter.Seq2[*poppy.Event, error]
 
-// A linkedEvent has the page for the person, if the event has one.
+// A linkedEvent has the page for the person, and the ticket that gives the model its words, if there are any.
 type linkedEvent struct {
 	*poppy.Event
-	URL string `json:"url,omitempty"`
+	URL    string `json:"url,omitempty"`
+	Ticket string `json:"ticket,omitempty"`
 }
 
 // An eventPage is some events, and the cursor from which to go on.
@@ -79,7 +81,7 @@ func (h *Handler) readEvents(ctx context.Context, source eventSource, after stri
 		if err != nil {
 			return found, err
 		}
-		found.Events, found.Cursor = append(found.Events, linkedEvent{e, h.eventURL(e)}), e.Cursor
+		found.Events, found.Cursor = append(found.Events, h.linked(e)), e.Cursor
 		if len(found.Events) == maxEventsInPage {
 			break
 		}
@@ -87,14 +89,17 @@ func (h *Handler) readEvents(ctx context.Context, source eventSource, after stri
 	return found, nil
 }
 
-func (h *Handler) eventURL(e *poppy.Event) string {
+func (h *Handler) linked(e *poppy.Event) linkedEvent {
+	linked := linkedEvent{Event: e, Ticket: e.Pending}
 	switch e.Kind {
 	case poppy.EventApprovalWaiting, poppy.EventApprovalPermitted, poppy.EventApprovalSettled, poppy.EventApprovalExpired, poppy.EventDoubtUnresolved:
-		return h.pages.ApprovalURL(e.Subject)
+		linked.URL = h.pages.ApprovalURL(e.Subject)
 	case poppy.EventSignInNeeded:
-		return h.signInURL(e.Subject)
+		linked.URL = h.signInURL(e.Subject)
+	case poppy.EventMessage, poppy.EventInvitation, poppy.EventOrderChanged:
+		linked.Ticket = e.ID
 	}
-	return ""
+	return linked
 }
 
 // streamEvents ends when the token expires, and at any error. The client then comes

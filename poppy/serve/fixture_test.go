@@ -220,7 +220,7 @@ func (c *caller) consent(toCompany response) {
 
 type event struct {
 	poppy.Event
-	URL string
+	URL, Ticket string
 }
 
 func (c *caller) events(link string) (events []event, cursor string) {
