@@ -217,7 +217,7 @@ A browser cannot reach these hosts. To allow a sign-in link as a person would:
 }
 
 // pastePage is for a link that another agent than this command shows.
-const pastePage = `<!doctype html><title>poppy mock</title><form action="/browser">
+const pastePage = `<!doctype html><title>The mock</title><form action="/browser">
 <label>A sign-in or payment link of the mock's: <input name="link" type="url" size="60" required autofocus></label> <button>Open</button></form>`
 
 // personHandler answers the consent page at a link, as the form's account, or sends a browser there.

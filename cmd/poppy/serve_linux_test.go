@@ -2,12 +2,15 @@ package main
 
 import (
 	"bufio"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
@@ -299,6 +302,22 @@ func TestServe_WithTheMock(t *testing.T) {
 	alice.call(outcomeOf(approval.text), "it was done")
 	s.instances[0].interrupt().exits(0)
 	mock.interrupt().exits(0)
+}
+
+func TestServe_TLS(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	trusted := httptest.NewTLSServer(nil) // For its certificate, and a client that trusts it.
+	defer trusted.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(trusted.TLS.Certificates[0].PrivateKey)
+	d.Must(err)
+	d.write("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: trusted.Certificate().Raw}))
+	d.write("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	s := newService(d, serviceURL)
+	s.addInstance("--listen", "127.0.0.1:0", "--tls-cert", "cert.pem", "--tls-key", "key.pem")
+	_, metadata := s.send(trusted.Client(), "", http.StatusOK, "https://"+s.addresses[0]+"/agent.json", "")
+	d.contains(metadata, serviceURL+"/signin/callback")
+	s.instances[0].interrupt().exits(0)
 }
 
 func TestServe_RefusesToStart(t *testing.T) {

@@ -156,6 +156,9 @@ func (c *call) readNews(ctx context.Context, id string) (reply, error) {
 		if e.ID != id {
 			continue
 		}
+		if e.Pending != "" {
+			return c.resume(ctx, e.Pending), nil
+		}
 		r, err := c.companies.ReadEvent(ctx, e)
 		if r == nil {
 			return reply{text: "There is nothing new.", empty: true}, err

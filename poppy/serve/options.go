@@ -47,7 +47,8 @@ type Options struct {
 	// browsers, and from one address with neither. Ten times as many can come at once. The
 	// default is 10. The address is the request's RemoteAddr, so behind a proxy set that first.
 	Rate int
-	// Work configures the worker.
+	// Work configures the worker. Its OnEvent can notify, but resume through /mcp: package
+	// tools does not know the calls that wait for a first contact, an invitation or a hand-off.
 	Work poppy.WorkOptions
 }
 

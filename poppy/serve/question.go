@@ -187,7 +187,8 @@ func (c *call) put(ctx context.Context, r reply, ticket, company string, q *ques
 	if err == nil && ticket != "" {
 		q.ID = questionPrefix + parked.DerivedID(ticket)
 		var resumed *parked.Call
-		if resumed, err = parked.Get(ctx, qs.user, ticket); resumed != nil {
+		resumed, err = parked.Get(ctx, qs.user, ticket)
+		if resumed != nil {
 			q.Origin = resumed.Origin
 		}
 	}
