@@ -1,136 +1,202 @@
 package main
 
 import (
-	"context"
-	"flag"
-	"os"
-	"path/filepath"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
-	"github.com/poppygo/poppy-go/internal/testing/testenv"
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/testpg"
+	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
 
-var screenshot = flag.String("screenshot", "", "write a PNG of the approval card to this `file`")
+const (
+	buyTea  = "Buy green tea"
+	wasDone = "it was done"
+)
 
-const hostileName = `Kettle <img src=x onerror="document.title='owned'"> & Co`
-
-type browser struct {
-	*testing.T
-	ctx context.Context
+func yesAndNo(f fixture) {
+	f.say(buyTea)
+	f.answer("no")
+	f.hear("the user said no")
+	f.say(buyTea)
+	f.answer("yes")
+	if p := f.hear(wasDone); p.Spent.Amount != 650 || len(f.as("bob").thread().Messages) > 0 {
+		f.Errorf("%v was spent, or the thread is shared", p.Spent)
+	}
+	f.wantPurchases(1)
 }
 
-// newBrowser starts a Chromium that reaches only the Company's network.
-func newBrowser(t *testing.T, co *poppytest.Company) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Program(t, "chromium", "chromium-browser", "google-chrome")),
-		chromedp.Flag("host-resolver-rules", "MAP * "+co.Addr()), chromedp.Flag("ignore-certificate-errors", true),
-		chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(800, 760),
-	)
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	ctx, closeAllocator := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(func() {
-		closeTab()
-		closeAllocator()
-		cancel()
+func TestPurchase_OnSQLite(t *testing.T) { inBubble(t, yesAndNo) }
+
+func TestPurchase_OnPostgreSQL(t *testing.T) { yesAndNo(newFixture(t, testpg.Postgres(t), nil).work()) }
+
+func TestPurchase_Unanswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "", func(o *poppytest.Options) { o.OperationLifetime = 20 * time.Second }).work()
+		f.say(buyTea)
+		f.signIn()
+		f.hear("expired unanswered")
+		f.wantPurchases(0)
 	})
-	return browser{t, ctx}
 }
 
-func get[T any](b browser, action chromedp.Action[T]) T {
-	b.Helper()
-	value, err := chromedp.Run(b.ctx, action)
-	if err != nil {
-		b.Fatal(err)
-	}
-	return value
+func TestPurchase_OverTheCap(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		f.say("Buy two copper kettles")
+		f.answer("yes")
+		f.hear("spending")
+		f.wantPurchases(0)
+	})
 }
 
-// press clicks, and waits for the page that this leads to.
-func (b browser) press(selector chromedp.CSS) {
-	b.Helper()
-	if _, err := chromedp.RunResponse(b.ctx, chromedp.Click(selector)); err != nil {
-		b.Fatalf("pressing %s: %v", selector, err)
-	}
+func TestDoubt_SettledByTheWorker(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		f.post("/demo/stall")
+		f.say(buyTea)
+		f.answer("yes")
+		if p := f.thread(); len(p.Approvals) != 1 || timesTold(p, wasDone) > 0 {
+			f.Errorf("there is no doubt: %+v", p.Messages)
+		}
+		f.hear(wasDone)
+		f.wantPurchases(1)
+	})
 }
 
-func (b browser) logIn(name string) {
-	get(b, chromedp.Navigate(origin))
-	get(b, chromedp.SendKeys(chromedp.CSS("[name=name]"), name))
-	b.press("#login")
-}
-
-func (b browser) text(selector chromedp.CSS) string { return get(b, chromedp.Text(selector)) }
-
-// signedInToCancel returns a browser in which Alice has signed in, and pressed Cancel.
-func signedInToCancel(t *testing.T, co *poppytest.Company) browser {
-	b := newBrowser(t, co)
-	shutDown, err := deploy(t.Context(), co, filepath.Join(t.TempDir(), "agent.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := shutDown(); err != nil {
-			t.Error(err)
+func TestDoubt_ResolvedByTheUser(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "", func(o *poppytest.Options) { o.NoOperations = true }).work()
+		f.say("Cancel order 1001")
+		f.signIn()
+		f.await("a confirmation", func(p page) bool { return len(p.Approvals) > 0 })
+		f.company.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "*/cancel"})
+		f.answer("yes")
+		f.hear("not known whether")
+		f.answer("performed")
+		if n, p := f.company.TimesPerformed("cancelOrder"), f.thread(); n != 1 || len(p.Approvals) > 0 {
+			t.Errorf("cancelled %d times, and %d cards are left", n, len(p.Approvals))
 		}
 	})
-	signIn := func() {
-		b.press("#signin")
-		b.press("[value=allow]")
-	}
-
-	b.logIn("alice")
-	signIn()
-	b.press(".cancel") // Reading orders was granted; changing them was not.
-	signIn()
-	b.press(".cancel")
-	return b
 }
 
-func TestConfirmation_LostAnswerIsResolved(t *testing.T) {
-	co := poppytest.Start(t, &poppytest.Options{NoOperations: true})
-	b := signedInToCancel(t, co)
-	if card := b.text(".approval"); !strings.Contains(card, "Confirm this request") || co.TimesPerformed("cancelOrder") != 0 {
-		t.Fatalf("the card reads:\n%s", card)
-	}
-	co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, Path: "/v1/orders/1001/cancel"})
-	b.press(".approve")
-	b.press(".performed")
-	if ledger := b.text("#ledger"); !strings.Contains(ledger, "performed checked") || co.TimesPerformed("cancelOrder") != 1 {
-		t.Errorf("the ledger reads:\n%s", ledger)
-	}
+func TestWatch_PersonAndOrder(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		f.say("Ask the shop for a person")
+		if p := f.hear(personsReply); p.Messages[len(p.Messages)-2].News != "A person: "+personsReply {
+			f.Errorf("the User is not shown the reply: %+v", p.Messages)
+		}
+		f.say("Show my orders")
+		f.signIn()
+		f.hear("1002")
+		f.post("/threads/main/watch", "order", "1001")
+		f.say("Cancel order 1001")
+		f.answer("yes")
+		f.hear("is watching has changed")
+	})
 }
 
-func TestSignInAndApprovalCrossInstancesInABrowser(t *testing.T) {
-	co := poppytest.Start(t, &poppytest.Options{Name: hostileName})
-	b := signedInToCancel(t, co)
-	if card := b.text(".approval"); !strings.Contains(card, hostileName) || !strings.Contains(card, "Cancel order 1001") {
-		t.Errorf("the card reads:\n%s", card)
-	}
-	if images := get(b, chromedp.Evaluate[int]("document.images.length")); images != 0 || co.TimesPerformed("cancelOrder") != 0 {
-		t.Errorf("before approving: %d images, performed %d times", images, co.TimesPerformed("cancelOrder"))
-	}
-	if *screenshot != "" {
-		if err := os.WriteFile(*screenshot, get(b, chromedp.CaptureScreenshot()), 0o644); err != nil {
-			t.Fatal(err)
+func TestBlock_ForTheOperatorOnly(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		if status, _ := f.send(http.MethodPost, "/operator/block", "company", shop); status != http.StatusForbidden {
+			f.Errorf("a User got %d", status)
+		}
+		f.as(operator).post("/operator/block", "company", shop)
+		before := f.company.Stats().Requests
+		f.say(buyTea)
+		f.await("a refusal", func(p page) bool { return len(p.Messages) == 4 })
+		if n := f.company.Stats().Requests - before; n > 0 {
+			f.Errorf("%d requests reached a closed Company", n)
+		}
+		f.as(operator).post("/operator/unblock", "company", shop)
+		f.say(buyTea)
+		f.signIn()
+	})
+}
+
+func TestErase_LeavesNothing(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		yesAndNo(f)
+		f.say("Ask the shop for a person")
+		f.hear("Someone will write")
+		f.post("/erase")
+		time.Sleep(time.Minute)
+		stored := slices.ContainsFunc(agenttest.All(f, f.instances[0].agent.Users(f.Context())), func(u *poppy.User) bool { return u.Name() == "alice" })
+		if threads := f.thread().Threads; stored || len(f.company.Grants())+len(threads) > 0 {
+			f.Errorf("left are the threads %v, the grants %v, and records: %v", threads, f.company.Grants(), stored)
+		}
+	})
+}
+
+func TestThread_TakesEachMessageOnce(t *testing.T) {
+	inBubble(t, func(f fixture) {
+		for range 2 {
+			f.post("/threads/main", "text", buyTea, "key", "one tap")
+		}
+		f.answer("yes")
+		before := len(f.hear(wasDone).Messages)
+		for _, e := range agenttest.All(f, f.instances[0].agent.Events(f.Context(), "")) {
+			must(f.T, f.instances[1].onEvent(f.Context(), e))
+		}
+		if after := f.thread().Messages; before != 6 || len(after) != before {
+			f.Errorf("there were %d messages, and then %+v", before, after)
+		}
+	})
+}
+
+func TestThread_CrashWhileTheModelReplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "", nil)
+		f.say(buyTea)
+		_, err := f.instances[0].threads.hold(t.Context(), threadID{"alice", "main"})
+		must(t, err)
+		time.Sleep(holdTime - 5*time.Second)
+		f.work().answer("yes")
+		f.hear(wasDone)
+		f.wantPurchases(1)
+	})
+}
+
+func TestThread_CrashBeforeACallsResultIsStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "", nil)
+		f.say(buyTea)
+		a, id := f.instances[0], threadID{"alice", "main"}
+		must(t, a.step(t.Context(), id))
+		_, err := a.threads.update(t.Context(), id, func(t *thread) bool {
+			t.Messages, t.HeldUntil = t.Messages[:2], time.Now().Add(holdTime).Unix()
+			return true
+		})
+		must(t, err)
+		time.Sleep(holdTime - 5*time.Second)
+		f.work().answer("yes")
+		if p := f.hear(wasDone); timesTold(p, interrupted) != 1 || len(p.Approvals) > 0 {
+			t.Errorf("got %+v", p.Messages)
+		}
+		f.wantPurchases(1)
+	})
+}
+
+func TestLogIn_StaysOnTheSite(t *testing.T) {
+	for next, want := range map[string]string{"/poppy/history": "/poppy/history", "//elsewhere.example": "/", `/\elsewhere.example`: "/", "https://elsewhere.example": "/"} {
+		w := httptest.NewRecorder()
+		logins{}.logIn(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/login?name=a&next="+url.QueryEscape(next), nil))
+		if got := w.Header().Get("Location"); got != want {
+			t.Errorf("%s leads to %s", next, got)
 		}
 	}
+}
 
-	// The balancer takes turns, so the press goes to the instance that did not
-	// draw the card, and the page after it comes from the one that did.
-	drewTheCard := b.text("#instance")
-	co.Inject(poppytest.Fault{Kind: poppytest.LoseAnswer, OnlyApproved: true})
-	b.press(".approve")
-	if ledger := b.text("#ledger"); !strings.Contains(ledger, "performed") || !strings.Contains(b.text("#orders"), "cancelled") {
-		t.Errorf("the ledger reads:\n%s", ledger)
-	}
-	if n := co.TimesPerformed("cancelOrder"); n != 1 || b.text("#instance") != drewTheCard {
-		t.Errorf("performed %d times; the card came from %s and the last page from %s", n, drewTheCard, b.text("#instance"))
+func TestPage_ShowsACompanysWordsAsText(t *testing.T) {
+	var html strings.Builder
+	const hostile = `<img src=x onerror=alert(1)>`
+	must(t, pageTemplate.Execute(&html, page{User: "alice", Key: "ABCDEF", Messages: []message{{Role: fromTool, Text: hostile, News: hostile}, {Role: fromModel, Text: hostile}}}))
+	if strings.Contains(html.String(), "<img") || strings.Count(html.String(), "&lt;img") != 3 {
+		t.Errorf("got %s", &html)
 	}
 }

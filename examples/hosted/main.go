@@ -1,11 +1,9 @@
-// Hosted is a small web assistant: two instances of its back end take turns at
-// the requests, over one SQLite file. A sign-in or an approval that begins on one
-// ends on the other.
+// Hosted is a web assistant for many Users. Two instances of its back end take turns at
+// the requests, so a call that is parked on one can be resumed on the other.
 //
-//	go run ./examples/hosted
+//	go run ./examples/hosted [-postgres URL]
 //
-// It runs beside a test Company on loopback, and prints how to start a browser
-// that reaches both.
+// It runs beside a test Company on loopback, and prints the address to open in a browser.
 package main
 
 import (
@@ -15,17 +13,20 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
-	"github.com/poppygo/poppy-go/poppy/store/sqlite"
 )
 
 const (
@@ -34,74 +35,79 @@ const (
 )
 
 func main() {
-	if err := run(); err != nil {
+	postgresURL := flag.String("postgres", "", "use a new schema at this `URL` in place of SQLite")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *postgresURL, os.Stdout)
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	dir, err := os.MkdirTemp("", "poppy-hosted")
+func run(ctx context.Context, postgresURL string, out io.Writer) (err error) {
+	db, err := openDatabase(ctx, postgresURL)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	company, err := poppytest.New(nil)
+	defer func() { err = errors.Join(err, db.close()) }()
+	company, err := poppytest.New(shopOptions())
 	if err != nil {
 		return err
 	}
 	defer company.Close()
-	shutDown, err := deploy(ctx, company, filepath.Join(dir, "agent.db"))
+	instances, err := deploy(company, db, scriptedModel)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Running until Ctrl-C. Open it in a browser that reaches nothing else:\n\n"+
-		"  chromium --user-data-dir=%q --ignore-certificate-errors --host-resolver-rules='MAP * %s' %s\n",
-		filepath.Join(dir, "browser"), company.Addr(), origin)
-	<-ctx.Done()
-	return shutDown()
+	address, err := company.Network().BrowserURL(origin + "/")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Running until Ctrl-C. Open %s\n", address)
+	return work(ctx, instances)
 }
 
-// deploy starts two instances behind a balancer, at agent.example on the
-// Company's network. They share the database and three keys, and nothing else.
-func deploy(ctx context.Context, company *poppytest.Company, database string) (shutDown func() error, err error) {
+// deploy puts two instances behind a balancer, at agent.example on the Company's network.
+// They share the database and three keys, and nothing else.
+func deploy(company *poppytest.Company, db *database, model model) (instances []*app, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	sealingKey, logins := poppy.NewSealingKey(), logins{key: []byte(rand.Text())}
-
-	var instances []http.Handler
-	var closers []func() error
-	shutDown = func() (err error) {
-		for _, closer := range closers {
-			err = errors.Join(err, closer())
-		}
-		return err
+	logins := logins{key: []byte(rand.Text())}
+	config := poppy.Config{
+		ClientID: clientID, Name: "Errand", Keys: []crypto.Signer{key},
+		Store: db.store, SealingKeys: []poppy.SealingKey{poppy.NewSealingKey()},
+		Network: poppy.Network{RootCAs: company.RootCAs(), DialContext: company.DialContext, InsecureAllowAnyAddress: true},
 	}
+	var handlers []http.Handler
 	for _, name := range []string{"A", "B"} {
-		db, err := sqlite.Open(ctx, database, nil)
+		a, err := newApp(name, config, threads{db.threads}, logins, model)
 		if err != nil {
-			return nil, errors.Join(err, shutDown())
+			return nil, err
 		}
-		a := &assistant{instance: name, logins: logins, domain: company.Domain()}
-		a.agent, err = poppy.New(poppy.Config{
-			ClientID: clientID, Name: "Errand", Keys: []crypto.Signer{key},
-			Store: db, SealingKeys: []poppy.SealingKey{sealingKey},
-			HostedSignIn: poppy.HostedSignIn{IdentifyUser: logins.user, Done: a.signedIn},
-			Network:      poppy.Network{RootCAs: company.RootCAs(), DialContext: company.DialContext, InsecureAllowAnyAddress: true},
-		})
-		if err != nil {
-			return nil, errors.Join(err, db.Close(), shutDown())
-		}
-		instances = append(instances, a.handler())
-		closers = append(closers, func() error { return errors.Join(a.agent.Close(context.Background()), db.Close()) })
+		instances, handlers = append(instances, a), append(handlers, a.handler())
 	}
-
 	var turn atomic.Uint32
-	company.AddAgent(clientID, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		instances[turn.Add(1)%2].ServeHTTP(w, r)
-	}))
-	return shutDown, nil
+	balancer := http.NewServeMux()
+	balancer.Handle("POST /demo/stall", stall(company))
+	balancer.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { handlers[turn.Add(1)%2].ServeHTTP(w, r) })
+	company.AddAgent(clientID, balancer)
+	return instances, nil
+}
+
+// work runs the instances until ctx ends, and closes them.
+func work(ctx context.Context, instances []*app) (err error) {
+	var running sync.WaitGroup
+	for _, a := range instances {
+		running.Go(func() { a.work(ctx) })
+	}
+	running.Wait()
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	for _, a := range instances {
+		err = errors.Join(err, a.agent.Close(closing))
+	}
+	return err
 }
