@@ -211,6 +211,8 @@ func (t *resumption) repeat(ctx context.Context, c *parked.Call, open setOpener)
 		})
 		defer stop()
 		r = s.run(ctx, parked.DerivedID(t.id), call)
+		// The model was told to make the call again itself, after the sign-in.
+		r.Text = "The user has signed in, and your call has been made again for you.\n" + r.Text
 		return nil
 	})
 	switch {

@@ -164,7 +164,7 @@ func TestResume_AfterSignIn(t *testing.T) {
 		w.resume(read.Pending, stillWaits)
 		agenttest.SignIn(w, w.open(nil, nil).Session()) // It names neither request.
 		w.wantReady("one "+read.Pending, "two "+buy.Pending)
-		w.resume(read.Pending, "1001")
+		w.contains(w.resume(read.Pending, "1001").Text, "has been made again for you")
 
 		var all sync.WaitGroup
 		results := make([]*tools.Result, 3)
