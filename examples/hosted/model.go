@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -22,14 +21,13 @@ var wishes = []wish{
 	{"Ask the shop for a person", "poppy_send_message", `{"text":"` + askForPerson + `"}`},
 }
 
-var companyData = regexp.MustCompile(`(?s)<company-data.*</company-data>`)
-
 // scriptedModel stands in for a real one, which would get [tools.Instructions] too. It makes the
 // call for a wish, and repeats the first sentence of what a tool says.
 func scriptedModel(_ context.Context, _ []tools.Tool, messages []message) (message, error) {
 	last := messages[len(messages)-1]
 	if last.Role == fromTool {
-		sentence, _, _ := strings.Cut(strings.TrimSpace(companyData.ReplaceAllString(last.Text, "")), ". ")
+		advice, _, _ := strings.Cut(last.Text, "<company-data")
+		sentence, _, _ := strings.Cut(strings.TrimSpace(advice), ". ")
 		if sentence == "" {
 			sentence = "Unfold the line above to read the answer"
 		}

@@ -6,7 +6,9 @@ async function fresh(id) {
 // A thread only grows, so what the reader has unfolded stays.
 setInterval(async () => {
   const latest = await fresh("messages"), shown = document.getElementById("messages");
-  if (latest) shown.append(...[...latest.children].slice(shown.children.length));
+  const added = [...latest?.children ?? []].slice(shown.children.length);
+  shown.append(...added);
+  if (added.length) document.getElementById("cards").scrollIntoView({block: "nearest"});
 }, 1000);
 
 // The pages push each of the User's events, from whichever instance.
