@@ -153,7 +153,9 @@ func TestThread_CrashWhileTheModelReplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "", nil)
 		f.say(buyTea)
-		_, err := f.instances[0].threads.hold(t.Context(), threadID{"alice", "main"})
+		threads, id := f.instances[0].threads, threadID{"alice", "main"}
+		must(t, threads.receive(t.Context(), id, message{Key: "late", Role: fromTool, Waits: true}))
+		_, err := threads.hold(t.Context(), id)
 		must(t, err)
 		time.Sleep(holdTime - 5*time.Second)
 		f.work().answer("yes")

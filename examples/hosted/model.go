@@ -24,7 +24,12 @@ var wishes = []wish{
 // scriptedModel stands in for a real one, which would get [tools.Instructions] too. It makes the
 // call for a wish, and repeats the first sentence of what a tool says.
 func scriptedModel(_ context.Context, _ []tools.Tool, messages []message) (message, error) {
-	last := messages[len(messages)-1]
+	var last message
+	for _, m := range messages {
+		if !m.Waits {
+			last = m
+		}
+	}
 	if last.Role == fromTool {
 		advice, _, _ := strings.Cut(last.Text, "<company-data")
 		sentence, _, _ := strings.Cut(strings.TrimSpace(advice), ". ")

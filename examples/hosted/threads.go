@@ -36,10 +36,10 @@ func (t *thread) last() message {
 	return t.Messages[len(t.Messages)-1]
 }
 
-// idle reports whether the model has nothing to reply to.
+// idle reports whether no step is under way, and the model has nothing to reply to.
 func (t *thread) idle() bool {
 	last, news := t.last(), slices.ContainsFunc(t.Inbox, func(m message) bool { return !m.Waits })
-	return !news && (last.Waits || last.Role == fromModel && last.Call == nil)
+	return t.HeldUntil == 0 && !news && (last.Waits || last.Role == fromModel && last.Call == nil)
 }
 
 // threads are the application's own records.

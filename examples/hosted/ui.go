@@ -6,6 +6,7 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"html/template"
 	"iter"
 	"log/slog"
@@ -83,7 +84,9 @@ func (a *app) say(r *http.Request, user *poppy.User) (string, error) {
 	if err := a.threads.create(r.Context(), id); err != nil {
 		return "", err
 	}
-	m := message{Key: "user " + cmp.Or(r.FormValue("key"), rand.Text()), Role: fromUser, Text: r.FormValue("text")}
+	// A page that the browser has kept can send other words under the same key.
+	text := r.FormValue("text")
+	m := message{Key: fmt.Sprintf("%q %s", text, cmp.Or(r.FormValue("key"), rand.Text())), Role: fromUser, Text: text}
 	return threadPath(id.name), a.threads.receive(r.Context(), id, m)
 }
 
