@@ -67,7 +67,7 @@ func (q *inquiry) nothingAt(document string) reading.Value { return reading.Noth
 
 var tooManyFindings = Finding{
 	Severity: SeverityWarning, Section: "3", Path: "$",
-	Message: "there are more findings than a report lists", Mend: "mend these, and check again",
+	Message: "there are more findings than a report lists", Mend: "fix these, and check again",
 }
 
 // Record implements [reading.Judge].

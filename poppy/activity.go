@@ -20,9 +20,11 @@ type Exchange struct {
 	// "refresh", and Section where the specification describes that.
 	Purpose string `json:"purpose"`
 	Section string `json:"section"`
-	Method  string `json:"method"`
-	Host    string `json:"host"`
-	Path    string `json:"path"`
+	// Tool is the name of the tool whose call it was for, if package tools made it.
+	Tool   string `json:"tool,omitempty"`
+	Method string `json:"method"`
+	Host   string `json:"host"`
+	Path   string `json:"path"`
 	// Status is zero if there was no response, and Error then says why.
 	Status int    `json:"status,omitempty"`
 	Error  string `json:"error,omitempty"`

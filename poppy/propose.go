@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/lifecycle/pipeline"
@@ -150,7 +151,7 @@ func (s *Session) record(ctx context.Context, p Proposal,
 		return nil, nil, err
 	}
 	entry, err := enter(ledger, ctx, p.stored(view.Company.Domain), approvals.Source{
-		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name,
+		Session: view.Spec, Identifier: view.Company.Identifier, CompanyName: view.Company.Name, Tool: activity.Tool(ctx),
 		SignedOut: p.Operation != nil && stamp == "", Origin: s.origin, CallOrigin: parked.Origin(ctx), Stamp: stamp, SID: view.SID, Carrier: carrierIn(view),
 	})
 	return ledger, entry, err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/destination"
 	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
@@ -51,6 +52,7 @@ func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry)
 		return nil, err
 	}
 	send := func(ctx context.Context, d approvals.Delivery) (operations.Reply, error) {
+		ctx = activity.WithTool(ctx, e.Tool)
 		if e.CallOrigin != "" {
 			ctx = WithOrigin(ctx, e.CallOrigin)
 		}

@@ -19,10 +19,11 @@ import (
 func (a *app) signOutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "signout DOMAIN",
+		Aliases: []string{"logout"},
 		Short:   "Disconnect your account at a Company",
 		Long:    "signout revokes the sign-in. You can still use the Company signed out.",
 		Example: "  poppy signout shop.example",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				stop := a.console.Spin("Signing out")
@@ -130,10 +131,13 @@ func (a *app) printLog(exchanges []poppy.Exchange) {
 	activity, rows := []object{}, []console.Row{}
 	for _, e := range exchanges {
 		location := "https://" + e.Host + e.Path
-		rows = append(rows, console.Row{e.Start.Local().Format(time.DateTime), e.Purpose, e.Method, e.Host + e.Path, exchangeStatus(e)})
+		rows = append(rows, console.Row{e.Start.Local().Format(time.DateTime), e.Purpose, e.Tool, e.Method, e.Host + e.Path, exchangeStatus(e)})
 		entry := object{
 			"time": e.Start.UTC(), "domain": e.Company, "purpose": e.Purpose, "method": e.Method, "url": location,
 			"status": e.Status, "duration_ms": e.Duration.Milliseconds(),
+		}
+		if e.Tool != "" {
+			entry["tool"] = e.Tool
 		}
 		if e.Error != "" {
 			entry["failure"] = e.Error
@@ -143,7 +147,7 @@ func (a *app) printLog(exchanges []poppy.Exchange) {
 	if len(rows) == 0 {
 		a.console.Printf("Nothing has been sent yet.\n")
 	} else {
-		a.console.Table(rows, "TIME", "PURPOSE", "METHOD", "URL", "STATUS")
+		a.console.Table(rows, "TIME", "PURPOSE", "TOOL", "METHOD", "URL", "STATUS")
 	}
 	a.console.Emit(object{"activity": activity})
 }

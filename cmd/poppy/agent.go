@@ -50,6 +50,7 @@ func (a *app) identity() (state.Folder, *state.Identity, error) {
 // config describes the agent, without a store.
 func (a *app) config(id *state.Identity) poppy.Config {
 	config := poppy.Config{ClientID: id.ClientID, Name: id.Name, Keys: []crypto.Signer{id.Key}, Network: a.network, Plugins: plugins()}
+	config.Checks = map[string]poppy.Check{chargeCheck: coversCharge}
 	if a.trace {
 		config.OnExchange = func(_ context.Context, e poppy.Exchange) {
 			a.console.Notef("%s %s https://%s%s -> %s %s\n", console.Faint("trace:"), e.Method, e.Host, e.Path, exchangeStatus(e),
@@ -72,6 +73,10 @@ func exchangeStatus(e poppy.Exchange) console.Styled {
 // withUser runs work for the --user, on the stored state, and saves that state
 // whatever becomes of work or of ctx.
 func (a *app) withUser(ctx context.Context, work func(*poppy.User) error) error {
+	return a.withStoredAgent(ctx, func(agent *poppy.Agent) error { return work(agent.User(a.userName)) })
+}
+
+func (a *app) withStoredAgent(ctx context.Context, work func(*poppy.Agent) error) error {
 	folder, id, err := a.identity()
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func (a *app) withUser(ctx context.Context, work func(*poppy.User) error) error 
 
 	config := a.config(id)
 	config.Store, config.SealingKeys, config.RecentActivity = store, []poppy.SealingKey{key}, recentActivity
-	return a.withAgent(ctx, config, func(agent *poppy.Agent) error { return work(agent.User(a.userName)) })
+	return a.withAgent(ctx, config, work)
 }
 
 // withSession is withUser in the User's current Session at domain.

@@ -18,7 +18,7 @@ is your yes, for a host that cannot ask. It contacts no one.
 Signing in to a Company, calling it or chatting with it allows it too.
 "poppy status" lists those that are allowed.`,
 		Example: "  poppy allow shop.example",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				if err := tools.AllowCompany(cmd.Context(), user, args[0]); err != nil {
@@ -40,7 +40,7 @@ func (a *app) disallowCommand() *cobra.Command {
 if it is running now. You stay signed in. A gateway that was given --allow goes by
 that list alone.`,
 		Example: "  poppy disallow shop.example",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				if err := tools.DisallowCompany(cmd.Context(), user, args[0]); err != nil {

@@ -48,11 +48,7 @@ func (a *app) printApprovals(approvals []*poppy.Approval) {
 			"id": p.ID, "domain": p.Company, "name": p.CompanyName, "channel": p.Channel, "action": p.Action, "origin": p.Origin,
 			"outcome": p.Outcome, "reason": p.Reason, "created_at": p.CreatedAt.UTC(), "operation": operationOf(p),
 		})
-		what := p.Summary
-		if what == "" || p.OperationID == "" {
-			what = p.Action
-		}
-		rows = append(rows, console.Row{p.ID, p.Company, approvalStatus(p), console.Prose(what)})
+		rows = append(rows, console.Row{p.ID, p.Company, approvalStatus(p), console.Prose(whatOf(p))})
 	}
 	if len(rows) == 0 {
 		a.console.Printf("Nothing waits for your approval.\n")
@@ -60,14 +56,12 @@ func (a *app) printApprovals(approvals []*poppy.Approval) {
 		a.console.Table(rows, "ID", "COMPANY", "STATE", "WHAT")
 	}
 	if slices.ContainsFunc(approvals, isOpen) {
-		a.console.Printf("\nTo see the terms and answer: `%s`\nTo say no: `%s`\n", a.suggest("approve", "ID"), a.suggest("deny", "ID"))
+		a.console.Printf("\nTo see the terms and answer: `%s`\nTo say no: `%s`\nThe start of an ID is enough.\n", a.suggest("approve", "ID"), a.suggest("deny", "ID"))
 	}
 	a.console.Emit(object{"approvals": entries})
 }
 
-func isOpen(p *poppy.Approval) bool {
-	return p.Outcome == operations.Pending || p.Outcome == operations.Unknown
-}
+func isOpen(p *poppy.Approval) bool { return isPending(p) || isInDoubt(p) }
 
 func approvalStatus(p *poppy.Approval) any {
 	switch p.Outcome {
@@ -82,39 +76,31 @@ func approvalStatus(p *poppy.Approval) any {
 func (a *app) approveCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "approve ID",
+		Use:   "approve [ID]",
 		Short: "See the terms of an action, and approve them",
-		Long: `approve shows the terms and asks. Off a terminal it needs --yes, which is refused
-for an approval that came through "poppy mcp".
+		Long: `approve shows the terms and asks. The start of an ID is enough, and with none a
+terminal offers those that wait. Off a terminal it needs --yes, which is refused for
+an approval that came through "poppy mcp".
 
 For most confirmations you can also answer "always", on a terminal only. "poppy
 permissions" lists what that has allowed.
 
 It is safe to repeat. An approval in doubt is sent again as it was, which the
 Company performs at most once, and one already performed is reported as performed.`,
-		Example: "  poppy approve ID\n  poppy approve ID --yes --json",
-		Args:    takes("ID"), ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  poppy approve\n  poppy approve ID --yes --json",
+		Args:    takes("[ID]"), ValidArgsFunction: a.completeApprovals(isOpen),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+			choice := approvalChoice{fits: isOpen, asksAnyway: true}
+			if yes {
+				choice.fits = nil
+			}
+			return a.withApproval(cmd.Context(), args, choice, func(user *poppy.User, p *poppy.Approval) error {
 				return a.approve(cmd.Context(), user, p, yes)
 			})
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without being asked")
 	return cmd
-}
-
-func (a *app) withApproval(ctx context.Context, id string, work func(*poppy.User, *poppy.Approval) error) error {
-	return a.withUser(ctx, func(user *poppy.User) error {
-		p, err := user.Approval(ctx, strings.TrimSpace(id))
-		if errors.Is(err, poppy.ErrNotFound) {
-			return fail(codeUnknownApproval, "there is no approval %q for the user %q; `%s` lists them", id, user.Name(), a.suggest("approvals"))
-		}
-		if err != nil {
-			return err
-		}
-		return work(user, p)
-	})
 }
 
 func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, yes bool) error {
@@ -249,13 +235,13 @@ func (a *app) send(ctx context.Context, user *poppy.User, p *poppy.Approval, yes
 
 func (a *app) denyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "deny ID",
+		Use:     "deny [ID]",
 		Short:   "Say no to the terms of an action",
-		Long:    "deny records your no. Nothing is sent to the Company.",
-		Example: "  poppy deny ID",
-		Args:    takes("ID"), ValidArgsFunction: cobra.NoFileCompletions,
+		Long:    "deny records your no. Nothing is sent to the Company. The start of an ID is enough,\nand with none a terminal offers those that wait.",
+		Example: "  poppy deny\n  poppy deny ID",
+		Args:    takes("[ID]"), ValidArgsFunction: a.completeApprovals(isPending),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+			return a.withApproval(cmd.Context(), args, approvalChoice{fits: isPending}, func(user *poppy.User, p *poppy.Approval) error {
 				if err := user.Deny(cmd.Context(), p.ID); err != nil {
 					return err
 				}
@@ -274,13 +260,13 @@ func (a *app) resolveCommand() *cobra.Command {
 		Long: `An action in doubt is not approved afresh. If "poppy approve" cannot settle it, find
 out some other way, as by reading the order, and record that with resolve.`,
 		Example: "  poppy resolve ID not_performed",
-		Args:    takes("ID", "performed|not_performed"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("ID", "performed|not_performed"), ValidArgsFunction: a.completeApprovals(isInDoubt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			outcome := operations.Outcome(strings.ReplaceAll(args[1], "-", "_"))
 			if outcome != operations.Performed && outcome != operations.NotPerformed {
 				return usagef("the outcome is performed or not_performed, not %q", args[1])
 			}
-			return a.withApproval(cmd.Context(), args[0], func(user *poppy.User, p *poppy.Approval) error {
+			return a.withApproval(cmd.Context(), args, approvalChoice{fits: isInDoubt}, func(user *poppy.User, p *poppy.Approval) error {
 				if p.Origin == gateway.Origin && !a.console.Interactive() {
 					return a.terminalRequired("resolve", p.ID, string(outcome))
 				}

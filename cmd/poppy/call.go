@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
@@ -33,16 +31,24 @@ func (a *app) callCommand() *cobra.Command {
 		Use:   "call DOMAIN TOOL [ARGS]",
 		Short: "Call one of a Company's tools",
 		Long: `TOOL is a name that "poppy tools" lists, or an operationId or MCP name that is unique.
-ARGS is one JSON object, with the parameters by name and "body"; - reads it from
-standard input.
+ARGS are any of these. Pairs take their types from the tool's schema, and go over the JSON.
 
-The request is sent as you typed it. If the Company needs your account or your
-approval of terms, you are asked on a terminal. Anywhere else the call fails, and
-names the command to run.`,
-		Example: `  poppy call shop.example searchProducts '{"q":"kettle"}'
-  poppy call shop.example addToCart '{"body":{"sku":"kettle-steel","quantity":1}}'
-  poppy call shop.example addPhoto '{"body":{"photo":"dent.jpg"}}' --file ./dent.jpg`,
-		Args: takes("DOMAIN", "TOOL", "[ARGS]"), ValidArgsFunction: cobra.NoFileCompletions,
+  NAME=VALUE   a value; repeat it for a list. A member of "body" needs no "body."
+  A.B=VALUE    a member of an object; A[0].B and A[].B are those of a list's items
+  NAME:=JSON   a value as it is
+  NAME=@FILE   a file's text, or the file itself for an upload. @@ is a plain @
+  '{…}'        one JSON object; @FILE reads it from a file, and - from standard input
+
+If the Company needs your account or your approval of terms, you are asked on a
+terminal. Anywhere else the call fails, and names the command to run.`,
+		Example: `  poppy call shop.example searchProducts q=kettle limit=2
+  poppy call shop.example addToCart sku=kettle-steel quantity=1
+  poppy call shop.example addToCart '{"body":{"sku":"kettle-steel"}}'
+  poppy call shop.example addPhoto photo=@dent.jpg`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			return takes("DOMAIN", "TOOL", "[ARGS]")(cmd, args[:min(len(args), 3)])
+		},
+		ValidArgsFunction: a.completing(offerCall),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			arguments, err := a.readArguments(ctx, args[2:])
@@ -50,7 +56,7 @@ names the command to run.`,
 				return err
 			}
 			opts := &tools.Options{Confirm: tools.NeverConfirm, MaxArgumentBytes: maxRequest}
-			if opts.OpenFile, err = a.uploads(files); err != nil {
+			if opts.OpenFile, err = a.uploads(files, arguments.files); err != nil {
 				return err
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
@@ -65,32 +71,8 @@ names the command to run.`,
 	return cmd
 }
 
-func (a *app) readArguments(ctx context.Context, given []string) (data json.RawMessage, err error) {
-	if len(given) == 0 {
-		return nil, nil
-	}
-	data = []byte(given[0])
-	if given[0] == "-" {
-		if data, err = a.console.ReadAll(ctx, maxRequest); err != nil {
-			return nil, err
-		}
-	}
-	data = bytes.TrimSpace(textfile.Decode(bytes.TrimLeft(data, " \t\r\n")))
-	const want = `ARGS has to be one JSON object, such as '{"q":"kettle"}'`
-	if !utf8.Valid(data) {
-		return nil, usagef("%s, in UTF-8", want)
-	}
-	if !bytes.HasPrefix(data, []byte("{")) {
-		return nil, usagef("%s", want)
-	}
-	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return nil, usagef("%s: %w", want, err)
-	}
-	return data, nil
-}
-
-// uploads offers only the files that were named with --file, by that path or its last element.
-func (a *app) uploads(paths []string) (func(context.Context, string) (tools.File, error), error) {
+// uploads offers only the files of pairs, and those named with --file, by that path or its last element.
+func (a *app) uploads(paths []string, inPairs map[string]tools.File) (func(context.Context, string) (tools.File, error), error) {
 	files := map[string]tools.File{}
 	for _, path := range paths {
 		data, err := textfile.Read(path, maxRequest)
@@ -104,6 +86,7 @@ func (a *app) uploads(paths []string) (func(context.Context, string) (tools.File
 		files[path] = tools.File{Name: name, Data: data, Picked: true}
 		files[name] = files[path]
 	}
+	maps.Copy(files, inPairs)
 	return func(_ context.Context, name string) (tools.File, error) {
 		file, ok := files[name]
 		if !ok {
@@ -115,13 +98,13 @@ func (a *app) uploads(paths []string) (func(context.Context, string) (tools.File
 }
 
 // call makes a call, and on a terminal meets its needs for the account and for approval.
-func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments json.RawMessage) *tools.Result {
+func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments typedArguments) *tools.Result {
 	for signIns := 0; ; signIns++ {
 		stop := a.console.Spin("Calling " + name)
-		result := set.Call(ctx, name, arguments)
+		result := arguments.callTool(ctx, set, name)
 		stop()
 		if result.Approval != nil && a.console.Interactive() {
-			a.console.Value(result.Value)
+			a.printValue(result.Value)
 			return a.decide(ctx, set.Session().User(), result.Approval)
 		}
 		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
@@ -145,7 +128,7 @@ func (a *app) printResult(ctx context.Context, r *tools.Result, extra object) er
 	if r.Err != nil {
 		return r.Err
 	}
-	a.console.Value(r.Value)
+	a.printValue(r.Value)
 	// A conversation's answer can come with a need.
 	switch {
 	case r.Approval != nil:

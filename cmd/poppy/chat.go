@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -23,16 +22,25 @@ func (a *app) chatCommand() *cobra.Command {
 		Long: `chat starts a conversation, unless you name one. With TEXT it prints the reply and
 ends. Without, it sends each line that you type or pipe in; Ctrl-D ends that.
 
-TEXT, or a line of its own, can be /human to ask for a person, /history, /close to
-close the conversation, or /quit. If the Company asks to talk with you yourself,
-/accept or /decline that. "poppy status" lists your open conversations.`,
+TEXT or a line that starts with a slash is a command, and is never sent:
+
+` + chatHelp + `
+
+"poppy status" lists your open conversations.`,
 		Example: `  poppy chat shop.example "Is the lid sold alone?"
   poppy chat shop.example --conversation ID`,
-		Args: takes("DOMAIN", "[TEXT]"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes("DOMAIN", "[TEXT]"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			if len(args) == 2 && strings.TrimSpace(args[1]) == "" {
-				return usagef("TEXT is empty")
+			in, err := readChatInput(strings.Join(args[1:], ""))
+			switch {
+			case err != nil:
+				return err
+			case in.command == helpCommand:
+				a.printChatHelp()
+				return nil
+			case len(args) == 2 && in.command == "" && strings.TrimSpace(in.words) == "", in.command == quitCommand:
+				return usagef("TEXT has nothing to say")
 			}
 			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
 				a.noteUse(ctx, s, args[0])
@@ -41,7 +49,7 @@ close the conversation, or /quit. If the Company asks to talk with you yourself,
 				case err != nil:
 					return err
 				case len(args) == 2:
-					err = enter(ctx, t, args[1])
+					err = a.enter(ctx, t, in)
 				default:
 					err = a.converse(ctx, s, t, id != "")
 				}
@@ -53,6 +61,7 @@ close the conversation, or /quit. If the Company asks to talk with you yourself,
 		},
 	}
 	cmd.Flags().StringVar(&id, "conversation", "", "go on with the conversation `ID`")
+	_ = cmd.RegisterFlagCompletionFunc("conversation", a.completing(offerConversations)) // The flag exists.
 	return cmd
 }
 
@@ -78,8 +87,6 @@ type chatChannel interface {
 }
 
 const chatPrompt = "you> "
-
-var chatCommands = []string{"/human", "/history", "/close", "/accept", "/decline"}
 
 func (a *app) newChat(ctx context.Context, s *poppy.Session, id string) (chatChannel, error) {
 	client, err := conversation.New(s, nil)
@@ -108,7 +115,7 @@ func unknownConversation(err error, id string) error {
 func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, resumed bool) (err error) {
 	person := a.console.Interactive()
 	if person {
-		a.console.Notef("Talking with %s. /human asks for a person; Ctrl-D ends.\n", boldCompany(s.Company().Name, s.Company().Domain))
+		a.console.Notef("Talking with %s. /help lists the commands; Ctrl-D ends.\n", boldCompany(s.Company().Name, s.Company().Domain))
 	}
 	if resumed {
 		err = t.catchUp(ctx)
@@ -124,30 +131,22 @@ func (a *app) converse(ctx context.Context, s *poppy.Session, t chatChannel, res
 			return nil
 		}
 		line, readErr := t.readLine(ctx)
-		line = strings.TrimSpace(line)
+		in, refused := readChatInput(strings.TrimSpace(line))
 		switch {
-		case line == "/quit" || errors.Is(readErr, io.EOF):
+		case in.command == quitCommand || errors.Is(readErr, io.EOF):
 			if !said && (!person || a.console.JSON) {
 				return usagef("there is nothing to say: give TEXT, or lines on standard input")
 			}
 			return nil
 		case readErr != nil:
 			return readErr
-		case line == "":
-			err = nil
+		case in == chatInput{}:
+			err = refused
 		default:
-			err = enter(ctx, t, line)
+			err = a.enter(ctx, t, in)
 			said = true
 		}
 	}
-}
-
-// enter acts on a command, or sends the User's words.
-func enter(ctx context.Context, t chatChannel, line string) error {
-	if command := strings.TrimSpace(line); slices.Contains(chatCommands, command) {
-		return t.command(ctx, command)
-	}
-	return t.say(ctx, line)
 }
 
 // printSpeech keeps the Company's lines indented, so that none can pass for the User's or ours.

@@ -138,7 +138,7 @@ func (a *app) printFindings(findings []discovery.Finding) {
 		if f.Document != "" {
 			place += ", in " + f.Document
 		}
-		a.console.Printf("%s %s %s\n  %s\n  Mend: %s\n\n", severity, console.Bold(f.Path), console.Faint("("+place+")"), f.Message, f.Mend)
+		a.console.Printf("%s %s %s\n  %s\n  Fix: %s\n\n", severity, console.Bold(f.Path), console.Faint("("+place+")"), f.Message, f.Mend)
 	}
 }
 

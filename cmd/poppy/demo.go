@@ -22,7 +22,7 @@ order with approval, chats and signs out. It needs no network and keeps nothing.
 				return err
 			}
 			a.console.Printf("\nTo drive it yourself, run `%s`. For real Companies, begin with `%s`.\n",
-				a.suggest("mock"), a.suggest("init", "--client-id", "URL", "--out", "DIR"))
+				a.suggest("mock"), a.suggest("init"))
 			a.console.Emit(object{"text": transcript.String()})
 			return nil
 		},

@@ -20,7 +20,7 @@ func (a *app) discoverCommand() *cobra.Command {
 		Short:   "Show what a Company offers",
 		Long:    "discover reads a Company's public documents. It needs no init, and identifies no one.",
 		Example: "  poppy discover shop.example\n  poppy discover https://shop.example/cart --json",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withNobody(cmd.Context(), func(agent *poppy.Agent) error {
 				stop := a.console.Spin("Finding " + args[0])

@@ -34,7 +34,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the published files, the clock and the store",
 		Long: `doctor fetches the agent's files as a Company would, and checks that they follow
-the rules and match the key. It compares the clock with that host's, and opens the store.`,
+the rules, match the key, and have the right content type and caching. It compares
+the clock with that host's, and opens the store.`,
 		Example: "  poppy doctor",
 		Args:    takes(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context()) },
@@ -96,8 +97,8 @@ func (a *app) doctor(ctx context.Context) error {
 	}
 	a.console.Table(rows)
 	if failed > 0 {
-		return fail(codeUnhealthy, "%s failed. `%s` writes the files to publish again",
-			count(failed, "check"), a.suggest("init", "--client-id", id.ClientID, "--out", "DIR")).with(object{"checks": e.checks})
+		return fail(codeUnhealthy, "%s failed. `%s` writes the files to publish again, and `%s` corrects a mistyped client ID",
+			count(failed, "check"), a.suggest("init", "--client-id", id.ClientID, "--out", "DIR"), a.suggest("init", "--replace")).with(object{"checks": e.checks})
 	}
 	a.console.Emit(object{"client_id": id.ClientID, "checks": e.checks})
 	return nil
@@ -126,9 +127,12 @@ func (e *doctorRun) checkSealingKey(folder state.Folder) {
 func (e *doctorRun) checkPublished(ctx context.Context, agent *poppy.Agent, clientID string) {
 	client, documents, reached := agent.DiscoveryClient(), agent.Documents(), false
 	for _, location := range slices.Sorted(maps.Keys(documents)) {
-		published, err := e.fetch(ctx, client.HTTPClient, location)
+		published, header, err := e.fetch(ctx, client.HTTPClient, location)
 		reached = reached || err == nil && location == clientID
 		e.compare(location, documents[location], published, err, location == clientID)
+		if err == nil {
+			e.checkHeaders(location, documents[location], header)
+		}
 	}
 	if !reached {
 		return
@@ -171,17 +175,17 @@ func (e *doctorRun) compare(location string, ours, published []byte, err error, 
 	}
 }
 
-func (e *doctorRun) fetch(ctx context.Context, client *http.Client, location string) ([]byte, error) {
+func (e *doctorRun) fetch(ctx context.Context, client *http.Client, location string) ([]byte, http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	resp, err := client.Do(req)
 	if err != nil {
-		return nil, errors.Unwrap(err) // The caller names the URL.
+		return nil, nil, errors.Unwrap(err) // The caller names the URL.
 	}
 	defer resp.Body.Close()
 	// A cached answer can carry the time at which it was first given.
@@ -191,9 +195,10 @@ func (e *doctorRun) fetch(ctx context.Context, client *http.Client, location str
 		e.skew = new(skew - min(max(skew, 0), age))
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %d %s, not 200", resp.StatusCode, http.StatusText(resp.StatusCode))
+		return nil, nil, fmt.Errorf("it answered %d %s, not 200", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
-	return textfile.ReadAll(resp.Body, maxDocument)
+	document, err := textfile.ReadAll(resp.Body, maxDocument)
+	return document, resp.Header, err
 }
 
 func (e *doctorRun) checkClock() {

@@ -46,7 +46,7 @@ func (a *app) printBaskets(all []ucp.Saved) []object {
 	}
 	if len(rows) > 0 {
 		first := all[0]
-		a.console.Printf("\nOpen carts and checkouts. To see the first: `%s`\n", a.suggest("call", first.Company, "poppy_get_"+first.Kind, `{"`+first.Kind+`_id":"`+first.Handle+`"}`))
+		a.console.Printf("\nOpen carts and checkouts. To see the first: `%s`\n", a.suggest("call", first.Company, "poppy_get_"+first.Kind, first.Kind+"_id="+first.Handle))
 		a.console.Table(rows, "DOMAIN", "ID", "UPDATED", "CONTENTS")
 	}
 	return listed

@@ -56,6 +56,7 @@ const (
 	codeTerminalRequired     code = "terminal_required"
 	codeUnknownApproval      code = "unknown_approval"
 
+	codeInvalidArguments    code = "invalid_arguments"
 	codeUnknownConversation code = "unknown_conversation"
 	codeTooLarge            code = "too_large"
 	codeTimeout             code = "timeout"

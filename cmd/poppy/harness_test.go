@@ -87,8 +87,16 @@ func publishedFixture(t *testing.T, opts *poppytest.Options) *fixture {
 func (d *fixture) publish() *fixture {
 	d.Helper()
 	d.ok("init", "--client-id", testClientID, "--out", "public")
-	d.Company.AddAgent(testClientID, http.FileServer(http.Dir(d.path("public"))))
+	d.Company.AddAgent(testClientID, d.staticHost("public", "Cache-Control", cacheControl))
 	return d
+}
+
+// staticHost serves a folder with one header.
+func (d *fixture) staticHost(dir, header, value string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(header, value)
+		http.FileServer(http.Dir(d.path(dir))).ServeHTTP(w, r)
+	})
 }
 
 func (d *fixture) path(name string) string { return filepath.Join(d.dir, filepath.FromSlash(name)) }

@@ -23,30 +23,47 @@ import (
 // maxDocument is discovery's own limit.
 const maxDocument = 1 << 20
 
+type initFlags struct {
+	clientID, out, name, host string
+	replace                   bool
+}
+
 func (a *app) initCommand() *cobra.Command {
-	var clientID, out, name string
+	var f initFlags
 	cmd := &cobra.Command{
 		Use:   "init --client-id URL --out DIR",
 		Short: "Make the agent's key, and the files to publish",
 		Long: `Companies know an agent by its client ID: the HTTPS URL of a small JSON file.
-init makes the agent's key, and writes that file and those that go with it, for
-you to put on any static host. The private key stays in the state folder.
+init makes the agent's key, writes that file and those that go with it, and says how
+to publish them on a static host. The private key stays in the state folder.
 
-Running it again keeps the key, and writes the same files again.`,
-		Example: "  poppy init --client-id https://you.example/agent.json --out public",
+On a terminal it asks for what you leave out. Running it again keeps the key, and
+writes the same files again. --replace corrects the client ID.`,
+		Example: "  poppy init\n  poppy init --client-id https://you.example/agent.json --out public --host cloudflare",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			clientID = strings.TrimSpace(clientID)
-			if clientID == "" || out == "" {
-				return usagef("init needs --client-id URL and --out DIR")
+			f.clientID, f.name, f.host = strings.TrimSpace(f.clientID), strings.TrimSpace(f.name), strings.ToLower(f.host)
+			switch {
+			case f.host != "" && !slices.Contains(staticHostNames(), f.host):
+				return usagef("--host is one of %s, not %q", strings.Join(staticHostNames(), ", "), f.host)
+			case f.clientID != "" && f.out != "":
+			case !a.console.Interactive():
+				return usagef("off a terminal, init needs --client-id URL and --out DIR")
+			default:
+				if err := a.askInit(cmd.Context(), &f); err != nil {
+					return err
+				}
 			}
-			return a.initialize(cmd.Context(), clientID, strings.TrimSpace(name), out)
+			return a.initialize(cmd.Context(), f)
 		},
 	}
-	cmd.Flags().StringVar(&clientID, "client-id", "", "the HTTPS `URL` at which you will publish agent.json")
-	cmd.Flags().StringVar(&out, "out", "", "write the files to publish in `DIR`")
-	cmd.Flags().StringVar(&name, "name", "", "the agent's `NAME` on consent pages (default: the client ID's host)")
-	_ = cmd.MarkFlagDirname("out") // The flag exists.
+	cmd.Flags().StringVar(&f.clientID, "client-id", "", "the HTTPS `URL` at which you will publish agent.json")
+	cmd.Flags().StringVar(&f.out, "out", "", "write the files to publish in `DIR`")
+	cmd.Flags().StringVar(&f.name, "name", "", "the agent's `NAME` on consent pages (default: the client ID's host)")
+	cmd.Flags().StringVar(&f.host, "host", "", "prepare for one `HOST`: "+strings.Join(staticHostNames(), ", "))
+	cmd.Flags().BoolVar(&f.replace, "replace", false, "change the agent's client ID, and keep its key and the old one's data")
+	_ = cmd.MarkFlagDirname("out") // The flags exist.
+	_ = cmd.RegisterFlagCompletionFunc("host", cobra.FixedCompletions(staticHostNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -58,17 +75,20 @@ type publicFile struct {
 	content []byte
 }
 
-func (a *app) initialize(ctx context.Context, clientID, name, out string) error {
+func (a *app) initialize(ctx context.Context, f initFlags) error {
 	folder, err := a.folder()
 	if err != nil {
 		return err
 	}
-	if err := a.checkInit(clientID, name, out, folder); err != nil {
+	if err := a.checkInit(f, folder); err != nil {
+		return err
+	}
+	if err := a.replaceClientID(ctx, f); err != nil {
 		return err
 	}
 	var files []publicFile
-	id, newKey, err := folder.Init(ctx, clientID, name, func(id *state.Identity) (err error) {
-		if files, err = a.publicFiles(id, out); err != nil {
+	id, newKey, err := folder.Init(ctx, f.clientID, f.name, func(id *state.Identity) (err error) {
+		if files, err = a.publicFiles(id, f.out); err != nil {
 			return err
 		}
 		return checkRoom(files)
@@ -83,6 +103,11 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 		}
 		rows = append(rows, console.Row{file.Path, file.URL})
 	}
+	hosts := hostsFor(f.host, id.ClientID)
+	hostFiles := a.writeHostFiles(hosts, f.out, files)
+	for _, name := range hostFiles {
+		rows = append(rows, console.Row{name, console.Faint("(tells the host which headers to send)")})
+	}
 
 	verb := "Kept"
 	if newKey {
@@ -93,10 +118,13 @@ func (a *app) initialize(ctx context.Context, clientID, name, out string) error 
 	if folder.HoldsSealingKey() {
 		a.warnf("%s", sealingKeyRisk(folder))
 	}
-	a.console.Printf("Publish these on any static host, each at exactly its URL, with no redirect:\n\n")
+	a.console.Printf("Publish these, each at exactly its URL, with no redirect:\n\n")
 	a.console.Table(rows, "FILE", "URL")
-	a.console.Printf("\nThen run `%s` to check them.\n", a.suggest("doctor"))
-	a.console.Emit(object{"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "sealing_key": folder.SealingPlace(id), "files": files})
+	a.printRecipes(hosts, id.ClientID, f.out)
+	a.console.Printf("\nThen check them with `%s`, and give your assistant the agent with `%s`.\n", a.suggest("doctor"), a.suggest(mcpName, "install"))
+	a.console.Emit(object{
+		"client_id": id.ClientID, "state": folder.Dir, "new_key": newKey, "sealing_key": folder.SealingPlace(id), "files": files, "host_files": orEmpty(hostFiles),
+	})
 	return nil
 }
 
@@ -109,20 +137,24 @@ func sealingKeyRisk(folder state.Folder) string {
 		"To keep it apart, give the text of " + folder.SealingKeyPath() + " in " + state.SealingKeyVariable + ", and delete that file"
 }
 
-// checkInit refuses wrong usage before anything is created.
-func (a *app) checkInit(clientID, name, out string, folder state.Folder) error {
+func (a *app) checkIdentity(clientID, name string) error {
 	key, err := statedir.NewKey()
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, "")
 	}
-	if _, err := a.publicFiles(&state.Identity{ClientID: clientID, Name: name, Key: key}, out); err != nil {
+	return err
+}
+
+// checkInit refuses wrong usage before anything is created.
+func (a *app) checkInit(f initFlags, folder state.Folder) error {
+	if err := a.checkIdentity(f.clientID, f.name); err != nil {
 		return usagef("--client-id or --name cannot be used: %w", err)
 	}
-	switch rel, err := filepath.Rel(resolved(out), resolved(string(folder.Dir))); {
+	switch rel, err := filepath.Rel(resolved(f.out), resolved(string(folder.Dir))); {
 	case rel == ".":
 		return usagef("--out is the state folder, which holds the private key: name another")
 	case err == nil && filepath.IsLocal(rel):
-		a.warnf("%s also holds the state folder, with the private key. Publish only the files listed, never the whole folder", out)
+		a.warnf("%s also holds the state folder, with the private key. Publish only the files listed, never the whole folder", f.out)
 	}
 	return nil
 }

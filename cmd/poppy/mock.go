@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/hostconfig"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/discovery"
@@ -187,9 +189,14 @@ func (a *app) printMock(company *poppytest.Company, signsIn bool, caFile, trialS
 		rows = append(rows, console.Row{account.Name, account.Email, account.Password, account.OneTimeCode})
 	}
 	consentURL := "https://" + personHost + "/consent"
+	trial := &app{stateDir: trialState, userName: defaultUser, caFile: caFile, connectTo: company.Addr()}
+	server, _ := trial.gatewayServer("poppy-mock", nil)                        // The name is good, and the folder is given.
+	config, _ := hostconfig.Generic.Text(server)                               // It edits an empty file.
+	pasteURL, _ := company.Network().BrowserURL("https://" + personHost + "/") // Without it the rest still works.
 	a.console.Emit(object{
 		"event": "ready", "domain": company.Domain(), "address": company.Addr(), "cacert": caFile,
 		"accounts": accounts, "agents": clientIDs, "consent_url": consentURL, "state": trialState,
+		"browser_url": pasteURL, "mcp": json.RawMessage(config),
 	})
 
 	a.console.Printf("%s is running. Send every connection to its address, and trust its CA.\n\n", console.Bold(company.Name()))
@@ -204,16 +211,20 @@ Try it in another terminal, with an agent that is set up for you:
 
   try() { %s --state %s --cacert %s --connect-to %s "$@"; }
   try tools %s
-`, shell.Line(os.Args[0]), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain())
+`, shell.Line(ownPath()), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain())
 	if signsIn {
-		a.console.Printf(`  try signin %s --scope orders:read --flow mediated
-
-A browser cannot reach these hosts. To allow a sign-in link as a person would:
-
-  curl --cacert %s --connect-to ::%s %s -d account=alice --data-urlencode 'link=URL'
-`, company.Domain(), shell.Line(caFile), company.Addr(), consentURL)
+		a.console.Printf("  try signin %s\n", company.Domain())
 	}
-	a.console.Printf("\nCtrl-C stops it.\n\n")
+	a.console.Printf(`
+For an assistant, run "try mcp install --name %s", or paste this. It lasts while the mock runs.
+
+%s
+
+The links that poppy shows open in any browser. To open another agent's, paste it at %s
+
+Ctrl-C stops it.
+
+`, server.Name, console.Indent(config), pasteURL)
 }
 
 // pastePage is for a link that another agent than this command shows.

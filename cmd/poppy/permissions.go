@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
@@ -12,7 +13,7 @@ import (
 func (a *app) permissionsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "permissions",
-		Short:   "List what you have always allowed",
+		Short:   "List what is approved without asking you",
 		Example: "  poppy permissions",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -31,13 +32,20 @@ func (a *app) permissionsCommand() *cobra.Command {
 func (a *app) printPermissions(permissions []*poppy.Permission) {
 	entries, rows := []object{}, []console.Row{}
 	for _, p := range permissions {
-		entries = append(entries, object{"id": p.ID, "domain": p.Company, "action": p.Action, "count": p.Count, "created_at": p.CreatedAt.UTC()})
-		rows = append(rows, console.Row{p.ID, p.Company, count(p.Count, "time"), p.Action})
+		entry := object{"id": p.ID, "domain": p.Company, "action": p.Action, "count": p.Count, "created_at": p.CreatedAt.UTC()}
+		used := count(p.Count, "time")
+		if p.MaxAmount > 0 {
+			spent := poppy.Money{Amount: p.Amount, Currency: p.Currency}
+			entry["spent"], entry["up_to"], entry["expires_at"] = spent, poppy.Money{Amount: p.MaxAmount, Currency: p.Currency}, p.ExpiresAt.UTC()
+			used += ", " + spent.String()
+		}
+		entries = append(entries, entry)
+		rows = append(rows, console.Row{p.ID, p.Company, used, limitsOf(p), p.Action})
 	}
 	if len(rows) == 0 {
-		a.console.Printf("You have no standing permissions.\n")
+		a.console.Printf("You have no standing permissions. The answer \"always\" gives one, and so does `%s`.\n", a.suggest("permit", "ID", "--up-to", "AMOUNT"))
 	} else {
-		a.console.Table(rows, "ID", "COMPANY", "USED", "WHAT")
+		a.console.Table(rows, "ID", "COMPANY", "USED", "LIMITS", "WHAT")
 		a.console.Printf("\nTo be asked again: `%s`\n", a.suggest("revoke", "ID"))
 	}
 	a.console.Emit(object{"permissions": entries})
@@ -49,13 +57,17 @@ func (a *app) revokeCommand() *cobra.Command {
 		Short:   "End a standing permission",
 		Long:    "After revoke you are asked again, also by a gateway that is running now.",
 		Example: "  poppy revoke ID",
-		Args:    takes("ID"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("ID"), ValidArgsFunction: a.completing(offerPermissions),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id := strings.TrimSpace(args[0])
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				all, _ := collect(user.Permissions(cmd.Context())) // A whole ID needs no list.
+				if found := slices.DeleteFunc(all, func(p *poppy.Permission) bool { return !startsID(p.ID, id) }); len(found) == 1 {
+					id = found[0].ID
+				}
 				err := user.RevokePermission(cmd.Context(), id)
 				if errors.Is(err, poppy.ErrNotFound) {
-					return usagef("there is no permission %q for the user %q; `%s` lists them", id, user.Name(), a.suggest("permissions"))
+					return usagef("%q names no one permission of the user %q; `%s` lists them", id, user.Name(), a.suggest("permissions"))
 				}
 				if err != nil {
 					return err

@@ -39,10 +39,10 @@ func (a *app) groups() []group {
 	return []group{
 		{"Set up:", []*cobra.Command{a.demoCommand(), a.initCommand(), a.doctorCommand()}},
 		{"Use a Company:", []*cobra.Command{a.discoverCommand(), a.toolsCommand(), a.callCommand(), a.chatCommand()}},
-		{"With an assistant:", []*cobra.Command{a.mcpCommand(), a.serveCommand(), a.allowCommand(), a.disallowCommand()}},
-		{"Accounts:", []*cobra.Command{a.signInCommand(), a.signOutCommand(), a.statusCommand(), a.logCommand()}},
-		{"Approvals:", []*cobra.Command{a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.permissionsCommand(), a.revokeCommand()}},
-		{"For developers:", []*cobra.Command{a.checkCommand(), a.mockCommand()}},
+		{"With an assistant:", []*cobra.Command{a.withInstall(a.mcpCommand()), a.serveCommand(), a.allowCommand(), a.disallowCommand()}},
+		{"Accounts:", []*cobra.Command{a.signInCommand(), a.signOutCommand(), a.statusCommand(), a.logCommand(), a.exportCommand(), a.forgetCommand()}},
+		{"Approvals:", []*cobra.Command{a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.resolveCommand(), a.permissionsCommand(), a.permitCommand(), a.revokeCommand()}},
+		{"For developers:", []*cobra.Command{a.checkCommand(), a.mockCommand(), a.authorizeCommand()}},
 	}
 }
 
@@ -105,15 +105,14 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
 		Long:  "poppy acts for you at any Company that speaks the Personal Agent Protocol.",
 		Example: `  poppy demo
   poppy discover shop.example
-  poppy init --client-id https://you.example/agent.json --out public
-  poppy call shop.example searchProducts '{"q":"kettle"}'`,
+  poppy init
+  poppy call shop.example searchProducts q=kettle
+  poppy mcp install`,
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.asFailure(a.checkFlags(cmd.Flags())) },
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if showVersion {
-				a.console.Printf("poppy %s\n", version())
-				a.console.Emit(object{"version": version()})
-				return nil
+				return a.printVersion(cmd, nil)
 			}
 			if !a.console.JSON {
 				a.console.Notef("%s\n\n%s\n", cmd.Long, console.Block(cmd.UsageString()))
@@ -139,6 +138,7 @@ func (a *app) rootCommand(help *bytes.Buffer) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: takes(), RunE: a.printVersion})
 	addBuiltIns(root)
 	a.markFailures(root)
 	return root
@@ -204,6 +204,12 @@ func takes(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+func (a *app) printVersion(*cobra.Command, []string) error {
+	a.console.Printf("poppy %s\n", version())
+	a.console.Emit(object{"version": version()})
+	return nil
 }
 
 func version() string {

@@ -22,10 +22,11 @@ func (a *app) signInCommand() *cobra.Command {
 	var flow string
 	var noBrowser bool
 	cmd := &cobra.Command{
-		Use:   "signin DOMAIN --scope S [--scope S]",
-		Short: "Sign in to your account at a Company",
+		Use:     "signin DOMAIN [--scope S…]",
+		Aliases: []string{"login"},
+		Short:   "Sign in to your account at a Company",
 		Long: `signin connects your account. The newest sign-in is the one in use, and asks for
-the scopes already held as well. "poppy discover DOMAIN" lists the scopes.
+the scopes already held as well. With no --scope, it offers the Company's list.
 
   direct    opens the Company's page in your browser
   device    shows a link, a code and a QR code for any device
@@ -36,19 +37,24 @@ By default it is the first of those that the Company offers.
 
 Some Companies want a sign-in for each service. The command that a failed call
 tells you to run then names the service, with --resource.`,
-		Example: "  poppy signin shop.example --scope orders:read\n  poppy signin shop.example --scope orders:read --scope orders:write --flow device",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  poppy signin shop.example\n  poppy signin shop.example --scope orders:read --scope orders:write --flow device",
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, kind, scopes := cmd.Context(), signin.Kind(strings.ToLower(flow)), strings.Fields(strings.Join(scopes, " "))
 			switch {
-			case len(scopes) == 0:
-				return usagef("signin needs at least one --scope; `%s` lists them", a.suggest("discover", args[0]))
 			case kind != "" && !slices.Contains(flowKinds, kind):
 				return usagef("--flow is direct, device or mediated, not %q", flow)
 			case slices.ContainsFunc(resources, isNoResource):
 				return usagef("--resource takes a service's URL with no fragment, such as https://shop.example/mcp, not %q", resources)
+			case len(scopes) == 0 && !a.console.Interactive():
+				return a.needScopes(ctx, args[0])
 			}
-			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+			return a.withSession(ctx, args[0], func(s *poppy.Session) (err error) {
+				if len(scopes) == 0 {
+					if scopes, err = a.chooseScopes(ctx, s); err != nil {
+						return err
+					}
+				}
 				req, err := signInRequest(ctx, s, scopes, resources)
 				if err != nil {
 					return err
@@ -65,8 +71,9 @@ tells you to run then names the service, with --resource.`,
 	cmd.Flags().StringArrayVar(&resources, "resource", nil, "sign in only for the service at `URL`; repeat it for more")
 	cmd.Flags().StringVar(&flow, "flow", "", "sign in by this `FLOW`: direct, device or mediated")
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the link, and open no browser")
-	_ = cmd.RegisterFlagCompletionFunc("flow", // The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc("flow", // The flags exist.
 		cobra.FixedCompletions([]string{"direct", "device", "mediated"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("scope", a.completing(offerScopes))
 	return cmd
 }
 
@@ -153,20 +160,21 @@ func (a *app) offerSignIn(ctx context.Context, s *poppy.Session, need *poppy.Sig
 	if err != nil {
 		return err
 	}
-	if !a.console.Interactive() || r.ID == "" || len(r.Scopes)+len(account.Scopes) == 0 {
+	if !a.console.Interactive() || r.ID == "" {
 		return need
 	}
-	a.console.Notef("%s needs your account:\n", boldCompany(r.CompanyName, r.Company))
-	for _, scope := range r.Scopes {
-		a.console.Notef("  %s  %s\n", scope, console.Faint(s.Company().Scopes[scope].Description))
-	}
-	switch answer, err := a.console.Ask(ctx, "Sign in now? [y/N]"); {
+	scopes, agreed, err := a.askToSignIn(ctx, s.Company(), r.Scopes, account.Scopes)
+	switch {
 	case err != nil:
 		return err
-	case answer != console.Yes:
+	case !agreed:
 		return need
+	case len(scopes)+len(account.Scopes) == 0:
+		if scopes, err = a.chooseScopes(ctx, s); err != nil {
+			return err
+		}
 	}
-	if err := a.signIn(ctx, s, signin.Request{Scopes: r.Scopes, Resources: r.Resources}, "", false); err != nil {
+	if err := a.signIn(ctx, s, signin.Request{Scopes: scopes, Resources: r.Resources}, "", false); err != nil {
 		return err
 	}
 	a.console.Notef("%s\n\n", console.Green("Signed in."))

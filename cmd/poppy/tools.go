@@ -19,7 +19,7 @@ func (a *app) toolsCommand() *cobra.Command {
 		Long: `tools lists every OpenAPI operation and MCP tool, and those that cannot be used
 with the reason. Names that start with poppy_ reach the Company's other channels.`,
 		Example: "  poppy tools shop.example\n  poppy tools shop.example --show cancelOrder",
-		Args:    takes("DOMAIN"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withSession(cmd.Context(), args[0], func(s *poppy.Session) error {
 				set := tools.New(s, nil)
@@ -39,6 +39,7 @@ with the reason. Names that start with poppy_ reach the Company's other channels
 		},
 	}
 	cmd.Flags().StringVar(&only, "show", "", "show one `TOOL` in full, with the schema of its arguments")
+	_ = cmd.RegisterFlagCompletionFunc("show", a.completing(offerCall)) // The flag exists.
 	return cmd
 }
 

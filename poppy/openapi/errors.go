@@ -47,7 +47,7 @@ func (e *ArgumentError) Error() string {
 	if more := len(e.Problems) - len(parts); more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
-	return "nothing was sent; mend the arguments: " + strings.Join(parts, "; ")
+	return "nothing was sent; fix the arguments: " + strings.Join(parts, "; ")
 }
 
 // As serves poppy.Explain.

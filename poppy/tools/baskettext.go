@@ -89,7 +89,7 @@ func nextStep(c *ucp.Checkout) string {
 	case c.Status == ucp.StatusRequiresEscalation || (&ucp.Error{Messages: c.Messages}).NeedsUser():
 		return handOffAdvice
 	case has(func(m ucp.Message) bool { return m.Type == ucp.MessageError }):
-		return "The company reports errors: mend them with an update, or hand off."
+		return "The company reports errors: fix them with an update, or hand off."
 	}
 	return "To pay, the user needs " + ownPrefix + handOffID + "."
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/internal/client/baskets"
+	"github.com/poppygo/poppy-go/internal/lifecycle/activity"
 	"github.com/poppygo/poppy-go/internal/lifecycle/parked"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
@@ -91,6 +92,7 @@ func (s *Set) call(ctx context.Context, name string, args json.RawMessage) (outp
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)
 	}
+	ctx = activity.WithTool(ctx, entry.Name)
 	args, req, err := entry.request(ctx, catalog, args)
 	if err != nil {
 		return output{}, outcome.NotPerformed(err)

@@ -69,7 +69,7 @@ func (e *Error) Error() string {
 	case e.NeedsUser():
 		return text + "; only the User can finish it, at the Company's page: hand it off"
 	case slices.ContainsFunc(e.Messages, func(m Message) bool { return m.Severity == SeverityRecoverable }):
-		return text + "; mend that and try again"
+		return text + "; fix that and try again"
 	case e.ContinueURL != "":
 		return text + "; the User can continue at the Company's page"
 	}

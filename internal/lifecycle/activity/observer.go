@@ -24,6 +24,7 @@ type Exchange struct {
 	Company  string        `json:"company"`
 	Purpose  string        `json:"purpose"`
 	Section  string        `json:"section"`
+	Tool     string        `json:"tool,omitempty"`
 	Method   string        `json:"method"`
 	Host     string        `json:"host"`
 	Path     string        `json:"path"`
@@ -57,7 +58,7 @@ func (o *Observer) RoundTrip(next http.RoundTripper, req *http.Request, about Ab
 	}
 	why := cmp.Or(guard.PurposeOf(ctx), about.Purpose)
 	exchange := Exchange{
-		User: about.User, Company: about.Company, Purpose: why.Name, Section: why.Section,
+		User: about.User, Company: about.Company, Purpose: why.Name, Section: why.Section, Tool: Tool(ctx),
 		Method: cmp.Or(req.Method, http.MethodGet), Host: plaintext.Line(req.URL.Host),
 		Path: plaintext.Shorten(req.URL.EscapedPath(), 200), Start: time.Now(),
 	}

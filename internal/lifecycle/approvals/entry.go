@@ -111,6 +111,8 @@ type Source struct {
 	// tool call waits for the entry, if one made it.
 	CallOrigin string `json:"call_origin,omitempty"`
 	Call       string `json:"call,omitempty"`
+	// Tool is that call's tool, for the User's activity.
+	Tool string `json:"tool,omitempty"`
 	// Stamp is that of the sign-in under which a confirmation was shown, if any.
 	Stamp string `json:"stamp,omitempty"`
 	// SID is that of the Session in which it was shown.

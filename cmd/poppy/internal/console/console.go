@@ -59,6 +59,9 @@ func newStream(w io.Writer) stream {
 // Interactive reports whether a person can be asked: they see standard error, and type standard input.
 func (c *Console) Interactive() bool { return c.err.terminal && c.typed() }
 
+// OutputIsTerminal reports whether a person, and no program, reads standard output.
+func (c *Console) OutputIsTerminal() bool { return c.out.terminal }
+
 func (c *Console) typed() bool { return term.IsTerminal(int(c.in.Fd())) }
 
 // Err returns the first failure to write to standard output.

@@ -68,19 +68,25 @@ const (
 	Yes
 	No
 	Always
+	All
 )
 
 // Ask puts a question to the person at the terminal, until the answer is clear.
 func (c *Console) Ask(ctx context.Context, question string) (Answer, error) {
-	return c.ask(ctx, question, false)
+	return c.ask(ctx, question, "", NoAnswer)
 }
 
 // AskOrAlways is [Console.Ask] with a third answer, [Always].
 func (c *Console) AskOrAlways(ctx context.Context, question string) (Answer, error) {
-	return c.ask(ctx, question, true)
+	return c.ask(ctx, question, "always", Always)
 }
 
-func (c *Console) ask(ctx context.Context, question string, orAlways bool) (Answer, error) {
+// AskOrAll is [Console.Ask] with a third answer, [All].
+func (c *Console) AskOrAll(ctx context.Context, question string) (Answer, error) {
+	return c.ask(ctx, question, "all", All)
+}
+
+func (c *Console) ask(ctx context.Context, question, thirdWord string, third Answer) (Answer, error) {
 	for {
 		text, err := c.ReadLine(ctx, question+" ")
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -93,9 +99,9 @@ func (c *Console) ask(ctx context.Context, question string, orAlways bool) (Answ
 			return Yes, nil
 		case "n", "no":
 			return No, nil
-		case "a", "always":
-			if orAlways {
-				return Always, nil
+		case "a", thirdWord:
+			if third != NoAnswer {
+				return third, nil
 			}
 		}
 		c.Notef("Type y or n.\n")

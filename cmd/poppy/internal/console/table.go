@@ -32,6 +32,10 @@ func (c *Console) Table(rows []Row, headings ...string) {
 		}
 		rows = append([]Row{head}, rows...)
 	}
+	c.write(&c.out, c.out.table(rows))
+}
+
+func (s stream) table(rows []Row) string {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
@@ -42,9 +46,9 @@ func (c *Console) Table(rows []Row, headings ...string) {
 	}
 	var text strings.Builder
 	for _, row := range rows {
-		text.WriteString(c.out.row(row, widths) + "\n")
+		text.WriteString(s.row(row, widths) + "\n")
 	}
-	c.write(&c.out, text.String())
+	return text.String()
 }
 
 func (s stream) row(row Row, widths map[int]int) string {

@@ -11,11 +11,14 @@ import (
 	"unicode/utf8"
 )
 
+// Program is the command's name.
+const Program = "poppy"
+
 // maxScopes keeps a Company from filling a command with words of its own.
 const maxScopes = 8
 
 var (
-	bareWord  = regexp.MustCompile(`^[A-Za-z0-9_.:/+-]+$`)
+	bareWord  = regexp.MustCompile(`^[A-Za-z0-9_.:/+-][A-Za-z0-9_.:/+=-]*$`)
 	plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.:/-]{0,99}$`)
 )
 
@@ -28,13 +31,16 @@ type Suggester struct {
 
 // Line returns the command with args.
 func (s Suggester) Line(args ...string) string {
-	return Line(slices.Concat([]string{"poppy"}, args, s.Flags)...)
+	return Line(slices.Concat([]string{Program}, args, s.Flags)...)
 }
 
 // SignIn returns the command that signs in at domain. See [ScopeFlags]. Resources that
 // cannot be written are left out: the command then finds them with the call that waits.
 func (s Suggester) SignIn(domain string, scopes, resources []string, more ...string) string {
-	flags, _ := ScopeFlags(scopes)
+	var flags []string
+	if len(scopes) > 0 { // With none, the command offers the list.
+		flags, _ = ScopeFlags(scopes)
+	}
 	if len(resources) == 1 && Plain(resources[0]) {
 		flags = append(flags, "--resource", resources[0])
 	}

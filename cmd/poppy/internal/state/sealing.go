@@ -118,7 +118,7 @@ func (f Folder) readSealingKey(ctx context.Context, id *Identity) (poppy.Sealing
 // lock the owner out of all that the old one sealed.
 func (f Folder) ensureSealingKey(ctx context.Context, id *Identity) error {
 	_, err := f.SealingKey(ctx, id)
-	if err == nil || f.HasDatabase() || f.usesVariable(id) {
+	if err == nil || f.HasDatabase() || f.KeepsOthers() || f.usesVariable(id) {
 		return err
 	}
 	key := poppy.NewSealingKey()

@@ -53,7 +53,7 @@ func (f Folder) Identity() (*Identity, error) {
 	data, err := textfile.Read(f.SettingsPath(), maxSettings)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s: make one with `%s`, or try `%s` or `%s`, which need none",
-			ErrNotInitialized, f.Dir, f.initLine("URL"), f.Suggest.Line("demo"), f.Suggest.Line("mock"))
+			ErrNotInitialized, f.Dir, f.Suggest.Line("init"), f.Suggest.Line("demo"), f.Suggest.Line("mock"))
 	}
 	if err != nil {
 		return nil, err
@@ -133,6 +133,10 @@ func (f Folder) save(ctx context.Context, id *Identity, newKey bool) error {
 	if err := f.ensureSealingKey(ctx, id); err != nil {
 		return err
 	}
+	return f.writeSettings(id)
+}
+
+func (f Folder) writeSettings(id *Identity) error {
 	settings, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err
