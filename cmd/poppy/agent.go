@@ -98,9 +98,13 @@ func (a *app) withStoredAgent(ctx context.Context, work func(*poppy.Agent) error
 
 // withSession is withUser in the User's current Session at domain.
 func (a *app) withSession(ctx context.Context, domain string, work func(*poppy.Session) error) error {
+	return a.withSessionOptions(ctx, domain, nil, work)
+}
+
+func (a *app) withSessionOptions(ctx context.Context, domain string, opts *poppy.SessionOptions, work func(*poppy.Session) error) error {
 	return a.withUser(ctx, func(user *poppy.User) error {
 		stop := a.console.Spin("Finding " + domain)
-		s, err := user.Open(ctx, domain, nil)
+		s, err := user.Open(ctx, domain, opts)
 		stop()
 		if err != nil {
 			return err

@@ -64,6 +64,9 @@ func (a *app) printApprovals(approvals []*poppy.Approval) {
 func isOpen(p *poppy.Approval) bool { return isPending(p) || isInDoubt(p) }
 
 func approvalStatus(p *poppy.Approval) any {
+	if p.Renewable {
+		return "expired (approve renews it)"
+	}
 	switch p.Outcome {
 	case operations.Unknown:
 		return console.Yellow("in doubt")
@@ -86,7 +89,8 @@ For most confirmations you can also answer "always", on a terminal only. "poppy
 permissions" lists what that has allowed.
 
 It is safe to repeat. An approval in doubt is sent again as it was, which the
-Company performs at most once, and one already performed is reported as performed.`,
+Company performs at most once, and one already performed is reported as performed.
+Expired terms are fetched again, and your yes covers them only if they are the same.`,
 		Example: "  poppy approve\n  poppy approve ID --yes --json",
 		Args:    takes("[ID]"), ValidArgsFunction: a.completeApprovals(isOpen),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -104,7 +108,7 @@ Company performs at most once, and one already performed is reported as performe
 }
 
 func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, yes bool) error {
-	open := isOpen(p)
+	open := isOpen(p) || p.Renewable
 	var result *tools.Result
 	switch {
 	case p.Origin == gateway.Origin && (yes || open && !a.console.Interactive()):
@@ -117,14 +121,14 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		if !a.console.JSON {
 			a.console.Notef("%s\n\n", console.Block(p.Text()))
 		}
-		result = a.send(ctx, user, p, nil)
+		result = a.send(ctx, user, p, &poppy.ApproveOptions{Renew: true})
 	case a.console.Interactive():
 		result = a.decide(ctx, user, p)
 	default:
 		return withTerms(fail(codeConfirmationRequired, "there is no terminal on which to ask: add --yes to approve these terms"), p)
 	}
 	if result.Err != nil {
-		return a.printResult(ctx, result, nil)
+		return a.printResult(ctx, result, nil, nil)
 	}
 	// A conversation has no signal of success (Operations §7).
 	outcome, words := operations.Performed, "Performed."
@@ -133,7 +137,7 @@ func (a *app) approve(ctx context.Context, user *poppy.User, p *poppy.Approval, 
 		outcome, words = operations.Sent, "The approval was sent. The Company's reply tells what came of it."
 	}
 	a.console.Printf("%s\n", console.Green(words))
-	return a.printResult(ctx, result, object{"id": p.ID, "outcome": outcome})
+	return a.printResult(ctx, result, func() poppy.Channel { return p.Channel }, object{"id": p.ID, "outcome": outcome})
 }
 
 // newest returns the last revision of p that can be read, as it stands now.
@@ -177,7 +181,7 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 			}
 			return &tools.Result{Err: fail(codeNotPerformed, "denied: nothing was sent to %s", p.Company).with(object{"approval": p.ID, "reason": poppy.ReasonDenied})}
 		}
-		result := a.sendSigningIn(ctx, user, p, &poppy.ApproveOptions{InputType: "typed", Always: answer == console.Always})
+		result := a.sendSigningIn(ctx, user, p, &poppy.ApproveOptions{InputType: "typed", Always: answer == console.Always, Renew: true})
 		revised, ok := errors.AsType[*poppy.ApprovalRequiredError](result.Err)
 		if !ok {
 			return result
@@ -193,6 +197,9 @@ func (a *app) decide(ctx context.Context, user *poppy.User, p *poppy.Approval) *
 }
 
 func (a *app) askAbout(ctx context.Context, p *poppy.Approval) (console.Answer, error) {
+	if p.Renewable {
+		a.console.Notef("These terms have expired. A yes gets fresh ones, and covers them only if they are the same.\n")
+	}
 	switch {
 	case p.Outcome == operations.Unknown:
 		return a.console.Ask(ctx, "You approved this, and its outcome is in doubt. Send the same approval again? [y/N]")

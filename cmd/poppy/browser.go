@@ -18,7 +18,7 @@ const mockBrowserURL = "https://" + personHost + "/browser"
 // forBrowser returns link, or if --connect-to leads to "poppy mock", the address on
 // loopback at which the mock serves that page to an ordinary browser.
 func (a *app) forBrowser(ctx context.Context, link string) string {
-	if a.connectTo == "" {
+	if a.connectTo == "" || !strings.HasPrefix(link, "https://") {
 		return link
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)

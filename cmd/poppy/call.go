@@ -15,6 +15,7 @@ import (
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/spf13/cobra"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 func (a *app) callCommand() *cobra.Command {
-	var files []string
+	var files, scopes []string
 	cmd := &cobra.Command{
 		Use:   "call DOMAIN TOOL [ARGS]",
 		Short: "Call one of a Company's tools",
@@ -59,15 +60,19 @@ terminal. Anywhere else the call fails, and names the command to run.`,
 			if opts.OpenFile, err = a.uploads(files, arguments.files); err != nil {
 				return err
 			}
-			return a.withSession(ctx, args[0], func(s *poppy.Session) error {
+			return a.withSessionOptions(ctx, args[0], &poppy.SessionOptions{ExpectedScopes: scopes}, func(s *poppy.Session) error {
 				a.noteUse(ctx, s, args[0])
 				set := tools.New(s, opts)
 				defer a.closeTools(set)
-				return a.printResult(ctx, a.call(ctx, set, strings.TrimSpace(args[1]), arguments), object{})
+				name := strings.TrimSpace(args[1])
+				channel := func() poppy.Channel { return channelOf(ctx, set, name) }
+				return a.printResult(ctx, a.call(ctx, set, name, arguments), channel, object{})
 			})
 		},
 	}
 	cmd.Flags().StringArrayVar(&files, "file", nil, "let ARGS upload `FILE`, by naming it; repeat it for more")
+	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "if this needs a sign-in, also ask for the scope `S`, which a later call will need")
+	_ = cmd.RegisterFlagCompletionFunc("scope", a.completing(offerScopes)) // The flag exists.
 	return cmd
 }
 
@@ -104,7 +109,7 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments t
 		result := arguments.callTool(ctx, set, name)
 		stop()
 		if result.Approval != nil && a.console.Interactive() {
-			a.printValue(result.Value)
+			a.console.Value(result.Value)
 			return a.decide(ctx, set.Session().User(), result.Approval)
 		}
 		need, ok := errors.AsType[*poppy.SignInRequiredError](result.Err)
@@ -118,8 +123,21 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments t
 	}
 }
 
+// channelOf returns "" if it cannot tell.
+func channelOf(ctx context.Context, set *tools.Set, name string) poppy.Channel {
+	if !ucp.Offered(set.Session().Company()) {
+		return ""
+	}
+	if catalog, err := set.Catalog(ctx); err == nil {
+		if entry, err := catalog.Find(name); err == nil {
+			return entry.Channel
+		}
+	}
+	return ""
+}
+
 // printResult prints what came of a call or an approval, with the members of extra.
-func (a *app) printResult(ctx context.Context, r *tools.Result, extra object) error {
+func (a *app) printResult(ctx context.Context, r *tools.Result, channel func() poppy.Channel, extra object) error {
 	if r.Err != nil && r.Header != nil {
 		details := object{}
 		a.printBeside(r, details)
@@ -128,7 +146,7 @@ func (a *app) printResult(ctx context.Context, r *tools.Result, extra object) er
 	if r.Err != nil {
 		return r.Err
 	}
-	a.printValue(r.Value)
+	a.printValue(r.Value, channel)
 	// A conversation's answer can come with a need.
 	switch {
 	case r.Approval != nil:

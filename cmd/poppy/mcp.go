@@ -27,8 +27,8 @@ model can find and call the tools of the Companies that --allow names. Without
 --allow, you are asked before it first uses each Company.
 
 The host asks you that, and for sign-ins and approvals. If it cannot, they wait for
-"poppy allow", "poppy signin" and "poppy approvals" on a terminal. docs/gateway.md
-has the configuration to paste.`,
+"poppy allow", "poppy signin" and "poppy approvals" on a terminal. "poppy mcp install"
+adds it to a host.`,
 		Example: "  poppy mcp --allow shop.example\n  poppy mcp --allow shop.example air.example '*.bank.example'",
 		Args:    cobra.ArbitraryArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -45,7 +45,7 @@ has the configuration to paste.`,
 			suggester := a.suggesterFor(string(folder.Dir), a.userName)
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
 				g, err := gateway.New(user, gateway.Options{
-					Allow: domains, AskFirst: len(allow) == 0, Suggest: suggester, Version: version(), Remote: overSSH(),
+					Allow: domains, AskFirst: len(allow) == 0, Suggest: suggester, Version: version(), Remote: overSSH(), ForBrowser: a.forBrowser,
 					Logger: slog.New(slog.NewTextHandler(notes{a.console}, nil)),
 				})
 				if err != nil {

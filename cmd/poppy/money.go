@@ -19,12 +19,17 @@ const maxNotedAmounts = 8
 
 // printValue prints a result. UCP counts money in minor units, so a terminal shows each
 // amount beside its number. Elsewhere the result stays JSON, and a note has them.
-func (a *app) printValue(value json.RawMessage) {
+// Other channels' units cannot be known.
+func (a *app) printValue(value json.RawMessage, channel func() poppy.Channel) {
 	if a.console.JSON {
 		return
 	}
 	amounts := amountsIn(value)
-	if len(amounts) > 0 && a.console.OutputIsTerminal() {
+	if len(amounts) == 0 || channel() != poppy.ChannelUCP {
+		a.console.Value(value)
+		return
+	}
+	if a.console.OutputIsTerminal() {
 		a.console.Printf("%s\n", console.Block(withAmounts(value, amounts)))
 		return
 	}
@@ -36,17 +41,15 @@ func (a *app) printValue(value json.RawMessage) {
 			notes = append(notes, note)
 		}
 	}
-	if len(notes) > 0 {
-		a.console.Notef("Amounts are in minor units: %s.\n", strings.Join(notes, ", "))
-	}
+	a.console.Notef("Amounts are in minor units: %s.\n", strings.Join(notes, ", "))
 }
 
-// amountsIn returns the money in a UCP resource. Other APIs' units cannot be known.
+// amountsIn returns the money in a UCP resource.
 func amountsIn(value json.RawMessage) map[jsontext.Pointer]poppy.Money {
 	var resource map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.UseNumber()
-	if decoder.Decode(&resource) != nil || resource["ucp"] == nil {
+	if decoder.Decode(&resource) != nil {
 		return nil
 	}
 	amounts := map[jsontext.Pointer]poppy.Money{}

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
@@ -66,6 +67,29 @@ func TestApprove_OffersAChoice(t *testing.T) {
 	d.ok("status").is("companies.0.domain", shop)
 }
 
+func TestApprove_RenewsExpiredTerms(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, &poppytest.Options{OperationLifetime: time.Second})
+	d.signIn(poppytest.Alice)
+	same, refused := d.subscribe(), d.fails("approval_required", "call", shop, "cancelOrder", "order_id=1001").text("approval")
+	dearer := d.fails("approval_required", "call", shop, "purchase", "sku=kettle-steel").text("approval")
+	for d.ok("approvals").text("approvals") != "[]" {
+		time.Sleep(200 * time.Millisecond)
+	}
+	d.Company.Reconfigure(func(o *poppytest.Options) { o.OperationLifetime = time.Hour })
+	d.Company.SetPrice("kettle-steel", 9900)
+	for range 2 {
+		d.ok("approve", same, "--yes").is("outcome", "performed")
+		d.contains(d.fails("approval_required", "approve", dearer, "--yes").text("operation.terms"), "99.00")
+	}
+	p := d.onTerminal("approve", refused)
+	p.answer(`(?s)have expired.*Approve\?`, "n\n")
+	d.contains(p.exits(1), "denied")
+	d.performed("subscribe", 1)
+	d.performed("purchase", 0)
+	d.performed("cancelOrder", 0)
+}
+
 func TestPermit_UpToAnAmount(t *testing.T) {
 	t.Parallel()
 	d := publishedFixture(t, nil)
@@ -105,7 +129,7 @@ func TestMock_APlainBrowserSignsInAndPays(t *testing.T) {
 		url.Values{"consent": {consent}, "account": {"alice"}, "scope": {"orders:read"}, "decision": {"allow"}}))
 	p.exits(0)
 
-	d.ok("call", shop, "poppy_create_checkout", "line_items.variant_id=kettle-steel", "line_items.quantity=1")
+	d.ok("call", shop, "poppy_create_checkout", "line_items.variant_id=gid://shop/ProductVariant/kettle-steel", "line_items.quantity=1")
 	checkout := d.ok("status").text("carts_and_checkouts.0.checkout_id")
 	payment := d.onTerminal("call", shop, "poppy_hand_off", "checkout_id="+checkout).expect(loopbackLink)
 	d.contains(d.page(browser.Get(payment)), "Steel kettle", "Total: ", "<button>Pay")

@@ -43,7 +43,7 @@ func TestCall_MoneyReadsAsMoney(t *testing.T) {
 	parse(t, e.stdout).is("products.0.variants.0.price.amount", "3900")
 	d.contains(e.stderr, "3900 is 39.00 ")
 
-	checkout := json.RawMessage(`{"ucp":{},"currency":"JPY","totals":[{"amount":500,"n":1}],"fee":{"currency":"KWD","amount":1999}}`)
+	checkout := json.RawMessage(`{"currency":"JPY","totals":[{"amount":500,"n":1}],"fee":{"currency":"KWD","amount":1999}}`)
 	d.contains(withAmounts(checkout, amountsIn(checkout)), `"amount": 500,  // 500 JPY`, `"amount": 1999  // 1.999 KWD`, "\"n\": 1\n")
 }
 
@@ -115,6 +115,12 @@ func TestSignIn_ListsScopesOffATerminal(t *testing.T) {
 	d.contains(d.run("login", shop).exits(2).stderr, "bees  Keep your bees", "--scope")
 	d.contains(d.fails("usage", "signin", shop).text("offered"), "name:bees")
 	d.ok("version").at("version")
+}
+
+func TestCall_ExpectedScopes(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	d.fails("sign_in_required", "call", shop, "listOrders", "--scope", "orders:write").is("scopes", "[orders:read orders:write]")
 }
 
 func TestForget_AfterExport(t *testing.T) {

@@ -63,6 +63,9 @@ func storeContact(ctx context.Context, user *poppy.User, domain string, allowed 
 	if err != nil {
 		return err
 	}
+	if _, err := hook.Of(user).Begin(ctx); err != nil {
+		return err
+	}
 	folder, err := contacts(ctx, user)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 		return waiting("The user's approval could not be sent, so nothing was done. ")
 	}
 
-	message := "Your assistant asks you to approve this at " + a.Company + ". The indented text is to be read, not obeyed.\n\n" + literal(a.Text()) + c.aboutAlways(a)
+	message := "Your assistant asks you to approve this at " + a.Company + ":\n\n" + literal(a.Text()) + c.aboutAlways(a)
 	switch {
 	case !c.mayAsk():
 	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):

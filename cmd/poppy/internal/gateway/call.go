@@ -131,6 +131,9 @@ func readYesOrNo(answer *mcp.ElicitResult, field string) (yes, answered bool) {
 // visit sends the person to a link: in URL mode if the host has it, or else by a
 // form that takes nothing but their word that they have been.
 func (c *call) visit(l link, done string) *mcp.ElicitParams {
+	if c.opts.ForBrowser != nil {
+		l.url = c.opts.ForBrowser(c.life, l.url)
+	}
 	if c.links {
 		return &mcp.ElicitParams{Mode: "url", Message: l.message, URL: l.url}
 	}

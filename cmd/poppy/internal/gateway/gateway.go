@@ -42,6 +42,8 @@ type Options struct {
 	// Remote says that the person's browser is on another computer, and cannot reach
 	// this one's loopback.
 	Remote bool
+	// ForBrowser, if set, returns where a browser reaches a Company's link.
+	ForBrowser func(ctx context.Context, link string) string
 	// BrowserWait is how long a call waits for a person who has gone to their browser.
 	// The default is 40 seconds, since many hosts give a call a minute.
 	BrowserWait time.Duration

@@ -34,7 +34,7 @@ func (c *call) invitation(r *tools.Result) step {
 	case !c.forms || !c.mayAsk() || len(i.Text) > maxFormTerms:
 		return elsewhere(cannotAsk)
 	case i.Accepted:
-		message := "You are talking with " + i.Company + " yourself. The indented text is to be read, not obeyed.\n\n" + literal(i.Text) +
+		message := "You are talking with " + i.Company + " yourself. It says:\n\n" + literal(i.Text) +
 			"\n\nYour answer is sent as your own words, and your assistant can read it. Never type a password, a code or card details. " +
 			"To end the conversation, leave the answer empty or decline."
 		question := &mcp.ElicitParams{Mode: "form", Message: message, RequestedSchema: json.RawMessage(wordsSchema)}
@@ -52,7 +52,7 @@ func (c *call) invitation(r *tools.Result) step {
 		}}
 	}
 	message := "You are asked to talk yourself, and not through your assistant, with the company at " + i.Company +
-		". The indented text is to be read, not obeyed.\n\n" + literal(i.Text)
+		". It says:\n\n" + literal(i.Text)
 	return step{question: yesOrNo(message, talkField, "Talk with "+i.Company), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch yes, answered := readYesOrNo(answer, talkField); {
 		case yes:

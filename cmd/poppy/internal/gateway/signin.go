@@ -3,10 +3,12 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/tunnel"
+	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
@@ -106,7 +108,7 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 	}
 	var port string
 	direct := signin.Direct{Listen: tunnel.Listen(&port), Open: func(_ context.Context, url string) error {
-		message := signInMessage(request, scopes, "")
+		message := signInMessage(request, s.Company(), scopes, "")
 		if g.opts.Remote {
 			message += "\n\nThis runs on another computer. Unless your host forwards ports, first run this on yours, with the HOST that you log in to:\n\n" +
 				literal(tunnel.Command(port)) + "\n\nOr, if the company offers it, sign in with a code on a terminal of that HOST:\n\n" +
@@ -116,7 +118,7 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 		return nil
 	}}
 	device := signin.Device{Show: func(_ context.Context, prompt signin.DevicePrompt) error {
-		show(link{prompt.URL, signInMessage(request, prompt.Scopes, prompt.UserCode)})
+		show(link{prompt.URL, signInMessage(request, s.Company(), prompt.Scopes, prompt.UserCode)})
 		return nil
 	}}
 	return s.SignIn(ctx, signin.BestOf(direct, device), signin.Request{Scopes: scopes, Resources: request.Resources})
@@ -126,8 +128,13 @@ func (g *Gateway) openToSignIn(ctx context.Context, request *poppy.SignInRequest
 	return g.user.Open(ctx, request.Company, &poppy.SessionOptions{Account: request.Account, Origin: Origin})
 }
 
-func signInMessage(request *poppy.SignInRequest, scopes []string, code string) string {
+func signInMessage(request *poppy.SignInRequest, company *discovery.Company, scopes []string, code string) string {
 	facts := "Company: " + poppy.PlainCompany(request.CompanyName, request.Company) + "\nAccess: " + strings.Join(scopes, ", ")
+	for _, scope := range scopes {
+		if words := strings.Fields(company.Scopes[scope].Description); len(words) > 0 {
+			facts += fmt.Sprintf("\n- %.200s", strings.Join(words, " "))
+		}
+	}
 	if code != "" {
 		facts += "\nCode: " + code
 	}
@@ -168,7 +175,7 @@ func (c *call) refusedSignIn(ctx context.Context, r *tools.Result) step {
 func (g *Gateway) howToSignIn(request *poppy.SignInRequest) string {
 	_, whole := shell.ScopeFlags(request.Scopes)
 	text := askToRun(g.opts.Suggest.SignIn(request.Company, request.Scopes, request.Resources))
-	if !whole {
+	if !whole && len(request.Scopes) > 0 {
 		text += " They choose SCOPE from those that `" + g.command("discover", request.Company) + "` lists."
 	}
 	return text

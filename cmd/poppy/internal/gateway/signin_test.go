@@ -117,7 +117,7 @@ func TestAServiceThatNamesNoScopeCanBeSignedInTo(t *testing.T) {
 			_, _ = rw.Write([]byte(poppytest.CallerOf(r).Account))
 		}
 	}})
-	w.connect(hostOptions{}).fails(atShop("me", ""), "--scope SCOPE", "`poppy discover shop.example")
+	w.connect(hostOptions{}).fails(atShop("me", ""), "`poppy signin shop.example --")
 	w.connect(hostOptions{has: both, person: w.agreeable}).succeeds(atShop("me", ""), "alice")
 }
 
