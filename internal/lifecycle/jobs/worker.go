@@ -91,6 +91,9 @@ func (w *Worker) follow(ctx context.Context, l lead) (ran bool, err error) {
 	if job != nil {
 		err = r.work(ctx, job)
 	}
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		err = errLeaseLost // The run ended its own context.
+	}
 	if err == nil && r.more {
 		_, err = w.follow(ctx, l)
 	}
@@ -131,8 +134,11 @@ func (w *Worker) CatchUp(ctx context.Context, user string) error {
 		if len(marks) > 0 {
 			l.item = marks[0]
 		}
-		if _, err := w.follow(ctx, l); err != nil || time.Since(began) > 2*w.Lease {
+		if _, err := w.follow(ctx, l); err != nil && !errors.Is(err, errLeaseLost) {
 			return err
+		}
+		if time.Since(began) > 2*w.Lease {
+			return nil
 		}
 	}
 	return ctx.Err()

@@ -79,10 +79,10 @@ func runReplicas(t *testing.T, database string) {
 
 	var now audit
 	least, since := -1, time.Now()
-	for !t.Failed() {
+	for {
 		declineIgnoredSignIns(t, own, co, brief)
 		now = f.audit(own)
-		if len(now.missing) == 0 {
+		if len(now.missing) == 0 || t.Failed() {
 			break
 		}
 		if len(now.missing) != least {
