@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
@@ -102,7 +101,7 @@ func (r *Response) HTTP(req *http.Request) *http.Response {
 
 // ReadReply finds the outcome in an API's response, and the terms or the
 // decline if there are any (§4, §6). The body can still be read afterwards. The
-// only error is [ErrMalformed], as for a 403 with more than 4 MiB of JSON.
+// only error is [ErrMalformed], as for a 403 of more than 4 MiB that is no web page.
 func ReadReply(resp *http.Response) (Reply, error) {
 	reply := Reply{Outcome: outcomeOf(resp.StatusCode)}
 	reply.RetryAfter, _ = headers.RetryAfter(resp.Header)
@@ -113,7 +112,7 @@ func ReadReply(resp *http.Response) (Reply, error) {
 	// Lenient on purpose: a body with duplicate names has to be reported as a
 	// malformed operation, not mistaken for the API's own error.
 	body, _ := strictjson.Clean(bounded.Peek(resp))
-	if bounded.TooLongToPeek(resp) && strings.Contains(resp.Header.Get("Content-Type"), "json") {
+	if bounded.TooLongToPeek(resp) {
 		reply.Refusal = errTooLarge
 		return reply, errTooLarge
 	}

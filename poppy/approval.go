@@ -131,7 +131,8 @@ func approval(e *approvals.Entry) *Approval {
 		Always: plaintext.Line(e.AlwaysOffered()), CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt,
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
 		Attempts: e.Sends, NeedsResolve: e.NeedsResolve(),
-		Description: plaintext.Line(e.Description), Renewable: e.Renewable(), LateYes: e.LateYes, Renewal: e.Renewal,
+		Description: plaintext.Line(e.Description), Renewable: e.Renewable(), Renewal: e.Renewal,
+		LateYes:    e.Reason == approvals.Expired && (e.LateYes || e.Renewal),
 		Resendable: e.Outcome == operations.Unknown && e.Repeatable,
 	}
 	if e.Repeat != approvals.NoRepeat {

@@ -21,6 +21,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/store"
+	"github.com/poppygo/poppy-go/signin"
 )
 
 // cost returns what work takes of the store, on an instance of its own.
@@ -201,4 +202,19 @@ func BenchmarkApproval_LargeRequest(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestPending_BlocksOnlyItsOwnCompany(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		other := poppytest.Start(t, &poppytest.Options{Domain: "other.example", Network: k.Company.Network()})
+		c := k.instance(t, func(c *poppy.Config) { c.Limits.Pending = 1 })
+		elsewhere := agenttest.Open(t, c.alice, other, nil)
+		for i, s := range []*poppy.Session{c.s, elsewhere, c.s} {
+			_, approval := s.Record(t.Context(), poppy.Proposal{Channel: "elsewhere", Action: "ring", Terms: []byte("{}"), Identity: strconv.Itoa(i)})
+			_, signIn := s.RequestSignIn(t.Context(), signin.Request{Scopes: []string{"orders:read", "orders:write"}[:1+i/2]})
+			if full := i == 2; errors.Is(approval, poppy.ErrTooMany) != full || errors.Is(signIn, poppy.ErrTooMany) != full {
+				t.Errorf("request %d: %v, and %v", i, approval, signIn)
+			}
+		}
+	})
 }

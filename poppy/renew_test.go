@@ -171,3 +171,20 @@ func TestRenew_ConfirmationSendsNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestRenew_CompanyDroppedOperations(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		old := k.terms(k.buy("one"))
+		k.Company.Reconfigure(func(o *poppytest.Options) { o.NoOperations = true })
+		time.Sleep(3 * time.Hour)
+		for _, c := range []*agentInstance{k.agentInstance, k.instance(t)} {
+			if err := c.approveLate(old.ID); !errors.Is(err, poppy.ErrNotRenewable) {
+				t.Errorf("got %v", err)
+			}
+		}
+		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); len(waiting) > 0 {
+			t.Errorf("%+v still waits", waiting[0])
+		}
+		k.wantBought(0, 0)
+	})
+}

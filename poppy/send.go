@@ -47,6 +47,7 @@ func noSender(channel Channel) error {
 // sendBy prepares to send an entry by its channel's sender. Every yes leaves this
 // way, whether it came by the callback or later.
 func (s *Session) sendBy(ctx context.Context, sender Sender, e *approvals.Entry) (approvals.Send, error) {
+	e.CompanyAsks = s.Declares(operations.Extension())
 	holds := yesHolds(e, s.core.View())
 	if err := holds(s.core.View()); err != nil {
 		return nil, err
@@ -103,7 +104,7 @@ func (s *Session) sendOnce(ctx context.Context, sender Sender, channel string, d
 // can change between any two of them.
 func yesHolds(e *approvals.Entry, first *sessions.View) func(*sessions.View) error {
 	identifier, hasTerms, carrier := e.Identifier, e.OperationID != "", e.CarrierOr(carrierIn(first))
-	return func(view *sessions.View) error {
+	holds := func(view *sessions.View) error {
 		switch {
 		case view.Company.Identifier != identifier:
 			return errors.New("the Company has changed its issuer since these terms")
@@ -111,6 +112,15 @@ func yesHolds(e *approvals.Entry, first *sessions.View) func(*sessions.View) err
 			return pipeline.ErrNoOperations
 		case hasTerms && carrierIn(view) != carrier:
 			return errors.New("these terms may be from a version of the protocol that the Company has left, and sending them in this one could repeat the action")
+		}
+		return nil
+	}
+	if !e.Renewal {
+		return holds
+	}
+	return func(view *sessions.View) error {
+		if err := holds(view); err != nil {
+			return fmt.Errorf("%w: %w", ErrNotRenewable, err)
 		}
 		return nil
 	}

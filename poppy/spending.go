@@ -19,7 +19,8 @@ import (
 //
 // An approval that may cost money, but has no sure amount in Max's currency, ends with
 // [ReasonCostUnknown]: a charge in another currency, terms that are [AmountUnclear], and a
-// confirmation that names money or whose words suggest paying, ordering, booking or running code.
+// confirmation that names money or whose words suggest paying, ordering, booking or running
+// code, unless the Company's own terms can follow it.
 // Cancellations, returns, messages, carts, terms that name no money and other confirmations
 // count as free. A Company without Operations can still charge for one of those.
 type Cap struct {

@@ -128,7 +128,10 @@ func TestSpendingCap_NeverPassedAfterACrash(t *testing.T) {
 
 func TestSpendingCap_UnknownCosts(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
-		c := k.instance(t, twoTeasADay).answering(poppy.Yes(""), nil)
+		asks := k.instance(t, twoTeasADay).answering(poppy.Yes(""), nil)
+		doesNotAsk := asks.as("alice", &poppy.SessionOptions{NoOperations: true, OnApproval: func(context.Context, *poppy.Approval) (poppy.Answer, error) {
+			return poppy.Yes(""), nil
+		}})
 		perform := func(context.Context, *poppy.Session, poppy.Delivery) (operations.Reply, error) {
 			return operations.Reply{Outcome: operations.Performed}, nil
 		}
@@ -151,7 +154,9 @@ func TestSpendingCap_UnknownCosts(t *testing.T) {
 			{"conversation", "conversation", `{"order_id":"7"}`, true, true},
 		} {
 			p := poppy.Proposal{Channel: row.channel, Action: row.action, Terms: []byte(row.terms), Identity: strconv.Itoa(i)}
+			c := doesNotAsk
 			if row.own {
+				c = asks
 				p.Operation = &operations.Operation{ID: strconv.Itoa(i), Revision: "1", Terms: p.Terms, ExpiresAt: time.Now().Add(time.Hour)}
 			}
 			if _, err := c.s.Propose(t.Context(), p, perform); row.allowed && err != nil || !row.allowed && poppy.Explain(err).Code != "cost_unknown" {

@@ -27,6 +27,9 @@ func TestApproval_AfterLunch(t *testing.T) {
 		f.browser.open(next).says("was 49.00 EUR , now 59.00 EUR")
 		f.browser.press(next, "answer", "yes").says("Done.")
 		f.browser.open(root + "history").lacks("Replaced")
+		again := f.buy("kettle-steel")
+		time.Sleep(time.Hour)
+		f.browser.open(again).says("This is a repeat", "You can still approve")
 		f.bought(2)
 	})
 }

@@ -96,6 +96,8 @@ type Entry struct {
 	Previous string `json:"previous,omitempty"`
 	Next     string `json:"next,omitempty"`
 
+	// CompanyAsks is set by a [Connect], if the Session declares Operations now.
+	CompanyAsks bool `json:"-"`
 	// lapsed means that it has expired, though its record says that it is pending.
 	lapsed bool
 }

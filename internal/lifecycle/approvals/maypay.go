@@ -35,6 +35,8 @@ func (e *Entry) MayPay(namesMoney bool) bool {
 		return namesMoney // Terms have to state any amount (Operations §3).
 	case e.Channel == "conversation" || e.Channel == "ucp":
 		return false
+	case e.CompanyAsks && (e.Channel == "api" || e.Channel == "mcp"):
+		return false // Its terms will follow, and be counted.
 	case e.Channel == "web":
 		named += words(e.Summary) // It has the label of the form's button.
 	}

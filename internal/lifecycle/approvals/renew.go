@@ -73,7 +73,21 @@ func (l *Ledger) Renew(ctx context.Context, e *Entry, inputType string, connect 
 			return Result{}, err
 		}
 	}
+	if result.Entry.Renewal && errors.Is(result.Cause, ErrNotRenewable) {
+		result.Entry, err = l.conclude(ctx, result.Entry.ID, (*Entry).expireForGood)
+		return result, err
+	}
 	return l.Latest(ctx, result)
+}
+
+// expireForGood ends a renewal that can never be sent.
+func (e *Entry) expireForGood() bool {
+	if e.Outcome != operations.Pending {
+		return false
+	}
+	e.end(operations.NotPerformed, Expired)
+	e.RenewBy = time.Time{}
+	return true
 }
 
 // storeFailure returns err, unless it is an answer to the request for a renewal.

@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -15,6 +16,9 @@ import (
 type memo struct {
 	mu      sync.Mutex
 	records map[string]store.Record
+	// sealed and text are the last large value that was sealed through it, and its plaintext.
+	sealed, text []byte
+	sealedKey    string
 	// grouping is set between [Path.Group] and [Path.EndGroup]. checked means that the
 	// generation has just been seen to last, and created are the group's new records.
 	grouping, checked bool
@@ -48,6 +52,31 @@ func Recall[T any](ctx context.Context, p Path) (*T, error) {
 		return nil, err
 	}
 	return decode[T](p.key, text)
+}
+
+// largeRecord is the size from which a memo spares its own record from being opened.
+const largeRecord = 1 << 20
+
+func (m *memo) noteSealed(key string, sealed, text []byte) {
+	if m == nil || len(text) < largeRecord {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sealedKey, m.sealed, m.text = key, sealed, text
+}
+
+// textOf returns the plaintext of value, or nil if that is not at hand.
+func (m *memo) textOf(key string, value []byte) []byte {
+	if m == nil {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if key != m.sealedKey || !bytes.Equal(m.sealed, value) {
+		return nil
+	}
+	return m.text
 }
 
 func (m *memo) note(record store.Record) {

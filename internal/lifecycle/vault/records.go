@@ -173,6 +173,9 @@ func (p Path) open(ctx context.Context, record store.Record) ([]byte, error) {
 	if record.Version == 0 {
 		return nil, nil
 	}
+	if text := p.memo.textOf(p.key, record.Value); text != nil {
+		return text, nil
+	}
 	text, err := p.vault.keys.open(p.key, record.Value)
 	if err != nil || p.generation.wrote(text) {
 		return text, err
@@ -234,7 +237,9 @@ func (p Path) seal(v any) ([]byte, error) {
 	for p.vault.keys.sealed() && len(text)%padBytes != 0 {
 		text = append(text, ' ')
 	}
-	return p.vault.keys.seal(p.key, text)
+	value, err := p.vault.keys.seal(p.key, text)
+	p.memo.noteSealed(p.key, value, text)
+	return value, err
 }
 
 // read returns a record's value, whatever its generation.

@@ -24,8 +24,7 @@ func Peek(resp *http.Response) []byte {
 	if seen, ok := resp.Body.(*replay); ok {
 		return seen.whole
 	}
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	if mediaType == "text/html" || resp.ContentLength > maxPeekBytes {
+	if isPage(resp) || resp.ContentLength > maxPeekBytes {
 		return nil
 	}
 	body := resp.Body
@@ -48,10 +47,15 @@ func Peek(resp *http.Response) []byte {
 	return seen.whole
 }
 
+func isPage(resp *http.Response) bool {
+	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	return mediaType == "text/html"
+}
+
 // TooLongToPeek reports whether [Peek] has passed over resp's body for its length.
 func TooLongToPeek(resp *http.Response) bool {
 	seen, read := resp.Body.(*replay)
-	return resp.ContentLength > maxPeekBytes || read && seen.tooLong
+	return !isPage(resp) && (resp.ContentLength > maxPeekBytes || read && seen.tooLong)
 }
 
 // Discard drops resp's body. A short one is read first, if it comes promptly, so
