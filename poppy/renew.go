@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
-	"github.com/poppygo/poppy-go/operations"
 )
 
 // ErrNotRenewable means that expired terms can be had afresh only by starting again.
@@ -40,7 +39,7 @@ func (u *User) Renew(ctx context.Context, id string) (fresh *Approval, changed b
 		return nil, false, err
 	}
 	err = resultError(result)
-	if _, waits := errors.AsType[*ApprovalRequiredError](err); err != nil && (!waits || result.Entry.Outcome != operations.Pending) {
+	if _, waits := errors.AsType[*ApprovalRequiredError](err); err != nil && !waits {
 		return nil, false, err
 	}
 	return approval(result.Entry), result.Entry.Differs(shown), nil

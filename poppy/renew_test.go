@@ -105,7 +105,7 @@ func TestRenew_CompanyNoLongerAsks(t *testing.T) {
 		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 			req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, k.Company.APIURL("/purchases"), strings.NewReader(`{"sku":"tea-green"}`))
 			req.Header.Set("Idempotency-Key", "first")
-			_, err := k.s.Client().Do(req) //nolint:bodyclose // It fails.
+			_, err := k.s.Client().Do(req)
 			old := k.terms(err)
 			time.Sleep(20 * time.Minute)
 			var keys []string

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
-	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
 	"github.com/poppygo/poppy-go/operations"
 )
@@ -96,7 +95,7 @@ func storeFailure(err error) error {
 	if inDoubt || errors.Is(err, ErrNotRenewable) || errors.Is(err, vault.ErrTooMany) {
 		return nil
 	}
-	return outcome.Cause(err)
+	return err
 }
 
 // reopen returns the entry that follows an expired one. Its ID is the same on every
