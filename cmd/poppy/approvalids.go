@@ -93,7 +93,7 @@ func (a *app) chooseApproval(ctx context.Context, all []*poppy.Approval, choice 
 		return nil, err
 	}
 	if i < 0 {
-		return nil, usagef("none was chosen, and nothing was done")
+		return nil, fail(codeConfirmationRequired, "none was chosen, and nothing was done")
 	}
 	return all[i], nil
 }
@@ -103,5 +103,5 @@ func whatOf(p *poppy.Approval) string {
 	if p.Summary == "" || p.OperationID == "" {
 		return p.Action
 	}
-	return p.Summary
+	return strings.ReplaceAll(p.Summary, "**", "") // It may be Markdown.
 }

@@ -101,13 +101,9 @@ func (t typedArguments) callTool(ctx context.Context, set *tools.Set, name strin
 	if len(t.pairs) == 0 {
 		return set.Call(ctx, name, t.object)
 	}
-	catalog, err := set.Catalog(ctx)
-	if err != nil {
-		return &tools.Result{Err: err}
-	}
 	// The call itself says why a tool is not listed, as for want of a sign-in.
 	var schema json.RawMessage
-	if entry, err := catalog.Find(name); err == nil {
+	if entry, err := set.Find(ctx, name); err == nil {
 		schema = entry.InputSchema()
 	}
 	arguments, err := callargs.Build(t.object, t.pairs, schema)

@@ -15,7 +15,6 @@ import (
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
-	"github.com/poppygo/poppy-go/poppy/ucp"
 	"github.com/spf13/cobra"
 )
 
@@ -125,13 +124,8 @@ func (a *app) call(ctx context.Context, set *tools.Set, name string, arguments t
 
 // channelOf returns "" if it cannot tell.
 func channelOf(ctx context.Context, set *tools.Set, name string) poppy.Channel {
-	if !ucp.Offered(set.Session().Company()) {
-		return ""
-	}
-	if catalog, err := set.Catalog(ctx); err == nil {
-		if entry, err := catalog.Find(name); err == nil {
-			return entry.Channel
-		}
+	if entry, err := set.Find(ctx, name); err == nil {
+		return entry.Channel
 	}
 	return ""
 }
@@ -146,7 +140,9 @@ func (a *app) printResult(ctx context.Context, r *tools.Result, channel func() p
 	if r.Err != nil {
 		return r.Err
 	}
-	a.printValue(r.Value, channel)
+	if r.Handoff == nil || !a.console.OutputIsTerminal() { // A person is told the same below.
+		a.printValue(r.Value, channel)
+	}
 	// A conversation's answer can come with a need.
 	switch {
 	case r.Approval != nil:

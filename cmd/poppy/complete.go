@@ -89,7 +89,7 @@ func offerCall(ctx context.Context, user *poppy.User, args []string, offer func(
 	}
 	set := tools.New(s, nil)
 	defer set.Close()
-	catalog, err := set.Catalog(ctx)
+	catalog, err := set.Catalog(ctx) // Unlike Find, it asks for no sign-in.
 	switch {
 	case err != nil:
 	case len(args) == 1:

@@ -73,7 +73,7 @@ func TestCheckReportsEveryFindingAndFailsOnAnError(t *testing.T) {
 			t.Errorf("a finding has no %s", member)
 		}
 	}
-	d.contains(d.run("check", shop).exits(1).stdout, "$.organization.name", "$.organization.domain", "Mend:")
+	d.contains(d.run("check", shop).exits(1).stdout, "$.organization.name", "$.organization.domain", "Fix:")
 }
 
 func TestCheckReadsFilesAsPeopleSaveThem(t *testing.T) {

@@ -151,6 +151,7 @@ func (a *app) printRecipes(hosts []staticHost, clientID, dir string) {
 		a.console.Printf("\n%s\n%s\n", console.Bold(title+":"), console.Indent(strings.NewReplacer("DIR", root, "SITE", site).Replace(recipe)))
 	}
 	if slices.ContainsFunc(hosts, func(h staticHost) bool { return h.file != "" }) {
-		a.console.Printf("\nA deploy replaces the whole site. If you have one already, add the files to it instead.\n")
+		a.console.Printf("\nA deploy replaces the whole site. If you have one already, add the files to it instead.\n"+
+			"If the name is taken and the site gets another address, run `%s`.\n", a.suggest("init", "--replace"))
 	}
 }

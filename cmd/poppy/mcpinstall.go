@@ -174,7 +174,7 @@ func (a *app) install(hosts []hostconfig.Host, server hostconfig.Server) error {
 			return a.notInstalled(h, server, err).with(object{"hosts": done})
 		}
 		if changed {
-			a.console.Printf("%s %s to %s. Restart %s to use it.\n", console.Green("Added"), server.Name, h.Path, h.Title)
+			a.console.Printf("%s %s in %s. Restart %s to use it.\n", console.Green("Set up"), server.Name, h.Path, h.Title)
 		} else {
 			a.console.Printf("%s has it already, in %s.\n", h.Title, h.Path)
 		}

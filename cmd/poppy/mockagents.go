@@ -29,6 +29,7 @@ func (g *givenAgents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", cacheControl)
 	_, _ = w.Write(document)
 }
 

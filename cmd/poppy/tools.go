@@ -94,9 +94,17 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 		return
 	}
 	var rows, skipped []console.Row
+	twins := mcpTwins(catalog)
 	for _, e := range catalog.Entries {
+		channel := string(e.Channel)
+		switch twin := twins[e.ID]; {
+		case twin == e:
+			continue
+		case twin != nil && e.Channel == poppy.ChannelAPI:
+			channel += ", mcp"
+		}
 		summary, _, _ := strings.Cut(e.Description, "\n")
-		rows = append(rows, console.Row{e.Name, e.Channel, effect(e.Hints), console.Prose(summary)})
+		rows = append(rows, console.Row{e.Name, channel, effect(e.Hints), console.Prose(summary)})
 	}
 	for _, s := range catalog.Skipped {
 		skipped = append(skipped, console.Row{s.Name, whySkipped(s)})
@@ -105,8 +113,24 @@ func (a *app) printCatalog(domain string, catalog *tools.Catalog) {
 	if slices.ContainsFunc(catalog.Entries, func(e *tools.Entry) bool { return e.Hints.Destructive }) {
 		a.console.Printf("%s\n", console.Faint(noUndo))
 	}
+	if len(twins) > 0 {
+		a.console.Printf("%s\n", console.Faint("A tool on both channels is called by the API. For MCP, put mcp_ before its name."))
+	}
 	a.section(skipped, "SKIPPED", "REASON")
 	a.console.Printf("\nFor a tool's arguments: `%s`\n", a.suggest("tools", domain, "--show", "TOOL"))
+}
+
+// mcpTwins returns, by ID, the MCP tools whose line would only repeat an operation's.
+func mcpTwins(catalog *tools.Catalog) map[string]*tools.Entry {
+	operations, twins := map[string]*tools.Entry{}, map[string]*tools.Entry{}
+	for _, e := range catalog.Entries { // Operations come first.
+		if e.Channel == poppy.ChannelAPI {
+			operations["mcp_"+e.Name] = e
+		} else if op := operations[e.Name]; op != nil && op.Description == e.Description && effect(op.Hints) == effect(e.Hints) {
+			twins[op.ID] = e
+		}
+	}
+	return twins
 }
 
 func (a *app) printTool(catalog *tools.Catalog, name string) error {

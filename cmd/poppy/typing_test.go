@@ -77,6 +77,19 @@ func TestLog_NamesAnMCPTool(t *testing.T) {
 	d.contains(d.ok("log").text("activity"), "tool:checkStock")
 }
 
+func TestTools_ListsATwinOnce(t *testing.T) {
+	t.Parallel()
+	d := publishedFixture(t, nil)
+	d.ok("call", shop, "searchProducts", "q=kettle")
+	if activity := d.ok("log").text("activity"); strings.Contains(activity, "purpose:mcp") {
+		t.Errorf("typing an operation's arguments listed the MCP tools: %s", activity)
+	}
+	if listing := d.run("tools", shop).exits(0).stdout; strings.Count(listing, "cancelOrder") != 1 || !strings.Contains(listing, "api, mcp") {
+		t.Errorf("cancelOrder is not listed once, for both channels:\n%s", listing)
+	}
+	d.contains(d.ok("tools", shop).text("tools"), "name:mcp_cancelOrder")
+}
+
 func TestChat_NoCommandIsSent(t *testing.T) {
 	t.Parallel()
 	d := publishedFixture(t, nil)

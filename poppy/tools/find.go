@@ -133,3 +133,10 @@ func (s *Set) find(ctx context.Context, name string) (*Catalog, *Entry, error) {
 	entry, err = catalog.Find(name)
 	return catalog, entry, err
 }
+
+// Find returns the tool that [Set.Call] would call by that name. Unlike [Set.Catalog] it lists
+// only the channels that it has to, and may ask for a sign-in that keeps some tools back.
+func (s *Set) Find(ctx context.Context, name string) (*Entry, error) {
+	_, entry, err := s.find(ctx, name)
+	return entry, err
+}
