@@ -134,7 +134,8 @@ func withVercelRules(text []byte, paths []string) (_ []byte, err error) {
 func (a *app) printRecipes(hosts []staticHost, clientID, dir string) {
 	u, _ := url.Parse(clientID) // The Agent has taken it.
 	folder, root := path.Dir(u.Path), shell.Line(dir)
-	if folder != "/" {
+	deploys := slices.ContainsFunc(hosts, func(h staticHost) bool { return h.file != "" })
+	if folder != "/" && deploys {
 		root = "ROOT"
 		a.console.Printf("\nThese belong in %s on the site. Any %s or %s belongs at its top, the folder ROOT.\n", folder, headersFile, vercelFile)
 	}
@@ -150,7 +151,7 @@ func (a *app) printRecipes(hosts []staticHost, clientID, dir string) {
 		}
 		a.console.Printf("\n%s\n%s\n", console.Bold(title+":"), console.Indent(strings.NewReplacer("DIR", root, "SITE", site).Replace(recipe)))
 	}
-	if slices.ContainsFunc(hosts, func(h staticHost) bool { return h.file != "" }) {
+	if deploys {
 		a.console.Printf("\nA deploy replaces the whole site. If you have one already, add the files to it instead.\n"+
 			"If the name is taken and the site gets another address, run `%s`.\n", a.suggest("init", "--replace"))
 	}

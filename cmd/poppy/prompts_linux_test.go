@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/poppy/poppytest"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 func TestInit_LeadsAPersonThrough(t *testing.T) {
@@ -110,6 +113,37 @@ func TestPermit_UpToAnAmount(t *testing.T) {
 	d.performed("tip", 2)
 	permission := d.ok("permissions").is("permissions.0.spent.amount", "600").text("permissions.0.id")
 	d.ok("revoke", permission[:10]).is("id", permission)
+}
+
+func TestMock_TheGatewaysLinksReachIt(t *testing.T) {
+	t.Parallel()
+	d := newFixture(t, nil)
+	mock, ready, _ := d.startMock()
+	var args []string
+	for _, arg := range ready.at("mcp.mcpServers.poppy-mock.args").json.([]any) {
+		args = append(args, arg.(string))
+	}
+	d.flags = nil
+	asked := make(chan *mcp.ElicitParams, 1)
+	client := mcp.NewClient(&mcp.Implementation{Name: "host"}, &mcp.ClientOptions{
+		Capabilities: &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}},
+		ElicitationHandler: func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			asked <- r.Params
+			return &mcp.ElicitResult{Action: "decline"}, nil
+		},
+	})
+	host, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: d.command(append(args, "--allow", shop)...)}, nil)
+	d.Must(err)
+	_, err = host.CallTool(t.Context(), &mcp.CallToolParams{Name: "poppy_call_tool", Arguments: object{"domain": shop, "name": "listOrders"}})
+	d.Must(errors.Join(err, host.Close()))
+	if len(asked) == 0 {
+		t.Fatal("the gateway offered no sign-in")
+	}
+	question := <-asked
+	d.contains(question.Message, "See your orders")
+	d.contains(question.URL, "http://127.0.0.1:")
+	d.contains(d.page((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(question.URL)), "Allow")
+	mock.interrupt().exits(0)
 }
 
 func TestMock_APlainBrowserSignsInAndPays(t *testing.T) {
