@@ -85,6 +85,9 @@ func runReplicas(t *testing.T, database string) {
 		if len(now.missing) == 0 || t.Failed() {
 			break
 		}
+		for _, e := range now.unsent {
+			_ = answerTerms(t.Context(), own.agent.User(e.User), e) // If this fails, the next round tries again.
+		}
 		if len(now.missing) != least {
 			least, since = len(now.missing), time.Now()
 		}
@@ -142,6 +145,9 @@ func declineIgnoredSignIns(t *testing.T, own *instance, companies ...*poppytest.
 type audit struct {
 	// missing is what has yet to happen.
 	missing []string
+	// unsent tell of terms that still wait after their answer. A yes that is known not
+	// to have left has to be given again.
+	unsent  []*poppy.Event
 	ledger  []*poppy.Approval
 	journal []event
 	// taken is the application's record, by Pending.
@@ -174,6 +180,9 @@ func (f *fleet) audit(own *instance) audit {
 		if e.Kind == "parked" {
 			need("the resuming of " + e.ID)
 		}
+		if strings.Contains(e.Words, "expired") {
+			has["the expiry in "+e.Thread] = true
+		}
 	}
 	var feed []*poppy.Event
 	for i := range replicaUsers {
@@ -195,6 +204,10 @@ func (f *fleet) audit(own *instance) audit {
 		if e.Pending != "" {
 			need("the resuming of " + e.Pending)
 		}
+		waits := slices.ContainsFunc(a.ledger, func(entry *poppy.Approval) bool { return entry.ID == e.Subject && entry.Outcome == operations.Pending })
+		if waits && e.Company != unansweredDomain && has["OnEvent has "+e.ID] {
+			a.unsent = append(a.unsent, e)
+		}
 		if e.Reason == poppy.ReasonDone {
 			need(fmt.Sprint(poppy.EventSignedIn, " of ", e.User, " at ", e.Company))
 		}
@@ -212,7 +225,10 @@ func (f *fleet) audit(own *instance) audit {
 		}
 		need(fmt.Sprint(poppy.EventApprovalWaiting, " of ", entry.ID))
 		need(fmt.Sprint(end, " of ", entry.ID, " as ", entry.Outcome))
-		need(fmt.Sprint(poppy.EventCallReady, " of ", entry.ID))
+		// On a slow machine terms can expire before their call returns, which then is not parked.
+		if end != poppy.EventApprovalExpired || !has["the expiry in "+entry.Origin] {
+			need(fmt.Sprint(poppy.EventCallReady, " of ", entry.ID))
+		}
 	}
 	return a
 }

@@ -127,7 +127,9 @@ func (in *instance) call(ctx context.Context) error {
 			return err
 		}
 		args := fmt.Appendf(nil, `{"domain":%q,"name":"purchase","arguments":{"body":{"sku":"tea-green","quantity":1,"note":%q}}}`, domain, thread)
-		if r := companies.Call(poppy.WithOrigin(ctx, thread), "poppy_call_tool", args); r.Pending != "" {
+		r := companies.Call(poppy.WithOrigin(ctx, thread), "poppy_call_tool", args)
+		in.note(event{Kind: "returned", Thread: thread, Words: r.Text})
+		if r.Pending != "" {
 			in.note(event{Kind: "parked", Thread: thread, ID: r.Pending})
 		}
 		_ = companies.Close()

@@ -31,7 +31,9 @@ func TestEvents_ReaderOutlivesItsLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, ctx := agenttest.Start(t, &poppytest.Options{InMemory: true}), t.Context()
 		records := &slowStore{Store: f.Store}
-		agent := f.Instance(func(c *poppy.Config) { c.Store, c.InsecureUnsealedStore, c.Limits.Lease = records, true, 500*time.Millisecond })
+		agent := f.Instance(func(c *poppy.Config) {
+			c.Store, c.InsecureUnsealedStore, c.Limits.Lease = records, true, 500*time.Millisecond
+		})
 		user := agent.User("alice")
 		_, err := agenttest.Open(t, user, f.Company, nil).RequestSignIn(ctx, signin.Request{Scopes: []string{"orders:read"}})
 		f.Must(err)
