@@ -46,18 +46,23 @@ func (a *app) forBrowser(ctx context.Context, link string) string {
 	return page.String()
 }
 
-// openBrowser does its best. The link has been printed, too.
-func openBrowser(link string) {
-	command := []string{"xdg-open"}
+// browserCommand returns the program that opens a link, and the arguments before the link.
+func browserCommand() []string {
+	if browser := os.Getenv("BROWSER"); browser != "" {
+		return []string{browser}
+	}
 	switch runtime.GOOS {
 	case "darwin":
-		command = []string{"open"}
+		return []string{"open"}
 	case "windows":
-		command = []string{"rundll32", "url.dll,FileProtocolHandler"}
+		return []string{"rundll32", "url.dll,FileProtocolHandler"}
 	}
-	if browser := os.Getenv("BROWSER"); browser != "" {
-		command = []string{browser}
-	}
+	return []string{"xdg-open"}
+}
+
+// openBrowser does its best. The link has been printed, too.
+func openBrowser(link string) {
+	command := browserCommand()
 	if cmd := exec.Command(command[0], append(command[1:], link)...); cmd.Start() == nil {
 		_ = cmd.Process.Release() // The browser outlives the command.
 	}

@@ -156,7 +156,7 @@ func TestTheTypeScriptClientWithElicitation(t *testing.T) {
 
 			outcome := outcomeOf(h.call(atShop("subscribe", subscription), says("accept", object{}), "poppy approvals"))
 			h.call(outcome, says("cancel", nil), "poppy approvals")
-			h.call(outcome, says("decline", nil), "the user said no")
+			h.call(outcome, says("accept", object{"approve": false}), "the user said no")
 			d.performed("cancelOrder", 1)
 			d.performed("subscribe", 0)
 		})
@@ -254,7 +254,7 @@ func TestStandardOutputHasNothingButMCP(t *testing.T) {
 		{[]string{"shop.example"}, 2, "put --allow before"},
 		{[]string{"--unknown"}, 2, "unknown flag"},
 		{[]string{"--connect-to", "nowhere"}, 2, "HOST:PORT"},
-		{[]string{"--state", "empty"}, 1, "poppy init"},
+		{[]string{"--state", "empty"}, 0, "poppy init"},
 	} {
 		if e := d.run(append([]string{"--json", "mcp"}, c.args...)...).exits(c.status); e.stdout != "" || !strings.Contains(e.stderr, c.told) {
 			t.Errorf("want only %q, on stderr, from %v", c.told, e)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/pages"
 	"github.com/poppygo/poppy-go/poppy/tools"
@@ -38,12 +39,24 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	}
 
 	message := "Your assistant asks you to approve this at " + a.Company + ":\n\n" + literal(a.Text()) + c.aboutAlways(a)
+	serve := func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) }
+	afterPage := func(ctx context.Context, err error) step {
+		switch {
+		case err == nil:
+			c.approvedOnPage = true
+			return c.afterYes(ctx, r, false) // The page has sent it, or found what it needs. One approval is made.
+		case errors.Is(err, errAnsweredNo):
+			return c.after(ctx, r, c.approvalResult(ctx, a.ID))
+		}
+		return waiting(unanswered)
+	}
 	switch {
-	case !c.mayAsk():
+	case c.questions >= mcpserver.MaxQuestions:
 	case c.forms && len(message) <= maxFormTerms && !tools.RepeatsSecret(ctx, c.user, a):
 		return step{question: approvalForm(message, a), then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 			switch yes, answered := readYesOrNo(answer, approveField); {
 			case yes:
+				c.approvedOnPage = false
 				return c.afterYes(ctx, r, a.Always != "" && answer.Content[alwaysField] == true)
 			case answered:
 				return c.after(ctx, r, c.deny(ctx, a.ID))
@@ -51,7 +64,7 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 			return waiting(unanswered)
 		}}
 	case c.links && !c.opts.Remote:
-		e := c.startBrowserTask(ctx, a.ID, func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) })
+		e := c.startBrowserTask(ctx, a.ID, serve)
 		page := e.open()
 		if page == nil {
 			break
@@ -64,14 +77,19 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 			case accepted: // That is consent to open the page, and no more.
 				await(ctx, e.done, c.opts.BrowserWait)
 			}
-			switch ended := e.ended(); {
-			case ended && e.err == nil:
-				return c.afterYes(ctx, r, false) // The page has sent it, or found what it needs. One approval is made.
-			case ended && errors.Is(e.err, errAnsweredNo):
-				return c.after(ctx, r, c.approvalResult(ctx, a.ID))
+			if e.ended() {
+				return afterPage(ctx, e.err)
 			}
 			return waiting(unanswered)
 		}}
+	case c.browser:
+		return c.askInBrowser(ctx, r, browserQuestion{key: a.ID, subject: "approval " + a.Company, run: serve, answered: afterPage, waiting: func(lead string) step {
+			// They may have answered on a terminal meanwhile.
+			if now, err := c.user.Approval(ctx, a.ID); err == nil && now.Outcome != operations.Pending && now.Outcome != operations.Unknown && now.Reason != poppy.ReasonExpired {
+				return c.after(ctx, r, c.approvalResult(ctx, a.ID))
+			}
+			return waiting(lead)
+		}})
 	}
 	return waiting(cannotAsk)
 }
@@ -97,29 +115,30 @@ func approvalForm(message string, a *poppy.Approval) *mcp.ElicitParams {
 
 // serveApproval is [Gateway.servePage] for terms. The ledger keeps the outcome for whoever asks.
 func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show func(link)) error {
-	q := pageQuestion{
-		invitation: "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms.",
-		answers:    []string{"yes", "no"},
-		handler: func(url string) (http.Handler, error) {
-			return pages.ForApproval(g.user, a.ID, pages.Options{URL: url})
-		},
-	}
+	answers := []string{answerYes, answerNo}
 	if a.Always != "" {
-		q.answers = append(q.answers, "always")
+		answers = append(answers, alwaysField)
 	}
-	return g.servePage(ctx, show, q)
+	invitation := "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms."
+	return g.servePage(ctx, show, untilAnswer(invitation, answers, g.approvalPage(a)))
+}
+
+func (g *Gateway) approvalPage(a *poppy.Approval) func(url string) (http.Handler, error) {
+	return func(url string) (http.Handler, error) {
+		return pages.ForApproval(g.user, a.ID, pages.Options{URL: url})
+	}
 }
 
 func (c *call) afterYes(ctx context.Context, r *tools.Result, always bool) step {
 	c.approved = r.Approval.ID
-	return c.after(ctx, r, c.approve(ctx, c.approved, &poppy.ApproveOptions{Always: always}))
+	return c.after(ctx, r, c.approve(ctx, c.approved, poppy.ApproveOptions{Always: always}))
 }
 
 // after goes on from the outcome of r's terms. If those came along with an answer,
 // as in a conversation, the model needs that too.
 func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 	if r.Err == nil {
-		outcome.Text = r.Text + "\nSince then:\n" + outcome.Text
+		outcome.Text = r.Text + sinceThen + outcome.Text
 	}
 	if r.Invitation == nil || mcpserver.InDoubt(outcome.Err) != nil {
 		return c.advance(ctx, outcome)
@@ -132,8 +151,10 @@ func (c *call) after(ctx context.Context, r, outcome *tools.Result) step {
 	return c.advance(ctx, outcome)
 }
 
-// approve is called only for the person's explicit yes to the terms with that ID.
-func (g *Gateway) approve(ctx context.Context, id string, opts *poppy.ApproveOptions) *tools.Result {
+// approve is called only for the person's explicit yes to the terms with that ID. If those
+// have expired meanwhile they are renewed, and it holds only if they have not changed.
+func (g *Gateway) approve(ctx context.Context, id string, opts poppy.ApproveOptions) *tools.Result {
+	opts.Renew = true
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	g.background.Go(func() {
@@ -147,7 +168,7 @@ func (g *Gateway) approve(ctx context.Context, id string, opts *poppy.ApproveOpt
 			}
 		}
 	})
-	done, err := g.user.Approve(sending, id, opts) // How the host took the answer is not known.
+	done, err := g.user.Approve(sending, id, &opts) // How the host took the answer is not known.
 	return tools.Outcome(sending, g.user, done, err, nil)
 }
 

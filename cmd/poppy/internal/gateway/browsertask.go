@@ -8,7 +8,11 @@ import (
 )
 
 // A link is a page for the person, and what to tell them of it. It is never for the model.
-type link struct{ url, message string }
+type link struct {
+	url, message string
+	// entry is set for a page of the gateway's own.
+	entry *entryLink
+}
 
 // A browserTask waits for the person to do something in their browser. It outlasts
 // the call that began it, so that they can take their time.
@@ -18,6 +22,10 @@ type browserTask struct {
 	ready, done chan struct{}
 	err         error
 	stop        context.CancelFunc
+	// window is set, under [Gateway.mu], if the gateway has opened the link itself.
+	// unopened says that the browser then failed.
+	window   *window
+	unopened atomic.Bool
 }
 
 // startBrowserTask starts run, unless it is under way for id. It returns when there is a
@@ -39,7 +47,7 @@ func (g *Gateway) startBrowserTask(ctx context.Context, id string, run func(ctx 
 }
 
 func (g *Gateway) runBrowserTask(id string, run func(ctx context.Context, show func(link)) error) *browserTask {
-	ctx, stop := context.WithCancel(g.life)
+	ctx, stop := context.WithCancel(g.companies.Guard(g.life))
 	e := &browserTask{ready: make(chan struct{}), done: make(chan struct{}), stop: stop}
 	announce := sync.OnceFunc(func() { close(e.ready) })
 	g.background.Go(func() {
@@ -51,6 +59,9 @@ func (g *Gateway) runBrowserTask(id string, run func(ctx context.Context, show f
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		delete(g.browserTasks, id)
+		if e.window != nil {
+			g.windows.end(e.window, e.err)
+		}
 		close(e.done)
 	})
 	return e

@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
@@ -18,11 +20,16 @@ type call struct {
 	*Gateway
 	// forms and links are the modes of elicitation that the host has.
 	forms, links bool
+	// browser says that the gateway can open the person's browser, and deadline is when the call stops waiting for that.
+	browser  bool
+	deadline time.Time
 	// attempt makes the call. It is repeated only after a first contact or a sign-in that had stopped it.
 	attempt   func(context.Context) *tools.Result
 	questions int
 	// approved is the ID of the last terms that the person said yes to in this call.
 	approved string
+	// approvedOnPage says that they did so on the page, which then shows what came of it.
+	approvedOnPage bool
 }
 
 // A step is how far a call has got: to its result, or to a question for the person.
@@ -35,11 +42,15 @@ type step struct {
 	then func(context.Context, *mcp.ElicitResult) step
 	// ended, if set, is closed when the person is done at the question's link.
 	ended <-chan struct{}
+	// about is the result that raised the question. If the person never sees the question,
+	// withdraw, if set, undoes it, and the call goes on from about without the host.
+	about    *tools.Result
+	withdraw func()
 }
 
 func (g *Gateway) newCall(host *mcp.ClientCapabilities) *call {
-	c := &call{Gateway: g}
-	if host != nil && host.Elicitation != nil {
+	c := &call{Gateway: g, browser: g.hasBrowser(), deadline: time.Now().Add(g.opts.BrowserWait)}
+	if host != nil && host.Elicitation != nil && !g.opts.NoElicitation {
 		c.links = host.Elicitation.URL != nil
 		c.forms = host.Elicitation.Form != nil || !c.links // A host that names no mode has forms.
 	}
@@ -48,22 +59,30 @@ func (g *Gateway) newCall(host *mcp.ClientCapabilities) *call {
 
 // advance takes a result to whoever it needs next.
 func (c *call) advance(ctx context.Context, r *tools.Result) step {
+	s := c.route(ctx, r)
+	s.about = cmp.Or(s.about, r)
+	return s
+}
+
+func (c *call) route(ctx context.Context, r *tools.Result) step {
 	if need, ok := errors.AsType[*tools.FirstContactError](r.Err); ok {
 		return c.firstContact(ctx, need)
 	}
 	switch e, _ := errors.AsType[*poppy.SignInRequiredError](r.Err); {
-	case e != nil && e.Request.ID != "" && (e.Disconnected || e.Withheld):
+	case e != nil && e.Request.ID != "" && r.SignIn == nil:
 		return c.signInIfAsked(r, e.Request)
 	case r.SignIn != nil:
 		return c.signIn(ctx, r)
 	case r.Approval != nil:
 		return c.approval(ctx, r)
 	case r.Handoff != nil && r.Handoff.Page:
-		return c.openPage(r)
+		return c.openPage(ctx, r)
 	case r.Handoff != nil:
-		return c.handOff(r)
+		return c.handOff(ctx, r)
 	case r.Invitation != nil:
-		return c.invitation(r)
+		return c.invitation(ctx, r)
+	case mcpserver.InDoubt(r.Err) != nil:
+		return c.doubt(ctx, r)
 	}
 	return c.finish(r)
 }
@@ -85,6 +104,8 @@ func say(failed bool, lines ...string) step {
 }
 
 func (c *call) mayAsk() bool { return (c.forms || c.links) && c.questions < mcpserver.MaxQuestions }
+
+func (c *call) mayOpen() bool { return c.browser && c.questions < mcpserver.MaxQuestions }
 
 // The actions of an elicitation's result that mean something. Any other is no answer.
 const (
@@ -131,9 +152,7 @@ func readYesOrNo(answer *mcp.ElicitResult, field string) (yes, answered bool) {
 // visit sends the person to a link: in URL mode if the host has it, or else by a
 // form that takes nothing but their word that they have been.
 func (c *call) visit(l link, done string) *mcp.ElicitParams {
-	if c.opts.ForBrowser != nil {
-		l.url = c.opts.ForBrowser(c.life, l.url)
-	}
+	l.url = c.opts.ForBrowser(c.life, l.url)
 	if c.links {
 		return &mcp.ElicitParams{Mode: "url", Message: l.message, URL: l.url}
 	}
@@ -145,28 +164,4 @@ const doneField = "done"
 // acceptedVisit reports whether the person has taken up a [call.visit].
 func acceptedVisit(answer *mcp.ElicitResult) bool {
 	return action(answer) == accepted && answer.Content[doneField] != false
-}
-
-// handOff shows the page on which to pay. Its link gives whoever has it the cart (UCP §7).
-func (c *call) handOff(r *tools.Result) step {
-	unshown := func() step {
-		return say(true, "The user has not been given the link, and you cannot have it. Nothing is bought until they pay there.",
-			askToRun(c.command("call", r.Handoff.Company, "poppy_hand_off", "ARGUMENTS"))+" Put the JSON arguments that you gave, in quotes, for ARGUMENTS.")
-	}
-	if !c.mayAsk() {
-		return unshown()
-	}
-	page := link{r.Handoff.URL, "Your assistant has prepared an order at " + r.Handoff.Company + ". Check it and pay on the company's own page, if you want it."}
-	if r.Handoff.Notice != "" {
-		page.message += "\n\nTo change any of this, or to refuse a use of your data, decline and tell your assistant:\n\n" + literal(r.Handoff.Notice)
-	}
-	return step{question: c.visit(page, "I have opened the page"), then: func(_ context.Context, answer *mcp.ElicitResult) step {
-		switch {
-		case acceptedVisit(answer):
-			return c.finish(r, "The user has been given the link.")
-		case action(answer) == declined:
-			return say(true, "Not done: the user chose not to go to the company's page. Do not try again unless they ask.")
-		}
-		return unshown()
-	}}
 }

@@ -1,9 +1,11 @@
 package gateway_test
 
 import (
+	"context"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
@@ -37,10 +39,11 @@ func TestResults_NoContradiction(t *testing.T) {
 	} {
 		for name, opts := range map[string]hostOptions{
 			"no elicitation": {}, "dismissed": {has: both, person: dismiss}, "declined": {has: forms, person: decline}, "links": {has: links, person: dismiss},
+			"browser": {Options: gateway.Options{BrowserWait: time.Millisecond, OpenBrowser: func(context.Context, string) error { return nil }}},
 		} {
 			t.Run(state+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				opts.Options = gateway.Options{AskFirst: state == "first contact"}
+				opts.AskFirst = state == "first contact"
 				h := newFixture(t, &poppytest.Options{UCP: poppytest.UCPOptions{On: true}}).connect(opts)
 				text := reach(h)
 				twoWays := strings.Contains(text, "Make the call again") && strings.Contains(text, "poppy_get_outcome")

@@ -2,7 +2,7 @@ package gateway
 
 import (
 	"context"
-	"net/http"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -80,8 +80,12 @@ func (qs *contactQuestions) isRefused(domain string) bool {
 // firstContact asks the person whether the model may use a Company, and after a
 // yes makes the call again.
 func (c *call) firstContact(ctx context.Context, need *tools.FirstContactError) step {
-	if c.contacts.isRefused(need.Domain) || !c.mayAsk() || !c.forms && c.opts.Remote {
+	byHost := c.mayAsk() && (c.forms || !c.opts.Remote)
+	switch {
+	case c.contacts.isRefused(need.Domain), !byHost && !c.mayOpen():
 		return c.notAllowed(need, cannotAsk)
+	case !byHost:
+		return c.askContactInBrowser(ctx, need)
 	}
 	q, opened := c.contacts.next(need.Domain)
 	switch {
@@ -118,7 +122,7 @@ func (c *call) awaitContact(ctx context.Context, need *tools.FirstContactError, 
 
 func (c *call) askContactByForm(need *tools.FirstContactError, q *contactQuestion) step {
 	form := yesOrNo(c.contactMessage(need), approveField, "Allow "+need.Domain)
-	return step{question: form, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+	return step{question: form, withdraw: func() { c.contacts.end(q, false) }, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		if yes, answered := readYesOrNo(answer, approveField); answered {
 			c.recordContact(ctx, need.Domain, yes)
 		}
@@ -127,20 +131,12 @@ func (c *call) askContactByForm(need *tools.FirstContactError, q *contactQuestio
 }
 
 func (c *call) askContactByPage(ctx context.Context, need *tools.FirstContactError, q *contactQuestion) step {
-	e := c.startBrowserTask(ctx, need.Domain, func(ctx context.Context, show func(link)) error {
-		return c.servePage(ctx, show, pageQuestion{
-			invitation: "Your assistant wants to use " + need.Domain + " for the first time. You can allow that on this page, on your own computer.",
-			answers:    []string{"yes", "no"},
-			handler: func(string) (http.Handler, error) {
-				return contactPage(need.Domain, c.contactMessage(need), func(yes bool) { c.recordContact(ctx, need.Domain, yes) }), nil
-			},
-		})
-	})
+	e := c.startBrowserTask(ctx, need.Domain, c.contactPage(need))
 	page := e.open()
 	if page == nil {
 		return c.afterContact(ctx, need, q)
 	}
-	return step{question: c.visit(*page, ""), ended: e.done, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
+	return step{question: c.visit(*page, ""), ended: e.done, withdraw: func() { c.contacts.end(q, false) }, then: func(ctx context.Context, answer *mcp.ElicitResult) step {
 		switch action(answer) {
 		case declined:
 			e.abandon()
@@ -152,13 +148,51 @@ func (c *call) askContactByPage(ctx context.Context, need *tools.FirstContactErr
 	}}
 }
 
+func (c *call) askContactInBrowser(ctx context.Context, need *tools.FirstContactError) step {
+	goOn := func(ctx context.Context, lead string) step {
+		if c.isAllowed(ctx, need.Domain) {
+			return c.advance(ctx, c.attempt(ctx))
+		}
+		return c.notAllowed(need, lead)
+	}
+	return c.askInBrowser(ctx, &tools.Result{Err: need}, browserQuestion{
+		key: need.Domain, subject: need.Domain, run: c.contactPage(need),
+		answered: func(ctx context.Context, _ error) step { return goOn(ctx, unanswered) },
+		waiting:  func(lead string) step { return goOn(ctx, "Make the call again once they have allowed it. "+lead) },
+	})
+}
+
+// contactPage asks whether the model may use a domain, and records the answer.
+func (g *Gateway) contactPage(need *tools.FirstContactError) func(context.Context, func(link)) error {
+	question := screen{
+		Title: "Allow " + need.Domain + "?", Lead: "Your assistant wants to use this company for the first time.",
+		Notes:   []string{contactWarning + " If you did not ask for this, say no.", "A yes is remembered, until you run: " + g.command("disallow", need.Domain)},
+		Buttons: yesOrNoButtons("Allow", "Deny"),
+	}
+	if need.Named != need.Domain {
+		question.Lead += " It asked for " + need.Named + ", which redirects there."
+	}
+	invitation := "Your assistant wants to use " + need.Domain + " for the first time. You can allow that on this page, on your own computer."
+	return g.dialog(invitation, func(ctx context.Context, d *dialog) error {
+		_, err := d.ask(ctx, question)
+		if err == nil || errors.Is(err, errAnsweredNo) {
+			g.recordContact(ctx, need.Domain, err == nil)
+		}
+		if err == nil {
+			d.show(screen{Title: "You have allowed " + need.Domain, Lead: goBack})
+		}
+		return err
+	})
+}
+
+const contactWarning = "If you allow it, the assistant can send that company anything it knows, such as what it has read at other companies."
+
 func (g *Gateway) contactMessage(need *tools.FirstContactError) string {
 	text := "Your assistant wants to use a company for the first time:\n\n" + literal(need.Domain) + "\n\n"
 	if need.Named != need.Domain {
 		text += "It asked for this address, which redirects there:\n\n" + literal(need.Named) + "\n\n"
 	}
-	return text + "If you allow it, the assistant can send that company anything it knows, such as what it has read at other companies. " +
-		"If you did not ask for this, decline. A yes is remembered, until you run:\n\n" + literal(g.command("disallow", need.Domain))
+	return text + contactWarning + " If you did not ask for this, decline. A yes is remembered, until you run:\n\n" + literal(g.command("disallow", need.Domain))
 }
 
 // recordContact is called only for the person's own answer.

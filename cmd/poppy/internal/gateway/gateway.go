@@ -2,8 +2,9 @@
 // Personal Agent.
 //
 // A host has two audiences. Tool results go to its model, and elicitations to its
-// person. Links, codes and the power to approve go only to the person; a host that
-// cannot reach them is told which command they have to run.
+// person. Links, codes and the power to approve go only to the person. Where the host
+// cannot reach them, the gateway opens their browser. With no browser either, the model
+// is told which command they have to run.
 package gateway
 
 import (
@@ -31,6 +32,9 @@ var instructions = mcpserver.Instructions(
 
 // Options configure a [Gateway].
 type Options struct {
+	// Start returns the User, if [New] got none. Each call tries it until it has succeeded,
+	// so that the server is there to say what is wrong, and needs no restart.
+	Start func(context.Context) (*poppy.User, *Obstacle)
 	// Allow are the domains that a model may name, as in [tools.CompaniesOptions].
 	Allow []string
 	// AskFirst has the person asked before the model first uses a Company.
@@ -44,6 +48,14 @@ type Options struct {
 	Remote bool
 	// ForBrowser, if set, returns where a browser reaches a Company's link.
 	ForBrowser func(ctx context.Context, link string) string
+	// OpenBrowser, if set, opens a page of the gateway's own on this computer. It may block
+	// until its context ends, and fails if no browser has opened.
+	OpenBrowser func(ctx context.Context, url string) error
+	// NoElicitation puts no question to the host, whatever it says that it can do.
+	NoElicitation bool
+	// QuickestNo is the least time in which a person can decline. A quicker decline is the
+	// host's own, and no answer. With zero, every decline counts.
+	QuickestNo time.Duration
 	// BrowserWait is how long a call waits for a person who has gone to their browser.
 	// The default is 40 seconds, since many hosts give a call a minute.
 	BrowserWait time.Duration
@@ -53,8 +65,12 @@ type Options struct {
 
 // A Gateway serves one User to one host.
 type Gateway struct {
+	opts Options
+	// offered are the tools that companies will have.
+	offered []tools.Tool
+	// user and companies are set once, under starting.
+	starting  sync.Mutex
 	user      *poppy.User
-	opts      Options
 	companies *tools.Companies
 	contacts  *contactQuestions
 
@@ -67,37 +83,45 @@ type Gateway struct {
 	browserTasks map[string]*browserTask // by the ID of the sign-in or approval, or the domain to allow
 	rounds       []*openQuestion         // oldest first
 	issued       []string                // the approvals that the model has tickets for, oldest first
+	talks        map[string]*talk        // by the key of their browserTask
+	windows      windowLimiter
 }
 
-// New checks opts and returns a Gateway. It sends nothing.
+// New checks opts and returns a Gateway. It sends nothing. user is nil with [Options.Start].
 func New(user *poppy.User, opts Options) (*Gateway, error) {
 	opts.BrowserWait = cmp.Or(opts.BrowserWait, 40*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	// The Sessions have no callbacks. What needs the person comes back as a stored
-	// record, which outlasts the request and can be finished on a terminal.
-	companies, err := tools.NewCompanies(user, &tools.CompaniesOptions{
-		Allow: opts.Allow, AskFirst: opts.AskFirst,
-		Session: func(context.Context, string) (*poppy.SessionOptions, error) {
-			return &poppy.SessionOptions{Origin: Origin}, nil
-		},
-	})
+	if opts.ForBrowser == nil {
+		opts.ForBrowser = func(_ context.Context, link string) string { return link }
+	}
+	described, err := tools.NewCompanies(nil, &tools.CompaniesOptions{Allow: opts.Allow})
 	if err != nil {
 		return nil, err
 	}
-	contacts := &contactQuestions{refused: map[string]bool{}}
-	return &Gateway{user: user, opts: opts, companies: companies, contacts: contacts, browserTasks: map[string]*browserTask{}}, nil
+	if user != nil {
+		opts.Start = func(context.Context) (*poppy.User, *Obstacle) { return user, nil }
+	}
+	return &Gateway{
+		opts: opts, offered: described.Tools(), contacts: &contactQuestions{refused: map[string]bool{}},
+		browserTasks: map[string]*browserTask{}, talks: map[string]*talk{},
+	}, nil
 }
 
 // Serve speaks MCP on in and out until in ends or ctx does, neither of which is
 // an error. It can be called once.
 func (g *Gateway) Serve(ctx context.Context, in io.ReadCloser, out io.Writer) error {
-	g.life, g.end = context.WithCancel(g.companies.Guard(ctx))
+	g.life, g.end = context.WithCancel(ctx)
 	err := g.server().Run(g.life, &mcp.IOTransport{Reader: in, Writer: unclosed{out}})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		err = nil
 	}
 	g.end()
 	g.background.Wait()
+	g.starting.Lock()
+	defer g.starting.Unlock()
+	if g.companies == nil {
+		return err
+	}
 	return errors.Join(err, g.companies.Close())
 }
 
@@ -115,9 +139,9 @@ func (g *Gateway) server() *mcp.Server {
 			return g.handle(ctx, req, func(c *call) step { return start(ctx, c, req.Params.Arguments) }), nil
 		})
 	}
-	for _, tool := range g.companies.Tools() {
+	for _, tool := range g.offered {
 		add(tool, func(ctx context.Context, c *call, args json.RawMessage) step {
-			c.attempt = func(ctx context.Context) *tools.Result { return tool.Call(ctx, args) }
+			c.attempt = func(ctx context.Context) *tools.Result { return c.companies.Call(ctx, tool.Name, args) }
 			return c.advance(ctx, c.attempt(ctx))
 		})
 	}

@@ -52,6 +52,9 @@ func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
 	if given == "" {
 		return c.listTickets(ctx)
 	}
+	if s, found := c.followTalk(ctx, given); found {
+		return s
+	}
 	var unread error // One damaged record must not hide the others.
 	for a, err := range c.user.Ledger(ctx) {
 		unread = errors.Join(unread, err)
@@ -62,7 +65,7 @@ func (c *call) outcome(ctx context.Context, args json.RawMessage) step {
 	for request, err := range c.user.SignIns(ctx) {
 		unread = errors.Join(unread, err)
 		if err == nil && ticket(request.ID) == given {
-			return c.signIn(ctx, &tools.Result{SignIn: request, Text: "A call that needed this sign-in can be made again once the user has signed in."})
+			return c.advance(ctx, &tools.Result{SignIn: request, Text: "A call that needed this sign-in can be made again once the user has signed in."})
 		}
 	}
 	if unread != nil {

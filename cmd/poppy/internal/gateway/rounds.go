@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/mcpserver"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -24,6 +26,7 @@ type openQuestion struct {
 	request [sha256.Size]byte
 	call    *call
 	asked   step
+	askedAt time.Time
 
 	// once takes the first answer. A request that comes again gets the same result.
 	once   sync.Once
@@ -35,6 +38,9 @@ func (g *Gateway) handle(ctx context.Context, req *mcp.CallToolRequest, start fu
 	if req.Params.RequestState != "" {
 		return g.resume(ctx, req)
 	}
+	if obstacle := g.start(); obstacle != nil {
+		return obstacle.tell().result
+	}
 	c := g.newCall(req.ClientCapabilities())
 	s := start(c)
 	if req.ProtocolVersion() >= mcpserver.FirstWithRounds {
@@ -42,9 +48,28 @@ func (g *Gateway) handle(ctx context.Context, req *mcp.CallToolRequest, start fu
 	}
 	for s.result == nil {
 		c.questions++
-		s = s.then(ctx, g.elicit(ctx, req.Session, s))
+		askedAt := time.Now()
+		s = c.takeAnswer(ctx, s, g.elicit(ctx, req.Session, s), askedAt)
 	}
 	return s.result
+}
+
+// takeAnswer goes on from the host's answer to s. Some hosts decline every question without
+// showing it, or fail to ask. That is not the person's no, so they are asked in another way.
+func (c *call) takeAnswer(ctx context.Context, s step, answer *mcp.ElicitResult, askedAt time.Time) step {
+	unseen := action(answer) == declined && time.Since(askedAt) < c.opts.QuickestNo
+	failed := answer == nil && c.browser && ctx.Err() == nil
+	if !unseen && !failed {
+		next := s.then(ctx, answer)
+		next.about = cmp.Or(next.about, s.about)
+		return next
+	}
+	if s.withdraw != nil {
+		s.withdraw()
+	}
+	c.forms, c.links = false, false
+	c.questions--
+	return c.advance(ctx, s.about)
 }
 
 // elicit returns nil if the host fails to ask, so that the model can be told of
@@ -76,7 +101,7 @@ func (c *call) suspend(req *mcp.CallToolRequest, s step) *mcp.CallToolResult {
 		return s.result
 	}
 	c.questions++
-	r := &openQuestion{name: rand.Text(), request: mcpserver.Fingerprint(req.Params), call: c, asked: s}
+	r := &openQuestion{name: rand.Text(), request: mcpserver.Fingerprint(req.Params), call: c, asked: s, askedAt: time.Now()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rounds = append(slices.Delete(c.rounds, 0, max(len(c.rounds)+1-maxRounds, 0)), r)
@@ -98,7 +123,8 @@ func (g *Gateway) resume(ctx context.Context, req *mcp.CallToolRequest) *mcp.Cal
 	}
 	r.once.Do(func() {
 		answer, _ := req.Params.InputResponses[answerKey].(*mcp.ElicitResult)
-		r.result = r.call.suspend(req, r.asked.then(ctx, answer))
+		r.call.deadline = time.Now().Add(g.opts.BrowserWait)
+		r.result = r.call.suspend(req, r.call.takeAnswer(ctx, r.asked, answer, r.askedAt))
 	})
 	result := *r.result // The SDK writes to it.
 	return &result

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
@@ -24,6 +23,8 @@ const StepUpNotice = "What you have just approved needs this sign-in, and has no
 // signIn takes the person through the sign-in that r waits for.
 func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 	switch {
+	case c.mayOpen():
+		return c.signInOnPage(ctx, r)
 	case !c.mayAsk():
 		return c.signInElsewhere(r, r.SignIn, cannotAsk)
 	case len(r.SignIn.Scopes) == 0:
@@ -33,10 +34,22 @@ func (c *call) signIn(ctx context.Context, r *tools.Result) step {
 }
 
 func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) step {
-	request := r.SignIn
-	onTerminal := func(lead string) step { return c.signInElsewhere(r, request, lead) }
-	key := request.ID + " " + strings.Join(scopes, " ")
-	e := c.startBrowserTask(ctx, key, func(ctx context.Context, show func(link)) error { return c.runSignIn(ctx, request, scopes, show) })
+	key := r.SignIn.ID + " for " + strings.Join(scopes, " ")
+	return c.visitSignIn(ctx, r, c.startBrowserTask(ctx, key, func(ctx context.Context, show func(link)) error {
+		err := c.runSignIn(ctx, r.SignIn, scopes, show)
+		c.logSignIn(ctx, r.SignIn, err)
+		return err
+	}))
+}
+
+// sendsYes reports whether the sign-in is for a confirmation that the person has just given.
+func (c *call) sendsYes(r *tools.Result) bool {
+	return r.Approval != nil && r.Approval.ID == c.approved && r.Approval.OperationID == ""
+}
+
+// visitSignIn has the host show the link of e, a sign-in.
+func (c *call) visitSignIn(ctx context.Context, r *tools.Result, e *browserTask) step {
+	onTerminal := func(lead string) step { return c.signInElsewhere(r, r.SignIn, lead) }
 	page := e.open()
 	switch {
 	case page == nil && e.ended() && e.err == nil: // They have just finished, for another call.
@@ -44,8 +57,7 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	case page == nil:
 		return onTerminal(cannotAsk)
 	}
-	question := *page
-	sendsYes := r.Approval != nil && r.Approval.ID == c.approved && r.Approval.OperationID == ""
+	question, sendsYes := *page, c.sendsYes(r)
 	if sendsYes {
 		question.message += "\n\n" + StepUpNotice
 	}
@@ -57,14 +69,10 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 			e.abandon()
 		}
 		switch ended := e.ended(); {
-		case ended && e.err == nil && sendsYes && acceptedVisit(answer):
-			return c.advance(ctx, c.approve(ctx, r.Approval.ID, &poppy.ApproveOptions{AfterStepUp: true}))
-		case ended && e.err == nil:
-			return c.afterSignIn(ctx, r)
-		case action(answer) == declined, ended && errors.Is(e.err, signin.ErrDenied):
+		case action(answer) == declined && e.err != nil:
 			return c.refusedSignIn(ctx, r)
 		case ended:
-			return onTerminal(signInFailed)
+			return c.signInEnded(ctx, r, e.err, sendsYes && acceptedVisit(answer))
 		case acceptedVisit(answer):
 			return onTerminal("The user has the link, and has not finished yet. Only if it does not work for them: ")
 		}
@@ -72,18 +80,31 @@ func (c *call) signInFor(ctx context.Context, r *tools.Result, scopes []string) 
 	}}
 }
 
+// signInEnded goes on from a sign-in's result. noticed says that the person was shown [StepUpNotice].
+func (c *call) signInEnded(ctx context.Context, r *tools.Result, err error, noticed bool) step {
+	switch {
+	case err == nil && noticed:
+		return c.advance(ctx, c.approve(ctx, r.Approval.ID, poppy.ApproveOptions{AfterStepUp: true}))
+	case err == nil:
+		return c.afterSignIn(ctx, r)
+	case errors.Is(err, signin.ErrDenied), errors.Is(err, errAnsweredNo):
+		return c.refusedSignIn(ctx, r)
+	}
+	return c.signInElsewhere(r, r.SignIn, signInFailed)
+}
+
 func (c *call) signInElsewhere(r *tools.Result, request *poppy.SignInRequest, lead string) step {
 	return c.awaitingSignIn(r, lead+c.howToSignIn(request))
 }
 
-// signInIfAsked follows a sign-out, a sign-in that has ended, or a refusal. The
+// signInIfAsked follows a sign-out, a sign-in that the Company has ended, or a refusal. The
 // next move is then the person's (§5.5), so they get no link until they want one.
 func (c *call) signInIfAsked(r *tools.Result, request *poppy.SignInRequest) step {
 	const lead = "Only if the user wants to sign in: "
-	if !c.mayAsk() {
+	if !c.mayAsk() && !c.mayOpen() {
 		return c.signInElsewhere(r, request, lead)
 	}
-	return c.awaitingSignIn(r, lead+followTicket(request.ID)+" That gives them the link. Or else: "+c.howToSignIn(request))
+	return c.awaitingSignIn(r, lead+followTicket(request.ID)+" That asks them. Or else: "+c.howToSignIn(request))
 }
 
 func (c *call) awaitingSignIn(r *tools.Result, how string) step {
@@ -96,12 +117,7 @@ func (c *call) awaitingSignIn(r *tools.Result, how string) step {
 
 // runSignIn offers no Mediated Sign-In, which would take credentials through the
 // host. It leaves the stored request free for a terminal to finish.
-func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, scopes []string, show func(link)) (err error) {
-	defer func() {
-		if err != nil && ctx.Err() == nil {
-			g.opts.Logger.WarnContext(ctx, "a sign-in through the host did not succeed", "company", request.Company, "error", err)
-		}
-	}()
+func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, scopes []string, show func(link)) error {
 	s, err := g.openToSignIn(ctx, request)
 	if err != nil {
 		return err
@@ -114,14 +130,20 @@ func (g *Gateway) runSignIn(ctx context.Context, request *poppy.SignInRequest, s
 				literal(tunnel.Command(port)) + "\n\nOr, if the company offers it, sign in with a code on a terminal of that HOST:\n\n" +
 				literal(g.opts.Suggest.SignIn(request.Company, scopes, request.Resources, "--flow", string(signin.KindDevice)))
 		}
-		show(link{url, message})
+		show(link{url: url, message: message})
 		return nil
 	}}
 	device := signin.Device{Show: func(_ context.Context, prompt signin.DevicePrompt) error {
-		show(link{prompt.URL, signInMessage(request, s.Company(), prompt.Scopes, prompt.UserCode)})
+		show(link{url: prompt.URL, message: signInMessage(request, s.Company(), prompt.Scopes, prompt.UserCode)})
 		return nil
 	}}
 	return s.SignIn(ctx, signin.BestOf(direct, device), signin.Request{Scopes: scopes, Resources: request.Resources})
+}
+
+func (g *Gateway) logSignIn(ctx context.Context, request *poppy.SignInRequest, err error) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errAnsweredNo) {
+		g.opts.Logger.WarnContext(ctx, "a sign-in did not succeed", "company", request.Company, "error", err)
+	}
 }
 
 func (g *Gateway) openToSignIn(ctx context.Context, request *poppy.SignInRequest) (*poppy.Session, error) {
@@ -131,9 +153,7 @@ func (g *Gateway) openToSignIn(ctx context.Context, request *poppy.SignInRequest
 func signInMessage(request *poppy.SignInRequest, company *discovery.Company, scopes []string, code string) string {
 	facts := "Company: " + poppy.PlainCompany(request.CompanyName, request.Company) + "\nAccess: " + strings.Join(scopes, ", ")
 	for _, scope := range scopes {
-		if words := strings.Fields(company.Scopes[scope].Description); len(words) > 0 {
-			facts += fmt.Sprintf("\n- %.200s", strings.Join(words, " "))
-		}
+		facts += "\n- " + describeScope(company, scope)
 	}
 	if code != "" {
 		facts += "\nCode: " + code
@@ -146,7 +166,7 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 	switch {
 	case r.Approval != nil && r.Approval.ID == c.approved:
 		// Their yes only waited for this. If the sign-in matters to it, it comes back as new terms.
-		return c.advance(ctx, c.approve(ctx, c.approved, nil))
+		return c.advance(ctx, c.approve(ctx, c.approved, poppy.ApproveOptions{}))
 	case r.Approval != nil && r.Err != nil:
 		return c.report(ctx, r.Approval.ID)
 	case mcpserver.InDoubt(r.Err) != nil:

@@ -12,8 +12,12 @@ import (
 const (
 	cannotAsk    = "This host cannot put it to the user. "
 	unanswered   = "The user has not answered here. "
+	pageIsOpen   = "A page for this was opened in the user's browser, and they have not finished there. Tell them. Only if they cannot find it: "
 	signInFailed = "The sign-in failed. "
 )
+
+// sinceThen stands between a result and what followed it in the same call.
+const sinceThen = "\nSince then:\n"
 
 func askToRun(command string) string {
 	return "Ask the user to run this in a terminal of their own, and never run it yourself: `" + command + "`"
