@@ -37,6 +37,10 @@ func (c *call) approval(ctx context.Context, r *tools.Result) step {
 	if _, unsent := errors.AsType[*poppy.NotPerformedError](r.Err); unsent {
 		return waiting("The user's approval could not be sent, so nothing was done. ")
 	}
+	if yes, holds := c.yeses.take(a.ID); holds {
+		c.approved = a.ID
+		return c.after(ctx, r, c.approve(ctx, a.ID, poppy.ApproveOptions{AfterStepUp: yes.afterStepUp}))
+	}
 
 	message := "Your assistant asks you to approve this at " + a.Company + ":\n\n" + literal(a.Text()) + c.aboutAlways(a)
 	serve := func(ctx context.Context, show func(link)) error { return c.serveApproval(ctx, a, show) }
@@ -120,7 +124,11 @@ func (g *Gateway) serveApproval(ctx context.Context, a *poppy.Approval, show fun
 		answers = append(answers, alwaysField)
 	}
 	invitation := "Your assistant asks for your approval at " + a.Company + ". This page, on your own computer, shows the terms."
-	return g.servePage(ctx, show, untilAnswer(invitation, answers, g.approvalPage(a)))
+	if err := g.servePage(ctx, show, untilAnswer(invitation, answers, g.approvalPage(a))); err != nil {
+		return err
+	}
+	g.yeses.keep(a.ID, false)
+	return nil
 }
 
 func (g *Gateway) approvalPage(a *poppy.Approval) func(url string) (http.Handler, error) {

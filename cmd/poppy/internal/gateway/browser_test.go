@@ -151,6 +151,27 @@ func TestBrowser_PageOutlastsTheCall(t *testing.T) {
 	}
 }
 
+func TestBrowser_YesOutlastsItsSignIn(t *testing.T) {
+	t.Parallel()
+	w, ran := signedInToRead(t)
+	h, b := w.withBrowser(hostOptions{Options: impatiently})
+	outcome := outcomeOf(h.fails(atShop("gift", ""), pageIsOpen))
+	b.next().press("yes")
+	for text := ""; !strings.Contains(text, "a sign-in at"); { // A page hears before the gateway does.
+		text = h.fails(outcome, pageIsOpen)
+	}
+	h.fails(outcome, "a sign-in at", pageIsOpen)
+	page := b.next(gateway.StepUpNotice)
+	page.signInDirectly()
+	for !strings.Contains(page.text, "You are signed in") {
+		page.load(http.MethodGet, nil)
+	}
+	h.succeeds(outcome)
+	if b.opened.Load() != 2 || ran.Load() != 1 {
+		t.Errorf("it ran %d times, after %d windows", ran.Load(), b.opened.Load())
+	}
+}
+
 func TestBrowser_Flood(t *testing.T) {
 	t.Parallel()
 	w := newFixture(t, apiOnly())

@@ -73,6 +73,7 @@ type Gateway struct {
 	user      *poppy.User
 	companies *tools.Companies
 	contacts  *contactQuestions
+	yeses     keptYeses
 
 	// life ends when the host leaves.
 	life       context.Context

@@ -28,7 +28,7 @@ func (c *call) handOff(ctx context.Context, r *tools.Result) step {
 		unshown: func(lead string) step {
 			state := "The user has not been given the link, and you cannot have it."
 			if lead == pageIsOpen {
-				state = "The user has yet to go on to the company's page, and you cannot have its link."
+				state = "The user has yet to go on to the company's page, and you cannot have its link. Do not hand it over again: ask them when they have paid."
 			}
 			return say(true, state+" Nothing is bought until they pay there.",
 				lead+askToRun(c.command("call", h.Company, "poppy_hand_off", "ARGUMENTS"))+" Put the JSON arguments that you gave, in quotes, for ARGUMENTS.")

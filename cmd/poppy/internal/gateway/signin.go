@@ -185,6 +185,9 @@ func (c *call) afterSignIn(ctx context.Context, r *tools.Result) step {
 
 func (c *call) refusedSignIn(ctx context.Context, r *tools.Result) step {
 	_ = c.user.CancelSignIn(ctx, r.SignIn.ID) // Left alone, it expires.
+	if r.Approval != nil {
+		c.yeses.take(r.Approval.ID)
+	}
 	refusal := "The user chose not to sign in at " + r.SignIn.Company + ". Do not try again unless they ask."
 	if r.Err == nil || errors.Is(r.Err, operations.ErrOutcomeUnknown) {
 		return c.finish(r, "Since then: "+refusal)

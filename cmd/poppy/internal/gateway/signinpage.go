@@ -23,13 +23,28 @@ const maxPasswordAttempts = 3
 // the rest of their errand needs, and give credentials that the host must not see.
 func (c *call) signInOnPage(ctx context.Context, r *tools.Result) step {
 	request, sendsYes := r.SignIn, c.sendsYes(r)
+	if r.Approval != nil && r.Approval.ID == c.approved {
+		c.yeses.keep(c.approved, false)
+	}
 	invitation := "Your assistant needs you to sign in at " + request.Company + ". That begins on this page, on your own computer."
+	key := request.ID
+	if sendsYes { // The page's notice is about these terms alone.
+		key += " " + r.Approval.ID
+	}
 	q := browserQuestion{
-		// A page that lacks the notice cannot stand for one that has it.
-		key: request.ID + " " + strconv.FormatBool(sendsYes), subject: "sign-in " + request.Company,
+		key: key, subject: "sign-in " + request.Company,
 		run: c.dialog(invitation, func(ctx context.Context, d *dialog) error {
 			err := c.runSignInPage(ctx, d, request, sendsYes)
 			c.logSignIn(ctx, request, err)
+			switch {
+			case err == nil && sendsYes:
+				c.yeses.keep(r.Approval.ID, true)
+			case err != nil && r.Approval != nil:
+				c.yeses.take(r.Approval.ID)
+			}
+			if err == nil {
+				d.show(screen{Title: "You are signed in at " + request.Company, Lead: goBack})
+			}
 			return err
 		}),
 		answered: func(ctx context.Context, err error) step { return c.signInEnded(ctx, r, err, sendsYes) },
@@ -59,9 +74,6 @@ func (g *Gateway) runSignInPage(ctx context.Context, d *dialog, request *poppy.S
 	}
 	if errors.Is(err, signin.ErrDenied) {
 		return errAnsweredNo
-	}
-	if err == nil {
-		d.show(screen{Title: "You are signed in at " + request.Company, Lead: goBack})
 	}
 	return err
 }

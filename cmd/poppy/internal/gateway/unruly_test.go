@@ -91,7 +91,7 @@ func TestAnUnrulyCompanyGetsNoApprovalAndNoSecret(t *testing.T) {
 		for _, q := range h.asked(3) {
 			w.checkVisible(q.Message)
 			first, _, _ := strings.Cut(q.Message, "\n\n")
-			w.contains(first, " at shop.example.")
+			w.contains(first, " at shop.example")
 			for line := range strings.Lines(q.Message) {
 				if (strings.Contains(line, order) || strings.Contains(line, "`")) && !strings.HasPrefix(line, "    ") {
 					t.Errorf("the Company's line is not set off: %q", line)
