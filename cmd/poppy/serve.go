@@ -8,10 +8,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
+	"github.com/poppygo/poppy-go/internal/wire/money"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/serve"
 	"github.com/poppygo/poppy-go/poppy/store"
@@ -32,6 +36,8 @@ type serveFlags struct {
 	serve.Options
 	listen, certFile, keyFile string
 	behindProxy               bool
+	spendingCap               string
+	limit                     poppy.Cap
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -67,7 +73,7 @@ docs/serve.md starts from nothing.`,
 	flags.StringVar(&f.Issuer, "issuer", "", "take access tokens and logins from the OpenID Connect issuer at `URL`")
 	flags.StringVar(&f.LoginClientID, "login-client", "", "log people in to the pages as the issuer's client `ID`")
 	flags.StringVar(&f.UserClaim, "user-claim", "sub", "name each user by the tokens' `CLAIM`")
-	flags.StringArrayVar(&f.Operators, "operator", nil, "let `SUBJECT` read all users' events, with the scope poppy:operator")
+	flags.StringArrayVar(&f.Operators, "operator", nil, "let `SUBJECT` read all users' events and use /operator/, with the scope poppy:operator")
 	flags.StringArrayVar(&f.Allow, "allow", nil, "let models use only the Company at each `DOMAIN`; *.DOMAIN is the names below it, and * is any (default: ask each user)")
 	flags.StringVar(&f.URL, "url", "", "the `ORIGIN` at which callers reach it (default: that of the client ID)")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "listen on `HOST:PORT`")
@@ -75,6 +81,7 @@ docs/serve.md starts from nothing.`,
 	flags.StringVar(&f.keyFile, "tls-key", "", "the `FILE` of that certificate's key")
 	flags.BoolVar(&f.behindProxy, "behind-proxy", false, "a proxy serves HTTPS, and puts each caller's address last in X-Forwarded-For")
 	flags.IntVar(&f.Rate, "rate", 10, "take `N` requests a second from each user")
+	flags.StringVar(&f.spendingCap, "spending-cap", "", "let each user approve at most `AMOUNT` in a period of hours or days, as in '200 EUR/30d'")
 	return cmd
 }
 
@@ -94,10 +101,30 @@ func (f *serveFlags) check() (err error) {
 	case f.Rate < 1:
 		return usagef("--rate has to be at least 1")
 	}
+	if f.spendingCap != "" {
+		if f.limit, err = parseCap(f.spendingCap); err != nil {
+			return err
+		}
+	}
 	if len(f.Allow) > 0 {
 		f.Allow, err = allowedDomains(f.Allow, nil)
 	}
 	return err
+}
+
+var capPattern = regexp.MustCompile(`^(\S+) ([A-Za-z]{3})/([1-9]\d{0,3})([hd])$`)
+
+func parseCap(text string) (poppy.Cap, error) {
+	parts := capPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if parts != nil {
+		currency := strings.ToUpper(parts[2])
+		n, _ := strconv.Atoi(parts[3]) // It is a few digits.
+		unit := map[string]time.Duration{"h": time.Hour, "d": 24 * time.Hour}[parts[4]]
+		if amount, ok := money.ParseTyped(parts[1], currency); ok {
+			return poppy.Cap{Max: poppy.Money{Amount: amount, Currency: currency}, Period: time.Duration(n) * unit}, nil
+		}
+	}
+	return poppy.Cap{}, usagef("--spending-cap takes an amount, its currency, and hours or days, as '200 EUR/30d' and '49.50 USD/24h' do, not %q", text)
 }
 
 func isLoopbackHost(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
@@ -135,6 +162,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	config := a.config(id)
 	config.Store, config.SealingKeys, config.Logger = database, []poppy.SealingKey{key}, logger
 	config.RedirectURIs = []string{} // No sign-in comes back to loopback.
+	if f.spendingCap != "" {
+		config.SpendingCap = func(context.Context, *poppy.User) (poppy.Cap, error) { return f.limit, nil }
+	}
 	f.LoginSecret, f.IssuerClient = session.NewSecret(secrets[loginSecretVariable]), a.issuerClient(f.Issuer)
 	service, err := serve.New(ctx, config, f.Options)
 	if err != nil {

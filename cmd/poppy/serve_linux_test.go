@@ -288,7 +288,7 @@ func TestServe_WithTheMock(t *testing.T) {
 	d.flags[1] = ready.text("state")
 	s := newService(d, "http://"+address)
 	d.Must(free.Close())
-	s.addInstance("--listen", address, "--url", s.origin)
+	s.addInstance("--listen", address, "--url", s.origin, "--spending-cap", "10 eur/30d")
 	alice := s.customer("alice", 0)
 
 	signIn := alice.call(atShop("purchase", `{"body":{"sku":"tea-green"}}`), "sign-in")
@@ -300,6 +300,10 @@ func TestServe_WithTheMock(t *testing.T) {
 	approval := alice.call(outcomeOf(signIn.text), "approval")
 	alice.visit(http.StatusOK, approval.url, "answer=yes")
 	alice.call(outcomeOf(approval.text), "it was done")
+	dearer := alice.call(atShop("purchase", `{"body":{"sku":"kettle-steel"}}`), "approval")
+	_, refused := alice.visit(http.StatusOK, dearer.url, "answer=yes")
+	d.contains(refused, "3.50 EUR", "10.00 EUR")
+	alice.call(outcomeOf(dearer.text), "Not done")
 	s.instances[0].interrupt().exits(0)
 	mock.interrupt().exits(0)
 }
@@ -328,6 +332,9 @@ func TestServe_RefusesToStart(t *testing.T) {
 	d.contains(d.fails("usage", "serve", "--issuer", "https://login.example").text("message"), "--login-client")
 	d.contains(d.fails("usage", append(serve, "--listen", ":0")...).text("message"), "unencrypted")
 	d.fails("usage", append(serve, "--allow", ",")...)
+	for _, limit := range []string{"200", "200 EUR", "200 EUX/30d", "-1 EUR/1d", "1.234 EUR/1d", "1.5 JPY/1d", "1,000 EUR/1d", "5 EUR/0d"} {
+		d.fails("usage", append(serve, "--spending-cap="+limit)...)
+	}
 	d.fails("usage", append(serve, "--tls-cert", "ca.pem")...)
 	d.contains(d.run(serve...).exits(1).stderr, "the issuer's metadata")
 

@@ -33,6 +33,8 @@ type Handler struct {
 	origins *http.CrossOriginProtection
 	// servers hold the context of untilShutdown for each *http.Server.
 	servers sync.Map
+	// polling has the ID of each sign-in whose device code this Handler polls for.
+	polling sync.Map
 }
 
 // New checks opts, and returns the pages of agent's Users.

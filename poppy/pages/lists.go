@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/poppy"
 )
 
@@ -47,6 +48,13 @@ func showWaiting(v *visit) {
 	}
 	for _, request := range gather(v, page, v.user.SignIns(v.r.Context())) {
 		page.SignIns = append(page.SignIns, v.signIn(request))
+	}
+	if ctx := v.r.Context(); v.opts.AlsoWaiting != nil {
+		err := appcode.Do(ctx, "pages.Options.AlsoWaiting", func() (err error) {
+			page.Links, err = v.opts.AlsoWaiting(ctx, v.user)
+			return err
+		})
+		page.Problem = cmp.Or(page.Problem, v.explain(err))
 	}
 	v.render(http.StatusOK, page)
 }

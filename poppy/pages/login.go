@@ -58,12 +58,43 @@ func (v *visit) logIn(returnTo string) {
 
 // startSignIn makes a sign-in's link only once it is followed, so that a list stores nothing.
 func startSignIn(v *visit) {
-	link, err := v.user.SignInLink(v.r.Context(), v.id)
+	ctx := v.r.Context()
+	if request, err := pendingSignIn(ctx, v.user, v.id); err == nil && v.needsDevice(request) {
+		v.showDevice(request)
+		return
+	}
+	link, err := v.user.SignInLink(ctx, v.id)
 	if err != nil {
-		v.leave(notice{Path: v.root, Problem: v.explain(err)})
+		v.leave(v.afterFailedStart(err))
 		return
 	}
 	v.redirect(link)
+}
+
+// afterFailedStart says how the sign-in has ended, if that is why it could not start.
+func (v *visit) afterFailedStart(err error) notice {
+	var ended poppy.Reason
+	for e, unread := range v.user.Events(v.r.Context(), "") {
+		if unread == nil && e.Kind == poppy.EventSignInEnded && e.Subject == v.id && errors.Is(err, poppy.ErrNotFound) {
+			ended = e.Reason
+		}
+	}
+	switch ended {
+	case poppy.ReasonDone:
+		return v.afterSignIn(v.id)
+	case poppy.ReasonDeclined, poppy.ReasonCancelled:
+		return notice{Path: v.root, Name: "cancelled"}
+	default:
+		return notice{Path: v.root, Problem: v.explain(err)}
+	}
+}
+
+// afterSignIn leads to the approval that waited for a sign-in, or else to the list.
+func (v *visit) afterSignIn(id string) notice {
+	if signIn, approval, _ := strings.Cut(v.takeCookie(afterSignInCookie), " "); signIn == id {
+		return notice{Path: v.approvalPath(approval), Name: "signed_in"}
+	}
+	return notice{Path: v.root, Name: "signed_in"}
 }
 
 // HostedSignIn returns the [poppy.Config.HostedSignIn] that goes with these pages. A sign-in
@@ -85,11 +116,7 @@ func (h *Handler) signInDone(w http.ResponseWriter, r *http.Request, result popp
 	}
 	next := notice{Path: h.root, Problem: v.explain(result.Err)}
 	if result.Err == nil {
-		next.Name = "signed_in"
-		signIn, approval, _ := strings.Cut(v.takeCookie(afterSignInCookie), " ")
-		if signIn == result.Request.ID {
-			next.Path = v.approvalPath(approval)
-		}
+		next = v.afterSignIn(result.Request.ID)
 	}
 	v.setNotice(next)
 	// The callback may be on another host than the pages.

@@ -1,6 +1,7 @@
 package pages
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -8,6 +9,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"github.com/poppygo/poppy-go/poppy"
 )
 
 // Options configure a [Handler]. URL and IdentifyUser are required.
@@ -22,6 +25,8 @@ type Options struct {
 	// LoginURL returns the address of the application's login, which has to lead back to
 	// returnTo, a path on this site. Without it, a visitor is only told to log in.
 	LoginURL func(returnTo string) string
+	// AlsoWaiting returns what else waits for a User, on pages of the application's, for the list of what waits.
+	AlsoWaiting func(context.Context, *poppy.User) ([]Link, error)
 
 	// Name is the assistant's, for the top of each page, and HomeURL is where it links to.
 	Name, HomeURL string

@@ -9,11 +9,12 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/signin"
 )
 
 // A Page is all that one page shows. Its forms are posted to its own URL.
 type Page struct {
-	// Name is "approval", "waiting", "connections", "permissions" or "history". A page with
+	// Name is "approval", "waiting", "connections", "permissions", "history" or "device". A page with
 	// nothing to show is "login", "missing", "refused" or "failed".
 	Name string
 	// Assistant, HomeURL and Stylesheet are from [Options].
@@ -38,12 +39,19 @@ type Page struct {
 	Approvals, Doubts []*Approval
 	// SignIns are those that wait, or the one that Approval needs first. The field "cancel" takes an ID.
 	SignIns []*SignIn
+	// Links are those of [Options.AlsoWaiting].
+	Links []Link
+	// Device is the code and the link of the page "device", for a Company that has no Direct Sign-In.
+	Device *signin.DevicePrompt
 	// Connections are ended by the field "disconnect", and Permissions by "revoke". Each takes an ID.
 	Connections []*Connection
 	Permissions []*poppy.Permission
 	// Spending is the User's cap, if they have one, on the pages "approval" and "permissions".
 	Spending *Spending
 }
+
+// A Link leads to something that waits. Kind is any name by which [Options.Render] can tell it.
+type Link struct{ Kind, Title, URL string }
 
 // Spending is a [poppy.Cap], and how much of it is used and left.
 type Spending struct {

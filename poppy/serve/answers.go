@@ -10,29 +10,59 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
+	"github.com/poppygo/poppy-go/poppy/pages"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 
-// maxUnreadTurns bounds what a model is told of a talk. It can read the rest.
-const maxUnreadTurns = 4
+const (
+	// maxUnreadTurns bounds what a model is told of a talk. It can read the rest.
+	maxUnreadTurns = 4
+	maxSaid        = 4000
+)
 
-func (h *Handler) listQuestions(w http.ResponseWriter, r *http.Request, user *poppy.User) error {
-	qs, err := questionsOf(r.Context(), user)
+// openQuestions has one first contact for each Company, since its answer holds for all.
+func openQuestions(ctx context.Context, user *poppy.User) (open []*Question, _ error) {
+	qs, err := questionsOf(ctx, user)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	all, err := qs.list(r.Context())
-	if err != nil {
-		return err
-	}
-	data := page{Questions: slices.DeleteFunc(all, func(q *question) bool { return !q.IsOpen() }), CanLogOut: h.hasOwnLogin()}
-	if h.tools.opts.AskFirst {
-		if data.Allowed, err = tools.AllowedCompanies(r.Context(), user); err != nil {
-			data.Problem = poppy.Explain(err).Message
+	all, err := qs.list(ctx)
+	for _, q := range all {
+		listed := func(other *Question) bool { return other.Kind == string(forFirstContact) && other.Company == q.Company }
+		if q.IsOpen() && (q.Kind != forFirstContact || !slices.ContainsFunc(open, listed)) {
+			open = append(open, q.shown())
 		}
 	}
-	h.show(w, http.StatusOK, "questions", data)
+	return open, err
+}
+
+// alsoWaiting adds the questions to the pages' list of what waits.
+func (h *Handler) alsoWaiting(ctx context.Context, user *poppy.User) (links []pages.Link, _ error) {
+	open, err := openQuestions(ctx, user)
+	for _, q := range open {
+		links = append(links, pages.Link{Kind: q.Kind, Title: q.Title, URL: q.URL})
+	}
+	if own := h.opts.Pages.AlsoWaiting; own != nil && err == nil {
+		more, err := own(ctx, user)
+		return append(links, more...), err
+	}
+	return links, err
+}
+
+func (h *Handler) listQuestions(w http.ResponseWriter, r *http.Request, user *poppy.User) error {
+	open, err := openQuestions(r.Context(), user)
+	if err != nil {
+		return err
+	}
+	page := &Page{Name: "questions", Questions: open}
+	if h.tools.opts.AskFirst {
+		if page.Allowed, err = tools.AllowedCompanies(r.Context(), user); err != nil {
+			page.Problem = new(poppy.Explain(err))
+		}
+	}
+	h.show(w, r, http.StatusOK, page)
 	return nil
 }
 
@@ -58,15 +88,7 @@ func (h *Handler) showQuestion(w http.ResponseWriter, r *http.Request, user *pop
 	if err != nil {
 		return err
 	}
-	data := page{Question: q, Problem: q.Problem, Next: q.Next}
-	if q.Handoff != nil {
-		link, err := url.Parse(q.Handoff.URL)
-		if err != nil {
-			return err
-		}
-		data.Host = link.Host
-	}
-	h.show(w, http.StatusOK, "question", data)
+	h.show(w, r, http.StatusOK, &Page{Name: "question", Question: q.shown(), Problem: q.Problem, NextURL: q.Next})
 	return nil
 }
 
@@ -91,7 +113,9 @@ func (h *Handler) answerQuestion(w http.ResponseWriter, r *http.Request, user *p
 		return err
 	}
 	if q.Handoff != nil && q.Yes && answer == "yes" {
-		next = q.Handoff.URL
+		if next, err = q.Handoff.link(ctx, user); err != nil {
+			return err
+		}
 	}
 	redirect(w, next)
 	return nil
@@ -159,6 +183,9 @@ func (h *Handler) takeTurn(ctx context.Context, user *poppy.User, qs questions, 
 		if q != nil {
 			h.noteTurn(q, result, answer == "no")
 		}
+		if q != nil && answer == "send" && result.Err == nil {
+			q.Said = plaintext.Shorten(words, maxSaid)
+		}
 		return q
 	})
 	return err
@@ -166,9 +193,9 @@ func (h *Handler) takeTurn(ctx context.Context, user *poppy.User, qs questions, 
 
 func (h *Handler) noteTurn(q *question, result *tools.Result, declined bool) {
 	q.Unread = append(q.Unread[max(len(q.Unread)+1-maxUnreadTurns, 0):], result.Text)
-	q.Invitation, q.Problem, q.Next = cmp.Or(result.Invitation, q.Invitation), "", ""
+	q.Invitation, q.Problem, q.Next = cmp.Or(result.Invitation, q.Invitation), nil, ""
 	if result.Err != nil {
-		q.Problem = poppy.Explain(result.Err).Message
+		q.Problem = new(poppy.Explain(result.Err))
 	}
 	switch {
 	case result.Approval != nil:

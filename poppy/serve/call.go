@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -31,6 +32,8 @@ type call struct {
 	user      *poppy.User
 	companies *tools.Companies
 	origin    string
+	// made is the tool and its arguments, unless the call asks for an outcome.
+	made *repeat
 }
 
 // A reply is what has come of a call: text for the model, and the rest for the application.
@@ -48,6 +51,9 @@ type reply struct {
 	// message asks the person to open url. It is empty if they need not.
 	message string
 }
+
+// callAgainAfterSignIn is the advice of package tools. Here the outcome makes the call, which would then be made twice.
+const callAgainAfterSignIn = " Make the call again once you hear that they have signed in."
 
 var unknownTicket = reply{failed: true, text: "No call has that ticket. Give it exactly as you got it."}
 
@@ -88,7 +94,11 @@ func (c *call) present(ctx context.Context, r *tools.Result, ticket string) repl
 	switch doubt := mcpserver.InDoubt(r.Err); {
 	case contact != nil:
 		out.text = "Not done: the user has not allowed you to use " + contact.Domain + ", and nothing was sent there."
-		return c.put(ctx, out, ticket, contact.Domain, &question{Kind: forFirstContact, Named: contact.Named})
+		q := &question{Kind: forFirstContact, Named: contact.Named}
+		if c.made != nil && len(c.made.Arguments) <= maxRepeatBytes && poppy.Explain(r.Err).Outcome == operations.NotPerformed {
+			q.Repeat = c.made
+		}
+		return c.put(ctx, out, ticket, contact.Domain, q)
 	case r.Approval != nil: // Its page leads through any sign-in that it needs.
 		out.waitsFor, out.url = forApproval, c.pages.ApprovalURL(r.Approval.ID)
 		out.message = "Your assistant asks for your approval at " + r.Approval.Company + ". This page shows the terms."
@@ -100,10 +110,8 @@ func (c *call) present(ctx context.Context, r *tools.Result, ticket string) repl
 	case refused != nil && refused.Request.ID != "": // The next move is the person's (§5.5).
 		out.advice = "Only if the user wants to sign in, they can do so at " + c.opts.URL + pagesPath
 		return out
-	case r.Handoff != nil && r.Handoff.Page:
-		return c.put(ctx, out, ticket, r.Handoff.Company, &question{Kind: forPage, Handoff: r.Handoff})
 	case r.Handoff != nil:
-		return c.put(ctx, out, ticket, r.Handoff.Company, &question{Kind: forPayment, Handoff: r.Handoff})
+		return c.handOff(ctx, out, ticket, r.Handoff)
 	case r.Invitation != nil && (!r.Invitation.Accepted || r.Invitation.Text != ""):
 		return c.put(ctx, out, ticket, r.Invitation.Company, &question{Kind: forInvitation, Invitation: r.Invitation})
 	}
@@ -116,7 +124,8 @@ func (c *call) withAdvice(r reply, list string) reply {
 		r.advice = "If the user sees no link for this, they find it at " + c.opts.URL + list + " in their own browser. "
 	}
 	if r.waitsFor == forSignIn {
-		r.advice += "Here you need not make the call again: its outcome has its result. "
+		r.text = strings.Replace(r.text, callAgainAfterSignIn, "", 1)
+		r.advice += "Do not make the call again: its outcome has its result. "
 	}
 	if r.pending != "" {
 		r.advice += "Unless you are told the outcome, later " + mcpserver.FollowTicket(r.pending)

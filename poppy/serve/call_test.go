@@ -36,10 +36,10 @@ func TestCall_FirstContactSignInAndApproval(t *testing.T) {
 			alice.outcome(contact, "still waiting")
 			f.contains(browser.do(http.StatusOK, "/questions/", "").text, "Allow shop.example?")
 			browser.answer(contact.url, "answer=yes")
-			alice.resume(contact, "has allowed")
+			signIn := alice.waits(alice.resume(contact, "sign-in"), "sign_in")
+			f.lacks(signIn.text, "Make the call again")
 			bob.waits(bob.call("getCart", "{}"), "first_contact")
 
-			signIn := alice.waits(alice.call("cancelOrder", order), "sign_in")
 			bobsBrowser.do(http.StatusOK, signIn.url, "") // It leads to no Company.
 			browser.consent(browser.do(http.StatusSeeOther, signIn.url, ""))
 			approval := alice.waits(alice.resume(signIn, "approval"), "approval")
@@ -129,6 +129,10 @@ func TestHandOff_GoesToThePersonAlone(t *testing.T) {
 		link := browser.do(http.StatusSeeOther, payment.url, "answer=yes").Header.Get("Location")
 		f.contains(link, "/cart/c/")
 		f.lacks(payment.text+alice.resume(payment, "has gone to the page").text, link)
+
+		exported := f.operator().do(http.StatusOK, "/operator/export?user=alice", "").text
+		f.contains(exported, payment.pending, "Selling your personal data")
+		f.lacks(exported, link[strings.Index(link, "/cart/c/"):][:16])
 	})
 }
 
@@ -138,7 +142,7 @@ func TestInvitation_TalkOnThePage(t *testing.T) {
 		talk := alice.waits(alice.call("poppy_send_message", `{"text":"I need a specialist."}`), "invitation")
 		f.contains(browser.answer(talk.url, "answer=yes&turn=0").text, "this is the help desk")
 		for range 2 {
-			f.contains(browser.answer(talk.url, "answer=send&turn=1&words=Is+the+kettle+steel%3F").text, "Steel kettle")
+			f.contains(browser.answer(talk.url, "answer=send&turn=1&words=Is+the+kettle+steel%3F").text, "Steel kettle", "Is the kettle steel?")
 		}
 		alice.waits(talk, "invitation")
 		browser.answer(talk.url, "answer=no&turn=2")

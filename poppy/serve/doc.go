@@ -9,6 +9,7 @@
 //	/mcp           MCP over streamable HTTP, for a token with the scope poppy:user
 //	/events        that User's events, as JSON or as a stream
 //	/events/all    all Users', for one of [Options.Operators] with the scope poppy:operator
+//	/operator/     for the same callers: list, export and forget Users, and block Companies
 //	/poppy/        the pages of package pages
 //	/questions/    first contacts, invitations and hand-offs, and the allowed Companies
 //	/login         the login, unless the application has its own
@@ -22,6 +23,7 @@
 // "payment" or "page".
 //
 // An event is a [poppy.Event], with the "url" of its page and a "ticket" where it has those.
+// The kind "question_waiting" tells of a first contact, an invitation or a hand-off.
 // The tool poppy_get_outcome takes that ticket or a pending value, as [tools.Companies.ReadEvent]
 // would. Its _meta can also have "poppy/replayed" and "poppy/news", as in [tools.Result],
 // or "poppy/empty" if there is nothing to tell the model.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/observe"
 	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -55,6 +56,10 @@ func (h *Handler) serveAllEvents(w http.ResponseWriter, r *http.Request) {
 
 // serveEvents prefers Last-Event-ID, since a client that reconnects keeps its first URL.
 func (h *Handler) serveEvents(w http.ResponseWriter, r *http.Request, source eventSource) {
+	if r.URL.Query().Has("cursor") { // It would get every event again, each time.
+		writeProblem(w, http.StatusBadRequest, errBadParameter, "Give the cursor as after.")
+		return
+	}
 	found, err := h.readEvents(r.Context(), source, cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("after")))
 	switch {
 	case errors.Is(err, poppy.ErrCursorExpired):
@@ -96,6 +101,8 @@ func (h *Handler) linked(e *poppy.Event) linkedEvent {
 		linked.URL = h.pages.ApprovalURL(e.Subject)
 	case poppy.EventSignInNeeded:
 		linked.URL = h.signInURL(e.Subject)
+	case observe.QuestionWaiting:
+		linked.URL = h.opts.URL + questionsPath + e.Subject
 	case poppy.EventMessage, poppy.EventInvitation, poppy.EventOrderChanged:
 		linked.Ticket = e.ID
 	}
@@ -105,7 +112,7 @@ func (h *Handler) linked(e *poppy.Event) linkedEvent {
 // streamEvents ends when the token expires, and at any error. The client then comes
 // back with its last ID, and gets a status that says what is wrong.
 func (h *Handler) streamEvents(w http.ResponseWriter, r *http.Request, source eventSource, found eventPage) {
-	ctx, cancel := context.WithDeadline(r.Context(), auth.TokenInfoFromContext(r.Context()).Expiration)
+	ctx, cancel := context.WithDeadline(r.Context(), auth.TokenInfoFromContext(r.Context()).Expiration.Add(clockLeeway))
 	defer cancel()
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would hold events back.

@@ -70,29 +70,34 @@ func inService(t *testing.T, company *poppytest.Options, edit func(*serve.Option
 	synctest.Test(t, func(t *testing.T) {
 		company = cmp.Or(company, &poppytest.Options{})
 		company.InMemory = true
-		f := &fixture{Fixture: agenttest.Start(t, company), storeDown: new(atomic.Bool)}
-		f.issuer = &testIssuer{t: t, key: newKey(t), codes: map[string]url.Values{}}
-		f.Company.Network().Handle("login.example", f.issuer)
-		key := poppy.NewSealingKey()
-		for range 2 {
-			config, opts := agenttest.Config(f.Company), f.options()
-			config.Store, config.SealingKeys = failingStore{f.Store, f.storeDown}, []poppy.SealingKey{key}
-			config.Logger = slog.New(slog.NewTextHandler(&f.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-			edit(&opts)
-			h, err := serve.New(t.Context(), config, opts)
-			f.Must(err)
-			t.Cleanup(func() { f.Must(h.Shutdown(context.Background())) })
-			f.instances = append(f.instances, h)
-		}
-		var turn atomic.Int64
-		f.Company.Network().Handle("agent.example", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			f.instances[turn.Add(1)%2].ServeHTTP(w, r)
-		}))
+		f := startService(t, company, edit)
 		test(f)
 		f.log.Lock()
 		defer f.log.Unlock()
 		f.lacks(f.log.String(), append(f.Company.Secrets(), loginSecret, "eyJ")...)
 	})
+}
+
+func startService(t *testing.T, company *poppytest.Options, edit func(*serve.Options)) *fixture {
+	f := &fixture{Fixture: agenttest.Start(t, company), storeDown: new(atomic.Bool)}
+	f.issuer = &testIssuer{t: t, key: newKey(t), codes: map[string]url.Values{}}
+	f.Company.Network().Handle("login.example", f.issuer)
+	key := poppy.NewSealingKey()
+	for range 2 {
+		config, opts := agenttest.Config(f.Company), f.options()
+		config.Store, config.SealingKeys = failingStore{f.Store, f.storeDown}, []poppy.SealingKey{key}
+		config.Logger = slog.New(slog.NewTextHandler(&f.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		edit(&opts)
+		h, err := serve.New(t.Context(), config, opts)
+		f.Must(err)
+		t.Cleanup(func() { f.Must(h.Shutdown(context.Background())) })
+		f.instances = append(f.instances, h)
+	}
+	var turn atomic.Int64
+	f.Company.Network().Handle("agent.example", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.instances[turn.Add(1)%2].ServeHTTP(w, r)
+	}))
+	return f
 }
 
 func (f *fixture) options() serve.Options {

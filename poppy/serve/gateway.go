@@ -35,7 +35,7 @@ var instructions = mcpserver.Instructions("The user answers on pages that only t
 var outcomeTool = tools.Tool{
 	Name: mcpserver.OutcomeTool,
 	Description: "Learn what became of a call that waited for the user, and get its result. It approves nothing, and never causes an action twice. " +
-		"A call that waited for a sign-in is made now, if the user has signed in.",
+		"A call that waited for a sign-in or a first contact is made now, if the user has agreed.",
 	InputSchema: json.RawMessage(`{"type":"object","properties":{"ticket":{"type":"string","description":"From the result of the call that waited."}},"required":["ticket"],"additionalProperties":false}`),
 	Hints:       tools.Hints{Idempotent: true},
 }
@@ -99,6 +99,7 @@ func (h *Handler) callTool(ctx context.Context, req *mcp.CallToolRequest) *mcp.C
 	case params.RequestState != "":
 		return c.afterVisit(ctx, req)
 	case params.Name != mcpserver.OutcomeTool:
+		c.made = &repeat{Tool: params.Name, Arguments: string(params.Arguments)}
 		return c.present(ctx, companies.Call(ctx, params.Name, params.Arguments), "").ask(req, round{})
 	}
 	ticket, ok := mcpserver.ReadTicket(req.Params.Arguments)

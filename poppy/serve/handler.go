@@ -77,11 +77,12 @@ func New(ctx context.Context, config poppy.Config, opts Options) (*Handler, erro
 		if opts.UserClaim == "sub" && slices.Equal(h.issuer.SubjectTypes, []string{"pairwise"}) {
 			h.logger.WarnContext(ctx, "the issuer's subjects are pairwise, so people will find nothing on their pages unless all clients are in one sector, or another claim names the User")
 		}
-		h.opts.Pages.LoginURL = ownLoginURL
+		h.opts.Pages.LoginURL = h.ownLoginURL
 	}
 	site := h.opts.Pages
 	site.URL, site.IdentifyUser, site.Logger = opts.URL+pagesPath, h.identify, cmp.Or(site.Logger, config.Logger)
 	site.HomeURL, site.Name = cmp.Or(site.HomeURL, questionsPath), cmp.Or(site.Name, config.Name)
+	site.AlsoWaiting = h.alsoWaiting
 	h.opts.Pages.Name = site.Name
 	config.HostedSignIn = site.HostedSignIn()
 	if len(config.Plugins) == 0 {
@@ -108,9 +109,12 @@ func (h *Handler) prepare(ctx context.Context, site pages.Options, clientID stri
 		return err
 	}
 	h.mux = http.NewServeMux()
-	h.mux.Handle(mcpPath, h.requireToken(userScope, gateway))
-	h.mux.Handle("GET /events", h.requireToken(userScope, http.HandlerFunc(h.serveUserEvents)))
-	h.mux.Handle("GET /events/all", h.requireToken(operatorScope, http.HandlerFunc(h.serveAllEvents)))
+	for _, end := range []string{"", "/{$}"} { // Few clients follow a redirect with their token.
+		h.mux.Handle(mcpPath+end, h.requireToken(userScope, gateway))
+		h.mux.Handle("GET /events"+end, h.requireToken(userScope, http.HandlerFunc(h.serveUserEvents)))
+		h.mux.Handle("GET /events/all"+end, h.requireToken(operatorScope, http.HandlerFunc(h.serveAllEvents)))
+	}
+	h.mux.Handle("/operator/", h.requireToken(operatorScope, h.operatorRoutes()))
 	// Clients ask for every scope that is listed, so the operator's is not.
 	h.mux.Handle(metadataPath, auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{
 		Resource: h.opts.URL + mcpPath, AuthorizationServers: []string{h.issuer.ID},
@@ -142,7 +146,7 @@ func (h *Handler) prepare(ctx context.Context, site pages.Options, clientID stri
 	return nil
 }
 
-// Agent returns the Agent, for what an operator does, such as [poppy.Agent.Block].
+// Agent returns the Agent, on which Go code can do all that /operator/ does.
 func (h *Handler) Agent() *poppy.Agent { return h.agent }
 
 // ServeHTTP serves the paths that the package's overview lists.

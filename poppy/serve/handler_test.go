@@ -105,7 +105,8 @@ func TestEvents_CursorsStreamsAndOperators(t *testing.T) {
 		if others, _ := bob.events("/events?after=" + cursor); len(first) != 1 || first[0].URL != approval.url || len(others) != 0 {
 			f.Fatalf("Alice has %+v, and Bob %+v", first, others)
 		}
-		alice.do(http.StatusBadRequest, "/events?after=junk", "")
+		alice.do(http.StatusBadRequest, "/events/?after=junk", "")
+		alice.do(http.StatusBadRequest, "/events?cursor="+cursor, "")
 
 		brief := claims{"exp": time.Now().Add(time.Minute).Unix()}
 		hers, his := f.stream(f.issuer.token("alice", brief), "/events", cursor), f.stream(f.issuer.token("bob", brief), "/events", "")
@@ -114,6 +115,9 @@ func TestEvents_CursorsStreamsAndOperators(t *testing.T) {
 		f.contains(streamed, "id: ", "approval_settled", approval.pending)
 		f.lacks(streamed, first[0].ID)
 		f.lacks(rest(his), "data:")
+		if lasted := time.Since(time.Unix(brief["exp"].(int64), 0)); lasted != 30*time.Second {
+			f.Errorf("the stream ended %s after its token, which is taken for 30s more", lasted)
+		}
 
 		bob.call("subscribe", newsletter)
 		operator := claims{"scope": "poppy:operator"}

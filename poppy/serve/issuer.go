@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
+	"github.com/poppygo/poppy-go/internal/wire/clock"
 	"github.com/go-jose/go-jose/v4"
 )
 
@@ -41,9 +42,10 @@ type issuer struct {
 	logger *slog.Logger
 
 	keys atomic.Pointer[keySet]
-	// fetching guards triedAt, and is held during a fetch.
+	// fetching guards triedAt and failed, and is held during a fetch.
 	fetching sync.Mutex
 	triedAt  time.Time
+	failed   bool
 }
 
 type issuerMetadata struct {
@@ -52,6 +54,8 @@ type issuerMetadata struct {
 	AuthorizeURL string   `json:"authorization_endpoint"`
 	TokenURL     string   `json:"token_endpoint"`
 	SubjectTypes []string `json:"subject_types_supported"`
+	// NamesItself means that every callback has an iss (RFC 9207).
+	NamesItself bool `json:"authorization_response_iss_parameter_supported"`
 }
 
 type keySet struct {
@@ -180,8 +184,28 @@ func (i *issuer) refetchLocked(ctx context.Context) {
 		return
 	}
 	// A caller who leaves must not use up the try.
-	if err := i.fetchKeys(context.WithoutCancel(ctx)); err != nil {
+	err := i.fetchKeys(context.WithoutCancel(ctx))
+	if err != nil {
 		i.logger.WarnContext(ctx, "the issuer's keys could not be fetched", "error", err)
 	}
-	i.triedAt = time.Now()
+	i.triedAt, i.failed = time.Now(), err != nil
+}
+
+// lookForKey fetches the keys for a token that none of them fits. If the token may be newer
+// than they are, it waits until a fetch is allowed. It fails if the issuer could not be
+// asked, since a client takes a 401 for the end of its token.
+func (i *issuer) lookForKey(ctx context.Context, issuedAt time.Time) error {
+	i.fetching.Lock()
+	pause := time.Until(i.triedAt.Add(refetchPause))
+	i.fetching.Unlock()
+	if issuedAt.After(i.keys.Load().fetchedAt.Add(-clockLeeway)) && clock.Pause(ctx, pause) != nil {
+		return errNoKeys
+	}
+	i.fetching.Lock()
+	defer i.fetching.Unlock()
+	i.refetchLocked(ctx)
+	if i.failed {
+		return errNoKeys
+	}
+	return nil
 }

@@ -84,7 +84,7 @@ func (i *testIssuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var answer any
 	switch r.URL.Path {
 	case "/.well-known/openid-configuration":
-		answer = claims{"issuer": issuerURL, "jwks_uri": issuerURL + "/keys", "authorization_endpoint": issuerURL + "/authorize", "token_endpoint": issuerURL + "/token"}
+		answer = claims{"issuer": issuerURL, "jwks_uri": issuerURL + "/keys", "authorization_endpoint": issuerURL + "/authorize", "token_endpoint": issuerURL + "/token", "authorization_response_iss_parameter_supported": true}
 	case "/keys":
 		i.keyFetches++
 		answer = claims{"keys": []any{claims{"kty": "unknown"}, i.key.Public()}}

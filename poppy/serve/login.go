@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,9 +19,11 @@ const (
 	loginPath    = "/login"
 	callbackPath = "/login/callback"
 
-	loginCookie     = "poppy-login"
-	loginLifetime   = 8 * time.Hour
-	attemptCookie   = "poppy-login-attempt"
+	loginCookie   = "poppy-login"
+	loginLifetime = 8 * time.Hour
+	// attemptCookie is followed by a state, so that several tabs can log in at once.
+	attemptCookie   = "poppy-login-attempt-"
+	maxAttempts     = 8
 	attemptLifetime = 15 * time.Minute
 	maxReturnBytes  = 1 << 10
 )
@@ -55,7 +59,10 @@ func (h *Handler) identify(r *http.Request) (string, error) {
 	return l.User, err
 }
 
-func ownLoginURL(returnTo string) string { return loginPath + "?next=" + url.QueryEscape(returnTo) }
+// ownLoginURL has the origin, since the cookie has to be set on the callback's host.
+func (h *Handler) ownLoginURL(returnTo string) string {
+	return h.opts.URL + loginPath + "?next=" + url.QueryEscape(returnTo)
+}
 
 func (h *Handler) loginClient() *oauth2.Config {
 	endpoint := oauth2.Endpoint{AuthURL: h.issuer.AuthorizeURL, TokenURL: h.issuer.TokenURL}
@@ -74,17 +81,35 @@ func (h *Handler) startLogin(w http.ResponseWriter, r *http.Request) {
 	if !strings.HasPrefix(attempt.ReturnTo, "/") || len(attempt.ReturnTo) > maxReturnBytes {
 		attempt.ReturnTo = questionsPath
 	}
-	if err := h.setCookie(w, r, attemptCookie, attempt, attemptLifetime); err != nil {
+	if err := h.setCookie(w, r, attemptCookie+attempt.State, attempt, attemptLifetime); err != nil {
 		h.showError(w, r, err)
 		return
 	}
-	redirect(w, h.loginClient().AuthCodeURL(attempt.State, oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce)))
+	h.dropOldAttempts(w, r)
+	params := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce)}
+	if r.URL.Query().Has("anew") { // Otherwise the issuer would take the same account unasked.
+		params = append(params, oauth2.SetAuthURLParam("prompt", "login"))
+	}
+	redirect(w, h.loginClient().AuthCodeURL(attempt.State, params...))
+}
+
+// dropOldAttempts keeps a browser's headers small. It sends its oldest cookies first.
+func (h *Handler) dropOldAttempts(w http.ResponseWriter, r *http.Request) {
+	var states []string
+	for _, c := range r.Cookies() {
+		if state, ok := strings.CutPrefix(c.Name, h.cookie(attemptCookie).Name); ok {
+			states = append(states, state)
+		}
+	}
+	for _, state := range states[:max(len(states)+1-maxAttempts, 0)] {
+		h.dropCookie(w, attemptCookie+state)
+	}
 }
 
 func (h *Handler) finishLogin(w http.ResponseWriter, r *http.Request) {
 	var attempt loginAttempt
 	var user string
-	err := h.readCookie(r, attemptCookie, &attempt)
+	err := h.readCookie(r, attemptCookie+r.URL.Query().Get("state"), &attempt)
 	if err == nil {
 		user, err = h.redeem(r.Context(), attempt, r.URL.Query())
 	}
@@ -93,10 +118,10 @@ func (h *Handler) finishLogin(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		h.logger.WarnContext(r.Context(), "a login failed", "error", err)
-		h.show(w, http.StatusForbidden, "login_failed", page{Next: ownLoginURL(attempt.ReturnTo)})
+		h.show(w, r, http.StatusForbidden, &Page{Name: "login_failed", NextURL: h.ownLoginURL(attempt.ReturnTo)})
 		return
 	}
-	h.dropCookie(w, attemptCookie)
+	h.dropCookie(w, attemptCookie+attempt.State)
 	redirect(w, h.opts.URL+attempt.ReturnTo) // After the origin, no path leads to another site.
 }
 
@@ -104,17 +129,15 @@ func (h *Handler) finishLogin(w http.ResponseWriter, r *http.Request) {
 // from the issuer counts, so no token that a caller holds can.
 func (h *Handler) redeem(ctx context.Context, attempt loginAttempt, callback url.Values) (string, error) {
 	switch {
-	case callback.Get("state") != attempt.State:
-		return "", errors.New("the callback is not for this browser's latest login")
-	case callback.Has("iss") && callback.Get("iss") != h.issuer.ID: // RFC 9207
+	case (h.issuer.NamesItself || callback.Has("iss")) && callback.Get("iss") != h.issuer.ID: // RFC 9207
 		return "", errors.New("the callback is from another issuer")
 	case callback.Get("code") == "":
-		return "", errors.New("the issuer gave no code")
+		return "", errors.New("the issuer gave no code, but the error " + knownError(callback.Get("error")))
 	}
 	ctx = context.WithValue(ctx, oauth2.HTTPClient, h.issuer.client)
 	granted, err := h.loginClient().Exchange(ctx, callback.Get("code"), oauth2.VerifierOption(attempt.Verifier))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its text has the body, which can echo the secret.
-		return "", errors.New("the issuer refused the code or the client, with status " + http.StatusText(refusal.Response.StatusCode))
+		return "", fmt.Errorf("the issuer refused the code or the client, with status %d and the error %s", refusal.Response.StatusCode, knownError(refusal.ErrorCode))
 	}
 	if err != nil {
 		return "", err
@@ -132,7 +155,15 @@ func (h *Handler) redeem(ctx context.Context, attempt loginAttempt, callback url
 	return t.user(h.opts.UserClaim)
 }
 
-func (h *Handler) logOut(w http.ResponseWriter, _ *http.Request) {
+// knownError returns an OAuth error code for the log, unless the text could be anything else.
+func knownError(code string) string {
+	if slices.Contains([]string{"access_denied", "invalid_client", "invalid_grant", "invalid_request", "invalid_scope", "unauthorized_client", "unsupported_response_type"}, code) {
+		return code
+	}
+	return "of another kind"
+}
+
+func (h *Handler) logOut(w http.ResponseWriter, r *http.Request) {
 	h.dropCookie(w, loginCookie)
-	h.show(w, http.StatusOK, "logged_out", page{Next: loginPath})
+	h.show(w, r, http.StatusOK, &Page{Name: "logged_out", NextURL: h.ownLoginURL(questionsPath) + "&anew"})
 }

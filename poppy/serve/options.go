@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -25,7 +26,7 @@ type Options struct {
 	// UserClaim is the claim whose value is the User's name, in access tokens and ID tokens
 	// alike. The default is "sub". Name another if the issuer gives each client its own subjects.
 	UserClaim string
-	// Operators are the subjects that may read all Users' events, if their token has the scope
+	// Operators are the subjects that may use /events/all and /operator/, if their token has the scope
 	// poppy:operator. That alone is not enough, since many issuers grant any scope that is asked for.
 	Operators []string
 
@@ -36,6 +37,8 @@ type Options struct {
 	// Pages restyle the pages. Their IdentifyUser and LoginURL put the application's
 	// own login in place of LoginClientID. Their URL is ignored.
 	Pages pages.Options
+	// Render writes the service's own pages in place of [Templates], as Pages.Render does the others.
+	Render func(io.Writer, *http.Request, *Page) error
 
 	// URL is the origin at which callers and browsers reach the Handler. The default is that
 	// of the client ID, to which Companies send browsers back. It may be http on loopback.

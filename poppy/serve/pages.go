@@ -3,45 +3,14 @@ package serve
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"errors"
-	"html/template"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
 	"github.com/poppygo/poppy-go/poppy"
-	"github.com/poppygo/poppy-go/poppy/pages"
 )
-
-//go:embed pages.html
-var pagesHTML string
-
-// templates share the style and the functions of package pages.
-var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(pages.Templates().New("serve").Parse(pagesHTML))
-})
-
-// A page is the data of one of the templates.
-type page struct {
-	Assistant, Stylesheet string
-	// Next is where its one link leads, and Problem is a sentence for the person.
-	Next, Problem string
-
-	Question *question
-	// Host is that of a hand-off's page.
-	Host string
-
-	Questions []*question
-	Allowed   []string
-	CanLogOut bool
-
-	SignIn *poppy.SignInRequest
-	// Scopes have the Company's description of each.
-	Scopes map[string]string
-}
 
 func (h *Handler) routePages() error {
 	origins := http.NewCrossOriginProtection()
@@ -104,7 +73,7 @@ func (h *Handler) askToLogIn(w http.ResponseWriter, r *http.Request) {
 		next, _ = appcode.Call(r.Context(), "Options.Pages.LoginURL", func() (string, error) { return loginURL(r.URL.EscapedPath()), nil })
 	}
 	if next == "" || r.Method == http.MethodPost {
-		h.show(w, http.StatusForbidden, "not_logged_in", page{Next: next})
+		h.show(w, r, http.StatusForbidden, &Page{Name: "not_logged_in", NextURL: next})
 		return
 	}
 	redirect(w, next)
@@ -113,29 +82,39 @@ func (h *Handler) askToLogIn(w http.ResponseWriter, r *http.Request) {
 // showError makes another User's question look like none.
 func (h *Handler) showError(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, poppy.ErrNotFound) {
-		h.show(w, http.StatusNotFound, "no_question", page{})
+		h.show(w, r, http.StatusNotFound, &Page{Name: "no_question"})
 		return
 	}
 	h.logger.WarnContext(r.Context(), "a page showed an error", "error", err)
-	h.show(w, http.StatusInternalServerError, "problem", page{Problem: poppy.Explain(err).Message})
+	h.show(w, r, http.StatusInternalServerError, &Page{Name: "problem", Problem: new(poppy.Explain(err))})
 }
 
 // show sets no form-action, since a form here can lead to a Company's page.
-func (h *Handler) show(w http.ResponseWriter, status int, name string, data page) {
-	data.Assistant, data.Stylesheet = h.opts.Pages.Name, h.opts.Pages.Stylesheet
+func (h *Handler) show(w http.ResponseWriter, r *http.Request, status int, page *Page) {
+	page.Assistant, page.Stylesheet, page.CanLogOut = h.opts.Pages.Name, h.opts.Pages.Stylesheet, h.hasOwnLogin()
 	var html bytes.Buffer
-	if err := templates().ExecuteTemplate(&html, "serve/"+name, data); err != nil {
-		h.logger.Error("a page could not be written", "error", err)
+	err := appcode.Do(r.Context(), "Options.Render", func() error {
+		if h.opts.Render != nil {
+			return h.opts.Render(&html, r, page)
+		}
+		return builtIn().Execute(&html, page)
+	})
+	protect(w)
+	if err != nil {
+		h.logger.ErrorContext(r.Context(), "a page could not be written", "error", err)
 		http.Error(w, "This page cannot be shown.", http.StatusInternalServerError)
 		return
 	}
 	sources := "'self'"
-	if sheet, err := url.Parse(data.Stylesheet); err == nil && sheet.Host != "" {
+	if sheet, err := url.Parse(h.opts.Pages.Stylesheet); err == nil && sheet.Host != "" {
 		sources += " " + strings.TrimPrefix(sheet.Scheme+"://", "://") + sheet.Host
 	}
-	protect(w)
+	policy := "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; style-src 'unsafe-inline' " + sources + "; font-src " + sources + "; img-src " + sources
+	if h.opts.Render != nil {
+		policy += "; script-src 'self'; connect-src 'self'"
+	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; style-src 'unsafe-inline' "+sources+"; font-src "+sources+"; img-src "+sources)
+	w.Header().Set("Content-Security-Policy", policy)
 	w.WriteHeader(status)
 	_, _ = html.WriteTo(w) // Only a browser that has left can fail it.
 }
@@ -145,6 +124,7 @@ func protect(w http.ResponseWriter) {
 	w.Header().Set("Referrer-Policy", "same-origin")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("X-Frame-Options", "DENY")
+	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
 }
 
 func redirect(w http.ResponseWriter, to string) {

@@ -29,19 +29,23 @@ type question struct {
 	parked.Question
 	Kind waitKind `json:"kind"`
 	// Named is the domain that the model named, on first contact.
-	Named      string            `json:"named,omitempty"`
-	Handoff    *tools.Handoff    `json:"handoff,omitempty"`
+	Named string `json:"named,omitempty"`
+	// Repeat is the call to make after a yes to that, if it is safe to.
+	Repeat     *repeat           `json:"repeat,omitempty"`
+	Handoff    *handoff          `json:"handoff,omitempty"`
 	Invitation *tools.Invitation `json:"invitation,omitempty"`
 
 	Yes bool `json:"yes,omitempty"`
 	// Turn counts the answers to an invitation, so that a form counts once.
 	Turn int `json:"turn,omitempty"`
+	// Said is what the User last wrote there.
+	Said string `json:"said,omitempty"`
 	// Unread are the results of the latest turns, for the model.
 	Unread []string `json:"unread,omitempty"`
 	// Problem is what went wrong in the last turn, and Next the page that it needs.
-	Problem string `json:"problem,omitempty"`
-	Next    string `json:"next,omitempty"`
-	Resumed bool   `json:"resumed,omitempty"`
+	Problem *poppy.Problem `json:"problem,omitempty"`
+	Next    string         `json:"next,omitempty"`
+	Resumed bool           `json:"resumed,omitempty"`
 }
 
 // Path returns that of the question's page.
@@ -55,8 +59,10 @@ func (q *question) asksTheSame(other *question) bool {
 		return *q.Handoff == *other.Handoff
 	case q.Invitation != nil:
 		return q.Invitation.ConversationID == other.Invitation.ConversationID
+	case q.Repeat != nil && other.Repeat != nil:
+		return q.Repeat.fingerprint() == other.Repeat.fingerprint()
 	}
-	return true
+	return q.Repeat == other.Repeat
 }
 
 // questions are one User's.
@@ -141,7 +147,8 @@ func (qs questions) add(ctx context.Context, q *question) (*question, error) {
 	if err != nil {
 		return nil, err
 	}
-	var open, unwelcome int
+	var open int
+	unwelcome := map[string]bool{}
 	for _, other := range all {
 		if other.ID == q.ID {
 			return other, nil
@@ -164,11 +171,11 @@ func (qs questions) add(ctx context.Context, q *question) (*question, error) {
 		if other.Company == q.Company && time.Since(other.AnsweredAt) < mcpserver.UnwelcomeWindow {
 			return nil, notAskedError(saidNo)
 		}
-		if time.Since(other.AskedAt) < mcpserver.UnwelcomeWindow {
-			unwelcome++
+		if time.Since(other.AskedAt) < mcpserver.UnwelcomeWindow && other.Company != q.Company {
+			unwelcome[other.Company] = true
 		}
 	}
-	if open >= maxOpenQuestions || unwelcome >= mcpserver.MaxUnwelcome {
+	if open >= maxOpenQuestions || len(unwelcome) >= mcpserver.MaxUnwelcome {
 		return nil, notAskedError("The user has been asked too much lately, and is not asked this for now.")
 	}
 	return qs.update(ctx, q.ID, func(stored *question) *question {
@@ -195,20 +202,27 @@ func (c *call) put(ctx context.Context, r reply, ticket, company string, q *ques
 	if err == nil {
 		q, err = qs.add(ctx, q)
 	}
-	if reason, ok := errors.AsType[notAskedError](err); ok {
-		r.advice = string(reason)
-		return r
-	}
 	if err != nil {
-		c.logger.ErrorContext(ctx, "a question was not saved", "error", err)
-		r.advice = "The user could not be asked, and has been shown nothing."
-		return r
+		return c.notAsked(ctx, r, err)
 	}
 	return c.waitingFor(r, q)
 }
 
+func (c *call) notAsked(ctx context.Context, r reply, err error) reply {
+	if reason, ok := errors.AsType[notAskedError](err); ok {
+		r.advice = string(reason)
+		return r
+	}
+	c.logger.ErrorContext(ctx, "a question was not saved", "error", err)
+	r.advice = "The user could not be asked, and has been shown nothing."
+	return r
+}
+
 func (c *call) waitingFor(r reply, q *question) reply {
 	r.pending, r.url, r.waitsFor = q.ID, c.opts.URL+q.Path(), q.Kind
+	if q.Repeat != nil {
+		r.text += " Do not make the call again: after a yes, its outcome has its result."
+	}
 	r.message = "Your assistant has a question for you about " + q.Company + ", on this page."
 	return c.withAdvice(r, questionsPath)
 }
@@ -234,6 +248,8 @@ func (c *call) resumeQuestion(ctx context.Context, id string) (reply, error) {
 	switch {
 	case !q.Resumed:
 		return c.waitingFor(reply{failed: true, text: "Not done yet: this is still waiting for the user."}, q), nil
+	case q.Yes && q.Repeat != nil:
+		return c.repeat(ctx, qs, q)
 	case len(q.Unread) > 0:
 		r.text = strings.Join(q.Unread, "\nSince then:\n")
 		r.advice = "Read the conversation to see how things stand."

@@ -36,21 +36,17 @@ func (h *Handler) chooseScopes(w http.ResponseWriter, r *http.Request, user *pop
 		scopes = slices.DeleteFunc(slices.Clone(unheld), func(scope string) bool { return !slices.Contains(r.PostForm["scope"], scope) })
 	}
 	if len(scopes) == 0 {
-		data := page{SignIn: request, Scopes: map[string]string{}}
+		page := &Page{Name: "scopes", SignIn: request, Scopes: map[string]string{}}
 		for _, scope := range unheld {
-			data.Scopes[scope] = s.Company().Scopes[scope].Description
+			page.Scopes[scope] = s.Company().Scopes[scope].Description
 		}
-		h.show(w, http.StatusOK, "scopes", data)
+		h.show(w, r, http.StatusOK, page)
 		return nil
 	}
 	named, err := s.RequestSignIn(ctx, signin.Request{Scopes: scopes, Resources: request.Resources})
 	if err != nil {
 		return err
 	}
-	link, err := user.SignInLink(ctx, named.ID)
-	if err != nil {
-		return err
-	}
-	redirect(w, link)
+	redirect(w, h.signInURL(named.ID))
 	return nil
 }

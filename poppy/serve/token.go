@@ -26,6 +26,9 @@ const (
 	accessTokenType = "at+jwt"
 )
 
+// errNoOperator gets no challenge, since no further scope would help.
+var errNoOperator = errors.New("the token's subject is not one of the service's operators")
+
 // algorithms has no HMAC, with which a published key could sign.
 var algorithms = []jose.SignatureAlgorithm{
 	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
@@ -78,22 +81,37 @@ func (i *issuer) verify(ctx context.Context, compact, audience string) (*token, 
 		return nil, err
 	}
 	t := keys.open(signed)
-	if t == nil {
-		i.refetch(ctx)
+	var claimed jwt.Claims
+	if t == nil && !keys.has(signed.Headers[0].KeyID) && signed.UnsafeClaimsWithoutVerification(&claimed) == nil && claimed.Issuer == i.ID {
+		if err := i.lookForKey(ctx, claimed.IssuedAt.Time()); err != nil {
+			return nil, err
+		}
 		t = i.keys.Load().open(signed)
 	}
 	if t == nil {
-		return nil, invalid("no key of the issuer's has signed it")
+		return nil, invalid("no key of " + i.ID + " has signed it")
 	}
-	switch err := t.ValidateWithLeeway(jwt.Expected{Issuer: i.ID, AnyAudience: jwt.Audience{audience}}, clockLeeway); {
+	switch err := t.ValidateWithLeeway(jwt.Expected{Issuer: i.ID}, clockLeeway); {
 	case errors.Is(err, jwt.ErrInvalidIssuer):
 		return nil, invalid("its issuer is not " + i.ID)
-	case errors.Is(err, jwt.ErrInvalidAudience):
+	case !isFor(t.Audience, audience):
 		return nil, invalid("its audience is not " + audience)
 	case err != nil || t.Expiry == nil:
 		return nil, invalid("it has expired, is not valid yet, or has no expiry")
 	}
 	return t, nil
+}
+
+// isFor takes a URL's scheme and host in any case, as MCP's authorization advises.
+func isFor(audience jwt.Audience, want string) bool {
+	return slices.ContainsFunc(audience, func(given string) bool {
+		origin, isResource := strings.CutSuffix(given, mcpPath)
+		return given == want || isResource && strings.EqualFold(origin+mcpPath, want)
+	})
+}
+
+func (s *keySet) has(id string) bool {
+	return id != "" && slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id })
 }
 
 // open returns nil unless one of the keys has made the signature.
@@ -141,7 +159,7 @@ func (h *Handler) authenticate(r *http.Request, scope string) (*auth.TokenInfo, 
 	if scope == userScope {
 		info.UserID, err = t.user(h.opts.UserClaim)
 	} else if !slices.Contains(h.opts.Operators, t.Subject) {
-		info.Scopes = nil
+		err = errNoOperator
 	}
 	return info, err
 }
@@ -163,6 +181,9 @@ func (h *Handler) requireToken(scope string, next http.Handler) http.Handler {
 		}
 		verified := func(context.Context, string, *http.Request) (*auth.TokenInfo, error) { return info, err }
 		guarded := auth.RequireBearerToken(verified, challenge)(next)
+		if errors.Is(err, errNoOperator) {
+			guarded = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, err.Error(), http.StatusForbidden) })
+		}
 		if err != nil {
 			h.strangers.serve(addressOf(r), guarded, w, r)
 		} else {
@@ -175,5 +196,5 @@ func (h *Handler) requireToken(scope string, next http.Handler) http.Handler {
 func (h *Handler) carriesAccessToken(r *http.Request) bool {
 	var claims jwt.Claims
 	signed, err := jwt.ParseSigned(bearerToken(r), algorithms)
-	return err == nil && signed.UnsafeClaimsWithoutVerification(&claims) == nil && claims.Audience.Contains(h.opts.URL+mcpPath)
+	return err == nil && signed.UnsafeClaimsWithoutVerification(&claims) == nil && isFor(claims.Audience, h.opts.URL+mcpPath)
 }

@@ -47,6 +47,8 @@ func TestToken_Refused(t *testing.T) {
 		challenge := f.bearer(i.token("alice", claims{"scope": "openid"})).do(http.StatusForbidden, "/mcp", ping).Header.Get("WWW-Authenticate")
 		f.contains(challenge, "insufficient_scope", `scope="poppy:user"`)
 		f.bearer(sign(f.T, i.key, "JWT", accessOf("alice"), claims{"scope": nil, "scp": []string{"poppy:user"}})).do(http.StatusOK, "/mcp", ping)
+		f.bearer(i.token("alice", claims{"aud": "HTTPS://Agent.Example/mcp"})).do(http.StatusOK, "/mcp/", ping)
+		f.bearer(i.token("alice", claims{"aud": origin + "/MCP"})).do(http.StatusUnauthorized, "/mcp", ping)
 		f.contains(f.bearer("").do(http.StatusOK, metadata, "").text, `"resource":"`+origin+`/mcp"`, issuerURL)
 
 		alice := f.bearer(i.token("alice", nil))
@@ -87,6 +89,47 @@ func TestKeys_RotationAndOutage(t *testing.T) {
 		f.issuer.change(func() { f.issuer.key = newKey(f.T) })
 		time.Sleep(6 * time.Minute)
 		onBoth(http.StatusUnauthorized, current)
+	})
+}
+
+func TestKeys_NewKeyIsNeverCalledInvalid(t *testing.T) {
+	inService(t, nil, allowShop, func(f *fixture) {
+		for _, status := range []int{http.StatusOK, http.StatusOK, http.StatusServiceUnavailable} {
+			f.issuer.change(func() { f.issuer.key, f.issuer.down = newKey(f.T), status != http.StatusOK })
+			token := f.issuer.token("alice", claims{"iat": time.Now().Unix()})
+			for range 3 {
+				f.bearer(token).do(status, "/mcp", ping)
+			}
+		}
+	})
+}
+
+func TestLogin_ManyTabsAndAnotherAccount(t *testing.T) {
+	inService(t, nil, allowShop, func(f *fixture) {
+		browser := f.browser("alice")
+		follow := browser.client.CheckRedirect
+		browser.client.CheckRedirect = func(r *http.Request, _ []*http.Request) error {
+			if r.URL.Path == "/login/callback" {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		}
+		var callbacks []string
+		for range 20 {
+			callbacks = append(callbacks, browser.do(http.StatusSeeOther, "/poppy/history", "").Header.Get("Location"))
+		}
+		if n := len(browser.client.Jar.Cookies(&url.URL{Scheme: "https", Host: "agent.example"})); n != 8 {
+			f.Errorf("the browser has %d cookies", n)
+		}
+		browser.client.CheckRedirect = follow
+		browser.do(http.StatusForbidden, strings.Replace(callbacks[17], "iss=", "other=", 1), "")
+		for _, callback := range callbacks[18:] {
+			f.contains(browser.do(http.StatusOK, callback, "").text, "newest first")
+		}
+
+		f.contains(f.bearer("").do(http.StatusSeeOther, "/poppy/", "").Header.Get("Location"), origin+"/login?")
+		f.contains(browser.do(http.StatusOK, "/logout", "x=").text, "&amp;anew")
+		f.contains(f.bearer("").do(http.StatusSeeOther, "/login?anew", "").Header.Get("Location"), "prompt=login")
 	})
 }
 

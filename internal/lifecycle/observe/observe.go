@@ -29,6 +29,7 @@ const (
 	SignedIn          = "signed_in"
 	SignInLost        = "sign_in_lost"
 	CallReady         = "call_ready"
+	QuestionWaiting   = "question_waiting"
 )
 
 // A User is what is stored for one User.

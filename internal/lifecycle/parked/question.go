@@ -19,7 +19,8 @@ type Question struct {
 }
 
 // Questions returns the folder of a User's questions, each of which is named by its ID.
-func Questions(user vault.Path) vault.Path { return user.Kind("question") }
+// It is among the channels' records, which are exported, so a question holds no secret.
+func Questions(user vault.Path) vault.Path { return user.Kind("channel").Kind("question") }
 
 // IsOpen reports whether q can still be answered.
 func (q *Question) IsOpen() bool { return q.AnsweredAt.IsZero() && time.Now().Before(q.ExpiresAt) }

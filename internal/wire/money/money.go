@@ -55,6 +55,15 @@ func minorUnits(decimal, currency string) (int64, bool) {
 	return n, ok && (pointed || places == 0 || n == 0)
 }
 
+// ParseTyped returns the minor units of an amount that a person has typed, for whom 18 is 18.00.
+func ParseTyped(decimal, currency string) (int64, bool) {
+	if !strings.Contains(decimal, ".") && Exponent(currency) > 0 {
+		decimal += ".0"
+	}
+	n, ok := minorUnits(decimal, currency)
+	return n, ok && isCurrency(currency)
+}
+
 func wholeNumber(digits string) (int64, bool) {
 	n, err := strconv.ParseUint(digits, 10, 63)
 	return int64(n), err == nil

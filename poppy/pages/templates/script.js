@@ -50,6 +50,7 @@
   // The page is fetched from its own address, so its buttons go on answering the same terms.
   const refresh = async () => {
     const response = await fetch(location.href, { headers: { "Poppy-Refresh": "1" } });
+    if (response.redirected && document.getElementById("code")) return location.replace(response.url); // The sign-in has ended.
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     const next = fresh.querySelector("main[data-events]");
     if (!response.ok || sending || !next || next.dataset.state === main.dataset.state) return;
