@@ -89,7 +89,10 @@ func (s *Set) mcpListing(conn *mcpconn.Conn, list *toolList, stored bool) listin
 	}
 	var tools []*mcp.Tool
 	for _, tool := range list.Tools {
-		tools = append(tools, &mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema, Annotations: tool.Annotations})
+		tools = append(tools, &mcp.Tool{
+			Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema, Annotations: tool.Annotations,
+			Meta: mcp.Meta{mcpconn.SecuritySchemes: tool.SecuritySchemes},
+		})
 	}
 	known, seen := conn.NewListing(tools), map[string]bool{}
 	for _, tool := range list.Tools {

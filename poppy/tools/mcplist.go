@@ -50,6 +50,8 @@ type listedTool struct {
 	InputSchema json.RawMessage      `json:"input_schema"`
 	Annotations *mcp.ToolAnnotations `json:"annotations,omitempty"`
 	NeedsTask   bool                 `json:"needs_task,omitempty"`
+	// SecuritySchemes is the one member of its _meta that is used: it names the scopes of a step-up.
+	SecuritySchemes json.RawMessage `json:"security_schemes,omitempty"`
 }
 
 // expires allows a list with no TTL as long as a Set keeps any. Servers of the go-sdk say 0 by default.
@@ -198,6 +200,9 @@ func scrubTool(tool *mcp.Tool, needsTask bool, echoes *scrubber) listedTool {
 	listed := listedTool{Name: tool.Name, Title: clean(tool.Title), Description: clean(tool.Description), InputSchema: json.RawMessage("{}"), NeedsTask: needsTask}
 	if tool.InputSchema != nil {
 		listed.InputSchema = mapStrings(toJSON(tool.InputSchema), false, echoes.forModel)
+	}
+	if schemes := tool.Meta[mcpconn.SecuritySchemes]; schemes != nil {
+		listed.SecuritySchemes = mapStrings(toJSON(schemes), false, echoes.forModel)
 	}
 	if tool.Annotations != nil {
 		listed.Annotations = new(*tool.Annotations)

@@ -10,6 +10,9 @@ import (
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
+// SecuritySchemes is the member of a tool's _meta that names its scopes, as OpenAI's Apps SDK defines it.
+const SecuritySchemes = "securitySchemes"
+
 // StepUp comes before a confirmation, which holds for one sign-in. It asks a signed-in User
 // for the scopes that the call is known to need. MCP itself has no way to name them.
 func (a *Analysis) StepUp(ctx context.Context) error {
@@ -26,15 +29,14 @@ func (a *Analysis) StepUp(ctx context.Context) error {
 	return nil
 }
 
-// declaredScopes reads "securitySchemes" in a tool's _meta, as OpenAI's Apps SDK defines it.
-// A tool with several schemes can do without any one.
+// declaredScopes reads a tool's [SecuritySchemes]. A tool with several schemes can do without any one.
 func (a *Analysis) declaredScopes() (scopes []string, declared bool) {
 	tools := a.listing.tools[a.call.Name]
 	if len(tools) != 1 {
 		return nil, false
 	}
 	var schemes []struct{ Scopes []string }
-	text, _ := json.Marshal(tools[0].Meta["securitySchemes"]) // It came from JSON.
+	text, _ := json.Marshal(tools[0].Meta[SecuritySchemes]) // It came from JSON.
 	if json.Unmarshal(text, &schemes) != nil || len(schemes) != 1 {
 		return nil, len(schemes) > 1
 	}
