@@ -83,6 +83,36 @@ func TestFirstContact_NoNothingAndTooMany(t *testing.T) {
 	})
 }
 
+func TestCall_YesAfterItsExpiryWasTold(t *testing.T) {
+	inService(t, nil, allowShop, func(f *fixture) {
+		alice := f.assistant("alice", withRequests, nil)
+		approval := alice.call("subscribe", newsletter)
+		time.Sleep(time.Hour)
+		alice.resume(approval, "Not done")
+		_, cursor := alice.events("/events")
+		f.browser("alice").answer(approval.url, "answer=yes")
+		f.performed("subscribe", 1)
+		events, _ := alice.events("/events?after=" + cursor)
+		events = slices.DeleteFunc(events, func(e event) bool { return e.Ticket == "" })
+		if len(events) != 1 || events[0].Origin != "thread" || alice.outcome(result{pending: events[0].Ticket}, "it was done").replayed {
+			f.Errorf("got %+v", events)
+		}
+	})
+}
+
+func TestSignIn_DeviceOnly(t *testing.T) {
+	inService(t, &poppytest.Options{Issuer: poppytest.IssuerOptions{NoDirect: true, NoMediated: true}}, allowShop, func(f *fixture) {
+		alice := f.assistant("alice", withRequests, nil)
+		signIn := alice.waits(alice.call("cancelOrder", `{"order_id":"1001"}`), "sign_in")
+		page := f.browser("alice").do(http.StatusOK, signIn.url, "").text
+		shown := regexp.MustCompile(`(?s)id="code"><strong><bdi>([^<]+).*href="([^"]+)" target`).FindStringSubmatch(page)
+		f.lacks(alice.outcome(signIn).text+f.operator().do(http.StatusOK, "/operator/export?user=alice", "").text, shown[1])
+		f.Must(poppytest.Person{Company: f.Company}.ConsentDevice(f.Context(), shown[2], shown[1]))
+		time.Sleep(5 * time.Second)
+		alice.waits(alice.resume(signIn), "approval")
+	})
+}
+
 func TestCall_OutsideAllow(t *testing.T) {
 	inService(t, nil, allowShop, func(f *fixture) {
 		if r := f.assistant("alice", withRequests, nil).use("poppy_search_tools", `{"domain":"other.example","query":""}`, "may not use"); r.pending != "" {

@@ -61,9 +61,10 @@ func (h *Handler) operate(do operation, required ...string) http.Handler {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		answer, err := do(ctx, query)
-		h.logger.InfoContext(ctx, "an operator's request", "operator", auth.TokenInfoFromContext(ctx).UserID, "path", r.URL.Path, "error", err)
+		h.logger.InfoContext(ctx, "an operator's request", "operator", auth.TokenInfoFromContext(ctx).UserID, "path", r.URL.Path, "done", err == nil)
 		switch {
 		case err != nil:
+			h.logger.WarnContext(ctx, "an operator's request failed", "error", err)
 			writeProblem(w, http.StatusServiceUnavailable, err, poppy.Explain(err).Message)
 		case answer == nil:
 			w.WriteHeader(http.StatusNoContent)
