@@ -58,7 +58,8 @@ type Limits struct {
 	// Connections bounds those to all Companies together. At the limit the one that has
 	// been idle longest is closed; if none is idle, a request waits for up to
 	// ResponseHeaderTimeout. One host can fill seven eighths of it. The default is 4,096,
-	// or a quarter of the process's limit on descriptors if that is less.
+	// or a quarter of the process's limit on descriptors if that is less; Agents with the
+	// default also close idle ones once all of them together have half of that limit.
 	Connections int
 	// Pending bounds a User's open approvals at each Company, and apart from them their
 	// pending sign-ins there. The default is 100.

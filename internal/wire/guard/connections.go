@@ -21,6 +21,9 @@ var (
 	errEvicted       = errors.New("its connection had just been closed to make room")
 )
 
+// processConns counts the connections of all Networks, which share the process's descriptors.
+var processConns atomic.Int64
+
 // defaultConnections leaves most descriptors to the application, and to the
 // lookups and the second addresses of dials in progress.
 func defaultConnections() int {
@@ -36,6 +39,8 @@ func Evicted(err error) bool { return errors.Is(err, errEvicted) }
 // longest, or waits for one.
 type connTable struct {
 	limit int
+	// isDefault means that the application has left the limit to us.
+	isDefault bool
 
 	mu      sync.Mutex
 	conns   list.List // of *conn, the least recently used first
@@ -149,22 +154,35 @@ func (t *connTable) grant() {
 		if r.host.busy >= hostShare && t.busy >= t.limit-t.limit/8 {
 			continue
 		}
-		if t.conns.Len() >= t.limit {
-			// The pool hands a request any idle connection of its own host.
-			if t.conns.Len()-t.busy == r.host.conns-r.host.busy {
-				continue
-			}
+		full := t.conns.Len() >= t.limit
+		othersIdle := t.conns.Len()-t.busy > r.host.conns-r.host.busy
+		switch {
+		case othersIdle && (full || t.shortOfDescriptors()):
 			r.victim = t.longestIdle(r.host)
+		case full && r.host.used > 0 && !r.host.http1:
+			// A request that has found an HTTP/2 connection full is not offered it again.
+			r.victim = t.longestIdle(nil)
+		case full:
+			continue // The pool hands a request any other idle connection of its own host.
+		}
+		if r.victim != nil {
 			r.victim.evicted.Store(true)
 			t.remove(r.victim)
 		}
 		r.conn = &conn{table: t, host: r.host}
 		r.conn.place = t.conns.PushBack(r.conn)
 		r.host.conns++
+		processConns.Add(1)
 		t.addUser(r.conn, 1)
 		t.waiting.Remove(r.place)
 		close(r.granted)
 	}
+}
+
+// shortOfDescriptors reports whether connections take half of the process's descriptors,
+// as they can with several Networks, or under a limit that was lowered since.
+func (t *connTable) shortOfDescriptors() bool {
+	return t.isDefault && uint64(processConns.Load()) >= descriptorLimit()/2
 }
 
 // longestIdle needs there to be an idle connection to another host than except.
@@ -197,6 +215,7 @@ func (t *connTable) remove(c *conn) {
 	t.addUser(c, -c.users)
 	t.conns.Remove(c.place)
 	c.place = nil
+	processConns.Add(-1)
 	c.host.noteClosed(c.used)
 	t.forgetIfUnused(c.host)
 }

@@ -250,3 +250,50 @@ func TestClose_ReleasesMemory(t *testing.T) {
 		}
 	})
 }
+
+// mostOpen uses a connection to each of many hosts, through the Networks in turn, and
+// returns how many were open at most.
+func mostOpen(t *testing.T, hosts int, networks ...*Network) int {
+	count := new(connCount)
+	for i := range hosts {
+		table, use := networks[i%len(networks)].conns, new(connUse)
+		use.seeking.Store(true)
+		conn, err := table.open(t.Context(), use, hostKey{addr: hostURL(i)}, func() (net.Conn, error) {
+			count.add(1)
+			end, _ := net.Pipe()
+			return &countedConn{end, sync.OnceFunc(func() { count.add(-1) })}, nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		table.use(use, conn)
+		table.release(use)
+	}
+	return count.most
+}
+
+func TestConnections_TenThousandHosts(t *testing.T) {
+	if most := mostOpen(t, 10_000, New(Config{})); most > 4096 {
+		t.Errorf("%d connections", most)
+	}
+}
+
+func TestConnections_HTTP2StreamsRunOut(t *testing.T) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second)
+			hello(w, r)
+		})
+		n, count := w.counted(Config{Connections: 1})
+		start := time.Now()
+		// The server takes 250 at once, and the last come when it has that many.
+		atOnce(t, 260, func(i int) error {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			return send(n, request(t.Context(), shopURL))
+		})
+		if took := time.Since(start); took > 5*time.Second || count.most > 1 {
+			t.Errorf("took %v, with %d connections", took, count.most)
+		}
+	})
+}

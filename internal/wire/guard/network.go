@@ -83,7 +83,7 @@ func New(config Config) *Network { return newNetwork(config, net.DefaultResolver
 func newNetwork(config Config, lookup lookupFunc) *Network {
 	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
 	n.headerTimer = &headerTimer{limit: max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)}
-	n.conns = &connTable{limit: cmp.Or(config.Connections, defaultConnections())}
+	n.conns = &connTable{limit: cmp.Or(config.Connections, defaultConnections()), isDefault: config.Connections == 0}
 	n.blocks.list = config.Blocklist
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
