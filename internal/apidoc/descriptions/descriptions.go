@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
@@ -50,6 +51,9 @@ type Cache struct {
 	derived cache.Shared[*derivation, any]
 	// The parsers at work, on short texts and on long ones.
 	shortParsers, longParsers chan struct{}
+	// See download.
+	downloaded   atomic.Int64
+	downloadTurn chan struct{}
 }
 
 // The Company is part of the key because what may be fetched depends on it.
@@ -80,6 +84,7 @@ func (c *Cache) init() {
 		c.entries.MaxWeight, c.texts.MaxWeight, c.derived.MaxWeight = room/4, room/2, room
 		c.source = copies.Of(c.HTTPClient)
 		c.shortParsers, c.longParsers = make(chan struct{}, 2), make(chan struct{}, 1)
+		c.downloadTurn = make(chan struct{}, 1)
 	})
 }
 

@@ -102,7 +102,9 @@ func (c *Cache) announce(ctx context.Context, d *Description) {
 func (c *Cache) fetch(ctx context.Context, from *copies.Fetch, k key, previous *Description) (*Description, time.Duration, error) {
 	ceiling := cmp.Or(c.MaxAge, max(defaultMaxAge, c.MinAge))
 	floor := cmp.Or(c.MinAge, min(defaultMinAge, ceiling))
-	doc, err := from.Get(guard.WithCompany(ctx, k.company), c.HTTPClient, k.url, guard.GetOptions{
+	download := &download{cache: c}
+	defer download.end()
+	doc, err := from.Get(guard.WithCompany(ctx, k.company), download.client(), k.url, guard.GetOptions{
 		What:         "the description",
 		Accept:       "application/openapi+json, application/json, application/openapi+yaml;q=0.9, application/yaml;q=0.9, */*;q=0.5",
 		MaxBytes:     cmp.Or(c.MaxBytes, defaultMaxBytes),
