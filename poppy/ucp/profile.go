@@ -93,17 +93,23 @@ func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, err
 	}
 	type entry = cache.Entry[*agreement]
 	return p.agreements.Get(ctx, domain, func(ctx context.Context, stale *entry) (entry, error) {
-		var a *agreement
-		refused := stale != nil && time.Now().Before(stale.Value.expires)
-		if stale != nil && !refused {
-			cache.Offer(ctx, copies.Of(hook.Of(s).DocumentClient()).Lifetime(), stale.Value, stale.Value.expires.Add(profileGrace))
+		from := fromOrigin // The Company has refused an agreement that is still fresh.
+		if stale == nil || !time.Now().Before(stale.Value.expires) {
+			from = fromAnywhere
+			stored, err := p.loadAgreement(ctx, s, location, fromStore)
+			if err == nil && time.Now().Before(stored.Expires) {
+				return stored, nil
+			}
+			if err == nil && (stale == nil || stored.Expires.After(stale.Value.expires)) {
+				stale = &stored
+			}
+			if stale != nil {
+				cache.Offer(ctx, copies.Of(hook.Of(s).DocumentClient()).Lifetime(), stale.Value, stale.Value.expires.Add(profileGrace))
+			}
 		}
-		chosen, e, err := p.chooseProfile(ctx, s, location, refused)
+		loaded, err := p.loadAgreement(ctx, s, location, from)
 		if err == nil {
-			a, err = p.negotiate(chosen, e)
-		}
-		if err == nil {
-			return entry{Value: a, Expires: a.expires, Weight: 1 + footprint.Of(chosen)/profileBytes}, nil
+			return loaded, nil
 		}
 		passing := !errors.Is(err, ErrBadProfile) && !errors.Is(err, ErrUnsupportedVersion)
 		if passing && stale != nil && time.Since(stale.Value.expires) < profileGrace {
@@ -114,9 +120,30 @@ func (p *platform) agree(ctx context.Context, s *poppy.Session) (*agreement, err
 	})
 }
 
-// chooseProfile returns the Company's profile for the newest shared version. fresh bypasses every cache.
-func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string, fresh bool) (*profile, *edition, error) {
-	current, err := fetchProfile(ctx, s, location, nil, fresh)
+// A profileSource says where a profile may come from.
+type profileSource int
+
+const (
+	fromAnywhere profileSource = iota
+	fromStore                  // even if it has expired
+	fromOrigin                 // past every cache
+)
+
+func (p *platform) loadAgreement(ctx context.Context, s *poppy.Session, location string, from profileSource) (entry cache.Entry[*agreement], err error) {
+	chosen, e, err := p.chooseProfile(ctx, s, location, from)
+	if err != nil {
+		return entry, err
+	}
+	a, err := p.negotiate(chosen, e)
+	if err != nil {
+		return entry, err
+	}
+	return cache.Entry[*agreement]{Value: a, Expires: a.expires, Weight: 1 + footprint.Of(chosen)/profileBytes}, nil
+}
+
+// chooseProfile returns the Company's profile for the newest shared version.
+func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location string, from profileSource) (*profile, *edition, error) {
+	current, err := fetchProfile(ctx, s, location, nil, from)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -129,7 +156,7 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 		if !listed {
 			continue
 		}
-		found, err := fetchProfile(ctx, s, other, current.hosts, fresh)
+		found, err := fetchProfile(ctx, s, other, current.hosts, from)
 		if err == nil && found.Version != e.version {
 			err = fmt.Errorf("%w: the one for %s, at %s, has the version %s", ErrBadProfile, e.version, plaintext.Quote(other), found.Version)
 		}
@@ -153,7 +180,7 @@ func (p *platform) chooseProfile(ctx context.Context, s *poppy.Session, location
 // fetchProfile gets a profile from the Company's own host, with no redirect (UCP §3).
 // An older version's may also be on one of trusted, the hosts to which the Company's own
 // profile sends its calls: a platform keeps them there, for all its stores.
-func fetchProfile(ctx context.Context, s *poppy.Session, location string, trusted []string, fresh bool) (*profile, error) {
+func fetchProfile(ctx context.Context, s *poppy.Session, location string, trusted []string, from profileSource) (*profile, error) {
 	bad := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s %w", ErrBadProfile, plaintext.Quote(location), fmt.Errorf(format, args...))
 	}
@@ -163,10 +190,14 @@ func fetchProfile(ctx context.Context, s *poppy.Session, location string, truste
 	ctx = guard.WithPurpose(ctx, guard.Purpose{Name: "ucp profile", Section: "UCP §3"})
 	key := copies.Key{Kind: "ucp profile", Company: s.Company().Domain, URL: location}
 	opts := guard.GetOptions{
-		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout, Fresh: fresh,
+		What: "the UCP profile", Accept: "application/json", MaxRedirects: -1, MaxBytes: s.Limits().DocumentBytes, Timeout: s.Limits().DocumentTimeout, Fresh: from == fromOrigin,
+	}
+	read := copies.Read
+	if from == fromStore {
+		read = copies.ReadStored
 	}
 	var found *profile
-	left, err := copies.Read(ctx, hook.Of(s).DocumentClient(), key, opts, func(doc *guard.Document) (_ time.Duration, err error) {
+	left, err := read(ctx, hook.Of(s).DocumentClient(), key, opts, func(doc *guard.Document) (_ time.Duration, err error) {
 		switch {
 		case doc.Status/100 == 3:
 			return 0, bad("redirects, which a profile may not")

@@ -2,6 +2,7 @@ package ucp_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,4 +36,40 @@ func TestProfile_Stored(t *testing.T) {
 		defer cancel()
 		ok(ucp.Connect(ctx, s, nil))(t)
 	})
+}
+
+func TestProfile_StoredOneStandsIn(t *testing.T) {
+	hangs := poppytest.Fault{Kind: poppytest.Delay, Duration: 24 * time.Hour}
+	down := poppytest.Fault{Kind: poppytest.Unavailable}
+	withdrawn := poppytest.Fault{Kind: poppytest.Replace, Handler: http.NotFoundHandler()}
+	for name, c := range map[string]struct {
+		idle   time.Duration
+		faults []poppytest.Fault
+		works  bool
+	}{
+		"for a while":        {time.Hour, []poppytest.Fault{hangs, down, hangs}, true},
+		"past its time":      {3 * time.Hour, []poppytest.Fault{hangs, down}, false},
+		"after a withdrawal": {time.Hour, []poppytest.Fault{withdrawn, down, hangs}, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := agenttest.Start(t, &poppytest.Options{InMemory: true, UCP: poppytest.UCPOptions{On: true}})
+			connectInNewProcess := func() error {
+				agent := f.Instance(func(c *poppy.Config) { c.Plugins = []poppy.Plugin{ucp.Plugin(nil)} })
+				defer agent.Close(t.Context())
+				ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+				defer cancel()
+				_, err := ucp.Connect(ctx, agenttest.Open(t, agent.User("alice"), f.Company, nil), nil)
+				return err
+			}
+			f.Must(connectInNewProcess())
+			time.Sleep(c.idle)
+			for i, fault := range c.faults {
+				fault.Path = "/.well-known/ucp"
+				f.Company.Inject(fault)
+				if err := connectInNewProcess(); (err == nil) != c.works {
+					t.Errorf("%s, process %d: %v", name, i, err)
+				}
+			}
+		})
+	}
 }
