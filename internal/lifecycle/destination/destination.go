@@ -148,6 +148,7 @@ func (s *Site) Resource(ctx context.Context, d Destination) (string, error) {
 	if d.Service == "" {
 		return d.Resource, nil
 	}
+	s.services.add(d.Service)
 	return s.sites.Discovery.Resource(ctx, s.Company, d.Service)
 }
 

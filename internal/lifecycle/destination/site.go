@@ -62,6 +62,7 @@ type Site struct {
 	endpoints    []*Listed
 	documents    []*Listed
 	descriptions []string
+	services     usedServices
 
 	// waits is the time that requests have spent on descriptions in this period.
 	waits struct {

@@ -65,6 +65,12 @@ func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) 
 		return nil, fmt.Errorf("opening a Session at %s: %w", company.Domain, err)
 	}
 	s.view.Store(view)
+	if view.Account != nil {
+		// The state has just been read, and a request gets any error.
+		if state, err := view.Account.State(ctx); err == nil && state.SignedIn() {
+			view.Site.Prepare(ctx)
+		}
+	}
 	return s, nil
 }
 

@@ -99,6 +99,26 @@ func TestCold_LaterTurn(t *testing.T) {
 	}
 }
 
+func TestCold_TurnMinutesLater(t *testing.T) {
+	withColdPath(t, func(p *coldPath) {
+		agent := p.signedIn()
+		var set *tools.Set
+		begin := func() {
+			set = tools.New(p.open(agent, nil), nil)
+			must(set.Tools(p.Context()))
+		}
+		begin()
+		_ = set.Close()
+		time.Sleep(3 * time.Minute)
+		p.measure(10*time.Millisecond, begin)
+		defer set.Close()
+		time.Sleep(time.Second) // The model chooses a tool.
+		if m := p.measure(55*time.Millisecond, func() { p.succeed(set.Call(p.Context(), "listOrders", nil)) }); m.requests() != 1 {
+			p.Errorf("%d requests, want only the call", m.requests())
+		}
+	})
+}
+
 func (p *coldPath) succeed(r *tools.Result) {
 	p.Helper()
 	if r.Err != nil {
