@@ -357,3 +357,30 @@ func TestDocuments_HostsHang(t *testing.T) {
 		})
 	}
 }
+
+func TestDocuments_Withdrawn(t *testing.T) {
+	withStoredDocuments(t, func(f *documentsFixture) {
+		time.Sleep(6 * time.Minute)
+		f.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: poppyJSONPath, Handler: http.NotFoundHandler()})
+		if err := f.call(f.Context(), f.process()); !errors.Is(err, discovery.ErrNotFound) {
+			f.Errorf("got %v", err)
+		}
+		synctest.Wait()
+		f.delay(poppyJSONPath, time.Hour)
+		err := f.call(f.Context(), f.process())
+		if _, others := f.sent(); !errors.Is(err, discovery.ErrUndetermined) || len(others) > 0 {
+			f.Errorf("a withdrawn Company stood in: %v, after %v", err, others)
+		}
+	})
+}
+
+func TestDocuments_Swapped(t *testing.T) {
+	withStoredDocuments(t, func(f *documentsFixture) {
+		records := f.records()
+		for i, r := range records {
+			_, err := f.Store.Swap(f.Context(), r.Key, r.Version, records[(i+1)%len(records)].Value, r.Expires)
+			f.Must(err)
+		}
+		f.wantFetches(f.process(), 5)
+	})
+}

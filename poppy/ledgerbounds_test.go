@@ -199,6 +199,9 @@ func BenchmarkApproval_LargeRequest(b *testing.B) {
 					b.Fatal(err)
 				}
 				b.ReportMetric(times, "allocated/size")
+				if times > 16 {
+					b.Errorf("%.1f times its size was allocated", times)
+				}
 			}
 		})
 	}

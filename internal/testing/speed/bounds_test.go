@@ -246,7 +246,11 @@ func BenchmarkDescriptionPeak(b *testing.B) {
 				}
 			}
 			_, status, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")
-			b.ReportMetric(float64(must(strconv.Atoi(strings.Fields(status)[0]))>>10), "peak-MiB")
+			peak := must(strconv.Atoi(strings.Fields(status)[0])) >> 10
+			b.ReportMetric(float64(peak), "peak-MiB")
+			if peak > 1<<10 {
+				b.Errorf("the peak is %d MiB", peak)
+			}
 		})
 	}
 }
