@@ -6,7 +6,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/lifecycle/approvals"
 	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/jobs"
 	"github.com/poppygo/poppy-go/internal/lifecycle/observe"
@@ -111,8 +110,5 @@ func (h userHook) Observed(ctx context.Context) (*observe.User, error) {
 
 // adoptFolder has what an earlier release stored for a User looked at.
 func adoptFolder(ctx context.Context, folder vault.Path) error {
-	if err := approvals.Adopt(ctx, folder); err != nil {
-		return err
-	}
 	return jobs.Observe.Add(ctx, folder, jobs.Mark{Subject: jobs.Subject{Kind: jobs.User}})
 }

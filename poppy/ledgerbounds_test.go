@@ -81,6 +81,54 @@ func TestLedger_Pages(t *testing.T) {
 	})
 }
 
+// A firstReleaseStore makes an instance write as the first release did: no places, no
+// marks, and an index without the members that came later.
+type firstReleaseStore struct{ store.Store }
+
+func (s firstReleaseStore) Swap(ctx context.Context, key string, old store.Version, value []byte, expires time.Time) (store.Version, error) {
+	if strings.Contains(key, "/order/") || strings.Contains(key, "/mark/") {
+		return 1, nil
+	}
+	if strings.HasSuffix(key, "/open") {
+		value = []byte(strings.NewReplacer(`"filed"`, `"a"`, `"created_at"`, `"b"`).Replace(string(value)))
+	}
+	return s.Store.Swap(ctx, key, old, value, expires)
+}
+
+func TestLedger_BesideTheFirstRelease(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		shared := store.NewMemory()
+		over := func(s store.Store) *agentInstance {
+			return k.instance(t, func(c *poppy.Config) { c.Store, c.SealingKeys, c.InsecureUnsealedStore = s, nil, true })
+		}
+		current, old := over(shared), over(firstReleaseStore{shared})
+		var want []string
+		wantLedger := func() {
+			t.Helper()
+			var got []string
+			for _, a := range agenttest.All(t, current.alice.Ledger(t.Context())) {
+				got = append(got, a.ID)
+			}
+			if !slices.Equal(got, want) {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
+		for n, pair := range [][2]*agentInstance{{current, current}, {old, old}, {current, old}, {old, current}} {
+			time.Sleep(time.Second)
+			want = append(want, pair[0].record(n).ID)
+			wantLedger()
+			k.must(pair[1].alice.Deny(t.Context(), want[n]))
+			wantLedger()
+		}
+		time.Sleep(60 * 24 * time.Hour)
+		want = append(want, old.record(9).ID)
+		wantLedger()
+		if waiting := agenttest.All(t, current.agent.Waiting(t.Context())); len(waiting) != 1 {
+			t.Errorf("%d wait", len(waiting))
+		}
+	})
+}
+
 func TestLedger_Retention(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		k.must(k.approve(k.terms(k.buy("before the setting")).ID))

@@ -30,6 +30,8 @@ type index struct {
 	Unanswered map[string]tally `json:"unanswered,omitempty"`
 	// Recent are the latest actions that went through, oldest first.
 	Recent []recentAction `json:"recent,omitempty"`
+	// Filed is [allFiled], or the token of a [Ledger.fileAll] that is under way.
+	Filed string `json:"filed,omitempty"`
 }
 
 type slot struct {
@@ -61,6 +63,11 @@ func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) err
 	_, err := vault.Update(ctx, l.folder.Kind("open"), func(ix *index) (*index, time.Time, error) {
 		if ix == nil {
 			ix = &index{Slots: map[string]slot{}, Ask: map[string]time.Time{}}
+			if empty, err := l.isEmpty(ctx); err != nil {
+				return nil, time.Time{}, err
+			} else if empty {
+				ix.Filed = allFiled
+			}
 		}
 		now := time.Now()
 		if err := l.dropExpiredSlots(ctx, ix); err != nil {
@@ -83,7 +90,7 @@ func (l *Ledger) updateIndex(ctx context.Context, change func(*index) error) err
 		}
 		until := ix.neededUntil()
 		switch {
-		case err == nil && len(ix.Slots)+len(ix.Ask) > 0:
+		case err == nil && (len(ix.Slots)+len(ix.Ask) > 0 || ix.Filed != ""):
 			return ix, time.Time{}, nil
 		case err == nil && until.After(now):
 			return ix, until, nil

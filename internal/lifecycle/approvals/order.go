@@ -73,37 +73,6 @@ func (l *Ledger) erase(ctx context.Context, e *Entry) error {
 	return nil
 }
 
-func unfiledPath(folder vault.Path) vault.Path { return folder.Kind("unfiled") }
-
-// Adopt notes that an earlier release wrote a User's folder, whose entries have no places.
-func Adopt(ctx context.Context, folder vault.Path) error {
-	return vault.PutCopy(ctx, unfiledPath(folder), []byte("{}"), time.Time{})
-}
-
-// fileAdopted gives those entries their places, once. It returns the errors of any that cannot be read.
-func (l *Ledger) fileAdopted(ctx context.Context) (unreadable []error, err error) {
-	note, err := vault.GetCopy(ctx, unfiledPath(l.folder))
-	if note == nil && !vault.Unreadable(err) {
-		return nil, err
-	}
-	for e, err := range vault.List[Entry](ctx, l.folder.Kind("ledger")) {
-		if vault.Unreadable(err) {
-			unreadable = append(unreadable, err)
-			continue
-		}
-		if err == nil {
-			err = l.forgetful().file(ctx, e.ID, e.CreatedAt, l.keptUntil(e), false)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(unreadable) > 0 {
-		return unreadable, nil
-	}
-	return nil, vault.Discard(ctx, unfiledPath(l.folder))
-}
-
 // forgetful returns l with a memo of its own, so that a long walk holds no record for long.
 func (l *Ledger) forgetful() *Ledger {
 	folder := l.folder.Remembering()
@@ -114,17 +83,19 @@ func (l *Ledger) forgetful() *Ledger {
 // turn has come. The errors of those that cannot be read come last.
 func (l *Ledger) Entries(ctx context.Context, o Order, after string) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		unreadable, err := l.fileAdopted(ctx)
+		slotted, unreadable, err := l.slottedPlaces(ctx, o)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		for place, err := range l.placesAfter(ctx, o, after) {
+		scanned := len(unreadable) > 0 // Each is told of once.
+		for place, err := range l.placesAfter(ctx, o, after, slotted) {
 			var e *Entry
 			if err == nil {
 				e, err = l.forgetful().entryAt(ctx, place)
 			}
 			switch {
+			case vault.Unreadable(err) && scanned:
 			case vault.Unreadable(err):
 				unreadable = append(unreadable, err)
 			case err != nil:
@@ -156,7 +127,7 @@ func (l *Ledger) entryAt(ctx context.Context, place string) (*Entry, error) {
 }
 
 // placesAfter merges the places that are filed with those of the slots.
-func (l *Ledger) placesAfter(ctx context.Context, o Order, cursor string) iter.Seq2[string, error] {
+func (l *Ledger) placesAfter(ctx context.Context, o Order, cursor string, slotted []string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		var after string
 		if cursor != "" {
@@ -167,11 +138,6 @@ func (l *Ledger) placesAfter(ctx context.Context, o Order, cursor string) iter.S
 				return
 			}
 			after = l.place(o, id, time.Unix(0, int64(nanos)))
-		}
-		slotted, err := l.slottedPlaces(ctx, o)
-		if err != nil {
-			yield("", err)
-			return
 		}
 		for limit := 32; ; limit = 256 {
 			page, err := vault.Page(ctx, l.places(o), after, limit)
@@ -202,7 +168,8 @@ func (l *Ledger) placesAfter(ctx context.Context, o Order, cursor string) iter.S
 	}
 }
 
-func (l *Ledger) slottedPlaces(ctx context.Context, o Order) (places []string, err error) {
+// slottedPlaces returns the places that may not be filed yet. unreadable is that of [Ledger.fileAll].
+func (l *Ledger) slottedPlaces(ctx context.Context, o Order) (places []string, unreadable []error, err error) {
 	ix, err := l.readIndex(ctx)
 	if vault.Unreadable(err) {
 		entries, err := l.scan(ctx)
@@ -212,12 +179,15 @@ func (l *Ledger) slottedPlaces(ctx context.Context, o Order) (places []string, e
 		if vault.Unreadable(err) {
 			err = nil
 		}
-		return places, err
+		return places, nil, err
+	}
+	if err == nil && ix.Filed != allFiled {
+		unreadable, err = l.fileAll(ctx)
 	}
 	for id, s := range ix.Slots {
 		if !s.CreatedAt.IsZero() {
 			places = append(places, l.place(o, id, s.CreatedAt))
 		}
 	}
-	return places, err
+	return places, unreadable, err
 }
