@@ -72,7 +72,7 @@ type Approval struct {
 	// Resendable means that it is in doubt, and that [User.Settle] can send it again.
 	Resendable bool `json:"resendable,omitempty"`
 	// Renewable means that it has expired, and that [User.Renew] can get fresh terms.
-	// LateYes means that the User said yes to it after it had expired.
+	// LateYes means that the User said yes to it, but that it expired before that could be sent.
 	Renewable bool `json:"renewable,omitempty"`
 	LateYes   bool `json:"late_yes,omitempty"`
 	// Renewal marks the line for [User.Renew]'s own request. It shows the terms that had
@@ -132,7 +132,7 @@ func approval(e *approvals.Entry) *Approval {
 		Outcome: e.Outcome, Reason: Reason(e.Reason), Decline: e.Decline, SettledAt: e.SettledAt, Previous: e.Previous, Next: e.Next,
 		Attempts: e.Sends, NeedsResolve: e.NeedsResolve(),
 		Description: plaintext.Line(e.Description), Renewable: e.Renewable(), Renewal: e.Renewal,
-		LateYes:    e.Reason == approvals.Expired && (e.LateYes || e.Renewal),
+		LateYes:    e.Reason == approvals.Expired && (e.LateYes || e.SaidYes),
 		Resendable: e.Outcome == operations.Unknown && e.Repeatable,
 	}
 	if e.Repeat != approvals.NoRepeat {

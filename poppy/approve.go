@@ -99,7 +99,7 @@ func (u *User) deliver(ctx context.Context, id string, decision *approvals.Decis
 	result, err := ledger.Deliver(ctx, id, decision, u.connect)
 	switch {
 	case err != nil:
-	case renew && result.Entry.ID == id && result.Entry.Reason == approvals.Expired:
+	case renew && result.Entry.ID == id && result.Entry.AwaitsRenewal():
 		result, err = ledger.ApproveRenewed(ctx, result.Entry, decision, u.connect)
 	default:
 		result, err = ledger.Latest(ctx, result)

@@ -1,6 +1,7 @@
 package poppy_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/conversation"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/tools"
+	"github.com/poppygo/poppy-go/poppy/web"
 )
 
 // block blocks a domain from an instance of its own, and returns a check that the
@@ -127,6 +129,53 @@ func TestBlock_CutsOffWhatIsOpen(t *testing.T) {
 		}
 		x.is(<-ended, poppy.ErrBlocked)
 		x.is(<-ended, poppy.ErrBlocked)
+	})
+}
+
+func TestBlock_HostedSignIn(t *testing.T) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		var results []error
+		a := x.start(hostedByHeader, func(c *poppy.Config) {
+			c.HostedSignIn.Done = func(_ http.ResponseWriter, _ *http.Request, r poppy.SignInResult) { results = append(results, r.Err) }
+		})
+		link := x.link(a.open(nil))
+		callback := a.consent(link, poppytest.Person{})
+		wantNothingSent := x.block("shop.example")
+		a.visit(callback, "alice", http.StatusOK)
+		a.visit(link, "alice", http.StatusOK)
+		x.blocked(results[0])
+		x.blocked(results[1])
+		wantNothingSent()
+		x.Must(x.start(hostedByHeader).Unblock(x.ctx, "shop.example"))
+		a.visit(a.consent(link, poppytest.Person{}), "alice", http.StatusOK)
+		x.Must(results[2])
+	})
+}
+
+// An exposedBrowser keeps the transport that a real browser's proxy would be given.
+type exposedBrowser struct {
+	web.Browser
+	transport http.RoundTripper
+}
+
+func (b *exposedBrowser) Start(ctx context.Context, config web.BrowserConfig) error {
+	b.transport = config.Transport
+	return b.Browser.Start(ctx, config)
+}
+
+func TestBlock_PagesOwnRequests(t *testing.T) {
+	withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {
+		browser := &exposedBrowser{Browser: web.NewHTTPBrowser()}
+		visit, err := web.Browse(x.ctx, x.start().open(nil), &web.BrowseOptions{Browser: browser})
+		x.Must(err)
+		defer visit.Close()
+		_, err = visit.Open(x.ctx, "/")
+		x.Must(err)
+		defer x.block("shop.example")()
+		for _, url := range []string{x.Company.WebsiteURL("/"), x.Company.APIURL("/products")} {
+			_, err := (&http.Client{Transport: browser.transport}).Get(url) //nolint:bodyclose // It fails.
+			x.is(err, poppy.ErrBlocked)
+		}
 	})
 }
 

@@ -20,7 +20,8 @@ var ErrNotRenewable = approvals.ErrNotRenewable
 // performs it. So call Renew only when the User has said that they still want the action.
 // That send passes [Config.BeforeApprove] and the spending cap, is a line of the ledger
 // ([Approval.Renewal]), and is never repeated: a lost answer leaves a doubt. Nothing goes to a
-// Company that has dropped Operations. If the action went through, fresh has that Outcome.
+// Company that has dropped Operations. Nor does anything where a change is known beforehand:
+// fresh is then that line, which waits for an answer. If the action went through, fresh has that Outcome.
 //
 // It is safe to call twice, or on two instances at once: there is one renewal. Errors are
 // those of [User.Approve]. One matches [ErrNotRenewable] for terms from a conversation or

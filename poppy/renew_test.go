@@ -188,3 +188,37 @@ func TestRenew_CompanyDroppedOperations(t *testing.T) {
 		k.wantBought(0, 0)
 	})
 }
+
+func TestRenew_AsksBeforeSendingWhatDiffers(t *testing.T) {
+	for name, change := range map[string]func(*ledgerFixture){
+		"a repeat": func(k *ledgerFixture) { k.must(k.approve(k.terms(k.buy("one")).ID)) },
+		"another sign-in": func(k *ledgerFixture) {
+			k.must(k.s.SignOut(k.t.Context()))
+			agenttest.SignIn(k.t, k.s)
+		},
+	} {
+		withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+			old := k.expired("one")
+			change(k)
+			sent, bought := len(k.Company.RequestsTo("POST", "/v1/purchases")), k.Company.TimesPerformed("purchase")
+			asked := k.terms(k.approveLate(old.ID))
+			if again := k.terms(k.approveLate(old.ID)); again.ID != asked.ID || len(k.Company.RequestsTo("POST", "/v1/purchases")) != sent {
+				t.Fatalf("after %s, it was sent unasked", name)
+			}
+			k.must(k.approveLate(asked.ID))
+			k.wantBought(bought+1, bought+1)
+		})
+	}
+}
+
+func TestRenew_NoCardForTermsThatALateYesCovers(t *testing.T) {
+	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
+		old := k.expired("one")
+		k.must(k.approveLate(old.ID))
+		for _, e := range agenttest.All(t, k.alice.Events(t.Context(), "")) {
+			if e.Kind == poppy.EventApprovalPermitted || e.Kind == poppy.EventApprovalWaiting && e.Subject != old.ID {
+				t.Errorf("got %+v", e)
+			}
+		}
+	})
+}

@@ -192,10 +192,14 @@ func TestWork_BlockedDoubtKeepsItsTries(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		doubt := k.doubtful("doubt", poppytest.LoseAnswer)
 		k.must(k.agent.Block(t.Context(), "shop.example"))
-		go func() { _ = k.agent.Work(t.Context(), &poppy.WorkOptions{Interval: 30 * time.Second}) }()
+		go func() { _ = k.agent.Work(t.Context(), &poppy.WorkOptions{Interval: 2 * time.Minute}) }()
 		time.Sleep(5 * time.Hour)
 		if k.wantEntry(doubt.ID, operations.Unknown, "").NeedsResolve {
 			t.Error("the worker has given up")
+		}
+		time.Sleep(24 * time.Hour)
+		if !k.wantEntry(doubt.ID, operations.Unknown, "").NeedsResolve {
+			t.Error("no person is asked")
 		}
 	})
 }

@@ -19,8 +19,10 @@ import (
 const (
 	// contactTime bounds one try at a doubt, or one poll of a watch.
 	contactTime = 2 * time.Minute
-	// blockedPause is how often a doubt looks whether its Company is still blocked.
+	// blockedPause is how often a doubt looks whether its Company is still blocked. After
+	// blockedWait each look counts as a try, so that a person hears of it.
 	blockedPause = 5 * time.Minute
+	blockedWait  = 24 * time.Hour
 	// contactsAtOnce bounds those that run for one User.
 	contactsAtOnce = 8
 )
@@ -165,7 +167,7 @@ func (u *User) settleDoubt(ctx context.Context, t *jobs.Task) error {
 		defer cancel()
 		var result approvals.Result
 		result, err = ledger.Deliver(timed, t.ID, nil, u.connect)
-		if errors.Is(result.Cause, ErrBlocked) {
+		if errors.Is(result.Cause, ErrBlocked) && time.Since(e.Decision.At) < blockedWait {
 			t.Due = time.Now().Add(blockedPause) // That was no try.
 			return nil
 		}

@@ -57,7 +57,7 @@ func (v *visit) followOutcome(stored *poppy.Approval, page *Page) *poppy.Approva
 	}
 	switch {
 	case latest == nil || latest.ID == stored.ID:
-	case stored.Reason == poppy.ReasonExpired && latest.Outcome != operations.Pending && latest.Outcome != operations.Unknown && !latest.Renewable:
+	case (stored.Reason == poppy.ReasonExpired || stored.Renewal) && latest.Outcome != operations.Pending && latest.Outcome != operations.Unknown && !latest.Renewable:
 		return latest
 	case !v.alone:
 		page.NextURL = v.approvalPath(latest.ID)
@@ -104,7 +104,8 @@ func answer(ctx context.Context, v *visit) notice {
 	}
 	next := v.afterAnswer(err)
 	// A renewal that is held up, or in doubt, has the same terms, and a page of its own.
-	if a := approvalIn(result, err); a != nil && a.ID != v.id && (a.Outcome == operations.Unknown || a.Outcome == operations.Pending && a.Renewal) {
+	_, differs := errors.AsType[*poppy.ApprovalRequiredError](err)
+	if a := approvalIn(result, err); a != nil && a.ID != v.id && !differs && (a.Outcome == operations.Unknown || a.Outcome == operations.Pending && a.Renewal) {
 		next.Path = v.approvalPath(a.ID)
 	}
 	return next

@@ -2,11 +2,14 @@ package pages_test
 
 import (
 	"bufio"
+	"context"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 )
@@ -69,6 +72,47 @@ func (b *browser) stream(query, lastID string) (lines []string) {
 		lines = append(lines, scanner.Text())
 	}
 	return lines
+}
+
+func TestStream_ResumesBeforeTheFirstEvent(t *testing.T) {
+	inBubble(t, poppytest.Options{}, func(f *fixture) {
+		bob := f.browserOf("bob")
+		lastID := strings.TrimPrefix(bob.stream("?new", "")[0], "id: ")
+		f.session = agenttest.Open(f, f.agent.User("bob"), f.Company, nil)
+		agenttest.SignIn(f, f.session)
+		if text := strings.Join(bob.stream("?new", lastID), ""); !strings.Contains(text, "signed_in") || strings.Contains(text, "reset") {
+			f.Errorf("after %q came %s", lastID, text)
+		}
+	})
+}
+
+func TestStream_EndsAtShutdown(t *testing.T) {
+	f := start(t, poppytest.Options{}, options())
+	server := httptest.NewServer(f.pages)
+	defer server.Close()
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/my/poppy/events", nil)
+	req.Header.Set("Cookie", "login=alice")
+	resp, err := server.Client().Do(req)
+	f.Must(err)
+	defer resp.Body.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := server.Config.Shutdown(ctx); err != nil || resp.StatusCode != http.StatusOK {
+		t.Errorf("status %d, and then %v", resp.StatusCode, err)
+	}
+}
+
+func TestApproval_LateRepeatNeedsItsOwnPage(t *testing.T) {
+	inBubble(t, poppytest.Options{}, func(f *fixture) {
+		old := f.buy("tea-green")
+		time.Sleep(3 * time.Hour)
+		f.browser.press(f.buy("tea-green"), "answer", "yes")
+		next := f.browser.press(old, "answer", "yes").lacks("Approve ").link("See the new terms")
+		f.browser.open(next).says("This is a repeat")
+		f.bought(1)
+		f.browser.press(next, "answer", "yes").says("Done.")
+		f.bought(2)
+	})
 }
 
 func TestStream_OwnEventsFromACursor(t *testing.T) {

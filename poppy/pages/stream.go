@@ -19,6 +19,9 @@ const (
 	streamPoll     = time.Second
 	// streamQuiet is the longest silence, after which a proxy might close the connection.
 	streamQuiet = 20 * time.Second
+	// streamStart is the ID before a User's first event. Without one, a browser that
+	// reconnects to "new" would skip what came meanwhile.
+	streamStart = "start"
 )
 
 // streamEvents serves the User's events as server-sent events. It starts after Last-Event-ID,
@@ -39,6 +42,9 @@ func streamEvents(v *visit) {
 
 	cursor := v.r.Header.Get("Last-Event-ID")
 	skip := cursor == "" && v.r.URL.Query().Has("new")
+	if cursor == streamStart {
+		cursor = ""
+	}
 	for polls := 0; ; polls++ {
 		next, err := v.sendEvents(ctx, cursor, skip)
 		if errors.Is(err, poppy.ErrCursorExpired) || errors.Is(err, poppy.ErrNotFound) {
@@ -51,7 +57,7 @@ func streamEvents(v *visit) {
 		}
 		cursor, skip = next, false
 		if polls == 0 {
-			fmt.Fprintf(v.w, "id: %s\nevent: ready\ndata: {}\n\n", cursor)
+			fmt.Fprintf(v.w, "id: %s\nevent: ready\ndata: {}\n\n", cmp.Or(cursor, streamStart))
 		} else if polls%int(streamQuiet/streamPoll) == 0 {
 			fmt.Fprint(v.w, ":\n\n")
 		}

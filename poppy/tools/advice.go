@@ -205,7 +205,7 @@ func (w *writer) approvalAdvice(a *poppy.Approval) string {
 	case a.Reason == poppy.ReasonCostUnknown:
 		return "Not done: the user has a spending limit, and the cost of this cannot be counted against it. Do not try again, by this tool or another. Tell the user."
 	case a.LateYes:
-		return "Not done: the user said yes, but the terms had expired by then. Ask for it again, and they will be shown the new terms."
+		return "Not done: the user said yes, but the terms expired before that could be sent. Ask for it again, and they will be shown the new terms."
 	case a.Reason == poppy.ReasonExpired:
 		return "Not done: the terms expired unanswered. If the user still wants it, make the call again."
 	case a.Reason == poppy.ReasonDeclined && a.Decline != nil:

@@ -161,6 +161,9 @@ func outcomeOf(ctx context.Context, user *poppy.User, done *poppy.Result, err er
 	}
 	out, err := readAnswer(about.Company, about.Channel, done.Response)
 	lead := "The user approved it, and it was done."
+	if about.Renewal {
+		lead += " The terms had expired, and the company went ahead without stating them again. Check its answer against them, and tell the user of any difference."
+	}
 	if about.Outcome == operations.Sent || about.Channel == poppy.ChannelTool && about.Action == sendName {
 		lead = sentNote
 		if err != nil {

@@ -26,7 +26,7 @@ import (
 //
 // It approves nothing. A call that was refused for want of a sign-in is made again once the
 // User has signed in, at most once, and may then wait anew, with another Pending. While the
-// call still waits, the Result has the same Pending. After that every Resume gives the
+// call still waits for its event, the Result has the same Pending. After that every Resume gives the
 // same words for a week, and all but the first are [Result.Replayed].
 //
 // After an error the call has not been resumed, so try again later. It is
@@ -128,9 +128,16 @@ func (t *resumption) try(ctx context.Context, open setOpener) (*Result, error) {
 	}
 	next := waitIn(r)
 	switch {
-	case !w.Over:
+	case !w.Over && c.WokenBy == "":
 		r.Pending = t.id
 		return r, nil
+	case !w.Over:
+		// Its event has come, so it waits for the renewed terms as another call.
+		r.Pending = parked.DerivedID(t.id)
+		if err := parked.Park(ctx, t.Folder, r.Pending, parked.Call{Origin: c.Origin, WaitsFor: w.Subject}); err != nil {
+			return nil, err
+		}
+		return t.finish(ctx, jobs.Subject{Kind: jobs.Call, ID: r.Pending}, r)
 	case next.WaitsFor == w.Subject && !next.NeedsResolve:
 		return nil, errBeingResumed // It has been opened again this moment.
 	case next.WaitsFor.ID != "" && next.WaitsFor != w.Subject:
@@ -138,6 +145,9 @@ func (t *resumption) try(ctx context.Context, open setOpener) (*Result, error) {
 		if err := parked.Park(ctx, t.Folder, r.Pending, next); err != nil {
 			return nil, err
 		}
+	}
+	if err := t.NoteWoken(ctx, t.id, w); err != nil {
+		return nil, err
 	}
 	return t.finish(ctx, w.Subject, r)
 }

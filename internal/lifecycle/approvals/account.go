@@ -27,25 +27,39 @@ func AfterStepUp(ctx context.Context, id string) context.Context {
 // write that follows. A Company binds its own terms to an account, but only the sign-in
 // binds a confirmation: no token says whose it is, so any other sign-in may be another
 // account's. One that was shown signed out has no account to mistake, and often waits
-// for a sign-in.
+// for a sign-in. A renewal carries no approval, so the same goes for it, unless no account is signed in.
 func (e *Entry) CheckSignIn(ctx context.Context, stamp func(context.Context) (string, error), sid string) error {
-	if e.OperationID != "" || e.Outcome != operations.Pending || e.Stamp == "" {
+	shownUnder := e.Stamp
+	if e.Renewal {
+		shownUnder = e.IssuedUnder
+	}
+	if e.OperationID != "" && !e.Renewal || e.Outcome != operations.Pending || shownUnder == "" {
 		return nil
 	}
 	now, err := stamp(ctx)
+	if e.Renewal && now == "" {
+		return err
+	}
 	if ctx.Value(stepUpKey{}) == e.ID && now != "" && sid != "" && sid == e.SID {
 		return nil
 	}
-	if err == nil && now != e.Stamp {
+	if err == nil && now != shownUnder {
 		return otherSignIn{now, sid}
 	}
 	return err
 }
 
-// revise makes next a confirmation for the current sign-in.
+// revise makes next a confirmation, or a renewal, for the current sign-in.
 func (now otherSignIn) revise(next *Entry) {
 	next.Stamp, next.SID = now.stamp, now.sid
-	next.Summary = strings.TrimSpace(strings.TrimSpace(strings.TrimSuffix(next.Summary, otherSignInNote)) + "\n" + otherSignInNote)
+	if next.Renewal {
+		next.Stamp, next.IssuedUnder = "", now.stamp
+	}
+	next.Summary = strings.TrimSpace(withoutSignInNote(next.Summary) + "\n" + otherSignInNote)
+}
+
+func withoutSignInNote(summary string) string {
+	return strings.TrimSpace(strings.TrimSuffix(summary, otherSignInNote))
 }
 
 // askAgain replaces the confirmation with a new revision for the current sign-in.

@@ -89,7 +89,7 @@ func (l *Ledger) Deliver(ctx context.Context, id string, decision *Decision, con
 		return Result{}, err
 	}
 	t := &sendAttempt{Ledger: l, holder: lease.NewHolder(l.Lease)}
-	held, err := t.acquire(ctx, id, decision != nil)
+	held, err := t.acquire(ctx, id, decision)
 	if err != nil {
 		return Result{}, err
 	}
@@ -166,14 +166,15 @@ func (t *sendAttempt) deliver(ctx context.Context, decision *Decision, connect C
 }
 
 // acquire takes the entry's lease if there is anything to send.
-func (t *sendAttempt) acquire(ctx context.Context, id string, decided bool) (held bool, err error) {
+func (t *sendAttempt) acquire(ctx context.Context, id string, decision *Decision) (held bool, err error) {
 	for range lease.Attempts(ctx) {
 		var busy bool
 		t.entry, err = t.update(ctx, id, func(e *Entry) bool {
 			busy = e.Open() && e.Lease.Live()
-			held = !busy && (e.Outcome == operations.Pending && decided || e.Outcome == operations.Unknown && e.Repeatable)
+			held = !busy && (e.Outcome == operations.Pending && decision != nil || e.Outcome == operations.Unknown && e.Repeatable)
 			if held {
 				e.Lease = t.holder.NewLease()
+				e.SaidYes = e.SaidYes || decision != nil && decision.PermissionID == ""
 			}
 			return held
 		})

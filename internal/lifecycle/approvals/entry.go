@@ -67,6 +67,8 @@ type Entry struct {
 	// the User said yes after that.
 	RenewBy time.Time `json:"renew_by,omitzero"`
 	LateYes bool      `json:"late_yes,omitempty"`
+	// SaidYes means that the User said yes in time, whether or not that could be sent.
+	SaidYes bool `json:"said_yes,omitempty"`
 	// Woken are the parked calls that were told of its expiry.
 	Woken []string `json:"woken,omitempty"`
 	// Renewal marks the request for fresh terms. It shows the expired ones, and carries no approval.

@@ -199,7 +199,7 @@ func (l *Ledger) reissue(ctx context.Context, e *Entry, change func(next *Entry)
 	next := new(*e)
 	next.ID = newID()
 	next.CreatedAt = l.nextMoment()
-	next.Lease, next.Sends = nil, 0
+	next.Lease, next.Sends, next.SaidYes = nil, 0, false
 	change(next)
 	next.succeed(e)
 	next, err = l.create(ctx, next, request, nil)

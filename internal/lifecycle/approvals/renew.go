@@ -44,7 +44,7 @@ func (e *Entry) Renewable() bool { return e.Reason == Expired && time.Now().Befo
 
 // Differs reports whether a yes to earlier would not be a yes to e.
 func (e *Entry) Differs(earlier *Entry) bool {
-	return Canonical(e.Terms) != Canonical(earlier.Terms) || e.Summary != earlier.Summary || e.Repeat > earlier.Repeat ||
+	return Canonical(e.Terms) != Canonical(earlier.Terms) || withoutSignInNote(e.Summary) != withoutSignInNote(earlier.Summary) || e.Repeat > earlier.Repeat ||
 		e.Stamp != earlier.Stamp || e.IssuedUnder != earlier.IssuedUnder || (e.OperationID == "") != (earlier.OperationID == "")
 }
 
@@ -52,7 +52,8 @@ func (e *Entry) Differs(earlier *Entry) bool {
 //
 // A confirmation is issued again. Terms are drawn by their request, which a Company that
 // has stopped asking would perform. So that send is an entry of its own, a Renewal: it is
-// vetted, claimed and put in doubt like any approval, and never sent twice.
+// vetted, claimed and put in doubt like any approval, and never sent twice. It waits for
+// a yes of its own if it is known to differ from e, as by having become a repeat.
 func (l *Ledger) Renew(ctx context.Context, e *Entry, inputType string, connect Connect) (Result, error) {
 	result, err := l.Latest(ctx, l.Report(ctx, e))
 	if err != nil {
@@ -65,7 +66,7 @@ func (l *Ledger) Renew(ctx context.Context, e *Entry, inputType string, connect 
 		}
 		result = l.Report(ctx, next)
 	}
-	if result.Entry.Renewal && result.Entry.Open() {
+	if next := result.Entry; next.Renewal && next.Open() && !next.Differs(e) {
 		wish := &Decision{Approver: operations.ByUser, At: time.Now(), InputType: inputType}
 		result, err = l.Deliver(ctx, result.Entry.ID, wish, connect)
 		if err != nil {
@@ -141,7 +142,8 @@ func (l *Ledger) successor(expired *Entry, id string) *Entry {
 	next := new(*expired)
 	next.ID, next.CreatedAt, next.Next = id, l.nextMoment(), ""
 	next.Outcome, next.Reason, next.SettledAt = operations.Pending, "", time.Time{}
-	next.Lease, next.Sends, next.Settles, next.LateYes, next.lapsed = nil, 0, 0, false, false
+	next.Lease, next.Sends, next.Settles, next.lapsed = nil, 0, 0, false
+	next.LateYes, next.SaidYes = false, false
 	next.ExpiresAt, next.Woken = next.CreatedAt.Add(confirmationLifetime), nil
 	if expired.OperationID != "" {
 		next.Renewal, next.Repeatable = true, false
@@ -212,6 +214,9 @@ func (l *Ledger) NoteLateYes(ctx context.Context, id string, result Result) Resu
 	result.Entry.LateYes = true
 	return result
 }
+
+// AwaitsRenewal reports whether a yes to e could go on to fresh terms: e has expired, or has drawn them.
+func (e *Entry) AwaitsRenewal() bool { return e.Reason == Expired || e.Renewal && e.Reason == NewTerms }
 
 // ApproveRenewed takes the User's yes to an expired entry on to fresh terms that are the same.
 // Those are a new revision, which the User has not approved (Operations §5). So the agent

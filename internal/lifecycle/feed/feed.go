@@ -73,8 +73,8 @@ type progress struct {
 	// the application's handler has taken.
 	Logged    int64 `json:"logged"`
 	Delivered int64 `json:"delivered,omitempty"`
-	// FailedAt is when that handler last failed, unless it has succeeded since.
-	FailedAt time.Time `json:"failed_at,omitzero"`
+	// HandledAt is when that handler last returned. No event makes way while it is at work.
+	HandledAt time.Time `json:"handled_at,omitzero"`
 }
 
 func recentPath(user vault.Path) vault.Path   { return user.Kind("feed").Kind("recent") }
@@ -123,7 +123,7 @@ func (r *recent) add(e Event, p progress) bool {
 	}
 	if len(r.Events) >= maxEvents {
 		oldest := r.Events[0]
-		owed := oldest.Number > p.Logged || oldest.Number > p.Delivered && time.Since(p.FailedAt) < shortestStay
+		owed := oldest.Number > p.Logged || oldest.Number > p.Delivered && time.Since(p.HandledAt) < shortestStay
 		if owed || time.Since(oldest.AddedAt) < shortestStay {
 			return false
 		}
@@ -236,9 +236,9 @@ func Deliver(ctx context.Context, user vault.Path, handle func(Event) error) (ta
 			return taken, err
 		}
 		if err := handle(e); err != nil {
-			return taken, errors.Join(err, updateProgress(after, user, func(p *progress) { p.FailedAt = time.Now() }))
+			return taken, errors.Join(err, updateProgress(after, user, func(p *progress) { p.HandledAt = time.Now() }))
 		}
-		err := updateProgress(after, user, func(p *progress) { p.Delivered, p.FailedAt = max(p.Delivered, e.Number), time.Time{} })
+		err := updateProgress(after, user, func(p *progress) { p.Delivered, p.HandledAt = max(p.Delivered, e.Number), time.Now() })
 		if err != nil {
 			return taken, err
 		}

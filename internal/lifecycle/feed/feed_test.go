@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -99,6 +100,27 @@ func TestLog_ReaderSkipsNothingAmongWriters(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPublish_WaitsForASlowHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, user := instance(t, store.NewMemory(), "alice")
+		var events []Event
+		for i := range maxEvents + 10 {
+			events = append(events, Event{ID: fmt.Sprint(i), Company: fmt.Sprint(i % 3)})
+		}
+		_, err := log.Publish(t.Context(), user, events)
+		check(t, err)
+		time.Sleep(2 * shortestStay)
+		ctx, cancel := context.WithCancel(t.Context())
+		_, _ = Deliver(ctx, user, func(Event) error {
+			cancel()
+			return nil
+		})
+		if held, err := log.Publish(t.Context(), user, events[maxEvents:]); err != nil || len(held) != 9 {
+			t.Errorf("%d were held after the handler took one: %v", len(held), err)
+		}
+	})
 }
 
 func TestPublish_Bounded(t *testing.T) {

@@ -51,8 +51,9 @@ func approvalEvents(e *approvals.Entry) (events []feed.Event) {
 	}
 	switch {
 	case e.Renewal && (e.Decision != nil || e.Lease.Live()): // No one was asked.
-	case e.Decision == nil || e.Decision.PermissionID == "":
+	case e.Decision == nil || e.Decision.Approver == operations.ByUser:
 		add(ApprovalWaiting, e.CreatedAt, operations.Pending, "")
+	case e.Decision.PermissionID == "": // It is a late yes, carried over to the same terms.
 	case !e.Open() || !e.Lease.Live(): // A send that is never heard takes its decision back.
 		add(ApprovalPermitted, e.Decision.At, "", "")
 	}

@@ -92,13 +92,11 @@ func (u *User) lookAtCall(ctx context.Context, t *jobs.Task) (finding, error) {
 		}
 		return f, err
 	}
-	e := feed.Event{ID: feed.ID(t.ID, w.Subject.ID), Kind: CallReady, At: time.Now(), Subject: w.Subject.ID, Origin: c.Origin, Pending: t.ID, Reason: string(w.SignIn)}
+	e := feed.Event{ID: feed.ID(t.ID, cmp.Or(c.WokenBy, w.Subject.ID)), Kind: CallReady, At: time.Now(), Subject: w.Subject.ID, Origin: c.Origin, Pending: t.ID, Reason: string(w.SignIn)}
 	if w.Entry != nil {
 		e.Company, e.Account, e.Outcome, e.Reason = w.Entry.Session.Domain, w.Entry.Session.Account, string(w.Entry.Outcome), string(w.Entry.Reason)
 	}
-	if w.Entry != nil && w.Entry.Reason == approvals.Expired && (!w.Entry.LateYes || w.Entry.Renewable()) {
-		err = u.Ledger.NoteWoken(ctx, w.Entry, t.ID)
-	}
+	err = u.NoteWoken(ctx, t.ID, w)
 	if w.Request != nil {
 		e.Company, e.Account = w.Request.Domain, w.Request.Account
 		// The request can be made again, or be dropped, before the call is resumed.

@@ -12,6 +12,24 @@ import (
 // toldLate is what a task is told once it has dealt with a late yes.
 const toldLate = "late"
 
+// NoteWoken has to succeed before the call with an ID is told that w is over. If that is by an
+// expiry, the call can then hear what follows.
+func (u *User) NoteWoken(ctx context.Context, id string, w Wait) error {
+	e := w.Entry
+	if e == nil || e.Reason != approvals.Expired || e.LateYes && !e.Renewable() {
+		return nil
+	}
+	if err := u.Ledger.NoteWoken(ctx, e, id); err != nil {
+		return err
+	}
+	_, err := parked.Update(ctx, u.Folder, id, func(c *parked.Call) bool {
+		first := !c.Ended && c.WaitsFor.ID != "" && c.WokenBy == ""
+		c.WokenBy = e.ID
+		return first
+	})
+	return err
+}
+
 // followRenewal has the threads that waited for expired terms hear of those that renew them.
 func (u *User) followRenewal(ctx context.Context, job *jobs.Job, e *approvals.Entry) error {
 	if e.Previous == "" {

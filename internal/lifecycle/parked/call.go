@@ -31,6 +31,8 @@ type Call struct {
 	NeedsResolve bool `json:"needs_resolve,omitempty"`
 	// SignInEnded is how its sign-in ended, once that has been seen.
 	SignInEnded string `json:"sign_in_ended,omitempty"`
+	// WokenBy is the approval whose expiry let it go on. A renewal can follow before it is resumed.
+	WokenBy string `json:"woken_by,omitempty"`
 	// Repeat is what to call after a sign-in, if that is safe. Repeated is set before it is.
 	Repeat   json.RawMessage `json:"repeat,omitempty"`
 	Repeated bool            `json:"repeated,omitempty"`
