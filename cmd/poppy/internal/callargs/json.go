@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -13,6 +14,8 @@ import (
 )
 
 const lostQuotes = "a shell may have removed the double quotes: put single quotes around all of the JSON, or write NAME=VALUE"
+
+var wholeString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // Object returns a JSON object as a person's tools saved it, or says what is wrong with it.
 func Object(data []byte) (json.RawMessage, error) {
@@ -46,14 +49,16 @@ func check(data []byte) error {
 	at := min(max(int(syntax.Offset)-1, 0), len(data))
 	before, rest := string(data[:at]), string(data[at:])
 	line := before[strings.LastIndexByte(before, '\n')+1:]
-	return fmt.Errorf("at line %d, column %d, %s", strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1, cause(before, rest, syntax))
+	return fmt.Errorf("at line %d, column %d, %s", strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1, cause(before, rest))
 }
 
-func cause(before, rest string, syntax *json.SyntaxError) string {
+// cause explains the fault that stands between before and rest.
+func cause(before, rest string) string {
 	const curlyQuotes = "“”„‟‘’«»＂"
 	next, _ := utf8.DecodeRuneInString(rest)
 	last, _ := utf8.DecodeLastRuneInString(strings.TrimSpace(before))
-	inString := strings.Contains(syntax.Error(), "in string")
+	inString := strings.Contains(wholeString.ReplaceAllString(before, ""), `"`)
+	afterEnd := json.Valid([]byte(before))
 	switch {
 	case strings.ContainsRune(curlyQuotes, next), strings.ContainsAny(before, curlyQuotes) && (rest == "" || last == '"'):
 		return `there are curly quotes, where JSON takes only straight ones (")`
@@ -67,7 +72,7 @@ func cause(before, rest string, syntax *json.SyntaxError) string {
 		return "there is a Markdown fence: remove it"
 	case next == '/', next == '#':
 		return "there is a comment, which JSON does not allow"
-	case last == ',' && (next == '}' || next == ']'), next == ',' && strings.Contains(syntax.Error(), "top-level"):
+	case last == ',' && (next == '}' || next == ']'), next == ',' && afterEnd:
 		return "there is a trailing comma: remove it"
 	case next == '\'':
 		return "there are single quotes, where JSON takes double ones. If your shell keeps the outer ones, write NAME=VALUE"
@@ -75,13 +80,13 @@ func cause(before, rest string, syntax *json.SyntaxError) string {
 		return "a backslash has come through the shell: remove those before the quotes"
 	case next > unicode.MaxASCII && (unicode.IsSpace(next) || unicode.Is(unicode.Cf, next)):
 		return fmt.Sprintf("there is a no-break space or an invisible character, %U", next)
-	case strings.Contains(syntax.Error(), "top-level"):
+	case afterEnd:
 		return "more text follows the end of the JSON"
 	case last == '{' && !strings.Contains(before+rest, `"`):
 		return "a name has no quotes; " + lostQuotes
-	case next == '"' && strings.Contains(syntax.Error(), "after"):
+	case next == '"' && !strings.ContainsRune("{[,:", last):
 		return "a comma or a colon is missing"
-	case unicode.IsLetter(next), strings.Contains(syntax.Error(), "in literal"):
+	case unicode.IsLetter(next), unicode.IsLetter(last):
 		return "a name or a text has no double quotes around it"
 	}
 	return fmt.Sprintf("%q cannot stand there", next)

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -16,10 +18,7 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-var (
-	position    = regexp.MustCompile(`line \d+, column \d+`)
-	firstIndent = regexp.MustCompile(`\n([ \t]+)"`)
-)
+var firstIndent = regexp.MustCompile(`\n([ \t]+)"`)
 
 // A document is a parsed file. at is the deepest value along a path, and missing the rest of that path.
 type document struct {
@@ -33,9 +32,10 @@ func find(text []byte, path []string) (*document, error) {
 	root, err := hujson.Parse(append(slices.Clip(text), '\n')) // A last comment needs its line's end.
 	if err != nil {
 		withObject := textfile.AppendParagraph(text, "{}\n")
-		if root, _ = hujson.Parse(withObject); root.Value == nil || root.StartOffset < len(text) {
+		root, _ = hujson.Parse(withObject)
+		if root.Value == nil || root.StartOffset < len(text) {
 			// The parser's own message quotes the text, which may be a secret.
-			return nil, errors.New("it is not valid JSON at " + position.FindString(err.Error()))
+			return nil, fmt.Errorf("it is not valid JSON at line %d", firstBadLine(text))
 		}
 		text = withObject
 	}
@@ -140,4 +140,13 @@ func (d *document) insert(lastEnd int, item string) []byte {
 		edited = slices.Insert(edited, lastEnd, ',')
 	}
 	return edited
+}
+
+// firstBadLine returns the first line after which text cannot go on to be valid, or else the last.
+func firstBadLine(text []byte) int {
+	lines := slices.Collect(bytes.Lines(text))
+	return 1 + sort.Search(len(lines)-1, func(i int) bool {
+		_, err := hujson.Parse(bytes.Join(lines[:i+1], nil))
+		return err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
+	})
 }
