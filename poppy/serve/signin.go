@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/signin"
 )

@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/client"},
 	{"mcpclient", "poppy/openapi", "poppy/conversation", "poppy/tasks", "poppy/web", "poppy/ucp", "poppy/otelpoppy", "poppy/drafts", "poppy/local"},
 	{"poppy/tools", "poppy/pages"},
-	{"internal/mcpserver"},
+	{"internal/client/mcpserver"},
 	{"poppy/serve"},
 	{"cmd", "examples"},
 	{"internal/testing"},
@@ -50,6 +50,17 @@ func TestImports_PointDown(t *testing.T) {
 	}
 }
 
+func TestInternal_FiveFolders(t *testing.T) {
+	folders := []string{"apidoc", "client", "lifecycle", "testing", "wire"}
+	for name := range packages(t) {
+		below, internal := strings.CutPrefix(name, module+"internal/")
+		folder, _, _ := strings.Cut(below, "/")
+		if internal && !slices.Contains(folders, folder) {
+			t.Errorf("internal/%s belongs in one of %v", below, folders)
+		}
+	}
+}
+
 func TestProgramsUseThePublicAPIOnly(t *testing.T) {
 	for _, p := range packages(t) {
 		if !strings.HasPrefix(p.short(), "cmd/") && !strings.HasPrefix(p.short(), "examples/") {
@@ -57,7 +68,7 @@ func TestProgramsUseThePublicAPIOnly(t *testing.T) {
 		}
 		for _, imported := range p.Imports {
 			// The command shares the names of its files with poppy/local, and its MCP tools with poppy/serve. They are no part of the API.
-			shared := strings.HasPrefix(p.short(), "cmd/") && (imported == module+"internal/client/statedir" || imported == module+"internal/mcpserver")
+			shared := strings.HasPrefix(p.short(), "cmd/") && (imported == module+"internal/client/statedir" || imported == module+"internal/client/mcpserver")
 			if strings.HasPrefix(imported, module+"internal/") && !shared {
 				t.Errorf("%s imports %s", p.short(), imported)
 			}

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/pages"

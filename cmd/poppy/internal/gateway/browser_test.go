@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/gateway"
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/modelcontextprotocol/go-sdk/mcp"

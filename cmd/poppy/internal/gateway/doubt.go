@@ -3,7 +3,7 @@ package gateway
 import (
 	"context"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/poppygo/poppy-go/poppy/tools"
 )
 

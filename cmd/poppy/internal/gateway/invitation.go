@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/modelcontextprotocol/go-sdk/mcp"

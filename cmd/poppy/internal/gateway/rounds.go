@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 )
 
 const (

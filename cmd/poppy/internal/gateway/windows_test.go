@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/mcpserver"
+	"github.com/poppygo/poppy-go/internal/client/mcpserver"
 )
 
 func TestWindowLimiter_OnlyTimeOrAYesMakesRoom(t *testing.T) {
