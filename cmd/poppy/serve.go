@@ -56,7 +56,7 @@ hold secrets, and each can be a file's path instead if _FILE is added to its nam
   POPPY_SEALING_KEY    the sealing key, if the folder has none
   POPPY_LOGIN_SECRET   the secret of --login-client, if it has one
 
-docs/serve.md starts from nothing.`,
+docs/start-service.md starts from nothing.`,
 		Example: "  poppy serve --issuer https://login.example --login-client poppy-pages --behind-proxy",
 		Args:    takes(), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
