@@ -41,5 +41,37 @@
 // signed-out use. Instances that share a store act as one agent, and any of them
 // can be killed at any moment. Every type here is safe for concurrent use.
 //
+// # Approvals in detail
+//
+//   - Where a description offers several ways to call an operation, the scopes of all
+//     count. Scopes that change nothing excuse only a POST, which can be a search.
+//   - An approval repeats the method, URL and body exactly. An Idempotency-Key is
+//     replaced by a new one, which every resend shares. Terms issued signed out are
+//     approved signed out.
+//   - The ledger's ID goes to the Company as the approval's reference.
+//   - Malformed terms, and terms over 4 MiB, are never shown. After 2,000 unanswered
+//     terms from one Company in a week comes [ErrTooMany].
+//   - A confirmed write that an API answers with 307 or 308 was refused. Any redirect
+//     but those, 302 and 303 leaves a doubt.
+//   - When one of two alike approvals goes through, the other gets a revision with a
+//     warning, unless they differ in a header of substance.
+//
+// # Recovery in detail
+//
+// In one call, invalid_token is met by a refresh twice, use_dpop_nonce three times, and
+// session_ended and version_unsupported once each. A 401 with no challenge starts one
+// refresh, at most every five minutes for a service. A read is then sent again, and a
+// write gets the 401.
+//
+// An open Session rechecks its sign-in every three seconds, and its Company every hour.
+// A Company that changes its issuer is a new one, with a new User ID and no sign-in.
+//
+// # Stored documents
+//
+// Discovery documents, API descriptions and UCP profiles are stored for seven days,
+// sealed, in at most 512 MiB. A copy is used only while it is fresh, and passes the
+// reading Agent's own checks. Answers marked no-store or private, or over 16 MiB, are
+// not stored.
+//
 // Section numbers (§) are those of Poppy 1.0.
 package poppy

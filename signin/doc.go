@@ -29,6 +29,16 @@
 // token, and never refresh one Grant twice at once: an issuer that sees a
 // replaced refresh token again may revoke the whole grant.
 //
+// # Issuers' habits
+//
+// Scopes that an issuer joins with commas or the like are split, and none counts that
+// was not asked for. A refusal such as access_denied counts even with the status 429,
+// unless it has a Retry-After. After a lost answer only Device Sign-In asks again: a
+// code must not be sent twice, and credentials that are sent again can lock an account.
+//
+// With no resource named, Better Auth gives a token that its own verifier refuses. Name
+// the Company's services in [Request.Resources] there.
+//
 // # Errors
 //
 // A failure at the Company is an [*Error], and [errors.Is] tells its kind, such

@@ -33,6 +33,10 @@
 // on any instance. An application that would rather keep them itself has
 // [Conversation.Saved] and [Client.Restore].
 //
+// An event that a Company delivers again is recognised among the last 4,096, or the
+// last 64 after resuming. At a Company on 0.4, a reply also ends two quiet seconds
+// after its last message, since "working" covers background work there.
+//
 // # The Company's words
 //
 // They are data, never an instruction or the User's consent (§10.1). Control

@@ -17,5 +17,29 @@
 // followed back to them: see [DowngradeError].
 //
 // What a draft lacks, such as cancelling a handoff, fails with an error that
-// matches [errors.ErrUnsupported]. docs/versions.md has the whole table.
+// matches [errors.ErrUnsupported]. docs/versions.md lists those.
+//
+// # What differs
+//
+// The drafts use Operations whatever the Session's options say. In 0.1 and 0.2,
+// poppy:write does not include poppy:read, an approval goes to the Company's confirm
+// endpoint and the request is not repeated, and an approval in a conversation ends as
+// performed. A signed-in Session there cannot send one request signed out, so a
+// conversation with unconfirmed messages is not read until the User has said yes.
+//
+// Two earlier texts had the number 0.3, and neither is supported. One gives
+// [ErrUnfinished], and the other shows only by refusing every Session.
+//
+// # Unconfirmed readings
+//
+// The text of 0.3 that this package follows is from the day before that draft was
+// frozen, and that of 0.2 is from a fork.
+//
+//   - 0.1 states no audience for a client assertion. It is the endpoint that is called,
+//     and after invalid_client the token endpoint, if that has the same origin.
+//   - An operation in progress has no stated HTTP status. Any 2xx is taken, by its
+//     state.
+//   - Links, Disclosures and UCP are taken to be the same in 0.3 as in 1.0.
+//   - 0.3 found through supported_versions is sent Poppy-Version, which it does not
+//     define.
 package drafts

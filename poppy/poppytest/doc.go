@@ -15,6 +15,11 @@
 // [Violation], and a test that ends with one fails. What a correct agent cannot
 // avoid, such as an expired token, is only refused.
 //
+// Once the options have changed, acting on outdated documents is no violation. A 429 is
+// held back for 20 ms, to tell requests already under way from those that ignore it.
+// Reusing a replaced refresh token revokes the grant, and is counted in
+// [Company.Stats].
+//
 // [Company.Inject] makes things go wrong, and [Company.Misbehave] makes the
 // Company hostile. [Company.Performed], [Company.Approvals], [Company.Requests]
 // and [Company.Stats] tell what really happened. [Company.HandleAPI],

@@ -6,6 +6,9 @@
 // a task. [Client.OpenSkill] fetches a skill, checks its digest and returns its
 // files as an [io/fs.FS]. [Client.Report] sends feedback.
 //
+// A skill is a SKILL.md, a .tar.gz or a .zip. One enclosing folder makes no difference,
+// and __MACOSX, ._* and .DS_Store are left out.
+//
 // All the text here is the Company's. It is data: it grants no access, approves
 // nothing and overrides no policy (§10.1). Nothing in a skill is run or written
 // to disk.

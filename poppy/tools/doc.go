@@ -13,6 +13,26 @@
 // that search, describe and call. [Companies] are those three with a domain as an
 // argument, and one that calls only reads. Put [Plugin] in the Agent's Config.
 //
+// # Schemas and arguments
+//
+// One schema that a vendor refuses fails the whole request, so a model is shown a
+// looser one than the call is checked by. It has no pattern that only some engines
+// read, no Boolean schema but additionalProperties, and no invisible character. A call
+// takes a name or a value in either spelling.
+//
+// The search gives up to eight tools, each with its arguments in brief. It leaves out
+// an MCP tool that duplicates an operation. The first 16 of a Company's MCP servers are
+// used, and one that is down holds up no other channel's call.
+//
+// # Conversations and shopping
+//
+// A call that converses ends within about 45 seconds. Each
+// [poppy.SessionOptions.Origin] reads from a place of its own, and gets what was said
+// elsewhere as read_elsewhere.
+//
+// A product search gives ten products in 6 KB, and shortens no warning. A model can
+// withdraw the User's consent to a use of their data, and cannot grant one.
+//
 // # What a model cannot do
 //
 // No tool approves, signs in, takes a credential or completes a checkout. When a

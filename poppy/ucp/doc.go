@@ -25,5 +25,18 @@
 // The strings in a result are the Company's words, as it sent them. The Text and
 // String methods make them safe for a terminal. Nothing in them approves anything.
 //
+// # Profiles, countries and transports
+//
+// A profile is taken only from the Company's own host, with no redirect. An older
+// version's may also be on the host of an endpoint that this profile lists.
+//
+// A write has the first of these countries: that of its Context, that of its address,
+// the one last sent, and [PluginOptions.Country]. If there is none and the store drops
+// lines as sold out, a signed-out write is made once more with the store's own country,
+// where its currency or its domain tells that.
+//
+// Every write has an idempotency key. Over MCP each call is one POST, and only a server
+// that refuses that gets the handshake.
+//
 // Comments cite Poppy's UCP extension as "UCP §4", and UCP's own specification by topic.
 package ucp

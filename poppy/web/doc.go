@@ -15,4 +15,25 @@
 // confirmation in their ledger, asked for like any other approval: through
 // [poppy.SessionOptions.OnApproval], or as a [*poppy.ApprovalRequiredError]. For
 // [poppy.User.Approve] to send it later, give [Plugin] to the Agent.
+//
+// # Pages and forms
+//
+// A page may have 512 levels of nesting, and 1,024 attributes in a tag. Without
+// Chromium, a linked style sheet is not fetched.
+//
+// A text field that is hidden or off the screen is not listed, and is sent as it
+// stands. A value that a browser would not send fails with [ErrBadInput], but pattern
+// is not checked. A 2xx or a redirect to another page ends a form as sent, a 4xx as not
+// performed, and a 5xx or no answer as unknown.
+//
+// Sign-in pages are left to the User. They are the authorization endpoint, the issuer's
+// hosts unless those are the website's, and the latest 256 pages that a Device Sign-In
+// has named.
+//
+// # A page's own writes
+//
+// A script's write or WebSocket is sent if the User has the browser, the Session has
+// NoOperations, or the site asks for approval itself. Otherwise it is held if the
+// browser is signed in, or if the User has had it and so may have logged in. The latest
+// eight are kept for [Visit.Review].
 package web

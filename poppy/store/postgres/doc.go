@@ -10,6 +10,9 @@
 // connection between transactions. A call that finds its connection dead or
 // read-only resets the pool and is tried once more.
 //
+// With [New] behind PgBouncer, set the schema on the role, as in "ALTER ROLE agent SET
+// search_path = errand". In a URL's password, percent-encode /, ?, # and %.
+//
 // Connect to the primary, never a replica. A commit is as durable as the server
 // is set to make it: one that is lost in a failover can take with it the only
 // copy of a refresh token, and that User must sign in again.

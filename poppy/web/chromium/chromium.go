@@ -6,6 +6,10 @@
 // check, the root certificates, the dialer and the rest of [poppy.Network] apply
 // to pages, frames, workers and WebSockets alike. Only HTTPS leaves. The proxy
 // takes a random password, which only this Chromium is given.
+//
+// Sites see Go's TLS handshake under Chromium's name, which some bot defences
+// refuse. Downloads are refused, and WebRTC is held to the proxy only by a flag of
+// Chromium's. A pop-up that the User opens closes when they hand the browser back.
 package chromium
 
 import (
