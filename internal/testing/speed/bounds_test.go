@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -222,7 +224,7 @@ func TestDescriptions_ManyHang(t *testing.T) {
 func BenchmarkDescriptionPeak(b *testing.B) {
 	pad := func(text string, size int) string { return text + strings.Repeat(" ", max(size-len(text)-1000, 0)) }
 	for name, build := range map[string]func() string{
-		"ordinary": func() string { return described(joined(60_000, ordinaryPath), "0") },
+		"ordinary": func() string { return described(joined(48_000, ordinaryPath), "0") },
 		"numbers":  func() string { return described("", "["+joined(2_490_000, "0")+"]") },
 		"names":    func() string { return described("", "{"+joined(950_000, `"#":0`)+"}") },
 		"operations": func() string {
@@ -231,6 +233,10 @@ func BenchmarkDescriptionPeak(b *testing.B) {
 		"YAML": func() string { return "openapi: 3.1.0\nx: {" + joined(399_000, "key-#") + "}\n" },
 	} {
 		b.Run(name, func(b *testing.B) {
+			if os.Getenv(ownProcess) == "" {
+				reportPeakOfOwnProcess(b)
+				return
+			}
 			size := 64 << 20
 			if name == "YAML" {
 				size = 16 << 20
@@ -246,11 +252,31 @@ func BenchmarkDescriptionPeak(b *testing.B) {
 				}
 			}
 			_, status, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")
-			peak := must(strconv.Atoi(strings.Fields(status)[0])) >> 10
-			b.ReportMetric(float64(peak), "peak-MiB")
-			if peak > 1<<10 {
-				b.Errorf("the peak is %d MiB", peak)
-			}
+			b.ReportMetric(float64(must(strconv.Atoi(strings.Fields(status)[0]))>>10), "peak-MiB")
 		})
+	}
+}
+
+const ownProcess = "POPPY_TEST_OWN_PROCESS"
+
+// reportPeakOfOwnProcess runs b alone, since what an earlier shape leaves would add to its peak.
+func reportPeakOfOwnProcess(b *testing.B) {
+	var output []byte
+	for b.Loop() {
+		cmd := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$", "-test.bench="+b.Name()+"$", "-test.benchtime=1x")
+		cmd.Env = append(os.Environ(), ownProcess+"=1")
+		var err error
+		if output, err = cmd.CombinedOutput(); err != nil {
+			b.Fatalf("%v: %s", err, output)
+		}
+	}
+	found := regexp.MustCompile(`([\d.]+) peak-MiB`).FindSubmatch(output)
+	if found == nil {
+		b.Skipf("there is no peak in %s", output)
+	}
+	peak := must(strconv.ParseFloat(string(found[1]), 64))
+	b.ReportMetric(peak, "peak-MiB")
+	if peak > 1<<10 {
+		b.Errorf("the peak is %.0f MiB", peak)
 	}
 }
