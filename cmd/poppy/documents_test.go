@@ -1,16 +1,23 @@
 package main
 
-import "testing"
+import (
+	"net/http"
+	"testing"
 
-func TestCall_UsesStoredDocuments(t *testing.T) {
+	"github.com/poppygo/poppy-go/poppy/poppytest"
+)
+
+func TestStoredDocuments_ServeCallsButNotChecks(t *testing.T) {
 	t.Parallel()
+	const poppyJSON = "/.well-known/poppy.json"
 	d := publishedFixture(t, nil)
-	requests := func() int {
-		before := len(d.Company.Requests())
-		d.ok("call", shop, "searchProducts")
-		return len(d.Company.Requests()) - before
+	d.ok("call", shop, "getCart")
+	before := len(d.Company.RequestsTo("GET", poppyJSON))
+	d.ok("call", shop, "getCart")
+	if fetched := len(d.Company.RequestsTo("GET", poppyJSON)) - before; fetched > 0 {
+		t.Errorf("the second call fetched poppy.json %d times", fetched)
 	}
-	if first, second := requests(), requests(); first != 5 || second != 1 {
-		t.Errorf("the first command made %d requests and the second %d, want 5 and 1", first, second)
-	}
+	d.Company.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: poppyJSON, Times: poppytest.Always, Handler: http.NotFoundHandler()})
+	d.fails("not_found", "discover", shop)
+	d.contains(d.run("check", shop).exits(1).stdout, "answered 404")
 }
