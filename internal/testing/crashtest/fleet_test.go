@@ -190,7 +190,7 @@ func (f *fleet) senderOf(refresh poppytest.Request) sending {
 	return sending{}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

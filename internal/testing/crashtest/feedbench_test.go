@@ -1,4 +1,4 @@
-package feed
+package crashtest
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/feed"
 	"github.com/poppygo/poppy-go/internal/lifecycle/vault"
 	"github.com/poppygo/poppy-go/internal/testing/testpg"
 	"github.com/poppygo/poppy-go/poppy/store/postgres"
@@ -24,20 +25,20 @@ func BenchmarkPublish(b *testing.B) {
 			users := make([][]vault.Path, instances)
 			for i := range instances {
 				s, err := postgres.Open(ctx, url, nil)
-				check(b, err)
-				b.Cleanup(func() { check(b, s.Close()) })
+				must(b, err)
+				b.Cleanup(func() { must(b, s.Close()) })
 				v, err := vault.New(s, vault.Options{Unsealed: true, Timeout: time.Minute})
-				check(b, err)
+				must(b, err)
 				for n := i; n < b.N; n += instances {
 					user, err := v.Begin(ctx, fmt.Sprint(n))
-					check(b, err)
+					must(b, err)
 					users[i] = append(users[i], user)
 				}
-				log := NewLog(v)
+				log := feed.NewLog(v)
 				for w := range writersEach {
 					writers = append(writers, func() {
 						for n := w; n < len(users[i]); n += writersEach {
-							if _, err := log.Publish(ctx, users[i][n], []Event{{ID: ID(fmt.Sprint(i, n))}}); err != nil {
+							if _, err := log.Publish(ctx, users[i][n], []feed.Event{{ID: feed.ID(fmt.Sprint(i, n))}}); err != nil {
 								refused.Add(1)
 							} else {
 								taken.Add(1)
