@@ -42,9 +42,6 @@ func (r *Registry) Declare(e discovery.Extension) {
 // [User.Approve] or [User.Settle].
 func (r *Registry) Handle(channel Channel, send Sender) { r.senders[channel] = send }
 
-// Handles reports whether the channel has a sender.
-func (r *Registry) Handles(channel Channel) bool { return r.sender(channel) != nil }
-
 // sender returns the channel's sender, or nil. That of [ChannelAPI] is not in the
 // map, so that only a program which sends links the reader of API descriptions.
 func (r *Registry) sender(channel Channel) Sender {
@@ -113,6 +110,7 @@ func register(config Config, hosted hostedSignIn, limits Limits) (*Registry, err
 		}
 	}
 	r := &Registry{hook.New(private), limits, map[Channel]Sender{}, map[Channel]Watcher{}, map[reflect.Type]any{}}
+	private.Handles = func(channel string) bool { return r.senders[Channel(channel)] != nil }
 	for i, plugin := range config.Plugins {
 		if plugin == nil {
 			return nil, fmt.Errorf("Config.Plugins[%d] is nil", i)

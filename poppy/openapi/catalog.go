@@ -13,6 +13,7 @@ import (
 	"github.com/poppygo/poppy-go/internal/apidoc/descriptions"
 	"github.com/poppygo/poppy-go/internal/apidoc/routes"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/bounded"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
@@ -106,13 +107,13 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 		Summary:     plaintext.Line(prose("summary", maxSummary)),
 		Description: prose("description", maxDescription),
 		Deprecated:  e.Operation.Get("deprecated").True(),
-		written:     cmp.Or(e.Operation.Get("description"), e.Item.Get("description")).Text(),
 	}
 	for tag := range e.Operation.Get("tags").Items() {
 		r.spend(1)
 		op.Tags = append(op.Tags, label(tag.Text()))
 	}
-	r.readSecurity(op, r.doc.Requirements(e))
+	security := r.readSecurity(op, r.doc.Requirements(e))
+	op.operationHandle = hook.New(operationHook{Security: security, written: cmp.Or(e.Operation.Get("description"), e.Item.Get("description")).Text()})
 
 	consequential := e.Consequential()
 	op.ReadOnly = outcome.Safe(e.Method) && !consequential.True()
@@ -123,8 +124,8 @@ func (r *reader) operation(e *apidoc.Endpoint, api string) *Operation {
 
 func label(text string) string { return plaintext.Line(plaintext.Shorten(text, maxName)) }
 
-// readSecurity reads a list of requirements, of which any one is enough.
-func (r *reader) readSecurity(op *Operation, requirements *apidoc.Node) {
+// readSecurity reads a list of requirements, of which any one is enough, and returns the scopes of each.
+func (r *reader) readSecurity(op *Operation, requirements *apidoc.Node) (security [][]string) {
 	op.NeedsSignIn = requirements.Is(apidoc.Array) && requirements.Len() > 0
 	for requirement := range requirements.Items() {
 		r.spend(1)
@@ -138,12 +139,13 @@ func (r *reader) readSecurity(op *Operation, requirements *apidoc.Node) {
 		}
 		op.NeedsSignIn = op.NeedsSignIn && needsToken
 	}
-	op.Security, op.Scopes = apidoc.Scopes(requirements)
-	for _, scopes := range op.Security { // One of them is op.Scopes.
+	security, op.Scopes = apidoc.Scopes(requirements)
+	for _, scopes := range security { // One of them is op.Scopes.
 		for i, scope := range scopes {
 			scopes[i] = label(scope)
 		}
 	}
+	return security
 }
 
 func (r *reader) plan(e *apidoc.Endpoint) (*plan, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poppygo/poppy-go/internal/apidoc"
 	"github.com/poppygo/poppy-go/internal/apidoc/schema"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/footprint"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
@@ -33,8 +34,6 @@ type Operation struct {
 
 	// Scopes are those of the first security requirement that names any (§7).
 	Scopes []string
-	// Security has the scopes of each requirement. Any one of them is enough.
-	Security [][]string
 	// NeedsSignIn reports that the description offers no way to call without
 	// a token. Either way the Company has the last word.
 	NeedsSignIn bool
@@ -47,12 +46,23 @@ type Operation struct {
 	Uploads bool
 
 	plan *plan
+	operationHandle
+}
+
+type operationHandle = hook.Handle[operationHook]
+
+// operationHook is the private side of an [Operation], for package tools.
+type operationHook struct {
+	// Security has the scopes of each requirement. Any one of them is enough.
+	Security [][]string
 	// written is the description as the document has it.
 	written string
 }
 
-// WholeDescription returns all of Description, which is cut after 8,000 characters.
-func (o *Operation) WholeDescription() string { return strings.TrimSpace(plaintext.Block(o.written)) }
+// WholeDescription returns all of the Description, which is cut after 8,000 characters.
+func (h operationHook) WholeDescription() string {
+	return strings.TrimSpace(plaintext.Block(h.written))
+}
 
 // A Skipped is an operation that cannot be called, or a description that could
 // not be read.

@@ -83,7 +83,7 @@ func apiEntry(op *openapi.Operation, company *discovery.Company) *Entry {
 		prepare: func(ctx context.Context, in *Catalog, args json.RawMessage) (*request, error) {
 			return (&operation{in.set, in.client, op}).prepare(ctx, args)
 		},
-		uncut: func() string { return describeOperation(op, op.WholeDescription()) },
+		uncut: func() string { return describeOperation(op, hook.Of(op).WholeDescription()) },
 	}
 }
 
@@ -105,7 +105,7 @@ func reversible(op *openapi.Operation, company *discovery.Company) bool {
 	if len(op.Scopes) == 0 {
 		return !op.Destructive
 	}
-	return pipeline.ReversibleRequest(company, op.Method, op.Security...)
+	return pipeline.ReversibleRequest(company, op.Method, hook.Of(op).Security...)
 }
 
 func (op *operation) prepare(ctx context.Context, args json.RawMessage) (*request, error) {

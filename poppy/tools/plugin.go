@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/mcpclient"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/conversation"
@@ -45,7 +46,7 @@ func (opts plugin) Register(r *poppy.Registry) error {
 		poppy.ChannelWeb:          web.Plugin(opts.Web),
 		poppy.ChannelUCP:          ucp.Plugin(opts.UCP),
 	} {
-		if r.Handles(name) {
+		if hook.Of(r).Handles(string(name)) {
 			continue
 		}
 		if err := p.Register(r); err != nil {

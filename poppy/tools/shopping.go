@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/poppygo/poppy-go/internal/client/baskets"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/outcome"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/poppy"
@@ -144,7 +145,7 @@ func (s *Set) listShopping(ctx context.Context) (l listing) {
 		if slices.ContainsFunc(tool.capabilities, client.Has) {
 			l.entries = append(l.entries, tool.entry(s))
 		} else {
-			l.skip(poppy.ChannelUCP, ownPrefix+tool.id, client.Check(tool.capabilities[0]).Error())
+			l.skip(poppy.ChannelUCP, ownPrefix+tool.id, hook.Of(client).Check(tool.capabilities[0]).Error())
 		}
 	}
 	return l

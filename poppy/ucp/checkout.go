@@ -151,7 +151,7 @@ func (c *Client) CancelCheckout(ctx context.Context, id string) (*Checkout, erro
 
 func (c *Client) writeCheckout(ctx context.Context, call call, req CheckoutRequest) (_ *Checkout, err error) {
 	if req.Fulfillment != nil && len(req.Fulfillment.Methods) > 0 {
-		if err := c.Check(CapabilityFulfillment); err != nil {
+		if err := c.need(c.latest.Load(), CapabilityFulfillment); err != nil {
 			return nil, err
 		}
 		req.Fulfillment = req.Fulfillment.filledIn(req.LineItems)

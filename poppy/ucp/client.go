@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/poppygo/poppy-go/discovery"
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 	"github.com/poppygo/poppy-go/internal/wire/problem"
@@ -29,6 +30,7 @@ type Options struct {
 // given at this Company, in any Session; see [Client.Order] for orders. Any other
 // fails with [poppy.ErrNotFound], and is not sent (UCP §8).
 type Client struct {
+	clientHandle
 	session  *poppy.Session
 	platform *platform
 	maxPages int
@@ -59,6 +61,7 @@ func Connect(ctx context.Context, s *poppy.Session, opts *Options) (*Client, err
 		return nil, problem.Errorf(s.Company().Domain, "cannot use UCP at %s: %w: add Plugins: []poppy.Plugin{ucp.Plugin(nil)} to poppy.Config", s.Company().Domain, poppy.ErrNoPlugin)
 	}
 	c := &Client{session: s, platform: shared, maxPages: cmp.Or(opts.MaxPages, 100)}
+	c.clientHandle = hook.New(clientHook{c})
 	if _, err := c.agreement(ctx); err != nil {
 		return nil, err
 	}
@@ -85,9 +88,17 @@ func (c *Client) Transport() Transport { return c.latest.Load().services[service
 // they don't fails with [ErrNotOffered].
 func (c *Client) Has(capability Capability) bool { return c.latest.Load().has(capability) }
 
+// clientHook is the private side of a [Client], for package tools.
+type (
+	clientHook   struct{ c *Client }
+	clientHandle = hook.Handle[clientHook]
+)
+
 // Check returns nil if [Client.Has] a capability, and otherwise an error that matches
 // [ErrNotOffered] and says why not.
-func (c *Client) Check(capability Capability) error { return c.need(c.latest.Load(), capability) }
+func (h clientHook) Check(capability Capability) error {
+	return h.c.need(h.c.latest.Load(), capability)
+}
 
 // Scopes returns the scopes that the Company's UCP calls can require. Each is
 // asked for when a call first needs it; pass them to [poppy.Session.SignIn] to ask at once.

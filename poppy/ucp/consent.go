@@ -89,9 +89,9 @@ func (c Consent) All() iter.Seq2[string, ConsentChoice] {
 	}
 }
 
-// Line returns a choice for the User to read, safe for a terminal. It is empty for
+// line returns a choice for the User to read, safe for a terminal. It is empty for
 // what the Company may not do by its own default.
-func (c ConsentChoice) Line(id string) string {
+func (c ConsentChoice) line(id string) string {
 	var state string
 	switch {
 	case c.Source == SourcePlatform && c.Granted:

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/ucp"
@@ -54,9 +55,9 @@ func TestProfile_CapabilityWithoutASchema(t *testing.T) {
 		delete(dig(profile, "ucp", "capabilities", string(ucp.CapabilityCart), 0), "schema")
 	}
 	r := setup{ucp: poppytest.UCPOptions{EditProfile: dropSchema}}.start(t)
-	wantError(t, r.Check(ucp.CapabilityCart), ucp.ErrNotOffered, `gives it no "schema"`)
+	wantError(t, hook.Of(r.Client).Check(ucp.CapabilityCart), ucp.ErrNotOffered, `gives it no "schema"`)
 	r = setup{ucp: poppytest.UCPOptions{EditProfile: dropSchema, Versions: []string{april}}}.start(t)
-	r.Must(r.Check(ucp.CapabilityCart))
+	r.Must(hook.Of(r.Client).Check(ucp.CapabilityCart))
 }
 
 func TestPlatformProfile_EndpointsAndConsent(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/poppygo/poppy-go/internal/lifecycle/hook"
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/operations"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -50,7 +51,7 @@ func TestRecordings_Profiles(t *testing.T) {
 		c := ok(ucp.Connect(t.Context(), r.session, nil))(t)
 		hasConsent := name == "shopify-allbirds-2026-08-25.ucp.json"
 		if c.Version() != version || !c.Has(ucp.CapabilityCheckout) || hasConsent && !c.Has(ucp.CapabilityConsent) {
-			t.Errorf("%s: %s, %v, %v", name, c.Version(), c.Check(ucp.CapabilityCheckout), c.Check(ucp.CapabilityConsent))
+			t.Errorf("%s: %s, %v, %v", name, c.Version(), hook.Of(c).Check(ucp.CapabilityCheckout), hook.Of(c).Check(ucp.CapabilityConsent))
 		}
 	}
 

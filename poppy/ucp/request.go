@@ -95,7 +95,7 @@ func (c *Client) payload(op *operation, request any, lines []LineItem, discounts
 		}
 	}
 	if discounts != nil && len(discounts.Codes) > 0 {
-		if err := c.Check(CapabilityDiscount); err != nil {
+		if err := c.need(c.latest.Load(), CapabilityDiscount); err != nil {
 			return nil, err
 		}
 	}

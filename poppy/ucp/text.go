@@ -72,7 +72,7 @@ func (s *textBuilder) discounts(d *Discounts) {
 
 func (s *textBuilder) consent(b *Buyer) {
 	for id, choice := range cmp.Or(b, &Buyer{}).Consent.All() {
-		if line := choice.Line(id); line != "" {
+		if line := choice.line(id); line != "" {
 			s.add(0, "%s", line)
 		}
 	}

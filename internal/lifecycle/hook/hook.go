@@ -131,4 +131,6 @@ type Registry struct {
 	// Extensions are declared by every Session whose Company lists them.
 	Extensions []discovery.Extension
 	Drafts     sessions.Drafts
+	// Handles reports whether a plugin has given the channel a sender.
+	Handles func(channel string) bool
 }
