@@ -32,12 +32,18 @@ const eventRetryTime = 10 * time.Minute
 // Terms, a sign-in and an invitation come as in any call, parked under the event's Origin.
 // The model can still read those messages itself.
 //
+// If a call was resumed with an outcome that was not known, its thread hears the outcome
+// once that is: by [poppy.EventApprovalSettled] if it has that event's Origin, and else by
+// another EventCallReady. News for a User who has been forgotten since gives nil.
+//
 // The same event gives the same Result for a week, then with [Result.Replayed] set.
 // After an error, try again later.
 func (s *Set) ReadEvent(ctx context.Context, e *poppy.Event) (*Result, error) {
 	switch {
 	case e.Pending != "":
 		return s.Resume(ctx, e.Pending)
+	case endsApproval(e):
+		return readSettled(ctx, s.session.User(), e, s.Resume)
 	case !isNews(e):
 		return nil, nil
 	case s.closed.Load():
@@ -45,6 +51,11 @@ func (s *Set) ReadEvent(ctx context.Context, e *poppy.Event) (*Result, error) {
 	case e.User != s.session.User().Name() || e.Company != s.domain() && e.Company != hook.Of(s.session).Spec().Domain || e.Account != hook.Of(s.session).Spec().Account:
 		return nil, fmt.Errorf("%w: the event is of another User, Company or account", poppy.ErrNotFound)
 	}
+	folder, current, err := folderOf(ctx, s.session.User(), e)
+	if !current {
+		return nil, err
+	}
+	ctx = vault.Bind(ctx, folder)
 	at := hook.Of(s.session).SecretRecord("news").Named(e.ID)
 	earlier, err := vault.Get[storedNews](ctx, at)
 	switch {
@@ -84,11 +95,18 @@ func (c *Companies) ReadEvent(ctx context.Context, e *poppy.Event) (r *Result, e
 	switch {
 	case e.Pending != "":
 		return c.Resume(ctx, e.Pending)
+	case endsApproval(e):
+		return readSettled(ctx, c.user, e, c.Resume)
 	case !isNews(e):
 		return nil, nil
 	case e.User != c.user.Name():
 		return nil, fmt.Errorf("%w: the event is of another User", poppy.ErrNotFound)
 	}
+	folder, current, err := folderOf(ctx, c.user, e)
+	if !current {
+		return nil, err
+	}
+	ctx = vault.Bind(ctx, folder)
 	var opened bool
 	if err = c.allow(e.Company); err == nil {
 		err = c.with(ctx, e.Company, func(ctx context.Context, s *Set) (err error) {
@@ -103,6 +121,17 @@ func (c *Companies) ReadEvent(ctx context.Context, e *poppy.Event) (r *Result, e
 		return nil, nil
 	}
 	return r, err
+}
+
+// folderOf returns the User's folder, through which nothing is stored once they are
+// forgotten. current is false if they have been since e.
+func folderOf(ctx context.Context, user *poppy.User, e *poppy.Event) (folder vault.Path, current bool, err error) {
+	observed, err := hook.Of(user).Observed(ctx)
+	if err != nil {
+		return vault.Path{}, false, err
+	}
+	current, err = feed.MayHold(ctx, observed.Folder, e.ID)
+	return observed.Folder, current, err
 }
 
 type storedNews struct {

@@ -91,6 +91,8 @@ func resume(ctx context.Context, user *poppy.User, id string, opts *Options, ope
 	if err != nil {
 		return nil, err
 	}
+	// A Session that is opened for the call must not begin afresh a User who is forgotten meanwhile.
+	ctx = vault.Bind(ctx, observed.Folder)
 	t := &resumption{User: observed, user: user, id: id, opts: opts, holder: lease.NewHolder(observed.Ledger.Lease)}
 	for range lease.Attempts(ctx) {
 		r, err := t.try(ctx, open)
@@ -126,6 +128,9 @@ func (t *resumption) try(ctx context.Context, open setOpener) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.AfterDoubt && (w.Over || c.WokenBy != "") {
+		r.Text = afterDoubtLead + r.Text
+	}
 	next := waitIn(r)
 	switch {
 	case !w.Over && c.WokenBy == "":
@@ -140,6 +145,10 @@ func (t *resumption) try(ctx context.Context, open setOpener) (*Result, error) {
 		return t.finish(ctx, jobs.Subject{Kind: jobs.Call, ID: r.Pending}, r)
 	case next.WaitsFor == w.Subject && !next.NeedsResolve:
 		return nil, errBeingResumed // It has been opened again this moment.
+	case next.WaitsFor == w.Subject:
+		if err := t.followDoubt(ctx, c, w.Entry); err != nil {
+			return nil, err
+		}
 	case next.WaitsFor.ID != "" && next.WaitsFor != w.Subject:
 		next.Origin, r.Pending = c.Origin, parked.DerivedID(t.id)
 		if err := parked.Park(ctx, t.Folder, r.Pending, next); err != nil {

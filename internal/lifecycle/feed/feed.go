@@ -206,6 +206,16 @@ func Of(ctx context.Context, user vault.Path, cursor string) ([]Event, error) {
 	return events, nil
 }
 
+// MayHold reports whether the event with an ID is in the User's feed, or may have made way
+// for later ones. It is not if they have been forgotten since.
+func MayHold(ctx context.Context, user vault.Path, id string) (bool, error) {
+	events, err := since(ctx, user, 0)
+	if len(events) == 0 {
+		return false, err
+	}
+	return events[0].Number > 1 || slices.ContainsFunc(events, func(e Event) bool { return e.ID == id }), nil
+}
+
 func since(ctx context.Context, user vault.Path, after int64) ([]Event, error) {
 	r, err := vault.Get[recent](ctx, recentPath(user))
 	if r == nil {

@@ -62,7 +62,7 @@ func (u *User) WaitOf(ctx context.Context, c *parked.Call) (w Wait, err error) {
 		}
 		w.Entry, w.Subject.ID = next, next.ID
 	}
-	w.Over = w.Entry == nil || !w.Entry.Open() || w.Entry.NeedsResolve() && (!c.NeedsResolve || time.Since(c.ParkedAt) > resolveWait)
+	w.Over = w.Entry == nil || !w.Entry.Open() || w.Entry.NeedsResolve() && !c.AfterDoubt && (!c.NeedsResolve || time.Since(c.ParkedAt) > resolveWait)
 	return w, err
 }
 
@@ -89,6 +89,9 @@ func (u *User) lookAtCall(ctx context.Context, t *jobs.Task) (finding, error) {
 		f := finding{open: true}
 		if until := c.ParkedAt.Add(resolveWait); c.NeedsResolve && time.Now().Before(until) {
 			f.by = until
+		}
+		if c.AfterDoubt { // It has to end before its record does, or it would be taken for a call that died.
+			f.open, f.by = time.Now().Before(t.Until), t.Until
 		}
 		return f, err
 	}

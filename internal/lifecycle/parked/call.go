@@ -29,9 +29,12 @@ type Call struct {
 	ParkedAt time.Time    `json:"parked_at,omitzero"`
 	// NeedsResolve means that it was parked on a doubt that only a person could settle.
 	NeedsResolve bool `json:"needs_resolve,omitempty"`
+	// AfterDoubt means that it follows a call that was resumed in doubt, and waits for the outcome alone.
+	AfterDoubt bool `json:"after_doubt,omitempty"`
 	// SignInEnded is how its sign-in ended, once that has been seen.
 	SignInEnded string `json:"sign_in_ended,omitempty"`
-	// WokenBy is the approval whose expiry let it go on. A renewal can follow before it is resumed.
+	// WokenBy is the approval whose expiry let it go on, or the event that ended its doubt.
+	// A renewal can follow before it is resumed.
 	WokenBy string `json:"woken_by,omitempty"`
 	// Repeat is what to call after a sign-in, if that is safe. Repeated is set before it is.
 	Repeat   json.RawMessage `json:"repeat,omitempty"`
