@@ -7,7 +7,9 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 )
@@ -46,15 +48,43 @@ func (a *app) forBrowser(ctx context.Context, link string) string {
 	return page.String()
 }
 
-// browserCommand returns the program that opens a link, and the arguments before the link.
-func browserCommand() []string {
-	if browser := os.Getenv("BROWSER"); browser != "" {
-		return []string{browser}
+// browserCommand returns the command that opens link. Its Err is set if there is no such
+// program. It has no context, since the browser outlives this command.
+func browserCommand(env environment, link string) *exec.Cmd {
+	words := browserWords(env.get("BROWSER"))
+	args := slices.Clone(words[1:])
+	if i := slices.IndexFunc(args, func(arg string) bool { return strings.Trim(arg, `"'`) == "%s" }); i >= 0 {
+		args[i] = link
+	} else {
+		args = append(args, link)
 	}
-	switch runtime.GOOS {
-	case "darwin":
+	cmd := exec.Command(words[0], args...)
+	if _, err := exec.LookPath(words[0]); err != nil {
+		cmd.Err = err // Command itself looks up only a bare name.
+	}
+	cmd.Env = env
+	return cmd
+}
+
+// browserWords reads BROWSER, which is a program, a program with arguments, or a list of
+// those. The first that exists is taken.
+func browserWords(browser string) []string {
+	for _, choice := range filepath.SplitList(browser) {
+		for _, words := range [][]string{{choice}, strings.Fields(choice)} {
+			if len(words) == 0 {
+				continue
+			}
+			if _, err := exec.LookPath(words[0]); err == nil {
+				return words
+			}
+		}
+	}
+	switch {
+	case browser != "":
+		return []string{browser}
+	case runtime.GOOS == "darwin":
 		return []string{"open"}
-	case "windows":
+	case runtime.GOOS == "windows":
 		return []string{"rundll32", "url.dll,FileProtocolHandler"}
 	}
 	return []string{"xdg-open"}
@@ -62,8 +92,7 @@ func browserCommand() []string {
 
 // openBrowser does its best. The link has been printed, too.
 func openBrowser(link string) {
-	command := browserCommand()
-	if cmd := exec.Command(command[0], append(command[1:], link)...); cmd.Start() == nil {
-		_ = cmd.Process.Release() // The browser outlives the command.
+	if cmd := browserCommand(withoutSealingKey(os.Environ()), link); cmd.Start() == nil {
+		_ = cmd.Process.Release()
 	}
 }

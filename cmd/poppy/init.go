@@ -96,6 +96,7 @@ func (a *app) initialize(ctx context.Context, f initFlags) error {
 	if err != nil {
 		return a.orCode(codeStateUnavailable, err)
 	}
+	a.rememberDesktop(folder)
 	var rows []console.Row
 	for _, file := range files {
 		if err := statedir.WriteFile(file.Path, file.content, 0o644); err != nil {

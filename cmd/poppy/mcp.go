@@ -78,7 +78,7 @@ func (a *app) serveGateway(ctx context.Context, opts gateway.Options) error {
 	// The defaults are spelled out, since a host may start the gateway in another
 	// environment than the person's terminal has.
 	opts.Suggest = a.suggesterFor(string(folder.Dir), a.userName)
-	opts.Remote, opts.OpenBrowser, opts.ForBrowser = overSSH(), gatewayBrowser(), a.forBrowser
+	opts.Remote, opts.OpenBrowser, opts.ForBrowser = overSSH(), gatewayBrowser(folder, err == nil), a.forBrowser
 	opts.Logger = slog.New(slog.NewTextHandler(notes{a.console}, nil))
 	g, err := gateway.New(nil, opts)
 	if err != nil {

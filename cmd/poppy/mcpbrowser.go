@@ -2,26 +2,24 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
-	"os/exec"
-	"runtime"
-	"slices"
-	"strings"
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 )
 
 // gatewayBrowser returns what opens the gateway's pages, or nil where there is no browser.
-func gatewayBrowser() func(ctx context.Context, link string) error {
-	command := browserCommand()
-	// With no display, xdg-open would start a text browser that no one can see.
-	visible := runtime.GOOS == "darwin" || runtime.GOOS == "windows" || os.Getenv("BROWSER")+os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != ""
-	if _, err := exec.LookPath(command[0]); err != nil || !visible {
+// Before init there is no telling, since init may yet remember a desktop.
+func gatewayBrowser(folder state.Folder, initialized bool) func(ctx context.Context, link string) error {
+	if env := browserEnvironment(os.Environ(), folder); initialized && (!env.showsBrowser() || browserCommand(env, "").Err != nil) {
 		return nil
 	}
 	return func(ctx context.Context, link string) error {
-		cmd := exec.Command(command[0], slices.Concat(command[1:], []string{link})...) // The browser outlives ctx.
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, state.SealingKeyVariable+"=") })
+		env := browserEnvironment(os.Environ(), folder)
+		if !env.showsBrowser() {
+			return errors.New("neither DISPLAY nor BROWSER is set")
+		}
+		cmd := browserCommand(env, link)
 		if err := cmd.Start(); err != nil {
 			return err
 		}

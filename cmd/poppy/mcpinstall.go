@@ -40,6 +40,9 @@ again updates those, and keeps what you have added to the entry.`,
 			if err != nil {
 				return err
 			}
+			if folder, _, err := a.identity(); err == nil {
+				a.rememberDesktop(folder)
+			}
 			if onlyPrint && len(args) == 0 {
 				return a.printServer(hostconfig.Generic, server)
 			}
@@ -55,7 +58,7 @@ again updates those, and keeps what you have added to the entry.`,
 			return a.printServer(hosts[0], server)
 		},
 	}
-	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the configuration, and change no file")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "print the configuration, and change no host's file")
 	cmd.Flags().StringVar(&name, "name", shell.Program, "the server's `NAME` in the host")
 	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let the model use only the Company at `DOMAIN`; repeat it for more")
 	mcp.AddCommand(cmd)

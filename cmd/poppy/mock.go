@@ -130,6 +130,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	if err != nil {
 		return err
 	}
+	a.rememberDesktop(trial)
 
 	opts.AgentClient, opts.MaxLog = fetcher, -1
 	a.watch(opts)
