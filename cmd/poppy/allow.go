@@ -43,8 +43,12 @@ that list alone.`,
 		Args:    takes("DOMAIN"), ValidArgsFunction: a.completing(offerDomains),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withUser(cmd.Context(), func(user *poppy.User) error {
+				before, _ := tools.AllowedCompanies(cmd.Context(), user) // The lists only serve the warning.
 				if err := tools.DisallowCompany(cmd.Context(), user, args[0]); err != nil {
 					return err
+				}
+				if after, _ := tools.AllowedCompanies(cmd.Context(), user); len(after) > 0 && len(after) == len(before) {
+					a.warnf("%s was not allowed anyway. Still allowed: %s", args[0], listOrNone(after))
 				}
 				a.console.Printf("Your assistant has to ask before it uses %s, unless its gateway's --allow covers that.\n", args[0])
 				a.console.Emit(object{"domain": args[0], "allowed": false})

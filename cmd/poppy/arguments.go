@@ -65,6 +65,9 @@ func (a *app) readObject(ctx context.Context, arg string) (_ json.RawMessage, er
 func readPair(arg string, files map[string]tools.File) (callargs.Pair, error) {
 	pair, err := callargs.ParsePair(arg)
 	if err != nil {
+		if info, statErr := os.Stat(arg); statErr == nil && info.Mode().IsRegular() {
+			return pair, usagef("%q is not NAME=VALUE; to read the arguments from that file, put @ before it", arg)
+		}
 		return pair, usagef("%w", err)
 	}
 	switch path, isFile := strings.CutPrefix(pair.Value, "@"); {

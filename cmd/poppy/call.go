@@ -5,17 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/poppygo/poppy-go/cmd/poppy/internal/callargs"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/console"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/shell"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/tools"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 const (
@@ -41,11 +44,14 @@ ARGS are any of these. Pairs take their types from the tool's schema, and go ove
 
 If the Company needs your account or your approval of terms, you are asked on a
 terminal. Anywhere else the call fails, and names the command to run.`,
-		Example: `  poppy call shop.example searchProducts q=kettle limit=2
+		Example: `  poppy call shop.example searchProducts q=kettle
   poppy call shop.example addToCart sku=kettle-steel quantity=1
   poppy call shop.example addToCart '{"body":{"sku":"kettle-steel"}}'
   poppy call shop.example addPhoto photo=@dent.jpg`,
 		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 && (callargs.IsPair(args[1]) || strings.IndexAny(args[1], "{@") == 0) {
+				return fmt.Errorf("call needs both DOMAIN and TOOL before %.60q", args[1])
+			}
 			return takes("DOMAIN", "TOOL", "[ARGS]")(cmd, args[:min(len(args), 3)])
 		},
 		ValidArgsFunction: a.completing(offerCall),
@@ -69,6 +75,12 @@ terminal. Anywhere else the call fails, and names the command to run.`,
 			})
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if isA[*pflag.NotExistError](err) {
+			return fmt.Errorf("%w; a tool's own arguments are written NAME=VALUE", err)
+		}
+		return err
+	})
 	cmd.Flags().StringArrayVar(&files, "file", nil, "let ARGS upload `FILE`, by naming it; repeat it for more")
 	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "if this needs a sign-in, also ask for the scope `S`, which a later call will need")
 	_ = cmd.RegisterFlagCompletionFunc("scope", a.completing(offerScopes)) // The flag exists.

@@ -97,6 +97,8 @@ func (a *app) serveGateway(ctx context.Context, opts gateway.Options) error {
 // by more domains.
 func allowedDomains(allow, args []string) (domains []string, err error) {
 	switch {
+	case len(allow) == 0 && len(args) > 0 && !strings.ContainsAny(args[0], ".*"):
+		return nil, usagef("mcp has no command %q, only install. To remove the gateway, delete its entry in your assistant's settings", args[0])
 	case len(allow) == 0 && len(args) > 0:
 		return nil, usagef("put --allow before %q", args[0])
 	case len(allow) == 0:

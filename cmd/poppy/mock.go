@@ -154,7 +154,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 	if err := statedir.WriteFile(caFile, company.CertificatePEM(), 0o644); err != nil {
 		return fail(codeUnwritableFile, "cannot write %s: %w", caFile, err)
 	}
-	a.printMock(company, !opts.NoIssuer, caFile, string(trial.Dir), agents.clientIDs)
+	a.printMock(company, !opts.NoIssuer, flags.service, caFile, string(trial.Dir), agents.clientIDs)
 
 	<-ctx.Done()
 	company.Close()
@@ -183,7 +183,7 @@ func (a *app) watch(opts *poppytest.Options) {
 	}
 }
 
-func (a *app) printMock(company *poppytest.Company, signsIn bool, caFile, trialState string, clientIDs []string) {
+func (a *app) printMock(company *poppytest.Company, signsIn bool, service, caFile, trialState string, clientIDs []string) {
 	accounts, rows := []object{}, []console.Row{}
 	for _, account := range []poppytest.Account{poppytest.Alice, poppytest.Bob} {
 		accounts = append(accounts, object{"name": account.Name, "email": account.Email, "password": account.Password, "one_time_code": account.OneTimeCode})
@@ -211,8 +211,12 @@ func (a *app) printMock(company *poppytest.Company, signsIn bool, caFile, trialS
 Try it in another terminal, with an agent that is set up for you:
 
   try() { %s --state %s --cacert %s --connect-to %s "$@"; }
-  try tools %s
-`, shell.Line(ownPath()), shell.Line(trialState), shell.Line(caFile), company.Addr(), company.Domain())
+`, shell.Line(ownPath()), shell.Line(trialState), shell.Line(caFile), company.Addr())
+	if service != "" { // The trial agent is then known only by the service's files, which allow no other sign-in.
+		a.console.Printf("  try serve --listen %s --url http://%s --issuer URL --login-client ID\n\nCtrl-C stops it.\n\n", service, service)
+		return
+	}
+	a.console.Printf("  try tools %s\n", company.Domain())
 	if signsIn {
 		a.console.Printf("  try signin %s\n", company.Domain())
 	}

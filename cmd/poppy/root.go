@@ -190,7 +190,7 @@ func (a *app) checkFlags(flags *pflag.FlagSet) (err error) {
 func takes(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		if len(args) > len(names) {
-			return fmt.Errorf("%q is one argument too many; put quotes around one that has spaces", args[len(names)])
+			return fmt.Errorf("%q is one argument too many for %q. A flag's value follows its name, and words that belong together need quotes", args[len(names)], cmd.Use)
 		}
 		for i, name := range names {
 			switch {

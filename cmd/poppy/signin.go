@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -135,7 +136,11 @@ func isWithin(scopes, all []string) bool {
 func (a *app) signIn(ctx context.Context, s *poppy.Session, req signin.Request, kind signin.Kind, noBrowser bool) error {
 	p := &signInPrompts{app: a, company: s.Company(), request: req, browser: !noBrowser && a.console.Interactive(), stop: func() {}}
 	defer func() { p.stop() }()
-	return s.SignIn(ctx, p.flow(kind), req)
+	err := s.SignIn(ctx, p.flow(kind), req)
+	if errors.Is(err, signin.ErrInvalidScope) {
+		return withOffered(a.describe(err), s.Company())
+	}
+	return err
 }
 
 func (a *app) printAccount(ctx context.Context, s *poppy.Session) error {

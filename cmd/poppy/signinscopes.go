@@ -26,17 +26,22 @@ func (a *app) needScopes(ctx context.Context, domain string) error {
 		if err != nil {
 			return usagef("%w; `%s` lists them", f, a.suggest("discover", domain))
 		}
-		var list strings.Builder
-		scopes := []object{}
-		for _, scope := range listedScopes(c) {
-			fmt.Fprintf(&list, "%s  %s\n", scope, strings.Join(strings.Fields(c.Scopes[scope].Description), " "))
-			scopes = append(scopes, object{"name": scope, "description": c.Scopes[scope].Description})
-		}
-		if len(scopes) > 0 {
-			f.shown = c.Domain + " offers:\n" + string(console.Indent(list.String()))
-		}
-		return f.with(object{"offered": scopes})
+		return withOffered(f, c)
 	})
+}
+
+// withOffered adds the Company's scopes to f.
+func withOffered(f *failure, c *discovery.Company) *failure {
+	var list strings.Builder
+	scopes := []object{}
+	for _, scope := range listedScopes(c) {
+		fmt.Fprintf(&list, "%s  %s\n", scope, strings.Join(strings.Fields(c.Scopes[scope].Description), " "))
+		scopes = append(scopes, object{"name": scope, "description": c.Scopes[scope].Description})
+	}
+	if len(scopes) > 0 {
+		f.shown = c.Domain + " offers:\n" + string(console.Indent(list.String()))
+	}
+	return f.with(object{"offered": scopes})
 }
 
 // chooseScopes offers the Company's scopes in its own words. Enter takes all that
