@@ -1,8 +1,12 @@
 package poppy
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/poppygo/poppy-go/internal/wire/money"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
+	"github.com/poppygo/poppy-go/internal/wire/problem"
 )
 
 // Money is an amount in a currency's minor unit: 1999 is 19.99 EUR, 1999 JPY or 1.999 KWD.
@@ -10,6 +14,17 @@ type Money struct {
 	Amount int64 `json:"amount"`
 	// Currency is an ISO 4217 code.
 	Currency string `json:"currency"`
+}
+
+// ParseMoney reads an amount as a person types it, such as "19.99 EUR" or "20 usd". It is in
+// the major unit, is not negative, and has no separator but the decimal point.
+func ParseMoney(text string) (Money, error) {
+	if words := strings.Fields(strings.ToUpper(text)); len(words) == 2 {
+		if minor, ok := money.ParseTyped(words[0], words[1]); ok {
+			return Money{Amount: minor, Currency: words[1]}, nil
+		}
+	}
+	return Money{}, problem.InvalidArguments.New(fmt.Sprintf("%.40q is not an amount and its currency, such as 19.99 EUR", text))
 }
 
 // Exponent returns how many decimal places the currency has in ISO 4217. Locale

@@ -83,3 +83,15 @@ func TestAmount_Checkout(t *testing.T) {
 		}
 	}
 }
+
+func TestParseMoney(t *testing.T) {
+	for text, want := range map[string]string{
+		"19.99 EUR": "19.99 EUR", " 20  usd\n": "20.00 USD", "1.5 KWD": "1.500 KWD", "500\u00a0JPY": "500 JPY", "0 EUR": "0.00 EUR",
+		"19,99 EUR": "", "1.999 EUR": "", "1.5 JPY": "", "-1 EUR": "", "20": "", "20 XYZ": "", "99999999999999999999 EUR": "",
+	} {
+		got, err := poppy.ParseMoney(text)
+		if (err != nil) != (want == "") || err == nil && got.String() != want {
+			t.Errorf("%q gives %v, %v; want %q", text, got, err, want)
+		}
+	}
+}

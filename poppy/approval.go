@@ -117,9 +117,9 @@ const (
 	ReasonChecked = Reason(approvals.Checked)
 	// ReasonVetoed means that [Config.BeforeApprove] refused it. Nothing was sent.
 	ReasonVetoed = Reason(approvals.Vetoed)
-	// ReasonOverCap means that it did not fit under the User's [Cap], and ReasonCostUnknown
-	// that it could not be counted against that. Nothing was sent.
-	ReasonOverCap     = Reason(approvals.OverCap)
+	// ReasonOverCap means that it did not fit under the User's [Cap]. Nothing was sent.
+	ReasonOverCap = Reason(approvals.OverCap)
+	// ReasonCostUnknown means that it could not be counted against that cap. Nothing was sent.
 	ReasonCostUnknown = Reason(approvals.CostUnknown)
 )
 

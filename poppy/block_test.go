@@ -46,7 +46,7 @@ func TestBlock_EveryInstanceAndPath(t *testing.T) {
 		a := x.start()
 		s := a.signedIn()
 		set := tools.New(s, nil)
-		defer set.Close()
+		defer func() { _ = set.Close() }()
 		wantNothingSent := x.block(" https://WWW.Shop.Example/cart ")
 
 		_, err := x.addToCart(s)
@@ -168,12 +168,12 @@ func TestBlock_PagesOwnRequests(t *testing.T) {
 		browser := &exposedBrowser{Browser: web.NewHTTPBrowser()}
 		visit, err := web.Browse(x.ctx, x.start().open(nil), &web.BrowseOptions{Browser: browser})
 		x.Must(err)
-		defer visit.Close()
+		defer func() { _ = visit.Close() }()
 		_, err = visit.Open(x.ctx, "/")
 		x.Must(err)
 		defer x.block("shop.example")()
 		for _, url := range []string{x.Company.WebsiteURL("/"), x.Company.APIURL("/products")} {
-			_, err := (&http.Client{Transport: browser.transport}).Get(url) //nolint:bodyclose // It fails.
+			_, err := (&http.Client{Transport: browser.transport}).Get(url)
 			x.is(err, poppy.ErrBlocked)
 		}
 	})

@@ -161,7 +161,7 @@ func TestApproval_CostIsFlat(t *testing.T) {
 		denied := k.instance(t)
 		k.Company.SetPrice("tea-green", 100)
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline, OnlyApproved: true})
-		verdictAs[*poppy.NotPerformedError](t, denied.buy("declined"))
+		_ = verdictAs[*poppy.NotPerformedError](t, denied.buy("declined"))
 		for n := range 30 {
 			k.must(k.alice.Deny(t.Context(), k.record(n).ID))
 		}

@@ -100,7 +100,7 @@ func TestSpendingCap_KeptInDoubtAndGivenBack(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		c := k.instance(t, twoTeasADay)
 		k.Company.Inject(poppytest.Fault{Kind: poppytest.Decline, OnlyApproved: true})
-		verdictAs[*poppy.NotPerformedError](t, c.approve(c.terms(c.buy("declined")).ID))
+		_ = verdictAs[*poppy.NotPerformedError](t, c.approve(c.terms(c.buy("declined")).ID))
 		c.wantSpent(0)
 		doubt := c.doubtful("doubt", poppytest.LoseAnswer)
 		time.Sleep(72 * time.Hour)

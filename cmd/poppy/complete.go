@@ -88,7 +88,7 @@ func offerCall(ctx context.Context, user *poppy.User, args []string, offer func(
 		return
 	}
 	set := tools.New(s, nil)
-	defer set.Close()
+	defer func() { _ = set.Close() }()
 	catalog, err := set.Catalog(ctx) // Unlike Find, it asks for no sign-in.
 	switch {
 	case err != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -48,8 +47,8 @@ until they add up to AMOUNT. Terms with no clear price still wait. It needs a te
 				if kind != poppy.AmountCharge {
 					return usagef("those terms have no one clear price, so no amount could limit them")
 				}
-				limit, ok := readAmount(upTo, cost.Currency)
-				if !ok {
+				limit, err := poppy.ParseMoney(strings.TrimSuffix(strings.ToUpper(upTo), cost.Currency) + " " + cost.Currency)
+				if err != nil || limit.Amount == 0 {
 					return usagef("--up-to takes an amount of %s such as %s, not %q", cost.Currency, cost.Decimal(), upTo)
 				}
 				return a.permit(cmd.Context(), user, poppy.Permission{
@@ -63,18 +62,6 @@ until they add up to AMOUNT. Terms with no clear price still wait. It needs a te
 	cmd.Flags().Uint16Var(&times, "times", 0, "approve at most `N` of them")
 	cmd.Flags().Uint16Var(&days, "days", 30, "end after `N` days")
 	return cmd
-}
-
-// readAmount reads a decimal above zero, in the currency's major unit.
-func readAmount(text, currency string) (poppy.Money, bool) {
-	m := poppy.Money{Currency: currency}
-	whole, fraction, _ := strings.Cut(strings.TrimSpace(strings.TrimSuffix(strings.ToUpper(text), currency)), ".")
-	if len(fraction) > m.Exponent() {
-		return m, false
-	}
-	minor, err := strconv.ParseUint(whole+fraction+strings.Repeat("0", m.Exponent()-len(fraction)), 10, 63)
-	m.Amount = int64(minor)
-	return m, err == nil && minor > 0
 }
 
 func (a *app) permit(ctx context.Context, user *poppy.User, p poppy.Permission) error {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/state"
 	"github.com/poppygo/poppy-go/cmd/poppy/internal/textfile"
-	"github.com/poppygo/poppy-go/internal/wire/money"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/serve"
 	"github.com/poppygo/poppy-go/poppy/store"
@@ -112,16 +111,15 @@ func (f *serveFlags) check() (err error) {
 	return err
 }
 
-var capPattern = regexp.MustCompile(`^(\S+) ([A-Za-z]{3})/([1-9]\d{0,3})([hd])$`)
+var capPattern = regexp.MustCompile(`^(.+)/([1-9]\d{0,3})([hd])$`)
 
 func parseCap(text string) (poppy.Cap, error) {
 	parts := capPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if parts != nil {
-		currency := strings.ToUpper(parts[2])
-		n, _ := strconv.Atoi(parts[3]) // It is a few digits.
-		unit := map[string]time.Duration{"h": time.Hour, "d": 24 * time.Hour}[parts[4]]
-		if amount, ok := money.ParseTyped(parts[1], currency); ok {
-			return poppy.Cap{Max: poppy.Money{Amount: amount, Currency: currency}, Period: time.Duration(n) * unit}, nil
+		n, _ := strconv.Atoi(parts[2]) // It is a few digits.
+		unit := map[string]time.Duration{"h": time.Hour, "d": 24 * time.Hour}[parts[3]]
+		if amount, err := poppy.ParseMoney(parts[1]); err == nil {
+			return poppy.Cap{Max: amount, Period: time.Duration(n) * unit}, nil
 		}
 	}
 	return poppy.Cap{}, usagef("--spending-cap takes an amount, its currency, and hours or days, as '200 EUR/30d' and '49.50 USD/24h' do, not %q", text)

@@ -55,7 +55,7 @@ func TestProfile_StoredOneStandsIn(t *testing.T) {
 			f := agenttest.Start(t, &poppytest.Options{InMemory: true, UCP: poppytest.UCPOptions{On: true}})
 			connectInNewProcess := func() error {
 				agent := f.Instance(func(c *poppy.Config) { c.Plugins = []poppy.Plugin{ucp.Plugin(nil)} })
-				defer agent.Close(t.Context())
+				defer func() { _ = agent.Close(t.Context()) }()
 				ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
 				defer cancel()
 				_, err := ucp.Connect(ctx, agenttest.Open(t, agent.User("alice"), f.Company, nil), nil)

@@ -68,7 +68,7 @@ func (m *Manager) Open(ctx context.Context, user string, spec Spec, fresh bool) 
 	if view.Account != nil {
 		// The state has just been read, and a request gets any error.
 		if state, err := view.Account.State(ctx); err == nil && state.SignedIn() {
-			view.Site.Prepare(ctx)
+			view.Prepare(ctx)
 		}
 	}
 	return s, nil

@@ -7,7 +7,7 @@ import (
 	"github.com/poppygo/poppy-go/poppy/store"
 )
 
-// An Attachment, embedded in a record, holds bytes that are too many to encode. They
+// An Attachment is embedded in a record, and holds bytes that are too many to encode. They
 // are stored as they are, after the record's JSON. Data is shared, and must not be changed.
 type Attachment struct {
 	Size int    `json:"attached,omitempty"`

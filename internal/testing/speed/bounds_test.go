@@ -188,7 +188,7 @@ func TestDescriptions_OutgrowTheCache(t *testing.T) {
 func TestDescriptions_ManyHang(t *testing.T) {
 	readPage := func(ctx context.Context, s *poppy.Session, url string) error {
 		set := tools.New(s, nil)
-		defer set.Close()
+		defer func() { _ = set.Close() }()
 		return set.Call(ctx, "poppy_read_page", json.RawMessage(`{"url":"`+url+`"}`)).Err
 	}
 	get := func(ctx context.Context, s *poppy.Session, url string) error {

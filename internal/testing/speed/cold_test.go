@@ -33,7 +33,7 @@ func TestCold_NewProcess(t *testing.T) {
 		"Client": func(p *coldPath, s *poppy.Session) { p.get(s, "/orders") },
 		"tools": func(p *coldPath, s *poppy.Session) {
 			set := tools.New(s, nil)
-			defer set.Close()
+			defer func() { _ = set.Close() }()
 			if err := set.Call(p.Context(), "listOrders", json.RawMessage("{}")).Err; err != nil {
 				p.Fatal(err)
 			}
@@ -72,13 +72,13 @@ func TestCold_LaterTurn(t *testing.T) {
 	for name, turn := range map[string]func(*coldPath, *poppy.Agent){
 		"Set": func(p *coldPath, agent *poppy.Agent) {
 			set := tools.New(p.open(agent, nil), nil)
-			defer set.Close()
+			defer func() { _ = set.Close() }()
 			must(set.Tools(p.Context()))
 			p.succeed(set.Call(p.Context(), "listOrders", nil))
 		},
 		"Companies": func(p *coldPath, agent *poppy.Agent) {
 			companies := must(tools.NewCompanies(agent.User("alice"), &tools.CompaniesOptions{Allow: []string{"shop.example"}}))
-			defer companies.Close()
+			defer func() { _ = companies.Close() }()
 			p.succeed(companies.Call(p.Context(), "poppy_search_tools", json.RawMessage(`{"domain":"shop.example","query":"orders"}`)))
 			p.succeed(companies.Call(p.Context(), "poppy_call_tool", json.RawMessage(`{"domain":"shop.example","name":"listOrders"}`)))
 		},
@@ -111,7 +111,7 @@ func TestCold_TurnMinutesLater(t *testing.T) {
 		_ = set.Close()
 		time.Sleep(3 * time.Minute)
 		p.measure(10*time.Millisecond, begin)
-		defer set.Close()
+		defer func() { _ = set.Close() }()
 		time.Sleep(time.Second) // The model chooses a tool.
 		if m := p.measure(55*time.Millisecond, func() { p.succeed(set.Call(p.Context(), "listOrders", nil)) }); m.requests() != 1 {
 			p.Errorf("%d requests, want only the call", m.requests())

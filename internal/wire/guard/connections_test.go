@@ -266,7 +266,7 @@ func mostOpen(t *testing.T, hosts int, networks ...*Network) int {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		table.use(use, conn)
 		table.release(use)
 	}
