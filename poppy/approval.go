@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -161,11 +162,15 @@ func (a *Approval) Text() string {
 		fmt.Fprintf(&text, "The Company describes it as:\n%s\n", indented(plaintext.Line(a.Description)))
 	}
 	if a.Summary != "" {
-		fmt.Fprintf(&text, "Summary:\n%s\n", indented(plaintext.Block(a.Summary)))
+		fmt.Fprintf(&text, "Summary:\n%s\n", indented(plaintext.Block(strong.ReplaceAllString(a.Summary, "$1"))))
 	}
 	fmt.Fprintf(&text, "Terms:\n%s\nExpires: %s", indented(plaintext.JSON(a.Terms)), a.ExpiresAt.Local().Format("2006-01-02 15:04 MST"))
 	return text.String()
 }
+
+// strong matches whole words in Markdown's bold, whose marks plain text does without. Other
+// asterisks stay, as in a masked card number.
+var strong = regexp.MustCompile(`\B\*\*([^*\s](?:[^*\n]*[^*\s])?)\*\*\B`)
 
 // Cursor returns the approval's place in the ledger, for [LedgerOptions.After].
 func (a *Approval) Cursor() string { return approvals.Cursor(a.ID, a.CreatedAt) }

@@ -24,7 +24,7 @@ func TestTermsAreNeverReportedAsDone(t *testing.T) {
 		if !errors.Is(err, operations.ErrNotPerformed) || strings.Contains(err.Error(), a.ID) {
 			t.Errorf("the error is %v", err)
 		}
-		for _, part := range []string{"Kettle Shop (shop.example)", "POST " + k.Company.APIURL("/purchases"), "**6.50 EUR**", `"sku": "tea-green"`, "Expires: "} {
+		for _, part := range []string{"Kettle Shop (shop.example)", "POST " + k.Company.APIURL("/purchases"), "for 6.50 EUR.", `"sku": "tea-green"`, "Expires: "} {
 			if !strings.Contains(a.Text(), part) {
 				t.Errorf("the prompt lacks %q:\n%s", part, a.Text())
 			}
@@ -368,4 +368,11 @@ func TestAUserHasAtMostAHundredOpenApprovals(t *testing.T) {
 		time.Sleep(16 * time.Minute)
 		k.terms(k.buy("after the rest expired"))
 	})
+}
+
+func TestApprovalText_DropsOnlyTheMarksOfBold(t *testing.T) {
+	text := (&poppy.Approval{Summary: "Pay **6.50 EUR** (**now**) by ****1234 or **** 5678, for 2**3**4 cups."}).Text()
+	if want := "Pay 6.50 EUR (now) by ****1234 or **** 5678, for 2**3**4 cups."; !strings.Contains(text, want) {
+		t.Errorf("%q is not in:\n%s", want, text)
+	}
 }
