@@ -14,7 +14,7 @@ import (
 func (a *app) toolsCommand() *cobra.Command {
 	var only string
 	cmd := &cobra.Command{
-		Use:   "tools DOMAIN [--show TOOL]",
+		Use:   "tools DOMAIN",
 		Short: "List what you can call at a Company",
 		Long: `tools lists every OpenAPI operation and MCP tool, and those that cannot be used
 with the reason. Names that start with poppy_ reach the Company's other channels.`,

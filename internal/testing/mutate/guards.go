@@ -238,7 +238,7 @@ var guards = []guard{
 	},
 	{
 		"a confirmation's sign-in", "internal/lifecycle/approvals/account.go",
-		"err == nil && now != e.Stamp", "false && now != e.Stamp",
+		"err == nil && now != shownUnder", "false && now != shownUnder",
 		"poppy/tools TestAConfirmationIsNotSentUnderAnotherSignIn",
 	},
 	{
