@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/openapi"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
@@ -103,6 +104,9 @@ func heapBytes() int64 {
 
 // wantWithin uses Companies that together far outgrow a cache, and weighs what stays.
 func (p *publishers) wantWithin(stated int64, companies int, use func(*poppy.Session)) {
+	if testenv.Race {
+		p.tb.Skip("the race detector gives small objects more room")
+	}
 	before := heapBytes()
 	for i := range companies {
 		use(p.open(i))
