@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/internal/testing/testpg"
@@ -162,6 +163,16 @@ func (c *customer) events(query string) string {
 	return text
 }
 
+// eventsUpTo waits for the event that has pending, which can come a moment after its change.
+func (c *customer) eventsUpTo(pending string) string {
+	c.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		if text := c.events(""); strings.Contains(text, pending) || time.Now().After(deadline) {
+			return text
+		}
+	}
+}
+
 // A toolResult is a call's text, and what it waits for.
 type toolResult struct{ text, pending, url string }
 
@@ -232,7 +243,7 @@ func (c *customer) buyUnseenBy(other *customer, sku string) {
 	callback, err := poppytest.Person{Company: c.Company}.Callback(c.Context(), toCompany.Header.Get("Location"))
 	c.Must(err)
 	c.visit(http.StatusOK, callback.String(), "")
-	c.contains(c.events(""), `"origin":"thread-1"`, `"pending":"`+signIn.pending+`"`)
+	c.contains(c.eventsUpTo(signIn.pending), `"origin":"thread-1"`, `"pending":"`+signIn.pending+`"`)
 
 	approval := c.call(outcomeOf(signIn.text), "approval", sku)
 	performed := c.Company.TimesPerformed("purchase")
@@ -241,7 +252,7 @@ func (c *customer) buyUnseenBy(other *customer, sku string) {
 	c.send(c.Company.Client(), c.token, http.StatusForbidden, approval.url, "answer=yes")
 	c.performed("purchase", performed)
 	c.visit(http.StatusOK, approval.url, "answer=yes")
-	c.contains(c.events(""), `"pending":"`+approval.pending+`"`)
+	c.contains(c.eventsUpTo(approval.pending), `"pending":"`+approval.pending+`"`)
 	c.call(outcomeOf(approval.text), "it was done")
 	_, history := other.visit(http.StatusOK, serviceURL+"/poppy/history", "")
 	c.lacks(history+other.events(""), signIn.pending, approval.pending, regexp.MustCompile(`apr_\w+`).FindString(approval.url))
