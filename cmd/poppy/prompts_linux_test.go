@@ -72,7 +72,7 @@ func TestApprove_OffersAChoice(t *testing.T) {
 
 func TestApprove_RenewsExpiredTerms(t *testing.T) {
 	t.Parallel()
-	d := publishedFixture(t, &poppytest.Options{OperationLifetime: time.Second})
+	d := publishedFixture(t, &poppytest.Options{OperationLifetime: 5 * time.Second}) // Terms have to outlast their own call.
 	d.signIn(poppytest.Alice)
 	same, refused := d.subscribe(), d.fails("approval_required", "call", shop, "cancelOrder", "order_id=1001").text("approval")
 	dearer := d.fails("approval_required", "call", shop, "purchase", "sku=kettle-steel").text("approval")

@@ -33,7 +33,7 @@ func newBrowser(t *testing.T) browser {
 		chromedp.ExecPath(testenv.Program(t, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(800, 1000),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(800, 1000), chromedp.StartTimeout(time.Minute),
 	)
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	ctx, closeAllocator := chromedp.NewExecAllocator(ctx, options...)
@@ -54,9 +54,11 @@ func get[T any](b browser, action chromedp.Action[T]) T {
 }
 
 // press clicks, once there is something to click, and waits for the page that this leads to.
+// A script clicks, since a message that arrives would move the target from under a mouse.
 func (b browser) press(selector chromedp.CSS) {
 	b.Helper()
-	if _, err := chromedp.RunResponse(b.ctx, chromedp.Click(selector)); err != nil {
+	click := chromedp.Evaluate[chromedp.Void](fmt.Sprintf("document.querySelector(%q).click()", selector))
+	if _, err := chromedp.RunResponse(b.ctx, chromedp.WaitVisible(selector), click); err != nil {
 		b.Fatalf("pressing %s: %v", selector, err)
 	}
 }

@@ -232,8 +232,15 @@ func TestChromium_Operations(t *testing.T) {
 // await waits until the page, by itself, says something.
 func (b *tab) await(text string) {
 	b.Helper()
-	for !strings.Contains(b.eval("document.body.innerText"), text) {
-		time.Sleep(100 * time.Millisecond) // eval fails once the tab's time is up.
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		// A script can fail while the page goes on to another.
+		shown, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState === "complete" ? document.body.innerText : ""`))
+		if strings.Contains(shown, text) {
+			return
+		}
+		if b.ctx.Err() != nil {
+			b.Fatalf("%q never came: %v", text, err)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
 	"github.com/poppygo/poppy-go/poppy"
@@ -71,6 +72,7 @@ func inService(t *testing.T, company *poppytest.Options, edit func(*serve.Option
 		company = cmp.Or(company, &poppytest.Options{})
 		company.InMemory = true
 		f := startService(t, company, edit)
+		synctest.Wait() // for the workers' first look, which could make an event late
 		test(f)
 		f.log.Lock()
 		defer f.log.Unlock()
@@ -308,6 +310,10 @@ func (a *assistant) timesReady(r result) (n int) {
 func (a *assistant) resume(r result, parts ...string) result {
 	a.Helper()
 	synctest.Wait()
+	// It is late if a worker has looked just before the change.
+	for deadline := time.Now().Add(5 * time.Second); a.timesReady(r) == 0 && time.Now().Before(deadline); synctest.Wait() {
+		time.Sleep(time.Second)
+	}
 	if n := a.timesReady(r); n != 1 {
 		a.Fatalf("%d events say that the call can go on, want 1", n)
 	}

@@ -119,6 +119,7 @@ func TestEvents_CursorsStreamsAndOperators(t *testing.T) {
 			f.Errorf("the stream ended %s after its token, which is taken for 30s more", lasted)
 		}
 
+		synctest.Wait() // The workers look at this moment too, which could make Bob's event late.
 		bob.call("subscribe", newsletter)
 		operator := claims{"scope": "poppy:operator"}
 		f.bearer(f.issuer.token("alice", operator)).do(http.StatusForbidden, "/events/all", "")

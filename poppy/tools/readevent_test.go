@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
@@ -49,6 +50,7 @@ func TestReadEvent_OutcomeAfterADoubt(t *testing.T) {
 					w.Fatalf("with nothing new, the threads heard %q", heard)
 				}
 
+				synctest.Wait() // The workers look at this moment too, which could make the event late.
 				w.Company.ClearFaults()
 				if c.outcome == "" {
 					_, err := w.user().Settle(w.Context(), a.ID)

@@ -322,6 +322,7 @@ func TestApproval_LateYesIsRenewed(t *testing.T) {
 		for len(w.pending()) > 0 {
 			time.Sleep(100 * time.Millisecond)
 		}
+		w.Company.Reconfigure(func(o *poppytest.Options) { o.OperationLifetime = time.Hour }) // for the fresh terms
 		return yes(q)
 	}})
 	h.succeeds(subscribeAs(0), "subscribed")
