@@ -114,7 +114,7 @@ func TestReadEvent_StoresNothingForAForgottenUser(t *testing.T) {
 						},
 					})
 					w.Must(err)
-					defer companies.Close()
+					defer func() { _ = companies.Close() }()
 					if r, _ := companies.ReadEvent(w.Context(), e); r != nil || (opened > 0) != (when == "meanwhile") {
 						w.Errorf("got %+v, from %d Sessions", r, opened)
 					}
