@@ -30,8 +30,11 @@ func (g *Gateway) hasBrowser() bool {
 func (c *call) askInBrowser(ctx context.Context, r *tools.Result, q browserQuestion) step {
 	c.questions++
 	e, refusal := c.openWindow(q)
-	if e == nil {
+	switch {
+	case refusal != "":
 		return q.waiting(refusal)
+	case e == nil:
+		return c.advance(ctx, r)
 	}
 	select {
 	case <-e.ready:
@@ -49,12 +52,16 @@ func (c *call) askInBrowser(ctx context.Context, r *tools.Result, q browserQuest
 }
 
 // openWindow returns q's task, which has one window, or else why no window may open.
+// It returns neither if the task has just ended with a yes, which the caller has to take up.
 func (g *Gateway) openWindow(q browserQuestion) (e *browserTask, refusal string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	e = g.browserTasks[q.key]
 	if e != nil && e.window != nil {
 		return e, ""
+	}
+	if e == nil && g.yeses.has(q.key) {
+		return nil, ""
 	}
 	w, refusal := g.windows.admit(q.subject)
 	if w == nil {

@@ -30,6 +30,13 @@ func (k *keptYeses) keep(id string, afterStepUp bool) {
 	k.byID[id] = keptYes{time.Now(), afterStepUp}
 }
 
+func (k *keptYeses) has(id string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	_, kept := k.byID[id]
+	return kept
+}
+
 // take removes the yes to the terms with an ID, and returns it if it still holds.
 func (k *keptYeses) take(id string) (yes keptYes, holds bool) {
 	k.mu.Lock()
