@@ -172,20 +172,24 @@ func TestApproval_CostIsFlat(t *testing.T) {
 func TestUnanswered_Bounded(t *testing.T) {
 	withLedgerFixture(t, func(t *testing.T, k *ledgerFixture) {
 		terms := []byte(`{"x":"` + strings.Repeat("x", 3<<20) + `"}`)
-		for n := range 24 {
+		var peak int
+		for n := range 30 { // 120 MiB, were they all kept: terms are stored in base64.
 			_, err := k.s.Record(t.Context(), poppy.Proposal{Channel: poppy.ChannelAPI, Action: "a", Operation: &operations.Operation{
 				ID: "op", Revision: strconv.Itoa(n), Terms: terms, ExpiresAt: time.Now().Add(time.Hour),
 			}})
 			k.must(err)
+			var stored int
+			for _, r := range agenttest.Records(t, k.Store) {
+				stored += len(r.Value)
+			}
+			peak = max(peak, stored)
 		}
-		records, err := k.Store.List(t.Context(), "", "", 1<<20)
-		k.must(err)
-		var stored int
-		for _, r := range records {
-			stored += len(r.Value)
+		t.Logf("at most %d MiB were stored", peak>>20)
+		if peak > 81<<20 {
+			t.Error("the limit is 81")
 		}
-		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); stored > 81<<20 || len(waiting) != 1 || waiting[0].Revision != "23" {
-			t.Errorf("%d MiB are stored, and %d wait", stored>>20, len(waiting))
+		if waiting := agenttest.All(t, k.alice.Approvals(t.Context())); len(waiting) != 1 || waiting[0].Revision != "29" {
+			t.Errorf("%d wait", len(waiting))
 		}
 	})
 }

@@ -243,9 +243,7 @@ func (l *storeLine) List(ctx context.Context, prefix, after string, limit int) (
 
 // storedKeys returns the keys in the store that contain part, but for those of documents.
 func (k *ledgerFixture) storedKeys(part string) (keys []string) {
-	records, err := k.Store.List(k.t.Context(), "", "", 1<<20)
-	k.must(err)
-	for _, r := range records {
+	for _, r := range agenttest.Records(k.t, k.Store) {
 		if strings.Contains(r.Key, part) && !agenttest.IsDocument(r.Key) {
 			keys = append(keys, r.Key)
 		}

@@ -121,9 +121,7 @@ func (d storeFixture) converse(s *poppy.Session) *conversation.Conversation {
 
 // stored returns the records whose keys contain part, apart from the Agent's own.
 func (d storeFixture) stored(part string) (records []store.Record) {
-	all, err := d.Store.List(d.Context(), "", "", 1<<20)
-	d.check(err)
-	for _, r := range all {
+	for _, r := range agenttest.Records(d, d.Store) {
 		if strings.Contains(r.Key, part) && r.Key != "index" && r.Key != "shared/owner" && !agenttest.IsDocument(r.Key) {
 			records = append(records, r)
 		}

@@ -70,11 +70,7 @@ func TestDevicePages_NamedAfterTheQuestion(t *testing.T) {
 func TestDevicePages_Bounded(t *testing.T) {
 	run(t, func(w *fixture) {
 		stored := func() (size int) {
-			records, err := w.Store.List(w.ctx, "", "", 1000)
-			if err != nil {
-				w.Fatal(err)
-			}
-			for _, record := range records {
+			for _, record := range agenttest.Records(w, w.Store) {
 				size += len(record.Value)
 			}
 			return size
