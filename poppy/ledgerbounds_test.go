@@ -28,6 +28,7 @@ import (
 func (k *ledgerFixture) cost(work func(*agentInstance)) (calls, bytes int64) {
 	meter := &meteredStore{Store: k.Store}
 	c := k.instance(k.t, func(c *poppy.Config) { c.Store = meter }).answering(poppy.Yes(""), nil)
+	synctest.Wait() // Opening stores documents in the background.
 	calls, bytes = meter.calls.Load(), meter.bytes.Load()
 	work(c)
 	synctest.Wait()
