@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
+	"github.com/poppygo/poppy-go/internal/testing/testenv"
 	"github.com/poppygo/poppy-go/poppy"
 	"github.com/poppygo/poppy-go/poppy/poppytest"
 	"github.com/poppygo/poppy-go/poppy/ucp"
@@ -48,6 +49,9 @@ func printedNumber(n *big.Int) []string {
 }
 
 func TestSecrets_InAnUnexportedField(t *testing.T) {
+	if testenv.Race {
+		t.Skip("fmt reads an Agent's fields without their locks")
+	}
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

@@ -19,9 +19,22 @@ import (
 )
 
 // A connCount counts the connections that a Network has open.
+// A connCount is read under its lock too, since a dial can outlast its request.
 type connCount struct {
 	mu                sync.Mutex
-	open, most, dials int
+	open, peak, total int
+}
+
+func (c *connCount) most() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.peak
+}
+
+func (c *connCount) dials() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.total
 }
 
 type countedConn struct {
@@ -38,8 +51,8 @@ func (c *connCount) add(delta int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open += delta
-	c.dials += max(delta, 0)
-	c.most = max(c.most, c.open)
+	c.total += max(delta, 0)
+	c.peak = max(c.peak, c.open)
 }
 
 // counted returns a Network whose dials take 50 ms.
@@ -86,8 +99,8 @@ func TestConnections_IdleLongestMakesRoom(t *testing.T) {
 			mustSend(t, n, shopURL)
 			mustSend(t, n, hostURL(i))
 		}
-		if count.most != 4 || count.dials != 21 {
-			t.Errorf("%d at most and %d dials, want 4 and 21", count.most, count.dials)
+		if count.most() != 4 || count.dials() != 21 {
+			t.Errorf("%d at most and %d dials, want 4 and 21", count.most(), count.dials())
 		}
 	})
 }
@@ -109,8 +122,8 @@ func TestConnections_EachSentOnceWhenAllAreBusy(t *testing.T) {
 		for _, body := range got.all() {
 			distinct[body] = true
 		}
-		if len(got.all()) != 240 || len(distinct) != 240 || count.most > 5 {
-			t.Errorf("%d arrived, %d of them distinct, over %d connections at most", len(got.all()), len(distinct), count.most)
+		if len(got.all()) != 240 || len(distinct) != 240 || count.most() > 5 {
+			t.Errorf("%d arrived, %d of them distinct, over %d connections at most", len(got.all()), len(distinct), count.most())
 		}
 	})
 }
@@ -142,8 +155,8 @@ func TestConnections_OneHostLeavesRoom(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		mustSend(t, n, hostURL(1))
-		if count.most != 15 {
-			t.Errorf("%d connections, want 14 and 1", count.most)
+		if count.most() != 15 {
+			t.Errorf("%d connections, want 14 and 1", count.most())
 		}
 	})
 }
@@ -175,9 +188,9 @@ func TestDials_OneHTTP2Host(t *testing.T) {
 		})
 		n, count := w.counted(Config{})
 		atOnce(t, 1000, func(int) error { return send(n, request(t.Context(), shopURL)) })
-		t.Logf("%d dials", count.dials)
-		if count.dials >= 100 {
-			t.Errorf("%d dials", count.dials)
+		t.Logf("%d dials", count.dials())
+		if count.dials() >= 100 {
+			t.Errorf("%d dials", count.dials())
 		}
 	})
 }
@@ -270,7 +283,7 @@ func mostOpen(t *testing.T, hosts int, networks ...*Network) int {
 		table.use(use, conn)
 		table.release(use)
 	}
-	return count.most
+	return count.most()
 }
 
 func TestConnections_TenThousandHosts(t *testing.T) {
@@ -292,8 +305,8 @@ func TestConnections_HTTP2StreamsRunOut(t *testing.T) {
 			time.Sleep(time.Duration(i) * time.Millisecond)
 			return send(n, request(t.Context(), shopURL))
 		})
-		if took := time.Since(start); took > 5*time.Second || count.most > 1 {
-			t.Errorf("took %v, with %d connections", took, count.most)
+		if took := time.Since(start); took > 5*time.Second || count.most() > 1 {
+			t.Errorf("took %v, with %d connections", took, count.most())
 		}
 	})
 }
