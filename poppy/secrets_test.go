@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
@@ -167,6 +168,7 @@ func TestNoSecretReachesAnErrorALogOrAPrintedValue(t *testing.T) {
 		a.store.intercept(nil)
 
 		account, err := s.Account(x.ctx)
+		synctest.Wait() // fmt takes no locks.
 		shown.show(a.Agent, a.alice, s, s.Client(), s.Client().Transport, s.Company(), a.Handler(), account, err, x.key)
 		shown.show(agenttest.All(x, a.alice.SignIns(x.ctx)), agenttest.All(x, a.alice.Activity(x.ctx)))
 

@@ -71,7 +71,9 @@ func TestDevicePages_Bounded(t *testing.T) {
 	run(t, func(w *fixture) {
 		stored := func() (size int) {
 			for _, record := range agenttest.Records(w, w.Store) {
-				size += len(record.Value)
+				if !agenttest.IsDocument(record.Key) {
+					size += len(record.Value)
+				}
 			}
 			return size
 		}

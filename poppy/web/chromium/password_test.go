@@ -137,7 +137,10 @@ func TestProxy_PasswordStaysInChromium(t *testing.T) {
 		t.Errorf("a page that asks for a password gave %v, %v", doc, err)
 	}
 
-	fmt.Fprintf(&shown, "%s %+v %+v", site, b, b.proxy)
+	fmt.Fprint(&shown, site)
+	if !testenv.Race { // fmt reads the counters that a late request changes.
+		fmt.Fprintf(&shown, "%+v %+v", b, b.proxy)
+	}
 	for _, want := range []string{"GET /407", "script.example", "anonymous.example", "socket.example", "worker.example", "--no-proxy-server"} {
 		if !strings.Contains(shown.String(), want) {
 			t.Errorf("%s was not seen", want)
