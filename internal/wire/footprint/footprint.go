@@ -5,10 +5,15 @@ package footprint
 import (
 	"math/bits"
 	"reflect"
+	"time"
 )
 
 // sharedFrom is the length from which a string is counted only once.
 const sharedFrom = 64
+
+// zoneType is never followed. The whole process shares a time's zone, and the local one
+// is filled in at its first use, by any goroutine.
+var zoneType = reflect.TypeFor[*time.Location]()
 
 // Of returns the bytes that can be reached from values, which nothing may be changing.
 // It does not see into functions, nor what lies before a substring or a subslice.
@@ -64,7 +69,7 @@ func (m *meter) add(v reflect.Value) {
 			m.claim(start, size)
 		}
 	case reflect.Pointer:
-		if !v.IsNil() && m.claim(v.Pointer(), v.Type().Elem().Size()) {
+		if !v.IsNil() && v.Type() != zoneType && m.claim(v.Pointer(), v.Type().Elem().Size()) {
 			m.pending = append(m.pending, v.Elem())
 		}
 	case reflect.Interface:
