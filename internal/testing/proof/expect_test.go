@@ -31,7 +31,7 @@ var stepAt = map[string]string{
 
 const (
 	tooLarge    = "over the size limit"
-	tooSlow     = "the time limit|no complete answer|is still replying after"
+	tooSlow     = "the time limit|no complete answer|is still replying after|its reads failed for"
 	notListed   = "is not a destination of this Session|must not be shown"
 	wrongJWT    = `invalid_session.*has the aud`
 	oneWait     = 2*time.Minute + 5*time.Second
