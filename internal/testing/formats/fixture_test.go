@@ -102,16 +102,6 @@ func (s *watchedStore) List(ctx context.Context, prefix, after string, limit int
 	return page, err
 }
 
-func everything(t *testing.T, s store.Store) (records []store.Record) {
-	for after := ""; ; after = records[len(records)-1].Key {
-		page := must(s.List(t.Context(), "", after, 100))
-		records = append(records, page...)
-		if len(page) == 0 {
-			return records
-		}
-	}
-}
-
 func fill(t *testing.T, s store.Store, records []store.Record) {
 	for _, r := range records {
 		must(s.Swap(t.Context(), r.Key, 0, r.Value, r.Expires))

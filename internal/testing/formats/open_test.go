@@ -30,7 +30,7 @@ func fromSQLite(t *testing.T, folder string) []store.Record {
 	check(t, os.WriteFile(path, must(os.ReadFile(filepath.Join(folder, "agent.db"))), 0o600))
 	s := must(sqlite.Open(t.Context(), path, nil))
 	defer func() { check(t, s.Close()) }()
-	return everything(t, s)
+	return agenttest.Records(t, s)
 }
 
 func fromPostgres(t *testing.T, folder string) []store.Record {
@@ -40,7 +40,7 @@ func fromPostgres(t *testing.T, folder string) []store.Record {
 	check(t, conn.Close(t.Context()))
 	s := must(postgres.Open(t.Context(), location, nil))
 	defer func() { check(t, s.Close()) }()
-	return everything(t, s)
+	return agenttest.Records(t, s)
 }
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {

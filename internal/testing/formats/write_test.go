@@ -44,7 +44,7 @@ func TestWriteAFixture(t *testing.T) {
 	var known facts
 	atTheFixturesTime(t, nil, func(w fixture) {
 		known = w.live()
-		records = everything(w.T, w.store)
+		records = agenttest.Records(w.T, w.store)
 	})
 	check(t, os.WriteFile(filepath.Join(*write, "facts.json"), must(json.MarshalIndent(known, "", " ")), 0o644))
 

@@ -18,8 +18,8 @@ import (
 	"weak"
 )
 
-// A connCount counts the connections that a Network has open.
-// A connCount is read under its lock too, since a dial can outlast its request.
+// A connCount counts the connections that a Network has open. It is read under its
+// lock too, since a dial can outlast its request.
 type connCount struct {
 	mu                sync.Mutex
 	open, peak, total int
