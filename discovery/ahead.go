@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
@@ -16,12 +17,17 @@ type earlyFetch struct {
 	done    chan struct{}
 }
 
+// errOtherHost ends an early fetch at a redirect to another host. That may be a
+// Company that is not allowed, which only the redirects of poppy.json can tell (§3).
+var errOtherHost = errors.New("it redirects to another host")
+
 // fetchAhead sends requests side by side. stop ends those that are still running.
 func (q *inquiry) fetchAhead(ctx context.Context, requests []request) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	for _, req := range requests {
 		early := &earlyFetch{inquiry: q.client.inquire(q.requested), done: make(chan struct{})}
 		early.inquiry.fresh, early.inquiry.copies.Earlier = q.fresh, q.copies.Earlier
+		early.inquiry.isEarly = true
 		q.early[req] = early
 		go func() {
 			defer close(early.done)
@@ -37,9 +43,14 @@ func (q *inquiry) fetchAhead(ctx context.Context, requests []request) (stop func
 	}
 }
 
-// adopt waits for an early fetch, and records what [inquiry.follow] would have.
+// isFinal waits for an early fetch, and reports whether it went to the end.
+func (e *earlyFetch) isFinal() bool {
+	<-e.done
+	return !errors.Is(e.inquiry.failure, errOtherHost)
+}
+
+// adopt records what [inquiry.follow] would have, for an early fetch that is final.
 func (q *inquiry) adopt(early *earlyFetch) *guard.Document {
-	<-early.done
 	q.giveUp(early.inquiry.failure)
 	for _, url := range early.inquiry.urls {
 		if !slices.Contains(q.urls, url) {

@@ -37,7 +37,7 @@ func (q *inquiry) fetch(ctx context.Context, req request) *guard.Document {
 	doc, done := q.fetched[req]
 	switch early := q.early[req]; {
 	case done:
-	case early != nil:
+	case early != nil && early.isFinal():
 		doc = q.adopt(early)
 	default:
 		doc = q.follow(ctx, req)
@@ -109,6 +109,10 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 		u = redirectTarget(u, location)
 		if u == nil {
 			here.Report(fatal("3"), "it redirects to "+reading.QuoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
+			return nil
+		}
+		if q.isEarly && u.Host != guard.Authority(doc.URL) {
+			q.giveUp(errOtherHost)
 			return nil
 		}
 	}

@@ -306,6 +306,60 @@ func TestDocuments_IssuerNoLongerVouches(t *testing.T) {
 	})
 }
 
+// A domain that has moved redirects every path, and its slow poppy.json is not the
+// first to say where.
+func TestDocuments_NoneAheadFromACompanyNotAllowed(t *testing.T) {
+	agents := map[string]func(*documentsFixture) *poppy.Agent{
+		"blocked": func(f *documentsFixture) *poppy.Agent {
+			f.Must(f.first.Block(f.Context(), f.Company.Domain()))
+			return f.process()
+		},
+		"not listed": func(f *documentsFixture) *poppy.Agent {
+			return f.process(func(c *poppy.Config) { c.Companies = []string{"old.example"} })
+		},
+	}
+	for name, start := range agents {
+		t.Run(name, func(t *testing.T) {
+			withStoredDocuments(t, func(f *documentsFixture) {
+				old := poppytest.Start(f, &poppytest.Options{Domain: "old.example", Network: f.Company.Network()})
+				old.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Path == poppyJSONPath {
+						time.Sleep(time.Second)
+					}
+					http.Redirect(w, r, "https://"+f.Company.Domain()+r.URL.Path, http.StatusMovedPermanently)
+				})})
+				agent := start(f)
+				before := len(f.Company.Requests())
+				_, err := agent.Discover(f.Context(), "old.example")
+				if sent := f.Company.Requests()[before:]; !errors.Is(err, discovery.ErrNotAllowed) || len(sent) > 0 {
+					f.Errorf("got %v, after %v", err, sent)
+				}
+			})
+		})
+	}
+}
+
+func TestDocuments_MetadataOnAnotherHost(t *testing.T) {
+	withStoredDocuments(t, func(f *documentsFixture) {
+		const path = "/.well-known/oauth-protected-resource"
+		resp, err := f.Company.Client().Get(f.Company.WebsiteURL(path))
+		f.Must(err)
+		defer resp.Body.Close()
+		metadata, err := io.ReadAll(resp.Body)
+		f.Must(err)
+		cdn := poppytest.Start(f, &poppytest.Options{Domain: "cdn.example", Network: f.Company.Network()})
+		cdn.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(metadata)
+		})})
+		f.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: path, Times: poppytest.Always, Location: cdn.WebsiteURL("/shop.json")})
+		time.Sleep(6 * time.Minute)
+		f.Must(f.call(f.Context(), f.first))
+		if sent := cdn.Requests(); len(sent) != 1 {
+			f.Errorf("the other host was sent %v", sent)
+		}
+	})
+}
+
 func TestDocuments_RevalidatedBeforeUse(t *testing.T) {
 	for _, path := range []string{poppyJSONPath, "/.well-known/oauth-protected-resource", issuerMetadataPath, descriptionPath, "/.well-known/oauth-protected-resource/v1"} {
 		withStoredDocuments(t, func(f *documentsFixture) {
