@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/poppygo/poppy-go/discovery"
 	"github.com/poppygo/poppy-go/internal/testing/agenttest"
@@ -103,7 +104,9 @@ func TestACompanyOnLoopbackIsNeverDialedUnlessItsRangeIsAllowedForIt(t *testing.
 			c.Network.PrivateRanges = map[string][]netip.Prefix{"https://127.0.0.1/": loopback}
 		})
 		agenttest.Get(x, a.open(nil), x.Company.APIURL("/products"))
-		if !slices.Equal(*dialed, []string{"127.0.0.1:443"}) {
+		// Documents that are fetched side by side may each take a connection.
+		synctest.Wait()
+		if !slices.Equal(slices.Compact(*dialed), []string{"127.0.0.1:443"}) {
 			x.Errorf("it dialed %q", *dialed)
 		}
 	})

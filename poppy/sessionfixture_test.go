@@ -209,9 +209,7 @@ func (*sessionFixture) scopes(scopes ...string) signin.Request { return signin.R
 // stored returns the version of every record, which any write changes.
 func (x *sessionFixture) stored() map[string]store.Version {
 	versions := map[string]store.Version{}
-	page, err := x.Store.List(x.ctx, "", "", 10_000)
-	x.Must(err)
-	for _, record := range page {
+	for _, record := range agenttest.Records(x, x.Store) {
 		if !agenttest.IsDocument(record.Key) {
 			versions[record.Key] = record.Version
 		}

@@ -292,9 +292,7 @@ type workCost struct{ idleCalls, idleBytes, eventCalls, eventBytes int64 }
 
 // copyUser stores the one User's records, their timer and their event under other keys too.
 func copyUser(f agenttest.Fixture, copies int) {
-	records, err := f.Store.List(f.Context(), "", "", 1000)
-	f.Must(err)
-	for _, r := range records {
+	for _, r := range agenttest.Records(f, f.Store) {
 		if !strings.HasPrefix(r.Key, "user/") && !strings.HasPrefix(r.Key, "shared/timer/") && !strings.HasPrefix(r.Key, "shared/feed/") {
 			continue
 		}

@@ -292,7 +292,8 @@ func (s *service) stop(c *customer) {
 func TestServe_WithTheMock(t *testing.T) {
 	t.Parallel()
 	d := newFixture(t, nil)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	// No other test uses this address, so none takes the port once it is let go.
+	free, err := net.Listen("tcp", "127.0.0.2:0")
 	d.Must(err)
 	address := free.Addr().String()
 	mock, ready, _ := d.startMock("--service", address)

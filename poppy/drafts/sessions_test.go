@@ -332,8 +332,7 @@ func TestAnIssuersErrorDoesNotRepeatAnAssertion(t *testing.T) {
 func TestAnAnonymousSessionsTokensGoSoonAfterItDoes(t *testing.T) {
 	inVersions(t, []string{"0.2"}, poppytest.Options{}, func(w *fixture) {
 		count := func() int {
-			records, err := w.Store.List(w.ctx, "", "", 100)
-			w.Must(err)
+			records := agenttest.Records(w, w.Store)
 			return len(slices.DeleteFunc(records, func(r store.Record) bool { return agenttest.IsDocument(r.Key) }))
 		}
 		before := count()

@@ -31,7 +31,7 @@ var stepAt = map[string]string{
 
 const (
 	tooLarge    = "over the size limit"
-	tooSlow     = "the time limit|no complete answer|is still replying after|its reads failed for"
+	tooSlow     = "the time limit|no complete answer"
 	notListed   = "is not a destination of this Session|must not be shown"
 	wrongJWT    = `invalid_session.*has the aud`
 	oneWait     = 2*time.Minute + 5*time.Second
@@ -115,6 +115,10 @@ func expectationOf(t *testing.T, name string) expectation {
 	want.step = cmp.Or(want.step, stepAt[place])
 	if want.step == "" || want.says == "" {
 		t.Fatalf("nothing is expected of %s", name)
+	}
+	// A reply has a time limit of its own, which can end together with that of a read.
+	if want.step == "conversation" && strings.HasPrefix(want.says, tooSlow) {
+		want.says += "|is still replying after|its reads failed for"
 	}
 	want.within = cmp.Or(want.within, 5*time.Second)
 	return want

@@ -7,7 +7,25 @@ import (
 	"time"
 
 	"github.com/poppygo/poppy-go/internal/client/mcpserver"
+	"github.com/poppygo/poppy-go/poppy/tools"
 )
+
+// The yes lands after a call has looked for one, and before it asks for a window.
+func TestOpenWindow_NoneForTermsJustApproved(t *testing.T) {
+	companies, err := tools.NewCompanies(nil, &tools.CompaniesOptions{Allow: []string{"*"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	g := &Gateway{life: t.Context(), companies: companies, browserTasks: map[string]*browserTask{}}
+	defer g.background.Wait()
+	g.yeses.keep("approved", false)
+	for id, want := range map[string]bool{"approved": false, "other": true} {
+		q := browserQuestion{key: id, subject: id, run: func(context.Context, func(link)) error { return nil }}
+		if task, refusal := g.openWindow(q); (task != nil) != want || refusal != "" {
+			t.Errorf("%s: got %v and %q", id, task != nil, refusal)
+		}
+	}
+}
 
 func TestWindowLimiter_OnlyTimeOrAYesMakesRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
