@@ -138,7 +138,8 @@ func TestUnguardedTransportResends(t *testing.T) {
 			seen := w.serveFaults(fault.name)
 			bare := w.bareTransport()
 			mustSend(t, bare, shopURL)
-			_ = send(bare, signed(t.Context(), http.MethodPost, "fail"))
+			// With no body, whose write could fail before the GOAWAY is read.
+			_ = send(bare, signed(t.Context(), http.MethodGet, "fail"))
 			seen.want(t, "", "fail", "fail")
 		})
 	}
