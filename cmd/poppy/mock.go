@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -146,7 +144,7 @@ func (a *app) mock(ctx context.Context, flags mockFlags, fetcher *http.Client) e
 		company.AddAgent(clientID, agents)
 	}
 	if flags.service != "" {
-		company.AddAgent(trialClientID, httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: flags.service}))
+		company.AddAgent(trialClientID, serviceAgent(flags.service))
 	}
 	company.Network().Handle(personHost, personHandler(company))
 

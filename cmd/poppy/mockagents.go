@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"path"
@@ -103,4 +104,17 @@ func (g *givenAgents) addFolder(dir string) error {
 		g.add(metadata.ClientID)
 	}
 	return missing
+}
+
+// serviceAgent stands for the host of the client ID of the serve command at an address.
+func serviceAgent(address string) http.Handler {
+	documents := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A browser that returns from a sign-in has its cookie only at the service's own host.
+		if r.URL.Query().Has("state") {
+			http.Redirect(w, r, "http://"+address+r.URL.RequestURI(), http.StatusSeeOther)
+			return
+		}
+		documents.ServeHTTP(w, r)
+	})
 }

@@ -103,7 +103,7 @@ func (s *service) customer(name string, instance int) *customer {
 	jar, _ := cookiejar.New(nil)
 	jar.SetCookies(&url.URL{Scheme: "http", Host: "127.0.0.1"}, []*http.Cookie{{Name: "account", Value: name}})
 	c := &customer{service: s, browser: &http.Client{Transport: s, Jar: jar, CheckRedirect: func(r *http.Request, _ []*http.Request) error {
-		if host := r.URL.Hostname(); host != "agent.example" && host != "127.0.0.1" {
+		if host := r.URL.Hostname(); host != "agent.example" && !isLoopbackHost(host) {
 			return http.ErrUseLastResponse
 		}
 		return nil
@@ -292,7 +292,7 @@ func (s *service) stop(c *customer) {
 func TestServe_WithTheMock(t *testing.T) {
 	t.Parallel()
 	d := newFixture(t, nil)
-	// No other test uses this address, so none takes the port once it is let go.
+	// It is not the host of the mock's pages, and no other test takes its port once that is let go.
 	free, err := net.Listen("tcp", "127.0.0.2:0")
 	d.Must(err)
 	address := free.Addr().String()
