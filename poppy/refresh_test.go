@@ -76,8 +76,10 @@ func TestANewTokenIsSavedBeforeItIsUsed(t *testing.T) {
 		s := a.signedIn()
 		x.Company.ExpireTokens()
 		a.store.intercept(x.onceRefreshed(func(c storeCall) error {
-			time.Sleep(time.Second)
-			x.sent("/v1/orders", 2)
+			if c.write && c.onAccount() {
+				time.Sleep(2 * time.Second)
+				x.sent("/v1/orders", 2)
+			}
 			return c.do()
 		}))
 		x.takes(2*time.Second, 4*time.Second, func() { x.get(s, "/orders") })
