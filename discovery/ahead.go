@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/poppygo/poppy-go/internal/wire/appcode"
+	"github.com/poppygo/poppy-go/internal/wire/copies"
 	"github.com/poppygo/poppy-go/internal/wire/guard"
 )
 
@@ -17,17 +18,12 @@ type earlyFetch struct {
 	done    chan struct{}
 }
 
-// errOtherHost ends an early fetch at a redirect to another host. That may be a
-// Company that is not allowed, which only the redirects of poppy.json can tell (§3).
-var errOtherHost = errors.New("it redirects to another host")
-
 // fetchAhead sends requests side by side. stop ends those that are still running.
 func (q *inquiry) fetchAhead(ctx context.Context, requests []request) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(copies.WithAhead(ctx))
 	for _, req := range requests {
 		early := &earlyFetch{inquiry: q.client.inquire(q.requested), done: make(chan struct{})}
 		early.inquiry.fresh, early.inquiry.copies.Earlier = q.fresh, q.copies.Earlier
-		early.inquiry.isEarly = true
 		q.early[req] = early
 		go func() {
 			defer close(early.done)
@@ -46,7 +42,7 @@ func (q *inquiry) fetchAhead(ctx context.Context, requests []request) (stop func
 // isFinal waits for an early fetch, and reports whether it went to the end.
 func (e *earlyFetch) isFinal() bool {
 	<-e.done
-	return !errors.Is(e.inquiry.failure, errOtherHost)
+	return !errors.Is(e.inquiry.failure, copies.ErrNotAhead)
 }
 
 // adopt records what [inquiry.follow] would have, for an early fetch that is final.

@@ -111,10 +111,6 @@ func (q *inquiry) follow(ctx context.Context, req request) *guard.Document {
 			here.Report(fatal("3"), "it redirects to "+reading.QuoteURL(location)+", which is not an HTTPS URL", "redirect only to HTTPS")
 			return nil
 		}
-		if q.isEarly && u.Host != guard.Authority(doc.URL) {
-			q.giveUp(errOtherHost)
-			return nil
-		}
 	}
 }
 

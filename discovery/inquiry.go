@@ -32,7 +32,6 @@ type inquiry struct {
 	exhaustive bool   // the validator
 	fresh      bool   // bypass HTTP caches
 	secondary  bool   // reading a version that discovery would not choose
-	isEarly    bool   // making an earlyFetch
 
 	findings []Finding
 	recorded map[Finding]int         // where each is in findings

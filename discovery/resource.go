@@ -114,9 +114,12 @@ func (c *Cache) replaceResource(ctx context.Context, s service, location string,
 		}
 	}
 	if previous.fetched.IsZero() && copies.IsAhead(ctx) {
-		return entry, copies.ErrUnused
+		return entry, copies.ErrNotAhead
 	}
 	o := c.readResource(ctx, q, s, location, time.Time{})
+	if errors.Is(q.failure, copies.ErrNotAhead) {
+		return entry, q.failure
+	}
 	if !errors.Is(q.failure, ErrUndetermined) {
 		c.source.Save(key, &q.copies)
 		return o.entry(), nil

@@ -306,8 +306,33 @@ func TestDocuments_IssuerNoLongerVouches(t *testing.T) {
 	})
 }
 
-// A domain that has moved redirects every path, and its slow poppy.json is not the
-// first to say where.
+// moveDomain redirects every path, and makes sure that poppy.json is not the first to say where.
+func moveDomain(from *poppytest.Company, to string) {
+	from.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == poppyJSONPath {
+			time.Sleep(time.Second)
+		}
+		http.Redirect(w, r, "https://"+to+r.URL.Path, http.StatusMovedPermanently)
+	})})
+}
+
+func TestDocuments_KnownCompanyMovesToABlockedOne(t *testing.T) {
+	withStoredDocuments(t, func(f *documentsFixture) {
+		tea := poppytest.Start(f, &poppytest.Options{Domain: "tea.example", Network: f.Company.Network()})
+		f.Must(f.first.Block(f.Context(), tea.Domain()))
+		before := len(tea.Requests())
+		moveDomain(f.Company, tea.Domain())
+		time.Sleep(6 * time.Minute)
+		for _, agent := range []*poppy.Agent{f.process(), f.first} {
+			err := f.call(f.Context(), agent)
+			synctest.Wait()
+			if sent := tea.Requests()[before:]; !errors.Is(err, poppy.ErrBlocked) || len(sent) > 0 {
+				f.Errorf("got %v, after %v", err, sent)
+			}
+		}
+	})
+}
+
 func TestDocuments_NoneAheadFromACompanyNotAllowed(t *testing.T) {
 	agents := map[string]func(*documentsFixture) *poppy.Agent{
 		"blocked": func(f *documentsFixture) *poppy.Agent {
@@ -322,12 +347,7 @@ func TestDocuments_NoneAheadFromACompanyNotAllowed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withStoredDocuments(t, func(f *documentsFixture) {
 				old := poppytest.Start(f, &poppytest.Options{Domain: "old.example", Network: f.Company.Network()})
-				old.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					if r.URL.Path == poppyJSONPath {
-						time.Sleep(time.Second)
-					}
-					http.Redirect(w, r, "https://"+f.Company.Domain()+r.URL.Path, http.StatusMovedPermanently)
-				})})
+				moveDomain(old, f.Company.Domain())
 				agent := start(f)
 				before := len(f.Company.Requests())
 				_, err := agent.Discover(f.Context(), "old.example")
@@ -339,25 +359,27 @@ func TestDocuments_NoneAheadFromACompanyNotAllowed(t *testing.T) {
 	}
 }
 
-func TestDocuments_MetadataOnAnotherHost(t *testing.T) {
-	withStoredDocuments(t, func(f *documentsFixture) {
-		const path = "/.well-known/oauth-protected-resource"
-		resp, err := f.Company.Client().Get(f.Company.WebsiteURL(path))
-		f.Must(err)
-		defer resp.Body.Close()
-		metadata, err := io.ReadAll(resp.Body)
-		f.Must(err)
-		cdn := poppytest.Start(f, &poppytest.Options{Domain: "cdn.example", Network: f.Company.Network()})
-		cdn.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = w.Write(metadata)
-		})})
-		f.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: path, Times: poppytest.Always, Location: cdn.WebsiteURL("/shop.json")})
-		time.Sleep(6 * time.Minute)
-		f.Must(f.call(f.Context(), f.first))
-		if sent := cdn.Requests(); len(sent) != 1 {
-			f.Errorf("the other host was sent %v", sent)
-		}
-	})
+func TestDocuments_OnAnotherHost(t *testing.T) {
+	const metadataPath = "/.well-known/oauth-protected-resource"
+	for path, host := range map[string]string{metadataPath: "shop.example", metadataPath + "/v1": "api.shop.example", descriptionPath: "api.shop.example"} {
+		withStoredDocuments(t, func(f *documentsFixture) {
+			resp, err := f.Company.Client().Get("https://" + host + path)
+			f.Must(err)
+			defer resp.Body.Close()
+			document, err := io.ReadAll(resp.Body)
+			f.Must(err)
+			cdn := poppytest.Start(f, &poppytest.Options{Domain: "cdn.example", Network: f.Company.Network()})
+			cdn.Inject(poppytest.Fault{Kind: poppytest.Replace, Path: "*", Times: poppytest.Always, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = w.Write(document)
+			})})
+			f.Company.Inject(poppytest.Fault{Kind: poppytest.Redirect, Path: path, Times: poppytest.Always, Location: cdn.WebsiteURL("/shop.json")})
+			time.Sleep(6 * time.Minute)
+			f.Must(f.call(f.Context(), f.first))
+			if sent := cdn.Requests(); len(sent) != 1 {
+				f.Errorf("for %s, the other host was sent %v", path, sent)
+			}
+		})
+	}
 }
 
 func TestDocuments_RevalidatedBeforeUse(t *testing.T) {

@@ -55,7 +55,7 @@ func (c *Cache) load(ctx context.Context, k key, previous *outcome) (cache.Entry
 	if previous.description != nil {
 		c.announce(ctx, previous.description)
 	} else if copies.IsAhead(ctx) {
-		return cache.Entry[*outcome]{}, copies.ErrUnused
+		return cache.Entry[*outcome]{}, copies.ErrNotAhead
 	}
 
 	fetch := &copies.Fetch{Earlier: set}
@@ -66,6 +66,8 @@ func (c *Cache) load(ctx context.Context, k key, previous *outcome) (cache.Entry
 		c.source.Save(name, fetch)
 		return k.entry(&outcome{description: d, fetched: now, expires: now.Add(age)}, now.Add(age)), nil
 	case ctx.Err() != nil: // every caller left, which says nothing of the Company
+		return cache.Entry[*outcome]{}, err
+	case errors.Is(err, copies.ErrNotAhead):
 		return cache.Entry[*outcome]{}, err
 	case usable > 0:
 		standIn := *previous

@@ -55,18 +55,26 @@ type Fetch struct {
 	// Answers are those so far.
 	Answers []Answer
 
+	host     string // of the last request
 	playback *Source
 }
 
 // Playback returns a Fetch that sends nothing, and answers from set.
 func (s *Source) Playback(set *Set) *Fetch { return &Fetch{Earlier: set, playback: s} }
 
-// Get is [guard.Get].
+// Get is [guard.Get]. Ahead of need, it follows no redirect to another host. That may be
+// a Company that is not allowed, which only the redirects of poppy.json can tell (§3).
 func (f *Fetch) Get(ctx context.Context, c *http.Client, url string, opts guard.GetOptions) (*guard.Document, error) {
+	ahead := IsAhead(ctx) && f.playback == nil
 	ctx = context.WithValue(ctx, aheadKey{}, false) // The application's hooks may make calls of their own with it.
 	client := guard.Client(c)
 	next := client.Transport
 	client.Transport = guard.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		host := guard.Authority(req.URL)
+		if ahead && f.host != "" && host != f.host {
+			return nil, ErrNotAhead
+		}
+		f.host = host
 		resp, err := f.roundTrip(next, req)
 		if err == nil {
 			f.record(req, resp)

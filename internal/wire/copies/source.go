@@ -117,15 +117,16 @@ func (s *Source) Stop() {
 	}
 }
 
-// ErrUnused is the result of a load under [Source.Ahead] that finds no earlier copy.
+// ErrNotAhead is the result of a load under [Source.Ahead] that finds no earlier copy,
+// or a redirect to another host.
 // Any other caller who has joined that load starts its own.
-var ErrUnused = errors.New("the document has not been used before")
+var ErrNotAhead = errors.New("the document is fetched only when it is needed")
 
 type aheadKey struct{}
 
 // Ahead runs load on a goroutine of its own, for a document that may soon be needed.
 func (s *Source) Ahead(ctx context.Context, load func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(ctx), aheadKey{}, true))
+	ctx, cancel := context.WithCancel(WithAhead(context.WithoutCancel(ctx)))
 	stop := context.AfterFunc(s.Lifetime(), cancel)
 	go func() {
 		defer cancel()
@@ -134,14 +135,17 @@ func (s *Source) Ahead(ctx context.Context, load func(context.Context)) {
 	}()
 }
 
-// IsAhead reports whether ctx comes from [Source.Ahead].
+// WithAhead marks fetches that nothing needs yet.
+func WithAhead(ctx context.Context) context.Context { return context.WithValue(ctx, aheadKey{}, true) }
+
+// IsAhead reports whether ctx comes from [Source.Ahead] or [WithAhead].
 func IsAhead(ctx context.Context) bool {
 	ahead, _ := ctx.Value(aheadKey{}).(bool)
 	return ahead
 }
 
 // Retry reports whether a caller's error was only that of a load under [Source.Ahead].
-func Retry(ctx context.Context, err error) bool { return errors.Is(err, ErrUnused) && !IsAhead(ctx) }
+func Retry(ctx context.Context, err error) bool { return errors.Is(err, ErrNotAhead) && !IsAhead(ctx) }
 
 type sessionKey struct{}
 
