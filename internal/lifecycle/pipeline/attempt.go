@@ -44,9 +44,6 @@ func (c *call) attempt() (*http.Response, error) {
 	}
 
 	resp, err := c.Path.Observer.RoundTrip(c.view.Transport, req, activity.About{User: user, Company: company, Purpose: c.to.Purpose})
-	if guard.Evicted(err) {
-		return c.attempt()
-	}
 	if err != nil {
 		c.inDoubt = c.inDoubt || !guard.NotSent(err)
 		return nil, err
@@ -81,6 +78,8 @@ func (c *call) coolDown(server cooldown.Server, user string) error {
 	}
 }
 
+func (c *call) newBody() io.ReadCloser { return io.NopCloser(bytes.NewReader(c.body)) }
+
 // sign makes the request of one attempt.
 func (c *call) sign() (*http.Request, error) {
 	ctx := c.Context
@@ -91,7 +90,8 @@ func (c *call) sign() (*http.Request, error) {
 	req.Method, req.Header, req.Response = c.method, headers.WithoutOwn(c.request.Header), nil
 	req.Body, req.GetBody, req.ContentLength, req.TransferEncoding = nil, nil, int64(len(c.body)), nil
 	if len(c.body) > 0 {
-		req.Body = io.NopCloser(bytes.NewReader(c.body))
+		// GetBody lets the request move on from a connection that closed before it was written.
+		req.Body, req.GetBody = c.newBody(), func() (io.ReadCloser, error) { return c.newBody(), nil }
 	}
 	c.signed = req.Header
 	headers.SetUserAgent(req.Header, c.Path.userAgent)

@@ -57,14 +57,14 @@ var guards = []guard{
 		"operations TestAnApprovalFollowsNoRedirect",
 	},
 	{
-		"no resend over HTTP/1.1", "internal/wire/guard/once.go",
-		"return nil, errResend", "",
+		"no resend once written", "internal/wire/guard/once.go",
+		"a.wrote.Load() || a.interrupted()", "a.interrupted()",
 		"internal/wire/guard TestServerNeverSeesAnAttemptTwice",
 	},
 	{
-		"no resend over HTTP/2", "internal/wire/guard/once.go",
-		"a.cancel(errResend)", "",
-		"internal/wire/guard TestServerNeverSeesAnAttemptTwice",
+		"no resend while it may be being written", "internal/wire/guard/once.go",
+		"a.wrote.Load() || a.interrupted()", "a.wrote.Load()",
+		"internal/wire/guard TestCancelledInTheMiddleOfAWriteIsPossiblyProcessed TestCancelChannelInTheMiddleOfAWriteIsPossiblyProcessed",
 	},
 
 	// The path of a request.

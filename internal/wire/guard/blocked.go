@@ -180,7 +180,7 @@ func (a *attempt) abandoned() bool {
 	if !a.answered.Load() {
 		return false
 	}
-	return a.upgraded.Load() == nil && a.Err() != nil || a.network.conns.lostConn(&a.use)
+	return a.upgraded.Load() == nil && a.ctx.Err() != nil || a.conn.isClosed()
 }
 
 func (a *attempt) cutOff(cause error) {

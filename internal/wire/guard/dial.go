@@ -3,20 +3,22 @@ package guard
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"code.dny.dev/ssrf"
-	"golang.org/x/net/idna"
 )
 
-// fallbackDelay is the head start that each address has over the next (RFC 8305 §5).
-const fallbackDelay = 250 * time.Millisecond
+const (
+	dialTimeout = 15 * time.Second // resolving included
+	// fallbackDelay is the head start that each address has over the next (RFC 8305 §5).
+	fallbackDelay = 250 * time.Millisecond
+)
 
 var classifier = ssrf.New(ssrf.WithAnyPort())
 
@@ -30,36 +32,41 @@ type dialer struct {
 	private  []netip.Prefix
 	nat64    *nat64Prefixes
 	allowAny bool
+	roots    *x509.CertPool
 }
 
-func (d *dialer) dial(poolCtx context.Context, network, addr string) (net.Conn, error) {
-	a := attemptOf(poolCtx)
-	return a.network.conns.open(poolCtx, &a.use, hostKey{d, addr, a.host}, func() (net.Conn, error) {
-		return d.dialNow(poolCtx, a, network, addr)
-	})
+func newDialer(config Config, lookup lookupFunc, private []netip.Prefix) *dialer {
+	d := &dialer{
+		connect: config.DialContext, lookup: lookup, private: private,
+		nat64: &nat64Prefixes{lookup: lookup}, allowAny: config.AllowAnyAddress, roots: config.RootCAs,
+	}
+	if d.connect == nil {
+		d.connect = new(net.Dialer).DialContext
+	}
+	return d
 }
 
-func (d *dialer) dialNow(poolCtx context.Context, a *attempt, network, addr string) (net.Conn, error) {
-	// The caller's values without the attempt's trace, which a dialer or resolver
-	// that makes HTTP requests of its own would set off.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.callerCtx), dialTimeout)
+// dial connects to addr, which is target's own or, if proxied, the proxy's.
+func (d *dialer) dial(ctx context.Context, network, addr, target string, proxied bool) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	defer context.AfterFunc(poolCtx, cancel)()
-
-	conn, err := d.open(ctx, a, network, addr)
+	conn, err := d.open(ctx, network, addr, target, proxied)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return nil, fmt.Errorf("no connection within %v: %w", dialTimeout, err)
+	}
+	if err == nil && conn == nil {
+		return nil, errors.New("DialContext returned neither a connection nor an error")
 	}
 	return conn, err
 }
 
-func (d *dialer) open(ctx context.Context, a *attempt, network, addr string) (net.Conn, error) {
+func (d *dialer) open(ctx context.Context, network, addr, target string, proxied bool) (net.Conn, error) {
 	if d.allowAny {
 		return d.connect(ctx, network, addr)
 	}
-	if a.proxy != nil {
-		// addr is the proxy's, which the application chose.
-		if err := d.checkTarget(ctx, a.host); err != nil {
+	if proxied {
+		// The application chose the proxy, so its address is not checked.
+		if err := d.checkTarget(ctx, target); err != nil {
 			return nil, err
 		}
 		return d.connect(ctx, network, addr)
@@ -85,14 +92,6 @@ func (d *dialer) open(ctx context.Context, a *attempt, network, addr string) (ne
 
 // checkTarget wants every address to be allowed, since a proxy may pick any.
 func (d *dialer) checkTarget(ctx context.Context, host string) error {
-	if utf8.RuneCountInString(host) != len(host) {
-		// The name that net/http will ask the proxy for.
-		ascii, err := idna.Lookup.ToASCII(host)
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrHostRefused, err)
-		}
-		host = ascii
-	}
 	addrs, err := d.resolve(ctx, host)
 	if err != nil {
 		return fmt.Errorf("checking the target's address before using the proxy: %w", err)

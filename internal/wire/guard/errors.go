@@ -26,9 +26,6 @@ var (
 	errNotSent           = errors.New("not sent")
 	errPossiblyProcessed = errors.New("possibly processed")
 	errInvalidRequest    = errors.New("invalid request")
-	// errResend stands in for the failure after which net/http wanted to send
-	// again, and which it does not reveal.
-	errResend = errors.New("the server dropped the connection or the stream without an answer")
 )
 
 // NotSent reports whether it is certain that no part of the request reached a
@@ -49,6 +46,25 @@ func Permanent(err error) bool {
 	record, badRecord := errors.AsType[tls.RecordHeaderError](err)
 	// Conn is set only if the very first record was not TLS.
 	return badCertificate || badRecord && record.Conn != nil
+}
+
+// withoutQuotes cuts a connection's error where it begins to quote. net/http quotes a
+// header that it cannot send, and an answer that it cannot parse: both may hold our secrets.
+func withoutQuotes(err error) error {
+	before, _, quotes := strings.Cut(err.Error(), `"`)
+	if !quotes {
+		return err
+	}
+	return errors.New(before + "(left out)")
+}
+
+// invalidRequest is the error for a request that a working connection would not send.
+func invalidRequest(err error) error {
+	// These quote only the method, or a header's name.
+	if !strings.HasPrefix(err.Error(), "http: invalid ") {
+		err = withoutQuotes(err)
+	}
+	return fmt.Errorf("%w: %w", errInvalidRequest, err)
 }
 
 // A sendError is every error that a Network's RoundTrip returns.

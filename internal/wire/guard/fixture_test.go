@@ -54,6 +54,7 @@ func must[T any](v T, err error) T {
 type fixture struct {
 	t        *testing.T
 	protocol string // "http/1.1" or "h2"
+	streams  int    // the server's limit over HTTP/2, if not its default
 	listener *memnet.Listener
 	dns      map[string][]string // a name not listed has publicV4
 
@@ -82,11 +83,11 @@ func newFixture(t *testing.T, protocol string) *fixture {
 }
 
 func (w *fixture) tlsListener() net.Listener {
-	return tls.NewListener(w.listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{w.protocol}})
+	return tls.NewListener(w.listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{w.protocol, "http/1.1"}})
 }
 
 func (w *fixture) serve(handler http.HandlerFunc) {
-	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: w.streams}}
 	go func() { _ = server.Serve(w.tlsListener()) }()
 	w.t.Cleanup(func() { _ = server.Close() })
 }

@@ -1,121 +1,142 @@
 package guard
 
 import (
+	"container/list"
 	"context"
-	"crypto/tls"
-	"net"
+	"slices"
 	"time"
 )
 
-// dialPatience is how long a dial waits for those ahead of it before four times as
-// many may go at once.
+// dialPatience is how long a dial holds back the others to its host.
 const dialPatience = time.Second
 
 // A hostKey names connections that can serve the same requests.
 type hostKey struct {
-	pool *dialer
-	// addr is the proxy's, if there is one.
-	addr, target string
+	dialer           *dialer
+	authority, proxy string
+	// upgrade is for requests that only HTTP/1.1 can carry, such as a WebSocket's.
+	upgrade bool
 }
 
-// A host is the state of the connections with one key. It is guarded by connTable.mu.
+// A host is the state of the connections with one key. It is guarded by pool.mu.
 type host struct {
 	key         hostKey
 	conns, busy int
-	// used counts the connections that have carried a request, and dials those that
-	// are being made or have yet to carry one.
-	used, dials int
-	waiters     int
-	failures    int
-	http1       bool
-	changed     chan struct{}
+	ready       []*conn   // those with room for a request
+	waiters     []*waiter // the oldest first, and so those that are dialing
+	turn        *list.Element
+	// dials counts those that hold back others, and setbacks those that have failed or
+	// been slow since the last success.
+	dials, setbacks int
+	http1           bool
 }
 
-func (t *connTable) hostOf(key hostKey) *host {
-	h := t.hosts[key]
+func (p *pool) hostOf(key hostKey) *host {
+	h := p.hosts[key]
 	if h == nil {
-		if t.hosts == nil {
-			t.hosts = map[hostKey]*host{}
+		if p.hosts == nil {
+			p.hosts = map[hostKey]*host{}
 		}
 		h = &host{key: key}
-		t.hosts[key] = h
+		p.hosts[key] = h
 	}
 	return h
 }
 
-func (t *connTable) forgetIfUnused(h *host) {
-	if h.conns == 0 && h.waiters == 0 {
-		delete(t.hosts, h.key)
+func (p *pool) forgetIfUnused(h *host) {
+	// A host that was forgotten can still hear of a connection that it had.
+	if h.conns == 0 && len(h.waiters) == 0 && p.hosts[h.key] == h {
+		delete(p.hosts, h.key)
 	}
 }
 
-// awaitTurn has the dials to a host go one at a time, unless it is known to speak
-// HTTP/1.1: one connection over HTTP/2 serves all who wait. More go at once with each
-// failure and each [dialPatience], so that one that hangs does not stop the rest.
-func (t *connTable) awaitTurn(ctx context.Context, h *host, served <-chan struct{}) error {
-	start, failedBefore := time.Now(), h.failures
-	for {
-		waited := time.Since(start)
-		setbacks := int(waited/dialPatience) + h.failures - failedBefore
-		if h.http1 || h.dials < 1<<(2*min(setbacks, 15)) {
-			h.dials++
-			return nil
+// answer ends w's wait, unless that has ended.
+func (h *host) answer(w *waiter, c *conn, err error) {
+	if i := slices.Index(h.waiters, w); i >= 0 {
+		h.waiters = slices.Delete(h.waiters, i, i+1)
+		w.conn, w.err = c, err
+		close(w.done)
+	}
+}
+
+// wantsDial has the dials to a host go one at a time, unless it is known to speak
+// HTTP/1.1: one connection over HTTP/2 serves all who wait. Each setback lets four
+// go in its place, so that one that hangs does not stop the rest.
+func (h *host) wantsDial() bool {
+	if len(h.waiters) == 0 || h.waiters[len(h.waiters)-1].dialing {
+		return false
+	}
+	return h.http1 || h.dials < 1+3*h.setbacks
+}
+
+// startDial connects c for the oldest of its host's waiters that has no dial. The dial
+// outlasts that request, since another can use it. victim may be nil.
+func (p *pool) startDial(c, victim *conn) {
+	h := c.host
+	w := h.waiters[slices.IndexFunc(h.waiters, func(w *waiter) bool { return !w.dialing })]
+	w.dialing = true
+	h.dials++
+	ctx, cancel := context.WithCancel(context.WithoutCancel(w.ctx))
+	c.cancelDial = cancel
+	go func() {
+		defer cancel()
+		if victim != nil {
+			_ = victim.Conn.Close()
 		}
-		if h.changed == nil {
-			h.changed = make(chan struct{})
-		}
-		timer := time.NewTimer(dialPatience - waited%dialPatience)
-		err := t.wait(ctx, served, h.changed, timer.C)
-		timer.Stop()
-		if err != nil {
-			return err
-		}
-	}
+		p.dial(ctx, c, w)
+	}()
 }
 
-// wait lets go of t.mu until an event or a tick. It fails if the dial is not needed by then.
-func (t *connTable) wait(ctx context.Context, served, event <-chan struct{}, tick <-chan time.Time) error {
-	t.mu.Unlock()
-	select {
-	case <-ctx.Done():
-	case <-served:
-	case <-event:
-	case <-tick:
+func (p *pool) dial(ctx context.Context, c *conn, w *waiter) {
+	h := c.host
+	slow := time.AfterFunc(dialPatience, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		h.dials--
+		h.setbacks++
+		p.advance(h)
+	})
+	client, err := w.dial(ctx, c)
+	inTime := slow.Stop()
+	capacity := 0
+	if err == nil {
+		capacity = client.Available()
 	}
-	t.mu.Lock()
-	select {
-	case <-served:
-		return errDialNotNeeded
-	default:
-		return ctx.Err()
+	if capacity > 1 {
+		defer client.SetStateHook(c.updateCapacity) // once p.mu is free
 	}
-}
 
-// noteUsed learns the host's protocol from the first request on a connection.
-func (h *host) noteUsed(c net.Conn) {
-	secure, ok := c.(*tls.Conn)
-	h.http1 = !ok || secure.ConnectionState().NegotiatedProtocol != "h2"
-	h.used++
-	h.endDial()
-}
-
-func (h *host) noteClosed(used bool) {
-	h.conns--
-	if used {
-		h.used--
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.cancelDial = nil
+	if inTime {
+		h.dials--
+	}
+	if err != nil {
+		h.setbacks++
+		h.answer(w, nil, err)
+		p.remove(c)
+		p.advance(h)
 		return
 	}
-	// Beside one that works, it is more likely one that the pool found it did not need.
-	if h.used == 0 {
-		h.failures++
-	}
-	h.endDial()
+	h.setbacks, h.http1 = 0, capacity == 1
+	c.client, c.capacity, c.multiplexed = client, capacity, capacity > 1
+	c.lastUsed, c.expiry = time.Now(), time.AfterFunc(idleTimeout, c.expire)
+	p.lendFresh(c, w)
 }
 
-func (h *host) endDial() {
-	h.dials--
-	if h.changed != nil {
-		close(h.changed)
-		h.changed = nil
+// lendFresh passes c from its dial to w, or to the oldest waiter if w has gone.
+func (p *pool) lendFresh(c *conn, w *waiter) {
+	h := c.host
+	if len(h.waiters) == 0 {
+		p.dropUser(c)
+		return
 	}
+	if !slices.Contains(h.waiters, w) {
+		w = h.waiters[0]
+	}
+	w.fresh = true
+	h.answer(w, c, nil)
+	c.relist()
+	p.advance(h)
 }

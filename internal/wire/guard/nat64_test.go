@@ -62,7 +62,7 @@ func TestNAT64_InnerAddress(t *testing.T) {
 			if c.allowed {
 				want = errDialed
 			}
-			if _, err := d.open(t.Context(), &attempt{}, "tcp", "shop.example:443"); !errors.Is(err, want) {
+			if _, err := d.open(t.Context(), "tcp", "shop.example:443", "shop.example", false); !errors.Is(err, want) {
 				t.Errorf("directly: %v, want %v", err, want)
 			}
 			if err := d.checkTarget(t.Context(), "shop.example"); (err == nil) != c.allowed {

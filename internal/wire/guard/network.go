@@ -1,12 +1,11 @@
 // Package guard is the last step of every request. It sends only HTTPS, only to
-// addresses that have been checked (§3), and only once: net/http is kept from
-// resending a request by itself, so that no server sees one jti twice (§5.3).
+// addresses that have been checked (§3), and only once, so that no server sees one jti
+// twice (§5.3).
 package guard
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net"
@@ -17,21 +16,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/poppygo/poppy-go/internal/wire/headers"
 	"github.com/poppygo/poppy-go/internal/wire/plaintext"
 )
 
-const (
-	dialTimeout                  = 15 * time.Second // resolving included
-	handshakeTimeout             = 10 * time.Second
-	defaultResponseHeaderTimeout = 2 * time.Minute
-	idleTimeout                  = 90 * time.Second
-	pingAfter                    = 30 * time.Second // of silence on an HTTP/2 connection
-	pingTimeout                  = 15 * time.Second
-	maxIdlePerHost               = 256
-	maxResponseHeaderBytes       = 256 << 10
-	writeBufferBytes             = 8 << 10 // all of a request's signatures in one write
-)
+const defaultResponseHeaderTimeout = 2 * time.Minute
 
 // Config sets up a Network. Its zero value is safe.
 type Config struct {
@@ -49,7 +37,7 @@ type Config struct {
 	// against a name whose answer changes in between.
 	Proxy func(*http.Request) (*url.URL, error)
 	// PrivateRanges are further addresses allowed, by Company domain. Such a Company
-	// gets its own pool, so that no other can ride its connections.
+	// gets connections of its own, which no other can use.
 	PrivateRanges map[string][]netip.Prefix
 	// VetHost is asked before each request to a host that is not the Company's
 	// domain or below it. Both are as Authority gives them; company is "" for a
@@ -68,22 +56,23 @@ type Config struct {
 // A Network sends requests for all Users. It is safe for concurrent use.
 type Network struct {
 	vetHost func(ctx context.Context, company, host string) error
-	public  *http.Transport
-	private map[string]*http.Transport // by Company domain
+	proxy   func(*http.Request) (*url.URL, error)
+	public  *dialer
+	private map[string]*dialer // by Company domain
 	blocks  blockWatch
 	// These are apart because timers hold them for a while after Close: our own, and
 	// one that net/http leaves running on a closed HTTP/2 connection, for pingAfter.
 	headerTimer *headerTimer
-	conns       *connTable
+	pool        *pool
 }
 
 // New returns a Network. It does no I/O.
 func New(config Config) *Network { return newNetwork(config, net.DefaultResolver.LookupNetIP) }
 
 func newNetwork(config Config, lookup lookupFunc) *Network {
-	n := &Network{vetHost: config.VetHost, public: newPool(config, lookup, nil), private: map[string]*http.Transport{}}
+	n := &Network{vetHost: config.VetHost, proxy: config.Proxy, public: newDialer(config, lookup, nil), private: map[string]*dialer{}}
 	n.headerTimer = &headerTimer{limit: max(cmp.Or(config.ResponseHeaderTimeout, defaultResponseHeaderTimeout), 0)}
-	n.conns = &connTable{limit: cmp.Or(config.Connections, defaultConnections()), isDefault: config.Connections == 0}
+	n.pool = &pool{limit: cmp.Or(config.Connections, defaultConnections()), isDefault: config.Connections == 0}
 	n.blocks.list = config.Blocklist
 	ranges := map[string][]netip.Prefix{}
 	for domain, prefixes := range config.PrivateRanges {
@@ -93,33 +82,9 @@ func newNetwork(config Config, lookup lookupFunc) *Network {
 		}
 	}
 	for domain, prefixes := range ranges {
-		n.private[domain] = newPool(config, lookup, prefixes)
+		n.private[domain] = newDialer(config, lookup, prefixes)
 	}
 	return n
-}
-
-func newPool(config Config, lookup lookupFunc, private []netip.Prefix) *http.Transport {
-	d := &dialer{connect: config.DialContext, lookup: lookup, private: private, nat64: &nat64Prefixes{lookup: lookup}, allowAny: config.AllowAnyAddress}
-	if d.connect == nil {
-		d.connect = new(net.Dialer).DialContext
-	}
-	return &http.Transport{
-		DialContext: d.dial,
-		Proxy: func(req *http.Request) (*url.URL, error) {
-			return attemptOf(req.Context()).route(config.Proxy)
-		},
-		ProxyConnectHeader: http.Header{"User-Agent": {headers.Product}},
-		// No ClientSessionCache: a resumed TLS session would link one visit to the next.
-		TLSClientConfig:        &tls.Config{RootCAs: config.RootCAs, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    handshakeTimeout,
-		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
-		MaxIdleConns:           maxConnections,
-		MaxIdleConnsPerHost:    maxIdlePerHost,
-		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: maxResponseHeaderBytes,
-		WriteBufferSize:        writeBufferBytes,
-	}
 }
 
 type companyKey struct{}
@@ -165,42 +130,37 @@ func (n *Network) ForParty(p Party) http.RoundTripper { return n.sender(p) }
 // Close closes idle connections. The Network can still be used.
 func (n *Network) Close() {
 	n.blocks.stop()
-	n.public.CloseIdleConnections()
-	for _, pool := range n.private {
-		pool.CloseIdleConnections()
-	}
+	n.pool.closeIdle()
 }
 
+// A sender sends requests for one Company.
 type sender struct {
 	network *Network
+	dialer  *dialer
 	party   Party
 }
 
-func (n *Network) sender(p Party) sender {
+func (n *Network) sender(p Party) *sender {
 	p.Domain = authority(p.Domain)
-	return sender{n, p}
+	return &sender{n, cmp.Or(n.private[p.Domain], n.public), p}
 }
 
-func (s sender) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := s.admit(req); err != nil {
+func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
+	host, err := s.admit(req)
+	if err != nil {
 		return nil, refuse(req, err)
 	}
-	for {
-		resp, err := s.sendOnce(req)
-		if !Evicted(err) {
-			return resp, err
-		}
-		if req.Body == nil || req.Body == http.NoBody {
-			continue
-		}
-		if req.GetBody == nil {
-			return nil, err
-		}
-		req = req.WithContext(req.Context())
-		if req.Body, err = req.GetBody(); err != nil {
-			return nil, sendFailed(req.URL, errNotSent, err)
+	key := hostKey{dialer: s.dialer, authority: host, upgrade: len(req.Header["Upgrade"]) > 0}
+	var proxy *url.URL
+	if s.network.proxy != nil {
+		if proxy, err = s.network.proxy(req); err != nil {
+			return nil, refuse(req, err)
 		}
 	}
+	if proxy != nil {
+		key.proxy = proxy.String()
+	}
+	return s.sendOnce(req, key, proxy)
 }
 
 // refuse ends a request that never reached the pool.
@@ -211,25 +171,25 @@ func refuse(req *http.Request, cause error) error {
 	return sendFailed(req.URL, errNotSent, cause)
 }
 
-// admit holds the checks that a pooled connection must not let a request skip.
-func (s sender) admit(req *http.Request) error {
+// admit holds the checks that a pooled connection must not let a request skip. It
+// returns the request's [Authority].
+func (s *sender) admit(req *http.Request) (string, error) {
 	if err := checkHTTPS(req.URL); err != nil {
-		return err
+		return "", err
 	}
-	// Over HTTP/2, net/http takes a connection before it looks at the context.
 	if err := req.Context().Err(); err != nil {
-		return err
+		return "", err
 	}
 	host := Authority(req.URL)
-	if req.Host != "" && authority(req.Host) != host {
-		return fmt.Errorf("%w: the Host header %s differs from the URL's host", ErrHostRefused, plaintext.Quote(req.Host))
+	if req.Host != "" && req.Host != host && authority(req.Host) != host {
+		return "", fmt.Errorf("%w: the Host header %s differs from the URL's host", ErrHostRefused, plaintext.Quote(req.Host))
 	}
 	if vet := s.network.vetHost; vet != nil && !Within(host, s.party.Domain) {
 		if err := vet(req.Context(), s.party.Domain, host); err != nil {
-			return fmt.Errorf("%w: %w", ErrHostRefused, err)
+			return "", fmt.Errorf("%w: %w", ErrHostRefused, err)
 		}
 	}
-	return nil
+	return host, nil
 }
 
 // A RoundTripFunc is a function that serves as an [http.RoundTripper].

@@ -4,47 +4,36 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 )
 
-// An attempt is one request's passage through an http.Transport. It is the
-// request's context and holds the response's body too, which saves allocations.
+// An attempt is one request, from its start until its response's body has been read.
+// It holds its own copy of the request, and that body too, which saves allocations.
 //
-// The Transport resends a request when a reused connection dies or an HTTP/2
-// stream is refused, and has no switch against that. But before each pass it calls
-// either Transport.Proxy (route) or the trace's GotConn, and these two stop it once
-// the headers have been written. Neither is enough alone.
+// A connection never resends a request. The attempt moves to another connection only
+// if the one that it was lent has failed before the request was written.
 type attempt struct {
-	context.Context
-	cancel   context.CancelCauseFunc
-	trace    httptrace.ClientTrace
-	original *http.Request
-	request  http.Request // original, with the attempt as its context
-	body     attemptBody
+	*sender
+	ctx     context.Context // the caller's, and ended by cancel too
+	cancel  context.CancelCauseFunc
+	trace   httptrace.ClientTrace
+	request http.Request
+	body    attemptBody
+	self    *attempt // for the body
 
-	// What a dial needs, fixed before any begins: it can outlast the request.
-	callerCtx context.Context
-	host      string
-	routed    bool
-	proxy     *url.URL
-
-	connected, wrote atomic.Bool
-	// evicted means that the connection in hand was closed before the attempt got it.
-	evicted atomic.Bool
-
-	network  *Network
-	use      connUse
-	self     *attempt // for the body
-	finished atomic.Bool
+	conn *conn // nil while it has none
+	// wrote is set once the headers are on their way, and spoiled while conn could
+	// carry no other request.
+	wrote, spoiled atomic.Bool
+	finished       atomic.Bool
 
 	// What a block needs, which comes from another goroutine.
-	party               Party
+	callerCtx           context.Context
 	isWrite             bool
 	answered, streaming atomic.Bool
 	upgraded            atomic.Pointer[upgradedBody]
@@ -52,14 +41,13 @@ type attempt struct {
 	cut                 atomic.Pointer[error]
 }
 
-func (s sender) sendOnce(req *http.Request) (*http.Response, error) {
+func (s *sender) sendOnce(req *http.Request, key hostKey, proxy *url.URL) (*http.Response, error) {
 	n := s.network
-	a := &attempt{original: req, callerCtx: req.Context(), network: n, party: s.party}
+	a := &attempt{sender: s, callerCtx: req.Context()}
 	a.isWrite = req.Method != "" && req.Method != http.MethodGet && req.Method != http.MethodHead
-	a.trace.GotConn, a.trace.WroteHeaders = a.gotConn, a.wroteHeaders
-	a.Context, a.cancel = context.WithCancelCause(req.Context())
-	a.Context = httptrace.WithClientTrace(a.Context, &a.trace) // keeps the caller's own hooks
-	a.request = *req.WithContext(a)
+	a.trace.WroteHeaders, a.trace.PutIdleConn = a.wroteHeaders, a.putIdleConn
+	a.ctx, a.cancel = context.WithCancelCause(req.Context())
+	a.request = *req.WithContext(httptrace.WithClientTrace(a.ctx, &a.trace)) // adds the caller's hooks to a.trace
 	if err := n.blocks.begin(a); err != nil {
 		a.finish()
 		a.cancel(nil)
@@ -67,96 +55,139 @@ func (s sender) sendOnce(req *http.Request) (*http.Response, error) {
 	}
 
 	n.headerTimer.watch(a)
-	resp, err := cmp.Or(n.private[s.party.Domain], n.public).RoundTrip(&a.request)
+	resp, fate, err := a.send(key, proxy)
 	n.headerTimer.release(a)
 	if err != nil {
-		err = a.failure(err)
-		a.finish()
-		a.cancel(nil)
-		return nil, err
+		return nil, a.fail(fate, err)
 	}
 	resp.Request = req
 	a.takeBody(resp)
 	return resp, nil
 }
 
+// send returns a response, or an error with its fate.
+func (a *attempt) send(key hostKey, proxy *url.URL) (resp *http.Response, fate, err error) {
+	for {
+		fresh, err := a.borrow(key, proxy)
+		if err != nil {
+			return nil, errNotSent, err
+		}
+		// Over HTTP/1.1, a connection takes another request only after putIdleConn.
+		a.spoiled.Store(!a.conn.multiplexed)
+		resp, err := a.conn.client.RoundTrip(&a.request)
+		if err == nil {
+			return resp, nil, nil
+		}
+		// Only an interruption ends RoundTrip while another goroutine may still be writing.
+		if a.wrote.Load() || a.interrupted() {
+			return nil, errPossiblyProcessed, a.explain(err)
+		}
+		works := a.conn.works()
+		a.spoiled.Store(!works)
+		if works {
+			return nil, errNotSent, invalidRequest(err)
+		}
+		// A server that drops every connection at once is not dialed again and again.
+		if fresh || !a.rewind() {
+			return nil, errNotSent, withoutQuotes(err)
+		}
+		a.giveBack()
+	}
+}
+
+// borrow sets a.conn. Unless that is fresh from its dial, it worked a moment ago.
+func (a *attempt) borrow(key hostKey, proxy *url.URL) (fresh bool, err error) {
+	pool, u := a.network.pool, a.request.URL
+	if a.trace.GetConn != nil {
+		a.trace.GetConn(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")))
+	}
+	for {
+		a.conn = pool.take(key)
+		if a.conn == nil {
+			a.conn, fresh, err = pool.wait(a.ctx, key, key.dialer.dialFunc(u, proxy, key.upgrade))
+		}
+		if err != nil {
+			return false, err
+		}
+		if fresh || a.conn.works() {
+			break
+		}
+		a.spoiled.Store(true)
+		a.giveBack()
+	}
+	if a.trace.GotConn != nil {
+		a.trace.GotConn(httptrace.GotConnInfo{Conn: a.conn, Reused: !fresh})
+	}
+	return fresh, context.Cause(a.ctx)
+}
+
+func (a *attempt) giveBack() {
+	a.network.pool.release(a.conn, !a.spoiled.Swap(false))
+	a.conn = nil
+}
+
+func (a *attempt) wroteHeaders() { a.wrote.Store(true) }
+
+func (a *attempt) putIdleConn(err error) { a.spoiled.Store(err != nil) }
+
+func (a *attempt) interrupted() bool {
+	select {
+	case <-a.request.Cancel: //nolint:staticcheck // http.Client.Timeout closes it, and may end the context later
+		return true
+	default:
+		return a.ctx.Err() != nil
+	}
+}
+
+// rewind reports whether the request has a body that another connection can send, or none.
+func (a *attempt) rewind() bool {
+	req := &a.request
+	if req.Body == nil || req.Body == http.NoBody {
+		return true
+	}
+	if req.GetBody == nil {
+		return false
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return false
+	}
+	_ = req.Body.Close()
+	req.Body = body
+	return true
+}
+
+// explain returns what to report of a connection's error.
+func (a *attempt) explain(err error) error {
+	cause := context.Cause(a.ctx)
+	// Our own reasons, rather than a cancellation that the caller never made.
+	_, timedOut := errors.AsType[headerTimeoutError](cause)
+	if timedOut || errors.Is(err, cause) {
+		return cause
+	}
+	if cut := a.cut.Load(); cut != nil {
+		return *cut
+	}
+	return withoutQuotes(err)
+}
+
+// fail ends an attempt that has no response.
+func (a *attempt) fail(fate, err error) error {
+	if a.request.Body != nil && !a.wrote.Load() {
+		_ = a.request.Body.Close()
+	}
+	a.cancel(nil)
+	a.finish()
+	return sendFailed(a.request.URL, fate, err)
+}
+
 // finish gives up the attempt's connection, and ends the watch for a block.
 func (a *attempt) finish() {
-	if !a.finished.Swap(true) {
-		a.network.blocks.end(a)
-		a.network.conns.release(&a.use)
+	if a.finished.Swap(true) {
+		return
 	}
-}
-
-type attemptKey struct{}
-
-func attemptOf(ctx context.Context) *attempt { return ctx.Value(attemptKey{}).(*attempt) }
-
-func (a *attempt) Value(key any) any {
-	if key == (attemptKey{}) {
-		return a
+	a.network.blocks.end(a)
+	if a.conn != nil {
+		a.network.pool.release(a.conn, !a.spoiled.Load())
 	}
-	return a.Context.Value(key)
-}
-
-func (a *attempt) wroteHeaders() {
-	if !a.evicted.Load() {
-		a.wrote.Store(true)
-	}
-}
-
-func (a *attempt) gotConn(info httptrace.GotConnInfo) {
-	evicted := !a.network.conns.use(&a.use, info.Conn) && !a.connected.Load()
-	a.evicted.Store(evicted)
-	if evicted {
-		return // Nothing can leave by it, so the Transport may try another.
-	}
-	a.connected.Store(true)
-	if a.wrote.Load() {
-		a.cancel(errResend)
-	}
-}
-
-func (a *attempt) route(choose func(*http.Request) (*url.URL, error)) (proxy *url.URL, err error) {
-	if a.wrote.Load() {
-		return nil, errResend
-	}
-	a.use.seeking.Store(true)
-	if !a.routed {
-		a.routed, a.host = true, a.original.URL.Hostname()
-		if choose != nil {
-			a.proxy, err = choose(a.original)
-		}
-	}
-	return a.proxy, err
-}
-
-func (a *attempt) failure(err error) error {
-	fate := errNotSent
-	if timeout, ok := errors.AsType[headerTimeoutError](context.Cause(a)); ok {
-		err = timeout // rather than a cancellation that the caller never made
-	}
-	if cause := a.cut.Load(); cause != nil {
-		err = *cause
-	}
-	switch {
-	// Not a.wrote: another goroutine sets that, after bytes may have left, and can
-	// still be writing when a cancelled RoundTrip returns. GotConn comes before both.
-	case a.connected.Load():
-		fate = errPossiblyProcessed
-		if errors.Is(context.Cause(a), errResend) {
-			err = errResend // rather than a cancellation that the caller never made
-		} else if before, _, quotes := strings.Cut(err.Error(), `"`); quotes && a.Err() == nil {
-			// net/http quotes an answer that it cannot parse, which may repeat our secrets.
-			err = errors.New(before + "(left out)")
-		}
-	case a.evicted.Load() && a.Err() == nil:
-		err = errEvicted
-	case a.use.queued.Load():
-		err = fmt.Errorf("waiting for one of %d connections (Limits.Connections): %w", a.network.conns.limit, err)
-	// All that precedes routing is net/http's check of the method and headers.
-	case !a.routed && a.Err() == nil:
-		err = fmt.Errorf("%w: %w", errInvalidRequest, err)
-	}
-	return sendFailed(a.original.URL, fate, err)
 }

@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +21,6 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
-
-	"github.com/poppygo/poppy-go/internal/testing/memnet"
 )
 
 // serveFaults answers requests, except that the first sight of an X-Jti beginning
@@ -116,7 +115,6 @@ func TestServerNeverSeesAnAttemptTwice(t *testing.T) {
 					if NotSent(err) || Permanent(err) || errors.Is(err, context.Canceled) {
 						t.Errorf("misjudged: %v", err)
 					}
-					// On a second HTTP/1.1 connection, a cancellation would only race the write.
 					w.dialed.want(t, publicV4+":443")
 					if err := send(n, signed(t.Context(), method, "next")); err != nil {
 						t.Errorf("the next request: %v", err)
@@ -146,8 +144,7 @@ func TestUnguardedTransportResends(t *testing.T) {
 }
 
 func (w *fixture) bareTransport() *http.Transport {
-	bare := newPool(Config{RootCAs: roots}, nil, nil)
-	bare.Proxy, bare.DialContext = nil, w.listener.DialContext
+	bare := &http.Transport{DialContext: w.listener.DialContext, TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}
 	w.t.Cleanup(bare.CloseIdleConnections)
 	return bare
 }
@@ -203,6 +200,46 @@ func TestCancelledInTheMiddleOfAWriteIsPossiblyProcessed(t *testing.T) {
 	})
 }
 
+// http.Client.Timeout ends a request by its Cancel, which can come before its context ends.
+func TestCancelChannelInTheMiddleOfAWriteIsPossiblyProcessed(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		seen := w.serveFaults("")
+		n := w.network(Config{})
+		mustSend(t, n, shopURL)
+		timeout := make(chan struct{})
+		req := signed(httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{WroteHeaderField: func(name string, _ []string) {
+			if strings.EqualFold(name, "X-Jti") {
+				close(timeout)
+				for range 100 {
+					runtime.Gosched()
+				}
+			}
+		}}), http.MethodGet, "1")
+		req.Cancel = timeout //nolint:staticcheck // as the client sets it
+		err := send(n, req)
+		synctest.Wait()
+		if NotSent(err) || len(seen.all()) > 2 {
+			t.Errorf("got %v, and the server saw %q", err, seen.all())
+		}
+	})
+}
+
+func TestInvalidRequestLeavesItsConnectionToOthers(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(hello)
+		n := w.network(Config{})
+		for range 2 {
+			req := request(t.Context(), shopURL)
+			req.Header.Set("X-Code", secret+"\n")
+			err := send(n, req)
+			wantRefusal(t, err, errInvalidRequest)
+			wantText(t, err, "X-Code")
+			mustSend(t, n, shopURL)
+		}
+		w.dialed.want(t, publicV4+":443")
+	})
+}
+
 func TestCancelledBeforehandIsNotSent(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		seen := w.serveFaults("")
@@ -234,6 +271,7 @@ func TestCallersTraceHooksStillRun(t *testing.T) {
 		w.serve(hello)
 		var events record
 		req := request(httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
+			GetConn:              func(addr string) { events.add(addr) },
 			GotConn:              func(httptrace.GotConnInfo) { events.add("conn") },
 			WroteHeaders:         func() { events.add("headers") },
 			GotFirstResponseByte: func() { events.add("answer") },
@@ -241,7 +279,7 @@ func TestCallersTraceHooksStillRun(t *testing.T) {
 		resp := must(w.network(Config{}).RoundTrip(req))
 		defer resp.Body.Close()
 		synctest.Wait()
-		if got := slices.Sorted(slices.Values(events.all())); !slices.Equal(got, []string{"answer", "conn", "headers"}) {
+		if got := slices.Sorted(slices.Values(events.all())); !slices.Equal(got, []string{"answer", "conn", "headers", "shop.example:443"}) {
 			t.Errorf("hooks run: %q", got)
 		}
 		if resp.Request != req {
@@ -319,29 +357,4 @@ func TestGuardAddsFewAllocations(t *testing.T) {
 			t.Errorf("%s: more than 10", protocol)
 		}
 	}
-}
-
-// BenchmarkGuardAlone leaves out the connection, whose noise would hide the cost.
-func BenchmarkGuardAlone(b *testing.B) {
-	n := New(Config{AllowAnyAddress: true, DialContext: memnet.Listen().DialContext})
-	n.public.Protocols = new(http.Protocols)
-	n.public.Protocols.SetHTTP1(true) // HTTP/2 would claim the scheme
-	n.public.RegisterProtocol("https", cannedResponse{})
-	req := request(b.Context(), shopURL)
-	for name, rt := range map[string]http.RoundTripper{"bare": n.public, "guarded": n.For("shop.example")} {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := send(rt, req); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}
-
-type cannedResponse struct{}
-
-func (cannedResponse) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(http.NoBody)}, nil
 }

@@ -31,6 +31,12 @@ func (c *connCount) most() int {
 	return c.peak
 }
 
+func (c *connCount) now() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.open
+}
+
 func (c *connCount) dials() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -161,25 +167,6 @@ func TestConnections_OneHostLeavesRoom(t *testing.T) {
 	})
 }
 
-func TestConnections_EvictedAsItIsTaken(t *testing.T) {
-	overBothProtocols(t, func(t *testing.T, w *fixture) {
-		var arrived atomic.Int32
-		w.serve(func(w http.ResponseWriter, r *http.Request) {
-			arrived.Add(1)
-			hello(w, r)
-		})
-		n, _ := w.counted(Config{})
-		mustSend(t, n, shopURL)
-		synctest.Wait()
-		// As between the choice of a victim and its closing.
-		n.conns.conns.Front().Value.(*conn).evicted.Store(true)
-		err := send(n, must(http.NewRequestWithContext(t.Context(), http.MethodPost, shopURL, strings.NewReader("pay"))))
-		if err != nil || arrived.Load() != 2 {
-			t.Errorf("%d arrived in all, and %v", arrived.Load(), err)
-		}
-	})
-}
-
 func TestDials_OneHTTP2Host(t *testing.T) {
 	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(func(w http.ResponseWriter, r *http.Request) {
@@ -250,7 +237,7 @@ func TestClose_ReleasesMemory(t *testing.T) {
 		w.serve(hello)
 		n, _ := w.counted(Config{})
 		var used weak.Pointer[conn]
-		trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { used = weak.Make(connUnder(info.Conn)) }}
+		trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { used = weak.Make(info.Conn.(*conn)) }}
 		if err := send(n, request(httptrace.WithClientTrace(t.Context(), trace), shopURL)); err != nil {
 			t.Fatal(err)
 		}
@@ -258,8 +245,8 @@ func TestClose_ReleasesMemory(t *testing.T) {
 		n.Close()
 		time.Sleep(pingAfter + pingTimeout + time.Second)
 		runtime.GC()
-		if used.Value() != nil || n.conns.conns.Len() != 0 || len(n.conns.hosts) != 0 {
-			t.Errorf("held: the connection %t, %d places, %d hosts", used.Value() != nil, n.conns.conns.Len(), len(n.conns.hosts))
+		if used.Value() != nil || n.pool.conns.Len() != 0 || len(n.pool.hosts) != 0 {
+			t.Errorf("held: the connection %t, %d places, %d hosts", used.Value() != nil, n.pool.conns.Len(), len(n.pool.hosts))
 		}
 	})
 }
@@ -269,19 +256,22 @@ func TestClose_ReleasesMemory(t *testing.T) {
 func mostOpen(t *testing.T, hosts int, networks ...*Network) int {
 	count := new(connCount)
 	for i := range hosts {
-		table, use := networks[i%len(networks)].conns, new(connUse)
-		use.seeking.Store(true)
-		conn, err := table.open(t.Context(), use, hostKey{addr: hostURL(i)}, func() (net.Conn, error) {
+		n := networks[i%len(networks)]
+		// Without TLS, whose handshakes would take most of the time.
+		c, _, err := n.pool.wait(t.Context(), hostKey{authority: hostURL(i)}, func(ctx context.Context, c *conn) (*http.ClientConn, error) {
 			count.add(1)
 			end, _ := net.Pipe()
-			return &countedConn{end, sync.OnceFunc(func() { count.add(-1) })}, nil
+			c.Conn = &countedConn{end, sync.OnceFunc(func() { count.add(-1) })}
+			plain := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return c, nil }}
+			return plain.NewClientConn(ctx, "http", "shop.example:80")
 		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer func() { _ = conn.Close() }()
-		table.use(use, conn)
-		table.release(use)
+		n.pool.release(c, true)
+	}
+	for _, n := range networks {
+		n.Close()
 	}
 	return count.most()
 }
