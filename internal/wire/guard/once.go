@@ -74,7 +74,7 @@ func (a *attempt) send(key hostKey, proxy *url.URL) (resp *http.Response, fate, 
 		}
 		// Over HTTP/1.1, a connection takes another request only after putIdleConn.
 		a.spoiled.Store(!a.conn.multiplexed)
-		resp, err := a.conn.client.RoundTrip(&a.request)
+		resp, err := a.roundTrip()
 		if err == nil {
 			return resp, nil, nil
 		}
@@ -93,6 +93,17 @@ func (a *attempt) send(key hostKey, proxy *url.URL) (resp *http.Response, fate, 
 		}
 		a.giveBack()
 	}
+}
+
+// roundTrip takes no answer that may be to our hanging up. A Go server says 200 for a
+// handler that gives up, and can get that in before the socket is closed.
+func (a *attempt) roundTrip() (*http.Response, error) {
+	resp, err := a.conn.client.RoundTrip(&a.request)
+	if err == nil && a.interrupted() && a.conn.client.Err() != nil {
+		_ = resp.Body.Close()
+		return nil, cmp.Or(context.Cause(a.ctx), context.Canceled)
+	}
+	return resp, err
 }
 
 // borrow sets a.conn. Unless that is fresh from its dial, it worked a moment ago.

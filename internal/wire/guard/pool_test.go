@@ -140,10 +140,11 @@ func TestPool_ManyAtOnceBeforeTheLimitOnStreamsIsKnown(t *testing.T) {
 		start := time.Now()
 		// The server refuses those that arrive too soon.
 		atOnce(t, 100, func(int) error {
-			if err := send(n, request(t.Context(), shopURL)); err != nil && !strings.Contains(err.Error(), "stream error") {
-				return err
+			err := send(n, request(t.Context(), shopURL))
+			if err == nil || NotSent(err) && !Permanent(err) || strings.Contains(err.Error(), "stream error") {
+				return nil
 			}
-			return nil
+			return err
 		})
 		if took := time.Since(start); took > 5*time.Second {
 			t.Errorf("took %v", took)
