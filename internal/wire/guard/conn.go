@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -16,33 +17,57 @@ type conn struct {
 	pool     *pool
 	host     *host
 
-	// Set under pool.mu when the dial has succeeded, and fixed from then on:
+	// Set by the dial, and fixed from then on:
 	client      *http.ClientConn
 	multiplexed bool
+	opened      time.Time
 	expiry      *time.Timer
+
+	// observing keeps an older reading of client's counts from replacing a newer one.
+	observing sync.Mutex
 
 	// Guarded by pool.mu:
 	place *list.Element // nil once it has left the pool
 	// cancelDial is nil after the dial, since it holds the values of a request's context.
 	cancelDial context.CancelFunc
-	// users counts the attempts that have it, and its dial or its closing.
-	users int
-	// capacity is how many attempts it can carry at once. ClientConn.Reserve would
-	// count them, but deadlocks if the server then allows fewer than are reserved.
-	capacity int
-	lastUsed time.Time
-	retired  bool
+	// users counts the attempts that have it, and its dial or its closing. Over HTTP/2,
+	// an attempt that has its answer counts among bodies instead.
+	users, bodies int
+	// streams and capacity are how many requests it was last seen to carry, and to have room
+	// for. ClientConn.Reserve would count ours, but deadlocks if the server then allows fewer.
+	streams, capacity int
+	lastUsed          time.Time
+	busy, retired     bool
 }
 
-func (c *conn) isIdle() bool { return c.place != nil && c.users == 0 }
+// needed counts those who need c. A body's stream ends with its last byte or a
+// cancellation, even if no one closes it.
+func (c *conn) needed() int { return c.users + min(c.bodies, c.streams) }
 
-// works reports whether c would send a request now.
-func (c *conn) works() bool { return c.client.Err() == nil && c.client.Available() > 0 }
+func (c *conn) isIdle() bool { return c.place != nil && c.needed() == 0 }
 
-// relist keeps c among its host's ready connections while it has room.
-func (c *conn) relist() {
+// available returns how many more requests c would send now.
+func (c *conn) available() int {
+	if c.client.Err() != nil {
+		return 0
+	}
+	return c.client.Available()
+}
+
+// recount follows a change in c's counts. It keeps c among its host's ready
+// connections while it has room.
+func (c *conn) recount() {
 	h := c.host
-	hasRoom := c.place != nil && !c.retired && c.users < c.capacity
+	if busy := c.place != nil && c.needed() > 0; busy != c.busy {
+		change := 1
+		if !busy {
+			change = -1
+		}
+		c.busy = busy
+		c.pool.busy += change
+		h.busy += change
+	}
+	hasRoom := c.place != nil && !c.retired && max(c.needed(), c.streams) < c.capacity
 	i := slices.Index(h.ready, c)
 	switch {
 	case hasRoom && i < 0:
@@ -52,16 +77,18 @@ func (c *conn) relist() {
 	}
 }
 
-// updateCapacity follows an HTTP/2 server's limit on streams.
-func (c *conn) updateCapacity(client *http.ClientConn) {
+// observe reads an HTTP/2 connection's streams, and the server's limit on them. Its
+// state hook misses some changes, and so each attempt that starts a stream calls it too.
+func (c *conn) observe() {
+	c.observing.Lock()
+	defer c.observing.Unlock()
 	// In this order, a stream that starts in between is not counted twice.
-	inFlight := client.InFlight()
-	available := client.Available()
+	streams := c.client.InFlight()
+	available := c.available()
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	c.capacity = inFlight + available
-	c.relist()
-	c.pool.advance(c.host)
+	c.streams, c.capacity = streams, streams+available
+	c.pool.offer(c)
 }
 
 // expire closes c if it has been idle for [idleTimeout], and otherwise looks again

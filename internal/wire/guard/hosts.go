@@ -3,6 +3,7 @@ package guard
 import (
 	"container/list"
 	"context"
+	"net/http"
 	"slices"
 	"time"
 )
@@ -102,8 +103,8 @@ func (p *pool) dial(ctx context.Context, c *conn, w *waiter) {
 	if err == nil {
 		capacity = client.Available()
 	}
-	if capacity > 1 {
-		defer client.SetStateHook(c.updateCapacity) // once p.mu is free
+	if err == nil && c.multiplexed {
+		defer client.SetStateHook(func(*http.ClientConn) { c.observe() }) // once p.mu is free
 	}
 
 	p.mu.Lock()
@@ -119,9 +120,9 @@ func (p *pool) dial(ctx context.Context, c *conn, w *waiter) {
 		p.advance(h)
 		return
 	}
-	h.setbacks, h.http1 = 0, capacity == 1
-	c.client, c.capacity, c.multiplexed = client, capacity, capacity > 1
-	c.lastUsed, c.expiry = time.Now(), time.AfterFunc(idleTimeout, c.expire)
+	h.setbacks, h.http1 = 0, !c.multiplexed
+	c.client, c.capacity = client, capacity
+	c.opened, c.expiry = time.Now(), time.AfterFunc(idleTimeout, c.expire)
 	p.lendFresh(c, w)
 }
 
@@ -129,7 +130,8 @@ func (p *pool) dial(ctx context.Context, c *conn, w *waiter) {
 func (p *pool) lendFresh(c *conn, w *waiter) {
 	h := c.host
 	if len(h.waiters) == 0 {
-		p.dropUser(c)
+		c.users--
+		p.offer(c)
 		return
 	}
 	if !slices.Contains(h.waiters, w) {
@@ -137,6 +139,5 @@ func (p *pool) lendFresh(c *conn, w *waiter) {
 	}
 	w.fresh = true
 	h.answer(w, c, nil)
-	c.relist()
-	p.advance(h)
+	p.offer(c)
 }

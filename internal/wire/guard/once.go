@@ -26,7 +26,8 @@ type attempt struct {
 	body    attemptBody
 	self    *attempt // for the body
 
-	conn *conn // nil while it has none
+	conn   *conn // nil while it has none
+	inBody bool  // whether it counts among conn's bodies
 	// wrote is set once the headers are on their way, and spoiled while conn could
 	// carry no other request.
 	wrote, spoiled atomic.Bool
@@ -60,6 +61,10 @@ func (s *sender) sendOnce(req *http.Request, key hostKey, proxy *url.URL) (*http
 	if err != nil {
 		return nil, a.fail(fate, err)
 	}
+	if a.conn.multiplexed {
+		a.inBody = true
+		n.pool.beginBody(a.conn)
+	}
 	resp.Request = req
 	a.takeBody(resp)
 	return resp, nil
@@ -82,9 +87,8 @@ func (a *attempt) send(key hostKey, proxy *url.URL) (resp *http.Response, fate, 
 		if a.wrote.Load() || a.interrupted() {
 			return nil, errPossiblyProcessed, a.explain(err)
 		}
-		works := a.conn.works()
-		a.spoiled.Store(!works)
-		if works {
+		if a.conn.available() > 0 {
+			a.spoiled.Store(false)
 			return nil, errNotSent, invalidRequest(err)
 		}
 		// A server that drops every connection at once is not dialed again and again.
@@ -99,6 +103,9 @@ func (a *attempt) send(key hostKey, proxy *url.URL) (resp *http.Response, fate, 
 // handler that gives up, and can get that in before the socket is closed.
 func (a *attempt) roundTrip() (*http.Response, error) {
 	resp, err := a.conn.client.RoundTrip(&a.request)
+	if a.conn.multiplexed {
+		a.conn.observe()
+	}
 	if err == nil && a.interrupted() && a.conn.client.Err() != nil {
 		_ = resp.Body.Close()
 		return nil, cmp.Or(context.Cause(a.ctx), context.Canceled)
@@ -120,10 +127,14 @@ func (a *attempt) borrow(key hostKey, proxy *url.URL) (fresh bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if fresh || a.conn.works() {
+		if fresh || a.conn.available() > 0 {
 			break
 		}
-		a.spoiled.Store(true)
+		// One over HTTP/2 may only be full, until the server has seen a stream's reset.
+		if a.conn.multiplexed {
+			a.conn.observe()
+		}
+		a.spoiled.Store(!a.conn.multiplexed)
 		a.giveBack()
 	}
 	if a.trace.GotConn != nil {
@@ -198,7 +209,10 @@ func (a *attempt) finish() {
 		return
 	}
 	a.network.blocks.end(a)
-	if a.conn != nil {
+	switch {
+	case a.inBody:
+		a.network.pool.endBody(a.conn)
+	case a.conn != nil:
 		a.network.pool.release(a.conn, !a.spoiled.Load())
 	}
 }

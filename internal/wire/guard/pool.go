@@ -12,6 +12,9 @@ import (
 const (
 	idleTimeout    = 90 * time.Second
 	maxIdlePerHost = 256
+	// turnTime is how long a new connection serves its own host before any other that
+	// needs room. Otherwise, at the limit, each request would cost a handshake.
+	turnTime = time.Second
 )
 
 // A pool holds a Network's connections, and lends them to attempts. It stands in for
@@ -27,14 +30,14 @@ type pool struct {
 	mu    sync.Mutex
 	hosts map[hostKey]*host
 	conns list.List // of *conn, the least recently used first
-	busy  int       // how many of them have a user
+	busy  int       // how many of them are needed
 	// needRoom holds each *host that would dial if there were room, in the order of their turns.
 	needRoom list.List
 	// closing is set from [pool.closeIdle] until the next request.
 	closing bool
 }
 
-// A dialFunc connects c, and sets its socket.
+// A dialFunc connects c, and sets its socket and whether it is multiplexed.
 type dialFunc func(ctx context.Context, c *conn) (*http.ClientConn, error)
 
 // A waiter is a request that has found no connection with room for it.
@@ -95,12 +98,37 @@ func (p *pool) release(c *conn, usable bool) {
 	if !usable {
 		c.capacity = 0
 	}
-	p.dropUser(c)
+	c.users--
+	p.offer(c)
 }
 
-func (p *pool) dropUser(c *conn) {
+// beginBody takes back an HTTP/2 connection whose user has an answer.
+func (p *pool) beginBody(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.users--
+	c.bodies++
+	p.offer(c)
+}
+
+func (p *pool) endBody(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.bodies--
+	p.offer(c)
+}
+
+// offer follows a change that may have given c room, and closes c if it is spare.
+func (p *pool) offer(c *conn) {
+	if c.place == nil {
+		return
+	}
 	c.lastUsed = time.Now()
-	p.addUser(c, -1)
+	p.conns.MoveToBack(c.place)
+	c.recount()
+	if c.lastUsed.Sub(c.opened) < turnTime {
+		p.serveOne(c.host)
+	}
 	p.advance(c.host)
 	switch {
 	case !c.isIdle():
@@ -148,7 +176,7 @@ func (p *pool) takeReady(h *host) *conn {
 		c := h.ready[len(h.ready)-1]
 		// By the wall clock, since timers stand still while the machine sleeps.
 		if !c.isIdle() || time.Since(c.lastUsed.Round(0)) < idleTimeout {
-			p.addUser(c, 1)
+			p.addUser(c)
 			return c
 		}
 		p.retire(c)
@@ -157,23 +185,16 @@ func (p *pool) takeReady(h *host) *conn {
 	return nil
 }
 
-func (p *pool) addUser(c *conn, delta int) {
-	if c.place == nil {
-		return
-	}
-	before := c.users
-	c.users += delta
-	change := min(c.users, 1) - min(before, 1)
-	p.busy += change
-	c.host.busy += change
+func (p *pool) addUser(c *conn) {
+	c.users++
 	p.conns.MoveToBack(c.place)
-	c.relist()
+	c.recount()
 }
 
 // retire keeps c from being lent, or chosen to make room, until it has been shut down.
 func (p *pool) retire(c *conn) {
 	c.retired = true
-	p.addUser(c, 1)
+	p.addUser(c)
 }
 
 // closeIdle closes the idle connections, and those that become idle before the next

@@ -194,16 +194,66 @@ func TestPool_LongStreamOutlastsTheIdleTime(t *testing.T) {
 	})
 }
 
-func TestPool_UnclosedBodiesHoldNoHTTP2ConnectionForLong(t *testing.T) {
+func TestPool_BodyThatIsNeverClosedHoldsNoEndedStream(t *testing.T) {
+	for name, path := range map[string]string{"empty": "empty", "short": "", "cancelled": "stream"} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, "h2", func(t *testing.T, w *fixture) {
+				w.streams = 3
+				w.serve(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Path != "/empty" {
+						stream(w, r)
+					}
+				})
+				n, count := w.counted(Config{Connections: 1})
+				for range 20 {
+					ctx, cancel := context.WithCancel(t.Context())
+					defer cancel()
+					must(n.RoundTrip(request(ctx, shopURL+path)))
+					if name == "cancelled" {
+						cancel()
+					}
+					synctest.Wait()
+				}
+				n.Close()
+				if count.now() != 0 || count.dials() != 1 {
+					t.Errorf("%d connections are open, from %d dials", count.now(), count.dials())
+				}
+			})
+		})
+	}
+}
+
+func TestPool_BodyOutlastsItsConnectionOnceItHasArrived(t *testing.T) {
 	inWorld(t, "h2", func(t *testing.T, w *fixture) {
 		w.serve(hello)
-		n, count := w.counted(Config{})
-		for range 600 {
-			must(n.RoundTrip(request(t.Context(), shopURL)))
+		n := w.network(Config{Connections: 1})
+		resp := must(n.RoundTrip(request(t.Context(), shopURL)))
+		defer resp.Body.Close()
+		mustSend(t, n, hostURL(1))
+		if body, err := io.ReadAll(resp.Body); string(body) != "hello" || err != nil {
+			t.Errorf("got %q, %v", body, err)
 		}
-		time.Sleep(idleTimeout + time.Second)
-		if count.now() != 0 {
-			t.Errorf("%d connections are open", count.now())
+	})
+}
+
+// Until the server has seen its reset, a stream that was given up still takes room.
+func TestPool_FullByAResetIsKept(t *testing.T) {
+	inWorld(t, "h2", func(t *testing.T, w *fixture) {
+		w.streams = 1
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/silent" {
+				<-r.Context().Done()
+			}
+		})
+		n, count := w.counted(Config{Connections: 2})
+		for range 20 {
+			mustSend(t, n, shopURL)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			_ = send(n, request(ctx, shopURL+"silent"))
+			cancel()
+		}
+		if count.dials() > 2 {
+			t.Errorf("%d dials", count.dials())
 		}
 	})
 }
@@ -246,6 +296,17 @@ func TestPool_BusyHostKeepsNoOtherWaiting(t *testing.T) {
 			t.Errorf("took %v", took)
 		}
 		busy.Wait()
+	})
+}
+
+func TestPool_TakingTurnsCostsFewDials(t *testing.T) {
+	inWorld(t, "http/1.1", func(t *testing.T, w *fixture) {
+		w.serve(func(http.ResponseWriter, *http.Request) { time.Sleep(50 * time.Millisecond) })
+		n, count := w.counted(Config{Connections: 2})
+		atOnce(t, 400, func(i int) error { return send(n, request(t.Context(), hostURL(i%4))) })
+		if count.dials() > 40 {
+			t.Errorf("%d dials for 400 requests", count.dials())
+		}
 	})
 }
 

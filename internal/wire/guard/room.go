@@ -59,7 +59,7 @@ func (p *pool) add(h *host) bool {
 	c.place = p.conns.PushBack(c)
 	h.conns++
 	processConns.Add(1)
-	p.addUser(c, 1)
+	p.addUser(c)
 	p.startDial(c, victim)
 	return true
 }
@@ -86,10 +86,9 @@ func (p *pool) remove(c *conn) {
 	if c.place == nil {
 		return
 	}
-	p.addUser(c, -c.users)
 	p.conns.Remove(c.place)
 	c.place = nil
-	c.relist()
+	c.recount()
 	c.host.conns--
 	processConns.Add(-1)
 	if c.expiry != nil {

@@ -47,12 +47,13 @@ func (d *dialer) dialFunc(target, proxy *url.URL, upgrade bool) dialFunc {
 			Proxy:              http.ProxyURL(proxy),
 			ProxyConnectHeader: http.Header{"User-Agent": {headers.Product}},
 			// No ClientSessionCache: a resumed TLS session would link one visit to the next.
-			TLSClientConfig:     &tls.Config{RootCAs: d.roots, MinVersion: tls.VersionTLS12},
-			TLSHandshakeTimeout: handshakeTimeout,
-			ForceAttemptHTTP2:   !upgrade,
-			HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxEncoderHeaderTableSize: headerTableBytes},
-			// This closes an HTTP/2 connection that only bodies which no one has closed keep in use.
-			IdleConnTimeout:        idleTimeout,
+			TLSClientConfig: &tls.Config{RootCAs: d.roots, MinVersion: tls.VersionTLS12, VerifyConnection: func(state tls.ConnectionState) error {
+				c.multiplexed = state.NegotiatedProtocol == "h2" // A ClientConn does not tell.
+				return nil
+			}},
+			TLSHandshakeTimeout:    handshakeTimeout,
+			ForceAttemptHTTP2:      !upgrade,
+			HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxEncoderHeaderTableSize: headerTableBytes},
 			MaxResponseHeaderBytes: maxResponseHeaderBytes,
 			WriteBufferSize:        writeBufferBytes,
 		}
