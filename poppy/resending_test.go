@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -93,6 +94,39 @@ func TestAWriteWhoseCallerLeavesIsUnknown(t *testing.T) {
 		_, _, err := agenttest.Do(ctx, s, http.MethodPost, x.Company.APIURL("/cart/items"), "{}")
 		x.is(err, operations.ErrOutcomeUnknown)
 		x.is(err, context.DeadlineExceeded)
+	})
+}
+
+func TestAWriteKeepsItsOutcomeUnderTheClientsTimeout(t *testing.T) {
+	overBothProtocols(t, func(x *sessionFixture) {
+		var unreachable atomic.Bool
+		s := x.start(func(c *poppy.Config) {
+			c.Network.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if unreachable.Load() {
+					time.Sleep(2 * time.Second)
+				}
+				return x.Company.DialContext(ctx, network, addr)
+			}
+		}).open(nil)
+		client := s.Client()
+		client.Timeout = time.Second
+		timesOut := func(want error) {
+			start := time.Now()
+			_, err := client.Post(x.Company.APIURL("/cart/items"), "application/json", strings.NewReader("{}"))
+			x.is(err, want)
+			x.is(err, context.DeadlineExceeded)
+			if took := time.Since(start); !os.IsTimeout(err) || took > client.Timeout || took < client.Timeout*9/10 {
+				x.Errorf("after %v: %v", took, err)
+			}
+		}
+		x.get(s, "/cart")
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Minute})
+		timesOut(operations.ErrOutcomeUnknown)
+
+		time.Sleep(2 * time.Minute) // The idle connection closes.
+		unreachable.Store(true)
+		timesOut(operations.ErrNotPerformed)
+		time.Sleep(2 * time.Second) // for the dial
 	})
 }
 

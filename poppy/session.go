@@ -42,7 +42,8 @@ func (a *Agent) newSession(core *sessions.Session, opts *SessionOptions) *Sessio
 func (s *Session) transport() *pipeline.Transport { return s.roundTripper.(*pipeline.Transport) }
 
 // Client returns a new client whose requests are made in the Session. Set its
-// Timeout or wrap its Transport freely.
+// Timeout or wrap its Transport freely. A write ends up to 50 ms before that Timeout,
+// so that its error can still say whether the Company may have acted.
 //
 // A route of a listed API, or a listed endpoint, gets the Session's headers and,
 // when signed in, the token. Any other URL on the Company's own domain is a page,

@@ -60,6 +60,7 @@ func (c *call) Value(key any) any {
 
 // RoundTrip sends req in the Session.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = aheadOfTimeout(req)
 	c := &call{Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
 	c.scope = vault.Scope{Context: req.Context(), Folder: t.Session.Folder()}
 	c.Context = &c.scope
