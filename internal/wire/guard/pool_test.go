@@ -173,6 +173,7 @@ func TestPool_ConnectionFromBeforeASleepIsNotUsed(t *testing.T) {
 		w.serve(hello)
 		n, count := w.counted(Config{})
 		mustSend(t, n, shopURL)
+		synctest.Wait() // for its stream to end
 		n.pool.mu.Lock()
 		n.pool.conns.Front().Value.(*conn).lastUsed = time.Now().Add(-time.Hour)
 		n.pool.mu.Unlock()
