@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -147,6 +148,41 @@ func TestConnections_InUseNeverClosed(t *testing.T) {
 		must(io.ReadFull(held.Body, make([]byte, 5)))
 		time.AfterFunc(time.Minute, func() { _ = held.Body.Close() })
 		mustSend(t, n, hostURL(1))
+	})
+}
+
+func TestConnections_CarelessCallersCutNoOneOff(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, w *fixture) {
+		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			w.(http.Flusher).Flush()
+			time.Sleep(must(time.ParseDuration(r.URL.RawQuery)))
+			hello(w, r)
+		})
+		n, count := w.counted(Config{Connections: 3})
+		atOnce(t, 24, func(caller int) error {
+			random := rand.New(rand.NewPCG(1, uint64(caller)))
+			for range 12 {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				req := request(ctx, fmt.Sprintf("%s?%dms", hostURL(random.IntN(6)), 100*random.IntN(3)))
+				if caller%2 == 0 {
+					if err := send(n, req); err != nil {
+						return err
+					}
+					continue
+				}
+				// The others give up at any moment, and close no body.
+				time.AfterFunc(time.Duration(random.IntN(4))*100*time.Millisecond, cancel)
+				_, _ = n.RoundTrip(req) //nolint:bodyclose // see above
+			}
+			return nil
+		})
+		time.Sleep(time.Second)
+		n.Close()
+		synctest.Wait()
+		if count.most() > 3 || count.now() != 0 || n.pool.busy != 0 || len(n.pool.hosts) != 0 {
+			t.Errorf("%d were open at once, and %d are now; %d are busy at %d hosts", count.most(), count.now(), n.pool.busy, len(n.pool.hosts))
+		}
 	})
 }
 
