@@ -74,6 +74,7 @@ func TestPool_ClosedWhenFreshIsNotDialedAgain(t *testing.T) {
 func TestPool_ServerThatClosesEachConnection(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, w *fixture) {
 		w.serve(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body) // or the server lingers before it closes
 			w.Header().Set("Connection", "close")
 			hello(w, r)
 		})
