@@ -173,7 +173,7 @@ func TestConnections_CarelessCallersCutNoOneOff(t *testing.T) {
 				}
 				// The others give up at any moment, and close no body.
 				time.AfterFunc(time.Duration(random.IntN(4))*100*time.Millisecond, cancel)
-				_, _ = n.RoundTrip(req) //nolint:bodyclose // see above
+				_, _ = n.RoundTrip(req)
 			}
 			return nil
 		})
