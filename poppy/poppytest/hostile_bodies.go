@@ -87,7 +87,7 @@ func drip(contentType, drop string) func(*struckRequest) {
 
 func gzipped(data []byte) []byte {
 	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
+	w, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	_, _ = w.Write(data)
 	_ = w.Close()
 	return packed.Bytes()

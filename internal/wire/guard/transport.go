@@ -24,6 +24,8 @@ const (
 	// headerTableBytes has room in HTTP/2's table for the headers that repeat, and none
 	// for a JWT. One is never sent twice, and would only push them out (RFC 7541 §4.4).
 	headerTableBytes = 512
+	// maxFrameBytes is HTTP/2's least. A connection keeps a buffer as large as its largest frame.
+	maxFrameBytes = 16 << 10
 )
 
 // dialFunc returns how to connect to target's host, through proxy unless that is nil.
@@ -51,9 +53,12 @@ func (d *dialer) dialFunc(target, proxy *url.URL, upgrade bool) dialFunc {
 				c.multiplexed = state.NegotiatedProtocol == "h2" // A ClientConn does not tell.
 				return nil
 			}},
-			TLSHandshakeTimeout:    handshakeTimeout,
-			ForceAttemptHTTP2:      !upgrade,
-			HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxEncoderHeaderTableSize: headerTableBytes},
+			TLSHandshakeTimeout: handshakeTimeout,
+			ForceAttemptHTTP2:   !upgrade,
+			HTTP2: &http.HTTP2Config{
+				SendPingTimeout: pingAfter, PingTimeout: pingTimeout,
+				MaxEncoderHeaderTableSize: headerTableBytes, MaxReadFrameSize: maxFrameBytes,
+			},
 			MaxResponseHeaderBytes: maxResponseHeaderBytes,
 			WriteBufferSize:        writeBufferBytes,
 		}

@@ -47,6 +47,9 @@ func check(data []byte) error {
 		return nil
 	}
 	at := min(max(int(syntax.Offset)-1, 0), len(data))
+	for at < len(data) && !utf8.RuneStart(data[at]) {
+		at-- // Go 1.27 reports the last byte of a character.
+	}
 	before, rest := string(data[:at]), string(data[at:])
 	line := before[strings.LastIndexByte(before, '\n')+1:]
 	return fmt.Errorf("at line %d, column %d, %s", strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1, cause(before, rest))
