@@ -130,6 +130,18 @@ func TestAWriteKeepsItsOutcomeUnderTheClientsTimeout(t *testing.T) {
 	})
 }
 
+func TestAWriteByGETKeepsItsOutcomeUnderTheClientsTimeout(t *testing.T) {
+	overBothProtocols(t, func(x *sessionFixture) {
+		s := x.start().open(nil)
+		x.get(s, "/cart")
+		client := s.ClientFor(&poppy.ClientOptions{Effect: poppy.EffectWrite})
+		client.Timeout = time.Second
+		x.Company.Inject(poppytest.Fault{Kind: poppytest.Delay, Duration: time.Minute})
+		_, err := client.Get(x.Company.APIURL("/cart"))
+		x.is(err, operations.ErrOutcomeUnknown)
+	})
+}
+
 func TestWhenRetriesRunOutTheLastResponseIsKept(t *testing.T) {
 	for retries, attempts := range map[int]int{0: 4, -1: 1, 1: 2} {
 		withSessionFixture(t, poppytest.Options{}, func(x *sessionFixture) {

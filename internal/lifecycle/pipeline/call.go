@@ -60,8 +60,12 @@ func (c *call) Value(key any) any {
 
 // RoundTrip sends req in the Session.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = aheadOfTimeout(req)
 	c := &call{Transport: t, request: req, method: cmp.Or(req.Method, http.MethodGet)}
+	c.classify()
+	if c.repeat != Read {
+		req = aheadOfTimeout(req)
+		c.request = req
+	}
 	c.scope = vault.Scope{Context: req.Context(), Folder: t.Session.Folder()}
 	c.Context = &c.scope
 	resp, err := c.run()
@@ -109,7 +113,6 @@ func (c *call) run() (_ *http.Response, err error) {
 	if c.request.URL == nil {
 		return nil, errors.New("the request has no URL")
 	}
-	c.classify()
 	if err := c.Path.Blocks.AdmitForNow(c.Context, destination.PartyOf(c.Session.View().Company)); err != nil {
 		c.noteRedirectedWrite()
 		return nil, err

@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 	"time"
-
-	"github.com/poppygo/poppy-go/internal/wire/outcome"
 )
 
 const maxTimeoutLead = 50 * time.Millisecond
@@ -13,7 +11,7 @@ const maxTimeoutLead = 50 * time.Millisecond
 // aheadOfTimeout has a write end just before its http.Client.Timeout. Past that, the
 // client keeps only the text of an error, and so drops the mark of its outcome.
 func aheadOfTimeout(req *http.Request) *http.Request {
-	if req.Cancel == nil || outcome.Safe(req.Method) { //nolint:staticcheck // only that Timeout still sets it
+	if req.Cancel == nil { //nolint:staticcheck // only that Timeout still sets it
 		return req
 	}
 	deadline, ok := req.Context().Deadline()
