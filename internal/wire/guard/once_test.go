@@ -99,7 +99,7 @@ var faults = []struct {
 	{"h2", "hang-up", false},
 	{"h2", "GOAWAY", true},
 	{"h2", "REFUSED_STREAM", true},
-	{"h2", "PROTOCOL_ERROR", false}, // resent by Go 1.26, but not by 1.27
+	{"h2", "PROTOCOL_ERROR", strings.HasPrefix(runtime.Version(), "go1.26")},
 }
 
 func TestServerNeverSeesAnAttemptTwice(t *testing.T) {
